@@ -1,0 +1,118 @@
+"""Time msparse's public calls beside its peers, and write tables, raw JSON and a chart."""
+
+import argparse
+import json
+import os
+import signal
+import sys
+from contextlib import ExitStack
+from dataclasses import asdict
+from fnmatch import fnmatch
+from pathlib import Path
+
+from benchmarks import chart, machine, matrices, report
+from benchmarks.libraries import PEERS, SUBJECT, is_installed
+from benchmarks.measure import Settings, measure_first_calls, measure_suite
+from benchmarks.operations import OPERATIONS
+from benchmarks.results import Run
+from benchmarks.worker import Worker
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be at least 1, got {text}")
+    return int(text)
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks",
+        description=__doc__,
+        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
+    )
+    add, dtypes = parser.add_argument, ["float32", "float64"]
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+    add("--matrices", type=Path, metavar="DIR", help="SciPy .npz files, in place of mid-size ones")
+    add("--output", type=Path, metavar="DIR", default="benchmark-results", help="where to write")
+    add("--only", nargs="+", metavar="GLOB", default=["*"], help="names of matrices to time")
+    add("--skip", nargs="+", metavar="GLOB", default=[], help="names of matrices to leave out")
+    add("--operations", nargs="+", choices=OPERATIONS, default=list(OPERATIONS), help="to time")
+    add("--peers", nargs="+", choices=PEERS, default=list(PEERS), help="to compare with")
+    add("--dtypes", nargs="+", choices=dtypes, default=dtypes, help="of the values")
+    add("--columns", nargs="+", type=positive, default=[16, 64, 256], help="dense columns in mm")
+    add("--threads", type=positive, default=cores, help="for every library")
+    add("--rounds", type=positive, default=3, help="turns that each library takes on a case")
+    add("--budget", type=float, default=0.02, help="seconds of samples for a call in a round")
+    add("--no-first-calls", action="store_true", help="skip the cold and warm disk cache timings")
+    return parser
+
+
+def select_matrices(options: argparse.Namespace) -> matrices.Suite:
+    suite = matrices.suite(options.matrices)
+    for glob in options.only:
+        if not any(fnmatch(name, glob) for name in suite):
+            raise ValueError(f"no matrix matches {glob!r}; there are {', '.join(suite)}")
+    return {
+        name: make
+        for name, make in suite.items()
+        if any(fnmatch(name, glob) for glob in options.only)
+        and not any(fnmatch(name, glob) for glob in options.skip)
+    }
+
+
+def run_benchmark(
+    suite: matrices.Suite, peers: list[str], settings: Settings, output: Path, first_calls: bool
+) -> Run:
+    installed = [peer for peer in peers if is_installed(peer)]
+    description = {
+        "Processor": machine.processor(),
+        "Threads": str(settings.threads),
+        "Rounds": str(settings.rounds),
+        "Versions": machine.versions(installed),
+    }
+    if missing := [peer for peer in peers if peer not in installed]:
+        description["Peers skipped, not installed"] = ", ".join(missing)
+    run = Run(description, installed, machine.memory_bandwidth(settings.threads))
+    output.mkdir(parents=True, exist_ok=True)
+    try:
+        with ExitStack() as stack:
+            names = [SUBJECT, *installed]
+            workers = [stack.enter_context(Worker(name, settings.threads)) for name in names]
+            for case in measure_suite(suite, workers, settings):
+                run.cases.append(case)
+        if first_calls:
+            run.first_calls = measure_first_calls(settings)
+    except BaseException as error:
+        description["Incomplete, stopped by"] = repr(error)
+        raise
+    finally:
+        (output / "results.json").write_text(json.dumps(asdict(run), indent=1))
+        (output / "results.md").write_text(report.markdown(run), encoding="utf-8")
+        chart.draw(run, output / "results.png")
+    return run
+
+
+def main(arguments: list[str] | None = None) -> int:
+    parser = make_parser()
+    options = parser.parse_args(arguments)
+    try:
+        suite = select_matrices(options)
+    except ValueError as error:
+        parser.error(str(error))
+    settings = Settings(
+        options.operations,
+        options.dtypes,
+        options.columns,
+        options.threads,
+        options.rounds,
+        options.budget,
+    )
+    run = run_benchmark(suite, options.peers, settings, options.output, not options.no_first_calls)
+    print(*filter(None, [report.summary_section(run), report.failure_section(run)]), sep="\n\n")
+    print(f"\nWrote results.md, results.json and results.png in {options.output}")
+    return int(any(case.failures for case in run.cases))
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # leave no suspended process behind
+    sys.exit(main())

@@ -1,0 +1,83 @@
+"""Checks a product of any size through its projection on a random vector.
+
+(A @ B) @ w must equal A @ (B @ w), which SciPy gives cheaply in float64.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from benchmarks.matrices import dense_period, random_values
+
+PROJECTION_ERROR = 1e-12  # rounding in the check's own float64 sums
+
+
+class WrongResultError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    projection: np.ndarray
+    entries: int | None = None
+    is_sorted: bool = True
+
+
+@dataclass(frozen=True)
+class Expected:
+    fingerprint: Fingerprint
+    tolerance: np.ndarray  # relative, for each row
+
+    def check(self, found: Fingerprint) -> None:
+        for field in ("shape", "dtype", "entries", "is_sorted"):
+            actual, wanted = getattr(found, field), getattr(self.fingerprint, field)
+            if actual != wanted:
+                raise WrongResultError(f"{field} is {actual}, expected {wanted}")
+        wanted = self.fingerprint.projection
+        is_close = np.abs(found.projection - wanted) <= self.tolerance * wanted
+        if not is_close.all():
+            rows = np.flatnonzero(~is_close)
+            raise WrongResultError(f"wrong values in {rows.size} rows, first in row {rows[0]}")
+
+
+def project(array: np.ndarray | sp.csr_array) -> np.ndarray:
+    if array.ndim == 1:
+        return array.astype(np.float64)
+    weights = random_values(array.shape[1], seed=3)
+    if sp.issparse(array):
+        return array @ weights
+    return np.einsum(
+        "ij,j->i", array, weights
+    )  # `@` would copy it, and leave BLAS threads spinning
+
+
+def fingerprint(result: np.ndarray | sp.csr_array) -> Fingerprint:
+    if not sp.issparse(result):
+        return Fingerprint(result.shape, result.dtype, project(result))
+    # A new wrapper looks at the indices instead of trusting a cached flag.
+    result = sp.csr_array((result.data, result.indices, result.indptr), shape=result.shape)
+    is_sorted = result.has_canonical_format
+    return Fingerprint(result.shape, result.dtype, project(result), result.nnz, is_sorted)
+
+
+def rounding_tolerance(left: sp.csr_array) -> np.ndarray:
+    terms = np.diff(left.indptr)
+    return np.finfo(left.dtype).eps * (16 + np.sqrt(terms)) + PROJECTION_ERROR
+
+
+def expect_dense_product(left: sp.csr_array, right_shape: tuple[int, ...]) -> Expected:
+    """What `left @ dense_operand(right_shape)` must give."""
+    projected_right = np.resize(project(dense_period(right_shape, left.dtype)), right_shape[0])
+    shape = (left.shape[0], *right_shape[1:])
+    wanted = Fingerprint(shape, left.dtype, left @ projected_right)
+    return Expected(wanted, rounding_tolerance(left))
+
+
+def expect_sparse_product(left: sp.csr_array, right: sp.csr_array) -> Expected:
+    entries = (left.astype(bool) @ right.astype(bool)).nnz
+    shape = (left.shape[0], right.shape[1])
+    wanted = Fingerprint(shape, left.dtype, left @ project(right), entries)
+    return Expected(wanted, rounding_tolerance(left))

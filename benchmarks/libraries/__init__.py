@@ -1,0 +1,58 @@
+"""The timed libraries. A new peer is one module with an `Adapter` class and one entry here."""
+
+from collections.abc import Callable
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+SUBJECT = "msparse"
+
+# The distributions that each peer needs.
+PEERS = {
+    "scipy": ["scipy"],
+    "torch": ["torch"],
+    "mkl": ["mkl", "sparse_dot_mkl"],
+    "graphblas": ["python-graphblas", "suitesparse-graphblas"],
+}
+
+# A library's ways to do one operation, by name. Each is timed, and the fastest counts.
+Calls = dict[str, Callable[[], Any]]
+
+
+class Library:
+    """Converts operands and results, outside the timing.
+
+    An adapter adds a method for each operation that it has, from native operands to `Calls`.
+    """
+
+    def __init__(self, threads: int) -> None:
+        pass
+
+    def sparse(self, matrix: sp.csr_array) -> Any:
+        return matrix
+
+    def dense(self, array: np.ndarray) -> Any:
+        return array
+
+    def export(self, result: Any) -> np.ndarray | sp.csr_array:
+        return result
+
+    def mv(self, matrix: Any, vector: Any) -> Calls:
+        raise NotImplementedError
+
+    def mv_optimized(self, matrix: Any, vector: Any) -> Calls:
+        """Without a tuning step of its own, a library competes with its plain product."""
+        return self.mv(matrix, vector)
+
+
+def installed_version(distribution: str) -> str | None:
+    try:
+        return metadata.version(distribution)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def is_installed(peer: str) -> bool:
+    return all(installed_version(distribution) for distribution in PEERS[peer])

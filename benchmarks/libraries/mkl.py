@@ -1,0 +1,144 @@
+"""Intel MKL, both through sparse_dot_mkl and directly, with handles built outside the timing."""
+
+import ctypes
+import os
+from collections.abc import Callable
+from ctypes import byref, c_int, c_void_p
+from importlib import import_module, metadata
+
+import numpy as np
+import scipy.sparse as sp
+
+from benchmarks.libraries import Calls, Library
+from benchmarks.matrices import aligned_empty
+
+RUNTIME = next(str(file.locate()) for file in metadata.files("mkl") if "mkl_rt" in file.name)
+os.environ["MKL_RT"] = RUNTIME  # sparse_dot_mkl does not look inside the environment
+dot_product_mkl = import_module("sparse_dot_mkl").dot_product_mkl
+mkl = ctypes.CDLL(RUNTIME)
+
+# From mkl_spblas.h.
+ZERO_BASED, PLAIN, TRANSPOSED, GENERAL, ROW_MAJOR = 0, 10, 11, 20, 101
+EXPECTED_CALLS = 1_000_000
+
+
+class Description(ctypes.Structure):
+    _fields_ = (("type", c_int), ("mode", c_int), ("diag", c_int))
+
+
+GENERAL_MATRIX = Description(GENERAL, 0, 0)
+
+
+def succeed(status: int) -> None:
+    if status:
+        raise RuntimeError(f"MKL returned status {status}")
+
+
+def address(array: np.ndarray) -> object:
+    return byref(ctypes.c_char.from_buffer(array))  # much quicker than array.ctypes
+
+
+class Handle:
+    """Owns one MKL sparse matrix."""
+
+    def __init__(self, dtype: np.dtype) -> None:
+        self.pointer = c_void_p()
+        self.dtype = dtype
+
+    def __del__(self) -> None:
+        mkl.mkl_sparse_destroy(self.pointer)
+
+    def routine(self, name: str) -> Callable[..., int]:
+        return getattr(mkl, f"mkl_sparse_{'s' if self.dtype == np.float32 else 'd'}_{name}")
+
+    def to_scipy(self) -> sp.csr_array:
+        base, rows, columns = c_int(), c_int(), c_int()
+        starts, ends, indices = (ctypes.POINTER(c_int)() for _ in range(3))
+        values = ctypes.POINTER(np.ctypeslib.as_ctypes_type(self.dtype))()
+        outputs = map(byref, (base, rows, columns, starts, ends, indices, values))
+        succeed(self.routine("export_csr")(self.pointer, *outputs))
+        view = np.ctypeslib.as_array
+        indptr = np.insert(view(ends, (rows.value,)), 0, 0)
+        arrays = view(values, (indptr[-1],)), view(indices, (indptr[-1],)), indptr
+        return sp.csr_array(arrays, shape=(rows.value, columns.value))
+
+
+class Matrix(Handle):
+    """A handle on a SciPy matrix's arrays."""
+
+    def __init__(self, source: sp.csr_array) -> None:
+        super().__init__(source.dtype)
+        self.source = source
+        scalar = np.ctypeslib.as_ctypes_type(self.dtype)
+        self.one, self.zero = scalar(1), scalar(0)
+        arrays = map(address, (source.indptr, source.indptr[1:], source.indices, source.data))
+        succeed(self.routine("create_csr")(byref(self.pointer), ZERO_BASED, *source.shape, *arrays))
+
+    def bind_mv(self, mode: int, vector: np.ndarray) -> Callable[[], np.ndarray]:
+        routine = self.routine("mv")
+        inputs = (mode, self.one, self.pointer, GENERAL_MATRIX, address(vector), self.zero)
+        length = self.source.shape[1 if mode == TRANSPOSED else 0]
+
+        def mv() -> np.ndarray:
+            out = np.empty(length, self.dtype)
+            succeed(routine(*inputs, address(out)))
+            return out
+
+        return mv
+
+    def bind_mm(self, dense: np.ndarray) -> Callable[[], np.ndarray]:
+        routine, width = self.routine("mm"), dense.shape[1]
+        inputs = (PLAIN, self.one, self.pointer, GENERAL_MATRIX, ROW_MAJOR, address(dense))
+        shape = (self.source.shape[0], width)
+
+        def mm() -> np.ndarray:
+            out = aligned_empty(shape, self.dtype)
+            succeed(routine(*inputs, width, width, self.zero, address(out), width))
+            return out
+
+        return mm
+
+
+class Adapter(Library):
+    def __init__(self, threads: int) -> None:
+        mkl.MKL_Set_Num_Threads(threads)
+
+    def sparse(self, matrix: sp.csr_array) -> Matrix:
+        return Matrix(matrix)
+
+    def export(self, result: np.ndarray | sp.csr_array | Handle) -> np.ndarray | sp.csr_array:
+        return result.to_scipy() if isinstance(result, Handle) else result
+
+    def mv(self, matrix: Matrix, vector: np.ndarray) -> Calls:
+        return {
+            "handle": matrix.bind_mv(PLAIN, vector),
+            "sparse_dot_mkl": lambda: dot_product_mkl(matrix.source, vector),
+        }
+
+    def mv_optimized(self, matrix: Matrix, vector: np.ndarray) -> Calls:
+        tuned = Matrix(matrix.source.copy())
+        succeed(mkl.mkl_sparse_set_mv_hint(tuned.pointer, PLAIN, GENERAL_MATRIX, EXPECTED_CALLS))
+        succeed(mkl.mkl_sparse_optimize(tuned.pointer))
+        return self.mv(matrix, vector) | {"optimised handle": tuned.bind_mv(PLAIN, vector)}
+
+    def mv_transposed(self, matrix: Matrix, vector: np.ndarray) -> Calls:
+        return {
+            "handle": matrix.bind_mv(TRANSPOSED, vector),
+            "sparse_dot_mkl": lambda: dot_product_mkl(vector, matrix.source),
+        }
+
+    def mm(self, matrix: Matrix, dense: np.ndarray) -> Calls:
+        return {
+            "handle": matrix.bind_mm(dense),
+            "sparse_dot_mkl": lambda: dot_product_mkl(matrix.source, dense),
+        }
+
+    def spgemm(self, left: Matrix, right: Matrix) -> Calls:
+        def sorted_product() -> Handle:
+            product = Handle(left.dtype)
+            succeed(mkl.mkl_sparse_spmm(PLAIN, left.pointer, right.pointer, byref(product.pointer)))
+            succeed(mkl.mkl_sparse_order(product.pointer))
+            return product
+
+        # sparse_dot_mkl makes these same two calls and then copies the result, so it cannot win.
+        return {"handle": sorted_product}

@@ -1,0 +1,36 @@
+"""msparse, through its public calls only."""
+
+import numpy as np
+import scipy.sparse as sp
+
+import msparse as ms
+from benchmarks.libraries import Calls, Library
+
+
+class Adapter(Library):
+    def __init__(self, threads: int) -> None:
+        ms.set_num_threads(threads)
+
+    def sparse(self, matrix: sp.csr_array) -> ms.CSRTensor:
+        return ms.from_scipy(matrix)
+
+    def dense(self, array: np.ndarray) -> ms.Tensor:
+        return ms.Tensor(array)
+
+    def export(self, result: ms.Tensor | ms.CSRTensor) -> np.ndarray | sp.csr_array:
+        return result.asnumpy() if isinstance(result, ms.Tensor) else result.to_scipy()
+
+    def mv(self, matrix: ms.CSRTensor, vector: ms.Tensor) -> Calls:
+        return {"mv": lambda: matrix.mv(vector)}
+
+    def mv_optimized(self, matrix: ms.CSRTensor, vector: ms.Tensor) -> Calls:
+        return self.mv(matrix.optimize(), vector)
+
+    def mv_transposed(self, matrix: ms.CSRTensor, vector: ms.Tensor) -> Calls:
+        return {"@": lambda: vector @ matrix}
+
+    def mm(self, matrix: ms.CSRTensor, dense: ms.Tensor) -> Calls:
+        return {"mm": lambda: matrix.mm(dense)}
+
+    def spgemm(self, left: ms.CSRTensor, right: ms.CSRTensor) -> Calls:
+        return {"@": lambda: left @ right}

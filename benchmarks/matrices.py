@@ -1,0 +1,103 @@
+"""The benchmark's matrices, and the random values that fill them and their dense operands."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse as sp
+
+MIN_ENTRIES = 80_000
+CACHE_LINE = 64
+DENSE_PERIOD = 1021  # prime, so that an index wrong by a power of two reads other values
+
+Suite = dict[str, Callable[[], sp.csr_array]]
+
+
+def laplacian(side: int, dimensions: int) -> sp.csr_array:
+    """The pattern of the finite-difference Laplacian on a cubic grid."""
+    line = sp.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(side, side), format="csr")
+    grid = line
+    for _ in range(dimensions - 1):
+        grid = sp.kronsum(grid, line, format="csr")
+    return grid
+
+
+def rmat(scale: int, edge_factor: int) -> sp.csr_array:
+    """A power-law graph with Graph500's quadrant odds (0.57, 0.19, 0.19, 0.05)."""
+    rng = np.random.default_rng(0)
+    vertices, edges = 1 << scale, edge_factor << scale
+    rows, columns = np.zeros((2, edges), np.int32)
+    for _ in range(scale):
+        draw = rng.integers(100, size=edges, dtype=np.uint8)
+        rows = 2 * rows + (draw >= 76)
+        columns = 2 * columns + (((draw >= 57) & (draw < 76)) | (draw >= 95))
+    return sp.csr_array((np.ones(edges, bool), (rows, columns)), shape=(vertices, vertices))
+
+
+def uniform(rows: int, columns: int, density: float) -> sp.csr_array:
+    return sp.random_array((rows, columns), density=density, format="csr", rng=0)
+
+
+def blocked_mesh(side: int, block: int) -> sp.csr_array:
+    """A 3-D grid with several unknowns on each node, as in finite elements."""
+    return sp.kron(laplacian(side, 3), np.ones((block, block)), format="csr")
+
+
+TINY: Suite = {"uniform-30x30": partial(uniform, 30, 30, 0.2)}
+MID_SIZE: Suite = {
+    "laplacian-300x300": partial(laplacian, 300, 2),
+    "blocked-mesh-20": partial(blocked_mesh, 20, 3),
+    "rmat-14": partial(rmat, 14, 8),
+    "uniform-1024x4096": partial(uniform, 1024, 4096, 0.05),
+}
+BEYOND_CACHE: Suite = {
+    "laplacian-128x128x128": partial(laplacian, 128, 3),
+    "rmat-19": partial(rmat, 19, 16),
+}
+
+
+def suite(folder: Path | None) -> Suite:
+    """The folder's matrices (generated ones without a folder), then two that exceed the cache."""
+    if folder is None:
+        return MID_SIZE | BEYOND_CACHE
+    files = [path for path in sorted(folder.glob("*.npz")) if sp.load_npz(path).nnz >= MIN_ENTRIES]
+    if not files:
+        raise ValueError(f"{folder} holds no .npz matrix with {MIN_ENTRIES:,} entries or more")
+    return {path.stem: partial(sp.load_npz, path) for path in files} | BEYOND_CACHE
+
+
+def random_values(shape: int | tuple[int, ...], seed: int) -> np.ndarray:
+    """Positive values: nothing cancels, so results can be held to a tight relative error."""
+    return np.random.default_rng(seed).uniform(0.5, 1.5, shape)
+
+
+def with_random_values(pattern: sp.sparray, dtype: str) -> sp.csr_array:
+    """The pattern with sorted, unique int32 indices and random values."""
+    pattern = sp.csr_array(pattern)
+    pattern.sum_duplicates()
+    values = random_values(pattern.nnz, seed=1).astype(dtype)
+    indices, indptr = pattern.indices.astype(np.int32), pattern.indptr.astype(np.int32)
+    return sp.csr_array((values, indices, indptr), shape=pattern.shape)
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An array that starts on a cache line, as MKL and PyTorch prefer."""
+    size = math.prod(shape) * dtype.itemsize
+    buffer = np.empty(size + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, buffer, offset=-buffer.ctypes.data % CACHE_LINE)
+
+
+def dense_period(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """The rows that `dense_operand` repeats."""
+    return random_values((DENSE_PERIOD, *shape[1:]), seed=2).astype(dtype)
+
+
+def dense_operand(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Random rows, repeated so that gigabytes fill at the speed of a copy."""
+    period = dense_period(shape, dtype)
+    operand = aligned_empty(shape, dtype)
+    for start in range(0, shape[0], DENSE_PERIOD):
+        operand[start : start + DENSE_PERIOD] = period[: shape[0] - start]
+    return operand

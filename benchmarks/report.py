@@ -1,0 +1,169 @@
+"""Writes a run as Markdown tables."""
+
+from collections.abc import Iterable, Iterator
+
+from benchmarks.libraries import SUBJECT
+from benchmarks.matrices import BEYOND_CACHE
+from benchmarks.operations import OPERATIONS
+from benchmarks.results import Case, Run, Timing, grouped, products_to_pay_off, summarise
+
+ABSENT = "-"
+
+
+def duration(seconds: float) -> str:
+    for unit, scale in (("µs", 1e-6), ("ms", 1e-3)):
+        if seconds < 999.5 * scale:
+            return f"{seconds / scale:.3g} {unit}"
+    return f"{seconds:.3g} s"
+
+
+def time_of(timing: Timing | None) -> str:
+    return duration(timing.seconds) if timing else ABSENT
+
+
+def ratio(speedup: float | None) -> str:
+    return ABSENT if speedup is None else f"{speedup:.2f}x"
+
+
+def section(title: str, note: str, header: list[str], rows: Iterable[list[str]]) -> str:
+    """A titled table, or nothing if it has no rows."""
+    rows = list(rows)
+    if not rows:
+        return ""
+    table = "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+    return "\n\n".join(filter(None, [f"## {title}", note, table]))
+
+
+def summary_rows(cases: list[Case]) -> Iterator[list[str]]:
+    for key, operation in OPERATIONS.items():
+        own = [case for case in cases if case.operation == key]
+        groups = [(operation.title, operation.target, own)]
+        if len(widths := grouped(own, "columns")) > 1:
+            groups += [(f"{key}, {width} columns", None, part) for (width,), part in widths.items()]
+        for title, target, group in groups:
+            for (dtype,), part in grouped(group, "dtype").items():
+                if summary := summarise(part):
+                    is_met = summary.geometric_mean >= (target or 0) and summary.compared == len(
+                        part
+                    )
+                    yield [
+                        title,
+                        dtype,
+                        ratio(summary.geometric_mean),
+                        f"{target}x, {'met' if is_met else 'missed'}" if target else ABSENT,
+                        f"{ratio(summary.worst.speedup)} ({summary.worst.label})",
+                        f"{summary.compared} of {len(part)}",
+                    ]
+
+
+def summary_section(run: Run) -> str:
+    return section(
+        "Summary",
+        "Speed of msparse over the fastest peer in each case.",
+        ["Operation", "dtype", "Geometric mean", "Target", "Worst", "Cases"],
+        summary_rows(run.cases),
+    )
+
+
+def failure_section(run: Run) -> str:
+    rows = (
+        [case.operation, case.label, case.dtype, " ".join(failure.split())]
+        for case in run.cases
+        for failure in case.failures
+    )
+    return section("Failures", "", ["Operation", "Matrix", "dtype", "Failure"], rows)
+
+
+def operation_section(title: str, cases: list[Case], peers: list[str]) -> str:
+    libraries = [name for name in (SUBJECT, *peers) if any(case.best(name) for case in cases)]
+
+    def row(case: Case) -> list[str]:
+        peer, first_calls = case.fastest_peer, case.first_calls_seconds
+        return [
+            case.label,
+            case.dtype,
+            *(time_of(case.best(library)) for library in libraries),
+            f"{peer.library} ({peer.call})" if peer else ABSENT,
+            ratio(case.speedup),
+            duration(first_calls[0]) if first_calls else ABSENT,
+            duration(case.planning_seconds) if first_calls else ABSENT,
+        ]
+
+    header = ["Matrix", "dtype", *libraries, "Fastest peer", "Speed", "Fresh call", "Planning"]
+    return section(title, "", header, map(row, cases))
+
+
+def pay_off_rows(cases: list[Case]) -> Iterator[list[str]]:
+    for (matrix, dtype), group in grouped(cases, "matrix", "dtype").items():
+        timed = {case.operation: case for case in group if case.subject}
+        plain, optimized = timed.get("mv"), timed.get("mv-optimized")
+        if plain and optimized:
+            products = products_to_pay_off(plain, optimized)
+            times = (
+                duration(optimized.set_up_seconds),
+                *map(time_of, (plain.subject, optimized.subject)),
+            )
+            yield [matrix, dtype, *times, "never" if products is None else f"{products} products"]
+
+
+def bandwidth_section(run: Run) -> str:
+    def rate(case: Case, timing: Timing | None) -> str:
+        if timing is None:
+            return ABSENT
+        bytes_per_second = case.mv_bytes / timing.seconds
+        return f"{bytes_per_second / 1e9:.1f} GB/s, {bytes_per_second / run.bandwidth:.0%}"
+
+    return section(
+        "mv beyond the cache",
+        f"Measured memory bandwidth: {run.bandwidth / 1e9:.1f} GB/s. The bytes counted are those "
+        "of CSR with int32 indices and of both vectors, so a more compact layout can pass 100%.",
+        ["Operation", "Matrix", "dtype", SUBJECT, "Fastest peer"],
+        (
+            [
+                OPERATIONS[case.operation].title,
+                case.matrix,
+                case.dtype,
+                rate(case, case.subject),
+                rate(case, case.fastest_peer),
+            ]
+            for case in run.cases
+            if case.matrix in BEYOND_CACHE and case.operation in ("mv", "mv-optimized")
+        ),
+    )
+
+
+def first_call_section(run: Run) -> str:
+    return section(
+        "First call in a new process",
+        "From SciPy and NumPy operands (5000x5000, 100,000 entries) to the result, after imports.",
+        ["Operation", "Cold disk cache", "Warm disk cache"],
+        (
+            [OPERATIONS[key].title, duration(seconds["cold"]), duration(seconds["warm"])]
+            for key, seconds in run.first_calls.items()
+        ),
+    )
+
+
+def markdown(run: Run) -> str:
+    parts = [
+        "# msparse benchmark",
+        "\n".join(f"- {name}: {value}" for name, value in run.machine.items()),
+        summary_section(run),
+        failure_section(run),
+        "The tables below give each library's fastest call. *Fresh call* is msparse's first call "
+        "on a new tensor, with compiled kernels. *Planning* is what that tensor's set-up and first "
+        "calls (four, or one if they are long) cost beyond as many later calls.",
+        *(
+            operation_section(OPERATIONS[key].title, cases, run.peers)
+            for (key,), cases in grouped(run.cases, "operation").items()
+        ),
+        section(
+            "When optimize() pays",
+            "",
+            ["Matrix", "dtype", "optimize()", "mv before", "mv after", "Pays after"],
+            pay_off_rows(run.cases),
+        ),
+        bandwidth_section(run),
+        first_call_section(run),
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"

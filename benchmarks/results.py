@@ -1,0 +1,98 @@
+"""What was measured, and the figures derived from it."""
+
+import math
+import statistics
+from dataclasses import dataclass, field
+
+from benchmarks.libraries import SUBJECT
+
+
+@dataclass
+class Timing:
+    """One way in which one library does a case."""
+
+    library: str
+    call: str
+    rounds: list[float] = field(default_factory=list)  # median seconds in each round
+
+    @property
+    def seconds(self) -> float:
+        return statistics.median(self.rounds)
+
+
+@dataclass
+class Case:
+    operation: str
+    matrix: str
+    dtype: str
+    columns: int | None = None
+    mv_bytes: int = 0  # CSR with int32 indices, plus both vectors
+    timings: list[Timing] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+    set_up_seconds: float = 0.0  # msparse on a fresh tensor, kernels compiled
+    first_calls_seconds: list[float] = field(default_factory=list)
+
+    @property
+    def label(self) -> str:
+        return self.matrix if self.columns is None else f"{self.matrix}, {self.columns} columns"
+
+    def best(self, *libraries: str) -> Timing | None:
+        timings = (timing for timing in self.timings if timing.library in libraries)
+        return min(timings, key=lambda timing: timing.seconds, default=None)
+
+    @property
+    def subject(self) -> Timing | None:
+        return self.best(SUBJECT)
+
+    @property
+    def fastest_peer(self) -> Timing | None:
+        return self.best(*{timing.library for timing in self.timings} - {SUBJECT})
+
+    @property
+    def speedup(self) -> float | None:
+        if self.subject is None or self.fastest_peer is None:
+            return None
+        return self.fastest_peer.seconds / self.subject.seconds
+
+    @property
+    def planning_seconds(self) -> float:
+        """What a fresh tensor's set-up and first calls cost beyond as many later calls."""
+        later_calls = len(self.first_calls_seconds) * self.subject.seconds
+        return self.set_up_seconds + max(0.0, sum(self.first_calls_seconds) - later_calls)
+
+
+@dataclass
+class Run:
+    machine: dict[str, str]
+    peers: list[str]
+    bandwidth: float  # bytes a second
+    cases: list[Case] = field(default_factory=list)
+    first_calls: dict[str, dict[str, float]] = field(default_factory=dict)  # operation, cache
+
+
+@dataclass(frozen=True)
+class Summary:
+    geometric_mean: float
+    worst: Case
+    compared: int
+
+
+def summarise(cases: list[Case]) -> Summary | None:
+    compared = [case for case in cases if case.speedup is not None]
+    if not compared:
+        return None
+    mean = statistics.geometric_mean(case.speedup for case in compared)
+    return Summary(mean, min(compared, key=lambda case: case.speedup), len(compared))
+
+
+def products_to_pay_off(plain: Case, optimized: Case) -> int | None:
+    """After how many products `optimize()` has paid for itself; None if it never does."""
+    saving = plain.subject.seconds - optimized.subject.seconds
+    return math.ceil(optimized.planning_seconds / saving) if saving > 0 else None
+
+
+def grouped(cases: list[Case], *attributes: str) -> dict[tuple, list[Case]]:
+    groups: dict[tuple, list[Case]] = {}
+    for case in cases:
+        groups.setdefault(tuple(getattr(case, name) for name in attributes), []).append(case)
+    return groups

@@ -1,0 +1,101 @@
+"""Times one library's calls, inside that library's process."""
+
+import gc
+import statistics
+from collections.abc import Callable
+from importlib import import_module
+from time import perf_counter
+from typing import Any
+
+import scipy.sparse as sp
+
+from benchmarks.checks import Fingerprint, fingerprint
+from benchmarks.libraries import Calls
+from benchmarks.matrices import dense_operand
+from benchmarks.operations import OPERATIONS
+
+SHORTEST_SAMPLE = 1e-4  # seconds; quicker calls are timed in batches
+WARM_UP_CALLS = 3  # a library may build plans on its second or third call
+
+
+def seconds_per_call(call: Callable[[], Any], calls: int = 1) -> float:
+    """Includes allocating and freeing the result."""
+    start = perf_counter()
+    for _ in range(calls):
+        call()
+    return (perf_counter() - start) / calls
+
+
+class Timer:
+    def __init__(self) -> None:
+        self.calls: Calls = {}
+
+    def start(self, library: str, threads: int) -> None:
+        self.library = import_module(f"benchmarks.libraries.{library}").Adapter(threads)
+        gc.freeze()  # keeps the collections in `release` quick
+        gc.disable()
+
+    def set_matrix(self, matrix: sp.csr_array) -> None:
+        self.matrix = matrix
+
+    def set_case(self, operation: str, columns: int | None) -> bool:
+        """Converts the sparse operands afresh. False if the library lacks the operation."""
+        self.bind = getattr(self.library, OPERATIONS[operation].method, None)
+        if self.bind is None:
+            return False
+        self.operand = OPERATIONS[operation].operand(self.matrix, columns)
+        self.convert_sparse_operands()
+        return True
+
+    def convert_sparse_operands(self) -> None:
+        self.left = self.library.sparse(self.matrix)
+        if self.operand is self.matrix:
+            self.right = self.left
+        else:
+            self.right = self.library.sparse(self.operand) if sp.issparse(self.operand) else None
+
+    def prepare(self) -> list[str]:
+        """Makes the dense operand, which is held for one turn only, and names the calls."""
+        self.dense = None
+        if self.right is None:
+            self.dense = self.library.dense(dense_operand(self.operand, self.matrix.dtype))
+        self.calls = self.bind_operands()
+        return list(self.calls)
+
+    def bind_operands(self) -> Calls:
+        return self.bind(self.left, self.dense if self.right is None else self.right)
+
+    def release(self) -> None:
+        self.calls, self.dense = {}, None
+        gc.collect()
+
+    def run_once(self, name: str) -> tuple[float, Fingerprint]:
+        start = perf_counter()
+        result = self.calls[name]()
+        return perf_counter() - start, fingerprint(self.library.export(result))
+
+    def median_seconds(self, name: str, budget: float, is_short: bool) -> float:
+        call, batch, fewest_samples = self.calls[name], 1, 1
+        if is_short:
+            quickest = min(seconds_per_call(call) for _ in range(WARM_UP_CALLS))
+            batch, fewest_samples = 1 + int(SHORTEST_SAMPLE / quickest), 3
+        samples, deadline = [], perf_counter() + budget
+        while len(samples) < fewest_samples or perf_counter() < deadline:
+            samples.append(seconds_per_call(call, batch))
+        return statistics.median(samples)
+
+    def time_fresh_tensor(self, name: str, is_short: bool) -> tuple[float, list[float]]:
+        """Seconds to set up a new tensor (`optimize()`, if at all), and for its first calls."""
+        self.convert_sparse_operands()
+        start = perf_counter()
+        call = self.bind_operands()[name]
+        set_up = perf_counter() - start
+        return set_up, [seconds_per_call(call) for _ in range(1 + WARM_UP_CALLS * is_short)]
+
+    def time_first_call(self, operation: str, columns: int) -> float:
+        """Seconds from SciPy and NumPy operands to the process's first result."""
+        start = perf_counter()
+        self.set_case(operation, columns)
+        name = self.prepare()[0]
+        self.calls[name]()
+        return perf_counter() - start
