@@ -16,6 +16,7 @@ from benchmarks.results import Case, Timing, grouped
 from benchmarks.worker import LibraryError, Worker
 
 SHORT_CALL = 0.05  # seconds; longer calls are sampled once a round, with no further warm-up
+LONG_CALL = 0.5
 BEHIND_FASTEST_PEER = 2.0
 BEHIND_OWN_LIBRARY = 1.3
 
@@ -50,6 +51,7 @@ def measure_suite(
             for (dtype,), dtype_cases in grouped(matrix_cases, "dtype").items():
                 matrix = matrices.with_random_values(pattern, dtype)
                 for worker in workers:
+                    worker.restart_if_bloated()
                     with worker.awake():
                         worker.ask("set_matrix", matrix)
                 for case in dtype_cases:
@@ -93,7 +95,8 @@ def first_turn(case: Case, worker: Worker, expected: Expected, budget: float) ->
             if is_subject and case.fastest_peer:  # its own first call may have been compiling
                 seconds = min(seconds, case.fastest_peer.seconds)
             is_short = seconds < SHORT_CALL
-            median = worker.ask("median_seconds", call, budget, is_short)
+            if not is_hopeless(seconds, case):
+                seconds = worker.ask("median_seconds", call, budget, is_short)
             if is_short:  # later calls may follow a plan that the first did not have
                 expected.check(worker.ask("run_once", call)[1])
             if is_subject:
@@ -104,7 +107,7 @@ def first_turn(case: Case, worker: Worker, expected: Expected, budget: float) ->
         except LibraryError as error:
             case.failures.append(f"{error} (call: {call})")
         else:
-            case.timings.append(Timing(worker.library, call, [median]))
+            case.timings.append(Timing(worker.library, call, [seconds]))
     worker.ask("release")
 
 
@@ -116,6 +119,12 @@ def later_turn(case: Case, worker: Worker, budget: float) -> None:
             is_short = timing.seconds < SHORT_CALL
             timing.rounds.append(worker.ask("median_seconds", timing.call, budget, is_short))
         worker.ask("release")
+
+
+def is_hopeless(seconds: float, case: Case) -> bool:
+    """True for a call so long and so far behind that its checked run can stand as its time."""
+    peer = case.fastest_peer
+    return peer is not None and seconds > max(LONG_CALL, BEHIND_FASTEST_PEER * peer.seconds)
 
 
 def is_contender(timing: Timing, case: Case) -> bool:

@@ -3,6 +3,7 @@
 An idle OpenMP pool spins for up to 200 ms, and would take cores from the library being timed.
 """
 
+import mmap
 import os
 import signal
 import subprocess
@@ -16,6 +17,7 @@ from typing import Any, Self
 from benchmarks.timer import Timer
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+MAX_IDLE_BYTES = 1 << 30
 
 
 class LibraryError(Exception):
@@ -48,6 +50,13 @@ class Worker:
         self.process.kill()
         self.process.wait()
         self.connection.close()
+
+    def restart_if_bloated(self) -> None:
+        """PyTorch leaks every sparse @ sparse result, which would crowd out the large cases."""
+        usage = Path(f"/proc/{self.process.pid}/statm")
+        if usage.exists() and int(usage.read_text().split()[1]) * mmap.PAGESIZE > MAX_IDLE_BYTES:
+            self.__exit__()
+            self.__enter__()
 
     @contextmanager
     def awake(self) -> Iterator[None]:

@@ -9,12 +9,12 @@ import scipy.sparse as sp
 
 SUBJECT = "msparse"
 
-# The distributions that each peer needs.
+# The distributions that each peer needs. The usual winners come first, so losers are seen early.
 PEERS = {
-    "scipy": ["scipy"],
-    "torch": ["torch"],
     "mkl": ["mkl", "sparse_dot_mkl"],
     "graphblas": ["python-graphblas", "suitesparse-graphblas"],
+    "torch": ["torch"],
+    "scipy": ["scipy"],
 }
 
 # A library's ways to do one operation, by name. Each is timed, and the fastest counts.

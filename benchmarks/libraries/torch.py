@@ -12,6 +12,7 @@ os.environ["THP_MEM_ALLOC_ENABLE"] = "1"
 import torch
 
 from benchmarks.libraries import Calls, Library
+from benchmarks.matrices import aligned_empty
 
 
 class Adapter(Library):
@@ -34,16 +35,23 @@ class Adapter(Library):
         return sp.csr_array(tuple(array.numpy() for array in arrays), shape=tuple(result.shape))
 
     def mv(self, matrix: torch.Tensor, vector: torch.Tensor) -> Calls:
-        return {"mv": lambda: torch.mv(matrix, vector)}
+        length = matrix.shape[0]
+
+        def addmv() -> torch.Tensor:
+            out = vector.new_empty(length)
+            return torch.addmv(out, matrix, vector, beta=0, out=out)
+
+        return {"mv": lambda: torch.mv(matrix, vector), "addmv": addmv}
 
     def mv_transposed(self, matrix: torch.Tensor, vector: torch.Tensor) -> Calls:
-        return {"@": lambda: vector @ matrix}
+        transposed_view = matrix.t()
+        return {"mv": lambda: torch.mv(transposed_view, vector)}
 
     def mm(self, matrix: torch.Tensor, dense: torch.Tensor) -> Calls:
-        shape = (matrix.shape[0], dense.shape[1])
+        shape, dtype = (matrix.shape[0], dense.shape[1]), dense.numpy().dtype
 
         def addmm() -> torch.Tensor:  # torch.mm would zero the output first
-            out = dense.new_empty(shape)
+            out = torch.from_numpy(aligned_empty(shape, dtype))
             return torch.addmm(out, matrix, dense, beta=0, out=out)
 
         # With a reduction named, PyTorch runs a kernel of its own in place of MKL's.

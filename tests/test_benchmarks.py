@@ -1,0 +1,151 @@
+"""The benchmark runs end to end, rejects wrong answers and gets its arithmetic right."""
+
+import json
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+from benchmarks import matrices, report
+from benchmarks.__main__ import main, run_benchmark
+from benchmarks.checks import (
+    WrongResultError,
+    expect_dense_product,
+    expect_sparse_product,
+    fingerprint,
+)
+from benchmarks.libraries import PEERS
+from benchmarks.measure import Settings, first_turn, is_contender
+from benchmarks.operations import OPERATIONS
+from benchmarks.results import Case, Timing, products_to_pay_off, summarise
+from benchmarks.worker import Worker
+
+
+@pytest.fixture(params=["float32", "float64"])
+def matrix(request):
+    return matrices.with_random_values(matrices.uniform(40, 1500, 0.02), request.param)
+
+
+def timed_case(name="a", operation="mv", **seconds):
+    timings = [Timing(library, "call", [value]) for library, value in seconds.items()]
+    return Case(operation, name, "float32", timings=timings)
+
+
+def test_a_small_run_writes_tables_json_and_chart(tmp_path, monkeypatch):
+    monkeypatch.setitem(PEERS, "absent", ["a-distribution-that-is-not-installed"])
+    suite = {"small": lambda: matrices.uniform(50, 70, 0.1)}
+    settings = Settings(list(OPERATIONS), ["float32"], [16], threads=1, rounds=2, budget=0)
+
+    run = run_benchmark(suite, ["scipy", "absent"], settings, tmp_path, first_calls=False)
+
+    assert [case.failures for case in run.cases] == [[]] * len(OPERATIONS)
+    cases = json.loads((tmp_path / "results.json").read_text())["cases"]
+    assert {case["operation"] for case in cases} == set(OPERATIONS)
+    for case in cases:
+        rounds = {timing["library"]: len(timing["rounds"]) for timing in case["timings"]}
+        assert rounds == {"msparse": 2, "scipy": 2}
+    text = (tmp_path / "results.md").read_text(encoding="utf-8")
+    assert "Peers skipped, not installed: absent" in text
+    assert all(f"| {operation.title} | float32 |" in text for operation in OPERATIONS.values())
+    assert (tmp_path / "results.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_wrong_result_is_a_failure_and_gets_no_time(matrix):
+    case = Case("mv", "a", str(matrix.dtype))
+    with Worker("scipy", threads=1) as worker, worker.awake():
+        worker.ask("set_matrix", 2 * matrix)
+        first_turn(case, worker, expect_dense_product(matrix, (1500,)), budget=0)
+    assert case.timings == []
+    assert "scipy: wrong result" in case.failures[0]
+
+
+@pytest.mark.parametrize("shape", [(1500,), (1500, 16)])
+def test_dense_check_accepts_only_the_product(matrix, shape):
+    expected = expect_dense_product(matrix, shape)
+    product = matrix.toarray() @ matrices.dense_operand(shape, matrix.dtype)
+    expected.check(fingerprint(product))
+
+    for factor in (1.01, np.nan):
+        wrong = product.copy()
+        wrong.flat[-1] *= factor
+        with pytest.raises(WrongResultError, match="first in row 39"):
+            expected.check(fingerprint(wrong))
+    with pytest.raises(WrongResultError, match="shape"):
+        expected.check(fingerprint(product[:-1]))
+    with pytest.raises(WrongResultError, match="dtype"):
+        expected.check(fingerprint(product.astype(np.float16)))
+
+
+def test_sparse_check_accepts_only_the_sorted_product(matrix):
+    expected = expect_sparse_product(matrix, matrix.T.tocsr())
+    dense = matrix.toarray() @ matrix.toarray().T
+    product = sp.csr_array(dense)
+    expected.check(fingerprint(product))
+
+    with pytest.raises(WrongResultError, match="wrong values"):
+        expected.check(fingerprint(product * 1.001))
+    with pytest.raises(WrongResultError, match="entries"):
+        expected.check(fingerprint(sp.csr_array(np.triu(dense))))
+    for array in (product.indices, product.data):
+        array[[0, 1]] = array[[1, 0]]
+    with pytest.raises(WrongResultError, match="is_sorted"):
+        expected.check(fingerprint(product))
+
+
+def test_speed_is_over_the_fastest_peers_median():
+    case = timed_case(msparse=2, scipy=9)
+    case.timings += [Timing("mkl", "handle", [1, 6, 7]), Timing("mkl", "wrapper", [8])]
+    assert case.fastest_peer.call == "handle"
+    assert case.speedup == 3
+
+
+def test_summary_has_geometric_mean_and_worst_case():
+    cases = [timed_case("a", msparse=1, scipy=8), timed_case("b", msparse=2, scipy=1, mkl=3)]
+    assert summarise(cases).geometric_mean == pytest.approx(2)
+    assert list(report.summary_rows(cases)) == [
+        ["mv", "float32", "2.00x", "1.1x, met", "0.50x (b)", "2 of 2"]
+    ]
+
+
+def test_a_case_that_msparse_failed_misses_the_target():
+    (row,) = report.summary_rows([timed_case(msparse=1, scipy=8), timed_case("b", scipy=1)])
+    assert (row[3], row[5]) == ("1.1x, missed", "1 of 2")
+
+
+def test_only_peers_far_behind_stop_being_timed():
+    case = timed_case(msparse=50, mkl=10, torch=19, scipy=21)
+    assert [is_contender(timing, case) for timing in case.timings] == [True, True, True, False]
+
+
+def test_a_short_call_always_gets_a_second_round():
+    case = timed_case(mkl=1e-4, scipy=1e-3)
+    assert is_contender(case.best("scipy"), case)
+    case.best("scipy").rounds.append(1e-3)
+    assert not is_contender(case.best("scipy"), case)
+
+
+def test_optimize_pays_once_savings_cover_its_cost():
+    optimized = timed_case(operation="mv-optimized", msparse=2)
+    optimized.set_up_seconds, optimized.first_calls_seconds = 20, [7, 2]
+    assert products_to_pay_off(timed_case(msparse=5), optimized) == 9  # 25 at 3 a product
+    assert products_to_pay_off(timed_case(msparse=2), optimized) is None
+
+
+def test_suite_takes_only_a_folders_large_matrices(tmp_path):
+    sp.save_npz(tmp_path / "large.npz", sp.eye_array(80_000, format="csr"))
+    sp.save_npz(tmp_path / "small.npz", sp.eye_array(79_999, format="csr"))
+    assert list(matrices.suite(tmp_path)) == ["large", *matrices.BEYOND_CACHE]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--matrices", "no-such-folder"], "no-such-folder holds no .npz matrix"),
+        (["--only", "unknown"], "no matrix matches 'unknown'"),
+        (["--rounds", "0"], "must be at least 1"),
+    ],
+)
+def test_bad_options_name_the_cause(arguments, message, capsys):
+    with pytest.raises(SystemExit):
+        main(arguments)
+    assert message in capsys.readouterr().err
