@@ -16,7 +16,7 @@ from benchmarks.results import Case, Timing, grouped
 from benchmarks.worker import LibraryError, Worker
 
 SHORT_CALL = 0.05  # seconds; longer calls are sampled once a round, with no further warm-up
-LONG_CALL = 0.5
+LONG_CALL = 1.0
 BEHIND_FASTEST_PEER = 2.0
 BEHIND_OWN_LIBRARY = 1.3
 
@@ -95,7 +95,9 @@ def first_turn(case: Case, worker: Worker, expected: Expected, budget: float) ->
             if is_subject and case.fastest_peer:  # its own first call may have been compiling
                 seconds = min(seconds, case.fastest_peer.seconds)
             is_short = seconds < SHORT_CALL
-            if not is_hopeless(seconds, case):
+            # A peer has nothing to compile, so once a case's memory has been touched, its checked
+            # run of a long call serves as this round's sample.
+            if is_subject or not case.timings or seconds < LONG_CALL:
                 seconds = worker.ask("median_seconds", call, budget, is_short)
             if is_short:  # later calls may follow a plan that the first did not have
                 expected.check(worker.ask("run_once", call)[1])
@@ -119,12 +121,6 @@ def later_turn(case: Case, worker: Worker, budget: float) -> None:
             is_short = timing.seconds < SHORT_CALL
             timing.rounds.append(worker.ask("median_seconds", timing.call, budget, is_short))
         worker.ask("release")
-
-
-def is_hopeless(seconds: float, case: Case) -> bool:
-    """True for a call so long and so far behind that its checked run can stand as its time."""
-    peer = case.fastest_peer
-    return peer is not None and seconds > max(LONG_CALL, BEHIND_FASTEST_PEER * peer.seconds)
 
 
 def is_contender(timing: Timing, case: Case) -> bool:

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 SUBJECT = "msparse"
 
-# The distributions that each peer needs. The usual winners come first, so losers are seen early.
+# The distributions that each peer needs.
 PEERS = {
     "mkl": ["mkl", "sparse_dot_mkl"],
     "graphblas": ["python-graphblas", "suitesparse-graphblas"],
