@@ -72,7 +72,7 @@ def run_benchmark(
     }
     if missing := [peer for peer in peers if peer not in installed]:
         description["Peers skipped, not installed"] = ", ".join(missing)
-    run = Run(description, installed, machine.memory_bandwidth(settings.threads))
+    run = Run(description, installed)
     output.mkdir(parents=True, exist_ok=True)
     try:
         with ExitStack() as stack:

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import scipy.sparse as sp
 from tqdm import tqdm
 
-from benchmarks import matrices
+from benchmarks import machine, matrices
 from benchmarks.checks import Expected, WrongResultError
 from benchmarks.libraries import SUBJECT
 from benchmarks.operations import OPERATIONS
@@ -81,6 +81,8 @@ def measure_case(
         for worker in workers:
             with worker.awake():
                 later_turn(case, worker, settings.budget)
+    if case.matrix in matrices.BEYOND_CACHE and case.operation in ("mv", "mv-optimized"):
+        case.bandwidth = machine.memory_bandwidth(settings.threads)  # it drifts on a shared host
 
 
 def first_turn(case: Case, worker: Worker, expected: Expected, budget: float) -> None:

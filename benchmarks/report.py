@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 
 from benchmarks.libraries import SUBJECT
-from benchmarks.matrices import BEYOND_CACHE
 from benchmarks.operations import OPERATIONS
 from benchmarks.results import Case, Run, Timing, grouped, products_to_pay_off, summarise
 
@@ -111,23 +110,24 @@ def bandwidth_section(run: Run) -> str:
         if timing is None:
             return ABSENT
         bytes_per_second = case.mv_bytes / timing.seconds
-        return f"{bytes_per_second / 1e9:.1f} GB/s, {bytes_per_second / run.bandwidth:.0%}"
+        return f"{bytes_per_second / 1e9:.1f} GB/s, {bytes_per_second / case.bandwidth:.0%}"
 
     return section(
         "mv beyond the cache",
-        f"Measured memory bandwidth: {run.bandwidth / 1e9:.1f} GB/s. The bytes counted are those "
+        "Memory bandwidth is measured after each case. The bytes counted are those "
         "of CSR with int32 indices and of both vectors, so a more compact layout can pass 100%.",
-        ["Operation", "Matrix", "dtype", SUBJECT, "Fastest peer"],
+        ["Operation", "Matrix", "dtype", "Bandwidth", SUBJECT, "Fastest peer"],
         (
             [
                 OPERATIONS[case.operation].title,
                 case.matrix,
                 case.dtype,
+                f"{case.bandwidth / 1e9:.1f} GB/s",
                 rate(case, case.subject),
                 rate(case, case.fastest_peer),
             ]
             for case in run.cases
-            if case.matrix in BEYOND_CACHE and case.operation in ("mv", "mv-optimized")
+            if case.bandwidth
         ),
     )
 

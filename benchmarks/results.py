@@ -27,6 +27,7 @@ class Case:
     dtype: str
     columns: int | None = None
     mv_bytes: int = 0  # CSR with int32 indices, plus both vectors
+    bandwidth: float | None = None  # of memory, in bytes a second, for mv beyond the cache
     timings: list[Timing] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
     set_up_seconds: float = 0.0  # msparse on a fresh tensor, kernels compiled
@@ -65,7 +66,6 @@ class Case:
 class Run:
     machine: dict[str, str]
     peers: list[str]
-    bandwidth: float  # bytes a second
     cases: list[Case] = field(default_factory=list)
     first_calls: dict[str, dict[str, float]] = field(default_factory=dict)  # operation, cache
 
