@@ -1,0 +1,40 @@
+"""The raw material of kernels: arrays, and the structure of one compressed sparse matrix."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+Array: TypeAlias = Any  # a NumPy array on the CPU, its counterpart on another device
+DType: TypeAlias = np.dtype[Any]
+Shape: TypeAlias = tuple[int, ...]
+Scale: TypeAlias = tuple[Any, Any] | None  # (alpha, beta) in the result's dtype; None is (1, 0)
+
+_Plan = TypeVar("_Plan")
+INT32_MAX = 2**31 - 1
+
+
+def position_dtype(largest: int) -> DType:
+    """The dtype in which kernels hold indices and offsets up to `largest`."""
+    return np.dtype(np.int32 if largest <= INT32_MAX else np.int64)
+
+
+class Structure:
+    """Valid, immutable row pointers and column indices, with the plans derived from them."""
+
+    __slots__ = ("columns", "indices", "indptr", "nnz", "plans", "rows")
+
+    def __init__(self, indptr: Array, indices: Array, columns: int) -> None:
+        self.rows: int = len(indptr) - 1
+        self.columns = columns
+        self.nnz: int = len(indices)
+        self.indptr = indptr.astype(position_dtype(self.nnz), copy=False)
+        self.indices = indices.astype(position_dtype(columns), copy=False)
+        self.plans: dict[Hashable, Any] = {}
+
+    def plan(self, build: Callable[["Structure"], _Plan]) -> _Plan:
+        """`build(self)`, computed once."""
+        try:
+            return self.plans[build]
+        except KeyError:
+            return self.plans.setdefault(build, build(self))

@@ -1,0 +1,34 @@
+"""The CPU back end. Internal: nothing here is part of msparse's public API.
+
+Launchers take raw arrays, choose a strategy and check nothing. Their inputs may have any layout;
+an `out` is contiguous and overlaps no input. Those that do arithmetic never see float16.
+"""
+
+from msparse.kernels_cpu.convert import compress_rows, expand_rows, from_dense, to_dense
+from msparse.kernels_cpu.frozen import frozen_mv
+from msparse.kernels_cpu.matrix_product import mm
+from msparse.kernels_cpu.pointwise import absolute, cast
+from msparse.kernels_cpu.sorting import gather, sort_by_key, stable_order
+from msparse.kernels_cpu.sparse_product import spgemm
+from msparse.kernels_cpu.storage import (
+    contiguous,
+    empty,
+    from_host,
+    is_contiguous,
+    is_writable,
+    may_overlap,
+    read_only,
+    require_room,
+    to_host,
+    xp,
+    zeros,
+)
+from msparse.kernels_cpu.sums import column_sums, segment_sums, total
+from msparse.kernels_cpu.vector_product import mv
+
+__all__ = [
+    "absolute", "cast", "column_sums", "compress_rows", "contiguous", "empty", "expand_rows",
+    "from_dense", "from_host", "frozen_mv", "gather", "is_contiguous", "is_writable",
+    "may_overlap", "mm", "mv", "read_only", "require_room", "segment_sums", "sort_by_key",
+    "spgemm", "stable_order", "to_dense", "to_host", "total", "xp", "zeros",
+]  # fmt: skip

@@ -1,0 +1,89 @@
+"""Conversions between row pointers, row numbers and dense arrays."""
+
+import numpy as np
+
+from msparse._arrays import Array, Structure, position_dtype
+from msparse.kernels_cpu.jit import ParallelKernel
+from msparse.kernels_cpu.storage import as_bits, contiguous, empty, zeros
+
+
+def expand_rows(matrix: Structure) -> Array:
+    """The row of each entry."""
+    rows = np.empty(matrix.nnz, position_dtype(matrix.rows))
+    _expand_rows(matrix.rows, matrix.indptr, matrix.nnz + matrix.rows, matrix.indptr, rows)
+    return rows
+
+
+def compress_rows(rows: Array, row_count: int) -> Array:
+    """The row pointers of entries whose rows are sorted."""
+    indptr = zeros((row_count + 1,), position_dtype(len(rows)))
+    _mark_row_ends(len(rows), None, len(rows), rows, indptr)
+    return np.maximum.accumulate(indptr, out=indptr)
+
+
+def to_dense(matrix: Structure, values: Array) -> Array:
+    """A (rows, columns, width) array from duplicate-free entries of `width` numbers each."""
+    out = zeros((matrix.rows, matrix.columns, values.shape[1]), values.dtype)
+    operands = matrix.indptr, matrix.indices, as_bits(contiguous(values)), as_bits(out)
+    _scatter(matrix.rows, matrix.indptr, 4 * values.size, *operands)
+    return out
+
+
+def from_dense(dense: Array) -> tuple[Structure, Array]:
+    """The entries of a 2-D array that are not zero. NaN is one of them."""
+    dense = contiguous(dense)
+    launch = len(dense), None, dense.size // 2
+    indptr = zeros((len(dense) + 1,), np.dtype(np.int64))
+    _count_nonzero(*launch, dense, indptr[1:])
+    np.cumsum(indptr, out=indptr)
+    indices = empty((int(indptr[-1]),), position_dtype(dense.shape[1]))
+    values = empty(indices.shape, dense.dtype)
+    _collect_nonzero(*launch, dense, indptr, indices, values)
+    return Structure(indptr, indices, dense.shape[1]), values
+
+
+@ParallelKernel
+def _expand_rows(worker: int, start: int, stop: int, indptr: Array, rows: Array) -> None:
+    for row in range(start, stop):
+        for entry in range(indptr[row], indptr[row + 1]):
+            rows[entry] = row
+
+
+@ParallelKernel
+def _mark_row_ends(worker: int, start: int, stop: int, rows: Array, indptr: Array) -> None:
+    for entry in range(start, stop):
+        if entry + 1 == len(rows) or rows[entry + 1] != rows[entry]:
+            indptr[rows[entry] + 1] = entry + 1
+
+
+@ParallelKernel
+def _scatter(
+    worker: int, start: int, stop: int, indptr: Array, indices: Array, values: Array, out: Array
+) -> None:
+    for row in range(start, stop):
+        for entry in range(indptr[row], indptr[row + 1]):
+            for k in range(values.shape[1]):
+                out[row, indices[entry], k] = values[entry, k]
+
+
+@ParallelKernel
+def _count_nonzero(worker: int, start: int, stop: int, dense: Array, counts: Array) -> None:
+    for row in range(start, stop):
+        count = 0
+        for column in range(dense.shape[1]):
+            count += dense[row, column] != 0
+        counts[row] = count
+
+
+@ParallelKernel
+def _collect_nonzero(
+    worker: int, start: int, stop: int, dense: Array, indptr: Array, indices: Array, values: Array
+) -> None:
+    for row in range(start, stop):
+        entry, row_end = indptr[row], indptr[row + 1]
+        # Every cell is written and only those that count are kept, so there is no branch to miss.
+        for column in range(dense.shape[1]):
+            if entry == row_end:
+                break
+            indices[entry], values[entry] = column, dense[row, column]
+            entry += dense[row, column] != 0

@@ -1,0 +1,80 @@
+"""The parallel loop behind every CPU kernel: it cuts the work into chunks and shares them out."""
+
+import functools
+
+import numba
+import numpy as np
+from numba import types
+
+from msparse._arrays import Array
+from msparse.kernels_cpu.disk_cache import DiskCache
+from msparse.kernels_cpu.erasure import call_address, read_integer
+from msparse.kernels_cpu.intrinsics import fetch_increment
+from msparse.kernels_cpu.threads import start_numba_threads
+
+_CHUNK_WORK = 12_000
+_CHUNKS_PER_WORKER = 16
+_CURSOR_STRIDE = 16  # keeps each worker's cursor on a cache line of its own
+
+# numba.set_num_threads goes through a ctypes pointer, which cannot be cached on disk.
+_get_team_size = types.ExternalFunction("get_num_threads", types.intp())
+_set_team_size = types.ExternalFunction("set_num_threads", types.void(types.intc))
+
+
+@functools.cache
+def driver_address() -> int:
+    """The address of `_drive` as a C function."""
+    start_numba_threads()
+    _drive._cache = DiskCache("driver")
+    _drive.compile((types.intp,) * 7)
+    (compiled,) = _drive.overloads.values()
+    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name)
+
+
+@numba.njit(parallel=True, no_cpython_wrapper=True, error_model="numpy")
+def _drive(
+    task: int, closure: int, workers: int, work: int, count: int, offsets: int, itemsize: int
+) -> int:
+    """Run a task over items 0 to `count`, and return whether any chunk of it raised."""
+    share = max(1, min(work // (workers * _CHUNK_WORK), _CHUNKS_PER_WORKER))
+    chunks = share * workers
+    claimed = _new_counters(workers + 1)
+    failures = workers * _CURSOR_STRIDE
+    team_size = _get_team_size()
+    _set_team_size(workers)
+    for thread in numba.prange(workers):
+        worker = np.int64(thread)
+        # Its own chunks first, which are still in its cache; then what the others have left.
+        for neighbour in range(workers):
+            owner = (worker + neighbour) % workers
+            turn = fetch_increment(claimed, owner * _CURSOR_STRIDE)
+            while turn < share:
+                start = _chunk_start(owner * share + turn, chunks, count, offsets, itemsize)
+                stop = _chunk_start(owner * share + turn + 1, chunks, count, offsets, itemsize)
+                if call_address(task, (closure, worker, start, stop)):
+                    claimed[failures] = 1
+                turn = fetch_increment(claimed, owner * _CURSOR_STRIDE)
+    _set_team_size(team_size)
+    return claimed[failures]
+
+
+@numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)
+def _new_counters(count: int) -> Array:
+    """Kept out of the parallel function, where Numba would start the threads just to zero it."""
+    return np.zeros(count * _CURSOR_STRIDE, np.int64)
+
+
+@numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
+def _chunk_start(chunk: int, chunks: int, count: int, offsets: int, itemsize: int) -> int:
+    """The first item of a chunk, where an item costs its entries plus one."""
+    if offsets == 0:
+        return count * chunk // chunks
+    target = (read_integer(offsets, itemsize, count) + count) * chunk // chunks
+    low, high = 0, count
+    while low < high:
+        middle = (low + high) // 2
+        if read_integer(offsets, itemsize, middle) + middle < target:
+            low = middle + 1
+        else:
+            high = middle
+    return low

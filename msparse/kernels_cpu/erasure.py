@@ -1,0 +1,71 @@
+"""Passing any kernel, with any arguments, to one compiled thread driver.
+
+Numba takes seconds over each parallel loop that it compiles. So a kernel and its arguments are
+reduced to two pointers, a *task* and its *closure*, and the same loop serves them all.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+_WORD = cgutils.intp_t
+
+
+@intrinsic
+def erase(typing: Any, body: Any, arguments: Any) -> Any:
+    """The addresses of a task and its closure, which last until the calling function returns.
+
+    `task(closure, worker, start, stop)` runs `body(worker, start, stop, *arguments)`, and returns
+    whether that raised.
+    """
+    call = typing.resolve_function_type(body, (types.intp,) * 3 + tuple(arguments), {})
+    compiled = body.dispatcher.overloads[call.args]
+
+    def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        closure = cgutils.alloca_once_value(builder, operands[1])
+        task = ir.Function(builder.module, ir.FunctionType(_WORD, [_WORD] * 4), "task")
+        task.linkage = "internal"
+        inside = ir.IRBuilder(task.append_basic_block())
+        address, *span = task.args
+        bound = cgutils.unpack_tuple(inside, inside.load(inside.inttoptr(address, closure.type)))
+        status, _ = context.call_internal_no_propagate(inside, compiled.fndesc, call, span + bound)
+        inside.ret(inside.zext(status.is_error, _WORD))
+        context.add_linking_libs([compiled.library])
+        addresses = [builder.ptrtoint(pointer, _WORD) for pointer in (task, closure)]
+        return context.make_tuple(builder, signature.return_type, addresses)
+
+    return types.UniTuple(types.intp, 2)(body, arguments), generate
+
+
+@intrinsic
+def call_address(_: Any, address: Any, integers: Any) -> Any:
+    """Call the C function at `address`, which takes a tuple's integers and returns one."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        function_type = ir.FunctionType(_WORD, [_WORD] * len(integers))
+        function = builder.inttoptr(operands[0], function_type.as_pointer())
+        return builder.call(function, cgutils.unpack_tuple(builder, operands[1]))
+
+    return types.intp(types.intp, types.UniTuple(types.intp, len(integers))), generate
+
+
+@intrinsic
+def read_integer(_: Any, address: Any, itemsize: Any, index: Any) -> Any:
+    """An element of the int32 or int64 array at `address`."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        def read(bits: int) -> Any:
+            array = builder.inttoptr(operands[0], ir.IntType(bits).as_pointer())
+            return builder.sext(builder.load(builder.gep(array, [operands[2]])), _WORD)
+
+        result = cgutils.alloca_once(builder, _WORD)
+        with builder.if_else(builder.icmp_signed("==", operands[1], _WORD(4))) as branches:
+            for branch, bits in zip(branches, (32, 64), strict=True):
+                with branch:
+                    builder.store(read(bits), result)
+        return builder.load(result)
+
+    return types.intp(types.intp, types.intp, types.intp), generate

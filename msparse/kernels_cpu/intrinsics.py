@@ -1,0 +1,100 @@
+"""Single machine instructions that Numba has no word for."""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+
+def address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+    """The pointer to an element of a contiguous array, counted from its start."""
+    return builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
+
+
+def call_llvm(builder: Any, name: str, result_type: Any, *operands: Any) -> Any:
+    signature = ir.FunctionType(result_type, [operand.type for operand in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), operands)
+
+
+@intrinsic
+def fetch_increment(_: Any, counters: Any, offset: Any) -> Any:
+    """Atomically add one to `counters[offset]` and return what it held."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        pointer = address(context, builder, counters, *operands)
+        return builder.atomic_rmw("add", pointer, pointer.type.pointee(1), "monotonic")
+
+    return counters.dtype(counters, types.intp), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start loading the cache line of an element. An offset out of bounds is harmless."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        pointer = builder.bitcast(address(context, builder, array, *operands), cgutils.voidptr_t)
+        read, keep_close, data = map(cgutils.int32_t, (0, 3, 1))
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, read, keep_close, data)
+
+    return types.void(array, types.intp), generate
+
+
+@intrinsic
+def count_bits(_: Any, word: Any) -> Any:
+    """The number of bits set in a 64-bit word."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        return builder.ctpop(operands[0])
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
+def lowest_bit(_: Any, word: Any) -> Any:
+    """The position of the lowest bit set in a 64-bit word, or 64 if there is none."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        return builder.cttz(operands[0], cgutils.false_bit)
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
+def multiply_add(_: Any, left: Any, right: Any, total: Any) -> Any:
+    """`left * right + total` in the type of `total`: integers wrap and bools use or."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        a, b, c = operands
+        if isinstance(total, types.Boolean):
+            return builder.or_(builder.and_(a, b), c)
+        if isinstance(total, types.Integer):
+            return builder.add(builder.mul(a, b), c)
+        if isinstance(total, types.Float):
+            return call_llvm(builder, f"llvm.fmuladd.f{total.bitwidth}", c.type, a, b, c)
+        return context.compile_internal(builder, lambda a, b, c: a * b + c, signature, operands)
+
+    signature = total(total, total, total)
+    return signature, generate
+
+
+@intrinsic
+def accumulate(_: Any, total: Any, number: Any) -> Any:
+    """`total + number` in the type of `total`. Numba would add int64 and uint64 as floats."""
+
+    def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        return context.get_function(operator.add, signature)(builder, operands)
+
+    return total(total, total), generate
+
+
+@intrinsic
+def as_element(_: Any, array: Any, number: Any) -> Any:
+    """`number` in the dtype of `array`."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        return context.cast(builder, operands[1], number, array.dtype)
+
+    return array.dtype(array, number), generate

@@ -1,0 +1,89 @@
+"""The JIT policy of every CPU kernel: lazy, cached on disk, exact, and parallel when that pays.
+
+No fast-math flag is set. Kernels fix their own order of summation, and the threads only share out
+independent items, so neither the thread count nor the schedule can change a bit of the result.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+
+from msparse._arrays import Array
+from msparse.kernels_cpu.disk_cache import DiskCache
+from msparse.kernels_cpu.driver import driver_address
+from msparse.kernels_cpu.erasure import call_address, erase
+from msparse.kernels_cpu.pipeline import KernelCompiler
+from msparse.kernels_cpu.threads import pool
+
+# Work is counted in multiply-adds of a matrix-vector product: about half a nanosecond each.
+PARALLEL_WORK = 24_000  # less than this is done before a second thread would have started
+
+_OPTIONS = {
+    "error_model": "numpy",
+    "pipeline_class": KernelCompiler,
+    "no_cfunc_wrapper": True,
+    "_nrt": False,  # Python allocates and kernels fill, so they need no reference counting
+}
+HELPER_OPTIONS = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """Compile a helper that only kernels call."""
+    return numba.njit(function, **HELPER_OPTIONS)
+
+
+class ParallelKernel:
+    """A kernel `body(worker, start, stop, *arguments)` over independent items.
+
+    `worker` is below the launch's thread count, and selects scratch space where a kernel has any.
+    """
+
+    def __init__(self, body: Callable[..., None]) -> None:
+        # The name becomes a symbol, so it must tell apart the closures made by one factory.
+        constants = [str(cell.cell_contents) for cell in body.__closure__ or ()]
+        name = "_".join([body.__module__.rpartition(".")[2], body.__name__, *constants])
+        body.__qualname__ = name
+        launch = _launcher(numba.njit(body, no_cpython_wrapper=True, **_OPTIONS))
+        launch.__qualname__ = f"launch_{name}"
+        self.compiled = numba.njit(launch, nogil=True, **_OPTIONS)
+        self.compiled._cache = DiskCache(name)
+
+    def __call__(
+        self, count: int, offsets: Array | None, work: int, *arguments: Any, threads: int = 0
+    ) -> None:
+        """Run items 0 to `count`. If their costs differ, `offsets` holds the running total.
+
+        A caller that sized scratch space by `worker_count(work)` passes that as `threads`.
+        """
+        if work >= PARALLEL_WORK:
+            workers = threads or pool.count
+            if workers > 1 and pool.in_use.acquire(False):
+                try:
+                    driver = driver_address()
+                    return self.compiled(driver, workers, work, count, offsets, *arguments)
+                finally:
+                    pool.in_use.release()
+        return self.compiled(0, 1, work, count, offsets, *arguments)
+
+
+def worker_count(work: int) -> int:
+    """The most threads that a launch of this size will use."""
+    return pool.count if work >= PARALLEL_WORK else 1
+
+
+def _launcher(body: Any) -> Callable[..., None]:
+    def launch(
+        driver: int, workers: int, work: int, count: int, offsets: Array | None, *arguments: Any
+    ) -> None:
+        task, closure = erase(body, arguments)
+        if workers == 1:
+            failed = call_address(task, (closure, 0, 0, count))
+        else:
+            table = (0, 0) if offsets is None else (np.intp(offsets.ctypes.data), offsets.itemsize)
+            failed = call_address(driver, (task, closure, workers, work, count, table[0], table[1]))
+        if failed:  # kernels raise nothing of their own
+            raise IndexError("a kernel failed a check enabled by NUMBA_BOUNDSCHECK")
+
+    return launch

@@ -1,0 +1,81 @@
+"""One sparse row times a dense vector, and the scaled store of the result."""
+
+from typing import Any
+
+from numba import types
+from numba.extending import overload
+
+from msparse._arrays import Array, Scale
+from msparse.kernels_cpu import simd
+from msparse.kernels_cpu.intrinsics import as_element, multiply_add, prefetch
+from msparse.kernels_cpu.jit import HELPER_OPTIONS, inlined
+
+
+def row_dot(
+    values: Array, first: int, columns: Array, position: int, length: int, x: Array, ahead: Any
+) -> Any:
+    """The sum of `values[first + k] * x[columns[position + k]]` for `k` below `length`.
+
+    The order of addition depends on `length` alone. Unless `ahead` is None, the values that lie
+    that far past `position` are prefetched.
+    """
+    raise TypeError("row_dot can only be called from a kernel")
+
+
+@overload(row_dot, jit_options=HELPER_OPTIONS, strict=False)
+def _choose_row_dot(values: Any, *_: Any) -> Any:
+    return _float_dot if isinstance(values.dtype, types.Float) else _generic_dot
+
+
+def _float_dot(
+    values: Array, first: int, columns: Array, position: int, length: int, x: Array, ahead: Any
+) -> Any:
+    total = as_element(x, 0)
+    if ahead is not None:
+        prefetch(values, position + ahead)
+        prefetch(columns, position + ahead)
+    done = length & -8
+    if done:
+        totals = simd.zeros(x, 4, 2)
+        for k in range(0, done, 8):
+            if ahead is not None:
+                prefetch(values, position + ahead + k + 8)
+            factors = simd.load(totals, values, first + k, 8)
+            gathered = simd.gather(totals, x, columns, position + k)
+            totals = simd.multiply_add(factors, gathered, totals)
+        total = simd.add_lanes(totals)
+    # Three tests of the length's bits mispredict less often than a loop over what is left.
+    if length & 4:
+        for k in range(4):
+            total = multiply_add(values[first + done + k], x[columns[position + done + k]], total)
+        done += 4
+    if length & 2:
+        for k in range(2):
+            total = multiply_add(values[first + done + k], x[columns[position + done + k]], total)
+        done += 2
+    if length & 1:
+        total = multiply_add(values[first + done], x[columns[position + done]], total)
+    return total
+
+
+def _generic_dot(
+    values: Array, first: int, columns: Array, position: int, length: int, x: Array, ahead: Any
+) -> Any:
+    total = as_element(x, 0)
+    for k in range(length):
+        total = multiply_add(values[first + k], x[columns[position + k]], total)
+    return total
+
+
+@inlined
+def store_scaled(out: Array, position: int, total: Any, scale: Scale) -> None:
+    """`out[position] = alpha * total + beta * out[position]`, unread if beta is 0."""
+    if scale is not None:
+        alpha, beta = scale
+        if alpha != 1:  # a complex 1 would turn infinities into NaN
+            total = as_element(out, alpha * total)
+        if beta == 1:
+            total = as_element(out, total + out[position])
+        elif beta != 0:
+            total = multiply_add(beta, out[position], total)
+    out[position] = total

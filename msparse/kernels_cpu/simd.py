@@ -1,0 +1,191 @@
+"""Explicit SIMD: a Numba type for floats held in vector registers, and its operations.
+
+LLVM lowers these to AVX2, AVX-512 or NEON. They take contiguous arrays and offsets in elements,
+and check no bounds.
+"""
+
+import functools
+from collections.abc import Iterable
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import intrinsic, models, register_model
+
+from msparse._arrays import Array, Scale
+from msparse.kernels_cpu.intrinsics import address, call_llvm
+from msparse.kernels_cpu.jit import inlined
+
+
+@functools.cache
+def register_bytes() -> int:
+    """The width of a vector register on the processor that Numba compiles for."""
+    features = numba.config.CPU_FEATURES
+    enabled = (get_host_cpu_features() if features is None else features).split(",")
+    return 64 if "+avx512f" in enabled else 32 if "+avx" in enabled else 16
+
+
+class Vector(types.Type):  # type: ignore[misc]
+    """`registers` registers of `lanes` floats each."""
+
+    def __init__(self, dtype: Any, lanes: int, registers: int) -> None:
+        self.dtype, self.lanes, self.registers = dtype, lanes, registers
+        element = ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType()
+        self.register_type = ir.VectorType(element, lanes)
+        super().__init__(f"Vector_{dtype}_{lanes}x{registers}")
+
+    def pack(self, builder: Any, registers: Iterable[Any]) -> Any:
+        return cgutils.pack_array(builder, list(registers))
+
+    def unpack(self, builder: Any, operand: Any) -> list[Any]:
+        """The registers of a vector, or of a scalar repeated in every lane."""
+        if isinstance(operand.type, ir.ArrayType):
+            return cgutils.unpack_tuple(builder, operand, self.registers)
+        first = builder.insert_element(self.register_type(None), operand, cgutils.int32_t(0))
+        return [_select_lanes(builder, first, [0] * self.lanes)] * self.registers
+
+    def pointers(self, builder: Any, start: Any, width: Any) -> list[Any]:
+        """Where each register lies. The last ends at `width`, overlapping its neighbour."""
+        offsets = [width.type(self.lanes * index) for index in range(self.registers - 1)]
+        offsets.append(builder.sub(width, width.type(self.lanes)))
+        pointer_type = self.register_type.as_pointer()
+        return [builder.bitcast(builder.gep(start, [offset]), pointer_type) for offset in offsets]
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, ir.ArrayType(vector.register_type, vector.registers))
+
+
+def _select_lanes(builder: Any, register: Any, lanes: Iterable[int]) -> Any:
+    chosen = list(lanes)
+    mask = ir.Constant(ir.VectorType(cgutils.int32_t, len(chosen)), chosen)
+    return builder.shuffle_vector(register, register, mask)
+
+
+@intrinsic(prefer_literal=True)
+def zeros(_: Any, array: Any, lanes: Any, registers: Any) -> Any:
+    """A vector of zeros in the dtype of `array`. Its shape must be constant."""
+    vector = Vector(array.dtype, lanes.literal_value, registers.literal_value)
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        return context.get_constant_null(vector)
+
+    return vector(array, lanes, registers), generate
+
+
+@intrinsic
+def load(_: Any, like: Any, array: Any, offset: Any, width: Any) -> Any:
+    """`array[offset:offset + width]` as a vector shaped `like` another.
+
+    `width` may fall short of the vector by up to a register, but is at least one register.
+    """
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        start = address(context, builder, array, *operands[1:3])
+        pointers = like.pointers(builder, start, operands[3])
+        return like.pack(builder, (builder.load(pointer, align=1) for pointer in pointers))
+
+    return like(like, array, types.intp, types.intp), generate
+
+
+@intrinsic
+def store(_: Any, vector: Any, array: Any, offset: Any, width: Any) -> Any:
+    """The reverse of `load`."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        start = address(context, builder, array, *operands[1:3])
+        pointers = vector.pointers(builder, start, operands[3])
+        for register, pointer in zip(vector.unpack(builder, operands[0]), pointers, strict=True):
+            builder.store(register, pointer, align=1)
+
+    return types.void(vector, array, types.intp, types.intp), generate
+
+
+@intrinsic
+def gather(_: Any, like: Any, array: Any, positions: Any, offset: Any) -> Any:
+    """`array[positions[offset + lane]]` for each lane of a vector shaped `like` another.
+
+    Plain loads, since the gather instruction is slower on AMD and on patched Intel processors.
+    """
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        source = address(context, builder, array, operands[1], cgutils.intp_t(0))
+        first_position = address(context, builder, positions, *operands[2:])
+        registers = [like.register_type(None)] * like.registers
+        for index in range(like.registers * like.lanes):
+            position = builder.load(builder.gep(first_position, [cgutils.intp_t(index)]))
+            position = context.cast(builder, position, positions.dtype, types.intp)
+            element = builder.load(builder.gep(source, [position]))
+            register, lane = divmod(index, like.lanes)
+            registers[register] = builder.insert_element(
+                registers[register], element, cgutils.int32_t(lane)
+            )
+        return like.pack(builder, registers)
+
+    return like(like, array, positions, types.intp), generate
+
+
+@intrinsic
+def multiply_add(_: Any, factor: Any, vector: Any, total: Any) -> Any:
+    """`factor * vector + total`, where `factor` is a vector or a scalar."""
+    name = f"llvm.fmuladd.v{total.lanes}f{total.dtype.bitwidth}"
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        triples = zip(*(total.unpack(builder, operand) for operand in operands), strict=True)
+        results = (call_llvm(builder, name, total.register_type, *triple) for triple in triples)
+        return total.pack(builder, results)
+
+    return total(factor if isinstance(factor, Vector) else total.dtype, total, total), generate
+
+
+@intrinsic
+def multiply(_: Any, factor: Any, vector: Any) -> Any:
+    """A scalar times a vector."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        factors, registers = (vector.unpack(builder, operand) for operand in operands)
+        return vector.pack(builder, map(builder.fmul, factors, registers))
+
+    return vector(vector.dtype, vector), generate
+
+
+@intrinsic
+def add_lanes(_: Any, vector: Any) -> Any:
+    """The sum of all lanes, added pairwise."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        total = functools.reduce(builder.fadd, vector.unpack(builder, operands[0]))
+        while (half := total.type.count // 2) > 0:
+            low, high = range(half), range(half, 2 * half)
+            total = builder.fadd(*(_select_lanes(builder, total, part) for part in (low, high)))
+        return builder.extract_element(total, cgutils.int32_t(0))
+
+    return vector.dtype(vector), generate
+
+
+@intrinsic
+def has_nan(_: Any, vector: Any) -> Any:
+    """Whether any lane of a single register is NaN."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        (register,) = vector.unpack(builder, operands[0])
+        is_nan = builder.fcmp_unordered("uno", register, register)
+        return cgutils.is_true(builder, builder.bitcast(is_nan, ir.IntType(vector.lanes)))
+
+    return types.boolean(vector), generate
+
+
+@inlined
+def store_scaled(out: Array, offset: int, width: int, totals: Any, scale: Scale) -> None:
+    """Store `alpha * totals + beta * out`, without reading `out` if beta is 0."""
+    if scale is not None:
+        alpha, beta = scale
+        totals = multiply(alpha, totals)
+        if beta != 0:
+            totals = multiply_add(beta, load(totals, out, offset, width), totals)
+    store(totals, out, offset, width)

@@ -1,0 +1,93 @@
+"""Arrays in host memory."""
+
+import math
+
+import numpy as np
+
+from msparse._arrays import Array, DType, Shape
+from msparse._memory import host_capacity, require_memory
+from msparse.kernels_cpu.jit import ParallelKernel
+
+xp = np  # the namespace that does dense work on this device
+
+_CACHE_LINE = 64
+_SMALL_BYTES = 1 << 14  # below this, aligning costs more than it gains
+_TILE = 32
+
+
+def require_room(shape: Shape, dtype: DType) -> None:
+    """Raise MemoryError if such an array cannot fit."""
+    if (nbytes := math.prod(shape) * dtype.itemsize) > host_capacity():  # naming it is slow
+        require_memory(nbytes, f"a {dtype} array of shape {shape}")
+
+
+def empty(shape: Shape, dtype: DType) -> Array:
+    """An uninitialised array. It starts on a cache line, so that its rows straddle fewer."""
+    nbytes = math.prod(shape) * dtype.itemsize
+    if nbytes < _SMALL_BYTES:
+        return np.empty(shape, dtype)
+    require_room(shape, dtype)
+    if len(shape) == 1:
+        return np.empty(shape, dtype)
+    block = np.empty(nbytes + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, block, -block.ctypes.data % _CACHE_LINE)
+
+
+def zeros(shape: Shape, dtype: DType) -> Array:
+    require_room(shape, dtype)
+    return np.zeros(shape, dtype)
+
+
+def is_contiguous(array: Array) -> bool:
+    """Whether `array` is laid out as kernels need."""
+    return array.flags.c_contiguous and array.flags.aligned
+
+
+def contiguous(array: Array) -> Array:
+    """`array`, or a copy of it that is laid out as kernels need."""
+    flags = array.flags
+    if flags.carray or is_contiguous(array):
+        return array
+    result = empty(array.shape, array.dtype)
+    if array.ndim == 2 and flags.f_contiguous and flags.aligned and array.size > _SMALL_BYTES:
+        tiles = -(-len(array) // _TILE)
+        _transpose(tiles, None, array.size, as_bits(array.T), as_bits(result))
+    else:
+        result[...] = array
+    return result
+
+
+def as_bits(array: Array) -> Array:
+    """A view for kernels that only move elements, and so compile once for each item size."""
+    return array if array.itemsize == 16 else array.view(f"u{array.itemsize}")
+
+
+def read_only(array: Array) -> Array:
+    """A view that refuses writes, and that `setflags` cannot unlock."""
+    return np.asarray(memoryview(array).toreadonly())
+
+
+def is_writable(array: Array) -> bool:
+    return array.flags.writeable
+
+
+def may_overlap(first: Array, second: Array) -> bool:
+    return np.may_share_memory(first, second)
+
+
+def from_host(array: Array) -> Array:
+    return array
+
+
+def to_host(array: Array) -> Array:
+    return array
+
+
+@ParallelKernel
+def _transpose(worker: int, start: int, stop: int, source: Array, out: Array) -> None:
+    rows, columns = out.shape
+    for first_row in range(start * _TILE, stop * _TILE, _TILE):
+        for first_column in range(0, columns, _TILE):
+            for row in range(first_row, min(first_row + _TILE, rows)):
+                for column in range(first_column, min(first_column + _TILE, columns)):
+                    out[row, column] = source[column, row]

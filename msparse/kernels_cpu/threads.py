@@ -1,0 +1,75 @@
+"""How many threads a kernel may use, and when it must use one."""
+
+import contextlib
+import operator
+import os
+import sys
+import threading
+from pathlib import Path
+
+import numba
+
+_FORKED_WITHOUT_EXEC = 0x40  # Linux's process flag PF_FORKNOEXEC
+
+
+def _default_count() -> int:
+    available = numba.config.NUMBA_NUM_THREADS
+    requested = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if "NUMBA_NUM_THREADS" in os.environ or not requested.isdecimal():
+        return available
+    return min(int(requested), available) or available
+
+
+def _was_forked() -> bool:
+    """Whether the fork came before msparse was imported, where no fork handler could see it."""
+    with contextlib.suppress(OSError):
+        flags = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6]
+        return bool(int(flags) & _FORKED_WITHOUT_EXEC)
+    return False
+
+
+class Pool:
+    """This process's use of Numba's thread pool."""
+
+    def __init__(self) -> None:
+        # GNU OpenMP hangs or kills a forked child that uses the threads of its parent.
+        self.forked = _was_forked()
+        self.count = 1 if self.forked else _default_count()
+        # Numba's workqueue layer aborts on concurrent launches, and the others oversubscribe.
+        self.in_use = threading.Lock()
+
+    def after_fork(self) -> None:
+        self.forked = True
+        self.count = 1
+
+
+pool = Pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=pool.after_fork)
+
+
+def start_numba_threads() -> None:
+    """Start them, and undo their side effect on the OpenMP setting that PyTorch reads."""
+    torch = sys.modules.get("torch")
+    torch_count = torch and torch.get_num_threads()
+    numba.get_num_threads()
+    if torch and torch.get_num_threads() != torch_count:
+        torch.set_num_threads(torch_count)
+
+
+def get_num_threads() -> int:
+    """The number of threads that msparse's CPU kernels use. A forked process uses one."""
+    return pool.count
+
+
+def set_num_threads(count: int) -> None:
+    """Let CPU kernels use `count` threads, or as many as there are if that is fewer.
+
+    The setting covers the whole process. It changes neither results nor other libraries.
+    """
+    if isinstance(count, bool) or not hasattr(count, "__index__"):
+        raise TypeError(f"the number of threads must be an integer, not {count!r}")
+    if count < 1:
+        raise ValueError(f"the number of threads must be at least 1, not {count}")
+    if not pool.forked:
+        pool.count = min(operator.index(count), numba.config.NUMBA_NUM_THREADS)

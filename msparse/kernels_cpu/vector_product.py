@@ -1,0 +1,54 @@
+"""Sparse matrix times dense vector."""
+
+from msparse._arrays import Array, Scale, Structure
+from msparse.kernels_cpu.jit import PARALLEL_WORK, ParallelKernel
+from msparse.kernels_cpu.row_dot import row_dot, store_scaled
+from msparse.kernels_cpu.storage import contiguous
+from msparse.kernels_cpu.walk import Walk, tuned_walk
+
+_PRODUCTS_BEFORE_TUNING = 2  # tuning costs several products, so a pattern must show it is reused
+
+
+def mv(matrix: Structure, values: Array, x: Array, out: Array, scale: Scale) -> None:
+    """`out = alpha * matrix @ x + beta * out`, all in one dtype."""
+    values, x = contiguous(values), contiguous(x)
+    if matrix.nnz + matrix.rows < PARALLEL_WORK:
+        walk = matrix.indptr, matrix.indices, None, None, None
+        _multiply.compiled(0, 1, 0, matrix.rows, matrix.indptr, *walk, values, x, out, scale)
+    else:
+        multiply_along(_choose_walk(matrix), values, x, out, scale)
+
+
+def multiply_along(walk: Walk, values: Array, x: Array, out: Array, scale: Scale) -> None:
+    _multiply(len(out), walk.offsets, len(values) + len(out), *walk, values, x, out, scale)
+
+
+def _choose_walk(matrix: Structure) -> Walk:
+    """Every walk gives the same bits, so the switch to the tuned one is invisible."""
+    products = matrix.plans.get(_choose_walk, 0)
+    if products >= _PRODUCTS_BEFORE_TUNING:
+        return matrix.plan(tuned_walk)
+    matrix.plans[_choose_walk] = products + 1
+    return Walk(matrix.indptr, matrix.indices)
+
+
+@ParallelKernel
+def _multiply(
+    worker: int,
+    start: int,
+    stop: int,
+    offsets: Array,
+    columns: Array,
+    rows: Array | None,
+    firsts: Array | None,
+    ahead: int | None,
+    values: Array,
+    x: Array,
+    out: Array,
+    scale: Scale,
+) -> None:
+    for visit in range(start, stop):
+        position = offsets[visit]
+        first = position if firsts is None else firsts[visit]
+        total = row_dot(values, first, columns, position, offsets[visit + 1] - position, x, ahead)
+        store_scaled(out, visit if rows is None else rows[visit], total, scale)
