@@ -1,0 +1,38 @@
+"""Fast sparse tensors, compiled with Numba."""
+
+from msparse import initializer, ops, sparse
+from msparse._creation import as_tensor, from_numpy, ones, zeros
+from msparse._devices import device
+from msparse._dtypes import (
+    bool_,
+    complex64,
+    complex128,
+    float16,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from msparse._dtypes import bool_ as bool
+from msparse._exchange import from_scipy
+from msparse._io import load
+from msparse._tensors.coo import COOTensor
+from msparse._tensors.csr import CSRTensor
+from msparse._tensors.dense import Tensor
+from msparse._tensors.row import RowTensor
+from msparse.kernels_cpu.threads import get_num_threads, set_num_threads
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "COOTensor", "CSRTensor", "RowTensor", "Tensor", "as_tensor", "bool", "bool_", "complex64",
+    "complex128", "device", "float16", "float32", "float64", "from_numpy", "from_scipy",
+    "get_num_threads", "initializer", "int8", "int16", "int32", "int64", "load", "ones", "ops",
+    "set_num_threads", "sparse", "uint8", "uint16", "uint32", "uint64", "zeros",
+]  # fmt: skip

@@ -1,0 +1,1 @@
+"""Patterns, handles and the choice of back end. Knows no operation and no public class."""

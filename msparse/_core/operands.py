@@ -1,0 +1,95 @@
+"""Turning what callers pass (tensors, arrays, nested lists, numbers) into dense operands."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from msparse import _dtypes
+from msparse._arrays import Array, DType
+from msparse._core.backends import kernels_for, require_device
+from msparse._core.handles import Dense, Sparse, wrap
+from msparse._devices import Device
+
+if TYPE_CHECKING:
+    from msparse._tensors.dense import Tensor
+
+PYTHON_DATA = (list, tuple, range, bool, int, float, complex)
+
+
+def is_python_data(data: Any) -> bool:
+    """Whether `data` has neither a dtype nor a device of its own."""
+    return isinstance(data, PYTHON_DATA) and not isinstance(data, np.generic)
+
+
+def as_dense(data: Any, what: str, device: Device, beside: DType | None = None) -> "Tensor":
+    """An operand on `device`, sharing memory with `data` where it can.
+
+    Lists go straight to the dtype of an operation whose other operand has the dtype `beside`.
+    """
+    if is_python_data(data):
+        return wrap(kernels_for(device).from_host(from_python(data, what, beside=beside)))
+    tensor: Any = data if isinstance(data, Dense) else wrap(from_array(data, what))
+    require_device(tensor._array, device, what)
+    return tensor
+
+
+def from_array(data: Any, what: str) -> Array:
+    """A host array's memory, or a copy if its byte order is foreign."""
+    if type(data) is np.ndarray and data.dtype in _dtypes.VALUE_DTYPES:
+        return data.view()  # so that reshaping `data` in place cannot reach a checked operand
+    if isinstance(data, Sparse) or hasattr(data, "tocsr"):
+        raise TypeError(f"{what} must be dense, not a {type(data).__name__}")
+    if isinstance(data, np.ma.MaskedArray):
+        raise TypeError(f"{what} is a masked array: choose what fills it with .filled()")
+    array = np.asarray(data)
+    if array.dtype.kind not in "biufc":
+        found = f"dtype {array.dtype}" if isinstance(data, np.ndarray) else type(data).__name__
+        raise TypeError(f"{what} must be a Tensor, an array or a list of numbers, not {found}")
+    return array.astype(_dtypes.as_dtype(array.dtype), copy=False).view()
+
+
+def from_python(
+    data: Any, what: str, dtype: DType | None = None, beside: DType | None = None
+) -> Array:
+    """A new host array from a number or from nested lists."""
+    try:
+        array = np.array(data)
+    except ValueError as error:
+        raise ValueError(f"{what} is not rectangular: {error}") from None
+    leaf = _first_leaf(data)
+    if array.dtype.kind not in "biufcO" or not (array.dtype.kind != "O" or _all_numbers(array)):
+        raise TypeError(f"{what} must hold only numbers")
+    if dtype is None:
+        dtype = _natural_dtype(array, data) if is_python_data(leaf) else array.dtype
+        if beside is not None:
+            dtype = _dtypes.promote(beside, dtype) if array.size else beside
+    if array.dtype.kind == "c" and dtype.kind not in "bc":
+        raise TypeError(f"{what} holds complex numbers, which {dtype} cannot")
+    if array.dtype == dtype:
+        return array
+    try:
+        with np.errstate(over="ignore"):  # from `data` again, as only that route checks ranges
+            return np.array(data, dtype) if dtype.kind in "iu" else array.astype(dtype)
+    except (OverflowError, ValueError) as error:
+        raise ValueError(f"{what} does not fit in {dtype}: {error}") from None
+
+
+def _first_leaf(data: Any) -> Any:
+    while isinstance(data, list | tuple) and data:
+        data = data[0]
+    return data
+
+
+def _all_numbers(objects: Array) -> bool:
+    return all(isinstance(item, int | float) for item in objects.flat)
+
+
+def _natural_dtype(array: Array, data: Any) -> DType:
+    """The default dtype of the numbers in `data`, which NumPy has read as `array`."""
+    kind = array.dtype.kind
+    # NumPy reads integers beyond int64 as floats or as objects, either of which would round.
+    if kind == "O" or (kind == "f" and array.size and array.max() >= 2**63):
+        if not all(isinstance(item, int) for item in np.array(data, object).flat):
+            return _dtypes.default_dtype("f")
+        kind = "u"
+    return _dtypes.default_dtype(kind)

@@ -1,0 +1,106 @@
+"""Plans that lead from one pattern to another. They hold no values, so they never go stale."""
+
+import math
+from typing import NamedTuple
+
+from msparse._arrays import Array, Shape, Structure, position_dtype
+from msparse._core.coordinates import group, ravel, sort_order, take, unravel
+from msparse._core.pattern import COOPattern, CSRPattern, Pattern, planned, stacked_rows
+
+
+class Rearrangement(NamedTuple):
+    """The values of `pattern` are the old `values[order]`, added up between `offsets`.
+
+    None stands for the old order, and for no adding.
+    """
+
+    pattern: Pattern
+    order: Array | None = None
+    offsets: Array | None = None
+
+
+def coalescing(pattern: Pattern) -> Rearrangement:
+    """To sorted, distinct entries in the same format."""
+    return Rearrangement(pattern) if pattern.is_canonical else _coalescing(pattern)
+
+
+@planned
+def _coalescing(pattern: Pattern) -> Rearrangement:
+    distinct, order, offsets = group(pattern.coordinates(), pattern.sparse_shape)
+    merged = pattern.from_sorted(distinct, pattern.shape, pattern.index_dtype)
+    return Rearrangement(merged, order, offsets if merged.nnz < pattern.nnz else None)
+
+
+def compression(pattern: Pattern) -> Rearrangement:
+    """To CSR, keeping the order within each row."""
+    return Rearrangement(pattern) if isinstance(pattern, CSRPattern) else _compression(pattern)
+
+
+@planned
+def _compression(pattern: Pattern) -> Rearrangement:
+    coordinates = pattern.coordinates()
+    if pattern.is_canonical:
+        return Rearrangement(
+            CSRPattern.from_sorted(coordinates, pattern.shape, pattern.index_dtype)
+        )
+    rows = stacked_rows(coordinates, pattern.shape)
+    indptr, order = pattern.kernels.sort_by_key(rows, math.prod(pattern.sparse_shape[:-1]))
+    columns = pattern.kernels.gather(coordinates[-1], order)
+    structure = Structure(indptr, columns, pattern.sparse_shape[-1])
+    compressed = CSRPattern.widened(structure, pattern.shape, len(coordinates), pattern.index_dtype)
+    return Rearrangement(compressed, order)
+
+
+@planned
+def transposition(pattern: Pattern) -> Rearrangement:
+    """From a canonical pattern to the canonical one with its last two sparse axes swapped."""
+    *batch, rows, columns = pattern.coordinates()
+    *batch_shape, row_count, column_count = pattern.sparse_shape
+    coordinates = [*batch, columns, rows]
+    shape = (*batch_shape, column_count, row_count, *pattern.dense_shape)
+    # The old rows are in order already, so a stable sort on the other axes is enough.
+    if isinstance(pattern, CSRPattern):
+        swapped, order, _ = _compression(COOPattern(coordinates, shape, pattern.index_dtype))
+        return Rearrangement(swapped.known_canonical(), order)
+    order = sort_order(coordinates[:-1], (*batch_shape, column_count))
+    swapped = COOPattern.from_sorted(take(coordinates, order), shape, pattern.index_dtype)
+    return Rearrangement(swapped, order)
+
+
+def listed(pattern: Pattern) -> Pattern:
+    """The same entries, in the same order, as COO."""
+    return pattern if type(pattern) is COOPattern else _listed(pattern)
+
+
+@planned
+def _listed(pattern: Pattern) -> Pattern:
+    return COOPattern.widened(pattern.coordinates(), pattern.shape, pattern.index_dtype)
+
+
+@planned
+def elementwise(pattern: Pattern) -> Pattern:
+    """COO with an entry for each stored number, in the order of the flattened values."""
+    xp, width = pattern.kernels.xp, math.prod(pattern.dense_shape)
+    count = pattern.nnz * width
+    pattern.kernels.require_room((len(pattern.shape), count), position_dtype(count))
+    flat = xp.arange(count, dtype=position_dtype(max(count, width)))
+    entries, *inside = unravel(flat, (pattern.nnz, *pattern.dense_shape))
+    coordinates = [*take(pattern.coordinates(), entries), *inside]
+    return COOPattern.widened(coordinates, pattern.shape, pattern.index_dtype)
+
+
+def facing(pattern: CSRPattern, other_batch: Shape) -> Structure:
+    """One matrix that multiplies a whole batch of right operands, stacked on top of each other.
+
+    `other_batch` has as many axes as the pattern's batch, each equal to it or 1.
+    """
+    return pattern.structure if math.prod(other_batch) == 1 else _block_matrix(pattern, other_batch)
+
+
+@planned
+def _block_matrix(pattern: CSRPattern, other_batch: Shape) -> Structure:
+    *batch, _, columns = pattern.coordinates()
+    shared = [axis for axis, extent in enumerate(other_batch) if extent != 1]
+    extents = (*(other_batch[axis] for axis in shared), pattern.structure.columns)
+    block_columns = ravel([*(batch[axis] for axis in shared), columns], extents)
+    return Structure(pattern.structure.indptr, block_columns, math.prod(extents))

@@ -1,0 +1,65 @@
+"""Where data lives."""
+
+import re
+from typing import Any, TypeAlias
+
+_DEVICE_NAME = re.compile(r"(cpu|cuda|gpu)(?::([0-9]+))?")
+
+
+class device:  # lower case, as in PyTorch
+    """A place for data: `device("cpu")`, `device("cuda")`, `device("cuda:1")`, `device("cuda", 1)`.
+
+    `"gpu"` means `"cuda"`. A device equals its own name, and a name serves wherever a device does.
+    """
+
+    __module__ = "msparse"
+    __slots__ = ("_index", "_type")
+    _type: str
+    _index: int | None
+
+    def __init__(self, type: "DeviceLike", index: int | None = None) -> None:
+        if not isinstance(type, str | device):
+            raise TypeError(f"a device is a name such as 'cpu' or 'cuda:0', not {type!r}")
+        name = str(type) if index is None else f"{type}:{index}"
+        match = _DEVICE_NAME.fullmatch(name)
+        if match is None:
+            raise ValueError(f"unknown device {name!r}: use 'cpu', 'cuda' or 'cuda:N'")
+        self._type = "cpu" if match[1] == "cpu" else "cuda"
+        self._index = None if match[1] == "cpu" or match[2] is None else int(match[2])
+
+    @property
+    def type(self) -> str:
+        """`"cpu"` or `"cuda"`."""
+        return self._type
+
+    @property
+    def index(self) -> int | None:
+        """The number of the GPU, or None for the current one and for the CPU."""
+        return self._index
+
+    def __str__(self) -> str:
+        return self._type if self._index is None else f"{self._type}:{self._index}"
+
+    def __repr__(self) -> str:
+        return f"device({str(self)!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return str(self) == str(other) if isinstance(other, str | device) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return device, (str(self),)
+
+
+Device: TypeAlias = device
+DeviceLike: TypeAlias = device | str
+CPU = device("cpu")
+
+
+def names_device(target: object) -> bool:
+    """Whether the first argument of `.to()` is meant as a device rather than as a dtype."""
+    return isinstance(target, device) or (
+        isinstance(target, str) and not target.startswith(("bool", "int", "uint", "float", "comp"))
+    )

@@ -1,0 +1,37 @@
+"""Tensors from other libraries' objects."""
+
+from typing import Any
+
+import numpy as np
+import scipy  # loads scipy.sparse on first use
+
+from msparse._tensors.coo import COOTensor
+from msparse._tensors.csr import CSRTensor
+
+
+def from_scipy(matrix: Any) -> Any:
+    """A COOTensor from SciPy's COO or 1-D arrays, and a CSRTensor from any other format.
+
+    CSR and COO inputs share their values with the result, and keep their order.
+    """
+    if not scipy.sparse.issparse(matrix):
+        raise TypeError(f"from_scipy takes a SciPy sparse array, not {type(matrix).__name__}")
+    if matrix.format == "csr" and matrix.ndim == 1:
+        row = _from_compressed(matrix, (1, *matrix.shape))
+        return COOTensor(row.indices.asnumpy()[:, None], row.values, matrix.shape)
+    if matrix.format == "coo" or matrix.ndim == 1:
+        listed = matrix.tocoo(copy=False)
+        return COOTensor(np.stack(listed.coords).T, listed.data, listed.shape)
+    # SciPy's conversions trust their input, so compressed formats are checked before any.
+    if matrix.format == "csc":
+        return _from_compressed(matrix, matrix.shape[::-1]).T
+    if matrix.format == "bsr":
+        block_rows, block_columns = matrix.blocksize
+        blocks = matrix.shape[0] // block_rows, matrix.shape[1] // block_columns
+        _from_compressed(matrix, (*blocks, block_rows, block_columns))
+    return _from_compressed(matrix.tocsr(), matrix.shape)
+
+
+def _from_compressed(matrix: Any, shape: tuple[int, ...]) -> CSRTensor:
+    used = slice(max(matrix.indptr[-1], 0))  # SciPy allows spare room after the last row
+    return CSRTensor(matrix.indptr, matrix.indices[used], matrix.data[used], shape)

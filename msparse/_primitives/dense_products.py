@@ -1,0 +1,125 @@
+"""Products of a sparse and a dense tensor."""
+
+from typing import Any
+
+from msparse import _dtypes
+from msparse._arrays import Array, Scale, Shape, Structure
+from msparse._core import rearrange
+from msparse._core.handles import Dense, Sparse, wrap, wrap_sparse
+from msparse._core.operands import as_dense
+from msparse._primitives import formats
+from msparse._primitives.formats import in_dtype
+from msparse._primitives.matrices import Batches, as_matrices, product_batches, require_matrices
+from msparse._primitives.scaling import Update, scale_in_place
+
+
+def dense_operand(data: Any, sparse: Sparse) -> Any:
+    return as_dense(data, "the dense operand", sparse._pattern.device, sparse._values._array.dtype)
+
+
+def sparse_times_dense(sparse: Sparse, dense: Dense, update: Update | None = None) -> Any:
+    """`sparse @ dense`, with NumPy's rules for vectors and batches."""
+    pattern, values, array = sparse._pattern, sparse._values._array, dense._array
+    matrix, dtype = pattern.plain_matrix, values.dtype
+    # The usual call has nothing to convert, and on small matrices these checks are all it costs.
+    if matrix and update is None and array.dtype == dtype and dtype != _dtypes.float16:
+        shape = array.shape
+        if 0 < len(shape) <= 2 and shape[0] == matrix.columns and shape[-1]:
+            out = pattern.kernels.empty((matrix.rows, *shape[1:]), dtype)
+            _launch(sparse, matrix, values, array, out, None)
+            return wrap(out)
+
+    require_matrices(sparse)
+    batches, shape = _product_shape(pattern.shape, array.shape)
+    dtype = _dtypes.promote(dtype, array.dtype)
+    result, dtype, scale = (update or Update()).checked(shape, dtype, pattern.device)
+    if result is None:
+        result = wrap(pattern.kernels.empty(shape, dtype))
+    if 0 in shape or not values.size or (scale and scale[0] == 0):
+        scale_in_place(result._array, scale[1] if scale else 0)
+    elif array.ndim == 1:
+        _multiply(as_matrices(sparse), array[:, None], result._array[..., None], batches, scale)
+    else:
+        _multiply(as_matrices(sparse), array, result._array, batches, scale)
+    return result
+
+
+def dense_times_sparse(dense: Dense, sparse: Sparse) -> Any:
+    """`dense @ sparse`, as the transposed product of the transposes."""
+    require_matrices(sparse)
+    pattern, array = sparse._pattern, dense._array
+    _require_axes(array.shape)
+    rows = array.shape[-2:-1]
+    batches = product_batches(array.shape if rows else (1, *array.shape), pattern.shape)
+    shape = (*batches.result, *rows, pattern.shape[-1])
+    dtype = _dtypes.promote(array.dtype, sparse._values._array.dtype)
+    if 0 in shape:
+        return wrap(pattern.kernels.zeros(shape, dtype))
+    pattern.kernels.require_room(shape, dtype)
+    if not rows:
+        return sparse_times_dense(formats.transposed(sparse), dense)
+    product = sparse_times_dense(formats.transposed(sparse), wrap(array.swapaxes(-1, -2)))
+    return wrap(product._array.swapaxes(-1, -2))
+
+
+def optimized(sparse: Sparse) -> Any:
+    """A canonical CSR copy with read-only values, laid out for repeated products."""
+    matrices = formats.snapshot(formats.compressed(formats.coalesced(sparse)), sparse)
+    pattern, values = matrices._pattern, matrices._values._array
+    frozen = wrap_sparse(pattern, wrap(pattern.kernels.read_only(values)))
+    if pattern.plain_matrix and values.dtype != _dtypes.float16:
+        frozen._frozen_mv = pattern.kernels.frozen_mv(pattern.plain_matrix, values)
+    return frozen
+
+
+def _require_axes(dense_shape: Shape) -> None:
+    if not dense_shape:
+        raise ValueError("the dense operand of a product needs at least one axis")
+
+
+def _product_shape(sparse_shape: Shape, dense_shape: Shape) -> tuple[Batches, Shape]:
+    _require_axes(dense_shape)
+    if len(dense_shape) > 1:
+        batches = product_batches(sparse_shape, dense_shape)
+        return batches, (*batches.result, sparse_shape[-2], dense_shape[-1])
+    if dense_shape[0] != sparse_shape[-1]:
+        raise ValueError(
+            f"cannot multiply shapes {sparse_shape} and {dense_shape}: "
+            f"the vector must have {sparse_shape[-1]} elements"
+        )
+    return product_batches(sparse_shape, (*dense_shape, 1)), sparse_shape[:-1]
+
+
+def _multiply(sparse: Any, dense: Array, out: Array, batches: Batches, scale: Scale) -> None:
+    """Multiply a whole batch as one block matrix, into an `out` of any layout."""
+    pattern, kernels = sparse._pattern, sparse._pattern.kernels
+    matrix = rearrange.facing(pattern, batches.faced(len(pattern.shape)))
+    if folded := batches.folded:
+        last = len(batches.result) + 1
+        axes = [*(axis for axis in range(last) if axis not in folded), *folded, last]
+        dense = dense.reshape(*batches.right, *dense.shape[-2:]).transpose(axes)
+        out = out.transpose(axes)
+
+    dtype = _dtypes.arithmetic_dtype(out.dtype)
+    values = in_dtype(sparse._values._array, dtype)
+    dense = kernels.contiguous(in_dtype(dense, dtype)).reshape(matrix.columns, -1)
+    overlaps = kernels.may_overlap(out, dense) or kernels.may_overlap(out, values)
+    if out.dtype == dtype and kernels.is_contiguous(out) and not overlaps:
+        _launch(sparse, matrix, values, dense, out.reshape(matrix.rows, -1), scale)
+        return
+    draft = kernels.cast(out, dtype) if scale and scale[1] != 0 else kernels.empty(out.shape, dtype)
+    _launch(sparse, matrix, values, dense, draft.reshape(matrix.rows, -1), scale)
+    out[...] = in_dtype(draft, out.dtype)
+
+
+def _launch(
+    sparse: Sparse, matrix: Structure, values: Array, dense: Array, out: Array, scale: Scale
+) -> None:
+    if out.ndim == 2 and out.shape[1] == 1:
+        dense, out = dense[:, 0], out[:, 0]
+    if out.ndim == 2:
+        sparse._pattern.kernels.mm(matrix, values, dense, out, scale)
+    elif sparse._frozen_mv and values is sparse._values._array:
+        sparse._frozen_mv(dense, out, scale)
+    else:
+        sparse._pattern.kernels.mv(matrix, values, dense, out, scale)

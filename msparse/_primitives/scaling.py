@@ -1,0 +1,84 @@
+"""The `out=`, `alpha=` and `beta=` of a product: `out = alpha * product + beta * out`."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from msparse import _dtypes
+from msparse._arrays import Array, DType, Scale, Shape
+from msparse._core.backends import kernels_of
+from msparse._core.handles import Dense
+from msparse._core.operands import as_dense
+from msparse._devices import Device
+
+
+class Update(NamedTuple):
+    """The arguments as the caller gave them."""
+
+    out: Any = None
+    alpha: Any = 1
+    beta: Any = 0
+
+    def checked(self, shape: Shape, dtype: DType, device: Device) -> tuple[Any, DType, Scale]:
+        """The output tensor if there is one, the result's dtype, and the scale for the kernels."""
+        alpha, beta = as_number(self.alpha, "alpha"), as_number(self.beta, "beta")
+        for number, default in ((alpha, 1), (beta, 0)):
+            if not (isinstance(number, int) and number == default):
+                dtype = _dtypes.promote_scalar(dtype, number_dtype(number))
+        out = None
+        if self.out is not None:
+            out = _checked_out(self.out, shape, dtype, device)
+            dtype = out._array.dtype
+        elif beta != 0:
+            raise ValueError(f"beta is {beta}, but there is no `out` for it to scale")
+        if alpha == 1 and beta == 0:
+            return out, dtype, None
+        working = _dtypes.arithmetic_dtype(dtype)
+        return out, dtype, (in_scalar_dtype(alpha, working), in_scalar_dtype(beta, working))
+
+
+def as_number(number: Any, name: str) -> complex:
+    """A Python number from one, or from a NumPy scalar."""
+    if isinstance(number, np.generic):
+        number = number.item()
+    if not isinstance(number, int | float | complex):
+        raise TypeError(f"{name} must be a number, not {type(number).__name__}")
+    return number
+
+
+def number_dtype(number: complex) -> DType:
+    kind = "i" if isinstance(number, int) else "f" if isinstance(number, float) else "c"
+    return _dtypes.default_dtype("b" if isinstance(number, bool) else kind)
+
+
+def in_scalar_dtype(number: Any, dtype: DType) -> Any:
+    """Integers wrap, as the products that they scale do."""
+    if dtype.kind in "iu":
+        return np.uint64(number % 2**64).astype(dtype)
+    with np.errstate(over="ignore"):
+        return dtype.type(number)
+
+
+def scale_in_place(array: Array, beta: Any) -> None:
+    """`array *= beta`, which for 0 does not read it."""
+    if beta == 0:
+        array[...] = 0
+    elif beta != 1:
+        with np.errstate(all="ignore"):
+            array *= beta
+
+
+def _checked_out(out: Any, shape: Shape, dtype: DType, device: Device) -> Dense:
+    if not isinstance(out, Dense | np.ndarray):
+        raise TypeError(f"out must be a Tensor or a NumPy array, not {type(out).__name__}")
+    tensor = as_dense(out, "out", device)
+    if isinstance(out, np.ndarray) and not out.dtype.isnative:
+        raise ValueError(f"out must have this machine's byte order, not {out.dtype.str!r}")
+    array = tensor._array
+    if array.shape != shape:
+        raise ValueError(f"out has shape {array.shape}, but the result has shape {shape}")
+    if _dtypes.promote(dtype, array.dtype) != array.dtype:
+        raise TypeError(f"out has dtype {array.dtype}, which cannot hold a {dtype} result")
+    if not kernels_of(array).is_writable(array):
+        raise ValueError("out is read-only")
+    return tensor

@@ -1,0 +1,1 @@
+"""The public tensor classes: handles whose methods call the primitives."""

@@ -1,0 +1,55 @@
+"""Coordinate lists."""
+
+from collections.abc import Sequence
+
+from msparse._arrays import Shape
+from msparse._core.handles import wraps
+from msparse._core.operands import as_dense
+from msparse._core.pattern import COOPattern
+from msparse._core.validation import checked_coo
+from msparse._primitives import formats
+from msparse._primitives.construction import device_of_parts, index_array
+from msparse._shapes import as_shape
+from msparse._tensors.dense import Tensor
+from msparse._tensors.sparse import DenseLike, SparseTensor
+
+
+@wraps(COOPattern)
+class COOTensor(SparseTensor):
+    """A sparse tensor that holds `values[k]` at the position `indices[k]`.
+
+    `indices` has the shape (nnz, sparse axes). Any further axes of `shape` are dense, and lie in
+    the values. The indices are copied and the values are shared, as they are with `coo_tensor`.
+    """
+
+    __slots__ = ()
+    _FORMAT = COOPattern
+    _pattern: COOPattern
+
+    def __init__(
+        self,
+        indices: DenseLike | None = None,
+        values: DenseLike | None = None,
+        shape: Sequence[int] | None = None,
+        coo_tensor: "COOTensor | None" = None,
+    ) -> None:
+        if not self._copies(coo_tensor, "coo_tensor", indices=indices, values=values, shape=shape):
+            device = device_of_parts(values, indices)
+            stored = as_dense(values, "values", device)
+            positions = index_array(indices, "indices", device)
+            pattern = checked_coo(positions, as_shape(shape), stored.shape, by_axis=False)
+            self._assemble(pattern, stored)
+
+    @property
+    def indices(self) -> Tensor:
+        """The position of each value, with the shape (nnz, sparse axes). Read-only."""
+        return self._exposed(self._pattern.public_indices)
+
+    @property
+    def T(self) -> "COOTensor":
+        """A coalesced copy with the two matrix axes swapped."""
+        return formats.snapshot(formats.transposed(self), self)
+
+    def to_tuple(self) -> tuple[Tensor, Tensor, Shape]:
+        """`(indices, values, shape)`."""
+        return self.indices, self.values, self.shape

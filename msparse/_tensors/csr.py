@@ -1,0 +1,72 @@
+"""Compressed sparse rows."""
+
+from collections.abc import Sequence
+
+from msparse._arrays import Shape
+from msparse._core.handles import wraps
+from msparse._core.operands import as_dense
+from msparse._core.pattern import CSRPattern
+from msparse._core.validation import checked_csr
+from msparse._primitives import formats
+from msparse._primitives.construction import device_of_parts, index_array
+from msparse._shapes import as_shape
+from msparse._tensors.dense import Tensor
+from msparse._tensors.sparse import DenseLike, SparseTensor
+
+
+@wraps(CSRPattern)
+class CSRTensor(SparseTensor):
+    """A sparse matrix whose row `i` is `values[indptr[i]:indptr[i + 1]]`, in those `indices`.
+
+    With 1-D values, axes before the last two are a batch, and `indptr` holds the pointers of one
+    matrix after another, each starting at 0. Further axes of the values are dense axes at the end
+    of `shape`. The indices are copied and the values are shared, as they are with `csr_tensor`.
+    """
+
+    __slots__ = ()
+    _FORMAT = CSRPattern
+    _PARTS = ("indptr", "indices", "values")
+    _pattern: CSRPattern
+
+    def __init__(
+        self,
+        indptr: DenseLike | None = None,
+        indices: DenseLike | None = None,
+        values: DenseLike | None = None,
+        shape: Sequence[int] | None = None,
+        csr_tensor: "CSRTensor | None" = None,
+    ) -> None:
+        parts = {"indptr": indptr, "indices": indices, "values": values, "shape": shape}
+        if not self._copies(csr_tensor, "csr_tensor", **parts):
+            device = device_of_parts(values, indices, indptr)
+            stored = as_dense(values, "values", device)
+            pointers = index_array(indptr, "indptr", device)
+            columns = index_array(indices, "indices", device)
+            self._assemble(checked_csr(pointers, columns, as_shape(shape), stored.shape), stored)
+
+    @property
+    def indptr(self) -> Tensor:
+        """Where each row starts among the values. Read-only."""
+        return self._exposed(self._pattern.public_indptr)
+
+    @property
+    def indices(self) -> Tensor:
+        """The column of each value. Read-only."""
+        return self._exposed(self._pattern.public_indices)
+
+    def crows(self) -> Tensor:
+        """Paddle's name for `indptr`."""
+        return self.indptr
+
+    def cols(self) -> Tensor:
+        """Paddle's name for `indices`."""
+        return self.indices
+
+    @property
+    def T(self) -> "CSRTensor":
+        """A coalesced copy with the two matrix axes swapped."""
+        return formats.snapshot(formats.transposed(self), self)
+
+    def to_tuple(self) -> tuple[Tensor, Tensor, Tensor, Shape]:
+        """`(indptr, indices, values, shape)`."""
+        return self.indptr, self.indices, self.values, self.shape

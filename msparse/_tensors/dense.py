@@ -1,0 +1,176 @@
+"""The dense tensor."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from msparse import _dtypes
+from msparse._arrays import DType, Shape
+from msparse._core.backends import device_of, kernels_of, resolve, to_host
+from msparse._core.handles import Dense, wrap, wraps
+from msparse._core.operands import as_dense, from_array
+from msparse._core.pattern import COOPattern, CSRPattern
+from msparse._devices import CPU, Device, DeviceLike
+from msparse._initializers import Initializer
+from msparse._primitives import construction, formats
+from msparse._shapes import as_shape
+from msparse._tensors.display import describe
+from msparse._tensors.moving import destination
+
+if TYPE_CHECKING:
+    from msparse._tensors.coo import COOTensor
+    from msparse._tensors.csr import CSRTensor
+
+
+@wraps(Dense)
+class Tensor(Dense):
+    """A dense array on one device.
+
+    `Tensor(data)` copies a number, nested lists, an array or a tensor. An array keeps its dtype;
+    Python floats give float32 and ints give int64. `Tensor(shape=..., dtype=..., init=...)` fills
+    a new tensor from one of `msparse.initializer`.
+    """
+
+    __slots__ = ()
+
+    def __init__(
+        self,
+        input_data: Any = None,
+        dtype: DTypeLike | None = None,
+        shape: Any = None,
+        init: Initializer | None = None,
+        *,
+        device: DeviceLike | None = None,
+    ) -> None:
+        if input_data is not None and shape is None and init is None:
+            made = construction.dense_from(input_data, dtype, device, copy=True)
+        elif input_data is not None or shape is None or init is None:
+            raise TypeError("Tensor takes either data, or both `shape` and `init`")
+        elif not isinstance(init, Initializer):
+            raise TypeError(f"init must be an initializer such as One(), not {init!r}")
+        else:
+            dtype = _dtypes.default_dtype("f") if dtype is None else _dtypes.as_dtype(dtype)
+            made = init._generate(as_shape(shape), dtype, resolve(device))
+        self._array = made._array
+
+    @staticmethod
+    def from_numpy(array: NDArray[Any]) -> "Tensor":
+        """A CPU tensor that shares the memory of `array`, unless its byte order is foreign."""
+        if not isinstance(array, np.ndarray):
+            raise TypeError(f"from_numpy takes a NumPy array, not {type(array).__name__}")
+        return wrap(from_array(array, "the array"))
+
+    @property
+    def shape(self) -> Shape:
+        return self._array.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._array.dtype
+
+    @property
+    def device(self) -> Device:
+        return device_of(self._array)
+
+    @property
+    def ndim(self) -> int:
+        return self._array.ndim
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return self._array.size
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes in one element."""
+        return self._array.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes in all elements."""
+        return self._array.nbytes
+
+    @property
+    def strides(self) -> Shape:
+        """The bytes from one element to the next, along each axis."""
+        return self._array.strides
+
+    def numel(self) -> int:
+        """The number of elements."""
+        return self._array.size
+
+    def asnumpy(self) -> NDArray[Any]:
+        """The elements on the host. For a CPU tensor, the array shares its memory."""
+        return to_host(self._array).view()
+
+    def tolist(self) -> Any:
+        return self.asnumpy().tolist()
+
+    def item(self) -> Any:
+        """The only element, as a Python number."""
+        if self.size != 1:
+            raise ValueError(f"only a tensor of one element is a number, not shape {self.shape}")
+        return self.asnumpy().item()
+
+    def astype(self, dtype: DTypeLike) -> "Tensor":
+        """A copy in another dtype."""
+        return construction.dense_from(self, _dtypes.as_dtype(dtype), None, copy=True)
+
+    def to(self, device: Any = None, dtype: DTypeLike | None = None) -> "Tensor":
+        """This tensor on `device` and in `dtype`: itself, if it is so already."""
+        device, dtype = destination(device, dtype, self.device, self.dtype)
+        return construction.dense_from(self, dtype, device, copy=False)
+
+    def to_csr(self) -> "CSRTensor":
+        """The elements that are not zero. Axes before the last two are a batch."""
+        return formats.from_dense(self, CSRPattern)
+
+    def to_coo(self) -> "COOTensor":
+        """The elements that are not zero."""
+        return formats.from_dense(self, COOPattern)
+
+    def __getitem__(self, key: Any) -> "Tensor":
+        return wrap(kernels_of(self._array).xp.asarray(self._array[key]))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._array[key] = as_dense(value, "the value", self.device, self.dtype)._array
+
+    def __len__(self) -> int:
+        return len(self._array)
+
+    def __iter__(self) -> Iterator["Tensor"]:
+        return (self[index] for index in range(len(self)))
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    def __index__(self) -> int:
+        if self.dtype.kind not in "iu" or self.ndim:
+            raise TypeError("only an integer tensor with no axes can serve as an index")
+        return self.item()
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if self.device != CPU:
+            raise ValueError(f"this tensor is on {self.device}: copy it to the host with asnumpy()")
+        return np.array(self._array.view(), dtype, copy=copy)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tensor, (self.asnumpy(),), {"device": str(self.device)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._array = self.to(state["device"])._array
+
+    def __repr__(self) -> str:
+        return describe("Tensor", self.shape, self.dtype, self.device, value=self._array)

@@ -1,0 +1,259 @@
+"""What the three sparse tensors have in common."""
+
+import math
+from typing import TYPE_CHECKING, Any, NoReturn, Self, overload
+
+from numpy.typing import DTypeLike, NDArray
+
+from msparse import _dtypes
+from msparse._arrays import Array, DType, Shape
+from msparse._core.handles import Sparse, wrap
+from msparse._core.pattern import Pattern
+from msparse._devices import Device
+from msparse._primitives import construction, formats, pointwise
+from msparse._primitives.dense_products import (
+    dense_operand,
+    dense_times_sparse,
+    optimized,
+    sparse_times_dense,
+)
+from msparse._primitives.scaling import Update
+from msparse._primitives.scipy_export import to_scipy
+from msparse._primitives.sparse_products import sparse_times_sparse
+from msparse._primitives.sums import sum_axes
+from msparse._tensors.dense import Tensor
+from msparse._tensors.display import describe
+from msparse._tensors.moving import destination
+
+if TYPE_CHECKING:
+    from msparse._tensors.coo import COOTensor
+    from msparse._tensors.csr import CSRTensor
+
+DenseLike = Tensor | NDArray[Any] | list[Any] | tuple[Any, ...]
+_ONE, _ZERO = 1, 0  # the defaults of alpha and beta, told from other numbers by identity
+
+
+class SparseTensor(Sparse):
+    """An immutable pattern, with values that stay live.
+
+    Entries may be unsorted, and those at one position add up.
+    """
+
+    __slots__ = ()
+    __array_ufunc__ = None  # so that NumPy leaves `array @ self` to __rmatmul__
+    _FORMAT: type[Pattern]
+    _PARTS: tuple[str, ...] = ("indices", "values")
+
+    def _assemble(self, pattern: Pattern, values: Tensor) -> None:
+        self._pattern, self._values, self._frozen_mv = pattern, values, None
+
+    def _copies(self, original: Any, keyword: str, **parts: Any) -> bool:
+        """Check that a constructor has either all its parts or an `original`, and copy that."""
+        name = type(self).__name__
+        if original is None:
+            if missing := [part for part, given in parts.items() if given is None]:
+                raise TypeError(f"{name} needs {' and '.join(missing)}, or else {keyword}")
+            return False
+        if any(given is not None for given in parts.values()):
+            raise TypeError(f"{name} takes {keyword} or {', '.join(parts)}, not both")
+        if not isinstance(original, Sparse) or type(original._pattern) is not self._FORMAT:
+            raise TypeError(f"{keyword} must be a {name}, not {type(original).__name__}")
+        self._assemble(original._pattern, original._values)
+        self._frozen_mv = original._frozen_mv
+        return True
+
+    def _exposed(self, indices: Array) -> Tensor:
+        return wrap(self._pattern.kernels.read_only(indices))
+
+    @property
+    def values(self) -> Tensor:
+        """The stored values. A write to them changes this tensor."""
+        return self._values
+
+    @property
+    def shape(self) -> Shape:
+        """The shape of the dense equivalent."""
+        return self._pattern.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self._pattern.shape)
+
+    @property
+    def dtype(self) -> DType:
+        return self._values.dtype
+
+    @property
+    def device(self) -> Device:
+        return self._pattern.device
+
+    @property
+    def size(self) -> int:
+        """The number of stored values."""
+        return self._values.size
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes in one value."""
+        return self._values.itemsize
+
+    def nnz(self) -> int:
+        """The number of stored entries, zeros and duplicates included."""
+        return self._pattern.nnz
+
+    def numel(self) -> int:
+        """The number of elements in the dense equivalent."""
+        return math.prod(self._pattern.shape)
+
+    def mv(
+        self,
+        dense_vector: DenseLike,
+        *,
+        out: Any = None,
+        alpha: complex = _ONE,
+        beta: complex = _ZERO,
+    ) -> Tensor:
+        """`alpha * self @ dense_vector + beta * out`, written to `out` if that is given.
+
+        A vector of shape (N,) gives (M,), and one of shape (N, 1) gives (M, 1).
+        """
+        vector = dense_operand(dense_vector, self)
+        if vector._array.ndim > 1 and vector.shape[-1] != 1:
+            raise ValueError(f"mv takes a vector of shape (N,) or (N, 1), not {vector.shape}")
+        is_plain = out is None and alpha is _ONE and beta is _ZERO
+        return sparse_times_dense(self, vector, None if is_plain else Update(out, alpha, beta))
+
+    def mm(
+        self,
+        matrix: "DenseLike | SparseTensor | None" = None,
+        *,
+        out: Any = None,
+        alpha: complex = _ONE,
+        beta: complex = _ZERO,
+        dense_matrix: DenseLike | None = None,
+    ) -> Any:
+        """`alpha * self @ matrix + beta * out`, written to `out` if that is given.
+
+        A dense matrix gives a dense result. A sparse one, in this tensor's format and without
+        the other arguments, gives a sparse result. `dense_matrix` is MindSpore's older name.
+        """
+        if (matrix is None) == (dense_matrix is None):
+            raise TypeError("mm takes exactly one matrix")
+        is_plain = out is None and alpha is _ONE and beta is _ZERO
+        if isinstance(matrix, Sparse):
+            if type(matrix._pattern) is not type(self._pattern):
+                names = f"{type(self).__name__} by a {type(matrix).__name__}"
+                raise TypeError(f"mm cannot multiply a {names}: use @, which mixes formats")
+            if not is_plain:
+                raise TypeError("out, alpha and beta need a dense matrix")
+            return sparse_times_sparse(self, matrix)
+        dense = dense_operand(dense_matrix if matrix is None else matrix, self)
+        if dense._array.ndim < 2:
+            raise ValueError(f"mm takes a matrix, not shape {dense.shape}: use mv for a vector")
+        return sparse_times_dense(self, dense, None if is_plain else Update(out, alpha, beta))
+
+    @overload
+    def __matmul__(self, other: DenseLike) -> Tensor: ...
+    @overload
+    def __matmul__(self, other: "SparseTensor") -> "CSRTensor | COOTensor": ...
+    def __matmul__(self, other: Any) -> Any:
+        """Batches broadcast and formats mix. A sparse result is CSR if `self` is, or else COO."""
+        if isinstance(other, Sparse):
+            return sparse_times_sparse(self, other)
+        return sparse_times_dense(self, dense_operand(other, self))
+
+    def __rmatmul__(self, other: DenseLike) -> Tensor:
+        return dense_times_sparse(dense_operand(other, self), self)
+
+    def matvec(self, x: DenseLike) -> NDArray[Any]:
+        """`self @ x` as a NumPy array, for SciPy's solvers."""
+        return self.mv(x).asnumpy()
+
+    def matmat(self, x: DenseLike) -> NDArray[Any]:
+        """`self @ x` as a NumPy array, for SciPy's solvers."""
+        return self.mm(dense_matrix=x).asnumpy()
+
+    def rmatvec(self, x: DenseLike) -> NDArray[Any]:
+        """The conjugate transpose times `x` as a NumPy array, for SciPy's solvers."""
+        return self._adjoint().matvec(x)
+
+    def rmatmat(self, x: DenseLike) -> NDArray[Any]:
+        """The conjugate transpose times `x` as a NumPy array, for SciPy's solvers."""
+        return self._adjoint().matmat(x)
+
+    def _adjoint(self) -> "SparseTensor":
+        transposed = formats.transposed(self)
+        return pointwise.conjugate(transposed) if self.dtype.kind == "c" else transposed
+
+    def sum(self, axis: int | Shape | None = None, keepdims: bool = True) -> Tensor:
+        """Dense sums along `axis`, which stays with size 1 unless `keepdims` is False.
+
+        With no axis the result has none. Bools and integers give int64.
+        """
+        return sum_axes(self, axis, keepdims)
+
+    def abs(self) -> Self:
+        """The absolute value of each entry, after duplicates are added up."""
+        return pointwise.absolute(self)
+
+    def __abs__(self) -> Self:
+        return self.abs()
+
+    def astype(self, dtype: DTypeLike) -> Self:
+        """A copy in another dtype, made after duplicates are added up."""
+        return pointwise.cast(self, _dtypes.as_dtype(dtype))
+
+    def coalesce(self) -> Self:
+        """A copy with sorted entries and with duplicates added up. Stored zeros stay."""
+        return formats.snapshot(formats.coalesced(self), self)
+
+    def eliminate_zeros(self) -> Self:
+        """A coalesced copy without the entries that are zero."""
+        return formats.without_zeros(self)
+
+    def with_values(self, values: DenseLike) -> Self:
+        """This pattern, and all that is planned for it, sharing new `values`."""
+        return construction.with_values(self, values)
+
+    def optimize(self) -> "CSRTensor":
+        """An equal CSRTensor with read-only values, laid out for repeated `mv`."""
+        return optimized(self)
+
+    def to(self, device: Any = None, dtype: DTypeLike | None = None) -> Self:
+        """This tensor on `device` and in `dtype`: itself, if it is so already."""
+        device, dtype = destination(device, dtype, self.device, self.dtype)
+        moved = self if device == self.device else formats.moved(self, device)
+        return moved if dtype == self.dtype else moved.astype(dtype)
+
+    def to_coo(self) -> "COOTensor":
+        """A COO copy with the entries in the same order."""
+        return formats.snapshot(formats.listed(self), self)
+
+    def to_csr(self) -> "CSRTensor":
+        """A CSR copy. Within a row, entries keep their order and duplicates stay."""
+        return formats.snapshot(formats.compressed(self), self)
+
+    def to_dense(self) -> Tensor:
+        return formats.to_dense(self)
+
+    def to_scipy(self) -> Any:
+        """A copy as a SciPy `csr_array` or, unless this is one CSR matrix, as a `coo_array`."""
+        return to_scipy(self)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+        raise TypeError(f"a {type(self).__name__} does not densify unasked: call to_dense()")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        parts = [getattr(self, part) for part in self._PARTS]
+        state = {"optimized": self._frozen_mv is not None}
+        return type(self), (*parts, self.shape), state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["optimized"]:
+            frozen = self.optimize()
+            self._pattern, self._values = frozen._pattern, frozen._values
+            self._frozen_mv = frozen._frozen_mv
+
+    def __repr__(self) -> str:
+        parts = {part: getattr(self, part)._array for part in self._PARTS}
+        return describe(type(self).__name__, self.shape, self.dtype, self.device, **parts)

@@ -1,0 +1,78 @@
+"""Paddle's constructors."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+from msparse._arrays import Array
+from msparse._core.backends import resolve
+from msparse._core.handles import wrap, wrap_sparse
+from msparse._core.operands import is_python_data
+from msparse._core.validation import checked_coo
+from msparse._devices import DeviceLike
+from msparse._primitives.construction import dense_from, device_of_parts, index_array
+from msparse._shapes import as_shape
+from msparse._tensors.coo import COOTensor
+from msparse._tensors.csr import CSRTensor
+from msparse._tensors.dense import Tensor
+from msparse._tensors.sparse import DenseLike
+
+
+def sparse_csr_tensor(
+    crows: DenseLike,
+    cols: DenseLike,
+    values: DenseLike,
+    shape: Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    place: DeviceLike | None = None,
+    stop_gradient: bool = True,
+    name: str | None = None,
+) -> CSRTensor:
+    """A CSRTensor. With no `shape`, it is the smallest single matrix that holds the entries."""
+    stored, (indptr, indices) = _parts(values, dtype, place, stop_gradient, crows=crows, cols=cols)
+    if shape is None:
+        shape = (max(indptr.size - 1, 0), _extent(indices), *stored.shape[1:])
+    return CSRTensor(wrap(indptr), wrap(indices), stored, shape)
+
+
+def sparse_coo_tensor(
+    indices: DenseLike,
+    values: DenseLike,
+    shape: Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    place: DeviceLike | None = None,
+    stop_gradient: bool = True,
+    name: str | None = None,
+) -> COOTensor:
+    """A COOTensor from `indices` of shape (sparse axes, nnz), the transpose of COOTensor's.
+
+    With no `shape`, it is the smallest tensor that holds the entries.
+    """
+    stored, (axes,) = _parts(values, dtype, place, stop_gradient, indices=indices)
+    if shape is None:
+        shape = (*map(_extent, axes if axes.ndim == 2 else ()), *stored.shape[1:])
+    return wrap_sparse(checked_coo(axes, as_shape(shape), stored.shape, by_axis=True), stored)
+
+
+def _parts(
+    values: Any, dtype: Any, place: DeviceLike | None, stop_gradient: bool, **indices: Any
+) -> tuple[Tensor, list[Array]]:
+    """The values and the index arrays, moved to `place` if one is named."""
+    if not stop_gradient:
+        raise RuntimeError("stop_gradient must be True: msparse does not compute gradients")
+    device = device_of_parts(values, *indices.values()) if place is None else resolve(place)
+    if place is not None:
+        indices = {
+            name: data if is_python_data(data) else dense_from(data, None, device, copy=False)
+            for name, data in indices.items()
+        }
+    arrays = [index_array(data, name, device) for name, data in indices.items()]
+    return dense_from(values, dtype, device, copy=False), arrays
+
+
+def _extent(positions: Array) -> int:
+    """One more than the largest index. Anything amiss is left to the constructor to report."""
+    if not positions.size or positions.dtype.kind not in "iu":
+        return 0
+    return max(int(positions.max()) + 1, 0)
