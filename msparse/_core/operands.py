@@ -26,7 +26,7 @@ def as_dense(data: Any, what: str, device: Device, beside: DType | None = None) 
 
     Lists go straight to the dtype of an operation whose other operand has the dtype `beside`.
     """
-    if is_python_data(data):
+    if type(data) is not np.ndarray and is_python_data(data):
         return wrap(kernels_for(device).from_host(from_python(data, what, beside=beside)))
     tensor: Any = data if isinstance(data, Dense) else wrap(from_array(data, what))
     require_device(tensor._array, device, what)

@@ -5,6 +5,7 @@ from typing import Any
 from msparse import _dtypes
 from msparse._arrays import Array, Scale, Shape, Structure
 from msparse._core import rearrange
+from msparse._core.backends import device_of
 from msparse._core.handles import Dense, Sparse, wrap, wrap_sparse
 from msparse._core.operands import as_dense
 from msparse._primitives import formats
@@ -14,6 +15,8 @@ from msparse._primitives.scaling import Update, scale_in_place
 
 
 def dense_operand(data: Any, sparse: Sparse) -> Any:
+    if isinstance(data, Dense) and device_of(data._array) is sparse._pattern.device:
+        return data
     return as_dense(data, "the dense operand", sparse._pattern.device, sparse._values._array.dtype)
 
 
@@ -22,10 +25,17 @@ def sparse_times_dense(sparse: Sparse, dense: Dense, update: Update | None = Non
     pattern, values, array = sparse._pattern, sparse._values._array, dense._array
     matrix, dtype = pattern.plain_matrix, values.dtype
     # The usual call has nothing to convert, and on small matrices these checks are all it costs.
-    if matrix and update is None and array.dtype == dtype and dtype != _dtypes.float16:
+    if matrix and update is None and array.dtype is dtype and dtype.char != "e":
         shape = array.shape
-        if 0 < len(shape) <= 2 and shape[0] == matrix.columns and shape[-1]:
-            out = pattern.kernels.empty((matrix.rows, *shape[1:]), dtype)
+        if shape == (matrix.columns,):
+            out = pattern.kernels.xp.empty(matrix.rows, dtype)
+            if sparse._frozen_mv is None:
+                pattern.kernels.mv(matrix, values, array, out, None)
+            else:
+                sparse._frozen_mv(array, out, None)
+            return wrap(out)
+        if len(shape) == 2 and shape[0] == matrix.columns and shape[1]:
+            out = pattern.kernels.empty((matrix.rows, shape[1]), dtype)
             _launch(sparse, matrix, values, array, out, None)
             return wrap(out)
 
@@ -115,11 +125,9 @@ def _multiply(sparse: Any, dense: Array, out: Array, batches: Batches, scale: Sc
 def _launch(
     sparse: Sparse, matrix: Structure, values: Array, dense: Array, out: Array, scale: Scale
 ) -> None:
-    if out.ndim == 2 and out.shape[1] == 1:
-        dense, out = dense[:, 0], out[:, 0]
-    if out.ndim == 2:
+    if out.shape[1] > 1:
         sparse._pattern.kernels.mm(matrix, values, dense, out, scale)
     elif sparse._frozen_mv and values is sparse._values._array:
-        sparse._frozen_mv(dense, out, scale)
+        sparse._frozen_mv(dense[:, 0], out[:, 0], scale)
     else:
-        sparse._pattern.kernels.mv(matrix, values, dense, out, scale)
+        sparse._pattern.kernels.mv(matrix, values, dense[:, 0], out[:, 0], scale)

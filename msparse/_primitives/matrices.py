@@ -22,7 +22,7 @@ class Batches(NamedTuple):
         return [axis for axis, extent in enumerate(self.left) if extent == 1 != self.right[axis]]
 
     def faced(self, left_ndim: int) -> Shape:
-        """The right operand's batch, less the folded axes, beside a left one of `left_ndim` axes."""
+        """The right batch without its folded axes, for a left operand of `left_ndim` axes."""
         extents = [
             1 if left == 1 else right for left, right in zip(self.left, self.right, strict=True)
         ]

@@ -32,7 +32,7 @@ class Diagonals(NamedTuple):
     values: Array
     work_before: Array
 
-    def __call__(self, x: Array, out: Array, scale: Scale) -> None:
+    def multiply(self, x: Array, out: Array, scale: Scale) -> None:
         layout = self.offsets, self.first_columns, self.padded
         plain = self.matrix.indptr, self.matrix.indices, self.values
         slices, work = len(self.offsets) - 1, len(self.values) // 2

@@ -13,7 +13,7 @@ from msparse.kernels_cpu.walk import Walk, in_visiting_order, tuned_walk
 def frozen_mv(matrix: Structure, values: Array) -> Callable[[Array, Array, Scale], None]:
     """`mv` bound to a matrix with sorted rows and contiguous values that nobody will write to."""
     if values.dtype.kind == "f" and (diagonals := lay_out_diagonals(matrix, values)):
-        return diagonals
+        return diagonals.multiply
     walk = matrix.plan(tuned_walk)
     if walk.firsts is not None:
         values = in_visiting_order(walk, values)

@@ -11,10 +11,14 @@ _PRODUCTS_BEFORE_TUNING = 2  # tuning costs several products, so a pattern must 
 
 def mv(matrix: Structure, values: Array, x: Array, out: Array, scale: Scale) -> None:
     """`out = alpha * matrix @ x + beta * out`, all in one dtype."""
-    values, x = contiguous(values), contiguous(x)
+    if not (values.flags.carray and x.flags.carray):
+        values, x = contiguous(values), contiguous(x)
     if matrix.nnz + matrix.rows < PARALLEL_WORK:
-        walk = matrix.indptr, matrix.indices, None, None, None
-        _multiply.compiled(0, 1, 0, matrix.rows, matrix.indptr, *walk, values, x, out, scale)
+        # Straight to the machine code: at this size, each Python call is a tenth of the time.
+        rows, indptr, indices = matrix.rows, matrix.indptr, matrix.indices
+        _multiply.compiled(
+            0, 1, 0, rows, indptr, indptr, indices, None, None, None, values, x, out, scale
+        )
     else:
         multiply_along(_choose_walk(matrix), values, x, out, scale)
 
