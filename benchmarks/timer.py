@@ -15,6 +15,7 @@ from benchmarks.matrices import dense_operand
 from benchmarks.operations import OPERATIONS
 
 SHORTEST_SAMPLE = 1e-4  # seconds; quicker calls are timed in batches
+SETTLING_SECONDS = 0.03  # the threads of a process that has just woken may share a core
 WARM_UP_CALLS = 3  # a library may build plans on its second or third call
 
 
@@ -78,6 +79,9 @@ class Timer:
         call, batch, fewest_samples = self.calls[name], 1, 1
         if is_short:
             quickest = min(seconds_per_call(call) for _ in range(WARM_UP_CALLS))
+            settled = perf_counter() + SETTLING_SECONDS - quickest * WARM_UP_CALLS
+            while perf_counter() < settled:
+                quickest = min(quickest, seconds_per_call(call))
             batch, fewest_samples = 1 + int(SHORTEST_SAMPLE / quickest), 3
         samples, deadline = [], perf_counter() + budget
         while len(samples) < fewest_samples or perf_counter() < deadline:

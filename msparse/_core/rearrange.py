@@ -1,7 +1,7 @@
 """Plans that lead from one pattern to another. They hold no values, so they never go stale."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from msparse._arrays import Array, Shape, Structure, position_dtype
 from msparse._core.coordinates import group, ravel, sort_order, take, unravel
@@ -65,6 +65,18 @@ def transposition(pattern: Pattern) -> Rearrangement:
     order = sort_order(coordinates[:-1], (*batch_shape, column_count))
     swapped = COOPattern.from_sorted(take(coordinates, order), shape, pattern.index_dtype)
     return Rearrangement(swapped, order)
+
+
+@planned
+def permuted_matrix(pattern: Pattern, transpose: bool) -> tuple[Structure, Array | None] | None:
+    """The matrix or its transpose, and the order of the values in it. None with duplicates."""
+    current, order, offsets = coalescing(pattern)
+    if offsets is not None:
+        return None
+    if transpose:
+        current, step, _ = transposition(current)
+        order = step if order is None else pattern.kernels.gather(order, step)
+    return cast(CSRPattern, compression(current).pattern).structure, order
 
 
 def listed(pattern: Pattern) -> Pattern:

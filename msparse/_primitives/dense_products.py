@@ -30,7 +30,7 @@ def sparse_times_dense(sparse: Sparse, dense: Dense, update: Update | None = Non
         if shape == (matrix.columns,):
             out = pattern.kernels.xp.empty(matrix.rows, dtype)
             if sparse._frozen_mv is None:
-                pattern.kernels.mv(matrix, values, array, out, None)
+                pattern.kernels.mv(matrix, values, None, array, out, None)
             else:
                 sparse._frozen_mv(array, out, None)
             return wrap(out)
@@ -38,6 +38,8 @@ def sparse_times_dense(sparse: Sparse, dense: Dense, update: Update | None = Non
             out = pattern.kernels.empty((matrix.rows, shape[1]), dtype)
             _launch(sparse, matrix, values, array, out, None)
             return wrap(out)
+    if update is None and (product := _permuted_mv(sparse, array, transpose=False)) is not None:
+        return product
 
     require_matrices(sparse)
     batches, shape = _product_shape(pattern.shape, array.shape)
@@ -56,8 +58,10 @@ def sparse_times_dense(sparse: Sparse, dense: Dense, update: Update | None = Non
 
 def dense_times_sparse(dense: Dense, sparse: Sparse) -> Any:
     """`dense @ sparse`, as the transposed product of the transposes."""
-    require_matrices(sparse)
     pattern, array = sparse._pattern, dense._array
+    if (product := _permuted_mv(sparse, array, transpose=True)) is not None:
+        return product
+    require_matrices(sparse)
     _require_axes(array.shape)
     rows = array.shape[-2:-1]
     batches = product_batches(array.shape if rows else (1, *array.shape), pattern.shape)
@@ -80,6 +84,21 @@ def optimized(sparse: Sparse) -> Any:
     if pattern.plain_matrix and values.dtype != _dtypes.float16:
         frozen._frozen_mv = pattern.kernels.frozen_mv(pattern.plain_matrix, values)
     return frozen
+
+
+def _permuted_mv(sparse: Sparse, vector: Array, transpose: bool) -> Any:
+    """The product with a vector, read through a permutation, or None if it takes more than that."""
+    pattern, values = sparse._pattern, sparse._values._array
+    if not (len(pattern.shape) == pattern.sparse_ndim == 2 and pattern.nnz):
+        return None
+    rows, columns = pattern.shape[::-1] if transpose else pattern.shape
+    if vector.shape != (columns,) or not vector.dtype == values.dtype != _dtypes.float16:
+        return None
+    out = pattern.kernels.empty((rows,), values.dtype)
+    if (view := rearrange.permuted_matrix(pattern, transpose)) is None:
+        return None
+    pattern.kernels.mv(view[0], values, view[1], vector, out, None)
+    return wrap(out)
 
 
 def _require_axes(dense_shape: Shape) -> None:
@@ -130,4 +149,4 @@ def _launch(
     elif sparse._frozen_mv and values is sparse._values._array:
         sparse._frozen_mv(dense[:, 0], out[:, 0], scale)
     else:
-        sparse._pattern.kernels.mv(matrix, values, dense[:, 0], out[:, 0], scale)
+        sparse._pattern.kernels.mv(matrix, values, None, dense[:, 0], out[:, 0], scale)

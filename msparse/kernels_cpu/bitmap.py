@@ -87,7 +87,7 @@ def sort_numbers(numbers: Array, count: int, summary: Array) -> None:
     lowest, highest = len(summary), 0
     for k in range(count):
         lowest, highest = min(lowest, numbers[k] >> 6), max(highest, numbers[k] >> 6)
-    if count > 4 and highest - lowest < 8 * count:
+    if count > 12 and highest - lowest < 8 * count:
         for k in range(count):
             summary[numbers[k] >> 6] |= 1 << (numbers[k] & 63)
         listed = 0

@@ -170,8 +170,5 @@ def _multiply(
             simd.store_scaled(out, first_row, _HEIGHT, totals, scale)
             continue
         for row in range(first_row, min(first_row + _HEIGHT, len(out))):
-            position = indptr[row]
-            total = row_dot(
-                values, position, indices, position, indptr[row + 1] - position, x, None
-            )
-            store_scaled(out, row, total, scale)
+            span = indptr[row], indptr[row], indptr[row + 1] - indptr[row]
+            store_scaled(out, row, row_dot(values, None, x, indices, span, None), scale)

@@ -5,9 +5,8 @@ from collections.abc import Callable
 
 from msparse._arrays import Array, Scale, Structure
 from msparse.kernels_cpu.diagonals import lay_out_diagonals
-from msparse.kernels_cpu.storage import contiguous
 from msparse.kernels_cpu.vector_product import multiply_along
-from msparse.kernels_cpu.walk import Walk, in_visiting_order, tuned_walk
+from msparse.kernels_cpu.walk import in_visiting_order, tuned_walk
 
 
 def frozen_mv(matrix: Structure, values: Array) -> Callable[[Array, Array, Scale], None]:
@@ -18,8 +17,4 @@ def frozen_mv(matrix: Structure, values: Array) -> Callable[[Array, Array, Scale
     if walk.firsts is not None:
         values = in_visiting_order(walk, values)
         walk = walk._replace(firsts=None)
-    return functools.partial(_multiply, walk, values)
-
-
-def _multiply(walk: Walk, values: Array, x: Array, out: Array, scale: Scale) -> None:
-    multiply_along(walk, values, contiguous(x), out, scale)
+    return functools.partial(multiply_along, walk, values)

@@ -11,13 +11,11 @@ from msparse.kernels_cpu.intrinsics import as_element, multiply_add, prefetch
 from msparse.kernels_cpu.jit import HELPER_OPTIONS, inlined
 
 
-def row_dot(
-    values: Array, first: int, columns: Array, position: int, length: int, x: Array, ahead: Any
-) -> Any:
-    """The sum of `values[first + k] * x[columns[position + k]]` for `k` below `length`.
+def row_dot(values: Array, order: Any, x: Array, columns: Array, row: Any, ahead: Any) -> Any:
+    """The sum of `values[order][first + k] * x[columns[position + k]]` for `k` below `length`.
 
-    The order of addition depends on `length` alone. Unless `ahead` is None, the values that lie
-    that far past `position` are prefetched.
+    `row` is `(first, position, length)`, and `order` may be None. The order of addition depends on
+    `length` alone. Unless `ahead` is None, what lies that far past `position` is prefetched.
     """
     raise TypeError("row_dot can only be called from a kernel")
 
@@ -27,43 +25,50 @@ def _choose_row_dot(values: Any, *_: Any) -> Any:
     return _float_dot if isinstance(values.dtype, types.Float) else _generic_dot
 
 
-def _float_dot(
-    values: Array, first: int, columns: Array, position: int, length: int, x: Array, ahead: Any
-) -> Any:
+@inlined
+def _value(values: Array, order: Array | None, entry: int) -> Any:
+    return values[entry if order is None else order[entry]]
+
+
+def _float_dot(values: Array, order: Any, x: Array, columns: Array, row: Any, ahead: Any) -> Any:
+    first, position, length = row
+    streamed = values if order is None else order
     total = as_element(x, 0)
     if ahead is not None:
-        prefetch(values, position + ahead)
+        prefetch(streamed, position + ahead)
         prefetch(columns, position + ahead)
-    done = length & -8
-    if done:
+    if length >= 8:
         totals = simd.zeros(x, 4, 2)
-        for k in range(0, done, 8):
+        last_block = position + length - 8
+        while position <= last_block:
+            if order is None:
+                factors = simd.load(totals, values, first, 8)
+            else:
+                factors = simd.gather(totals, values, order, first)
+            totals = simd.multiply_add(factors, simd.gather(totals, x, columns, position), totals)
+            first, position = first + 8, position + 8
             if ahead is not None:
-                prefetch(values, position + ahead + k + 8)
-            factors = simd.load(totals, values, first + k, 8)
-            gathered = simd.gather(totals, x, columns, position + k)
-            totals = simd.multiply_add(factors, gathered, totals)
+                prefetch(streamed, position + ahead)
         total = simd.add_lanes(totals)
     # Three tests of the length's bits mispredict less often than a loop over what is left.
     if length & 4:
         for k in range(4):
-            total = multiply_add(values[first + done + k], x[columns[position + done + k]], total)
-        done += 4
+            total = multiply_add(_value(values, order, first + k), x[columns[position + k]], total)
+        first, position = first + 4, position + 4
     if length & 2:
         for k in range(2):
-            total = multiply_add(values[first + done + k], x[columns[position + done + k]], total)
-        done += 2
+            total = multiply_add(_value(values, order, first + k), x[columns[position + k]], total)
+        first, position = first + 2, position + 2
     if length & 1:
-        total = multiply_add(values[first + done], x[columns[position + done]], total)
+        total = multiply_add(_value(values, order, first), x[columns[position]], total)
     return total
 
 
-def _generic_dot(
-    values: Array, first: int, columns: Array, position: int, length: int, x: Array, ahead: Any
-) -> Any:
+def _generic_dot(values: Array, order: Any, x: Array, columns: Array, row: Any, ahead: Any) -> Any:
+    first, position, length = row
     total = as_element(x, 0)
     for k in range(length):
-        total = multiply_add(values[first + k], x[columns[position + k]], total)
+        total = multiply_add(_value(values, order, first + k), x[columns[position + k]], total)
     return total
 
 

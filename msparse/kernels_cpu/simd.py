@@ -5,7 +5,7 @@ and check no bounds.
 """
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numba
@@ -106,6 +106,16 @@ def store(_: Any, vector: Any, array: Any, offset: Any, width: Any) -> Any:
     return types.void(vector, array, types.intp, types.intp), generate
 
 
+def _load_in_pairs(builder: Any, pointer: Any, count: int) -> Iterator[Any]:
+    """Non-negative integers as 64-bit values, two to a load: loads are what limit a gather."""
+    bits = pointer.type.pointee.width
+    pairs = builder.bitcast(pointer, ir.IntType(2 * bits).as_pointer())
+    for index in range(count // 2):
+        pair = builder.load(builder.gep(pairs, [cgutils.intp_t(index)]), align=1)
+        for half in (pair, builder.lshr(pair, pair.type(bits))):  # little-endian
+            yield builder.zext(builder.trunc(half, ir.IntType(bits)), cgutils.intp_t)
+
+
 @intrinsic
 def gather(_: Any, like: Any, array: Any, positions: Any, offset: Any) -> Any:
     """`array[positions[offset + lane]]` for each lane of a vector shaped `like` another.
@@ -117,9 +127,8 @@ def gather(_: Any, like: Any, array: Any, positions: Any, offset: Any) -> Any:
         source = address(context, builder, array, operands[1], cgutils.intp_t(0))
         first_position = address(context, builder, positions, *operands[2:])
         registers = [like.register_type(None)] * like.registers
-        for index in range(like.registers * like.lanes):
-            position = builder.load(builder.gep(first_position, [cgutils.intp_t(index)]))
-            position = context.cast(builder, position, positions.dtype, types.intp)
+        count = like.registers * like.lanes
+        for index, position in enumerate(_load_in_pairs(builder, first_position, count)):
             element = builder.load(builder.gep(source, [position]))
             register, lane = divmod(index, like.lanes)
             registers[register] = builder.insert_element(
