@@ -1,0 +1,141 @@
+"""Huge shapes cost only what they store, and results that cannot fit are refused."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from support import assert_dense, read, sparse
+
+import msparse as ms
+from msparse.initializer import Normal, One
+
+HUGE = 10**12
+LAST = HUGE - 1
+
+
+@pytest.fixture
+def huge(device):
+    indices = [[LAST, 5], [5, LAST], [0, 7], [LAST, 5]]
+    return ms.COOTensor(indices, np.array([2.0, 4, 0, -5]), (HUGE, HUGE)).to(device)
+
+
+def listing(tensor):
+    entries = read(tensor)
+    return list(zip(map(tuple, entries.positions.tolist()), entries.values.tolist(), strict=True))
+
+
+def test_a_huge_coo_matrix_works(huge):
+    assert huge.numel() == HUGE**2
+    assert listing(huge.coalesce()) == [((0, 7), 0), ((5, LAST), 4), ((LAST, 5), -3)]
+    assert listing(huge.T) == [((5, LAST), -3), ((7, 0), 0), ((LAST, 5), 4)]
+    assert listing(huge.abs().eliminate_zeros()) == [((5, LAST), 4), ((LAST, 5), 3)]
+    assert listing(huge @ huge) == [((5, 5), -12), ((LAST, LAST), -12)]
+    assert_dense(huge.sum(), 1.0)
+    assert huge.to_scipy().shape == (HUGE, HUGE)
+    assert str(HUGE) in repr(huge)
+
+
+def test_a_huge_batch_works(device):
+    indices = [[LAST, 0, 1], [3, 1, 0], [LAST, 1, 0]]
+    a = ms.COOTensor(indices, np.array([2.0, 5, 3]), (HUGE, 2, 2)).to(device)
+    assert listing(a @ a) == [((LAST, 0, 0), 6), ((LAST, 1, 1), 6)]
+    assert_dense(a.sum(0, keepdims=False), [[0.0, 2], [8, 0]])
+    twice = sparse(2 * np.eye(2), "coo", device)
+    doubled = [((3, 1, 0), 10), ((LAST, 0, 1), 4), ((LAST, 1, 0), 6)]
+    assert listing(a @ twice) == listing(twice @ a) == doubled
+
+
+def test_the_largest_extents_sort_lexicographically(device):
+    top = 2**63 - 2
+    indices = [[top, 0, top], [1, top, 0], [top, 0, 1], [1, 0, top]]
+    a = ms.COOTensor(indices, [1, 2, 3, 4], (top + 1,) * 3).to(device)
+    assert a.coalesce().indices.tolist() == sorted(indices)
+    assert a.coalesce().values.tolist() == [4, 2, 3, 1]
+
+
+def test_a_csr_matrix_with_huge_rows_works(device):
+    a = ms.CSRTensor([0, 2, 3], [LAST, 1, LAST], np.array([2.0, 1, 3]), (2, HUGE)).to(device)
+    assert_dense(a.sum(1), [[3.0], [3]])
+    assert_dense((a @ a.to_coo().T).to_dense(), [[5.0, 6], [6, 9]])
+    assert listing(sparse([[1.0, 1]], "csr", device) @ a) == [((0, 1), 1), ((0, LAST), 5)]
+    assert listing(a.optimize()) == [((0, 1), 1), ((0, LAST), 2), ((1, LAST), 3)]
+
+
+def test_a_huge_row_tensor_works(device):
+    a = ms.RowTensor([LAST, 0, LAST], np.array([[1.0, 2], [3, 4], [-5, 6]]), (HUGE, 2)).to(device)
+    assert listing(a.abs()) == [((0,), [3, 4]), ((LAST,), [4, 8])]
+    assert_dense(a.sum(0), [[-1.0, 12]])
+    assert_dense((a.T @ a).to_dense(), [[25.0, -20], [-20, 80]])
+
+
+def test_narrow_indices_may_address_a_huge_shape(device):
+    a = ms.COOTensor(np.int16([[30_000, 2], [2, 30_000]]), [1.0, 2], (HUGE, HUGE)).to(device)
+    assert listing(a @ a) == [((2, 2), 2), ((30_000, 30_000), 2)]
+
+
+@pytest.mark.large
+def test_row_numbers_widen_narrow_indices(device):
+    indptr = np.int16([0] * 40_000 + [1])
+    a = ms.CSRTensor(indptr, np.int16([0]), [1.0], (40_000, 1)).to(device)
+    assert a.to_coo().indices.tolist() == [[39_999, 0]]
+    assert a.T.indices.tolist() == [39_999]
+
+
+def test_a_result_that_cannot_fit_is_refused_with_its_size(huge, device):
+    tall = ms.COOTensor([[LAST, 0]], np.ones(1), (HUGE, 1)).to(device)
+    for operation in (
+        huge.to_dense,
+        huge.to_csr,
+        huge.optimize,
+        lambda: huge.sum(0),
+        lambda: tall @ [1],
+        lambda: tall @ [[1, 2]],
+        lambda: [1] @ tall.T,
+        lambda: ms.ones(HUGE, HUGE, device=device),
+        lambda: ms.zeros(HUGE, device=device),
+        lambda: ms.Tensor(shape=HUGE, init=One(), device=device),
+        lambda: ms.Tensor(shape=HUGE, init=Normal(), device=device),
+    ):
+        with pytest.raises(MemoryError, match=r"needs [\d,]+ bytes"):
+            operation()
+
+
+@pytest.mark.large
+def test_a_sparse_product_that_cannot_fit_is_refused(device):
+    column = sparse(np.ones((10**6, 1)), "csr", device)
+    with pytest.raises(MemoryError, match=r"needs .*[\d,]+ bytes"):
+        column @ column.T
+
+
+def test_a_huge_broadcast_operand_is_refused_not_copied():
+    ones = np.broadcast_to(1.0, (10**6, 10**6))
+    for operation in (lambda: ms.Tensor(ones), lambda: ms.from_numpy(ones).to_csr()):
+        with pytest.raises(MemoryError):
+            operation()
+
+
+def test_numpy_cannot_densify_unasked(format, device):
+    with pytest.raises(TypeError, match="to_dense"):
+        np.asarray(sparse([[1.0]], format, device))
+
+
+def peak_bytes(operation):
+    operation()  # compiling takes memory too
+    tracemalloc.start()
+    try:
+        operation()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.large
+def test_workspace_does_not_grow_with_the_number_of_products():
+    a = sparse(np.ones((512, 512)), "csr", "cpu")
+    assert peak_bytes(lambda: a @ a) < 512**3 // 4
+
+
+@pytest.mark.large
+def test_broadcasting_does_not_repeat_the_sparse_operand():
+    a, batch = sparse(np.ones((300, 300)), "csr", "cpu"), np.ones((200, 300, 1))
+    assert peak_bytes(lambda: a @ batch) < 10 * batch.nbytes
