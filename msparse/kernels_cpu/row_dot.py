@@ -30,12 +30,19 @@ def _value(values: Array, order: Array | None, entry: int) -> Any:
     return values[entry if order is None else order[entry]]
 
 
+@inlined
+def _prefetch_value(values: Array, order: Array | None, entry: int) -> None:
+    if order is None:
+        prefetch(values, entry)
+    else:
+        prefetch(order, entry)
+
+
 def _float_dot(values: Array, order: Any, x: Array, columns: Array, row: Any, ahead: Any) -> Any:
     first, position, length = row
-    streamed = values if order is None else order
     total = as_element(x, 0)
     if ahead is not None:
-        prefetch(streamed, position + ahead)
+        _prefetch_value(values, order, position + ahead)
         prefetch(columns, position + ahead)
     if length >= 8:
         totals = simd.zeros(x, 4, 2)
@@ -48,7 +55,7 @@ def _float_dot(values: Array, order: Any, x: Array, columns: Array, row: Any, ah
             totals = simd.multiply_add(factors, simd.gather(totals, x, columns, position), totals)
             first, position = first + 8, position + 8
             if ahead is not None:
-                prefetch(streamed, position + ahead)
+                _prefetch_value(values, order, position + ahead)
         total = simd.add_lanes(totals)
     # Three tests of the length's bits mispredict less often than a loop over what is left.
     if length & 4:
