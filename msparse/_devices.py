@@ -3,6 +3,8 @@
 import re
 from typing import Any, TypeAlias
 
+import numpy as np
+
 _DEVICE_NAME = re.compile(r"(cpu|cuda|gpu)(?::([0-9]+))?")
 
 
@@ -60,6 +62,10 @@ CPU = device("cpu")
 
 def names_device(target: object) -> bool:
     """Whether the first argument of `.to()` is meant as a device rather than as a dtype."""
-    return isinstance(target, device) or (
-        isinstance(target, str) and not target.startswith(("bool", "int", "uint", "float", "comp"))
-    )
+    if not isinstance(target, str):
+        return isinstance(target, device)
+    try:
+        np.dtype(target)
+    except (TypeError, ValueError, SyntaxError):
+        return True
+    return False

@@ -23,7 +23,8 @@ def as_integer(value: Any, what: str) -> int:
 
 def as_shape(shape: Any) -> Shape:
     """A shape from a sequence of extents, or from a single one."""
-    extents = shape if isinstance(shape, Iterable) and not isinstance(shape, str) else [shape]
+    is_single = isinstance(shape, str) or getattr(shape, "ndim", None) == 0
+    extents = shape if isinstance(shape, Iterable) and not is_single else [shape]
     parsed = tuple(as_integer(extent, "each extent of a shape") for extent in extents)
     if not all(0 <= extent <= _MAX_EXTENT for extent in parsed):
         raise ValueError(f"shape {parsed} has an extent that is negative or beyond 2**63 - 1")

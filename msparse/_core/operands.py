@@ -60,7 +60,8 @@ def from_python(
     if array.dtype.kind not in "biufcO" or not (array.dtype.kind != "O" or _all_numbers(array)):
         raise TypeError(f"{what} must hold only numbers")
     if dtype is None:
-        dtype = _natural_dtype(array, data) if is_python_data(leaf) else array.dtype
+        has_own_dtype = not is_python_data(leaf)
+        dtype = _dtypes.as_dtype(array.dtype) if has_own_dtype else _natural_dtype(array, data)
         if beside is not None:
             dtype = _dtypes.promote(beside, dtype) if array.size else beside
     if array.dtype.kind == "c" and dtype.kind not in "bc":

@@ -7,17 +7,21 @@ from msparse._arrays import Array, Scale, Shape, Structure
 from msparse._core import rearrange
 from msparse._core.backends import device_of
 from msparse._core.handles import Dense, Sparse, wrap, wrap_sparse
-from msparse._core.operands import as_dense
+from msparse._core.operands import as_dense, is_python_data
 from msparse._primitives import formats
 from msparse._primitives.formats import in_dtype
 from msparse._primitives.matrices import Batches, as_matrices, product_batches, require_matrices
 from msparse._primitives.scaling import Update, scale_in_place
 
 
-def dense_operand(data: Any, sparse: Sparse) -> Any:
+def dense_operand(data: Any, sparse: Sparse, out: Any = None) -> Any:
+    """`data` as a Tensor. A list takes the dtype of the product, which `out` may widen."""
     if isinstance(data, Dense) and device_of(data._array) is sparse._pattern.device:
         return data
-    return as_dense(data, "the dense operand", sparse._pattern.device, sparse._values._array.dtype)
+    device, dtype = sparse._pattern.device, sparse._values._array.dtype
+    if out is not None and is_python_data(data):
+        dtype = _dtypes.promote(dtype, as_dense(out, "out", device).dtype)
+    return as_dense(data, "the dense operand", device, dtype)
 
 
 def sparse_times_dense(sparse: Sparse, dense: Dense, update: Update | None = None) -> Any:

@@ -22,8 +22,8 @@ class Update(NamedTuple):
     def checked(self, shape: Shape, dtype: DType, device: Device) -> tuple[Any, DType, Scale]:
         """The output tensor if there is one, the result's dtype, and the scale for the kernels."""
         alpha, beta = as_number(self.alpha, "alpha"), as_number(self.beta, "beta")
-        for number, default in ((alpha, 1), (beta, 0)):
-            if not (isinstance(number, int) and number == default):
+        for number in (alpha, beta):
+            if not (isinstance(number, int) and number in (0, 1)):  # these suit bools too
                 dtype = _dtypes.promote_scalar(dtype, number_dtype(number))
         out = None
         if self.out is not None:
@@ -55,8 +55,11 @@ def in_scalar_dtype(number: Any, dtype: DType) -> Any:
     """Integers wrap, as the products that they scale do."""
     if dtype.kind in "iu":
         return np.uint64(number % 2**64).astype(dtype)
-    with np.errstate(over="ignore"):
-        return dtype.type(number)
+    try:
+        with np.errstate(over="ignore"):
+            return dtype.type(number)
+    except OverflowError as error:
+        raise ValueError(f"alpha or beta does not fit in {dtype}: {error}") from None
 
 
 def scale_in_place(array: Array, beta: Any) -> None:

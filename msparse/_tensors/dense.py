@@ -10,7 +10,7 @@ from msparse import _dtypes
 from msparse._arrays import DType, Shape
 from msparse._core.backends import device_of, kernels_of, resolve, to_host
 from msparse._core.handles import Dense, wrap, wraps
-from msparse._core.operands import as_dense, from_array
+from msparse._core.operands import as_dense, from_array, is_python_data
 from msparse._core.pattern import COOPattern, CSRPattern
 from msparse._devices import CPU, Device, DeviceLike
 from msparse._initializers import Initializer
@@ -136,7 +136,9 @@ class Tensor(Dense):
         return wrap(kernels_of(self._array).xp.asarray(self._array[key]))
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self._array[key] = as_dense(value, "the value", self.device, self.dtype)._array
+        if is_python_data(value):
+            value = construction.dense_from(value, self.dtype, self.device, copy=False)
+        self._array[key] = as_dense(value, "the value", self.device)._array
 
     def __len__(self) -> int:
         return len(self._array)

@@ -117,7 +117,7 @@ class SparseTensor(Sparse):
 
         A vector of shape (N,) gives (M,), and one of shape (N, 1) gives (M, 1).
         """
-        vector = dense_operand(dense_vector, self)
+        vector = dense_operand(dense_vector, self, out)
         if vector._array.ndim > 1 and vector.shape[-1] != 1:
             raise ValueError(f"mv takes a vector of shape (N,) or (N, 1), not {vector.shape}")
         is_plain = out is None and alpha is _ONE and beta is _ZERO
@@ -147,7 +147,7 @@ class SparseTensor(Sparse):
             if not is_plain:
                 raise TypeError("out, alpha and beta need a dense matrix")
             return sparse_times_sparse(self, matrix)
-        dense = dense_operand(dense_matrix if matrix is None else matrix, self)
+        dense = dense_operand(dense_matrix if matrix is None else matrix, self, out)
         if dense._array.ndim < 2:
             raise ValueError(f"mm takes a matrix, not shape {dense.shape}: use mv for a vector")
         return sparse_times_dense(self, dense, None if is_plain else Update(out, alpha, beta))
