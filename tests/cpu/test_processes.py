@@ -1,0 +1,183 @@
+"""Threads, forks and the disk cache. Each test needs a process of its own."""
+
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numba
+import pytest
+
+import msparse as ms
+
+PACKAGE = Path(ms.__file__).parent
+DEFINE_CHECK = """
+import numpy as np, scipy.sparse as sp
+
+def check(size=30_000):
+    import msparse as ms
+    matrix = sp.diags_array([1.0, 2.0, 3.0], offsets=[-1, 0, 1], shape=(size, size)).tocsr()
+    x = np.arange(size, dtype=float)
+    assert (ms.from_scipy(matrix).mv(x).asnumpy() == matrix @ x).all()
+"""
+FORK_AND_CHECK = """
+    child = os.fork()
+    if child == 0:
+        check()
+        import msparse as ms
+        ms.set_num_threads(4)
+        check()
+        os._exit(ms.get_num_threads() - 1)
+    assert os.waitpid(child, 0)[1] == 0
+"""
+COUNT_COMPILATIONS = """
+    from msparse.kernels_cpu.vector_product import _multiply
+    check(30)
+    print(len(_multiply.compiled._cache_misses))
+"""
+needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+
+
+def start(script, folder=PACKAGE.parent, **variables):
+    environment = os.environ | {"NUMBA_NUM_THREADS": "4"} | variables
+    return subprocess.Popen(
+        [sys.executable, "-c", DEFINE_CHECK + textwrap.dedent(script)],
+        cwd=folder,
+        env={name: str(value) for name, value in environment.items() if value is not None},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def finish(process):
+    with process:
+        try:
+            output, errors = process.communicate(timeout=240)
+        finally:
+            process.kill()
+    if "No threading layer could be loaded" in errors:
+        pytest.skip("this threading layer is not installed")
+    assert process.returncode == 0, errors
+    return output.strip()
+
+
+def run(script, **options):
+    return finish(start(script, **options))
+
+
+@pytest.fixture(params=["omp", "workqueue", "tbb"])
+def layer(request):
+    # pip puts TBB in the environment's own lib folder, where the loader does not look.
+    folders = [str(Path(sys.prefix, "lib")), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
+    return {"NUMBA_THREADING_LAYER": request.param, "LD_LIBRARY_PATH": os.pathsep.join(folders)}
+
+
+def test_four_python_threads_multiply_at_once(layer):
+    script = """
+    import numba
+    from concurrent.futures import ThreadPoolExecutor
+    check()
+    with ThreadPoolExecutor(4) as executor:
+        list(executor.map(check, [30_000] * 200))
+    print(numba.threading_layer())
+    """
+    assert run(script, **layer) == layer["NUMBA_THREADING_LAYER"]
+
+
+@needs_fork
+def test_product_in_a_child_forked_after_a_threaded_one(layer):
+    assert run(f"    import os\n    check(){FORK_AND_CHECK}    print('ok')", **layer) == "ok"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only GNU OpenMP is at risk")
+def test_child_that_imports_msparse_after_its_parent_used_numba_threads():
+    script = """
+    import os, numba
+    numba.njit(parallel=True)(lambda x: x + 1)(np.ones(100))
+    """
+    assert run(f"{script}{FORK_AND_CHECK}    print('ok')") == "ok"
+
+
+@pytest.mark.parametrize(("requested", "expected"), [("1", 1), ("1,2", 1), ("", None), ("0", None)])
+def test_omp_num_threads_sets_the_default(requested, expected):
+    script = "import msparse as ms, numba; print(ms.get_num_threads())"
+    found = run(script, OMP_NUM_THREADS=requested, NUMBA_NUM_THREADS=None)
+    assert int(found) == (expected or numba.config.NUMBA_DEFAULT_NUM_THREADS)
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")
+@pytest.mark.parametrize(("numba_threads", "expected"), [(None, "1 1"), (4, "4 1")])
+def test_pytorch_keeps_its_thread_count(numba_threads, expected):
+    script = """
+    import torch
+    torch.ones(500, 500).sum()
+    import msparse as ms
+    check()
+    print(ms.get_num_threads(), torch.get_num_threads())
+    """
+    assert run(script, OMP_NUM_THREADS=1, NUMBA_NUM_THREADS=numba_threads) == expected
+
+
+def test_setting_threads_leaves_numba_alone():
+    script = """
+    import msparse as ms, numba
+    ms.set_num_threads(3)
+    check()
+    print(ms.get_num_threads(), numba.get_num_threads())
+    ms.set_num_threads(1000)
+    print(ms.get_num_threads())
+    """
+    assert run(script).split() == ["3", "4", "4"]
+
+
+@pytest.mark.parametrize(("count", "error"), [(0, ValueError), (1.5, TypeError), (True, TypeError)])
+def test_bad_thread_counts_change_nothing(count, error):
+    before = ms.get_num_threads()
+    with pytest.raises(error, match="number of threads"):
+        ms.set_num_threads(count)
+    assert ms.get_num_threads() == before
+
+
+def test_cold_processes_share_a_cache_that_survives_damage(tmp_path):
+    for process in [start(COUNT_COMPILATIONS, NUMBA_CACHE_DIR=tmp_path) for _ in range(8)]:
+        finish(process)
+    assert run(COUNT_COMPILATIONS, NUMBA_CACHE_DIR=tmp_path) == "0"
+    (cached,) = tmp_path.glob("msparse/*")
+    for damaged in (b"", cached.read_bytes()[:-1] + b"?"):
+        cached.write_bytes(damaged)
+        assert run(COUNT_COMPILATIONS, NUMBA_CACHE_DIR=tmp_path) == "1"
+    assert run(COUNT_COMPILATIONS, NUMBA_CACHE_DIR=tmp_path) == "0"
+
+
+@pytest.fixture
+def installation(tmp_path):
+    shutil.copytree(PACKAGE, tmp_path / "msparse", ignore=shutil.ignore_patterns("__pycache__"))
+    return tmp_path
+
+
+def test_nowhere_to_write(installation):
+    # A file in the place of each folder stops even the superuser.
+    blocker = installation / "msparse" / "kernels_cpu" / "__pycache__"
+    blocker.touch()
+    homeless = {"HOME": blocker, "XDG_CACHE_HOME": blocker, "NUMBA_CACHE_DIR": None}
+    assert run(COUNT_COMPILATIONS, folder=installation, **homeless) == "1"
+
+
+def test_editing_an_intrinsic_outdates_the_kernels_that_use_it(installation):
+    def compilations():
+        return run(COUNT_COMPILATIONS, folder=installation, NUMBA_CACHE_DIR=None)
+
+    assert (compilations(), compilations()) == ("1", "0")
+    with (installation / "msparse" / "kernels_cpu" / "simd.py").open("a") as source:
+        source.write("# edited\n")
+    assert compilations() == "1"
+
+
+def test_importing_compiles_nothing_and_starts_no_threads(tmp_path):
+    script = "import msparse, numba; print(numba.np.ufunc.parallel._is_initialized)"
+    assert run(script, NUMBA_CACHE_DIR=tmp_path) == "False"
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,192 @@
+"""Matrices large and particular enough to reach each strategy of the CPU kernels."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import msparse as ms
+from msparse import _arrays
+from msparse.kernels_cpu.diagonals import lay_out_diagonals
+from msparse.kernels_cpu.matrix_product import _is_scattered
+from msparse.kernels_cpu.walk import tuned_walk
+
+
+def with_row_lengths(lengths, columns, dtype=np.float32):
+    """Small integers, so that sums are exact in any order."""
+    random = np.random.default_rng(0)
+    rows = np.repeat(np.arange(len(lengths)), lengths)
+    positions = rows, random.integers(columns, size=len(rows))
+    values = random.integers(1, 4, len(rows)).astype(dtype)
+    return sp.coo_array((values, positions), shape=(len(lengths), columns)).tocsr()
+
+
+def short_uneven_rows():
+    lengths = np.random.default_rng(1).integers(0, 12, 30_000)
+    lengths[[5, 20_000]] = 9000, 70
+    return with_row_lengths(lengths, 30_000)
+
+
+def stencil(rows=20_003):
+    offsets = [-140, -1, 0, 1, 140]
+    values = np.random.default_rng(2).integers(1, 4, (5, rows)).astype(np.float32)
+    values[1, ::105] = 0  # gaps, which the diagonal layout pads
+    matrix = sp.dia_array((values, offsets), shape=(rows, rows)).tocsr()
+    matrix.eliminate_zeros()
+    return matrix
+
+
+MATRICES = {
+    "short uneven rows": short_uneven_rows,
+    "stencil": stencil,
+    "long rows, wide": lambda: with_row_lengths(np.arange(400), 70_000),
+    "beyond the cache": lambda: stencil(480_001),
+}
+
+
+def integers(*shape, dtype=np.float32):
+    return np.random.default_rng(3).integers(-3, 4, shape).astype(dtype)
+
+
+def assert_same_matrix(tensor, expected):
+    expected = expected.tocsr().sorted_indices()
+    np.testing.assert_array_equal(tensor.indptr, expected.indptr)
+    np.testing.assert_array_equal(tensor.indices, expected.indices)
+    np.testing.assert_array_equal(tensor.values, expected.data)
+
+
+def structure(matrix):
+    return ms.from_scipy(matrix)._pattern.structure
+
+
+def test_the_matrices_reach_the_strategies_they_are_meant_for():
+    assert tuned_walk(structure(short_uneven_rows())).rows is not None
+    assert tuned_walk(structure(stencil())).columns.dtype == np.uint16
+    streamed = tuned_walk(structure(MATRICES["beyond the cache"]()))
+    assert streamed.rows is None
+    assert streamed.ahead
+    assert lay_out_diagonals(structure(stencil()), stencil().data)
+    assert not lay_out_diagonals(structure(short_uneven_rows()), short_uneven_rows().data)
+    assert _is_scattered(structure(short_uneven_rows()))
+    assert not _is_scattered(structure(sp.csr_array(np.ones((200, 50)))))
+
+
+@pytest.mark.parametrize("name", MATRICES)
+def test_mv_before_and_after_tuning(name):
+    matrix = MATRICES[name]()
+    tensor, x, y = ms.from_scipy(matrix), integers(matrix.shape[1]), integers(matrix.shape[0])
+    for _ in range(4):
+        np.testing.assert_array_equal(tensor.mv(x), matrix @ x)
+        np.testing.assert_array_equal(y @ tensor, y @ matrix)
+        matrix.data[::2] += 1  # shared, so no plan may have kept the old values
+    optimized = tensor.optimize()
+    np.testing.assert_array_equal(optimized.mv(x), matrix @ x)
+    scaled = optimized.mv(x, out=y.copy(), alpha=2, beta=-3)
+    np.testing.assert_array_equal(scaled, 2 * (matrix @ x) - 3 * y)
+
+
+@pytest.mark.parametrize("special", [np.nan, np.inf])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_padded_diagonals_do_not_spread_nan(special, dtype):
+    matrix = stencil().astype(dtype)
+    x = integers(matrix.shape[1], dtype=dtype)
+    x[::21] = special
+    np.testing.assert_array_equal(ms.from_scipy(matrix).optimize().mv(x), matrix @ x)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "widths"),
+    [(np.float32, [2, 3, 7, 9, 16, 41, 64, 65, 100, 257]), (np.float64, [3, 5, 33]), (int, [300])],
+)
+def test_mm_at_every_kind_of_width(dtype, widths):
+    matrix = with_row_lengths(np.arange(300) % 23, 4000, dtype)
+    tensor = ms.from_scipy(matrix)
+    for width in widths:
+        dense = integers(4000, width, dtype=dtype)
+        np.testing.assert_array_equal(tensor.mm(dense), matrix @ dense)
+
+
+def test_overlapping_registers_scale_the_output_once():
+    matrix, dense, before = with_row_lengths([3, 0, 9], 20), integers(20, 13), integers(3, 13)
+    result = ms.from_scipy(matrix).mm(dense, out=before.copy(), alpha=2, beta=3)
+    np.testing.assert_array_equal(result, 2 * (matrix @ dense) + 3 * before)
+
+
+def test_dense_times_sparse_transposes_a_large_operand():
+    matrix = short_uneven_rows()
+    dense = integers(9, matrix.shape[0])
+    np.testing.assert_array_equal(dense @ ms.from_scipy(matrix), dense @ matrix)
+
+
+@pytest.mark.parametrize(
+    ("row_lengths", "columns"),
+    [
+        pytest.param(np.arange(600) % 90, 700, id="whole bitmap scanned"),
+        pytest.param(np.arange(600) % 14, 60_000, id="summary scanned"),
+        pytest.param(np.r_[np.arange(599) % 7, 2_000_000], 6_000_000, id="words sorted"),
+    ],
+)
+def test_sparse_product_lists_columns_in_order(row_lengths, columns):
+    left = sp.hstack([with_row_lengths(np.arange(900) % 17, 599), sp.csr_array((900, 1))], "csr")
+    left, right = left.astype(np.float32), with_row_lengths(row_lengths, columns)
+    assert_same_matrix(ms.from_scipy(left) @ ms.from_scipy(right), left @ right)
+
+
+def check_every_kernel(matrix):
+    tensor, x = ms.from_scipy(matrix), integers(matrix.shape[1])
+    for _ in range(3):
+        np.testing.assert_array_equal(tensor.mv(x), matrix @ x)
+    np.testing.assert_array_equal(tensor.optimize().mv(x), matrix @ x)
+    np.testing.assert_array_equal(tensor.mm(np.c_[x, x]), matrix @ np.c_[x, x])
+    assert_same_matrix(tensor @ tensor, matrix @ matrix)
+    assert_same_matrix(tensor.T, matrix.T)
+    for axis in (0, 1):
+        np.testing.assert_array_equal(tensor.sum(axis, keepdims=False), matrix.sum(axis))
+    listed = matrix.tocoo()
+    order = np.random.default_rng(4).permutation(2 * matrix.nnz) % matrix.nnz
+    twice = ms.COOTensor(np.c_[listed.coords][order], listed.data[order], matrix.shape)
+    assert_same_matrix(twice.coalesce().to_csr(), 2 * matrix)
+
+
+def test_every_kernel_on_many_threads():
+    check_every_kernel(short_uneven_rows())
+
+
+def test_every_kernel_with_64_bit_positions(monkeypatch):
+    monkeypatch.setattr(_arrays, "INT32_MAX", -1)
+    assert structure(stencil()).indptr.dtype == np.int64
+    check_every_kernel(stencil())
+
+
+def test_large_conversions_abs_and_casts():
+    dense = integers(700, 600)
+    tensor = ms.Tensor(dense).to_csr()
+    assert_same_matrix(tensor, sp.csr_array(dense))
+    np.testing.assert_array_equal(tensor.abs().to_dense(), abs(dense))
+    np.testing.assert_array_equal(tensor.astype(ms.float64).to_dense(), dense)
+    np.testing.assert_array_equal(tensor.sum(0), dense.sum(0, keepdims=True))
+
+
+def test_float32_sums_do_not_stall_at_two_to_the_24():
+    row = ms.CSRTensor([0, 9], np.arange(9), [2.0**24] + [1.0] * 8, (1, 9))
+    assert row.sum(1).item() == row.T.sum(0).item() == row.sum().item() == 2**24 + 8
+
+
+@pytest.mark.parametrize("make", [short_uneven_rows, stencil])
+def test_bits_depend_neither_on_threads_nor_on_plans(make):
+    matrix = make()
+    matrix.data[:] = np.random.default_rng(5).standard_normal(matrix.nnz)
+    dense = np.random.default_rng(6).standard_normal((matrix.shape[1], 16), np.float32)
+    tensor, x = ms.from_scipy(matrix), dense[:, 0]
+    optimized = tensor.optimize() if make is stencil else tensor
+
+    def results():
+        found = tensor @ x, x @ tensor, optimized @ x, tensor @ dense, (tensor @ tensor).values
+        return [result.asnumpy().tobytes() for result in (*found, tensor.sum(0), tensor.sum(1))]
+
+    threads = ms.get_num_threads()
+    try:
+        ms.set_num_threads(1)
+        alone = results()
+    finally:
+        ms.set_num_threads(threads)
+    assert all(results() == alone for _ in range(3))
