@@ -1,0 +1,34 @@
+"""The scripts in examples/ run, and print what they promise."""
+
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+
+
+@pytest.fixture
+def run_example(monkeypatch, capsys):
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_quickstart(run_example):
+    assert "the row sums are [10.0, 2.0]" in run_example("quickstart.py")
+
+
+def test_pagerank_on_a_generated_graph(run_example):
+    assert "Agrees with SciPy" in run_example("pagerank.py")
+
+
+def test_pagerank_on_a_file(run_example, tmp_path):
+    path = tmp_path / "one-link.mtx"
+    path.write_text("%%MatrixMarket matrix coordinate pattern general\n2 2 1\n1 2\n")
+    # r0 = (1 - 0.85 r0) / 2, so r1 = 1 - 1 / 2.85.
+    assert "node        1  rank 0.649123" in run_example("pagerank.py", path)
