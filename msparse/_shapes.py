@@ -1,7 +1,6 @@
 """Parsing shapes and axes."""
 
 import operator
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -23,8 +22,8 @@ def as_integer(value: Any, what: str) -> int:
 
 def as_shape(shape: Any) -> Shape:
     """A shape from a sequence of extents, or from a single one."""
-    is_single = isinstance(shape, str) or getattr(shape, "ndim", None) == 0
-    extents = shape if isinstance(shape, Iterable) and not is_single else [shape]
+    is_ordered = isinstance(shape, tuple | list | range) or getattr(shape, "ndim", 0) > 0
+    extents = shape if is_ordered else [shape]
     parsed = tuple(as_integer(extent, "each extent of a shape") for extent in extents)
     if not all(0 <= extent <= _MAX_EXTENT for extent in parsed):
         raise ValueError(f"shape {parsed} has an extent that is negative or beyond 2**63 - 1")

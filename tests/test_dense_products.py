@@ -77,9 +77,19 @@ def test_every_dtype_multiplies(device, dtype):
     tensor = sparse(a, "csr", device)
     assert_dense(tensor.mv(dense(b[:, 0], device)), a @ b[:, 0])
     assert_dense(tensor.optimize().mv(dense(b[:, 0], device)), a @ b[:, 0])
+    assert_dense(dense(a[:, 0], device) @ tensor, a[:, 0] @ a)
     assert_dense(tensor.mm(dense(b, device)), a @ b)
     out = dense(a @ b, device)
     assert_dense(tensor.mm(dense(b, device), out=out, beta=1), a @ b + a @ b)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_rows_of_any_length(format, device, dtype):
+    random = np.random.default_rng(0)
+    a = np.tril(random.integers(1, 4, (18, 18))).astype(dtype)
+    x, tensor = whole_numbers(random, 18, dtype), sparse(a, format, device)
+    assert_dense(tensor @ dense(x, device), a @ x)
+    assert_dense(dense(x, device) @ tensor, x @ a)
 
 
 @pytest.mark.parametrize("columns", [2, 7, 8, 9, 16, 31, 33, 64, 65, 130])
@@ -236,6 +246,7 @@ def test_out_may_be_wider_than_the_product(device):
         ({"out": np.zeros(3, "float32")}, TypeError, "float32"),
         ({"out": np.zeros(3), "alpha": 1j}, TypeError, "complex"),
         ({"out": np.broadcast_to(0.0, 3)}, ValueError, "read-only"),
+        ({"out": np.ndarray(3, float, np.zeros(1), strides=[0])}, ValueError, "broadcast"),
         ({"out": np.zeros(3, ">f8")}, ValueError, "byte order"),
         ({"out": [0.0, 0.0, 0.0]}, TypeError, "out"),
         ({"beta": 1}, ValueError, "out"),

@@ -69,6 +69,7 @@ def test_a_list_goes_straight_to_the_dtype_asked_for(device):
         ({"input_data": [1j], "dtype": "float32"}, TypeError, "complex"),
         ({"input_data": [1], "dtype": "U1"}, TypeError, "dtype"),
         ({"shape": (-1,), "init": One()}, ValueError, "negative"),
+        ({"shape": {3, 2}, "init": One()}, TypeError, "integer"),
         ({"shape": (1.0,), "init": One()}, TypeError, "integer"),
         ({"shape": 1, "init": Normal(-1)}, ValueError, "sigma"),
         ({"shape": 1, "init": Normal(), "dtype": "int32"}, TypeError, "float"),

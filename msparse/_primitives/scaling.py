@@ -84,4 +84,6 @@ def _checked_out(out: Any, shape: Shape, dtype: DType, device: Device) -> Dense:
         raise TypeError(f"out has dtype {array.dtype}, which cannot hold a {dtype} result")
     if not kernels_of(array).is_writable(array):
         raise ValueError("out is read-only")
+    if array.size and any(n > 1 and not step for n, step in zip(shape, array.strides, strict=True)):
+        raise ValueError("out is broadcast, so several of its elements share their memory")
     return tensor
