@@ -332,3 +332,9 @@ def test_the_thread_count_does_not_change_a_bit(device):
         assert results() == threaded
     finally:
         ms.set_num_threads(threads)
+
+
+@pytest.mark.parametrize("format", ELEMENT_FORMATS)
+def test_unsorted_entries_whose_transpose_needs_no_reordering(format, device):
+    a = Entries(format, np.array([[0, 0], [1, 1], [1, 0]]), np.array([1.0, 2, 3]), (2, 3))
+    assert_dense([1, 10] @ a.on(device), [31.0, 20, 0])

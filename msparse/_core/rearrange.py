@@ -75,7 +75,8 @@ def permuted_matrix(pattern: Pattern, transpose: bool) -> tuple[Structure, Array
         return None
     if transpose:
         current, step, _ = transposition(current)
-        order = step if order is None else pattern.kernels.gather(order, step)
+        if step is not None:
+            order = step if order is None else pattern.kernels.gather(order, step)
     return cast(CSRPattern, compression(current).pattern).structure, order
 
 
