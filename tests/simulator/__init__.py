@@ -1,0 +1,1 @@
+"""Two simulated GPUs, on which `pytest --device cuda --simulate` runs the unchanged kernels."""
