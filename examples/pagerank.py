@@ -73,9 +73,7 @@ def main() -> None:
         print(f"  node {node:>8}  rank {ranks[node]:.6f}")
     np.testing.assert_allclose(ranks, expected, rtol=0, atol=TOLERANCE)
     print(f"Agrees with SciPy to {np.abs(ranks - expected).max():.1e} after {steps} steps")
-    print(
-        f"msparse {seconds * 1e3:8.1f} ms (first run, with compiling: {first_seconds:.2f} s)"
-    )
+    print(f"msparse {seconds * 1e3:8.1f} ms (first run, with compiling: {first_seconds:.2f} s)")
     print(f"SciPy   {peer_seconds * 1e3:8.1f} ms")
 
 

@@ -2,7 +2,7 @@
 
 from msparse import initializer, ops, sparse
 from msparse._creation import as_tensor, from_numpy, ones, zeros
-from msparse._devices import device
+from msparse._devices import cuda_is_available, device, set_device, synchronize
 from msparse._dtypes import (
     bool_,
     complex64,
@@ -31,8 +31,38 @@ from msparse.kernels_cpu.threads import get_num_threads, set_num_threads
 __version__ = "0.1.0"
 
 __all__ = [
-    "COOTensor", "CSRTensor", "RowTensor", "Tensor", "as_tensor", "bool", "bool_", "complex64",
-    "complex128", "device", "float16", "float32", "float64", "from_numpy", "from_scipy",
-    "get_num_threads", "initializer", "int8", "int16", "int32", "int64", "load", "ones", "ops",
-    "set_num_threads", "sparse", "uint8", "uint16", "uint32", "uint64", "zeros",
+    "COOTensor",
+    "CSRTensor",
+    "RowTensor",
+    "Tensor",
+    "as_tensor",
+    "bool",
+    "bool_",
+    "complex64",
+    "complex128",
+    "cuda_is_available",
+    "device",
+    "float16",
+    "float32",
+    "float64",
+    "from_numpy",
+    "from_scipy",
+    "get_num_threads",
+    "initializer",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "load",
+    "ones",
+    "ops",
+    "set_device",
+    "set_num_threads",
+    "sparse",
+    "synchronize",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "zeros",
 ]  # fmt: skip

@@ -5,8 +5,7 @@ from typing import Any
 from numpy.typing import DTypeLike, NDArray
 
 from msparse import _dtypes
-from msparse._core.backends import resolve
-from msparse._devices import DeviceLike
+from msparse._devices import DeviceLike, resolve
 from msparse._primitives.construction import dense_from, filled
 from msparse._shapes import as_shape
 from msparse._tensors.dense import Tensor

@@ -1,9 +1,12 @@
 """Where data lives."""
 
+import functools
 import re
 from typing import Any, TypeAlias
 
 import numpy as np
+
+from msparse import _cuda_loader
 
 _DEVICE_NAME = re.compile(r"(cpu|cuda|gpu)(?::([0-9]+))?")
 
@@ -39,6 +42,11 @@ class device:  # lower case, as in PyTorch
         """The number of the GPU, or None for the current one and for the CPU."""
         return self._index
 
+    @staticmethod
+    def set_device(device: "DeviceLike") -> "Device":
+        """Paddle's spelling of `msparse.set_device`."""
+        return set_device(device)
+
     def __str__(self) -> str:
         return self._type if self._index is None else f"{self._type}:{self._index}"
 
@@ -58,6 +66,52 @@ class device:  # lower case, as in PyTorch
 Device: TypeAlias = device
 DeviceLike: TypeAlias = device | str
 CPU = device("cpu")
+_default = CPU
+
+
+@functools.cache
+def gpu(index: int) -> Device:
+    """One object for each GPU, so that resolved devices can be compared by identity."""
+    return Device("cuda", index)
+
+
+def resolve(device: DeviceLike | None) -> Device:
+    """The usable device that an argument names. None is the default device."""
+    if device is None:
+        return _default
+    named = Device(device)
+    if named.type == "cpu":
+        return CPU
+    backend = _cuda_loader.load()
+    if named.index is None:
+        return gpu(backend.current_device()) if _default is CPU else _default
+    if named.index >= (count := backend.device_count()):
+        raise RuntimeError(f"there is no {named}: this machine has {count} visible GPUs")
+    return gpu(named.index)
+
+
+def set_device(device: DeviceLike) -> Device:
+    """Choose where new tensors go when a call names no device. It covers the whole process."""
+    global _default
+    _default = resolve(Device(device))
+    return _default
+
+
+def cuda_is_available() -> bool:
+    """Whether `.to("cuda")` will work."""
+    try:
+        _cuda_loader.load()
+    except RuntimeError:
+        return False
+    return True
+
+
+def synchronize(device: DeviceLike | None = None) -> None:
+    """Wait for all work on a GPU: by default the current one, if any has been used."""
+    if device is None and _cuda_loader.backend is None:
+        return
+    if (target := resolve(device or "cuda")) is not CPU:
+        _cuda_loader.backend.synchronize(target.index)
 
 
 def names_device(target: object) -> bool:

@@ -78,6 +78,11 @@ def sum_dtype(dtype: DType) -> DType:
     return int64 if dtype.kind in "biu" else dtype
 
 
+def widest_dtype(dtype: DType) -> DType:
+    """The 64-bit accumulator for sums that end in `dtype`."""
+    return {"f": float64, "c": complex128}.get(dtype.kind, int64)
+
+
 def index_dtype_for(largest: int, at_least: DType) -> DType:
     """The narrowest index dtype, from `at_least` up, that holds `largest`."""
     wide_enough = (dtype for dtype in INDEX_DTYPES if largest <= np.iinfo(dtype).max)

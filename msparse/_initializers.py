@@ -17,6 +17,10 @@ _random = np.random.default_rng()
 
 
 class Initializer(abc.ABC):
+    def __init_subclass__(cls) -> None:
+        if cls.__module__ == __name__:
+            cls.__module__ = "msparse.initializer"  # pickles must not name a private module
+
     @abc.abstractmethod
     def _generate(self, shape: Shape, dtype: DType, device: Device) -> Any:
         """A new tensor."""
@@ -73,7 +77,7 @@ class Uniform(Initializer):
 
 
 def _check_spread(spread: float, name: str, shape: Shape, dtype: DType) -> None:
-    if not 0 <= spread < math.inf:
+    if not 0 <= as_number(spread, name).real < math.inf:
         raise ValueError(f"{name} must be finite and not negative, but is {spread}")
     if dtype.kind != "f":
         raise TypeError(f"a random initializer needs a float dtype, not {dtype}")

@@ -338,3 +338,11 @@ def test_the_thread_count_does_not_change_a_bit(device):
 def test_unsorted_entries_whose_transpose_needs_no_reordering(format, device):
     a = Entries(format, np.array([[0, 0], [1, 1], [1, 0]]), np.array([1.0, 2, 3]), (2, 3))
     assert_dense([1, 10] @ a.on(device), [31.0, 20, 0])
+
+
+def test_lists_and_neutral_scales_keep_an_integer_dtype(format, device):
+    wide = sparse([[2**53 + 1]], format, device, "uint64")
+    assert_dense(wide.mv([1]), [2**53 + 1], "uint64")
+    out = dense([7], device, "int32")
+    sparse([[3]], format, device, "int32").mv([2], out=out, alpha=1.0, beta=0.0)
+    assert_dense(out, [6], "int32")

@@ -1,6 +1,7 @@
 """Huge shapes cost only what they store, and results that cannot fit are refused."""
 
 import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
@@ -139,3 +140,16 @@ def test_workspace_does_not_grow_with_the_number_of_products():
 def test_broadcasting_does_not_repeat_the_sparse_operand():
     a, batch = sparse(np.ones((300, 300)), "csr", "cpu"), np.ones((200, 300, 1))
     assert peak_bytes(lambda: a @ batch) < 10 * batch.nbytes
+
+
+@pytest.mark.parametrize(
+    "step", [lambda A: A.T, lambda A: A.to_coo().to_csr(), lambda A: A.T.to_coo().T.to_csr()]
+)
+def test_a_tensor_does_not_keep_all_its_descendants_alive(step):
+    original = latest = ms.Tensor([[1.0, 0, 2], [0, 3, 0]]).to_csr()
+    patterns = []
+    for _ in range(40):
+        latest = step(latest)
+        patterns.append(weakref.ref(latest._pattern))
+    assert sum(pattern() is not None for pattern in patterns) <= 9
+    assert latest.to_dense().tolist() == original.to_dense().tolist()

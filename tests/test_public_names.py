@@ -13,6 +13,7 @@ EVERY_SPARSE = f"""{EVERY_TENSOR} T abs coalesce eliminate_zeros indices matmat 
 PUBLIC = {
     ms: f"""COOTensor CSRTensor RowTensor Tensor as_tensor bool_ device from_numpy from_scipy
         get_num_threads initializer load ones ops set_num_threads sparse zeros
+        cuda_is_available set_device synchronize
         {" ".join(DTYPES)}""",
     ms.initializer: "Constant Normal One Uniform Zero",
     ms.ops: "ones_like zeros_like",
@@ -21,7 +22,7 @@ PUBLIC = {
     ms.CSRTensor: f"{EVERY_SPARSE} cols crows indptr",
     ms.COOTensor: EVERY_SPARSE,
     ms.RowTensor: f"{EVERY_SPARSE} dense_shape",
-    ms.device: "index type",
+    ms.device: "index set_device type",
 }
 
 

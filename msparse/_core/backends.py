@@ -1,42 +1,56 @@
-"""The kernels that serve each device."""
+"""The kernels that serve each device, and moving arrays between devices."""
 
+import contextlib
+import sys
 from typing import Any
 
-from msparse import kernels_cpu
+import numpy as np
+
+from msparse import _cuda_loader, kernels_cpu
 from msparse._arrays import Array
-from msparse._devices import CPU, Device, DeviceLike
+from msparse._devices import CPU, Device, gpu
 
-
-def resolve(device: DeviceLike | None) -> Device:
-    """The usable device that an argument names."""
-    if device is None or Device(device) == CPU:
-        return CPU
-    raise RuntimeError(f"cannot use device {str(device)!r}: msparse has no CUDA back end")
+_NO_SWITCH = contextlib.nullcontext()
 
 
 def device_of(array: Array) -> Device:
-    return CPU
+    return CPU if type(array) is np.ndarray else gpu(array.device.id)
 
 
 def kernels_for(device: Device) -> Any:
-    return kernels_cpu
+    return kernels_cpu if device is CPU else _cuda_loader.backend
 
 
 def kernels_of(array: Array) -> Any:
-    return kernels_cpu
+    return kernels_cpu if type(array) is np.ndarray else _cuda_loader.backend
+
+
+def is_gpu_array(data: Any) -> bool:
+    """Whether `data` is a CuPy array, in which case the back end is loaded to serve it."""
+    cupy = sys.modules.get("cupy")
+    return cupy is not None and isinstance(data, cupy.ndarray) and bool(_cuda_loader.load())
+
+
+def working_on(device: Device) -> Any:
+    """A context in which new arrays and launches go to `device`."""
+    return _NO_SWITCH if device is CPU else _cuda_loader.backend.on_device(device.index)
 
 
 def to_host(array: Array) -> Array:
-    return kernels_of(array).to_host(array)
+    with working_on(device_of(array)):
+        return kernels_of(array).to_host(array)
 
 
 def transfer(array: Array, device: Device) -> Array:
     """`array` if it is on `device`, or else a copy there."""
-    return array if device_of(array) == device else kernels_for(device).from_host(to_host(array))
+    if device_of(array) is device:
+        return array
+    with working_on(device):
+        return kernels_for(device).from_host(to_host(array))
 
 
 def require_device(array: Array, device: Device, what: str) -> None:
-    if (found := device_of(array)) is not device and found != device:
+    if (found := device_of(array)) is not device:
         raise ValueError(
             f"{what} is on {found}, but the operation runs on {device}: move it with .to()"
         )

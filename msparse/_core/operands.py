@@ -6,7 +6,7 @@ import numpy as np
 
 from msparse import _dtypes
 from msparse._arrays import Array, DType
-from msparse._core.backends import kernels_for, require_device
+from msparse._core.backends import is_gpu_array, require_device, transfer
 from msparse._core.handles import Dense, Sparse, wrap
 from msparse._devices import Device
 
@@ -27,16 +27,19 @@ def as_dense(data: Any, what: str, device: Device, beside: DType | None = None) 
     Lists go straight to the dtype of an operation whose other operand has the dtype `beside`.
     """
     if type(data) is not np.ndarray and is_python_data(data):
-        return wrap(kernels_for(device).from_host(from_python(data, what, beside=beside)))
+        return wrap(transfer(from_python(data, what, beside=beside), device))
     tensor: Any = data if isinstance(data, Dense) else wrap(from_array(data, what))
     require_device(tensor._array, device, what)
     return tensor
 
 
 def from_array(data: Any, what: str) -> Array:
-    """A host array's memory, or a copy if its byte order is foreign."""
+    """The memory of a NumPy or CuPy array, or a copy if its byte order is foreign."""
     if type(data) is np.ndarray and data.dtype in _dtypes.VALUE_DTYPES:
         return data.view()  # so that reshaping `data` in place cannot reach a checked operand
+    if is_gpu_array(data):
+        _dtypes.as_dtype(data.dtype)
+        return data.view()
     if isinstance(data, Sparse) or hasattr(data, "tocsr"):
         raise TypeError(f"{what} must be dense, not a {type(data).__name__}")
     if isinstance(data, np.ma.MaskedArray):
@@ -63,7 +66,8 @@ def from_python(
         has_own_dtype = not is_python_data(leaf)
         dtype = _dtypes.as_dtype(array.dtype) if has_own_dtype else _natural_dtype(array, data)
         if beside is not None:
-            dtype = _dtypes.promote(beside, dtype) if array.size else beside
+            promote = _dtypes.promote if has_own_dtype else _dtypes.promote_scalar
+            dtype = promote(beside, dtype) if array.size else beside
     if array.dtype.kind == "c" and dtype.kind not in "bc":
         raise TypeError(f"{what} holds complex numbers, which {dtype} cannot")
     if array.dtype == dtype:

@@ -13,6 +13,7 @@ from msparse._devices import Device
 from msparse._dtypes import index_dtype_for, int64
 
 _Planner = TypeVar("_Planner", bound=Callable[..., Any])
+_MAX_ANCESTORS = 8  # or else `B = B.T` in a loop would keep every pattern that it makes
 
 
 class Pattern(abc.ABC):
@@ -30,6 +31,7 @@ class Pattern(abc.ABC):
         self.device = device_of(indices)
         self.kernels = kernels_of(indices)
         self.plans: dict[Hashable, Any] = {}
+        self.ancestors = 0  # the patterns whose plans, one through the next, keep this one alive
 
     @classmethod
     @abc.abstractmethod
@@ -67,9 +69,15 @@ def planned(build: _Planner) -> _Planner:
     @functools.wraps(build)
     def lookup(pattern: Pattern, *arguments: Hashable) -> Any:
         key = build, *arguments
-        if key not in pattern.plans:
-            pattern.plans[key] = build(pattern, *arguments)
-        return pattern.plans[key]
+        if key in pattern.plans:
+            return pattern.plans[key]
+        plan = build(pattern, *arguments)
+        derived = getattr(plan, "pattern", plan)
+        if isinstance(derived, Pattern):
+            if pattern.ancestors == _MAX_ANCESTORS:
+                return plan
+            derived.ancestors = pattern.ancestors + 1
+        return pattern.plans.setdefault(key, plan)
 
     return cast(_Planner, lookup)
 

@@ -9,14 +9,14 @@ from msparse._core.pattern import COOPattern, CSRPattern, Pattern, planned, stac
 
 
 class Rearrangement(NamedTuple):
-    """The values of `pattern` are the old `values[order]`, added up between `offsets`.
+    """The values of `pattern` are the old `values[order]`, added up in the rows of `merging`.
 
     None stands for the old order, and for no adding.
     """
 
     pattern: Pattern
     order: Array | None = None
-    offsets: Array | None = None
+    merging: Structure | None = None
 
 
 def coalescing(pattern: Pattern) -> Rearrangement:
@@ -28,7 +28,8 @@ def coalescing(pattern: Pattern) -> Rearrangement:
 def _coalescing(pattern: Pattern) -> Rearrangement:
     distinct, order, offsets = group(pattern.coordinates(), pattern.sparse_shape)
     merged = pattern.from_sorted(distinct, pattern.shape, pattern.index_dtype)
-    return Rearrangement(merged, order, offsets if merged.nnz < pattern.nnz else None)
+    merging = Structure(offsets, order, pattern.nnz) if merged.nnz < pattern.nnz else None
+    return Rearrangement(merged, order, merging)
 
 
 def compression(pattern: Pattern) -> Rearrangement:
@@ -70,8 +71,8 @@ def transposition(pattern: Pattern) -> Rearrangement:
 @planned
 def permuted_matrix(pattern: Pattern, transpose: bool) -> tuple[Structure, Array | None] | None:
     """The matrix or its transpose, and the order of the values in it. None with duplicates."""
-    current, order, offsets = coalescing(pattern)
-    if offsets is not None:
+    current, order, merging = coalescing(pattern)
+    if merging is not None:
         return None
     if transpose:
         current, step, _ = transposition(current)

@@ -1,15 +1,30 @@
 """Patterns from a caller's index arrays: checked here once, and trusted ever after."""
 
+import functools
 import math
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 
 from msparse._arrays import Array, DType, Shape, Structure, position_dtype
-from msparse._core.backends import kernels_of
+from msparse._core.backends import device_of, kernels_of, working_on
 from msparse._core.pattern import COOPattern, CSRPattern, RowPattern
 from msparse._dtypes import int16, int64
 
+_Checked = TypeVar("_Checked")
 
+
+def _on_device_of_indices(check: Callable[..., _Checked]) -> Callable[..., _Checked]:
+    @functools.wraps(check)
+    def call(indices: Array, *arguments: Any, **keywords: Any) -> _Checked:
+        with working_on(device_of(indices)):
+            return check(indices, *arguments, **keywords)
+
+    return call
+
+
+@_on_device_of_indices
 def checked_csr(indptr: Array, indices: Array, shape: Shape, values_shape: Shape) -> CSRPattern:
     index_dtype = np.promote_types(
         _index_dtype(indptr, "indptr", ndim=1), _index_dtype(indices, "indices", ndim=1)
@@ -33,6 +48,7 @@ def checked_csr(indptr: Array, indices: Array, shape: Shape, values_shape: Shape
     return CSRPattern(structure, shape, sparse_ndim, index_dtype)
 
 
+@_on_device_of_indices
 def checked_coo(indices: Array, shape: Shape, values_shape: Shape, by_axis: bool) -> COOPattern:
     """From one row of `indices` for each entry or, if `by_axis`, for each sparse axis."""
     if indices.shape == (0,):  # an empty list cannot show its second axis
@@ -55,6 +71,7 @@ def checked_coo(indices: Array, shape: Shape, values_shape: Shape, by_axis: bool
     return COOPattern(coordinates, shape, index_dtype)
 
 
+@_on_device_of_indices
 def checked_rows(indices: Array, shape: Shape, values_shape: Shape) -> RowPattern:
     index_dtype = _index_dtype(indices, "indices", ndim=1)
     if not shape:

@@ -6,17 +6,30 @@ import numpy as np
 
 from msparse import _dtypes
 from msparse._arrays import Array, DType
-from msparse._core.backends import device_of, kernels_for, kernels_of, resolve, transfer
+from msparse._core.backends import (
+    device_of,
+    is_gpu_array,
+    kernels_for,
+    kernels_of,
+    transfer,
+    working_on,
+)
 from msparse._core.handles import Dense, Sparse, wrap, wrap_sparse
 from msparse._core.operands import as_dense, from_array, from_python, is_python_data
-from msparse._devices import CPU, Device, DeviceLike
+from msparse._devices import CPU, Device, DeviceLike, resolve
+
+
+def has_device(data: Any) -> bool:
+    """Whether `data` stays where it is when no device is named. Host data goes to the default."""
+    return isinstance(data, Dense) or is_gpu_array(data)
 
 
 def device_of_parts(*parts: Any) -> Device:
     """The device of the first part that has one. Lists have none."""
     for part in parts:
         if not is_python_data(part):
-            return device_of(part._array) if isinstance(part, Dense) else CPU
+            array = part._array if isinstance(part, Dense) else part
+            return device_of(array) if has_device(part) else CPU
     return resolve(None)
 
 
@@ -28,23 +41,27 @@ def dense_from(data: Any, dtype: Any, device: DeviceLike | None, *, copy: bool) 
         target = resolve(device)
     else:
         array = data._array if isinstance(data, Dense) else from_array(data, "the data")
-        target = device_of(array) if device is None and isinstance(data, Dense) else resolve(device)
+        target = device_of(array) if device is None and has_device(data) else resolve(device)
     if device_of(array) != target:
         array, copy = transfer(array, target), False
     if copy or (dtype is not None and dtype != array.dtype):
-        array = kernels_of(array).cast(array, dtype or array.dtype)
+        with working_on(target):
+            array = kernels_of(array).cast(array, dtype or array.dtype)
     return data if isinstance(data, Dense) and array is data._array else wrap(array)
 
 
 def filled(shape: tuple[int, ...], value: Any, dtype: DType, device: Device) -> Any:
-    array = kernels_for(device).empty(shape, dtype)
-    array[...] = from_python(np.asarray(value).tolist(), "the fill value", dtype)[()]
+    element = from_python(np.asarray(value).tolist(), "the fill value", dtype)[()]
+    with working_on(device):
+        array = kernels_for(device).empty(shape, dtype)
+        array[...] = element
     return wrap(array)
 
 
 def index_array(data: Any, name: str, device: Device) -> Array:
     array = as_dense(data, name, device)._array
-    return array.astype(_dtypes.int64) if is_python_data(data) and not array.size else array
+    is_empty_list = is_python_data(data) and not array.size  # which would count as floats
+    return transfer(np.empty(array.shape, np.int64), device) if is_empty_list else array
 
 
 def with_values(sparse: Sparse, data: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 from msparse import _dtypes
 from msparse._arrays import Array, DType, Structure
 from msparse._core import rearrange
-from msparse._core.backends import kernels_of, transfer
+from msparse._core.backends import kernels_of, transfer, working_on
 from msparse._core.coordinates import ravel, take, unravel
 from msparse._core.handles import Dense, Sparse, wrap, wrap_sparse
 from msparse._core.pattern import COOPattern, CSRPattern, Pattern, RowPattern, planned
@@ -29,11 +29,11 @@ def rearranged(sparse: Sparse, plan: rearrange.Rearrangement) -> Any:
             return sparse
         return wrap_sparse(plan.pattern, sparse._values)
     kernels, values = plan.pattern.kernels, sparse._values._array
-    if plan.offsets is None:
+    if plan.merging is None:
         return wrap_sparse(plan.pattern, wrap(kernels.gather(values, plan.order)))
     addends = in_dtype(as_rows(values), _dtypes.arithmetic_dtype(values.dtype))
     sums = in_dtype(
-        kernels.segment_sums(addends, plan.offsets, plan.order, addends.dtype), values.dtype
+        kernels.row_sums(plan.merging, addends, plan.order, addends.dtype), values.dtype
     )
     return wrap_sparse(plan.pattern, wrap(sums.reshape(plan.pattern.nnz, *values.shape[1:])))
 
@@ -98,7 +98,8 @@ def without_zeros(sparse: Sparse) -> Any:
 
 def moved(sparse: Sparse, device: Device) -> Any:
     values = wrap(transfer(sparse._values._array, device))
-    return wrap_sparse(sparse._pattern.to(device), values)
+    with working_on(device):
+        return wrap_sparse(sparse._pattern.to(device), values)
 
 
 def to_dense(sparse: Sparse) -> Any:

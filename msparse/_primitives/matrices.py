@@ -59,6 +59,6 @@ def require_matrices(sparse: Sparse) -> None:
 def as_matrices(sparse: Sparse) -> Any:
     """`sparse` as CSR without duplicates: they must meet an infinity or a cast as one number."""
     pattern = sparse._pattern
-    if isinstance(pattern, CSRPattern) and rearrange.coalescing(pattern).offsets is None:
+    if isinstance(pattern, CSRPattern) and rearrange.coalescing(pattern).merging is None:
         return sparse
     return formats.compressed(formats.coalesced(sparse))

@@ -23,7 +23,7 @@ class Update(NamedTuple):
         """The output tensor if there is one, the result's dtype, and the scale for the kernels."""
         alpha, beta = as_number(self.alpha, "alpha"), as_number(self.beta, "beta")
         for number in (alpha, beta):
-            if not (isinstance(number, int) and number in (0, 1)):  # these suit bools too
+            if number not in (0, 1):  # these suit any dtype
                 dtype = _dtypes.promote_scalar(dtype, number_dtype(number))
         out = None
         if self.out is not None:
@@ -53,6 +53,8 @@ def number_dtype(number: complex) -> DType:
 
 def in_scalar_dtype(number: Any, dtype: DType) -> Any:
     """Integers wrap, as the products that they scale do."""
+    if number in (0, 1):
+        return dtype.type(number == 1)
     if dtype.kind in "iu":
         return np.uint64(number % 2**64).astype(dtype)
     try:

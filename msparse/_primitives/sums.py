@@ -41,7 +41,7 @@ def _sum_values(pattern: Pattern, values: Array, axes: tuple[int, ...]) -> Array
     rows = as_rows(kernels.total(values, dense_axes, dtype) if dense_axes else values)
     last = pattern.sparse_ndim - 1
     if isinstance(pattern, CSRPattern) and kept == tuple(range(last)):
-        return kernels.segment_sums(rows, pattern.structure.indptr, None, dtype)
+        return kernels.row_sums(pattern.structure, rows, None, dtype)
     if isinstance(pattern, CSRPattern) and kept == (last,):
         return kernels.column_sums(pattern.structure, rows, dtype)
     return kernels.column_sums(single_row(pattern, kept), rows, dtype)

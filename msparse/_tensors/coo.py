@@ -6,6 +6,7 @@ from msparse._arrays import Shape
 from msparse._core.handles import wraps
 from msparse._core.operands import as_dense
 from msparse._core.pattern import COOPattern
+from msparse._core.scoping import scoped
 from msparse._core.validation import checked_coo
 from msparse._primitives import formats
 from msparse._primitives.construction import device_of_parts, index_array
@@ -41,11 +42,13 @@ class COOTensor(SparseTensor):
             self._assemble(pattern, stored)
 
     @property
+    @scoped
     def indices(self) -> Tensor:
         """The position of each value, with the shape (nnz, sparse axes). Read-only."""
         return self._exposed(self._pattern.public_indices)
 
     @property
+    @scoped
     def T(self) -> "COOTensor":
         """A coalesced copy with the two matrix axes swapped."""
         return formats.snapshot(formats.transposed(self), self)

@@ -6,6 +6,7 @@ from msparse._arrays import Shape
 from msparse._core.handles import wraps
 from msparse._core.operands import as_dense
 from msparse._core.pattern import CSRPattern
+from msparse._core.scoping import scoped
 from msparse._core.validation import checked_csr
 from msparse._primitives import formats
 from msparse._primitives.construction import device_of_parts, index_array
@@ -45,11 +46,13 @@ class CSRTensor(SparseTensor):
             self._assemble(checked_csr(pointers, columns, as_shape(shape), stored.shape), stored)
 
     @property
+    @scoped
     def indptr(self) -> Tensor:
         """Where each row starts among the values. Read-only."""
         return self._exposed(self._pattern.public_indptr)
 
     @property
+    @scoped
     def indices(self) -> Tensor:
         """The column of each value. Read-only."""
         return self._exposed(self._pattern.public_indices)
@@ -63,6 +66,7 @@ class CSRTensor(SparseTensor):
         return self.indices
 
     @property
+    @scoped
     def T(self) -> "CSRTensor":
         """A coalesced copy with the two matrix axes swapped."""
         return formats.snapshot(formats.transposed(self), self)

@@ -8,11 +8,12 @@ from numpy.typing import DTypeLike, NDArray
 
 from msparse import _dtypes
 from msparse._arrays import DType, Shape
-from msparse._core.backends import device_of, kernels_of, resolve, to_host
+from msparse._core.backends import device_of, kernels_of, to_host
 from msparse._core.handles import Dense, wrap, wraps
 from msparse._core.operands import as_dense, from_array, is_python_data
 from msparse._core.pattern import COOPattern, CSRPattern
-from msparse._devices import CPU, Device, DeviceLike
+from msparse._core.scoping import scoped
+from msparse._devices import CPU, Device, DeviceLike, resolve
 from msparse._initializers import Initializer
 from msparse._primitives import construction, formats
 from msparse._shapes import as_shape
@@ -124,18 +125,24 @@ class Tensor(Dense):
         device, dtype = destination(device, dtype, self.device, self.dtype)
         return construction.dense_from(self, dtype, device, copy=False)
 
+    @scoped
     def to_csr(self) -> "CSRTensor":
         """The elements that are not zero. Axes before the last two are a batch."""
         return formats.from_dense(self, CSRPattern)
 
+    @scoped
     def to_coo(self) -> "COOTensor":
         """The elements that are not zero."""
         return formats.from_dense(self, COOPattern)
 
+    @scoped
     def __getitem__(self, key: Any) -> "Tensor":
         return wrap(kernels_of(self._array).xp.asarray(self._array[key]))
 
+    @scoped
     def __setitem__(self, key: Any, value: Any) -> None:
+        if not kernels_of(self._array).is_writable(self._array):
+            raise ValueError("this tensor is read-only")
         if is_python_data(value):
             value = construction.dense_from(value, self.dtype, self.device, copy=False)
         self._array[key] = as_dense(value, "the value", self.device)._array

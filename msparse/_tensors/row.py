@@ -6,6 +6,7 @@ from msparse._arrays import Shape
 from msparse._core.handles import wrap, wraps
 from msparse._core.operands import as_dense
 from msparse._core.pattern import RowPattern
+from msparse._core.scoping import scoped
 from msparse._core.validation import checked_rows
 from msparse._primitives import formats
 from msparse._primitives.construction import device_of_parts, index_array
@@ -42,6 +43,7 @@ class RowTensor(SparseTensor):
             self._assemble(checked_rows(rows, shape, stored.shape), stored)
 
     @property
+    @scoped
     def indices(self) -> Tensor:
         """The number of each stored row. Read-only."""
         return self._exposed(self._pattern.public_indices[:, 0])
@@ -52,6 +54,7 @@ class RowTensor(SparseTensor):
         return self.shape
 
     @property
+    @scoped
     def T(self) -> COOTensor:
         """A coalesced copy with the last two axes swapped. Its rows are sparse, so it is COO."""
         return formats.snapshot(formats.transposed(self), self)

@@ -9,6 +9,7 @@ from msparse import _dtypes
 from msparse._arrays import Array, DType, Shape
 from msparse._core.handles import Sparse, wrap
 from msparse._core.pattern import Pattern
+from msparse._core.scoping import scoped
 from msparse._devices import Device
 from msparse._primitives import construction, formats, pointwise
 from msparse._primitives.dense_products import (
@@ -105,6 +106,7 @@ class SparseTensor(Sparse):
         """The number of elements in the dense equivalent."""
         return math.prod(self._pattern.shape)
 
+    @scoped
     def mv(
         self,
         dense_vector: DenseLike,
@@ -123,6 +125,7 @@ class SparseTensor(Sparse):
         is_plain = out is None and alpha is _ONE and beta is _ZERO
         return sparse_times_dense(self, vector, None if is_plain else Update(out, alpha, beta))
 
+    @scoped
     def mm(
         self,
         matrix: "DenseLike | SparseTensor | None" = None,
@@ -156,12 +159,14 @@ class SparseTensor(Sparse):
     def __matmul__(self, other: DenseLike) -> Tensor: ...
     @overload
     def __matmul__(self, other: "SparseTensor") -> "CSRTensor | COOTensor": ...
+    @scoped
     def __matmul__(self, other: Any) -> Any:
         """Batches broadcast and formats mix. A sparse result is CSR if `self` is, or else COO."""
         if isinstance(other, Sparse):
             return sparse_times_sparse(self, other)
         return sparse_times_dense(self, dense_operand(other, self))
 
+    @scoped
     def __rmatmul__(self, other: DenseLike) -> Tensor:
         return dense_times_sparse(dense_operand(other, self), self)
 
@@ -181,10 +186,12 @@ class SparseTensor(Sparse):
         """The conjugate transpose times `x` as a NumPy array, for SciPy's solvers."""
         return self._adjoint().matmat(x)
 
+    @scoped
     def _adjoint(self) -> "SparseTensor":
         transposed = formats.transposed(self)
         return pointwise.conjugate(transposed) if self.dtype.kind == "c" else transposed
 
+    @scoped
     def sum(self, axis: int | Shape | None = None, keepdims: bool = True) -> Tensor:
         """Dense sums along `axis`, which stays with size 1 unless `keepdims` is False.
 
@@ -192,6 +199,7 @@ class SparseTensor(Sparse):
         """
         return sum_axes(self, axis, keepdims)
 
+    @scoped
     def abs(self) -> Self:
         """The absolute value of each entry, after duplicates are added up."""
         return pointwise.absolute(self)
@@ -199,14 +207,17 @@ class SparseTensor(Sparse):
     def __abs__(self) -> Self:
         return self.abs()
 
+    @scoped
     def astype(self, dtype: DTypeLike) -> Self:
         """A copy in another dtype, made after duplicates are added up."""
         return pointwise.cast(self, _dtypes.as_dtype(dtype))
 
+    @scoped
     def coalesce(self) -> Self:
         """A copy with sorted entries and with duplicates added up. Stored zeros stay."""
         return formats.snapshot(formats.coalesced(self), self)
 
+    @scoped
     def eliminate_zeros(self) -> Self:
         """A coalesced copy without the entries that are zero."""
         return formats.without_zeros(self)
@@ -215,6 +226,7 @@ class SparseTensor(Sparse):
         """This pattern, and all that is planned for it, sharing new `values`."""
         return construction.with_values(self, values)
 
+    @scoped
     def optimize(self) -> "CSRTensor":
         """An equal CSRTensor with read-only values, laid out for repeated `mv`."""
         return optimized(self)
@@ -225,17 +237,21 @@ class SparseTensor(Sparse):
         moved = self if device == self.device else formats.moved(self, device)
         return moved if dtype == self.dtype else moved.astype(dtype)
 
+    @scoped
     def to_coo(self) -> "COOTensor":
         """A COO copy with the entries in the same order."""
         return formats.snapshot(formats.listed(self), self)
 
+    @scoped
     def to_csr(self) -> "CSRTensor":
         """A CSR copy. Within a row, entries keep their order and duplicates stay."""
         return formats.snapshot(formats.compressed(self), self)
 
+    @scoped
     def to_dense(self) -> Tensor:
         return formats.to_dense(self)
 
+    @scoped
     def to_scipy(self) -> Any:
         """A copy as a SciPy `csr_array` or, unless this is one CSR matrix, as a `coo_array`."""
         return to_scipy(self)

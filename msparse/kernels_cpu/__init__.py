@@ -23,12 +23,12 @@ from msparse.kernels_cpu.storage import (
     xp,
     zeros,
 )
-from msparse.kernels_cpu.sums import column_sums, segment_sums, total
+from msparse.kernels_cpu.sums import column_sums, row_sums, total
 from msparse.kernels_cpu.vector_product import mv
 
 __all__ = [
     "absolute", "cast", "column_sums", "compress_rows", "contiguous", "empty", "expand_rows",
     "from_dense", "from_host", "frozen_mv", "gather", "is_contiguous", "is_writable",
-    "may_overlap", "mm", "mv", "read_only", "require_room", "segment_sums", "sort_by_key",
+    "may_overlap", "mm", "mv", "read_only", "require_room", "row_sums", "sort_by_key",
     "spgemm", "stable_order", "to_dense", "to_host", "total", "xp", "zeros",
 ]  # fmt: skip

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from msparse._arrays import Array, DType, Structure
+from msparse._dtypes import widest_dtype
 from msparse.kernels_cpu.intrinsics import accumulate
 from msparse.kernels_cpu.jit import ParallelKernel
 from msparse.kernels_cpu.storage import contiguous, empty, zeros
@@ -16,14 +17,10 @@ _MAX_PARTS = 8
 _ENTRIES_PER_PARTIAL_SUM = 8  # another part has to earn the zeroing and merging of its sums
 
 
-def _wide(dtype: DType) -> DType:
-    return np.dtype({"f": np.float64, "c": np.complex128}.get(dtype.kind, np.int64))
-
-
-def segment_sums(values: Array, offsets: Array, order: Array | None, dtype: DType) -> Array:
-    """Row `i` is the sum of `values[order][offsets[i]:offsets[i + 1]]`."""
-    out = empty((len(offsets) - 1, values.shape[1]), dtype)
-    zero = _wide(dtype).type(0)
+def row_sums(matrix: Structure, values: Array, order: Array | None, dtype: DType) -> Array:
+    """Row `i` is the sum of row `i` of a matrix that holds `values[order]`."""
+    out, offsets = empty((matrix.rows, values.shape[1]), dtype), matrix.indptr
+    zero = widest_dtype(dtype).type(0)
     width = None if values.shape[1] == 1 else values.shape[1]
     operands = contiguous(values).reshape(-1), width, offsets, order, zero, out.reshape(-1)
     _sum_segments(len(out), offsets, values.size + out.size, *operands)
@@ -36,7 +33,7 @@ def column_sums(matrix: Structure, values: Array, dtype: DType) -> Array:
     affordable = matrix.nnz // (_ENTRIES_PER_PARTIAL_SUM * max(matrix.columns, 1024))
     parts = min(1 << max(affordable.bit_length() - 1, 0), _MAX_PARTS)
     width = None if values.shape[1] == 1 else values.shape[1]
-    partial = zeros((parts, matrix.columns * values.shape[1]), _wide(dtype))
+    partial = zeros((parts, matrix.columns * values.shape[1]), widest_dtype(dtype))
     operands = contiguous(values).reshape(-1), width, matrix.indices, partial
     _scatter_parts(parts, None, values.size if parts > 1 else 0, *operands)
     with np.errstate(all="ignore"):
@@ -47,7 +44,7 @@ def column_sums(matrix: Structure, values: Array, dtype: DType) -> Array:
 def total(values: Array, axes: tuple[int, ...], dtype: DType) -> Array:
     """The sum of a dense array over `axes`, which are kept."""
     with np.errstate(all="ignore"):
-        return values.sum(axes, _wide(dtype), keepdims=True).astype(dtype, copy=False)
+        return values.sum(axes, widest_dtype(dtype), keepdims=True).astype(dtype, copy=False)
 
 
 @ParallelKernel

@@ -8,6 +8,7 @@ import threading
 from pathlib import Path
 
 import numba
+from numba.core.compiler_lock import global_compiler_lock
 
 _FORKED_WITHOUT_EXEC = 0x40  # Linux's process flag PF_FORKNOEXEC
 
@@ -46,6 +47,12 @@ class Pool:
 pool = Pool()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=pool.after_fork)
+    # A child would wait for ever for a compilation that another of its parent's threads had begun.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
 
 
 def start_numba_threads() -> None:

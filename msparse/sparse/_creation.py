@@ -6,12 +6,12 @@ from typing import Any
 from numpy.typing import DTypeLike
 
 from msparse._arrays import Array
-from msparse._core.backends import resolve
+from msparse._core.backends import device_of, working_on
 from msparse._core.handles import wrap, wrap_sparse
-from msparse._core.operands import is_python_data
+from msparse._core.operands import as_dense, is_python_data
 from msparse._core.validation import checked_coo
-from msparse._devices import DeviceLike
-from msparse._primitives.construction import dense_from, device_of_parts, index_array
+from msparse._devices import DeviceLike, resolve
+from msparse._primitives.construction import dense_from, device_of_parts, has_device, index_array
 from msparse._shapes import as_shape
 from msparse._tensors.coo import COOTensor
 from msparse._tensors.csr import CSRTensor
@@ -58,11 +58,16 @@ def sparse_coo_tensor(
 def _parts(
     values: Any, dtype: Any, place: DeviceLike | None, stop_gradient: bool, **indices: Any
 ) -> tuple[Tensor, list[Array]]:
-    """The values and the index arrays, moved to `place` if one is named."""
+    """The values and the index arrays, on `place`, or else where the tensors among them are."""
     if not stop_gradient:
         raise RuntimeError("stop_gradient must be True: msparse does not compute gradients")
-    device = device_of_parts(values, *indices.values()) if place is None else resolve(place)
-    if place is not None:
+    parts = values, *indices.values()
+    if place is None and any(map(has_device, parts)):
+        device = device_of_parts(*filter(has_device, parts))
+        if not is_python_data(values):
+            as_dense(values, "values", device)
+    else:
+        device = resolve(place)
         indices = {
             name: data if is_python_data(data) else dense_from(data, None, device, copy=False)
             for name, data in indices.items()
@@ -75,4 +80,5 @@ def _extent(positions: Array) -> int:
     """One more than the largest index. Anything amiss is left to the constructor to report."""
     if not positions.size or positions.dtype.kind not in "iu":
         return 0
-    return max(int(positions.max()) + 1, 0)
+    with working_on(device_of(positions)):
+        return max(int(positions.max()) + 1, 0)

@@ -93,6 +93,19 @@ def test_product_in_a_child_forked_after_a_threaded_one(layer):
     assert run(f"    import os\n    check(){FORK_AND_CHECK}    print('ok')", **layer) == "ok"
 
 
+@needs_fork
+def test_fork_while_another_thread_compiles(tmp_path):
+    script = """
+    import os, threading, msparse
+    from numba.core.compiler_lock import global_compiler_lock as lock
+    thread = threading.Thread(target=check, args=[30])
+    thread.start()
+    while thread.is_alive() and lock._lock.acquire(blocking=False):
+        lock._lock.release()
+    """
+    assert run(f"{script}{FORK_AND_CHECK}    print('ok')", NUMBA_CACHE_DIR=tmp_path) == "ok"
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="only GNU OpenMP is at risk")
 def test_child_that_imports_msparse_after_its_parent_used_numba_threads():
     script = """

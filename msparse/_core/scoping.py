@@ -1,0 +1,36 @@
+"""Running an operation on the GPU that holds its operands, whichever one is current."""
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar, cast
+
+from msparse import _cuda_loader
+from msparse._core.backends import device_of, working_on
+from msparse._core.handles import Dense, Sparse
+from msparse._devices import CPU, Device
+
+_Operation = TypeVar("_Operation", bound=Callable[..., Any])
+
+
+def scoped(operation: _Operation) -> _Operation:
+    """Make the device of the first tensor among the arguments current during a public call."""
+
+    @functools.wraps(operation)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        if _cuda_loader.backend is None:
+            return operation(*arguments, **keywords)
+        with working_on(first_device((*arguments, *keywords.values())) or CPU):
+            return operation(*arguments, **keywords)
+
+    return cast(_Operation, call)
+
+
+def first_device(arguments: Iterable[Any]) -> Device | None:
+    for argument in arguments:
+        if isinstance(argument, Dense):
+            return device_of(argument._array)
+        if isinstance(argument, Sparse):
+            return argument._pattern.device
+        if isinstance(argument, list | tuple) and (device := first_device(argument[:1])):
+            return device
+    return None

@@ -1,0 +1,56 @@
+"""Conversions between row pointers, row numbers and dense arrays."""
+
+from typing import Any
+
+from msparse._arrays import Array, Structure, position_dtype
+from msparse.kernels_cuda.lanes import lower_bound
+from msparse.kernels_cuda.runtime import cuda, cupy, kernel, kernel_factory, launch
+from msparse.kernels_cuda.storage import empty, zeros
+
+
+def expand_rows(matrix: Structure) -> Array:
+    """The row of each entry."""
+    return segment_of_each(matrix.indptr, matrix.nnz)
+
+
+def segment_of_each(offsets: Array, count: int) -> Array:
+    """For each of `count` items, the last segment that starts at or before it."""
+    segments = empty((count,), position_dtype(len(offsets) - 1))
+    launch(_search_kernel(1), count, offsets, segments)
+    return segments
+
+
+def compress_rows(rows: Array, row_count: int) -> Array:
+    """The row pointers of entries whose rows are sorted."""
+    indptr = zeros((row_count + 1,), position_dtype(len(rows)))
+    if len(rows):
+        launch(_search_kernel(0), len(indptr), rows, indptr)
+    return indptr
+
+
+def to_dense(matrix: Structure, values: Array) -> Array:
+    """A (rows, columns, width) array from duplicate-free entries of `width` numbers each."""
+    out = zeros((matrix.rows, matrix.columns, values.shape[1]), values.dtype)
+    out[expand_rows(matrix), matrix.indices] = values
+    return out
+
+
+def from_dense(dense: Array) -> tuple[Structure, Array]:
+    """The entries of a 2-D array that are not zero. NaN is one of them."""
+    rows, columns = cupy.nonzero(dense != 0)
+    # nonzero gives strided views of one array
+    rows, columns = cupy.ascontiguousarray(rows), cupy.ascontiguousarray(columns)
+    return Structure(compress_rows(rows, len(dense)), columns, dense.shape[1]), dense[rows, columns]
+
+
+@kernel_factory
+def _search_kernel(shift: int) -> Any:
+    """Each thread searches for its own number, so skewed rows cost no more than even ones."""
+
+    @kernel
+    def search(ascending: Array, out: Array) -> None:
+        item = cuda.grid(1)
+        if item < len(out):
+            out[item] = lower_bound(ascending, 0, len(ascending), item + shift) - shift
+
+    return search

@@ -1,0 +1,25 @@
+"""Putting entries in order, for transposing, coalescing and compressing rows."""
+
+from msparse._arrays import Array, position_dtype
+from msparse.kernels_cuda.convert import compress_rows
+from msparse.kernels_cuda.runtime import cupy
+from msparse.kernels_cuda.storage import empty, require_room
+
+
+def sort_by_key(keys: Array, key_count: int) -> tuple[Array, Array]:
+    """A stable sort of keys below `key_count`: where each key's run starts, and the order."""
+    order = stable_order(keys, key_count)
+    return compress_rows(gather(keys, order), key_count), order
+
+
+def stable_order(keys: Array, key_count: int) -> Array:
+    """The order of a stable sort, which is the only kind that CuPy has."""
+    dtype = position_dtype(len(keys))
+    return cupy.argsort(keys).astype(dtype, copy=False) if len(keys) else empty((0,), dtype)
+
+
+def gather(values: Array, order: Array) -> Array:
+    """`values[order]`."""
+    shape = (len(order), *values.shape[1:])
+    require_room(shape, values.dtype)
+    return empty(shape, values.dtype) if 0 in shape else values.take(order, axis=0)

@@ -1,0 +1,86 @@
+"""Sparse matrix times sparse matrix: count each row, list its columns, then add up its values.
+
+Rows are binned by size, and each goes to a team: eight lanes, a warp or a block. Its hash table
+or accumulator lies in shared memory, and in global memory if the row overflows that.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from msparse._arrays import Array, Structure
+from msparse.kernels_cuda.pieces import running_total
+from msparse.kernels_cuda.product_columns import COLUMNS_PER_THREAD, columns_kernel
+from msparse.kernels_cuda.product_values import VALUES_PER_THREAD, values_kernel
+from msparse.kernels_cuda.runtime import BLOCK, WARP, cupy, launch
+from msparse.kernels_cuda.storage import empty, flat, require_bytes, zeros
+from msparse.kernels_cuda.sums import row_sums
+
+_TEAMS = (8, WARP, BLOCK)
+_INT64 = np.dtype(np.int64)
+_TABLE_SLOTS = 1 << 25  # global hash tables may take this many slots, or as many as the operands
+
+
+class _Bin(NamedTuple):
+    rows: Array
+    team: int
+    is_shared: bool
+
+
+def spgemm(
+    left: Structure, left_values: Array, right: Structure, right_values: Array
+) -> tuple[Structure, Array]:
+    """The product, with sorted rows."""
+    dtype, index_dtype = left_values.dtype, right.indices.dtype
+    entry_bytes = dtype.itemsize + index_dtype.itemsize
+    counts = zeros((left.rows,), _INT64)
+    if left.nnz and right.nnz:
+        right_lengths = (right.indptr[1:] - right.indptr[:-1]).reshape(-1, 1)
+        products = row_sums(left, right_lengths, left.indices, _INT64).reshape(-1)
+        # Counting a result that is far too large would itself take long.
+        least = products // cupy.maximum(left.indptr[1:] - left.indptr[:-1], 1)
+        require_bytes(int(least.sum()) * entry_bytes, "even the least that this product can store")
+        bounds = cupy.minimum(products, right.columns)
+        for part in _bins(bounds, COLUMNS_PER_THREAD, right):
+            _find_columns(part, bounds, left, right, counts, None)
+
+    indptr = running_total(counts)
+    nnz = int(indptr[-1])
+    require_bytes(nnz * entry_bytes, f"a product with {nnz:,} stored entries")
+    product = Structure(indptr, empty((nnz,), index_dtype), right.columns)
+    values = empty((nnz,), dtype)
+    left_arrays = left.indptr, left.indices, flat(left_values)
+    right_arrays = right.indptr, right.indices, flat(right_values)
+    for part in _bins(counts, VALUES_PER_THREAD, right):
+        _find_columns(part, counts, left, right, product.indptr, product.indices)
+        add_values = values_kernel(dtype, part.team, part.is_shared)
+        arrays = *left_arrays, *right_arrays, product.indptr, product.indices, values
+        launch(add_values, len(part.rows) * part.team, part.rows, *arrays)
+    return product, values
+
+
+def _bins(sizes: Array, per_thread: int, right: Structure) -> Iterator[_Bin]:
+    """The rows that are not empty, by the smallest team whose shared memory holds them."""
+    smaller = 0
+    for team in _TEAMS if right.indices.itemsize == 4 else ():  # shared tables hold int32
+        rows = cupy.flatnonzero((sizes > smaller) & (sizes <= team * per_thread))
+        if len(rows):
+            yield _Bin(rows, team, True)
+        smaller = team * per_thread
+    if len(rows := cupy.flatnonzero(sizes > smaller)):
+        yield _Bin(rows, BLOCK, False)
+
+
+def _find_columns(
+    part: _Bin, bounds: Array, left: Structure, right: Structure, out: Array, listed: Array | None
+) -> None:
+    """Count each row's columns into `out` or, if `out` has the row pointers, list them."""
+    teams, tables, slots = len(part.rows), None, 0
+    if not part.is_shared:
+        slots = 2 << (int(bounds[part.rows].max()) - 1).bit_length()
+        teams = min(teams, max(max(_TABLE_SLOTS, left.nnz + right.nnz) // slots, 1))
+        tables = empty((teams * slots,), right.indices.dtype)
+    find = columns_kernel(right.indices.dtype, part.team, part.is_shared, listed is not None)
+    operands = left.indptr, left.indices, right.indptr, right.indices
+    launch(find, teams * part.team, part.rows, bounds, *operands, tables, slots, out, listed)

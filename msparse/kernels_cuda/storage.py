@@ -1,0 +1,87 @@
+"""Arrays in GPU memory, from CuPy's pool on the current device."""
+
+import functools
+import math
+import weakref
+
+from msparse._arrays import Array, DType, Shape
+from msparse._memory import require_memory
+from msparse.kernels_cuda.runtime import cupy, current_device
+
+xp = cupy  # the namespace that does dense work on this device
+
+# CuPy has no read-only flag, so the arrays that own frozen memory are listed here, by identity.
+_frozen: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
+
+
+@functools.cache
+def _capacity(device: int) -> int:
+    return cupy.cuda.Device(device).mem_info[1]
+
+
+def require_bytes(nbytes: int, what: str) -> None:
+    require_memory(nbytes, what, _capacity(current_device()))
+
+
+def require_room(shape: Shape, dtype: DType) -> None:
+    """Raise MemoryError if such an array cannot fit."""
+    if (nbytes := math.prod(shape) * dtype.itemsize) > _capacity(current_device()):
+        require_bytes(nbytes, f"a {dtype} array of shape {shape}")
+
+
+def empty(shape: Shape, dtype: DType) -> Array:
+    require_room(shape, dtype)
+    return cupy.empty(shape, dtype)
+
+
+def zeros(shape: Shape, dtype: DType) -> Array:
+    require_room(shape, dtype)
+    return cupy.zeros(shape, dtype)
+
+
+def is_contiguous(array: Array) -> bool:
+    """Whether `array` is laid out as kernels need."""
+    return array.flags.c_contiguous
+
+
+def contiguous(array: Array) -> Array:
+    """`array`, or a copy of it that is laid out as kernels need."""
+    if array.flags.c_contiguous:
+        return array
+    require_room(array.shape, array.dtype)
+    return array.copy(order="C")
+
+
+def flat(array: Array | None) -> Array | None:
+    """Kernels take 1-D arrays, which have the fewest parameters to pass."""
+    if array is None:
+        return None
+    array = contiguous(array)
+    return array if array.ndim == 1 else array.reshape(-1)
+
+
+def _owner(array: Array) -> Array:
+    return array if array.base is None else array.base
+
+
+def read_only(array: Array) -> Array:
+    """Make msparse refuse writes to the memory of `array`, through any view of it."""
+    _frozen[id(_owner(array))] = _owner(array)
+    return array
+
+
+def is_writable(array: Array) -> bool:
+    return id(_owner(array)) not in _frozen
+
+
+def may_overlap(first: Array, second: Array) -> bool:
+    return bool(cupy.may_share_memory(first, second))
+
+
+def from_host(array: Array) -> Array:
+    require_room(array.shape, array.dtype)
+    return cupy.asarray(array, order="C")
+
+
+def to_host(array: Array) -> Array:
+    return array.get()
