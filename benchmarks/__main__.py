@@ -10,12 +10,13 @@ from dataclasses import asdict
 from fnmatch import fnmatch
 from pathlib import Path
 
+import msparse as ms
 from benchmarks import chart, machine, matrices, report
-from benchmarks.libraries import PEERS, SUBJECT, is_installed
+from benchmarks.libraries import PEERS, PEERS_ON, SUBJECT, is_installed
 from benchmarks.measure import Settings, measure_first_calls, measure_suite
-from benchmarks.operations import OPERATIONS
+from benchmarks.operations import OPERATIONS, OPERATIONS_ON
 from benchmarks.results import Run
-from benchmarks.worker import Worker
+from benchmarks.worker import LibraryError, Worker
 
 
 def positive(text: str) -> int:
@@ -32,23 +33,24 @@ def make_parser() -> argparse.ArgumentParser:
     )
     add, dtypes = parser.add_argument, ["float32", "float64"]
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+    add("--device", choices=OPERATIONS_ON, default="cpu", help="where the products run")
     add("--matrices", type=Path, metavar="DIR", help="SciPy .npz files, in place of mid-size ones")
     add("--output", type=Path, metavar="DIR", default="benchmark-results", help="where to write")
     add("--only", nargs="+", metavar="GLOB", default=["*"], help="names of matrices to time")
     add("--skip", nargs="+", metavar="GLOB", default=[], help="names of matrices to leave out")
-    add("--operations", nargs="+", choices=OPERATIONS, default=list(OPERATIONS), help="to time")
-    add("--peers", nargs="+", choices=PEERS, default=list(PEERS), help="to compare with")
+    add("--operations", nargs="+", choices=OPERATIONS, help="to time, if not all")
+    add("--peers", nargs="+", choices=PEERS, help="to compare with, if not all")
     add("--dtypes", nargs="+", choices=dtypes, default=dtypes, help="of the values")
     add("--columns", nargs="+", type=positive, default=[16, 64, 256], help="dense columns in mm")
     add("--threads", type=positive, default=cores, help="for every library")
     add("--rounds", type=positive, default=3, help="turns that each library takes on a case")
     add("--budget", type=float, default=0.02, help="seconds of samples for a call in a round")
-    add("--no-first-calls", action="store_true", help="skip the cold and warm disk cache timings")
+    add("--no-first-calls", action="store_true", help="skip the CPU's disk cache timings")
     return parser
 
 
 def select_matrices(options: argparse.Namespace) -> matrices.Suite:
-    suite = matrices.suite(options.matrices)
+    suite = matrices.suite(options.matrices, options.device)
     for glob in options.only:
         if not any(fnmatch(name, glob) for name in suite):
             raise ValueError(f"no matrix matches {glob!r}; there are {', '.join(suite)}")
@@ -58,6 +60,28 @@ def select_matrices(options: argparse.Namespace) -> matrices.Suite:
         if any(fnmatch(name, glob) for glob in options.only)
         and not any(fnmatch(name, glob) for glob in options.skip)
     }
+
+
+def select(chosen: list[str] | None, offered: list[str], device: str) -> list[str]:
+    for name in chosen or []:
+        if name not in offered:
+            raise ValueError(f"{name} is not timed on {device}; there are {', '.join(offered)}")
+    return chosen or offered
+
+
+def start_workers(run: Run, threads: int, stack: ExitStack) -> list[Worker]:
+    """msparse's worker, then those of the peers that can run here."""
+    workers = [stack.enter_context(Worker(SUBJECT, threads, run.device))]
+    if run.device == "cuda":
+        with workers[0].awake():
+            run.machine |= workers[0].ask("describe_gpu")
+    for peer in run.peers.copy():
+        try:
+            workers.append(stack.enter_context(Worker(peer, threads, run.device)))
+        except LibraryError as error:
+            run.machine[f"Peer skipped, {peer}"] = str(error)
+            run.peers.remove(peer)
+    return workers
 
 
 def run_benchmark(
@@ -72,12 +96,11 @@ def run_benchmark(
     }
     if missing := [peer for peer in peers if peer not in installed]:
         description["Peers skipped, not installed"] = ", ".join(missing)
-    run = Run(description, installed)
+    run = Run(description, installed, settings.device)
     output.mkdir(parents=True, exist_ok=True)
     try:
         with ExitStack() as stack:
-            names = [SUBJECT, *installed]
-            workers = [stack.enter_context(Worker(name, settings.threads)) for name in names]
+            workers = start_workers(run, settings.threads, stack)
             for case in measure_suite(suite, workers, settings):
                 run.cases.append(case)
         if first_calls:
@@ -95,22 +118,30 @@ def run_benchmark(
 def main(arguments: list[str] | None = None) -> int:
     parser = make_parser()
     options = parser.parse_args(arguments)
+    device = options.device
     try:
         suite = select_matrices(options)
+        operations = select(options.operations, list(OPERATIONS_ON[device]), device)
+        peers = select(options.peers, PEERS_ON[device], device)
     except ValueError as error:
         parser.error(str(error))
+    if device == "cuda" and not ms.cuda_is_available():
+        parser.error("--device cuda needs an NVIDIA GPU and msparse's cuda12 or cuda13 extra")
     settings = Settings(
-        options.operations,
+        operations,
         options.dtypes,
         options.columns,
         options.threads,
         options.rounds,
         options.budget,
+        device,
     )
-    run = run_benchmark(suite, options.peers, settings, options.output, not options.no_first_calls)
-    print(*filter(None, [report.summary_section(run), report.failure_section(run)]), sep="\n\n")
+    first_calls = device == "cpu" and not options.no_first_calls
+    run = run_benchmark(suite, peers, settings, options.output, first_calls)
+    sections = report.machine_section, report.summary_section, report.failure_section
+    print(*filter(None, (section(run) for section in sections)), sep="\n\n")
     print(f"\nWrote results.md, results.json and results.png in {options.output}")
-    return int(any(case.failures for case in run.cases))
+    return int(any(case.has_fault for case in run.cases))
 
 
 if __name__ == "__main__":

@@ -43,10 +43,14 @@ class Expected:
             raise WrongResultError(f"wrong values in {rows.size} rows, first in row {rows[0]}")
 
 
+def projection_weights(columns: int) -> np.ndarray:
+    return random_values(columns, seed=3)
+
+
 def project(array: np.ndarray | sp.csr_array) -> np.ndarray:
     if array.ndim == 1:
         return array.astype(np.float64)
-    weights = random_values(array.shape[1], seed=3)
+    weights = projection_weights(array.shape[1])
     if sp.issparse(array):
         return array @ weights
     return np.einsum(

@@ -40,6 +40,14 @@ def uniform(rows: int, columns: int, density: float) -> sp.csr_array:
     return sp.random_array((rows, columns), density=density, format="csr", rng=0)
 
 
+def uniform_rows(size: int, length: int) -> sp.csr_array:
+    """Random columns, as many in each row but for repeats. Far quicker to draw than `uniform`."""
+    columns = np.random.default_rng(0).integers(size, size=size * length, dtype=np.int32)
+    columns.reshape(size, length).sort()
+    indptr = np.arange(size + 1, dtype=np.int32) * length
+    return sp.csr_array((np.ones(columns.size, bool), columns, indptr), shape=(size, size))
+
+
 def blocked_mesh(side: int, block: int) -> sp.csr_array:
     """A 3-D grid with several unknowns on each node, as in finite elements."""
     return sp.kron(laplacian(side, 3), np.ones((block, block)), format="csr")
@@ -56,16 +64,30 @@ BEYOND_CACHE: Suite = {
     "laplacian-128x128x128": partial(laplacian, 128, 3),
     "rmat-19": partial(rmat, 19, 16),
 }
+GPU_MID_SIZE: Suite = {  # sparse @ sparse gives 10 to 30 million entries
+    "laplacian-100x100x100": partial(laplacian, 100, 3),
+    "blocked-mesh-24-by-6": partial(blocked_mesh, 24, 6),
+    "rmat-15": partial(rmat, 15, 8),
+    "uniform-400000-by-8": partial(uniform_rows, 400_000, 8),
+}
+BEYOND_GPU_CACHE: Suite = {  # some 32 million entries, or 250 MB in float32
+    "laplacian-168x168x168": partial(laplacian, 168, 3),
+    "blocked-mesh-32-by-12": partial(blocked_mesh, 32, 12),
+    "rmat-21": partial(rmat, 21, 16),
+    "uniform-2000000-by-16": partial(uniform_rows, 2_000_000, 16),
+}
+GENERATED_FOR = {"cpu": (MID_SIZE, BEYOND_CACHE), "cuda": (GPU_MID_SIZE, BEYOND_GPU_CACHE)}
 
 
-def suite(folder: Path | None) -> Suite:
-    """The folder's matrices (generated ones without a folder), then two that exceed the cache."""
+def suite(folder: Path | None, device: str = "cpu") -> Suite:
+    """The folder's matrices (generated ones without a folder), then some that exceed the cache."""
+    mid_size, beyond_cache = GENERATED_FOR[device]
     if folder is None:
-        return MID_SIZE | BEYOND_CACHE
+        return mid_size | beyond_cache
     files = [path for path in sorted(folder.glob("*.npz")) if sp.load_npz(path).nnz >= MIN_ENTRIES]
     if not files:
         raise ValueError(f"{folder} holds no .npz matrix with {MIN_ENTRIES:,} entries or more")
-    return {path.stem: partial(sp.load_npz, path) for path in files} | BEYOND_CACHE
+    return {path.stem: partial(sp.load_npz, path) for path in files} | beyond_cache
 
 
 def random_values(shape: int | tuple[int, ...], seed: int) -> np.ndarray:

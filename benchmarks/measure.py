@@ -1,6 +1,8 @@
 """Takes the libraries through each case in turns."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import product
 from tempfile import TemporaryDirectory
@@ -11,7 +13,7 @@ from tqdm import tqdm
 from benchmarks import machine, matrices
 from benchmarks.checks import Expected, WrongResultError
 from benchmarks.libraries import SUBJECT
-from benchmarks.operations import OPERATIONS
+from benchmarks.operations import OPERATIONS, OPERATIONS_ON
 from benchmarks.results import Case, Timing, grouped
 from benchmarks.worker import LibraryError, Worker
 
@@ -29,6 +31,7 @@ class Settings:
     threads: int
     rounds: int
     budget: float  # seconds for one call's samples in one round
+    device: str = "cpu"
 
 
 def list_cases(suite: matrices.Suite, settings: Settings) -> list[Case]:
@@ -44,22 +47,33 @@ def list_cases(suite: matrices.Suite, settings: Settings) -> list[Case]:
 def measure_suite(
     suite: matrices.Suite, workers: list[Worker], settings: Settings
 ) -> Iterator[Case]:
-    cases = list_cases(suite, settings)
+    cases, operations = list_cases(suite, settings), OPERATIONS_ON[settings.device]
     with tqdm(total=len(cases), unit="case") as progress:
         for (name,), matrix_cases in grouped(cases, "matrix").items():
             pattern = (OPERATIONS[matrix_cases[0].operation].own_suite or suite)[name]()
             for (dtype,), dtype_cases in grouped(matrix_cases, "dtype").items():
                 matrix = matrices.with_random_values(pattern, dtype)
-                for worker in workers:
-                    worker.restart_if_bloated()
-                    with worker.awake():
-                        worker.ask("set_matrix", matrix)
+                hand_out(matrix, workers)
                 for case in dtype_cases:
                     progress.set_postfix_str(f"{case.operation}, {case.label}, {dtype}")
-                    if OPERATIONS[case.operation].applies_to(matrix):
+                    if operations[case.operation].applies_to(matrix):
                         measure_case(case, matrix, workers, settings)
                         yield case
                     progress.update()
+
+
+def hand_out(matrix: sp.csr_array, workers: list[Worker]) -> None:
+    """To all workers at once, since a large matrix takes seconds to cross a pipe."""
+
+    def send(worker: Worker) -> None:
+        with worker.awake():
+            worker.ask("set_matrix", matrix)
+
+    for worker in workers:
+        if worker.device == "cpu":  # CUDA's libraries alone would count as bloat
+            worker.restart_if_bloated()
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(send, workers))
 
 
 def measure_case(
@@ -74,15 +88,30 @@ def measure_case(
 
     workers = sorted(workers, key=lambda worker: worker.library == SUBJECT)
     for worker in workers:
-        with worker.awake():
+        with turn(case, worker):
             first_turn(case, worker, expected, settings.budget)
     for _ in range(settings.rounds - 1):
         workers.reverse()
         for worker in workers:
-            with worker.awake():
+            with turn(case, worker):
                 later_turn(case, worker, settings.budget)
-    if case.matrix in matrices.BEYOND_CACHE and case.operation in ("mv", "mv-optimized"):
+    if settings.device == "cuda" and case.operation == "mv":
+        with turn(case, workers[0]):
+            case.bandwidth = workers[0].ask("copy_bandwidth")
+            workers[0].ask("release")
+    elif case.matrix in matrices.BEYOND_CACHE and case.operation in ("mv", "mv-optimized"):
         case.bandwidth = machine.memory_bandwidth(settings.threads)  # it drifts on a shared host
+
+
+@contextmanager
+def turn(case: Case, worker: Worker) -> Iterator[None]:
+    """Wakes the worker. A library that fails, for want of memory say, loses only this turn."""
+    with worker.awake():
+        try:
+            yield
+        except LibraryError as error:
+            case.failures.append(str(error))
+            worker.ask("release")
 
 
 def first_turn(case: Case, worker: Worker, expected: Expected, budget: float) -> None:

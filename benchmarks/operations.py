@@ -1,7 +1,7 @@
 """What is timed. A new operation is one entry here and one method in each library that has it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,6 +10,7 @@ from benchmarks import matrices
 from benchmarks.checks import Expected, expect_dense_product, expect_sparse_product
 
 MAX_SCALAR_PRODUCTS = 200_000_000
+MIN_GPU_ENTRIES = 20_000_000  # in float32, three times the L2 cache of an H100
 
 # The operand beside the matrix: another matrix, or the shape of a dense one yet to be made.
 Operand = sp.csr_array | tuple[int, ...]
@@ -42,6 +43,10 @@ def sparse_product_is_affordable(matrix: sp.csr_array) -> bool:
     return row_lengths[matrix.indices].sum(dtype=np.int64) < MAX_SCALAR_PRODUCTS
 
 
+def exceeds_gpu_cache(matrix: sp.csr_array) -> bool:
+    return matrix.nnz >= MIN_GPU_ENTRIES
+
+
 OPERATIONS = {
     "mm": Operation(
         "mm", "mm", 1.7, lambda matrix, columns: (matrix.shape[1], columns), takes_columns=True
@@ -67,3 +72,9 @@ OPERATIONS = {
         expect=lambda matrix, shape: expect_dense_product(matrix.T.tocsr(), shape),
     ),
 }
+CUDA_OPERATIONS = {
+    "mm": replace(OPERATIONS["mm"], target=1.2, applies_to=exceeds_gpu_cache),
+    "mv": replace(OPERATIONS["mv"], target=1.0, applies_to=exceeds_gpu_cache),
+    "spgemm": replace(OPERATIONS["spgemm"], target=1.0),
+}
+OPERATIONS_ON = {"cpu": OPERATIONS, "cuda": CUDA_OPERATIONS}

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from benchmarks.libraries import SUBJECT
-from benchmarks.operations import OPERATIONS
+from benchmarks.operations import OPERATIONS, OPERATIONS_ON
 from benchmarks.results import Case, Run, Timing, grouped, products_to_pay_off, summarise
 
 ABSENT = "-"
@@ -33,8 +33,8 @@ def section(title: str, note: str, header: list[str], rows: Iterable[list[str]])
     return "\n\n".join(filter(None, [f"## {title}", note, table]))
 
 
-def summary_rows(cases: list[Case]) -> Iterator[list[str]]:
-    for key, operation in OPERATIONS.items():
+def summary_rows(cases: list[Case], device: str = "cpu") -> Iterator[list[str]]:
+    for key, operation in OPERATIONS_ON[device].items():
         own = [case for case in cases if case.operation == key]
         groups = [(operation.title, operation.target, own)]
         if len(widths := grouped(own, "columns")) > 1:
@@ -55,12 +55,16 @@ def summary_rows(cases: list[Case]) -> Iterator[list[str]]:
                     ]
 
 
+def machine_section(run: Run) -> str:
+    return "\n".join(f"- {name}: {value}" for name, value in run.machine.items())
+
+
 def summary_section(run: Run) -> str:
     return section(
         "Summary",
         "Speed of msparse over the fastest peer in each case.",
         ["Operation", "dtype", "Geometric mean", "Target", "Worst", "Cases"],
-        summary_rows(run.cases),
+        summary_rows(run.cases, run.device),
     )
 
 
@@ -112,9 +116,10 @@ def bandwidth_section(run: Run) -> str:
         bytes_per_second = case.mv_bytes / timing.seconds
         return f"{bytes_per_second / 1e9:.1f} GB/s, {bytes_per_second / case.bandwidth:.0%}"
 
+    measured = "Memory bandwidth" if run.device == "cpu" else "The bandwidth of a copy on the GPU"
     return section(
         "mv beyond the cache",
-        "Memory bandwidth is measured after each case. The bytes counted are those "
+        f"{measured} is measured after each case. The bytes counted are those "
         "of CSR with int32 indices and of both vectors, so a more compact layout can pass 100%.",
         ["Operation", "Matrix", "dtype", "Bandwidth", SUBJECT, "Fastest peer"],
         (
@@ -147,7 +152,7 @@ def first_call_section(run: Run) -> str:
 def markdown(run: Run) -> str:
     parts = [
         "# msparse benchmark",
-        "\n".join(f"- {name}: {value}" for name, value in run.machine.items()),
+        machine_section(run),
         summary_section(run),
         failure_section(run),
         "The tables below give each library's fastest call. *Fresh call* is msparse's first call "

@@ -1,10 +1,14 @@
 """What was measured, and the figures derived from it."""
 
 import math
+import re
 import statistics
 from dataclasses import dataclass, field
 
 from benchmarks.libraries import SUBJECT
+
+# cuSPARSE calls a workspace that it cannot have "insufficient resources".
+OUT_OF_MEMORY = re.compile("OutOfMemoryError|ALLOC_FAILED|insufficient.resources", re.IGNORECASE)
 
 
 @dataclass
@@ -37,6 +41,14 @@ class Case:
     def label(self) -> str:
         return self.matrix if self.columns is None else f"{self.matrix}, {self.columns} columns"
 
+    @property
+    def has_fault(self) -> bool:
+        """Whether anything failed, other than a peer for want of GPU memory."""
+        return any(
+            failure.startswith(SUBJECT) or not OUT_OF_MEMORY.search(failure)
+            for failure in self.failures
+        )
+
     def best(self, *libraries: str) -> Timing | None:
         timings = (timing for timing in self.timings if timing.library in libraries)
         return min(timings, key=lambda timing: timing.seconds, default=None)
@@ -66,6 +78,7 @@ class Case:
 class Run:
     machine: dict[str, str]
     peers: list[str]
+    device: str = "cpu"
     cases: list[Case] = field(default_factory=list)
     first_calls: dict[str, dict[str, float]] = field(default_factory=dict)  # operation, cache
 

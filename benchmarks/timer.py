@@ -14,25 +14,26 @@ from benchmarks.libraries import Calls
 from benchmarks.matrices import dense_operand
 from benchmarks.operations import OPERATIONS
 
-SHORTEST_SAMPLE = 1e-4  # seconds; quicker calls are timed in batches
 SETTLING_SECONDS = 0.03  # the threads of a process that has just woken may share a core
 WARM_UP_CALLS = 3  # a library may build plans on its second or third call
 
 
-def seconds_per_call(call: Callable[[], Any], calls: int = 1) -> float:
-    """Includes allocating and freeing the result."""
-    start = perf_counter()
-    for _ in range(calls):
-        call()
-    return (perf_counter() - start) / calls
-
-
 class Timer:
+    adapters = "benchmarks.libraries"
+    shortest_sample = 1e-4  # seconds; quicker calls are timed in batches
+
     def __init__(self) -> None:
         self.calls: Calls = {}
 
+    def seconds_per_call(self, call: Callable[[], Any], calls: int = 1) -> float:
+        """Includes allocating and freeing the result."""
+        start = perf_counter()
+        for _ in range(calls):
+            call()
+        return (perf_counter() - start) / calls
+
     def start(self, library: str, threads: int) -> None:
-        self.library = import_module(f"benchmarks.libraries.{library}").Adapter(threads)
+        self.library = import_module(f"{self.adapters}.{library}").Adapter(threads)
         gc.freeze()  # keeps the collections in `release` quick
         gc.disable()
 
@@ -59,9 +60,12 @@ class Timer:
         """Makes the dense operand, which is held for one turn only, and names the calls."""
         self.dense = None
         if self.right is None:
-            self.dense = self.library.dense(dense_operand(self.operand, self.matrix.dtype))
+            self.dense = self.make_dense_operand()
         self.calls = self.bind_operands()
         return list(self.calls)
+
+    def make_dense_operand(self) -> Any:
+        return self.library.dense(dense_operand(self.operand, self.matrix.dtype))
 
     def bind_operands(self) -> Calls:
         return self.bind(self.left, self.dense if self.right is None else self.right)
@@ -78,14 +82,14 @@ class Timer:
     def median_seconds(self, name: str, budget: float, is_short: bool) -> float:
         call, batch, fewest_samples = self.calls[name], 1, 1
         if is_short:
-            quickest = min(seconds_per_call(call) for _ in range(WARM_UP_CALLS))
+            quickest = min(self.seconds_per_call(call) for _ in range(WARM_UP_CALLS))
             settled = perf_counter() + SETTLING_SECONDS - quickest * WARM_UP_CALLS
             while perf_counter() < settled:
-                quickest = min(quickest, seconds_per_call(call))
-            batch, fewest_samples = 1 + int(SHORTEST_SAMPLE / quickest), 3
+                quickest = min(quickest, self.seconds_per_call(call))
+            batch, fewest_samples = 1 + int(self.shortest_sample / quickest), 3
         samples, deadline = [], perf_counter() + budget
         while len(samples) < fewest_samples or perf_counter() < deadline:
-            samples.append(seconds_per_call(call, batch))
+            samples.append(self.seconds_per_call(call, batch))
         return statistics.median(samples)
 
     def time_fresh_tensor(self, name: str, is_short: bool) -> tuple[float, list[float]]:
@@ -94,7 +98,7 @@ class Timer:
         start = perf_counter()
         call = self.bind_operands()[name]
         set_up = perf_counter() - start
-        return set_up, [seconds_per_call(call) for _ in range(1 + WARM_UP_CALLS * is_short)]
+        return set_up, [self.seconds_per_call(call) for _ in range(1 + WARM_UP_CALLS * is_short)]
 
     def time_first_call(self, operation: str, columns: int) -> float:
         """Seconds from SciPy and NumPy operands to the process's first result."""

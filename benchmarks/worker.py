@@ -10,6 +10,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any, Self
@@ -25,15 +26,15 @@ class LibraryError(Exception):
 
 
 class Worker:
-    def __init__(self, library: str, threads: int, **variables: str) -> None:
-        self.library, self.threads = library, threads
+    def __init__(self, library: str, threads: int, device: str = "cpu", **variables: str) -> None:
+        self.library, self.threads, self.device = library, threads, device
         self.environment = os.environ | dict.fromkeys(THREAD_VARIABLES, str(threads)) | variables
 
     def __enter__(self) -> Self:
         self.connection, far_end = Pipe()
         with far_end:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "benchmarks.worker", str(far_end.fileno())],
+                [sys.executable, "-m", "benchmarks.worker", str(far_end.fileno()), self.device],
                 pass_fds=[far_end.fileno()],
                 cwd=Path(__file__).parent.parent,
                 env=self.environment,
@@ -79,8 +80,8 @@ class Worker:
         return answer
 
 
-def serve(connection: Connection) -> None:
-    timer = Timer()
+def serve(connection: Connection, device: str) -> None:
+    timer = Timer() if device == "cpu" else import_module("benchmarks.cuda.timer").CudaTimer()
     with suppress(EOFError, KeyboardInterrupt):
         while True:
             method, arguments = connection.recv()
@@ -91,4 +92,4 @@ def serve(connection: Connection) -> None:
 
 
 if __name__ == "__main__":
-    serve(Connection(int(sys.argv[1])))
+    serve(Connection(int(sys.argv[1])), sys.argv[2])

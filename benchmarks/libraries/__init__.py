@@ -1,4 +1,4 @@
-"""The timed libraries. A new peer is one module with an `Adapter` class and one entry here."""
+"""The timed libraries. A new peer is one module with an `Adapter` class, named here."""
 
 from collections.abc import Callable
 from importlib import metadata
@@ -15,7 +15,9 @@ PEERS = {
     "graphblas": ["python-graphblas", "suitesparse-graphblas"],
     "torch": ["torch"],
     "scipy": ["scipy"],
+    "cupy": [],  # its distribution has several names, and msparse needs it on a GPU anyway
 }
+PEERS_ON = {"cpu": ["mkl", "graphblas", "torch", "scipy"], "cuda": ["cupy", "torch"]}
 
 # A library's ways to do one operation, by name. Each is timed, and the fastest counts.
 Calls = dict[str, Callable[[], Any]]
@@ -38,6 +40,9 @@ class Library:
 
     def export(self, result: Any) -> np.ndarray | sp.csr_array:
         return result
+
+    def empty_cache(self) -> None:
+        """Gives the unused GPU memory in the library's own pool back to the driver."""
 
     def mv(self, matrix: Any, vector: Any) -> Calls:
         raise NotImplementedError
