@@ -26,13 +26,15 @@ def pytest_addoption(parser):
     parser.addoption(
         "--record",
         type=Path,
-        help="the file of launched kernels that --simulate writes and --ptx reads, "
+        help="--record=FILE: the launched kernels that --simulate writes and --ptx reads, "
         "for work on a few tests; by default a whole run is recorded under build/",
     )
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "large: has inputs too large for a simulated device")
+    # numba-cuda uses features that NumPy 2.5 deprecates.
+    config.addinivalue_line("filterwarnings", r"ignore::DeprecationWarning:numba\.cuda\.")
     if config.getoption("--simulate"):
         if config.getoption("--device") == "cpu" or config.getoption("--ptx"):
             raise pytest.UsageError("--simulate needs --device cuda, and excludes --ptx")

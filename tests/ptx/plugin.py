@@ -15,13 +15,12 @@ def pytest_configure(config):
     elif config.option.record is None:
         config.option.record = record.current_path()
         if not config.option.record.exists():
-            _simulate(config.option.record)
+            _simulate()
 
 
-def _simulate(path):
+def _simulate():
     command = [sys.executable, "-m", "pytest", "--device=cuda", "--simulate", "--numprocesses=auto"]
-    if subprocess.run([*command, f"--record={path}"], cwd=record.ROOT).returncode:
-        path.unlink(missing_ok=True)
+    if subprocess.run(command, cwd=record.ROOT).returncode:
         pytest.exit("the simulated tests must pass first: they tell which kernels to compile", 1)
 
 

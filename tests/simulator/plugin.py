@@ -3,6 +3,7 @@
 import importlib
 import os
 import sys
+import warnings
 
 import pytest
 
@@ -14,8 +15,9 @@ _RECORD = pytest.StashKey()
 
 def pytest_configure(config):
     os.environ["NUMBA_ENABLE_CUDASIM"] = "1"  # read when the modules below import Numba
-    launches = importlib.import_module("simulator.launches")
-    threads = importlib.import_module("simulator.threads")
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # numba-cuda's own
+        launches = importlib.import_module("simulator.launches")
+        threads = importlib.import_module("simulator.threads")
     vars(threads.cuda).update(
         threads.INTRINSICS, jit=launches.jit, external_stream=launches.ExternalStream
     )

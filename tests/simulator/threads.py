@@ -1,4 +1,4 @@
-"""Runs the threads of a block as greenlets, and adds warps to Numba's simulator.
+"""Runs the threads of a block as greenlets, in place of the OS threads of Numba's simulator.
 
 A thread runs until it has to wait or does an atomic operation, so a lane may be far ahead of the
 rest of its warp and a missing barrier shows. Memory ordering is not modelled.
