@@ -29,7 +29,7 @@ def sparse_times_dense(sparse: Sparse, dense: Dense, update: Update | None = Non
     pattern, values, array = sparse._pattern, sparse._values._array, dense._array
     matrix, dtype = pattern.plain_matrix, values.dtype
     # The usual call has nothing to convert, and on small matrices these checks are all it costs.
-    if matrix and update is None and array.dtype is dtype and dtype.char != "e":
+    if matrix and update is None and array.dtype == dtype and dtype.char != "e":
         shape = array.shape
         if shape == (matrix.columns,):
             out = pattern.kernels.xp.empty(matrix.rows, dtype)

@@ -29,8 +29,16 @@ _OPTIONS = {
 HELPER_OPTIONS = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
 
 
-def inlined(function: Callable[..., Any]) -> Any:
-    """Compile a helper that only kernels call."""
+def _name(function: Callable[..., Any], variant: tuple[int, ...]) -> str:
+    """Name a function. That becomes its symbol, which must be unique among all cached kernels."""
+    module = function.__module__.rpartition(".")[2]
+    function.__qualname__ = "_".join([module, function.__name__, *map(str, variant)])
+    return function.__qualname__
+
+
+def inlined(function: Callable[..., Any], variant: tuple[int, ...] = ()) -> Any:
+    """Compile a helper that only kernels call. A closure gives its constants as `variant`."""
+    _name(function, variant)
     return numba.njit(function, **HELPER_OPTIONS)
 
 
@@ -38,13 +46,11 @@ class ParallelKernel:
     """A kernel `body(worker, start, stop, *arguments)` over independent items.
 
     `worker` is below the launch's thread count, and selects scratch space where a kernel has any.
+    A closure gives its constants as `variant`.
     """
 
-    def __init__(self, body: Callable[..., None]) -> None:
-        # The name becomes a symbol, so it must tell apart the closures made by one factory.
-        constants = [str(cell.cell_contents) for cell in body.__closure__ or ()]
-        name = "_".join([body.__module__.rpartition(".")[2], body.__name__, *constants])
-        body.__qualname__ = name
+    def __init__(self, body: Callable[..., None], variant: tuple[int, ...] = ()) -> None:
+        name = _name(body, variant)
         launch = _launcher(numba.njit(body, no_cpython_wrapper=True, **_OPTIONS))
         launch.__qualname__ = f"launch_{name}"
         self.compiled = numba.njit(launch, nogil=True, **_OPTIONS)

@@ -1,30 +1,31 @@
 """Sparse matrix times dense matrix."""
 
 import functools
+from typing import Any
 
 import numpy as np
 
 from msparse._arrays import Array, Scale, Structure
 from msparse.kernels_cpu import simd
 from msparse.kernels_cpu.intrinsics import multiply_add, prefetch
-from msparse.kernels_cpu.jit import ParallelKernel, worker_count
+from msparse.kernels_cpu.jit import ParallelKernel, inlined, worker_count
 from msparse.kernels_cpu.row_dot import store_scaled
 from msparse.kernels_cpu.storage import contiguous
 
 _TILE_REGISTERS = 8  # enough independent multiply-adds to fill both pipelines
 _CACHE_LINE = 64
 _CACHED_BYTES = 384 << 10  # a dense operand this small stays in the second-level cache
+_CACHED_NARROW_BYTES = 6 << 20  # with one cache line a row, the processor hides more by itself
 _BYTES_IN_FLIGHT = 4096  # how much of the dense operand to have prefetched at any time
 _SAMPLE_ENTRIES = 2048
+_SCATTERED_SHARE = 0.05
 _GENERIC_TILE = 256
 
 
 def mm(matrix: Structure, values: Array, dense: Array, out: Array, scale: Scale) -> None:
     """`out = alpha * matrix @ dense + beta * out`, all in one dtype, for two columns or more."""
-    dense = contiguous(dense)
-    width = dense.shape[1]
-    row_bytes = width * dense.itemsize
-    work = (matrix.nnz + matrix.rows) * (1 + row_bytes // 32)
+    dense, width = contiguous(dense), dense.shape[1]
+    work = (matrix.nnz + matrix.rows) * (1 + width * dense.itemsize // 32)
     launch = matrix.rows, matrix.indptr, work
     operands = matrix.indptr, matrix.indices, contiguous(values), dense, out, scale
     if dense.dtype.kind != "f":
@@ -35,24 +36,44 @@ def mm(matrix: Structure, values: Array, dense: Array, out: Array, scale: Scale)
 
     lanes = min(simd.register_bytes() // dense.itemsize, 1 << width.bit_length() - 1)
     tiles = -(-width // (lanes * _TILE_REGISTERS))
-    registers = -(-width // (lanes * tiles))
-    ahead = None
-    if dense.nbytes > _CACHED_BYTES and matrix.plan(_is_scattered):
-        ahead = min(max(_BYTES_IN_FLIGHT // row_bytes, 8), 24)
-    line = _CACHE_LINE // dense.itemsize
-    _tiled_kernel(lanes, registers, line)(*launch, *operands, tiles, ahead)
+    kernel = _tiled_kernel(lanes, -(-width // (lanes * tiles)), _CACHE_LINE // dense.itemsize)
+    kernel(*launch, *operands, tiles, lookahead(matrix, dense))
+
+
+def lookahead(matrix: Structure, dense: Array) -> int | None:
+    """How many entries ahead to prefetch their dense rows, if at all."""
+    row_bytes = dense.shape[1] * dense.itemsize
+    cached = _CACHED_BYTES if row_bytes > _CACHE_LINE else _CACHED_NARROW_BYTES
+    if dense.nbytes > cached and matrix.plan(_is_scattered):
+        return min(max(_BYTES_IN_FLIGHT // row_bytes, 8), 24)
+    return None
 
 
 def _is_scattered(matrix: Structure) -> bool:
-    """Whether nearby entries seldom share a column, so that the dense rows miss the cache."""
+    """Whether nearby entries use columns that neither the cache nor its prefetcher will have."""
     starts = np.linspace(0, max(matrix.nnz - _SAMPLE_ENTRIES, 0), 5, dtype=np.int64)[1:-1]
     samples = [matrix.indices[start : start + _SAMPLE_ENTRIES] for start in starts]
-    return sum(len(np.unique(sample)) for sample in samples) > 0.2 * sum(map(len, samples))
+    jumps = sum(int((np.diff(np.sort(sample)) > 1).sum()) for sample in samples)
+    return jumps > _SCATTERED_SHARE * sum(map(len, samples))
 
 
 @functools.cache
 def _tiled_kernel(lanes: int, registers: int, line: int) -> ParallelKernel:
     """A kernel that keeps a tile of an output row in registers while it reads the sparse row."""
+
+    def add_entry(
+        totals: Any, entry: int, sparse: Any, dense: Array, column: int, span: int, ahead: Any
+    ) -> Any:
+        indices, values = sparse
+        width = dense.shape[1]
+        if ahead is not None:
+            upcoming = indices[min(entry + ahead, len(indices) - 1)] * width + column
+            for offset in range(0, lanes * registers, line):
+                prefetch(dense, upcoming + offset)
+        source = simd.load(totals, dense, indices[entry] * width + column, span)
+        return simd.multiply_add(values[entry], source, totals)
+
+    add_entry = inlined(add_entry, (lanes, registers, line))
 
     def _multiply(
         worker: int,
@@ -67,25 +88,29 @@ def _tiled_kernel(lanes: int, registers: int, line: int) -> ParallelKernel:
         tiles: int,
         ahead: int | None,
     ) -> None:
-        width = dense.shape[1]
-        narrow_width, wider_tiles = divmod(width, tiles)
-        last_entry = len(indices) - 1
+        narrow_width, wider_tiles = divmod(dense.shape[1], tiles)
+        sparse = indices, values
         for row in range(start, stop):
             column = 0
             for tile in range(tiles):
-                tile_width = narrow_width + (tile < wider_tiles)
-                totals = simd.zeros(dense, lanes, registers)
-                for entry in range(indptr[row], indptr[row + 1]):
-                    if ahead is not None:
-                        upcoming = indices[min(entry + ahead, last_entry)] * width + column
-                        for offset in range(0, lanes * registers, line):
-                            prefetch(dense, upcoming + offset)
-                    source = simd.load(totals, dense, indices[entry] * width + column, tile_width)
-                    totals = simd.multiply_add(values[entry], source, totals)
-                simd.store_scaled(out, row * width + column, tile_width, totals, scale)
-                column += tile_width
+                span = narrow_width + (tile < wider_tiles)
+                totals = others = simd.zeros(dense, lanes, registers)
+                entry, last = indptr[row], indptr[row + 1]
+                if registers <= _TILE_REGISTERS // 2:  # a second set of totals fills the pipelines
+                    while entry + 1 < last:
+                        totals = add_entry(totals, entry, sparse, dense, column, span, ahead)
+                        others = add_entry(others, entry + 1, sparse, dense, column, span, ahead)
+                        entry += 2
+                    totals = simd.multiply_add(1, others, totals)
+                    if entry < last:
+                        totals = add_entry(totals, entry, sparse, dense, column, span, ahead)
+                else:
+                    for k in range(entry, last):
+                        totals = add_entry(totals, k, sparse, dense, column, span, ahead)
+                simd.store_scaled(out, row * out.shape[1] + column, span, totals, scale)
+                column += span
 
-    return ParallelKernel(_multiply)
+    return ParallelKernel(_multiply, (lanes, registers, line))
 
 
 @ParallelKernel

@@ -77,7 +77,7 @@ def _matrix_kernel(dtype: DType, lanes: int, columns_per_lane: int, uses: Uses) 
             own_entry = Index(min(run + lane, last - 1))
             own_start = np.int64(indices[own_entry] if has_indices else own_entry) * width
             own_value = Total(values[own_entry]) if has_values else Total(1)
-            count = min(last - run, lanes)
+            count = min(int(last - run), lanes)
             for batch in range(0, count, _BATCH):
                 for member in range(_BATCH):
                     source = first_lane + batch + member

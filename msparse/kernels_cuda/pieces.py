@@ -124,7 +124,7 @@ def store_for(dtype: DType, has_targets: bool) -> Any:
         alpha: Any,
         beta: Any,
     ) -> None:
-        row = piece
+        row = np.int64(piece)
         if has_targets:
             row = np.int64(targets[piece])
             if row < 0:

@@ -1,5 +1,7 @@
 """Matrices large and particular enough to reach each strategy of the CPU kernels."""
 
+import pickle
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -190,3 +192,10 @@ def test_bits_depend_neither_on_threads_nor_on_plans(make):
     finally:
         ms.set_num_threads(threads)
     assert all(results() == alone for _ in range(3))
+
+
+def test_an_unpickled_dtype_still_reaches_the_frozen_layout(monkeypatch):
+    matrix = pickle.loads(pickle.dumps(stencil()))
+    optimized, x = ms.from_scipy(matrix).optimize(), integers(matrix.shape[1])
+    monkeypatch.delattr("msparse.kernels_cpu.mv")
+    np.testing.assert_array_equal(optimized.mv(x), matrix @ x)
