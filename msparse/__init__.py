@@ -1,7 +1,7 @@
 """Fast sparse tensors, compiled with Numba."""
 
 from msparse import initializer, ops, sparse
-from msparse._creation import as_tensor, from_numpy, ones, zeros
+from msparse._dense.creation import as_tensor, from_numpy, ones, zeros
 from msparse._devices import cuda_is_available, device, set_device, synchronize
 from msparse._dtypes import (
     bool_,
@@ -21,6 +21,7 @@ from msparse._dtypes import (
 )
 from msparse._dtypes import bool_ as bool
 from msparse._exchange import from_scipy
+from msparse._grad_mode import enable_grad, is_grad_enabled, no_grad
 from msparse._io import load
 from msparse._tensors.coo import COOTensor
 from msparse._tensors.csr import CSRTensor
@@ -42,6 +43,7 @@ __all__ = [
     "complex128",
     "cuda_is_available",
     "device",
+    "enable_grad",
     "float16",
     "float32",
     "float64",
@@ -53,7 +55,9 @@ __all__ = [
     "int16",
     "int32",
     "int64",
+    "is_grad_enabled",
     "load",
+    "no_grad",
     "ones",
     "ops",
     "set_device",

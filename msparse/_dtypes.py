@@ -30,6 +30,7 @@ VALUE_DTYPES = frozenset(
 
 _CATEGORY = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 _UNKNOWN_TO_PYTORCH = (uint16, uint32, uint64)
+_defaults = {"b": bool_, "i": int64, "u": uint64, "f": float32, "c": complex64}
 
 
 def as_dtype(dtype: Any) -> DType:
@@ -48,7 +49,16 @@ def as_dtype(dtype: Any) -> DType:
 
 def default_dtype(kind: str) -> DType:
     """The dtype of Python numbers of a NumPy kind."""
-    return {"b": bool_, "i": int64, "u": uint64, "f": float32, "c": complex64}[kind]
+    return _defaults[kind]
+
+
+def set_default_float(dtype: DType) -> None:
+    _defaults.update(f=dtype, c=promote(dtype, complex64))
+
+
+def can_cast(source: DType, target: DType) -> bool:
+    """PyTorch's rule for outputs: a result may lose width, but not its category."""
+    return _CATEGORY[source.kind] <= _CATEGORY[target.kind]
 
 
 @functools.cache

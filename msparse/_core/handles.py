@@ -7,6 +7,7 @@ from msparse._arrays import Array, Scale
 from msparse._core.pattern import Pattern
 
 if TYPE_CHECKING:
+    from msparse._core.graph import History
     from msparse._tensors.dense import Tensor
 
 _Class = TypeVar("_Class", bound=type)
@@ -15,8 +16,9 @@ _new = object.__new__
 
 
 class Dense:
-    __slots__ = ("__weakref__", "_array")
+    __slots__ = ("__weakref__", "_array", "_history")
     _array: Array
+    _history: "History | None"
 
 
 class Sparse:
@@ -41,7 +43,7 @@ def wraps(held: type) -> Callable[[_Class], _Class]:
 
 def wrap(array: Array) -> "Tensor":
     tensor = _new(_public_class[Dense])
-    tensor._array = array
+    tensor._array, tensor._history = array, None
     return tensor
 
 

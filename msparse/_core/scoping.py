@@ -1,8 +1,11 @@
-"""Running an operation on the GPU that holds its operands, whichever one is current."""
+"""The surroundings of every public operation: its operands' GPU, and no float warnings."""
 
+import contextvars
 import functools
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
+
+import numpy as np
 
 from msparse import _cuda_loader
 from msparse._core.backends import device_of, working_on
@@ -11,6 +14,10 @@ from msparse._devices import CPU, Device
 
 _Operation = TypeVar("_Operation", bound=Callable[..., Any])
 
+# As in PyTorch, log(0) is -inf in silence. A copy of this context is far cheaper than np.errstate.
+_QUIET = contextvars.Context()
+_QUIET.run(np.seterr, all="ignore")
+
 
 def scoped(operation: _Operation) -> _Operation:
     """Make the device of the first tensor among the arguments current during a public call."""
@@ -18,9 +25,9 @@ def scoped(operation: _Operation) -> _Operation:
     @functools.wraps(operation)
     def call(*arguments: Any, **keywords: Any) -> Any:
         if _cuda_loader.backend is None:
-            return operation(*arguments, **keywords)
+            return _QUIET.copy().run(operation, *arguments, **keywords)
         with working_on(first_device((*arguments, *keywords.values())) or CPU):
-            return operation(*arguments, **keywords)
+            return _QUIET.copy().run(operation, *arguments, **keywords)
 
     return cast(_Operation, call)
 

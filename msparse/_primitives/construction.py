@@ -14,6 +14,7 @@ from msparse._core.backends import (
     transfer,
     working_on,
 )
+from msparse._core.graph import gradient_rule, record
 from msparse._core.handles import Dense, Sparse, wrap, wrap_sparse
 from msparse._core.operands import as_dense, from_array, from_python, is_python_data
 from msparse._devices import CPU, Device, DeviceLike, resolve
@@ -47,7 +48,21 @@ def dense_from(data: Any, dtype: Any, device: DeviceLike | None, *, copy: bool) 
     if copy or (dtype is not None and dtype != array.dtype):
         with working_on(target):
             array = kernels_of(array).cast(array, dtype or array.dtype)
-    return data if isinstance(data, Dense) and array is data._array else wrap(array)
+    if not isinstance(data, Dense):
+        return wrap(array)
+    if array is data._array:
+        return data
+    return record(wrap(array), (data, _moved_back, device_of(data._array)))
+
+
+@gradient_rule
+def _moved_back(gradient: Array, device: Device) -> Array:
+    return transfer(gradient, device)
+
+
+def as_input(data: Any, what: str = "input") -> Any:
+    """A lone dense operand: a tensor, an array where it lies, or lists on the default device."""
+    return data if isinstance(data, Dense) else as_dense(data, what, device_of_parts(data))
 
 
 def filled(shape: tuple[int, ...], value: Any, dtype: DType, device: Device) -> Any:

@@ -8,15 +8,20 @@ from numpy.typing import DTypeLike, NDArray
 
 from msparse import _dtypes
 from msparse._arrays import DType, Shape
-from msparse._core.backends import device_of, kernels_of, to_host
+from msparse._core.backends import device_of, to_host
 from msparse._core.handles import Dense, wrap, wraps
-from msparse._core.operands import as_dense, from_array, is_python_data
+from msparse._core.operands import from_array
 from msparse._core.pattern import COOPattern, CSRPattern
 from msparse._core.scoping import scoped
 from msparse._devices import CPU, Device, DeviceLike, resolve
 from msparse._initializers import Initializer
 from msparse._primitives import construction, formats
 from msparse._shapes import as_shape
+from msparse._tensors.dense_gradients import GradientMembers
+from msparse._tensors.dense_pointwise import PointwiseMembers
+from msparse._tensors.dense_random import RandomMembers
+from msparse._tensors.dense_reductions import ReductionMembers
+from msparse._tensors.dense_shapes import ShapeMembers
 from msparse._tensors.display import describe
 from msparse._tensors.moving import destination
 
@@ -26,7 +31,7 @@ if TYPE_CHECKING:
 
 
 @wraps(Dense)
-class Tensor(Dense):
+class Tensor(GradientMembers, PointwiseMembers, RandomMembers, ReductionMembers, ShapeMembers):
     """A dense array on one device.
 
     `Tensor(data)` copies a number, nested lists, an array or a tensor. An array keeps its dtype;
@@ -54,7 +59,7 @@ class Tensor(Dense):
         else:
             dtype = _dtypes.default_dtype("f") if dtype is None else _dtypes.as_dtype(dtype)
             made = init._generate(as_shape(shape), dtype, resolve(device))
-        self._array = made._array
+        self._array, self._history = made._array, None
 
     @staticmethod
     def from_numpy(array: NDArray[Any]) -> "Tensor":
@@ -135,18 +140,6 @@ class Tensor(Dense):
         """The elements that are not zero."""
         return formats.from_dense(self, COOPattern)
 
-    @scoped
-    def __getitem__(self, key: Any) -> "Tensor":
-        return wrap(kernels_of(self._array).xp.asarray(self._array[key]))
-
-    @scoped
-    def __setitem__(self, key: Any, value: Any) -> None:
-        if not kernels_of(self._array).is_writable(self._array):
-            raise ValueError("this tensor is read-only")
-        if is_python_data(value):
-            value = construction.dense_from(value, self.dtype, self.device, copy=False)
-        self._array[key] = as_dense(value, "the value", self.device)._array
-
     def __len__(self) -> int:
         return len(self._array)
 
@@ -176,10 +169,15 @@ class Tensor(Dense):
         return np.array(self._array.view(), dtype, copy=copy)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Tensor, (self.asnumpy(),), {"device": str(self.device)}
+        state = {"device": str(self.device), "requires_grad": self.requires_grad}
+        return Tensor, (self.asnumpy(),), state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._array = self.to(state["device"])._array
+        self.requires_grad = state["requires_grad"]
+
+    def __format__(self, specification: str) -> str:
+        return format(self.item(), specification) if specification else repr(self)
 
     def __repr__(self) -> str:
-        return describe("Tensor", self.shape, self.dtype, self.device, value=self._array)
+        return describe(self, value=self._array)

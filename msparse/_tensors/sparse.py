@@ -98,6 +98,10 @@ class SparseTensor(Sparse):
         """The bytes in one value."""
         return self._values.itemsize
 
+    @property
+    def requires_grad(self) -> bool:
+        return self._values.requires_grad
+
     def nnz(self) -> int:
         """The number of stored entries, zeros and duplicates included."""
         return self._pattern.nnz
@@ -272,4 +276,4 @@ class SparseTensor(Sparse):
 
     def __repr__(self) -> str:
         parts = {part: getattr(self, part)._array for part in self._PARTS}
-        return describe(type(self).__name__, self.shape, self.dtype, self.device, **parts)
+        return describe(self, **parts)

@@ -11,7 +11,9 @@ import numpy as np
 if "row_stack" not in vars(np):  # NumPy 2.5 dropped it, but numba-cuda compiles nothing without
     vars(np)["row_stack"] = np.vstack
 
-from numba import cuda
+with warnings.catch_warnings():
+    warnings.simplefilter("ignore", DeprecationWarning)  # numba-cuda's own use of NumPy 2.5
+    from numba import cuda
 
 __all__ = ["BLOCK", "FACTORIES", "WARP", "cuda", "cupy", "device_function", "kernel", "launch"]
 

@@ -1,5 +1,5 @@
 """MindSpore's functional interface."""
 
-from msparse._creation import ones_like, zeros_like
+from msparse._dense.creation import ones_like, zeros_like
 
 __all__ = ["ones_like", "zeros_like"]

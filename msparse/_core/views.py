@@ -1,0 +1,190 @@
+"""Views and in-place writes, and how each keeps the other's history right."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from msparse import _dtypes
+from msparse._arrays import Array, Shape
+from msparse._core.backends import device_of, kernels_of, require_device, working_on
+from msparse._core.graph import (
+    History,
+    Node,
+    gradient_rule,
+    history_of,
+    is_recording,
+    link,
+    mode,
+    node_of,
+    unchanged,
+)
+from msparse._core.handles import Dense, wrap
+
+if TYPE_CHECKING:
+    from msparse._tensors.dense import Tensor
+
+Selector: TypeAlias = Callable[[Array], Array]
+Path: TypeAlias = "tuple[Path, Selector] | None"  # selectors to apply to a base, the last one last
+
+
+class View:
+    """How a tensor looks into its `base`, which is no view itself."""
+
+    __slots__ = ("base", "base_node", "path")
+
+    def __init__(self, base: Dense, path: Path) -> None:
+        self.base, self.path = base, path
+        self.base_node = history_of(base).node
+
+    def catch_up(self, tensor: Dense) -> None:
+        """Derive the view's node afresh if its base has got a new one."""
+        base_node = history_of(self.base).node
+        if base_node is not self.base_node:
+            self.base_node = base_node
+            edges = base_node and [link(base_node, _spread, self.path, base_node.shape)]
+            history_of(tensor).node = Node(tensor._array, edges) if edges else None
+
+
+def view_of(tensor: Dense, select: Selector, rule: Any, *arguments: Any) -> "Tensor":
+    """`select(array)`, which shares memory with `tensor` and repeats none of its elements.
+
+    `select` must pick the same elements from any array of this shape. `rule` is its gradient.
+    """
+    view, source = wrap(select(tensor._array)), history_of(tensor)
+    history = view._history = History(source.version)
+    node = node_of(tensor)
+    if mode.is_enabled or node is None:
+        outer = source.view
+        history.view = (
+            View(outer.base, (outer.path, select)) if outer else View(tensor, (None, select))
+        )
+        if node:
+            history.node = Node(view._array, [link(node, rule, *arguments)])
+    return view
+
+
+def detached(tensor: Dense) -> "Tensor":
+    """The same memory with no history. Backward still notices writes to it."""
+    alias = wrap(tensor._array)
+    alias._history = History(history_of(tensor).version)
+    return alias
+
+
+def prepare_write(target: Dense, *operands: Any) -> bool:
+    """Check that `target` may be changed in place, and say whether the change must be recorded.
+
+    If not, write to its array and call `note_write`. If so, compute all of its new contents as a
+    recorded tensor, from `before_write(target)` in place of `target`, and call `overwrite`.
+    """
+    array = target._array
+    if not kernels_of(array).is_writable(array):
+        raise ValueError("this tensor is read-only")
+    if 0 in array.strides and _repeats_elements(array):
+        raise ValueError("this tensor is broadcast, so several of its elements share their memory")
+    if not is_recording(target, *operands):
+        return False
+    view = history_of(target).view
+    if (node := history_of(view.base if view else target).node) and node.is_leaf:
+        raise RuntimeError(
+            "a leaf tensor that requires grad, or a view of one, cannot be changed in place: "
+            "do that under no_grad()"
+        )
+    return array.dtype.kind in "fc"
+
+
+def note_write(target: Dense) -> None:
+    if target._history is not None:
+        target._history.version.writes += 1
+
+
+def before_write(target: Dense) -> "Tensor":
+    """A copy with the history of `target`, which rules can save while `target` changes."""
+    copy = wrap(kernels_of(target._array).cast(target._array, target._array.dtype))
+    history_of(copy).node = node_of(target)
+    return copy
+
+
+def overwrite(target: Dense, contents: Dense) -> None:
+    """Give `target` the values and the history of `contents`, which broadcasts to it."""
+    source, history = node_of(contents), history_of(target)
+    base = history.view.base if history.view else target
+    previous = history_of(base).node
+    if history.view is None:
+        edges = [link(source, unchanged)] if source else []
+    else:
+        edges = [link(source, _pick, history.view.path)] if source else []
+        edges += [link(previous, _clear, history.view.path)] if previous else []
+    if previous and not edges:  # a constant: the gradient stops here, as zeros
+        edges = [link(previous, _clear, None)]
+    target._array[...] = kernels_of(target._array).cast(contents._array, target._array.dtype)
+    note_write(target)
+    if edges:
+        node = history_of(base).node = Node(base._array, edges)
+        if previous and previous.keeps_grad:
+            node.keeps_grad, previous.keeps_grad = True, False
+
+
+def deliver(result: "Tensor", out: Any) -> "Tensor":
+    """`result`, or `out` filled with it. As in PyTorch, an empty `out` is resized."""
+    if out is None:
+        return result
+    if not isinstance(out, Dense):
+        raise TypeError(f"out must be a Tensor, not {type(out).__name__}")
+    array, kernels = result._array, kernels_of(result._array)
+    require_device(out._array, device_of(array), "out")
+    if not _dtypes.can_cast(array.dtype, out._array.dtype):
+        raise TypeError(
+            f"out has dtype {out._array.dtype}, which cannot hold a {array.dtype} result"
+        )
+    if is_recording(result, out):
+        raise RuntimeError("out= cannot be used with tensors that require grad")
+    if out._array.shape != array.shape and out._array.size:
+        raise ValueError(
+            f"out has shape {out._array.shape}, but the result has shape {array.shape}"
+        )
+    with working_on(device_of(array)):
+        if out._array.shape != array.shape:
+            out._array, out._history = kernels.empty(array.shape, out._array.dtype), None
+        prepare_write(out)
+        out._array[...] = array
+    note_write(out)
+    tensor: Any = out
+    return tensor
+
+
+def _repeats_elements(array: Array) -> bool:
+    pairs = zip(array.shape, array.strides, strict=True)
+    return array.size > 0 and any(extent > 1 and not stride for extent, stride in pairs)
+
+
+def _follow(path: Path, array: Array) -> Array:
+    selectors = []
+    while path is not None:
+        path, select = path
+        selectors.append(select)
+    for select in reversed(selectors):
+        array = select(array)
+    return array
+
+
+def _positions(path: Path, like: Array) -> Array:
+    """Where in the flattened base each element of the view lies."""
+    return _follow(path, kernels_of(like).xp.arange(like.size).reshape(like.shape))
+
+
+@gradient_rule
+def _spread(gradient: Array, path: Path, base_shape: Shape) -> Array:
+    spread = kernels_of(gradient).zeros(base_shape, gradient.dtype)
+    spread.reshape(-1)[_positions(path, spread)] = gradient
+    return spread
+
+
+@gradient_rule
+def _pick(gradient: Array, path: Path) -> Array:
+    return _follow(path, gradient)
+
+
+@gradient_rule
+def _clear(gradient: Array, path: Path) -> Array:
+    cleared = kernels_of(gradient).cast(gradient, gradient.dtype)
+    cleared.reshape(-1)[_positions(path, cleared)] = 0
+    return cleared

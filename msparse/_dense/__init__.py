@@ -1,0 +1,1 @@
+"""Dense operations with PyTorch's behaviour, each beside its gradient rules."""
