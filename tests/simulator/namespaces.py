@@ -109,6 +109,7 @@ _module(
         "cupy.cuda",
         Device=machine.Device,
         Stream=machine.Stream,
+        alloc_pinned_memory=bytearray,
         get_current_stream=machine.get_current_stream,
         is_available=lambda: True,
         memory=SimpleNamespace(OutOfMemoryError=machine.OutOfMemoryError),
