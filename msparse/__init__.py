@@ -1,7 +1,10 @@
 """Fast sparse tensors, compiled with Numba."""
 
 from msparse import initializer, ops, sparse
-from msparse._dense.creation import as_tensor, from_numpy, ones, zeros
+from msparse._dense.creation import *  # noqa: F403
+from msparse._dense.pointwise import *  # noqa: F403
+from msparse._dense.reductions import *  # noqa: F403
+from msparse._dense.shapes import *  # noqa: F403
 from msparse._devices import cuda_is_available, device, set_device, synchronize
 from msparse._dtypes import (
     bool_,
@@ -36,7 +39,6 @@ __all__ = [
     "CSRTensor",
     "RowTensor",
     "Tensor",
-    "as_tensor",
     "bool",
     "bool_",
     "complex64",
@@ -47,7 +49,6 @@ __all__ = [
     "float16",
     "float32",
     "float64",
-    "from_numpy",
     "from_scipy",
     "get_num_threads",
     "initializer",
@@ -58,7 +59,6 @@ __all__ = [
     "is_grad_enabled",
     "load",
     "no_grad",
-    "ones",
     "ops",
     "set_device",
     "set_num_threads",
@@ -68,5 +68,4 @@ __all__ = [
     "uint16",
     "uint32",
     "uint64",
-    "zeros",
 ]  # fmt: skip

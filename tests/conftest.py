@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from simulator.machine import activity
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("support", "gradients", "pytorch_oracle")
 
 settings.register_profile(
     "msparse",

@@ -4,8 +4,10 @@ import math
 from typing import NamedTuple, cast
 
 from msparse._arrays import Array, Shape, Structure, position_dtype
+from msparse._core.backends import kernels_of
 from msparse._core.coordinates import group, ravel, sort_order, take, unravel
 from msparse._core.pattern import COOPattern, CSRPattern, Pattern, planned, stacked_rows
+from msparse._dtypes import int64
 
 
 class Rearrangement(NamedTuple):
@@ -55,10 +57,14 @@ def _compression(pattern: Pattern) -> Rearrangement:
 @planned
 def transposition(pattern: Pattern) -> Rearrangement:
     """From a canonical pattern to the canonical one with its last two sparse axes swapped."""
-    *batch, rows, columns = pattern.coordinates()
     *batch_shape, row_count, column_count = pattern.sparse_shape
-    coordinates = [*batch, columns, rows]
     shape = (*batch_shape, column_count, row_count, *pattern.dense_shape)
+    if isinstance(pattern, CSRPattern) and not batch_shape:
+        structure, order = pattern.structure.plan(transposed_structure)
+        single = CSRPattern.widened(structure, shape, 2, pattern.index_dtype)
+        return Rearrangement(single.known_canonical(), order)
+    *batch, rows, columns = pattern.coordinates()
+    coordinates = [*batch, columns, rows]
     # The old rows are in order already, so a stable sort on the other axes is enough.
     if isinstance(pattern, CSRPattern):
         swapped, order, _ = _compression(COOPattern(coordinates, shape, pattern.index_dtype))
@@ -66,6 +72,14 @@ def transposition(pattern: Pattern) -> Rearrangement:
     order = sort_order(coordinates[:-1], (*batch_shape, column_count))
     swapped = COOPattern.from_sorted(take(coordinates, order), shape, pattern.index_dtype)
     return Rearrangement(swapped, order)
+
+
+def transposed_structure(matrix: Structure) -> tuple[Structure, Array]:
+    """The transpose, with sorted rows, and the order of the values in it."""
+    kernels = kernels_of(matrix.indices)
+    kernels.require_room((matrix.columns + 1,), int64)
+    indptr, order = kernels.sort_by_key(matrix.indices, matrix.columns)
+    return Structure(indptr, kernels.gather(kernels.expand_rows(matrix), order), matrix.rows), order
 
 
 @planned
@@ -118,3 +132,11 @@ def _block_matrix(pattern: CSRPattern, other_batch: Shape) -> Structure:
     extents = (*(other_batch[axis] for axis in shared), pattern.structure.columns)
     block_columns = ravel([*(batch[axis] for axis in shared), columns], extents)
     return Structure(pattern.structure.indptr, block_columns, math.prod(extents))
+
+
+@planned
+def single_row(pattern: Pattern, axes: tuple[int, ...]) -> Structure:
+    """All entries in one row, whose columns are their flattened positions along `axes`."""
+    coordinates, extents = pattern.coordinates(), tuple(pattern.shape[axis] for axis in axes)
+    columns = ravel([coordinates[axis] for axis in axes], extents)
+    return Structure(pattern.kernels.xp.asarray([0, pattern.nnz]), columns, math.prod(extents))

@@ -5,12 +5,16 @@ from typing import Any
 from msparse import _dtypes
 from msparse._arrays import Array, Scale, Shape, Structure
 from msparse._core import rearrange
-from msparse._core.backends import device_of
+from msparse._core.backends import device_of, kernels_of
+from msparse._core.graph import gradient_rule, is_recording, record, unchanged
 from msparse._core.handles import Dense, Sparse, wrap, wrap_sparse
 from msparse._core.operands import as_dense, is_python_data
+from msparse._core.views import detached, note_write
 from msparse._primitives import formats
 from msparse._primitives.formats import in_dtype
 from msparse._primitives.matrices import Batches, as_matrices, product_batches, require_matrices
+from msparse._primitives.pointwise import times
+from msparse._primitives.product_gradients import sampled, transposed_product
 from msparse._primitives.scaling import Update, scale_in_place
 
 
@@ -28,8 +32,11 @@ def sparse_times_dense(sparse: Sparse, dense: Dense, update: Update | None = Non
     """`sparse @ dense`, with NumPy's rules for vectors and batches."""
     pattern, values, array = sparse._pattern, sparse._values._array, dense._array
     matrix, dtype = pattern.plain_matrix, values.dtype
+    is_plain = update is None and not (
+        (sparse._values._history or dense._history) and is_recording(sparse._values, dense)
+    )
     # The usual call has nothing to convert, and on small matrices these checks are all it costs.
-    if matrix and update is None and array.dtype == dtype and dtype.char != "e":
+    if is_plain and matrix and array.dtype == dtype and dtype.char != "e":
         shape = array.shape
         if shape == (matrix.columns,):
             out = pattern.kernels.xp.empty(matrix.rows, dtype)
@@ -42,29 +49,64 @@ def sparse_times_dense(sparse: Sparse, dense: Dense, update: Update | None = Non
             out = pattern.kernels.empty((matrix.rows, shape[1]), dtype)
             _launch(sparse, matrix, values, array, out, None)
             return wrap(out)
-    if update is None and (product := _permuted_mv(sparse, array, transpose=False)) is not None:
+    if is_plain and (product := _permuted_mv(sparse, array, transpose=False)) is not None:
         return product
+    return _general_product(sparse, dense, update or Update())
 
+
+def _general_product(sparse: Sparse, dense: Dense, update: Update) -> Any:
     require_matrices(sparse)
+    pattern, values, array = sparse._pattern, sparse._values._array, dense._array
     batches, shape = _product_shape(pattern.shape, array.shape)
-    dtype = _dtypes.promote(dtype, array.dtype)
-    result, dtype, scale = (update or Update()).checked(shape, dtype, pattern.device)
-    if result is None:
-        result = wrap(pattern.kernels.empty(shape, dtype))
+    dtype = _dtypes.promote(values.dtype, array.dtype)
+    out, dtype, scale = update.checked(shape, dtype, pattern.device)
+    is_recorded = is_recording(sparse._values, dense, out)
+    if is_recorded and out is not None:
+        raise RuntimeError("out= cannot be used with tensors that require grad")
+
+    result = wrap(pattern.kernels.empty(shape, dtype)) if out is None else out
     if 0 in shape or not values.size or (scale and scale[0] == 0):
         scale_in_place(result._array, scale[1] if scale else 0)
-    elif array.ndim == 1:
-        _multiply(as_matrices(sparse), array[:, None], result._array[..., None], batches, scale)
+        if is_recorded:
+            record(
+                result, *((each, _nothing, each._array.shape) for each in (sparse._values, dense))
+            )
     else:
-        _multiply(as_matrices(sparse), array, result._array, batches, scale)
+        sparse = as_matrices(sparse)
+        matrices = (
+            (array[:, None], result._array[..., None])
+            if array.ndim == 1
+            else (array, result._array)
+        )
+        _multiply(sparse, *matrices, batches, scale)
+        if is_recorded:
+            result = _recorded(result, sparse, dense, batches, scale)
+    if out is not None:
+        note_write(out)
     return result
+
+
+def _recorded(result: Dense, sparse: Sparse, dense: Dense, batches: Batches, scale: Scale) -> Any:
+    pattern, values = sparse._pattern, sparse._values
+    record(
+        result,
+        (values, sampled, pattern, batches, dense),
+        (dense, transposed_product, pattern, batches, values, dense._array.shape),
+    )
+    return record(wrap(result._array), (result, times, scale[0])) if scale else result
+
+
+@gradient_rule
+def _nothing(gradient: Array, shape: Shape) -> Array:
+    return kernels_of(gradient).zeros(shape, gradient.dtype)
 
 
 def dense_times_sparse(dense: Dense, sparse: Sparse) -> Any:
     """`dense @ sparse`, as the transposed product of the transposes."""
     pattern, array = sparse._pattern, dense._array
-    if (product := _permuted_mv(sparse, array, transpose=True)) is not None:
-        return product
+    operands = sparse._values, dense
+    if not is_recording(*operands) and (plain := _permuted_mv(sparse, array, True)) is not None:
+        return plain
     require_matrices(sparse)
     _require_axes(array.shape)
     rows = array.shape[-2:-1]
@@ -72,19 +114,31 @@ def dense_times_sparse(dense: Dense, sparse: Sparse) -> Any:
     shape = (*batches.result, *rows, pattern.shape[-1])
     dtype = _dtypes.promote(array.dtype, sparse._values._array.dtype)
     if 0 in shape:
-        return wrap(pattern.kernels.zeros(shape, dtype))
+        edges = ((each, _nothing, each._array.shape) for each in operands)
+        return record(wrap(pattern.kernels.zeros(shape, dtype)), *edges)
     pattern.kernels.require_room(shape, dtype)
     if not rows:
         return sparse_times_dense(formats.transposed(sparse), dense)
-    product = sparse_times_dense(formats.transposed(sparse), wrap(array.swapaxes(-1, -2)))
-    return wrap(product._array.swapaxes(-1, -2))
+    return _swapped(sparse_times_dense(formats.transposed(sparse), _swapped(dense)))
+
+
+def _swapped(dense: Dense) -> Any:
+    swapped = detached(dense)
+    swapped._array = _swap_matrix_axes(dense._array)
+    return record(swapped, (dense, _swap_matrix_axes))
+
+
+@gradient_rule
+def _swap_matrix_axes(array: Array) -> Array:
+    return array.swapaxes(-1, -2)
 
 
 def optimized(sparse: Sparse) -> Any:
     """A canonical CSR copy with read-only values, laid out for repeated products."""
     matrices = formats.snapshot(formats.compressed(formats.coalesced(sparse)), sparse)
     pattern, values = matrices._pattern, matrices._values._array
-    frozen = wrap_sparse(pattern, wrap(pattern.kernels.read_only(values)))
+    locked = record(wrap(pattern.kernels.read_only(values)), (matrices._values, unchanged))
+    frozen = wrap_sparse(pattern, locked)
     if pattern.plain_matrix and values.dtype != _dtypes.float16:
         frozen._frozen_mv = pattern.kernels.frozen_mv(pattern.plain_matrix, values)
     return frozen
@@ -127,11 +181,7 @@ def _multiply(sparse: Any, dense: Array, out: Array, batches: Batches, scale: Sc
     """Multiply a whole batch as one block matrix, into an `out` of any layout."""
     pattern, kernels = sparse._pattern, sparse._pattern.kernels
     matrix = rearrange.facing(pattern, batches.faced(len(pattern.shape)))
-    if folded := batches.folded:
-        last = len(batches.result) + 1
-        axes = [*(axis for axis in range(last) if axis not in folded), *folded, last]
-        dense = dense.reshape(*batches.right, *dense.shape[-2:]).transpose(axes)
-        out = out.transpose(axes)
+    dense, out = batches.fold(dense, batches.right), batches.fold(out, batches.result)
 
     dtype = _dtypes.arithmetic_dtype(out.dtype)
     values = in_dtype(sparse._values._array, dtype)

@@ -6,11 +6,14 @@ from typing import Any
 from msparse import _dtypes
 from msparse._arrays import Array, DType, Structure
 from msparse._core import rearrange
-from msparse._core.backends import kernels_of, transfer, working_on
-from msparse._core.coordinates import ravel, take, unravel
-from msparse._core.handles import Dense, Sparse, wrap, wrap_sparse
-from msparse._core.pattern import COOPattern, CSRPattern, Pattern, RowPattern, planned
+from msparse._core.backends import kernels_of, working_on
+from msparse._core.coordinates import take
+from msparse._core.graph import gradient_rule, record, reshaped, unchanged
+from msparse._core.handles import Sparse, wrap, wrap_sparse
+from msparse._core.pattern import RowPattern
+from msparse._core.views import detached
 from msparse._devices import Device
+from msparse._primitives.construction import dense_from
 
 
 def as_rows(values: Array) -> Array:
@@ -30,22 +33,30 @@ def rearranged(sparse: Sparse, plan: rearrange.Rearrangement) -> Any:
         return wrap_sparse(plan.pattern, sparse._values)
     kernels, values = plan.pattern.kernels, sparse._values._array
     if plan.merging is None:
-        return wrap_sparse(plan.pattern, wrap(kernels.gather(values, plan.order)))
-    addends = in_dtype(as_rows(values), _dtypes.arithmetic_dtype(values.dtype))
-    sums = in_dtype(
-        kernels.row_sums(plan.merging, addends, plan.order, addends.dtype), values.dtype
-    )
-    return wrap_sparse(plan.pattern, wrap(sums.reshape(plan.pattern.nnz, *values.shape[1:])))
+        moved = kernels.gather(values, plan.order)
+    else:
+        addends = in_dtype(as_rows(values), _dtypes.arithmetic_dtype(values.dtype))
+        sums = kernels.row_sums(plan.merging, addends, plan.order, addends.dtype)
+        moved = in_dtype(sums, values.dtype).reshape(plan.pattern.nnz, *values.shape[1:])
+    edge = sparse._values, put_back, plan.order, plan.merging, len(values)
+    return wrap_sparse(plan.pattern, record(wrap(moved), edge))
+
+
+@gradient_rule
+def put_back(gradient: Array, order: Array, merging: Structure | None, count: int) -> Array:
+    """Each duplicate gets the gradient of its sum, and an entry that was dropped gets 0."""
+    kernels = kernels_of(gradient)
+    if merging is not None:
+        gradient = kernels.gather(gradient, kernels.expand_rows(merging))
+    return kernels.scatter(gradient, order, count)
 
 
 def snapshot(result: Sparse, source: Sparse) -> Any:
     """`result`, with values of its own if they are still those of `source`."""
-    values = result._values._array
-    if values is source._values._array or (
-        result._pattern.kernels.may_overlap(values, source._values._array)
-    ):
-        values = result._pattern.kernels.cast(values, values.dtype)
-        return wrap_sparse(result._pattern, wrap(values))
+    kernels, values, old = result._pattern.kernels, result._values, source._values._array
+    if values._array is old or kernels.may_overlap(values._array, old):
+        copy = wrap(kernels.cast(values._array, old.dtype))
+        return wrap_sparse(result._pattern, record(copy, (values, unchanged)))
     return result
 
 
@@ -57,7 +68,9 @@ def elementwise(sparse: Sparse) -> Any:
     """`sparse` with no dense axes: as it is, or else as COO."""
     if not sparse._pattern.dense_shape:
         return sparse
-    values = wrap(sparse._values._array.reshape(-1))
+    values = detached(sparse._values)
+    values._array = values._array.reshape(-1)
+    record(values, (sparse._values, reshaped, sparse._values._array.shape))
     return wrap_sparse(rearrange.elementwise(sparse._pattern), values)
 
 
@@ -97,44 +110,6 @@ def without_zeros(sparse: Sparse) -> Any:
 
 
 def moved(sparse: Sparse, device: Device) -> Any:
-    values = wrap(transfer(sparse._values._array, device))
+    values = dense_from(sparse._values, None, device, copy=False)
     with working_on(device):
         return wrap_sparse(sparse._pattern.to(device), values)
-
-
-def to_dense(sparse: Sparse) -> Any:
-    pattern, dtype = sparse._pattern, sparse._values._array.dtype
-    if 0 in pattern.shape or not pattern.nnz:
-        return wrap(pattern.kernels.zeros(pattern.shape, dtype))
-    pattern.kernels.require_room(pattern.shape, dtype)
-    sparse = coalesced(sparse)
-    pattern, values = sparse._pattern, as_rows(sparse._values._array)
-    if isinstance(pattern, CSRPattern):
-        matrix = pattern.structure
-    else:
-        matrix = single_row(pattern, tuple(range(pattern.sparse_ndim)))
-    return wrap(pattern.kernels.to_dense(matrix, values).reshape(pattern.shape))
-
-
-@planned
-def single_row(pattern: Pattern, axes: tuple[int, ...]) -> Structure:
-    """All entries in one row, whose columns are their flattened positions along `axes`."""
-    coordinates, extents = pattern.coordinates(), tuple(pattern.shape[axis] for axis in axes)
-    columns = ravel([coordinates[axis] for axis in axes], extents)
-    return Structure(pattern.kernels.xp.asarray([0, pattern.nnz]), columns, math.prod(extents))
-
-
-def from_dense(dense: Dense, format: type[CSRPattern] | type[COOPattern]) -> Any:
-    """The entries of `dense` that are not zero."""
-    array, kernels = dense._array, kernels_of(dense._array)
-    if array.ndim < (least := 2 if format is CSRPattern else 1):
-        raise ValueError(f"this sparse format needs at least {least} axes, not shape {array.shape}")
-    stacked = array.reshape(math.prod(array.shape[:-1]), array.shape[-1])
-    matrix, values = kernels.from_dense(in_dtype(stacked, _dtypes.arithmetic_dtype(array.dtype)))
-    pattern: Pattern
-    if format is CSRPattern:
-        pattern = CSRPattern.widened(matrix, array.shape, array.ndim, _dtypes.int32)
-    else:
-        rows = unravel(kernels.expand_rows(matrix), array.shape[:-1]) if array.ndim > 1 else []
-        pattern = COOPattern.widened([*rows, matrix.indices], array.shape, _dtypes.int32)
-    return wrap_sparse(pattern.known_canonical(), wrap(in_dtype(values, array.dtype)))

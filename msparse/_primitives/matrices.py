@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from msparse._arrays import Shape
+from msparse._arrays import Array, Shape
 from msparse._core import rearrange
 from msparse._core.handles import Sparse
 from msparse._core.pattern import CSRPattern
@@ -20,6 +20,22 @@ class Batches(NamedTuple):
     def folded(self) -> list[int]:
         """The axes that only the right operand has. Products treat them as more columns."""
         return [axis for axis, extent in enumerate(self.left) if extent == 1 != self.right[axis]]
+
+    def fold(self, array: Array, batch: Shape) -> Array:
+        """A view of matrices with the given batch, whose folded axes come between their own two."""
+        if not self.folded:
+            return array
+        return array.reshape(*batch, *array.shape[-2:]).transpose(self._folded_order())
+
+    def unfold(self, array: Array, matrix_shape: Shape) -> Array:
+        """The reverse of `fold`, for the right operand, from any shape of the same size."""
+        shape, order = (*self.right, *matrix_shape), self._folded_order()
+        folded = array.reshape([shape[axis] for axis in order])
+        return folded.transpose([order.index(axis) for axis in range(len(order))])
+
+    def _folded_order(self) -> list[int]:
+        folded, last = self.folded, len(self.result) + 1
+        return [*(axis for axis in range(last) if axis not in folded), *folded, last]
 
     def faced(self, left_ndim: int) -> Shape:
         """The right batch without its folded axes, for a left operand of `left_ndim` axes."""

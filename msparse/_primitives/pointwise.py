@@ -1,25 +1,56 @@
-"""Functions of each stored value. They are not linear, so duplicates are added up first."""
+"""Functions of each stored value. Most are not linear, so duplicates are added up first."""
 
-from collections.abc import Callable
 from typing import Any
 
+from msparse import _dtypes
 from msparse._arrays import Array, DType
+from msparse._core.backends import kernels_of
+from msparse._core.graph import gradient_rule, record, unchanged
 from msparse._core.handles import Sparse, wrap, wrap_sparse
-from msparse._primitives.formats import coalesced
-
-
-def _mapped(sparse: Sparse, function: Callable[[Array], Array]) -> Any:
-    sparse = coalesced(sparse)
-    return wrap_sparse(sparse._pattern, wrap(function(sparse._values._array)))
+from msparse._primitives.formats import coalesced, in_dtype
+from msparse._primitives.scaling import as_number, in_scalar_dtype, number_dtype
 
 
 def absolute(sparse: Sparse) -> Any:
-    return _mapped(sparse, sparse._pattern.kernels.absolute)
+    sparse = coalesced(sparse)
+    values = sparse._values
+    result = wrap(sparse._pattern.kernels.absolute(values._array))
+    return wrap_sparse(sparse._pattern, record(result, (values, _times_direction, values)))
+
+
+@gradient_rule
+def _times_direction(gradient: Array, values: Array) -> Array:
+    xp = kernels_of(values).xp
+    magnitudes = xp.absolute(values)
+    if values.dtype.kind != "c":
+        return gradient * xp.sign(values)
+    return (
+        gradient * values.conj() / xp.where(magnitudes == 0, magnitudes.dtype.type(1), magnitudes)
+    )
 
 
 def cast(sparse: Sparse, dtype: DType) -> Any:
-    return _mapped(sparse, lambda values: sparse._pattern.kernels.cast(values, dtype))
+    sparse = coalesced(sparse)
+    result = wrap(sparse._pattern.kernels.cast(sparse._values._array, dtype))
+    return wrap_sparse(sparse._pattern, record(result, (sparse._values, unchanged)))
+
+
+def scaled(sparse: Sparse, factor: Any) -> Any:
+    """Each stored value times a number."""
+    factor, sparse = as_number(factor, "the factor of a sparse tensor"), coalesced(sparse)
+    values = sparse._values._array
+    dtype = _dtypes.promote_scalar(values.dtype, number_dtype(factor))
+    working = _dtypes.arithmetic_dtype(dtype)
+    factor = in_scalar_dtype(factor, working)
+    result = wrap(in_dtype(in_dtype(values, working) * factor, dtype))
+    return wrap_sparse(sparse._pattern, record(result, (sparse._values, times, factor)))
+
+
+@gradient_rule
+def times(gradient: Array, factor: Any) -> Array:
+    return gradient * factor
 
 
 def conjugate(sparse: Sparse) -> Any:
-    return _mapped(sparse, sparse._pattern.kernels.xp.conj)
+    """For results that leave as NumPy arrays, so it records no gradient."""
+    return wrap_sparse(sparse._pattern, wrap(sparse._values._array.conj()))

@@ -6,15 +6,17 @@ from typing import Any
 import numpy as np
 
 from msparse import _dtypes
-from msparse._arrays import Array, DType, Shape, Structure
+from msparse._arrays import DType, Shape, Structure
 from msparse._core import rearrange
-from msparse._core.backends import require_device
+from msparse._core.backends import kernels_of, require_device
 from msparse._core.coordinates import Coordinates, group, take
-from msparse._core.handles import Sparse, wrap, wrap_sparse
+from msparse._core.graph import record
+from msparse._core.handles import Dense, Sparse, wrap, wrap_sparse
 from msparse._core.pattern import COOPattern, CSRPattern, Pattern
 from msparse._primitives import formats
 from msparse._primitives.formats import in_dtype
 from msparse._primitives.matrices import Batches, product_batches, require_matrices
+from msparse._primitives.product_gradients import masked_left, masked_right
 
 _AFFORDABLE_EXTENT = 1 << 16
 
@@ -49,13 +51,16 @@ def _is_mostly_empty(left: Pattern, right: Pattern) -> bool:
 
 
 def _spgemm(
-    pattern: Pattern, factors: list[tuple[Structure, Array]], dtype: DType
-) -> tuple[Structure, Array]:
-    (left, left_values), (right, right_values) = factors
+    left: Structure, left_values: Dense, right: Structure, right_values: Dense, dtype: DType
+) -> tuple[Structure, Dense]:
     working = _dtypes.arithmetic_dtype(dtype)
-    left_values, right_values = in_dtype(left_values, working), in_dtype(right_values, working)
-    product, values = pattern.kernels.spgemm(left, left_values, right, right_values)
-    return product, in_dtype(values, dtype)
+    first, second = (in_dtype(values._array, working) for values in (left_values, right_values))
+    product, values = kernels_of(first).spgemm(left, first, right, second)
+    return product, record(
+        wrap(in_dtype(values, dtype)),
+        (left_values, masked_left, left, right, product, right_values),
+        (right_values, masked_right, left, right, product, left_values),
+    )
 
 
 def _multiply_stacked(
@@ -63,10 +68,9 @@ def _multiply_stacked(
 ) -> Any:
     left, right = formats.compressed(left), formats.compressed(right)
     blocks = rearrange.facing(left._pattern, batches.faced(len(left._pattern.shape)))
-    factors = [(blocks, left._values._array), (right._pattern.structure, right._values._array)]
-    product, values = _spgemm(left._pattern, factors, dtype)
+    product, values = _spgemm(blocks, left._values, right._pattern.structure, right._values, dtype)
     pattern = CSRPattern.widened(product, shape, len(shape), index_dtype)
-    return wrap_sparse(pattern.known_canonical(), wrap(values))
+    return wrap_sparse(pattern.known_canonical(), values)
 
 
 def _multiply_renumbered(
@@ -89,21 +93,17 @@ def _multiply_renumbered(
 
     right_indptr, order = kernels.sort_by_key(inner_numbers[split:], inner_count)
     right_columns = kernels.gather(columns.numbers(), order)
-    factors = [
-        (Structure(rows.offsets, inner_numbers[:split], inner_count), left._values._array),
-        (
-            Structure(right_indptr, right_columns, len(columns.offsets) - 1),
-            kernels.gather(right._values._array, order),
-        ),
-    ]
-    product, values = _spgemm(left._pattern, factors, dtype)
+    left_matrix = Structure(rows.offsets, inner_numbers[:split], inner_count)
+    right_matrix = Structure(right_indptr, right_columns, len(columns.offsets) - 1)
+    right_values = wrap(kernels.gather(right._values._array, order))
+    record(right_values, (right._values, formats.put_back, order, None, len(order)))
+    product, values = _spgemm(left_matrix, left._values, right_matrix, right_values, dtype)
 
-    found = take(rows.distinct, kernels.expand_rows(product)) + take(
-        columns.distinct, product.indices
-    )
+    found = take(rows.distinct, kernels.expand_rows(product))
+    found += take(columns.distinct, product.indices)
     by_axis = dict(zip(row_axes + column_axes, found, strict=True))
     pattern = COOPattern.widened([by_axis[axis] for axis in range(ndim)], shape, index_dtype)
-    return formats.coalesced(wrap_sparse(pattern, wrap(values)))
+    return formats.coalesced(wrap_sparse(pattern, values))
 
 
 def _padded(pattern: Pattern, ndim: int) -> Coordinates:

@@ -4,9 +4,11 @@ from typing import Any
 
 from msparse import _dtypes
 from msparse._arrays import Array
+from msparse._core.graph import gradient_rule, record
 from msparse._core.handles import Sparse, wrap
 from msparse._core.pattern import CSRPattern, Pattern
-from msparse._primitives.formats import as_rows, coalesced, in_dtype, single_row
+from msparse._core.rearrange import single_row
+from msparse._primitives.formats import as_rows, coalesced, in_dtype
 from msparse._shapes import as_axes
 
 
@@ -19,15 +21,25 @@ def sum_axes(sparse: Sparse, axis: Any, keepdims: bool) -> Any:
     else:
         shape = tuple(extent for index, extent in enumerate(shape) if index not in axes)
     dtype = _dtypes.sum_dtype(sparse._values._array.dtype)
-    if 0 in shape or not sparse._values._array.size:
-        return wrap(kernels.zeros(shape, dtype))
-    kernels.require_room(shape, dtype)
-
-    sparse = coalesced(sparse)  # duplicates add up in their own dtype: bools by or, integers wrap
     values = sparse._values._array
-    values = in_dtype(values, _dtypes.arithmetic_dtype(values.dtype))
-    sums = _sum_values(sparse._pattern, values, axes)
-    return wrap(in_dtype(sums, dtype).reshape(shape))
+    if 0 in shape or not values.size:
+        sums = kernels.zeros(shape, dtype)
+    else:
+        kernels.require_room(shape, dtype)
+        merged = coalesced(
+            sparse
+        )  # duplicates add up in their own dtype: bools by or, integers wrap
+        addends = in_dtype(merged._values._array, _dtypes.arithmetic_dtype(values.dtype))
+        sums = in_dtype(_sum_values(merged._pattern, addends, axes), dtype).reshape(shape)
+    return record(wrap(sums), (sparse._values, _repeated, sparse._pattern, axes))
+
+
+@gradient_rule
+def _repeated(gradient: Array, pattern: Pattern, axes: tuple[int, ...]) -> Array:
+    """Each stored number gets the gradient of the sum that it went into."""
+    kept = gradient.reshape([1 if axis in axes else n for axis, n in enumerate(pattern.shape)])
+    key = tuple(0 if axis in axes else at for axis, at in enumerate(pattern.coordinates()))
+    return pattern.kernels.xp.broadcast_to(kept[(*key, ...)], (pattern.nnz, *pattern.dense_shape))
 
 
 def _sum_values(pattern: Pattern, values: Array, axes: tuple[int, ...]) -> Array:

@@ -15,7 +15,7 @@ from msparse._core.pattern import COOPattern, CSRPattern
 from msparse._core.scoping import scoped
 from msparse._devices import CPU, Device, DeviceLike, resolve
 from msparse._initializers import Initializer
-from msparse._primitives import construction, formats
+from msparse._primitives import construction, densify
 from msparse._shapes import as_shape
 from msparse._tensors.dense_gradients import GradientMembers
 from msparse._tensors.dense_pointwise import PointwiseMembers
@@ -133,12 +133,12 @@ class Tensor(GradientMembers, PointwiseMembers, RandomMembers, ReductionMembers,
     @scoped
     def to_csr(self) -> "CSRTensor":
         """The elements that are not zero. Axes before the last two are a batch."""
-        return formats.from_dense(self, CSRPattern)
+        return densify.from_dense(self, CSRPattern)
 
     @scoped
     def to_coo(self) -> "COOTensor":
         """The elements that are not zero."""
-        return formats.from_dense(self, COOPattern)
+        return densify.from_dense(self, COOPattern)
 
     def __len__(self) -> int:
         return len(self._array)

@@ -1,6 +1,7 @@
 """What the three sparse tensors have in common."""
 
 import math
+import numbers
 from typing import TYPE_CHECKING, Any, NoReturn, Self, overload
 
 from numpy.typing import DTypeLike, NDArray
@@ -11,7 +12,7 @@ from msparse._core.handles import Sparse, wrap
 from msparse._core.pattern import Pattern
 from msparse._core.scoping import scoped
 from msparse._devices import Device
-from msparse._primitives import construction, formats, pointwise
+from msparse._primitives import construction, densify, formats, pointwise
 from msparse._primitives.dense_products import (
     dense_operand,
     dense_times_sparse,
@@ -25,6 +26,7 @@ from msparse._primitives.sums import sum_axes
 from msparse._tensors.dense import Tensor
 from msparse._tensors.display import describe
 from msparse._tensors.moving import destination
+from msparse._tensors.sparse_gradients import SparseGradientMembers
 
 if TYPE_CHECKING:
     from msparse._tensors.coo import COOTensor
@@ -34,7 +36,7 @@ DenseLike = Tensor | NDArray[Any] | list[Any] | tuple[Any, ...]
 _ONE, _ZERO = 1, 0  # the defaults of alpha and beta, told from other numbers by identity
 
 
-class SparseTensor(Sparse):
+class SparseTensor(SparseGradientMembers):
     """An immutable pattern, with values that stay live.
 
     Entries may be unsorted, and those at one position add up.
@@ -71,6 +73,11 @@ class SparseTensor(Sparse):
         """The stored values. A write to them changes this tensor."""
         return self._values
 
+    @values.setter
+    def values(self, values: Tensor) -> None:
+        if values is not self._values:  # `A.values -= step` assigns the same tensor back
+            raise AttributeError("values cannot be replaced: write into them, or use with_values")
+
     @property
     def shape(self) -> Shape:
         """The shape of the dense equivalent."""
@@ -97,10 +104,6 @@ class SparseTensor(Sparse):
     def itemsize(self) -> int:
         """The bytes in one value."""
         return self._values.itemsize
-
-    @property
-    def requires_grad(self) -> bool:
-        return self._values.requires_grad
 
     def nnz(self) -> int:
         """The number of stored entries, zeros and duplicates included."""
@@ -208,6 +211,17 @@ class SparseTensor(Sparse):
         """The absolute value of each entry, after duplicates are added up."""
         return pointwise.absolute(self)
 
+    @scoped
+    def __mul__(self, factor: complex) -> Self:
+        """Each stored value times a number."""
+        is_number = isinstance(factor, numbers.Number)
+        return pointwise.scaled(self, factor) if is_number else NotImplemented
+
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Self:
+        return self * -1
+
     def __abs__(self) -> Self:
         return self.abs()
 
@@ -253,7 +267,7 @@ class SparseTensor(Sparse):
 
     @scoped
     def to_dense(self) -> Tensor:
-        return formats.to_dense(self)
+        return densify.to_dense(self)
 
     @scoped
     def to_scipy(self) -> Any:

@@ -8,7 +8,8 @@ from msparse.kernels_cpu.convert import compress_rows, expand_rows, from_dense, 
 from msparse.kernels_cpu.frozen import frozen_mv
 from msparse.kernels_cpu.matrix_product import mm
 from msparse.kernels_cpu.pointwise import absolute, cast
-from msparse.kernels_cpu.sorting import gather, sort_by_key, stable_order
+from msparse.kernels_cpu.sampled_product import masked_product, sddmm
+from msparse.kernels_cpu.sorting import gather, scatter, sort_by_key, stable_order
 from msparse.kernels_cpu.sparse_product import spgemm
 from msparse.kernels_cpu.storage import (
     contiguous,
@@ -27,8 +28,34 @@ from msparse.kernels_cpu.sums import column_sums, row_sums, total
 from msparse.kernels_cpu.vector_product import mv
 
 __all__ = [
-    "absolute", "cast", "column_sums", "compress_rows", "contiguous", "empty", "expand_rows",
-    "from_dense", "from_host", "frozen_mv", "gather", "is_contiguous", "is_writable",
-    "may_overlap", "mm", "mv", "read_only", "require_room", "row_sums", "sort_by_key",
-    "spgemm", "stable_order", "to_dense", "to_host", "total", "xp", "zeros",
+    "absolute",
+    "cast",
+    "column_sums",
+    "compress_rows",
+    "contiguous",
+    "empty",
+    "expand_rows",
+    "from_dense",
+    "from_host",
+    "frozen_mv",
+    "gather",
+    "is_contiguous",
+    "is_writable",
+    "masked_product",
+    "may_overlap",
+    "mm",
+    "mv",
+    "read_only",
+    "require_room",
+    "row_sums",
+    "scatter",
+    "sddmm",
+    "sort_by_key",
+    "spgemm",
+    "stable_order",
+    "to_dense",
+    "to_host",
+    "total",
+    "xp",
+    "zeros",
 ]  # fmt: skip

@@ -10,10 +10,9 @@ from msparse.kernels_cpu import simd
 from msparse.kernels_cpu.intrinsics import multiply_add, prefetch
 from msparse.kernels_cpu.jit import ParallelKernel, inlined, worker_count
 from msparse.kernels_cpu.row_dot import store_scaled
-from msparse.kernels_cpu.storage import contiguous
+from msparse.kernels_cpu.storage import CACHE_LINE, contiguous
 
 _TILE_REGISTERS = 8  # enough independent multiply-adds to fill both pipelines
-_CACHE_LINE = 64
 _CACHED_BYTES = 384 << 10  # a dense operand this small stays in the second-level cache
 _CACHED_NARROW_BYTES = 6 << 20  # with one cache line a row, the processor hides more by itself
 _BYTES_IN_FLIGHT = 4096  # how much of the dense operand to have prefetched at any time
@@ -30,20 +29,20 @@ def mm(matrix: Structure, values: Array, dense: Array, out: Array, scale: Scale)
     operands = matrix.indptr, matrix.indices, contiguous(values), dense, out, scale
     if dense.dtype.kind != "f":
         threads = worker_count(work)
-        scratch = np.empty((threads, _GENERIC_TILE + _CACHE_LINE), dense.dtype)
+        scratch = np.empty((threads, _GENERIC_TILE + CACHE_LINE), dense.dtype)
         _multiply_generic(*launch, *operands, scratch, threads=threads)
         return
 
     lanes = min(simd.register_bytes() // dense.itemsize, 1 << width.bit_length() - 1)
     tiles = -(-width // (lanes * _TILE_REGISTERS))
-    kernel = _tiled_kernel(lanes, -(-width // (lanes * tiles)), _CACHE_LINE // dense.itemsize)
+    kernel = _tiled_kernel(lanes, -(-width // (lanes * tiles)), CACHE_LINE // dense.itemsize)
     kernel(*launch, *operands, tiles, lookahead(matrix, dense))
 
 
 def lookahead(matrix: Structure, dense: Array) -> int | None:
     """How many entries ahead to prefetch their dense rows, if at all."""
     row_bytes = dense.shape[1] * dense.itemsize
-    cached = _CACHED_BYTES if row_bytes > _CACHE_LINE else _CACHED_NARROW_BYTES
+    cached = _CACHED_BYTES if row_bytes > CACHE_LINE else _CACHED_NARROW_BYTES
     if dense.nbytes > cached and matrix.plan(_is_scattered):
         return min(max(_BYTES_IN_FLIGHT // row_bytes, 8), 24)
     return None

@@ -47,6 +47,10 @@ class Vector(types.Type):  # type: ignore[misc]
         first = builder.insert_element(self.register_type(None), operand, cgutils.int32_t(0))
         return [_select_lanes(builder, first, [0] * self.lanes)] * self.registers
 
+    def multiply_add(self, builder: Any, *registers: Any) -> Any:
+        name = f"llvm.fmuladd.v{self.lanes}f{self.dtype.bitwidth}"
+        return call_llvm(builder, name, self.register_type, *registers)
+
     def pointers(self, builder: Any, start: Any, width: Any) -> list[Any]:
         """Where each register lies. The last ends at `width`, overlapping its neighbour."""
         offsets = [width.type(self.lanes * index) for index in range(self.registers - 1)]
@@ -142,12 +146,10 @@ def gather(_: Any, like: Any, array: Any, positions: Any, offset: Any) -> Any:
 @intrinsic
 def multiply_add(_: Any, factor: Any, vector: Any, total: Any) -> Any:
     """`factor * vector + total`, where `factor` is a vector or a scalar."""
-    name = f"llvm.fmuladd.v{total.lanes}f{total.dtype.bitwidth}"
 
     def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
         triples = zip(*(total.unpack(builder, operand) for operand in operands), strict=True)
-        results = (call_llvm(builder, name, total.register_type, *triple) for triple in triples)
-        return total.pack(builder, results)
+        return total.pack(builder, (total.multiply_add(builder, *triple) for triple in triples))
 
     return total(factor if isinstance(factor, Vector) else total.dtype, total, total), generate
 
@@ -163,18 +165,36 @@ def multiply(_: Any, factor: Any, vector: Any) -> Any:
     return vector(vector.dtype, vector), generate
 
 
+def _add_up(builder: Any, registers: list[Any]) -> Any:
+    total = functools.reduce(builder.fadd, registers)
+    while (half := total.type.count // 2) > 0:
+        low, high = range(half), range(half, 2 * half)
+        total = builder.fadd(*(_select_lanes(builder, total, part) for part in (low, high)))
+    return builder.extract_element(total, cgutils.int32_t(0))
+
+
 @intrinsic
 def add_lanes(_: Any, vector: Any) -> Any:
     """The sum of all lanes, added pairwise."""
 
     def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        total = functools.reduce(builder.fadd, vector.unpack(builder, operands[0]))
-        while (half := total.type.count // 2) > 0:
-            low, high = range(half), range(half, 2 * half)
-            total = builder.fadd(*(_select_lanes(builder, total, part) for part in (low, high)))
-        return builder.extract_element(total, cgutils.int32_t(0))
+        return _add_up(builder, vector.unpack(builder, operands[0]))
 
     return vector.dtype(vector), generate
+
+
+@intrinsic
+def dot(_: Any, left: Any, right: Any) -> Any:
+    """The sum of the products of all lanes, in two chains of multiply-adds."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        pairs = list(zip(*(left.unpack(builder, operand) for operand in operands), strict=True))
+        totals = [builder.fmul(*pair) for pair in pairs[:2]]
+        for index, pair in enumerate(pairs[2:]):
+            totals[index % 2] = left.multiply_add(builder, *pair, totals[index % 2])
+        return _add_up(builder, totals)
+
+    return left.dtype(left, left), generate
 
 
 @intrinsic

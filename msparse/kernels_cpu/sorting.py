@@ -45,6 +45,16 @@ def gather(values: Array, order: Array) -> Array:
     return out
 
 
+def scatter(values: Array, order: Array, count: int) -> Array:
+    """`count` rows of zeros, but for `out[order] = values`. No row is named twice."""
+    out = (empty if len(order) == count else zeros)((count, *values.shape[1:]), values.dtype)
+    if values.ndim == 1:
+        _scatter(len(order), None, len(order), as_bits(contiguous(values)), order, as_bits(out))
+    else:
+        out[order] = values
+    return out
+
+
 @ParallelKernel
 def _count_keys(worker: int, start: int, stop: int, keys: Array, counts: Array) -> None:
     parts = len(counts)
@@ -69,3 +79,9 @@ def _place_keys(
 def _gather(worker: int, start: int, stop: int, values: Array, order: Array, out: Array) -> None:
     for position in range(start, stop):
         out[position] = values[order[position]]
+
+
+@ParallelKernel
+def _scatter(worker: int, start: int, stop: int, values: Array, order: Array, out: Array) -> None:
+    for position in range(start, stop):
+        out[order[position]] = values[position]

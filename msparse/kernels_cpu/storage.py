@@ -10,7 +10,7 @@ from msparse.kernels_cpu.jit import ParallelKernel
 
 xp = np  # the namespace that does dense work on this device
 
-_CACHE_LINE = 64
+CACHE_LINE = 64
 _SMALL_BYTES = 1 << 14  # below this, aligning costs more than it gains
 _TILE = 32
 
@@ -29,8 +29,8 @@ def empty(shape: Shape, dtype: DType) -> Array:
     require_room(shape, dtype)
     if len(shape) == 1:
         return np.empty(shape, dtype)
-    block = np.empty(nbytes + _CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, block, -block.ctypes.data % _CACHE_LINE)
+    block = np.empty(nbytes + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, block, -block.ctypes.data % CACHE_LINE)
 
 
 def zeros(shape: Shape, dtype: DType) -> Array:

@@ -7,7 +7,8 @@ from msparse.kernels_cuda.convert import compress_rows, expand_rows, from_dense,
 from msparse.kernels_cuda.matrix_product import mm
 from msparse.kernels_cuda.pointwise import absolute, cast
 from msparse.kernels_cuda.runtime import current_device, device_count, on_device, synchronize
-from msparse.kernels_cuda.sorting import gather, sort_by_key, stable_order
+from msparse.kernels_cuda.sampled_product import masked_product, sddmm
+from msparse.kernels_cuda.sorting import gather, scatter, sort_by_key, stable_order
 from msparse.kernels_cuda.sparse_product import spgemm
 from msparse.kernels_cuda.storage import (
     contiguous,
@@ -26,9 +27,38 @@ from msparse.kernels_cuda.sums import column_sums, row_sums, total
 from msparse.kernels_cuda.vector_product import frozen_mv, mv
 
 __all__ = [
-    "absolute", "cast", "column_sums", "compress_rows", "contiguous", "current_device",
-    "device_count", "empty", "expand_rows", "from_dense", "from_host", "frozen_mv", "gather",
-    "is_contiguous", "is_writable", "may_overlap", "mm", "mv", "on_device", "read_only",
-    "require_room", "row_sums", "sort_by_key", "spgemm", "stable_order", "synchronize", "to_dense",
-    "to_host", "total", "xp", "zeros",
+    "absolute",
+    "cast",
+    "column_sums",
+    "compress_rows",
+    "contiguous",
+    "current_device",
+    "device_count",
+    "empty",
+    "expand_rows",
+    "from_dense",
+    "from_host",
+    "frozen_mv",
+    "gather",
+    "is_contiguous",
+    "is_writable",
+    "masked_product",
+    "may_overlap",
+    "mm",
+    "mv",
+    "on_device",
+    "read_only",
+    "require_room",
+    "row_sums",
+    "scatter",
+    "sddmm",
+    "sort_by_key",
+    "spgemm",
+    "stable_order",
+    "synchronize",
+    "to_dense",
+    "to_host",
+    "total",
+    "xp",
+    "zeros",
 ]  # fmt: skip

@@ -8,6 +8,8 @@ import numpy as np
 from msparse._arrays import Array, DType
 from msparse.kernels_cuda.runtime import WARP, cuda, device_function
 
+_WHOLE_WARP = 0xFFFFFFFF
+
 
 def total_dtype(dtype: DType) -> DType:
     """What a sum is kept in. Cast back, an int64 wraps as a narrow integer would, or is an or."""
@@ -37,6 +39,25 @@ def shuffle_for(dtype: DType) -> Any:
     return shuffle_parts if dtype.kind == "c" else shuffle
 
 
+def lanes_for(items: int) -> int:
+    """The power of two, from 2 to a warp, that has a lane for each item."""
+    return min(1 << max(items - 1, 1).bit_length(), WARP)
+
+
+@functools.cache
+def group_sum_for(dtype: DType, lanes: int) -> Any:
+    """The sum of a value over each group of lanes. The whole warp calls it, idle lanes too."""
+    shuffle, lane_bits = shuffle_for(dtype), lanes.bit_length() - 1
+
+    @device_function
+    def group_sum(total: Any) -> Any:
+        for bit in range(lane_bits):
+            total += shuffle(_WHOLE_WARP, total, cuda.laneid ^ (1 << bit))
+        return total
+
+    return group_sum
+
+
 @functools.cache
 def barrier_for(team: int) -> Any:
     """A barrier for a team that is part of a warp, or else the whole block."""
@@ -55,7 +76,7 @@ def barrier_for(team: int) -> Any:
 @device_function
 def lower_bound(ascending: Array, low: int, high: int, target: int) -> int:
     """The first position from `low` to `high` that holds at least `target`."""
-    low, high = np.int64(low), np.int64(high)
+    low, high = int(low), int(high)
     while low < high:
         middle = (low + high) >> 1
         if ascending[np.uint64(middle)] < target:

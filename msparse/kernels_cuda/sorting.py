@@ -3,7 +3,7 @@
 from msparse._arrays import Array, position_dtype
 from msparse.kernels_cuda.convert import compress_rows
 from msparse.kernels_cuda.runtime import cupy
-from msparse.kernels_cuda.storage import empty, require_room
+from msparse.kernels_cuda.storage import empty, require_room, zeros
 
 
 def sort_by_key(keys: Array, key_count: int) -> tuple[Array, Array]:
@@ -23,3 +23,11 @@ def gather(values: Array, order: Array) -> Array:
     shape = (len(order), *values.shape[1:])
     require_room(shape, values.dtype)
     return empty(shape, values.dtype) if 0 in shape else values.take(order, axis=0)
+
+
+def scatter(values: Array, order: Array, count: int) -> Array:
+    """`count` rows of zeros, but for `out[order] = values`. No row is named twice."""
+    out = zeros((count, *values.shape[1:]), values.dtype)
+    if values.size:
+        out[order] = values
+    return out

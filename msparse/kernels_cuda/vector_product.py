@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from msparse._arrays import Array, DType, Scale, Structure
-from msparse.kernels_cuda.lanes import shuffle_for, total_dtype
+from msparse.kernels_cuda.lanes import group_sum_for, lanes_for, total_dtype
 from msparse.kernels_cuda.pieces import Pieces, Terms, Uses, run_in_pieces, store_for
-from msparse.kernels_cuda.runtime import WARP, cuda, kernel, kernel_factory, launch
+from msparse.kernels_cuda.runtime import cuda, kernel, kernel_factory, launch
 from msparse.kernels_cuda.storage import flat
 
 _ENTRIES_PER_LANE = 2  # in a row of average length
 _STEPS_PER_PIECE = 16
-_WHOLE_WARP = 0xFFFFFFFF
 
 
 def mv(
@@ -42,15 +41,14 @@ def add_up_rows(matrix: Structure, terms: Terms, out: Array, scale: Scale) -> No
 
 def _lanes_for(entries: int, rows: int) -> int:
     """A power of two that leaves few lanes idle in a row of average length."""
-    wanted = -(-entries // (_ENTRIES_PER_LANE * max(rows, 1)))
-    return min(1 << max(wanted - 1, 1).bit_length(), WARP)
+    return lanes_for(-(-entries // (_ENTRIES_PER_LANE * max(rows, 1))))
 
 
 @kernel_factory
 def _vector_kernel(dtype: DType, lanes: int, uses: Uses) -> Any:
     Total, Index = total_dtype(dtype).type, np.uint64  # signed subscripts are tested for wrapping
     has_targets, has_values, has_order, has_indices = uses
-    shuffle, store = shuffle_for(total_dtype(dtype)), store_for(dtype, has_targets)
+    group_sum, store = group_sum_for(total_dtype(dtype), lanes), store_for(dtype, has_targets)
     lane_bits, step = lanes.bit_length() - 1, Index(lanes)
 
     @kernel
@@ -78,8 +76,7 @@ def _vector_kernel(dtype: DType, lanes: int, uses: Uses) -> Any:
                     term = Total(values[Index(order[entry]) if has_order else entry]) * term
                 total += term
                 entry += step
-        for bit in range(lane_bits):  # idle lanes take part too, so the warp stays whole
-            total += shuffle(_WHOLE_WARP, total, cuda.laneid ^ (1 << bit))
+        total = group_sum(total)
         if has_piece and lane == 0:
             store(total, piece, 0, 1, targets, partial, out, alpha, beta)
 

@@ -29,7 +29,10 @@ def sparse_csr_tensor(
     stop_gradient: bool = True,
     name: str | None = None,
 ) -> CSRTensor:
-    """A CSRTensor. With no `shape`, it is the smallest single matrix that holds the entries."""
+    """A CSRTensor. With no `shape`, it is the smallest single matrix that holds the entries.
+
+    It requires grad if `stop_gradient` is False, or if `values` is a tensor that does.
+    """
     stored, (indptr, indices) = _parts(values, dtype, place, stop_gradient, crows=crows, cols=cols)
     if shape is None:
         shape = (max(indptr.size - 1, 0), _extent(indices), *stored.shape[1:])
@@ -59,8 +62,6 @@ def _parts(
     values: Any, dtype: Any, place: DeviceLike | None, stop_gradient: bool, **indices: Any
 ) -> tuple[Tensor, list[Array]]:
     """The values and the index arrays, on `place`, or else where the tensors among them are."""
-    if not stop_gradient:
-        raise RuntimeError("stop_gradient must be True: msparse does not compute gradients")
     parts = values, *indices.values()
     if place is None and any(map(has_device, parts)):
         device = device_of_parts(*filter(has_device, parts))
@@ -73,7 +74,10 @@ def _parts(
             for name, data in indices.items()
         }
     arrays = [index_array(data, name, device) for name, data in indices.items()]
-    return dense_from(values, dtype, device, copy=False), arrays
+    stored = dense_from(values, dtype, device, copy=False)
+    if not (stop_gradient or stored.requires_grad):
+        stored = stored.detach().requires_grad_()
+    return stored, arrays
 
 
 def _extent(positions: Array) -> int:

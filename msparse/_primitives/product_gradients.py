@@ -1,0 +1,89 @@
+"""The gradients of products. Only stored values have one, so nothing dense is ever formed."""
+
+from typing import NamedTuple
+
+from msparse import _dtypes
+from msparse._arrays import Array, DType, Shape, Structure
+from msparse._core import rearrange
+from msparse._core.backends import kernels_of
+from msparse._core.graph import gradient_rule
+from msparse._core.pattern import CSRPattern
+from msparse._primitives.formats import in_dtype
+from msparse._primitives.matrices import Batches
+
+
+class Factor(NamedTuple):
+    """A matrix as the kernels saw it."""
+
+    structure: Structure
+    values: Array
+
+    def transposed(self) -> "Factor":
+        structure, order = self.structure.plan(rearrange.transposed_structure)
+        return Factor(structure, kernels_of(order).gather(self.values, order))
+
+
+def _working(gradient: Array) -> DType:
+    return _dtypes.arithmetic_dtype(gradient.dtype)
+
+
+def _stacked(array: Array, batches: Batches, batch: Shape, rows: int, dtype: DType) -> Array:
+    """A batch of dense matrices as the single one that a block matrix of the batch meets."""
+    return in_dtype(batches.fold(array, batch), dtype).reshape(rows, -1)
+
+
+@gradient_rule
+def sampled(gradient: Array, pattern: CSRPattern, batches: Batches, dense: Array) -> Array:
+    """For the values of `sparse @ dense`: `gradient @ dense.T`, at the stored positions only."""
+    kernels, dtype = pattern.kernels, _working(gradient)
+    if not (pattern.nnz and gradient.size):
+        return kernels.zeros((pattern.nnz,), dtype)
+    if dense.ndim == 1:
+        gradient, dense = gradient[..., None], dense[:, None]
+    matrix = rearrange.facing(pattern, batches.faced(len(pattern.shape)))
+    left = _stacked(gradient, batches, batches.result, matrix.rows, dtype)
+    return kernels.sddmm(
+        matrix, left, _stacked(dense, batches, batches.right, matrix.columns, dtype)
+    )
+
+
+@gradient_rule
+def transposed_product(
+    gradient: Array, pattern: CSRPattern, batches: Batches, values: Array, dense_shape: Shape
+) -> Array:
+    """For the dense operand of `sparse @ dense`: `sparse.T @ gradient`."""
+    kernels, dtype = pattern.kernels, _working(gradient)
+    if not (pattern.nnz and gradient.size):
+        return kernels.zeros(dense_shape, dtype)
+    matrix_shape = dense_shape[-2:] if len(dense_shape) > 1 else (*dense_shape, 1)
+    matrix = rearrange.facing(pattern, batches.faced(len(pattern.shape)))
+    right = gradient if len(dense_shape) > 1 else gradient[..., None]
+    right = _stacked(right, batches, batches.result, matrix.rows, dtype)
+    values, out = in_dtype(values, dtype), kernels.empty((matrix.columns, right.shape[1]), dtype)
+    structure, order = matrix.plan(rearrange.transposed_structure)
+    if right.shape[1] == 1:
+        kernels.mv(structure, values, order, right[:, 0], out[:, 0], None)
+    else:
+        kernels.mm(structure, kernels.gather(values, order), right, out, None)
+    return batches.unfold(out, matrix_shape).reshape(dense_shape)
+
+
+@gradient_rule
+def masked_left(
+    gradient: Array, left: Structure, right: Structure, product: Structure, right_values: Array
+) -> Array:
+    """For the left values of `sparse @ sparse`: `gradient @ right.T`, on the left pattern."""
+    dtype = _working(gradient)
+    factors = product, in_dtype(gradient, dtype), right, in_dtype(right_values, dtype)
+    return kernels_of(gradient).masked_product(left, *factors)
+
+
+@gradient_rule
+def masked_right(
+    gradient: Array, left: Structure, right: Structure, product: Structure, left_values: Array
+) -> Array:
+    """For the right values: the same, by way of `right.T @ left.T == product.T`."""
+    mask, order = right.plan(rearrange.transposed_structure)
+    outer, inner = Factor(product, gradient).transposed(), Factor(left, left_values).transposed()
+    found = masked_left(outer.values, mask, inner.structure, outer.structure, inner.values)
+    return kernels_of(gradient).scatter(found, order, right.nnz)

@@ -1,0 +1,81 @@
+"""The members of the sparse tensors that concern gradients, which only their values have."""
+
+from typing import Any, Self
+
+from msparse._core.handles import Sparse, wrap_sparse
+
+
+class SparseGradientMembers(Sparse):
+    __slots__ = ()
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether `backward` computes a gradient for the values."""
+        return self._values.requires_grad
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        self.requires_grad_(wanted)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Set `requires_grad`, and return this tensor. Others that share its values keep theirs."""
+        if requires_grad is not self.requires_grad:
+            if not self._values.is_leaf:
+                raise RuntimeError("only a leaf can stop requiring grad: use detach() on a result")
+            self._values = self._values.detach().requires_grad_(requires_grad)
+        return self
+
+    @property
+    def stop_gradient(self) -> bool:
+        """Paddle's name for the opposite of `requires_grad`."""
+        return not self.requires_grad
+
+    @stop_gradient.setter
+    def stop_gradient(self, stop: bool) -> None:
+        self.requires_grad_(not stop)
+
+    @property
+    def is_leaf(self) -> bool:
+        return self._values.is_leaf
+
+    @property
+    def grad(self) -> Self | None:
+        """`values.grad` in this tensor's format and pattern, or None. Assign None to clear it."""
+        gradient = self._values.grad
+        if isinstance(gradient, Sparse):
+            rows: Any = gradient
+            gradient = rows.to_dense()
+        return None if gradient is None else wrap_sparse(self._pattern, gradient)
+
+    @grad.setter
+    def grad(self, gradient: Self | None) -> None:
+        if gradient is not None and getattr(gradient, "_pattern", None) is not self._pattern:
+            raise ValueError("grad must be None, or have this pattern: make it with with_values")
+        self._values.grad = None if gradient is None else gradient._values
+
+    def retain_grad(self) -> None:
+        """Let `backward` fill `grad`, although this is not a leaf."""
+        self._values.retain_grad()
+
+    def detach(self) -> Self:
+        """A tensor that shares this one's pattern and values, but not its history."""
+        alias = wrap_sparse(self._pattern, self._values.detach())
+        alias._frozen_mv = self._frozen_mv
+        return alias
+
+    def backward(self, gradient: Any = None, retain_graph: bool = False) -> None:
+        """`values.backward`. `gradient` is one for the values, or `with_values` of that.
+
+        By default, as in Paddle, it is all ones: the gradient of the sum.
+        """
+        if isinstance(gradient, Sparse):
+            if gradient._pattern is not self._pattern:
+                raise ValueError(
+                    "a sparse gradient must have this pattern: make it with with_values"
+                )
+            gradient = gradient._values
+        if gradient is None:
+            tensor: Any = self
+            tensor.sum().backward(retain_graph=retain_graph)
+        else:
+            self._values.backward(gradient, retain_graph)

@@ -1,0 +1,142 @@
+"""Products computed only at the entries of a pattern: what the gradient of stored values needs."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from msparse._arrays import Array, Structure
+from msparse.kernels_cpu import simd
+from msparse.kernels_cpu.intrinsics import as_element, multiply_add, prefetch
+from msparse.kernels_cpu.jit import ParallelKernel, inlined, worker_count
+from msparse.kernels_cpu.matrix_product import lookahead
+from msparse.kernels_cpu.row_dot import row_dot
+from msparse.kernels_cpu.storage import CACHE_LINE, contiguous, empty
+
+_TILE_REGISTERS = 8
+
+
+def sddmm(mask: Structure, left: Array, right: Array) -> Array:
+    """For each entry (i, j) of `mask`, the sum of `left[i] * right[j]`."""
+    left, right = contiguous(left), contiguous(right)
+    width, out = left.shape[1], empty((mask.nnz,), left.dtype)
+    launch = mask.rows, mask.indptr, (mask.nnz + mask.rows) * (1 + width * left.itemsize // 32)
+    operands = mask.indptr, mask.indices, left, right, out
+    if left.dtype.kind != "f" or width == 1:
+        _sample_generic(*launch, *operands)
+    else:
+        lanes = min(simd.register_bytes() // left.itemsize, 1 << width.bit_length() - 1)
+        registers = min(width // lanes, _TILE_REGISTERS)
+        kernel = _sampling_kernel(lanes, registers, CACHE_LINE // left.itemsize)
+        kernel(*launch, *operands, lookahead(mask, right))
+    return out
+
+
+def masked_product(
+    mask: Structure, left: Structure, left_values: Array, right: Structure, right_values: Array
+) -> Array:
+    """For each entry (i, j) of `mask`, the sum of `left[i] * right[j]`, for two sparse matrices.
+
+    Row i of `left` stores every column that row j of `right` does.
+    """
+    out = empty((mask.nnz,), left_values.dtype)
+    work = left.nnz + mask.nnz * (1 + right.nnz // max(right.rows, 1))
+    threads = worker_count(work)
+    dense_rows = np.empty((threads, left.columns + CACHE_LINE), out.dtype)
+    arrays = mask.indptr, mask.indices, left.indptr, left.indices, contiguous(left_values)
+    arrays += right.indptr, right.indices, contiguous(right_values), dense_rows, out
+    _multiply_masked(mask.rows, left.indptr, work, *arrays, threads=threads)
+    return out
+
+
+@inlined
+def _tail_dot(left: Array, row: int, right: Array, other_row: int, column: int, total: Any) -> Any:
+    for k in range(column, left.shape[1]):
+        total = multiply_add(left[row, k], right[other_row, k], total)
+    return total
+
+
+@functools.cache
+def _sampling_kernel(lanes: int, registers: int, line: int) -> ParallelKernel:
+    """A kernel that keeps a tile of the left row in registers while it meets each right row."""
+    tile = lanes * registers
+
+    def _sample(
+        worker: int,
+        start: int,
+        stop: int,
+        indptr: Array,
+        indices: Array,
+        left: Array,
+        right: Array,
+        out: Array,
+        ahead: int | None,
+    ) -> None:
+        width = left.shape[1]
+        tiled_width, vector_width = width - width % tile, width - width % lanes
+        shape, single = simd.zeros(left, lanes, registers), simd.zeros(left, lanes, 1)
+        for row in range(start, stop):
+            for column in range(0, tiled_width, tile):
+                held = simd.load(shape, left, row * width + column, tile)
+                for entry in range(indptr[row], indptr[row + 1]):
+                    if ahead is not None:
+                        upcoming = indices[min(entry + ahead, len(indices) - 1)] * width + column
+                        for offset in range(0, tile, line):
+                            prefetch(right, upcoming + offset)
+                    met = simd.load(shape, right, indices[entry] * width + column, tile)
+                    total = simd.dot(held, met)
+                    out[entry] = out[entry] + total if column else total
+            if tiled_width == width:
+                continue
+            for entry in range(indptr[row], indptr[row + 1]):
+                totals = single
+                for column in range(tiled_width, vector_width, lanes):
+                    own = simd.load(single, left, row * width + column, lanes)
+                    other = simd.load(single, right, indices[entry] * width + column, lanes)
+                    totals = simd.multiply_add(own, other, totals)
+                total = out[entry] + simd.add_lanes(totals)
+                out[entry] = _tail_dot(left, row, right, indices[entry], vector_width, total)
+
+    return ParallelKernel(_sample, (lanes, registers, line))
+
+
+@ParallelKernel
+def _sample_generic(
+    worker: int,
+    start: int,
+    stop: int,
+    indptr: Array,
+    indices: Array,
+    left: Array,
+    right: Array,
+    out: Array,
+) -> None:
+    for row in range(start, stop):
+        for entry in range(indptr[row], indptr[row + 1]):
+            out[entry] = _tail_dot(left, row, right, indices[entry], 0, as_element(out, 0))
+
+
+@ParallelKernel
+def _multiply_masked(
+    worker: int,
+    start: int,
+    stop: int,
+    indptr: Array,
+    indices: Array,
+    left_indptr: Array,
+    left_indices: Array,
+    left_values: Array,
+    right_indptr: Array,
+    right_indices: Array,
+    right_values: Array,
+    dense_rows: Array,
+    out: Array,
+) -> None:
+    left_row = dense_rows[worker]  # never cleared, since only this row's columns are read
+    for row in range(start, stop):
+        for k in range(left_indptr[row], left_indptr[row + 1]):
+            left_row[left_indices[k]] = left_values[k]
+        for entry in range(indptr[row], indptr[row + 1]):
+            first = right_indptr[indices[entry]]
+            span = first, first, right_indptr[indices[entry] + 1] - first
+            out[entry] = row_dot(right_values, None, left_row, right_indices, span, None)
