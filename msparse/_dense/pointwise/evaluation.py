@@ -1,0 +1,156 @@
+"""Running a pointwise operation on tensors: into a new one, into `out`, or in place."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from msparse import _dtypes
+from msparse._arrays import Array, DType
+from msparse._core.backends import device_of, kernels_for, working_on
+from msparse._core.graph import is_recording, record
+from msparse._core.handles import Dense, wrap
+from msparse._core.views import before_write, deliver, note_write, overwrite, prepare_write
+from msparse._dense.pointwise.operation import Operation
+from msparse._dense.pointwise.promotion import broadcast_shape, plain_number, promoted
+from msparse._primitives.construction import device_of_parts
+
+if TYPE_CHECKING:
+    from msparse._tensors.dense import Tensor
+
+_Target = TypeVar("_Target", bound=Dense)
+
+_SURELY_FITS = 1 << 24  # elements
+
+
+def apply(operation: Operation, *operands: Any, out: Any = None) -> "Tensor":
+    """The result of `operation` on tensors, arrays, lists and numbers."""
+    if out is None and (arrays := _plain_arrays(operation, operands)):
+        try:
+            array = _compute(operation, np, arrays, None)
+        except ValueError:
+            broadcast_shape(operation.name, operands)  # for its clearer message
+            raise
+        result = wrap(array if type(array) is np.ndarray else np.asarray(array))
+        return _recorded(operation, operands, result) if is_recording(*operands) else result
+    result = _evaluate(operation, operands, out)
+    return result if result is out else deliver(result, out)
+
+
+def update(operation: Operation, target: _Target, *others: Any) -> _Target:
+    """Replace the elements of `target` with the result of `operation` on it and `others`."""
+    array = target._array
+    if prepare_write(target, *others):
+        old = before_write(target)
+        result = apply(operation, old, *(old if other is target else other for other in others))
+    elif arrays := _plain_arrays(operation, (target, *others), in_place=True):
+        _compute(operation, np, arrays, array)
+        note_write(target)
+        return target
+    elif (result := _evaluate(operation, (target, *others), target, in_place=True)) is target:
+        return target
+    if not _dtypes.can_cast(result.dtype, array.dtype):
+        raise TypeError(
+            f"{operation.name} gives {result.dtype}, which cannot be stored in place "
+            f"in a tensor of {array.dtype}"
+        )
+    _require_own_shape(operation, array, result.shape)
+    if is_recording(result):
+        overwrite(target, result)
+    else:
+        array[...] = result._array
+        note_write(target)
+    return target
+
+
+def _plain_arrays(
+    operation: Operation, operands: Sequence[Any], in_place: bool = False
+) -> list[Any] | None:
+    """The operands as NumPy takes them, in the common case that it would promote them rightly."""
+    arrays, first, most_elements, kinds = [], None, 0, "biufc"
+    for operand in operands:
+        if isinstance(operand, Dense):
+            operand = operand._array
+            if type(operand) is not np.ndarray:
+                return None
+            if first is None:
+                first, most_elements = operand, operand.size
+            elif operand.dtype != first.dtype:
+                return None
+            elif operand.shape != first.shape:
+                if in_place:
+                    return None
+                most_elements *= operand.size
+        elif type(operand) is float:
+            kinds = "fc"
+        elif type(operand) is int and -128 <= operand < 128:
+            if kinds != "fc":
+                kinds = "ifc"
+        else:
+            return None
+        arrays.append(operand)
+    if first is None or most_elements > _SURELY_FITS:
+        return None
+    return arrays if first.dtype in operation.plain_dtypes and first.dtype.kind in kinds else None
+
+
+def _evaluate(
+    operation: Operation, operands: Sequence[Any], out: Any, in_place: bool = False
+) -> "Tensor":
+    """The general case. It fills and returns `out` if the result can go straight there."""
+    operands = [plain_number(operand) for operand in operands]
+    device = device_of_parts(*operands)
+    kernels = kernels_for(device)
+    with working_on(device):
+        terms, dtype = promoted(operation, operands, device)
+        shape, dtype = broadcast_shape(operation.name, terms), _result_dtype(operation, dtype)
+        arrays = [term._array if isinstance(term, Dense) else term for term in terms]
+        if in_place:
+            _require_own_shape(operation, out._array, shape)
+        if (
+            isinstance(out, Dense)
+            and (out._array.shape, out._array.dtype) == (shape, dtype)
+            and device_of(out._array) is device
+            and not is_recording(out, *terms)
+        ):
+            prepare_write(out)
+            _compute(operation, kernels.xp, arrays, out._array)
+            note_write(out)
+            filled: Any = out
+            return filled
+        kernels.require_room(shape, dtype)
+        array = kernels.xp.asarray(_compute(operation, kernels.xp, arrays, None))
+        result = wrap(array if array.dtype == dtype else kernels.cast(array, dtype))
+        return _recorded(operation, terms, result) if is_recording(*terms) else result
+
+
+def _compute(operation: Operation, xp: Any, arrays: Sequence[Any], out: Array | None) -> Array:
+    if isinstance(operation.compute, str):
+        return getattr(xp, operation.compute)(*arrays, out=out)
+    array = operation.compute(xp, *arrays, out)
+    if out is not None and array is not out:
+        out[...] = array
+    return array
+
+
+def _recorded(operation: Operation, terms: Sequence[Any], result: "Tensor") -> "Tensor":
+    readable = (*terms, result)
+    edges = [
+        (term, rule, *[readable[position] for position in reads])
+        for term, (rule, *reads) in zip(terms, operation.gradients, strict=False)
+    ]
+    return record(result, *edges)
+
+
+def _result_dtype(operation: Operation, dtype: DType) -> DType:
+    if operation.result == "bool":
+        return _dtypes.bool_
+    return np.finfo(dtype).dtype if operation.result == "real" and dtype.kind == "c" else dtype
+
+
+def _require_own_shape(operation: Operation, array: Array, shape: tuple[int, ...]) -> None:
+    if shape != array.shape:
+        raise ValueError(
+            f"{operation.name} gives shape {shape}, which cannot be stored in place "
+            f"in a tensor of shape {array.shape}"
+        )

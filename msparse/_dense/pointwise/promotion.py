@@ -1,0 +1,154 @@
+"""Bringing the operands of a pointwise operation to one device and one dtype, as PyTorch does."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from msparse import _dtypes
+from msparse._arrays import DType, Shape
+from msparse._core.backends import is_gpu_array, kernels_for
+from msparse._core.graph import is_recording
+from msparse._core.handles import Dense, wrap
+from msparse._core.operands import PYTHON_DATA, as_dense, is_python_data
+from msparse._dense.pointwise.operation import Operation
+from msparse._devices import Device
+from msparse._primitives.construction import dense_from
+
+_KIND_OF_NUMBER = {bool: "b", int: "i", float: "f", complex: "c"}
+_OPERANDS = (Dense, *PYTHON_DATA, np.ndarray, np.number, np.bool_)
+
+
+def is_operand(data: Any) -> bool:
+    return isinstance(data, _OPERANDS) or is_gpu_array(data)
+
+
+def plain_number(data: Any) -> Any:
+    """A built-in number for any scalar, NumPy's included. Anything else stays as it is."""
+    if isinstance(data, Dense) or type(data) in _KIND_OF_NUMBER:
+        return data
+    if isinstance(data, np.bool_):
+        return bool(data)
+    for built_in, from_numpy in ((int, np.integer), (float, np.floating), (complex, np.number)):
+        if isinstance(data, (built_in, from_numpy)):
+            return built_in(data)
+    return data
+
+
+def as_factor(data: Any, name: str) -> Any:
+    """A number, which may come as a constant tensor with no axes."""
+    if isinstance(data, Dense) and not data._array.ndim and not is_recording(data):
+        return data._array.item()
+    if type(number := plain_number(data)) not in _KIND_OF_NUMBER:
+        raise TypeError(f"{name} must be a number, not {type(data).__name__}")
+    return number
+
+
+def promoted(
+    operation: Operation, operands: Sequence[Any], device: Device
+) -> tuple[list[Any], DType]:
+    """Tensors and NumPy scalars that are ready to compute with, and the dtype they promote to."""
+    terms = _as_terms(operands, f"an operand of {operation.name}", device)
+    dtype = _operation_dtype(operation, terms)
+    has_fewer_axes = not all(isinstance(term, Dense) and term._array.ndim for term in terms)
+    working = _dtypes.arithmetic_dtype(dtype) if operation.scales and has_fewer_axes else dtype
+    terms = [
+        term if isinstance(term, Dense) else _scalar(operation, term, working) for term in terms
+    ]
+    if not any(isinstance(term, Dense) for term in terms):
+        terms[0] = wrap(kernels_for(device).xp.asarray(terms[0]))
+    if _needs_casts(operation, terms, working):
+        terms = [
+            dense_from(term, working, None, copy=False) if isinstance(term, Dense) else term
+            for term in terms
+        ]
+    return terms, dtype
+
+
+def broadcast_shape(name: str, terms: Sequence[Any]) -> Shape:
+    shapes = [term._array.shape for term in terms if isinstance(term, Dense)]
+    extents = [1] * max(map(len, shapes))
+    for shape in shapes:
+        for axis, extent in enumerate(shape, len(extents) - len(shape)):
+            if extents[axis] == 1:
+                extents[axis] = extent
+            elif extent not in (1, extents[axis]):
+                listed = " and ".join(map(str, shapes))
+                raise ValueError(f"{name} cannot broadcast shapes {listed} together")
+    return tuple(extents)
+
+
+def _as_terms(operands: Sequence[Any], what: str, device: Device) -> list[Any]:
+    """Numbers and tensors. Lists come last, as they take their dtype from the others."""
+    terms = [term if is_python_data(term) else as_dense(term, what, device) for term in operands]
+    if any(isinstance(term, list | tuple | range) for term in terms):
+        dtypes = [term._array.dtype for term in terms if isinstance(term, Dense)]
+        beside = functools.reduce(_dtypes.promote, dtypes) if dtypes else None
+        return [
+            term if type(term) in _KIND_OF_NUMBER else as_dense(term, what, device, beside)
+            for term in terms
+        ]
+    return terms
+
+
+def _dtype_of(term: Any) -> DType:
+    if isinstance(term, Dense):
+        return term._array.dtype
+    return _dtypes.default_dtype(_KIND_OF_NUMBER[type(term)])
+
+
+def _common_dtype(terms: Sequence[Any]) -> DType:
+    """Tensors with axes outrank those without, which outrank numbers."""
+    by_rank: dict[int, DType] = {}
+    for term in terms:
+        rank = (0 if term._array.ndim else 1) if isinstance(term, Dense) else 2
+        dtype = _dtype_of(term)
+        by_rank[rank] = _dtypes.promote(by_rank[rank], dtype) if rank in by_rank else dtype
+    common, *higher_ranks = (by_rank[rank] for rank in sorted(by_rank, reverse=True))
+    for dtype in higher_ranks:
+        common = _dtypes.promote_scalar(dtype, common)
+    return common
+
+
+def _operation_dtype(operation: Operation, terms: Sequence[Any]) -> DType:
+    dtype = _common_dtype(terms[:-1] if operation.factor else terms)
+    if dtype.kind not in operation.kinds:
+        if not operation.lifts_to:
+            raise TypeError(f"{operation.name} is not defined for {dtype} tensors")
+        dtype = _dtypes.default_dtype(operation.lifts_to)
+    if operation.factor:
+        is_whole = type(terms[-1]) is int
+        if not (is_whole or _dtypes.can_cast(_dtype_of(terms[-1]), dtype)):
+            raise TypeError(f"{operation.factor}={terms[-1]} cannot scale {dtype} tensors")
+    return dtype
+
+
+@functools.cache
+def _range_of(dtype: DType) -> range:
+    return range(np.iinfo(dtype).min, np.iinfo(dtype).max + 1)
+
+
+def _scalar(operation: Operation, number: Any, dtype: DType) -> Any:
+    if dtype.kind in "iu" and number not in (held := _range_of(dtype)):
+        if operation.result == "bool":  # it lies on one side of every element
+            return np.float32(math.inf if number > 0 else -math.inf)
+        if operation.wraps:
+            number = (number - held.start) % (held.stop - held.start) + held.start
+    try:
+        return dtype.type(number)
+    except OverflowError:
+        raise ValueError(f"an operand of {operation.name} does not fit in {dtype}") from None
+
+
+def _needs_casts(operation: Operation, terms: Sequence[Any], dtype: DType) -> bool:
+    """A ufunc converts as it goes, which saves a pass if it arrives at the right dtype."""
+    dtypes = {term._array.dtype for term in terms if isinstance(term, Dense)}
+    if dtypes == {dtype}:
+        return False
+    if operation.result == "bool":
+        return any(own.kind in "fc" for own in (dtype, *dtypes))  # integers compare exactly
+    if not isinstance(operation.compute, str) or is_recording(*terms):
+        return True
+    return dtype not in dtypes or np.result_type(*dtypes) != dtype

@@ -1,0 +1,66 @@
+"""Choosing each element from one of several tensors."""
+
+from typing import TYPE_CHECKING, Any, overload
+
+from msparse._core.backends import kernels_for, kernels_of, working_on
+from msparse._core.graph import is_recording, record
+from msparse._core.handles import Dense, wrap
+from msparse._core.operands import as_dense
+from msparse._core.scoping import scoped
+from msparse._core.views import deliver
+from msparse._dense.pointwise import table, variants
+from msparse._dense.pointwise.derivatives import dropped, kept
+from msparse._dense.pointwise.evaluation import apply
+from msparse._dense.pointwise.promotion import broadcast_shape, plain_number, promoted
+from msparse._primitives.construction import as_input, device_of_parts
+
+if TYPE_CHECKING:
+    from msparse._tensors.dense import Tensor
+
+
+@scoped
+def maximum(input: Any, other: Any, *, out: "Tensor | None" = None) -> "Tensor":
+    """The larger of each pair of elements, or NaN if either is."""
+    return apply(table.MAXIMUM, input, other, out=out)
+
+
+@scoped
+def minimum(input: Any, other: Any, *, out: "Tensor | None" = None) -> "Tensor":
+    """The smaller of each pair of elements, or NaN if either is."""
+    return apply(table.MINIMUM, input, other, out=out)
+
+
+@scoped
+def clamp(input: Any, min: Any = None, max: Any = None, *, out: "Tensor | None" = None) -> "Tensor":
+    """Each element raised to at least `min`, then lowered to at most `max`."""
+    return apply(*variants.clamping(input, min, max), out=out)
+
+
+@overload
+def where(condition: Any) -> "tuple[Tensor, ...]": ...
+@overload
+def where(condition: Any, input: Any, other: Any, *, out: "Tensor | None" = None) -> "Tensor": ...
+@scoped
+def where(
+    condition: Any, input: Any = None, other: Any = None, *, out: "Tensor | None" = None
+) -> "Tensor | tuple[Tensor, ...]":
+    """`input` where `condition` holds, else `other`. Without them, the indices where it holds."""
+    if input is None and other is None and out is None:
+        array = as_input(condition, "condition")._array
+        xp = kernels_of(array).xp
+        return tuple(wrap(indices) for indices in xp.nonzero(xp.atleast_1d(array)))
+    if input is None or other is None:
+        raise TypeError("where takes both input and other, or only a condition")
+    condition, *choices = map(plain_number, (condition, input, other))
+    device = device_of_parts(condition, *choices)
+    kernels, mask = kernels_for(device), as_dense(condition, "condition", device)
+    if mask._array.dtype.kind != "b":
+        raise TypeError(f"condition must have dtype bool, not {mask.dtype}")
+    with working_on(device):
+        (chosen, rejected), dtype = promoted(table.WHERE, choices, device)
+        kernels.require_room(broadcast_shape("where", (mask, chosen, rejected)), dtype)
+        arrays = (term._array if isinstance(term, Dense) else term for term in (chosen, rejected))
+        result = wrap(kernels.xp.where(mask._array, *arrays))
+    if is_recording(chosen, rejected):
+        record(result, (chosen, kept, mask), (rejected, dropped, mask))
+    return deliver(result, out)
