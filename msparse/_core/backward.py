@@ -19,6 +19,13 @@ class Rows(NamedTuple):
     values: Array
 
 
+class Part(NamedTuple):
+    """What a rule returns for a gradient that is zero outside the view `array[key]`."""
+
+    key: Any
+    values: Array
+
+
 class _Sum:
     """The gradients that have reached a node so far."""
 
@@ -28,9 +35,12 @@ class _Sum:
         self.is_owned = False  # whether nothing else can see `dense`
         self.rows: list[Rows] = []
 
-    def add(self, gradient: Array | Rows, is_owned: bool) -> None:
+    def add(self, gradient: Array | Rows | Part, is_owned: bool) -> None:
         if isinstance(gradient, Rows):
             self.rows.append(gradient)
+        elif isinstance(gradient, Part):
+            part = self.owned_array()[gradient.key]
+            part += gradient.values
         elif self.dense is None:
             self.dense, self.is_owned = gradient, is_owned
         elif self.is_owned:
@@ -120,7 +130,7 @@ def _follow(edge: Edge, outer: _Sum, inner: _Sum) -> None:
         incoming = outer.array()
         gradient = edge.rule(incoming, *edge.arguments)
     with working_on(inner.node.device):
-        if isinstance(gradient, Rows):
+        if isinstance(gradient, Rows | Part):
             outer.is_owned = False
             inner.add(gradient, is_owned=False)
             return
