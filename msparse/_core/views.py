@@ -27,21 +27,28 @@ Path: TypeAlias = "tuple[Path, Selector] | None"  # selectors to apply to a base
 
 
 class View:
-    """How a tensor looks into its `base`, which is no view itself."""
+    """How a tensor looks into its `base`, which is no view itself.
 
-    __slots__ = ("base", "base_node", "path")
+    One that `is_cut_off` was taken under `no_grad`, and takes no part in its base's history.
+    """
 
-    def __init__(self, base: Dense, path: Path) -> None:
-        self.base, self.path = base, path
+    __slots__ = ("base", "base_node", "is_cut_off", "path")
+
+    def __init__(self, base: Dense, path: Path, is_cut_off: bool) -> None:
+        self.base, self.path, self.is_cut_off = base, path, is_cut_off
         self.base_node = history_of(base).node
 
     def catch_up(self, tensor: Dense) -> None:
-        """Derive the view's node afresh if its base has got a new one."""
-        base_node = history_of(self.base).node
-        if base_node is not self.base_node:
+        """Derive the view's node afresh if its base has got a new one, or backward freed it."""
+        base_node, history = history_of(self.base).node, history_of(tensor)
+        is_freed = history.node is not None and history.node.edges is None
+        if (is_freed or base_node is not self.base_node) and not self.is_cut_off:
             self.base_node = base_node
-            edges = base_node and [link(base_node, _spread, self.path, base_node.shape)]
-            history_of(tensor).node = Node(tensor._array, edges) if edges else None
+            if base_node is None:
+                history.node = None
+            else:
+                edge = link(base_node, _spread, self.path, base_node.shape)
+                _succeed(history, Node(tensor._array, [edge]))
 
 
 def view_of(tensor: Dense, select: Selector, rule: Any, *arguments: Any) -> "Tensor":
@@ -51,14 +58,14 @@ def view_of(tensor: Dense, select: Selector, rule: Any, *arguments: Any) -> "Ten
     """
     view, source = wrap(select(tensor._array)), history_of(tensor)
     history = view._history = History(source.version)
-    node = node_of(tensor)
-    if mode.is_enabled or node is None:
-        outer = source.view
-        history.view = (
-            View(outer.base, (outer.path, select)) if outer else View(tensor, (None, select))
-        )
-        if node:
-            history.node = Node(view._array, [link(node, rule, *arguments)])
+    node, outer = node_of(tensor), source.view
+    is_cut_off = node is not None and not mode.is_enabled
+    if outer is None:
+        history.view = View(tensor, (None, select), is_cut_off)
+    else:
+        history.view = View(outer.base, (outer.path, select), is_cut_off or outer.is_cut_off)
+    if node and not is_cut_off:
+        history.node = Node(view._array, [link(node, rule, *arguments)])
     return view
 
 
@@ -80,9 +87,13 @@ def prepare_write(target: Dense, *operands: Any) -> bool:
         raise ValueError("this tensor is read-only")
     if 0 in array.strides and _repeats_elements(array):
         raise ValueError("this tensor is broadcast, so several of its elements share their memory")
+    view = target._history and target._history.view
+    if view and view.is_cut_off and is_recording(view.base, *operands):
+        raise RuntimeError(
+            "this view was taken under no_grad(), so it can be changed in place only there"
+        )
     if not is_recording(target, *operands):
         return False
-    view = history_of(target).view
     if (node := history_of(view.base if view else target).node) and node.is_leaf:
         raise RuntimeError(
             "a leaf tensor that requires grad, or a view of one, cannot be changed in place: "
@@ -118,9 +129,7 @@ def overwrite(target: Dense, contents: Dense) -> None:
     target._array[...] = kernels_of(target._array).cast(contents._array, target._array.dtype)
     note_write(target)
     if edges:
-        node = history_of(base).node = Node(base._array, edges)
-        if previous and previous.keeps_grad:
-            node.keeps_grad, previous.keeps_grad = True, False
+        _succeed(history_of(base), Node(base._array, edges))
 
 
 def deliver(result: "Tensor", out: Any) -> "Tensor":
@@ -149,6 +158,13 @@ def deliver(result: "Tensor", out: Any) -> "Tensor":
     note_write(out)
     tensor: Any = out
     return tensor
+
+
+def _succeed(history: History, node: Node) -> None:
+    """Give a tensor a new node, to which its `retain_grad` carries over."""
+    previous, history.node = history.node, node
+    if previous and previous.keeps_grad:
+        node.keeps_grad, node.grad, previous.keeps_grad = True, previous.grad, False
 
 
 def _repeats_elements(array: Array) -> bool:

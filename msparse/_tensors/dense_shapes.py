@@ -1,12 +1,9 @@
 """The members of `Tensor` for indexing, shapes and filling."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from msparse._core.backends import device_of, kernels_of
-from msparse._core.handles import Dense, wrap
-from msparse._core.operands import as_dense, is_python_data
-from msparse._core.scoping import scoped
-from msparse._primitives import construction
+from msparse._core.handles import Dense
+from msparse._dense.shapes import joining, layout, reading, writing
 
 if TYPE_CHECKING:
     from msparse._tensors.dense import Tensor
@@ -15,16 +12,30 @@ if TYPE_CHECKING:
 class ShapeMembers(Dense):
     __slots__ = ()
 
-    @scoped
-    def __getitem__(self, key: Any) -> "Tensor":
-        return wrap(kernels_of(self._array).xp.asarray(self._array[key]))
+    __getitem__ = reading.get_item
+    gather = reading.gather
+    index_select = reading.index_select
+    masked_select = reading.masked_select
 
-    @scoped
-    def __setitem__(self, key: Any, value: Any) -> None:
-        if not kernels_of(self._array).is_writable(self._array):
-            raise ValueError("this tensor is read-only")
-        if is_python_data(value):
-            value = construction.dense_from(
-                value, self._array.dtype, device_of(self._array), copy=False
-            )
-        self._array[key] = as_dense(value, "the value", device_of(self._array))._array
+    __setitem__ = writing.set_item
+    copy_ = writing.copy_
+    fill_ = writing.fill_
+    zero_ = writing.zero_
+
+    chunk = joining.chunk
+    split = joining.split
+
+    clone = layout.clone
+    contiguous = layout.contiguous
+    flatten = layout.flatten
+    permute = layout.permute
+    reshape = layout.reshape
+    squeeze = layout.squeeze
+    t = layout.t
+    transpose = layout.transpose
+    unsqueeze = layout.unsqueeze
+
+    @property
+    def T(self) -> "Tensor":
+        """A view with the axes in reverse order."""
+        return layout.reversed_axes(self)

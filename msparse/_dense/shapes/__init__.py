@@ -1,3 +1,32 @@
-"""TODO."""
+"""Indexing, joining and changing shapes."""
 
-__all__: list[str] = []
+from msparse._dense.shapes.joining import cat, chunk, split, stack
+from msparse._dense.shapes.layout import (
+    clone,
+    flatten,
+    permute,
+    reshape,
+    squeeze,
+    t,
+    transpose,
+    unsqueeze,
+)
+from msparse._dense.shapes.reading import gather, index_select, masked_select
+
+__all__ = [
+    "cat",
+    "chunk",
+    "clone",
+    "flatten",
+    "gather",
+    "index_select",
+    "masked_select",
+    "permute",
+    "reshape",
+    "split",
+    "squeeze",
+    "stack",
+    "t",
+    "transpose",
+    "unsqueeze",
+]

@@ -1,0 +1,136 @@
+"""Cutting a tensor into views, and joining tensors into a new one."""
+
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from msparse import _dtypes
+from msparse._arrays import Array, Shape
+from msparse._core.backends import device_of, kernels_of
+from msparse._core.graph import gradient_rule, is_recording, record
+from msparse._core.handles import Dense, wrap
+from msparse._core.operands import as_dense, is_python_data
+from msparse._core.scoping import scoped
+from msparse._core.views import deliver
+from msparse._dense.shapes.reading import sliced
+from msparse._dense.shapes.subscripts import ALL, Key
+from msparse._primitives.construction import as_input, device_of_parts
+from msparse._shapes import as_axis, as_integer
+
+if TYPE_CHECKING:
+    from msparse._tensors.dense import Tensor
+
+
+@scoped
+def split(tensor: Any, split_size_or_sections: Any, dim: int = 0) -> tuple["Tensor", ...]:
+    """Views along `dim`: of one size, where the last may be shorter, or of each size in a list."""
+    tensor = as_input(tensor, "tensor")
+    axis = as_axis(dim, tensor._array.ndim)
+    extent = tensor._array.shape[axis]
+    if isinstance(split_size_or_sections, list | tuple):
+        sizes = [as_integer(size, "each section") for size in split_size_or_sections]
+        if sum(sizes) != extent or min(sizes, default=0) < 0:
+            raise ValueError(f"sections {sizes} must be sizes that add up to {extent}")
+        return _pieces(tensor, axis, sizes)
+    size = as_integer(split_size_or_sections, "the split size")
+    if size < min(extent, 1):
+        raise ValueError(f"the split size must be positive, not {size}")
+    return _pieces(tensor, axis, [size] * (-(-extent // size) if extent else 1))
+
+
+@scoped
+def chunk(input: Any, chunks: int, dim: int = 0) -> tuple["Tensor", ...]:
+    """At most `chunks` views of one size along `dim`. The last may be shorter."""
+    input = as_input(input)
+    axis, chunks = as_axis(dim, input._array.ndim), as_integer(chunks, "chunks")
+    if chunks < 1:
+        raise ValueError(f"chunks must be positive, not {chunks}")
+    extent = input._array.shape[axis]
+    return split(input, -(-extent // chunks) if extent else [0] * chunks, axis)
+
+
+def _pieces(tensor: Dense, axis: int, sizes: list[int]) -> tuple["Tensor", ...]:
+    return tuple(sliced(tensor, key) for key in _keys(axis, sizes))
+
+
+def _keys(axis: int, sizes: list[int]) -> list[Key]:
+    bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+    return [(*[ALL] * axis, slice(start, stop), ...) for start, stop in bounds]
+
+
+@scoped
+def cat(tensors: Sequence[Any], dim: int = 0, *, out: "Tensor | None" = None) -> "Tensor":
+    """The tensors end to end along `dim`. Any of shape (0,) fit anywhere, as in PyTorch."""
+    parts = _as_parts(tensors)
+    arrays = [part._array for part in parts]
+    shape = arrays[0].shape
+    if shape == (0,):
+        shape = next((array.shape for array in arrays if array.shape != (0,)), shape)
+    if not shape:
+        raise ValueError("tensors with no axes cannot be concatenated: use stack")
+    axis = as_axis(dim, len(shape))
+    before, after = shape[:axis], shape[axis + 1 :]
+    for position, array in enumerate(arrays):
+        found = array.shape
+        if found == (0,):
+            arrays[position] = array.reshape(*before, 0, *after)
+        elif len(found) != len(shape) or found[:axis] != before or found[axis + 1 :] != after:
+            raise ValueError(
+                f"tensor {position} has shape {found}, which must match {shape} "
+                f"on every axis but {axis}"
+            )
+    return deliver(_joined(parts, arrays, axis), out)
+
+
+@scoped
+def stack(tensors: Sequence[Any], dim: int = 0, *, out: "Tensor | None" = None) -> "Tensor":
+    """Tensors of one shape side by side, along a new axis at `dim`."""
+    parts = _as_parts(tensors)
+    shape = parts[0]._array.shape
+    axis = as_axis(dim, len(shape) + 1)
+    for position, part in enumerate(parts):
+        if part._array.shape != shape:
+            raise ValueError(f"tensor {position} has shape {part._array.shape}, not {shape}")
+    new_axis = (*[ALL] * axis, None)
+    return deliver(_joined(parts, [part._array[new_axis] for part in parts], axis), out)
+
+
+def _as_parts(tensors: Any) -> Sequence[Dense]:
+    if not isinstance(tensors, (list, tuple)):
+        raise TypeError(f"tensors must be a list or a tuple, not a {type(tensors).__name__}")
+    if not tensors:
+        raise ValueError("tensors must hold at least one tensor")
+    device = device_of(tensors[0]._array) if isinstance(tensors[0], Dense) else None
+    for part in tensors:
+        if not isinstance(part, Dense) or device_of(part._array) is not device:
+            break
+    else:
+        return tensors
+    device = device_of_parts(*tensors)
+    typed = (part for part in tensors if not is_python_data(part))
+    dtypes = [as_dense(part, "each tensor", device)._array.dtype for part in typed]
+    beside = functools.reduce(_dtypes.promote, dtypes) if dtypes else None
+    return [as_dense(part, "each tensor", device, beside) for part in tensors]
+
+
+def _joined(parts: Sequence[Dense], arrays: list[Array], axis: int) -> "Tensor":
+    """`arrays`, which are `parts` in shapes that fit together, end to end."""
+    kernels, shape, dtype = kernels_of(arrays[0]), list(arrays[0].shape), arrays[0].dtype
+    sizes = []
+    for array in arrays:
+        sizes.append(array.shape[axis])
+        if array.dtype != dtype:
+            dtype = _dtypes.promote(dtype, array.dtype)
+    shape[axis] = sum(sizes)
+    result = wrap(kernels.empty(tuple(shape), dtype))
+    kernels.xp.concatenate(arrays, axis, out=result._array, casting="unsafe")
+    if is_recording(*parts):
+        keyed = zip(parts, _keys(axis, sizes), strict=True)
+        record(result, *((part, _share, key, part._array.shape) for part, key in keyed))
+    return result
+
+
+@gradient_rule
+def _share(gradient: Array, key: Key, shape: Shape) -> Array:
+    return gradient[key].reshape(shape)

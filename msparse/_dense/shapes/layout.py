@@ -1,0 +1,151 @@
+"""The same elements in another shape, order of axes or memory."""
+
+import math
+from operator import methodcaller
+from typing import TYPE_CHECKING, Any
+
+from msparse._arrays import Array, Shape
+from msparse._core.backends import kernels_of
+from msparse._core.graph import gradient_rule, is_recording, record, reshaped, unchanged
+from msparse._core.handles import Dense, wrap
+from msparse._core.scoping import scoped
+from msparse._core.views import view_of
+from msparse._dense.shapes.selection import inverse
+from msparse._primitives.construction import as_input
+from msparse._shapes import as_axes, as_axis, as_integer, as_shape
+
+if TYPE_CHECKING:
+    from msparse._tensors.dense import Tensor
+
+
+@scoped
+def reshape(input: Any, shape: Any, *extents: int) -> "Tensor":
+    """The elements in `shape`, where one extent may be -1. A view, if the layout allows."""
+    input = as_input(input)
+    wanted = tuple(as_integer(extent, "each extent of a shape") for extent in _list(shape, extents))
+    size, known = input._array.size, abs(math.prod(wanted))
+    shape = wanted
+    if -1 in wanted:
+        if wanted.count(-1) > 1 or not known:
+            raise ValueError(f"shape {wanted} leaves the extent of -1 undecided")
+        axis = wanted.index(-1)
+        shape = (*wanted[:axis], size // known, *wanted[axis + 1 :])
+    if not size or len(shape) > 8 or min(shape, default=0) < 0:
+        as_shape(shape)  # which only such shapes can fail
+    if math.prod(shape) != size:
+        raise ValueError(f"shape {wanted} cannot hold the {size} elements of {input._array.shape}")
+    return _in_shape(input, shape)
+
+
+@scoped
+def flatten(input: Any, start_dim: int = 0, end_dim: int = -1) -> "Tensor":
+    """The axes from `start_dim` to `end_dim` merged into one. A view, if the layout allows."""
+    input = as_input(input)
+    shape = input._array.shape or (1,)
+    first, last = as_axis(start_dim, len(shape)), as_axis(end_dim, len(shape))
+    if first > last:
+        raise ValueError(f"start_dim {start_dim} comes after end_dim {end_dim}")
+    merged = math.prod(shape[first : last + 1])
+    return _in_shape(input, (*shape[:first], merged, *shape[last + 1 :]))
+
+
+@scoped
+def squeeze(input: Any, dim: Any = None) -> "Tensor":
+    """A view without the axes of size 1: all of them, or those among `dim`."""
+    input = as_input(input)
+    shape = input._array.shape
+    axes = as_axes(dim, len(shape) or 1)
+    kept = [extent for axis, extent in enumerate(shape) if extent != 1 or axis not in axes]
+    return _viewed_in_shape(input, tuple(kept))
+
+
+@scoped
+def unsqueeze(input: Any, dim: int) -> "Tensor":
+    """A view with a new axis of size 1 at `dim`."""
+    input = as_input(input)
+    shape = input._array.shape
+    axis = as_axis(dim, len(shape) + 1)
+    return _viewed_in_shape(input, (*shape[:axis], 1, *shape[axis:]))
+
+
+@scoped
+def transpose(input: Any, dim0: int, dim1: int) -> "Tensor":
+    """A view with two axes swapped."""
+    input = as_input(input)
+    order = list(range(input._array.ndim))
+    first, second = as_axis(dim0, len(order) or 1), as_axis(dim1, len(order) or 1)
+    if order:
+        order[first], order[second] = second, first
+    return _permuted(input, order)
+
+
+@scoped
+def permute(input: Any, dims: Any, *more_dims: int) -> "Tensor":
+    """A view whose axis `i` is axis `dims[i]` of `input`."""
+    input = as_input(input)
+    ndim = input._array.ndim
+    order = [as_axis(dim, ndim) for dim in _list(dims, more_dims)]
+    if sorted(order) != list(range(ndim)):
+        raise ValueError(f"dims {order} must name each of the {ndim} axes once")
+    return _permuted(input, order)
+
+
+@scoped
+def t(input: Any) -> "Tensor":
+    """The transpose of a matrix, as a view. With fewer axes, nothing moves."""
+    input = as_input(input)
+    if input._array.ndim > 2:
+        raise ValueError(f"t takes at most 2 axes, not shape {input._array.shape}: use transpose")
+    return reversed_axes(input)
+
+
+def reversed_axes(tensor: Dense) -> "Tensor":
+    return _permuted(tensor, list(reversed(range(tensor._array.ndim))))
+
+
+@scoped
+def clone(input: Any) -> "Tensor":
+    """A copy, through which gradients flow."""
+    input = as_input(input)
+    array = input._array
+    kernels_of(array).require_room(array.shape, array.dtype)
+    copy = wrap(array.copy("K"))
+    return record(copy, (input, unchanged)) if is_recording(input) else copy
+
+
+@scoped
+def contiguous(tensor: Any) -> "Tensor":
+    """This tensor if it lies in memory row by row, or else a copy that does."""
+    array = tensor._array
+    if array.flags.c_contiguous:
+        return tensor
+    return record(wrap(kernels_of(array).cast(array, array.dtype)), (tensor, unchanged))
+
+
+def _list(first: Any, rest: tuple[int, ...]) -> Any:
+    """Integers that were passed either as one sequence or one by one."""
+    is_sequence = isinstance(first, (tuple, list, range)) or getattr(first, "ndim", 0) > 0
+    return first if is_sequence and not rest else (first, *rest)
+
+
+def _in_shape(tensor: Dense, shape: Shape) -> "Tensor":
+    array = tensor._array
+    if not array.flags.c_contiguous:
+        kernels = kernels_of(array)
+        kernels.require_room(shape, array.dtype)
+        if not kernels.may_overlap(result := array.reshape(shape), array):
+            return record(wrap(result), (tensor, reshaped, array.shape))
+    return _viewed_in_shape(tensor, shape)
+
+
+def _viewed_in_shape(tensor: Dense, shape: Shape) -> "Tensor":
+    return view_of(tensor, methodcaller("reshape", shape), reshaped, tensor._array.shape)
+
+
+def _permuted(tensor: Dense, order: list[int]) -> "Tensor":
+    return view_of(tensor, methodcaller("transpose", order), _unpermuted, order)
+
+
+@gradient_rule
+def _unpermuted(gradient: Array, order: list[int]) -> Array:
+    return gradient.transpose(inverse(order))

@@ -1,0 +1,179 @@
+"""Picking elements: by subscript, by index and by mask."""
+
+import operator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from msparse._arrays import Array, Shape
+from msparse._core.backends import device_of, kernels_of
+from msparse._core.backward import Part, Rows
+from msparse._core.graph import gradient_rule, is_recording, record
+from msparse._core.handles import Dense, wrap
+from msparse._core.scoping import scoped
+from msparse._core.views import deliver, view_of
+from msparse._dense.shapes.selection import Selection, summed_at
+from msparse._dense.shapes.subscripts import ALL, Key, as_index, parse, require_in_range
+from msparse._dtypes import int64
+from msparse._primitives.construction import as_input
+from msparse._shapes import as_axis
+
+if TYPE_CHECKING:
+    from msparse._tensors.dense import Tensor
+
+
+def sliced(tensor: Dense, key: Key) -> "Tensor":
+    """The view for a key of integers, slices and None that ends in an ellipsis."""
+    return view_of(tensor, operator.itemgetter(key), _in_part, key)
+
+
+@gradient_rule
+def _in_part(gradient: Array, key: Key) -> Part:
+    return Part(key, gradient)
+
+
+@scoped
+def get_item(tensor: Dense, subscript: Any) -> "Tensor":
+    """`tensor[subscript]`: a view, unless the subscript holds lists, arrays or masks."""
+    array = tensor._array
+    if type(subscript) is int and array.ndim and 0 <= subscript < len(array):
+        return sliced(tensor, (subscript, ...))
+    if type(array) is np.ndarray and (rows := _plain_rows(tensor, subscript)) is not None:
+        return wrap(rows)
+    basic, advanced = parse(subscript, array)
+    if not advanced:
+        return sliced(tensor, basic)
+    view = array[basic]
+    selection = Selection(view.shape, advanced)
+    result = wrap(selection.read(view))
+    if is_recording(tensor):
+        source = tensor if basic.count(ALL) == len(basic) - 1 else sliced(tensor, basic)
+        record(result, (source, summed_at, selection.snapshot()))
+    return result
+
+
+def _plain_rows(tensor: Dense, subscript: Any) -> Array | None:
+    """The short way for one mask or int64 index, where NumPy's reading and checks are ours."""
+    array = tensor._array
+    index = subscript._array if isinstance(subscript, Dense) else subscript
+    if type(index) is not np.ndarray or not (index.ndim and array.ndim and array.size):
+        return None
+    if is_recording(tensor):
+        return None
+    if index.dtype == int64 and array.flags.c_contiguous:
+        kernels_of(array).require_room(index.shape + array.shape[1:], array.dtype)
+        return array.take(index, 0)
+    return array[index] if index.dtype.kind == "b" and index.shape == array.shape else None
+
+
+@scoped
+def index_select(
+    input: Any, dim: int, index: Any, *, out: "Tensor | None" = None, sparse_grad: bool = False
+) -> "Tensor":
+    """The slices at `index` along `dim`. With `sparse_grad`, `input` gets a RowTensor gradient."""
+    input = as_input(input)
+    array = input._array
+    axis, index = as_axis(dim, array.ndim or 1), _as_positions(index, array)
+    if index.ndim > 1:
+        raise ValueError(f"index must have one axis, not shape {index.shape}")
+    if sparse_grad and (axis or not array.ndim):
+        raise ValueError("sparse_grad needs dim 0, of a tensor that has rows")
+    if not array.ndim:
+        if index.size != 1:
+            raise ValueError(f"a tensor with no axes takes one index, not {index.size}")
+        return deliver(_only_element(input, index.reshape(())), out)
+    index, shape, kernels = index if index.ndim else index[None], array.shape, kernels_of(array)
+    require_in_range(index, 0, shape[axis])
+    index = index.astype(int64, copy=False)
+    if array.size and kernels.is_contiguous(array):
+        kernels.require_room((len(index), array.size // shape[axis]), array.dtype)
+        result = wrap(array.take(index, axis))
+    else:
+        result = wrap(Selection(shape, (*[ALL] * axis, index)).read(array))
+    if is_recording(input):
+        if sparse_grad:
+            record(result, (input, _in_rows, index.copy()))
+        else:
+            record(result, (input, summed_at, Selection(shape, (*[ALL] * axis, index.copy()))))
+    return deliver(result, out)
+
+
+@gradient_rule
+def _in_rows(gradient: Array, index: Array) -> Rows:
+    return Rows(index, gradient)
+
+
+@scoped
+def gather(input: Any, dim: int, index: Any, *, out: "Tensor | None" = None) -> "Tensor":
+    """For each element of `index`, that of `input` at the same position but for axis `dim`."""
+    input = as_input(input)
+    array = input._array
+    axis, index = as_axis(dim, array.ndim or 1), _as_positions(index, array)
+    shape, grid = array.shape or (1,), index.shape or (1,)
+    others = [other for other in range(len(shape)) if other != axis]
+    if len(grid) != len(shape) or any(grid[other] > shape[other] for other in others):
+        raise ValueError(
+            f"index has shape {index.shape}, but needs as many axes as the input of shape "
+            f"{array.shape}, and none longer except axis {axis}"
+        )
+    if not array.ndim:
+        return deliver(_only_element(input, index), out)
+    require_in_range(index, 0, shape[axis])
+    xp, parts = kernels_of(array).xp, [index.reshape(grid)] * len(shape)
+    for other in others:
+        parts[other] = xp.arange(grid[other]).reshape(-1, *[1] * (len(shape) - other - 1))
+    picked = array[tuple(parts)] if index.size else xp.empty(grid, array.dtype)
+    result = wrap(picked.reshape(index.shape))
+    if is_recording(input):
+        parts[axis] = parts[axis].copy()
+        record(result, (input, summed_at, Selection(shape, tuple(parts))))
+    return deliver(result, out)
+
+
+@scoped
+def masked_select(input: Any, mask: Any, *, out: "Tensor | None" = None) -> "Tensor":
+    """The elements where `mask` is true, along one axis. The two broadcast together."""
+    input = as_input(input)
+    array, kernels = input._array, kernels_of(input._array)
+    mask = as_index(mask, "mask", device_of(array))
+    if mask.dtype.kind != "b":
+        raise TypeError(f"mask must hold bools, not {mask.dtype}")
+    if mask.shape != array.shape or not mask.ndim:
+        shape = _broadcast_with_mask(array.shape, mask.shape)
+        kernels.require_room(shape, array.dtype)
+        array, mask = kernels.xp.broadcast_to(array, shape), kernels.xp.broadcast_to(mask, shape)
+    result = wrap(array[mask])
+    if is_recording(input):
+        record(result, (input, _under_mask, mask.copy()))
+    return deliver(result, out)
+
+
+@gradient_rule
+def _under_mask(gradient: Array, mask: Array) -> Array:
+    spread = kernels_of(gradient).zeros(mask.shape, gradient.dtype)
+    spread[mask] = gradient
+    return spread
+
+
+def _broadcast_with_mask(shape: Shape, mask_shape: Shape) -> Shape:
+    try:
+        return np.broadcast_shapes(shape, mask_shape, (1,))
+    except ValueError:
+        raise ValueError(
+            f"a mask of shape {mask_shape} does not broadcast with an input of shape {shape}"
+        ) from None
+
+
+def _as_positions(index: Any, array: Array) -> Array:
+    positions = as_index(index, "index", device_of(array))
+    if positions.dtype.kind not in "iu":
+        raise TypeError(f"index must hold integers, not {positions.dtype}")
+    return positions
+
+
+def _only_element(tensor: Dense, index: Array) -> "Tensor":
+    """A tensor with no axes, picked once for each of the zeros in `index`."""
+    require_in_range(index, 0, 1)
+    selection = Selection((1,), (index.flatten(),))
+    result = wrap(selection.read(tensor._array[None]).reshape(index.shape))
+    return record(result, (tensor, summed_at, selection))

@@ -1,0 +1,129 @@
+"""Reading a subscript as PyTorch does: first a view, then index arrays into that view."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from msparse._arrays import Array, Shape
+from msparse._core.backends import device_of, require_device, to_host, transfer
+from msparse._core.handles import Dense
+from msparse._core.operands import from_array, is_python_data
+from msparse._devices import Device
+from msparse._primitives.construction import has_device
+
+Key = tuple[Any, ...]
+ALL = slice(None)
+
+
+def parse(subscript: Any, array: Array) -> tuple[Key, Key]:
+    """The key of a view of `array`, and the key of index arrays into it, which may be empty.
+
+    The first ends in an ellipsis, so that one element is a view too. The second holds only
+    arrays and `ALL`. The bounds of its integer arrays are left for `Selection` to check.
+    """
+    shape, device = array.shape, device_of(array)
+    parts, spare_axes, has_arrays = [], len(shape), False
+    for given in subscript if isinstance(subscript, tuple) else (subscript,):
+        part = given if type(given) is int else _as_part(given, device)
+        parts.append(part)
+        if type(part) is int or type(part) is slice:
+            spare_axes -= 1
+        elif part is not None and part is not ...:
+            spare_axes -= part.ndim if part.dtype.kind == "b" else 1
+            has_arrays = True
+    if spare_axes < 0:
+        raise IndexError(
+            f"too many indices: {len(shape) - spare_axes} for a tensor with {len(shape)} axes"
+        )
+    basic: list[Any] = []
+    advanced: list[Any] = []
+    axis, has_ellipsis = 0, False
+    for part in parts:
+        if type(part) is int:
+            if not -shape[axis] <= part < shape[axis]:
+                raise out_of_range(part, shape[axis])
+            basic.append(part)
+            axis += 1
+        elif type(part) is slice or part is None:
+            basic.append(part)
+            advanced.append(ALL)
+            axis += part is not None
+        elif part is ...:
+            if has_ellipsis:
+                raise IndexError("a subscript can have only one ellipsis")
+            basic += [ALL] * spare_axes
+            advanced += [ALL] * spare_axes
+            axis, has_ellipsis = axis + spare_axes, True
+        elif part.ndim == 0:  # True or False: a mask over a new axis
+            basic.append(None)
+            advanced.append(part[None])
+        else:
+            span = part.ndim if part.dtype.kind == "b" else 1
+            if part.dtype.kind == "b":
+                _require_mask_shape(part.shape, shape[axis : axis + span])
+            basic += [ALL] * span
+            advanced.append(part)
+            axis += span
+    return (*basic, ...), tuple(advanced) if has_arrays else ()
+
+
+def as_index(data: Any, what: str, device: Device) -> Array:
+    """Indices or a mask on `device`. Lists and NumPy arrays, unlike tensors, are sent there."""
+    if has_device(data):
+        array = data._array if isinstance(data, Dense) else from_array(data, what)
+        require_device(array, device, what)
+        return array
+    if is_python_data(data):
+        data = np.array(data)
+        if data.dtype.kind == "O":
+            raise IndexError(f"{what} must hold only integers that fit in 64 bits")
+        data = data if data.size else data.astype(np.int64)
+    return transfer(from_array(data, what), device)
+
+
+def require_in_range(indices: Array, lowest: int, extent: int) -> None:
+    if not indices.size:
+        return
+    if lowest == 0 and type(indices) is np.ndarray and indices.dtype == np.int64:
+        unsigned = indices.view(np.uint64)  # negative numbers become huge, so one pass will do
+        if unsigned.item(unsigned.argmax()) < extent:
+            return
+    for index in (int(indices.min()), int(indices.max())):
+        if not lowest <= index < extent:
+            raise out_of_range(index, extent)
+
+
+def out_of_range(index: int, extent: int) -> IndexError:
+    return IndexError(f"index {index} is out of bounds for an axis of size {extent}")
+
+
+def _as_part(part: Any, device: Device) -> Any:
+    """An int, a slice of ints, None, an ellipsis or an array on `device`."""
+    if type(part) is slice:
+        start, stop, step = part.start, part.stop, part.step
+        return slice(
+            start if start is None else operator.index(start),
+            stop if stop is None else operator.index(stop),
+            step if step is None else operator.index(step),
+        )
+    if part is None or part is ...:
+        return part
+    if isinstance(part, np.integer):
+        return int(part)
+    if not (is_python_data(part) or hasattr(part, "dtype")):
+        raise IndexError(f"a {type(part).__name__} cannot serve as an index")
+    is_number = isinstance(part, Dense) and not part._array.ndim  # which may be on any device
+    array = part._array if is_number else as_index(part, "the index", device)
+    if array.dtype.kind not in "biu":
+        raise IndexError(f"an index must hold integers or bools, not {array.dtype}")
+    if array.dtype == np.uint8:
+        raise IndexError("a uint8 index could be a mask or positions: cast it to bool or int64")
+    if array.ndim == 0:
+        return transfer(array, device) if array.dtype.kind == "b" else int(to_host(array))
+    return array
+
+
+def _require_mask_shape(found: Shape, wanted: Shape) -> None:
+    if found != wanted:
+        raise IndexError(f"a mask of shape {found} cannot index axes of shape {wanted}")

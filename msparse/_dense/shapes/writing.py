@@ -1,0 +1,152 @@
+"""Assignment, and the methods that replace all of a tensor's elements."""
+
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from msparse._arrays import Array, Shape
+from msparse._core.backends import device_of, kernels_of
+from msparse._core.graph import gradient_rule, record, unchanged
+from msparse._core.handles import Dense, wrap
+from msparse._core.operands import as_dense, is_python_data
+from msparse._core.scoping import scoped
+from msparse._core.views import note_write, overwrite, prepare_write
+from msparse._dense.shapes.reading import sliced
+from msparse._dense.shapes.selection import Selection
+from msparse._dense.shapes.subscripts import ALL, Key, parse
+from msparse._primitives.construction import dense_from
+
+if TYPE_CHECKING:
+    from msparse._tensors.dense import Tensor
+
+_Tensor = TypeVar("_Tensor", bound=Dense)
+
+
+@scoped
+def set_item(tensor: Dense, subscript: Any, value: Any) -> None:
+    """`tensor[subscript] = value`. Where an index repeats, the last value wins."""
+    array = tensor._array
+    if type(subscript) is int and array.ndim and 0 <= subscript < len(array):
+        _assign(tensor, (subscript, ...), _as_value(value, array))
+        return
+    basic, advanced = parse(subscript, array)
+    if advanced:
+        _assign_selection(tensor, basic, advanced, _as_value(value, array))
+    else:
+        _assign(tensor, basic, _as_value(value, array))
+
+
+@scoped
+def copy_(tensor: _Tensor, src: Any) -> _Tensor:
+    """Replace the elements with those of `src`, broadcast and cast, and return this tensor."""
+    _assign(tensor, (...,), _as_value(src, tensor._array))
+    return tensor
+
+
+@scoped
+def fill_(tensor: _Tensor, value: Any) -> _Tensor:
+    """Set every element to one number, and return this tensor."""
+    value = _as_value(value, tensor._array)
+    if value._array.ndim:
+        raise ValueError(f"fill_ takes one number, not shape {value._array.shape}: use copy_")
+    _assign(tensor, (...,), value)
+    return tensor
+
+
+def zero_(tensor: _Tensor) -> _Tensor:
+    """Set every element to zero, and return this tensor."""
+    return fill_(tensor, 0)
+
+
+def _as_value(value: Any, target: Array) -> "Tensor":
+    dtype = target.dtype
+    if type(target) is np.ndarray and (
+        (type(value) is float and dtype.kind == "f") or (type(value) is int and 0 <= value < 128)
+    ):
+        return wrap(np.array(value, dtype))  # sure to fit
+    if isinstance(value, np.number | np.bool_):
+        value = value.item()
+    if is_python_data(value):
+        return dense_from(value, dtype, device_of(target), copy=False)
+    tensor = as_dense(value, "the value", device_of(target))
+    if tensor._array.dtype.kind == "c" and dtype.kind not in "bc":
+        raise TypeError(f"the value holds complex numbers, which {dtype} cannot")
+    return tensor
+
+
+def _assign(tensor: Dense, key: Key, value: Dense) -> None:
+    view = tensor._array[key]
+    values = _fitted(value._array, view.shape)
+    if prepare_write(tensor, value):
+        overwrite(sliced(tensor, key), record(wrap(values), (value, unchanged)))
+        return
+    if not values.ndim:
+        view[...] = values if values.dtype == view.dtype else _ready(values, view)
+    elif not _is_same_memory(values, view):  # as it is at the end of `tensor[key] += ...`
+        view[...] = _ready(values, view)
+    note_write(tensor)
+
+
+def _assign_selection(tensor: Dense, basic: Key, advanced: Key, value: Dense) -> None:
+    view, kernels = tensor._array[basic], kernels_of(tensor._array)
+    key = tuple(part if part is ALL else _apart(part, view) for part in advanced)
+    is_recorded = prepare_write(tensor, value)
+    is_mask = len(key) == 1 and key[0].dtype.kind == "b"
+    if is_mask and not value._array.ndim and not is_recorded:  # needs no positions
+        view[key] = _ready(value._array, view)
+        note_write(tensor)
+        return
+    selection = Selection(view.shape, key)
+    values = _ready(_fitted(value._array, selection.shape), view)
+    if not is_recorded:
+        selection.write(view, values)
+        note_write(tensor)
+        return
+    target, contents = sliced(tensor, basic), wrap(kernels.cast(view, view.dtype))
+    selection = selection.snapshot()
+    selection.write(contents._array, values)
+    record(contents, (target, _unwritten, selection), (value, _written, selection))
+    overwrite(target, contents)
+
+
+@gradient_rule
+def _unwritten(gradient: Array, selection: Selection) -> Array:
+    kernels = kernels_of(gradient)
+    rest = kernels.cast(gradient, gradient.dtype)
+    selection.write(rest, kernels.zeros((), gradient.dtype))
+    return rest
+
+
+@gradient_rule
+def _written(gradient: Array, selection: Selection) -> Array:
+    return selection.read_last_writes(gradient)
+
+
+def _fitted(values: Array, shape: Shape) -> Array:
+    """`values` without spare leading axes, once it is known to broadcast to `shape`."""
+    if not values.ndim or values.shape == shape:
+        return values
+    spare = max(values.ndim - len(shape), 0)
+    pairs = zip(values.shape[::-1], (*shape[::-1], *[1] * spare), strict=False)
+    if any(found not in (1, wanted) for found, wanted in pairs):
+        raise ValueError(f"a value of shape {values.shape} does not broadcast to shape {shape}")
+    return values.reshape(values.shape[spare:])
+
+
+def _ready(values: Array, target: Array) -> Array:
+    """`values` in a form that can be written to `target` in any order."""
+    if values.dtype == target.dtype:
+        return _apart(values, target)
+    return kernels_of(values).cast(values, target.dtype)
+
+
+def _apart(array: Array, target: Array) -> Array:
+    return array.copy() if kernels_of(array).may_overlap(array, target) else array
+
+
+def _is_same_memory(first: Array, second: Array) -> bool:
+    return (
+        type(first) is np.ndarray
+        and np.may_share_memory(first, second)
+        and first.__array_interface__ == second.__array_interface__
+    )
