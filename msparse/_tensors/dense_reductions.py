@@ -1,7 +1,45 @@
 """The members of `Tensor` for reductions, sorting and products."""
 
-from msparse._core.handles import Dense
+from typing import TYPE_CHECKING, Any
+
+from msparse._core.handles import Dense, Sparse
+from msparse._dense import reductions
+
+if TYPE_CHECKING:
+    from msparse._tensors.dense import Tensor
 
 
 class ReductionMembers(Dense):
     __slots__ = ()
+
+    all = reductions.all
+    any = reductions.any
+    argmax = reductions.argmax
+    argmin = reductions.argmin
+    argsort = reductions.argsort
+    cummax = reductions.cummax
+    cummin = reductions.cummin
+    cumsum = reductions.cumsum
+    log_softmax = reductions.log_softmax
+    matmul = reductions.matmul
+    max = reductions.max
+    mean = reductions.mean
+    median = reductions.median
+    min = reductions.min
+    mm = reductions.mm
+    mv = reductions.mv
+    prod = reductions.prod
+    softmax = reductions.softmax
+    sort = reductions.sort
+    std = reductions.std
+    sum = reductions.sum
+    topk = reductions.topk
+    var = reductions.var
+
+    def __matmul__(self, other: Any) -> "Tensor":
+        if isinstance(other, Sparse):
+            return NotImplemented
+        return reductions.matmul(self, other)
+
+    def __rmatmul__(self, other: Any) -> "Tensor":
+        return reductions.matmul(other, self)

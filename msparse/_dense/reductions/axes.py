@@ -1,0 +1,70 @@
+"""The axes that a reduction runs along, and the shapes and sums that follow from them."""
+
+import math
+from typing import Any, TypeAlias
+
+from msparse import _dtypes
+from msparse._arrays import Array, DType, Shape
+from msparse._shapes import as_axes, as_axis
+
+Axes: TypeAlias = tuple[int, ...] | None  # None is all of them
+Dims: TypeAlias = int | tuple[int, ...] | list[int] | None
+
+_LONGEST_FLOAT32_CHAIN = 4096
+
+
+def either_dim(dim: Any, axis: Any) -> Any:
+    """Whichever of the two spellings the caller used."""
+    if axis is None:
+        return dim
+    if dim is not None:
+        raise TypeError("give either dim or axis, not both")
+    return axis
+
+
+def either_keepdim(keepdim: Any, keepdims: Any) -> bool:
+    if keepdim not in (False, True) or keepdims not in (False, True):
+        raise TypeError(f"keepdim must be a bool, not {keepdims or keepdim!r}")
+    return bool(keepdim or keepdims)
+
+
+def one_axis(array: Array, dim: Any) -> int:
+    """As in PyTorch, a tensor with no axes counts as having one of a single element."""
+    ndim = array.ndim or 1
+    return dim % ndim if type(dim) is int and -ndim <= dim < ndim else as_axis(dim, ndim)
+
+
+def some_axes(array: Array, dim: Any) -> Axes:
+    """As in PyTorch, naming no axis reduces all of them."""
+    if dim is None:
+        return None
+    axes = (one_axis(array, dim),) if type(dim) is int else as_axes(dim, array.ndim or 1)
+    return axes if 0 < len(axes) < array.ndim else None
+
+
+def count_along(array: Array, axes: Axes) -> int:
+    return array.size if axes is None else math.prod([array.shape[axis] for axis in axes])
+
+
+def kept_shape(shape: Shape, axes: Axes) -> Shape:
+    return tuple(1 if axes is None or axis in axes else size for axis, size in enumerate(shape))
+
+
+def accumulator(array: Array, axes: Axes, dtype: DType) -> DType:
+    """The dtype in which to add up `array` for a result of `dtype`.
+
+    NumPy adds pairwise only along adjacent elements. Elsewhere it adds one at a time, and a long
+    float32 sum would drift.
+    """
+    if dtype.kind in "biu":
+        return _dtypes.int64
+    if array.size > _LONGEST_FLOAT32_CHAIN and count_along(array, axes) > _LONGEST_FLOAT32_CHAIN:
+        is_pairwise = array.flags.c_contiguous and axes in (None, (array.ndim - 1,))
+        if not is_pairwise:
+            return _dtypes.widest_dtype(dtype)
+    return _dtypes.arithmetic_dtype(dtype)
+
+
+def added_up(array: Array, axes: Axes, keepdim: bool = True) -> Array:
+    """The sums of floats, left in their accumulator's dtype."""
+    return array.sum(axis=axes, dtype=accumulator(array, axes, array.dtype), keepdims=keepdim)

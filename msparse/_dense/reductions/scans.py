@@ -1,0 +1,115 @@
+"""Running sums and running extremes."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from msparse import _dtypes
+from msparse._arrays import Array, DType, Shape
+from msparse._core.backends import kernels_of
+from msparse._core.backward import Rows, add_rows
+from msparse._core.graph import gradient_rule, is_recording, record
+from msparse._core.handles import wrap
+from msparse._core.scoping import scoped
+from msparse._core.views import deliver
+from msparse._dense.reductions.axes import either_dim
+from msparse._dense.reductions.picking import (
+    OutPair,
+    ValuesAndIndices,
+    along,
+    deliver_pair,
+    lanes_of,
+    ordered_input,
+)
+from msparse._dense.reductions.totals import summable
+
+if TYPE_CHECKING:
+    from msparse._tensors.dense import Tensor
+
+_LONGEST_FLOAT32_SCAN = 1024  # beyond this, rounding errors would pile up
+
+
+@scoped
+def cumsum(
+    input: Any,
+    dim: int | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    out: "Tensor | None" = None,
+    axis: int | None = None,
+) -> "Tensor":
+    """The running sum along `dim`. Bools and integers give int64."""
+    tensor, result_dtype = summable(input, dtype)
+    lanes, axis = lanes_of(tensor, either_dim(dim, axis))
+    result = wrap(_running_sums(lanes, axis, result_dtype).reshape(tensor._array.shape))
+    if is_recording(tensor):
+        record(result, (tensor, _summed_backwards, lanes.shape, axis))
+    return deliver(result, out)
+
+
+def _running_sums(lanes: Array, axis: int, dtype: DType) -> Array:
+    if dtype.kind in "fc" and lanes.shape[axis] <= _LONGEST_FLOAT32_SCAN:
+        working = _dtypes.arithmetic_dtype(dtype)
+    else:
+        working = _dtypes.widest_dtype(dtype)
+    return lanes.cumsum(axis=axis, dtype=working).astype(dtype, copy=False)
+
+
+@gradient_rule
+def _summed_backwards(gradient: Array, shape: Shape, axis: int) -> Array:
+    backwards = (slice(None),) * axis + (slice(None, None, -1),)
+    return _running_sums(gradient.reshape(shape)[backwards], axis, gradient.dtype)[backwards]
+
+
+@scoped
+def cummax(
+    input: Any, dim: int | None = None, *, out: OutPair = None, axis: int | None = None
+) -> ValuesAndIndices:
+    """The largest element so far along `dim`, and where it last occurred. NaN propagates."""
+    tensor = ordered_input(input, "cummax")
+    return deliver_pair(_running_extremes("maximum", tensor, either_dim(dim, axis)), out)
+
+
+@scoped
+def cummin(
+    input: Any, dim: int | None = None, *, out: OutPair = None, axis: int | None = None
+) -> ValuesAndIndices:
+    """The smallest element so far along `dim`, and where it last occurred. NaN propagates."""
+    tensor = ordered_input(input, "cummin")
+    return deliver_pair(_running_extremes("minimum", tensor, either_dim(dim, axis)), out)
+
+
+def _running_extremes(ufunc: str, tensor: "Tensor", dim: Any) -> ValuesAndIndices:
+    lanes, axis = lanes_of(tensor, dim)
+    xp, shape = kernels_of(lanes).xp, tensor._array.shape
+    values = _accumulated(getattr(xp, ufunc), lanes, axis)
+    is_record = (lanes == values) | (lanes != lanes)
+    steps = xp.arange(lanes.shape[axis]).reshape(lanes.shape[axis], *[1] * (lanes.ndim - axis - 1))
+    indices = _accumulated(xp.maximum, is_record * steps, axis)
+    pair = ValuesAndIndices(wrap(values.reshape(shape)), wrap(indices.reshape(shape)))
+    if is_recording(tensor):
+        record(pair.values, (tensor, _added_to_records, pair.indices, lanes.shape, axis))
+    return pair
+
+
+def _accumulated(ufunc: Any, lanes: Array, axis: int) -> Array:
+    """`ufunc.accumulate`, which CuPy lacks for extremes: there, each pass doubles its reach."""
+    if type(lanes) is np.ndarray:
+        return ufunc.accumulate(lanes, axis)
+    result = lanes.copy()
+    scanned, reach = result.swapaxes(0, axis), 1
+    while reach < len(scanned):
+        scanned[reach:] = ufunc(scanned[:-reach], scanned[reach:])
+        reach *= 2
+    return result
+
+
+@gradient_rule
+def _added_to_records(gradient: Array, indices: Array, shape: Shape, axis: int) -> Array:
+    kernels, size = kernels_of(gradient), math.prod(shape)
+    sources = kernels.xp.arange(size).reshape(shape)[along(indices.reshape(shape), axis)]
+    sums = kernels.zeros((size,), gradient.dtype)
+    add_rows(sums, Rows(sources.ravel(), kernels.cast(gradient, gradient.dtype).ravel()))
+    return sums.reshape(shape)

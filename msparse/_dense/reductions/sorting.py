@@ -1,0 +1,110 @@
+"""Sorting. Equal elements always keep their order, and NaN is the largest."""
+
+from typing import TYPE_CHECKING, Any
+
+from msparse._arrays import Array
+from msparse._core.backends import kernels_of
+from msparse._core.handles import wrap
+from msparse._core.scoping import scoped
+from msparse._core.views import deliver
+from msparse._dense.reductions.axes import either_dim
+from msparse._dense.reductions.picking import (
+    OutPair,
+    ValuesAndIndices,
+    along,
+    lanes_of,
+    ordered_input,
+    picked,
+)
+from msparse._shapes import as_integer
+
+if TYPE_CHECKING:
+    from msparse._tensors.dense import Tensor
+
+_FEW_ENOUGH_TO_SORT = 1024
+
+
+@scoped
+def sort(
+    input: Any,
+    dim: int | None = None,
+    descending: bool = False,
+    *,
+    stable: bool = False,
+    out: OutPair = None,
+    axis: int | None = None,
+) -> ValuesAndIndices:
+    """The elements in order along `dim` (the last by default), and where they were."""
+    tensor = ordered_input(input, "sort")
+    lanes, axis = lanes_of(tensor, _last_by_default(dim, axis))
+    return picked(tensor, _order(lanes, axis, descending), axis, out)
+
+
+@scoped
+def argsort(
+    input: Any,
+    dim: int | None = None,
+    descending: bool = False,
+    *,
+    stable: bool = False,
+    out: "Tensor | None" = None,
+    axis: int | None = None,
+) -> "Tensor":
+    """The indices that `sort` gives."""
+    tensor = ordered_input(input, "argsort")
+    lanes, axis = lanes_of(tensor, _last_by_default(dim, axis))
+    return deliver(wrap(_order(lanes, axis, descending).reshape(tensor._array.shape)), out)
+
+
+@scoped
+def topk(
+    input: Any,
+    k: int,
+    dim: int | None = None,
+    largest: bool = True,
+    sorted: bool = True,
+    *,
+    out: OutPair = None,
+    axis: int | None = None,
+) -> ValuesAndIndices:
+    """The `k` largest or smallest elements along `dim`, always in order, and where they were."""
+    tensor, k = ordered_input(input, "topk"), as_integer(k, "k")
+    lanes, axis = lanes_of(tensor, _last_by_default(dim, axis))
+    if not 0 <= k <= lanes.shape[axis]:
+        raise ValueError(f"k must be from 0 to {lanes.shape[axis]}, the axis's size, not {k}")
+    k = k if tensor._array.ndim else 1
+    indices = _leading(lanes.swapaxes(axis, -1), k, largest).swapaxes(axis, -1)
+    return picked(tensor, indices.copy(), axis, out)
+
+
+def _last_by_default(dim: Any, axis: Any) -> Any:
+    dim = either_dim(dim, axis)
+    return -1 if dim is None else dim
+
+
+def _order(lanes: Array, axis: int, descending: bool) -> Array:
+    if not lanes.size:
+        return kernels_of(lanes).xp.empty(lanes.shape, "int64")
+    if not descending:
+        return lanes.argsort(axis=axis, kind="stable")
+    backwards = (slice(None),) * axis + (slice(None, None, -1),)  # twice, so ties keep their order
+    return lanes.shape[axis] - 1 - lanes[backwards].argsort(axis=axis, kind="stable")[backwards]
+
+
+def _leading(lanes: Array, k: int, largest: bool) -> Array:
+    """The first `k` of the order along the last axis, sorting only those where that pays."""
+    xp, last, length = kernels_of(lanes).xp, lanes.ndim - 1, lanes.shape[-1]
+    if lanes.size <= _FEW_ENOUGH_TO_SORT or not 0 < k <= length // 2:
+        return _order(lanes, last, largest)[..., :k]
+    rank = length - k if largest else k - 1
+    cutoffs = xp.partition(lanes, rank, axis=-1)[..., rank : rank + 1]
+    if xp.isnan(cutoffs).any():
+        return _order(lanes, last, largest)[..., :k]
+    is_chosen = ~(lanes < cutoffs) if largest else lanes <= cutoffs
+    if int(xp.count_nonzero(is_chosen)) > k * cutoffs.size:
+        is_tied = lanes == cutoffs
+        is_chosen &= ~is_tied
+        vacancies = k - is_chosen.sum(axis=-1, keepdims=True)
+        is_chosen |= is_tied & (xp.cumsum(is_tied, axis=-1) <= vacancies)
+    chosen = (xp.flatnonzero(is_chosen) % length).reshape(*lanes.shape[:-1], k)
+    return chosen[along(_order(lanes[along(chosen, last)], last, largest), last)]

@@ -1,0 +1,123 @@
+"""Variance and standard deviation."""
+
+import numbers
+from typing import TYPE_CHECKING, Any
+
+from msparse import _dtypes
+from msparse._arrays import Array
+from msparse._core.backends import kernels_of
+from msparse._core.graph import gradient_rule, is_recording, record
+from msparse._core.handles import wrap
+from msparse._core.scoping import scoped
+from msparse._core.views import deliver
+from msparse._dense.reductions.axes import (
+    Axes,
+    Dims,
+    added_up,
+    count_along,
+    either_dim,
+    either_keepdim,
+    kept_shape,
+    some_axes,
+)
+from msparse._primitives.construction import as_input
+
+if TYPE_CHECKING:
+    from msparse._tensors.dense import Tensor
+
+_FIRST, _ALL = slice(1), slice(None)
+
+
+@scoped
+def var(
+    input: Any,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+    out: "Tensor | None" = None,
+    axis: Dims = None,
+    keepdims: bool = False,
+) -> "Tensor":
+    """The squared deviations from the mean, summed and divided by `n - correction` (default 1)."""
+    dim, keepdim = either_dim(dim, axis), either_keepdim(keepdim, keepdims)
+    return deliver(_dispersion("var", input, dim, unbiased, correction, keepdim), out)
+
+
+@scoped
+def std(
+    input: Any,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+    out: "Tensor | None" = None,
+    axis: Dims = None,
+    keepdims: bool = False,
+) -> "Tensor":
+    """The square root of `var`."""
+    dim, keepdim = either_dim(dim, axis), either_keepdim(keepdim, keepdims)
+    return deliver(_dispersion("std", input, dim, unbiased, correction, keepdim), out)
+
+
+def _dispersion(
+    name: str, input: Any, dim: Dims, unbiased: bool | None, correction: Any, keepdim: bool
+) -> "Tensor":
+    tensor = as_input(input)
+    array, xp = tensor._array, kernels_of(tensor._array).xp
+    if array.dtype.kind not in "fc":
+        raise TypeError(f"{name} needs floats, not {array.dtype}: convert with astype()")
+    if isinstance(dim, bool) and unbiased is None:  # PyTorch's var(input, unbiased)
+        dim, unbiased = None, dim
+    axes = some_axes(array, dim)
+    freedom = max(count_along(array, axes) - _correction(unbiased, correction), 0.0)
+    squares = _deviations(array, axes)
+    if squares.dtype.kind == "c":
+        squares = (squares * squares.conj()).real
+    else:
+        squares *= squares
+    spread = added_up(squares, axes, keepdim) / freedom
+    real_dtype = squares.dtype if array.dtype.kind == "c" else array.dtype
+    result = wrap(xp.asarray(xp.sqrt(spread) if name == "std" else spread, real_dtype))
+    if is_recording(tensor):
+        rule, *saved = (_of_std, result) if name == "std" else (_of_var,)
+        record(result, (tensor, rule, tensor, axes, freedom, *saved))
+    return result
+
+
+def _correction(unbiased: Any, correction: Any) -> float:
+    if correction is None:
+        if unbiased not in (None, False, True):
+            raise TypeError(f"unbiased must be a bool, not {unbiased!r}")
+        return 1.0 if unbiased is None else float(unbiased)
+    if unbiased is not None:
+        raise TypeError("give either unbiased or correction, not both")
+    if not isinstance(correction, numbers.Real):
+        raise TypeError(f"correction must be a real number, not {correction!r}")
+    return float(correction)
+
+
+def _deviations(array: Array, axes: Axes) -> Array:
+    """`array - mean`. Measuring from the first element makes that exactly 0 for equal ones."""
+    xp, dtype = kernels_of(array).xp, _dtypes.arithmetic_dtype(array.dtype)
+    first = [_FIRST if axes is None or axis in axes else _ALL for axis in range(array.ndim)]
+    deviations = xp.subtract(array, array[tuple(first)], dtype=dtype)
+    sums = added_up(deviations, axes, keepdim=axes is not None)
+    deviations -= xp.asarray(sums / float(count_along(array, axes)), dtype)
+    return deviations
+
+
+@gradient_rule
+def _of_var(gradient: Array, array: Array, axes: Axes, freedom: float) -> Array:
+    kept = gradient.reshape(kept_shape(array.shape, axes))
+    kept = kept.astype(_dtypes.arithmetic_dtype(kept.dtype), copy=False)
+    return _deviations(array, axes).conj() * (kept * 2 / freedom)
+
+
+@gradient_rule
+def _of_std(gradient: Array, array: Array, axes: Axes, freedom: float, result: Array) -> Array:
+    xp, dtype = kernels_of(array).xp, _dtypes.arithmetic_dtype(result.dtype)
+    halved = xp.asarray(xp.divide(gradient, result, dtype=dtype) / 2)
+    return _of_var(xp.where(result == 0, 0, halved), array, axes, freedom)
