@@ -5,15 +5,12 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from msparse._arrays import DType, Shape
-from msparse._core.backends import kernels_for
-from msparse._devices import CPU, Device
-from msparse._primitives.construction import dense_from, filled
+from msparse._dense.creation import draws, normal
+from msparse._dense.creation.options import create
+from msparse._devices import Device
+from msparse._primitives.construction import filled
 from msparse._primitives.scaling import as_number
-
-_random = np.random.default_rng()
 
 
 class Initializer(abc.ABC):
@@ -60,8 +57,8 @@ class Normal(Initializer):
     mean: float = 0.0
 
     def _generate(self, shape: Shape, dtype: DType, device: Device) -> Any:
-        _check_spread(self.sigma, "sigma", shape, dtype)
-        return dense_from(_random.normal(self.mean, self.sigma, shape), dtype, device, copy=False)
+        _check_spread(self.sigma, "sigma", dtype)
+        return normal(self.mean, self.sigma, shape, dtype=dtype, device=device)
 
 
 @dataclass(frozen=True)
@@ -71,14 +68,13 @@ class Uniform(Initializer):
     scale: float = 0.07
 
     def _generate(self, shape: Shape, dtype: DType, device: Device) -> Any:
-        _check_spread(self.scale, "scale", shape, dtype)
-        drawn = _random.uniform(-self.scale, self.scale, shape)
-        return dense_from(drawn, dtype, device, copy=False)
+        _check_spread(self.scale, "scale", dtype)
+        recipe = draws.uniform, None, -self.scale, self.scale
+        return create(recipe, shape, dtype=dtype, device=device)
 
 
-def _check_spread(spread: float, name: str, shape: Shape, dtype: DType) -> None:
+def _check_spread(spread: float, name: str, dtype: DType) -> None:
     if not 0 <= as_number(spread, name).real < math.inf:
         raise ValueError(f"{name} must be finite and not negative, but is {spread}")
     if dtype.kind != "f":
         raise TypeError(f"a random initializer needs a float dtype, not {dtype}")
-    kernels_for(CPU).require_room(shape, np.dtype(np.float64))

@@ -1,51 +1,91 @@
-"""New dense tensors."""
+"""Tensors of one repeated value, and identity matrices."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
-from numpy.typing import DTypeLike, NDArray
+from msparse._arrays import Array, DType, Shape
+from msparse._core.backends import kernels_for
+from msparse._core.operands import from_python
+from msparse._core.scoping import scoped
+from msparse._dense.creation.arguments import as_scalar, as_size
+from msparse._dense.creation.options import LikeOptions, Options, create, create_like
+from msparse._devices import Device
+from msparse._primitives.scaling import number_dtype
 
-from msparse import _dtypes
-from msparse._devices import DeviceLike, resolve
-from msparse._primitives.construction import dense_from, filled
-from msparse._shapes import as_shape
-from msparse._tensors.dense import Tensor
-
-
-def _constant(size: tuple[Any, ...], value: int, dtype: Any, device: DeviceLike | None) -> Tensor:
-    shape = as_shape(size[0] if len(size) == 1 else size)
-    dtype = _dtypes.default_dtype("f") if dtype is None else _dtypes.as_dtype(dtype)
-    return filled(shape, value, dtype, resolve(device))
+if TYPE_CHECKING:
+    from msparse._tensors.dense import Tensor
 
 
-def ones(*size: Any, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Tensor:
-    """A tensor of ones: `ones(2, 3)` or `ones((2, 3))`."""
-    return _constant(size, 1, dtype, device)
+@scoped
+def empty(*extents: Any, size: Any = None, **options: Unpack[Options]) -> "Tensor":
+    """A tensor whose elements are whatever its memory held: `empty(2, 3)` or `empty((2, 3))`."""
+    return create((_empty,), as_size(extents, size), **options)
 
 
-def zeros(*size: Any, dtype: DTypeLike | None = None, device: DeviceLike | None = None) -> Tensor:
+@scoped
+def zeros(*extents: Any, size: Any = None, **options: Unpack[Options]) -> "Tensor":
     """A tensor of zeros: `zeros(2, 3)` or `zeros((2, 3))`."""
-    return _constant(size, 0, dtype, device)
+    return create((_zeros,), as_size(extents, size), **options)
 
 
-def ones_like(input: Any, *, dtype: DTypeLike | None = None) -> Tensor:
-    """Ones with the shape, device and, by default, dtype of `input`."""
-    like = as_tensor(input)
-    return ones(like.shape, dtype=like.dtype if dtype is None else dtype, device=like.device)
+@scoped
+def ones(*extents: Any, size: Any = None, **options: Unpack[Options]) -> "Tensor":
+    """A tensor of ones: `ones(2, 3)` or `ones((2, 3))`."""
+    return create((_full, 1), as_size(extents, size), **options)
 
 
-def zeros_like(input: Any, *, dtype: DTypeLike | None = None) -> Tensor:
-    """Zeros with the shape, device and, by default, dtype of `input`."""
-    like = as_tensor(input)
-    return zeros(like.shape, dtype=like.dtype if dtype is None else dtype, device=like.device)
+@scoped
+def full(size: Any, fill_value: Any, **options: Unpack[Options]) -> "Tensor":
+    """A tensor in which every element is `fill_value`, whose type decides the default dtype."""
+    value = as_scalar(fill_value, "fill_value")
+    return create((_full, value), as_size((size,)), number_dtype(value), **options)
 
 
-def as_tensor(
-    data: Any, dtype: DTypeLike | None = None, device: DeviceLike | None = None
-) -> Tensor:
-    """A tensor that shares the memory of `data`, unless the dtype or the device has to change."""
-    return dense_from(data, dtype, device, copy=False)
+@scoped
+def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> "Tensor":
+    """A matrix of `n` rows and `m` or `n` columns, with ones on the diagonal and zeros off it."""
+    return create((_identity,), as_size((n, n if m is None else m)), **options)
 
 
-def from_numpy(array: NDArray[Any]) -> Tensor:
-    """A CPU tensor that shares the memory of `array`."""
-    return Tensor.from_numpy(array)
+@scoped
+def empty_like(input: Any, **options: Unpack[LikeOptions]) -> "Tensor":
+    """Unset elements with the shape and, by default, the dtype and device of `input`."""
+    return create_like((_empty,), input, options)
+
+
+@scoped
+def zeros_like(input: Any, **options: Unpack[LikeOptions]) -> "Tensor":
+    """Zeros with the shape and, by default, the dtype and device of `input`."""
+    return create_like((_zeros,), input, options)
+
+
+@scoped
+def ones_like(input: Any, **options: Unpack[LikeOptions]) -> "Tensor":
+    """Ones with the shape and, by default, the dtype and device of `input`."""
+    return create_like((_full, 1), input, options)
+
+
+@scoped
+def full_like(input: Any, fill_value: Any, **options: Unpack[LikeOptions]) -> "Tensor":
+    """`fill_value` with the shape and, by default, the dtype and device of `input`."""
+    return create_like((_full, as_scalar(fill_value, "fill_value")), input, options)
+
+
+def _empty(shape: Shape, dtype: DType, device: Device) -> Array:
+    return kernels_for(device).xp.empty(shape, dtype)
+
+
+def _zeros(shape: Shape, dtype: DType, device: Device) -> Array:
+    return kernels_for(device).xp.zeros(shape, dtype)
+
+
+def _full(shape: Shape, dtype: DType, device: Device, value: complex) -> Array:
+    surely_fits = dtype.kind == "f" if type(value) is float else type(value) is int and value == 1
+    if not surely_fits:
+        value = from_python(value, "the fill value", dtype)[()]
+    array = kernels_for(device).xp.empty(shape, dtype)
+    array.fill(value)
+    return array
+
+
+def _identity(shape: Shape, dtype: DType, device: Device) -> Array:
+    return kernels_for(device).xp.eye(*shape, dtype=dtype)

@@ -1,0 +1,47 @@
+"""Tensors from existing data."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from msparse._core.graph import set_requires_grad
+from msparse._core.handles import Dense, wrap
+from msparse._core.operands import from_array
+from msparse._dense.creation.options import pinned
+from msparse._devices import DeviceLike
+from msparse._primitives.construction import dense_from
+
+if TYPE_CHECKING:
+    from msparse._tensors.dense import Tensor
+
+
+def tensor(
+    data: Any,
+    dtype: DTypeLike | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> "Tensor":
+    """A copy of a number, nested lists, an array or a tensor, with no gradient history."""
+    source = wrap(data._array) if isinstance(data, Dense) else data
+    result = dense_from(source, dtype, device, copy=not pin_memory)
+    if pin_memory:
+        result = wrap(pinned(result._array))
+    if requires_grad is not False:
+        set_requires_grad(result, requires_grad)
+    return result
+
+
+def as_tensor(
+    data: Any, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+) -> "Tensor":
+    """A tensor that shares the memory of `data`, unless the dtype or the device has to change."""
+    return dense_from(data, dtype, device, copy=False)
+
+
+def from_numpy(array: NDArray[Any]) -> "Tensor":
+    """A CPU tensor that shares the memory of `array`, unless its byte order is foreign."""
+    if not isinstance(array, np.ndarray):
+        raise TypeError(f"from_numpy takes a NumPy array, not {type(array).__name__}")
+    return wrap(from_array(array, "the array"))

@@ -1,0 +1,121 @@
+"""New arrays of random numbers, on the current device."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from msparse import _dtypes
+from msparse._arrays import Array, DType, Shape
+from msparse._core.backends import kernels_for
+from msparse._dense.creation.arguments import require_exact
+from msparse._dense.creation.generator import Generator, stream_of
+from msparse._devices import CPU, Device
+
+
+def uniform(
+    shape: Shape,
+    dtype: DType,
+    device: Device,
+    generator: Generator | None,
+    low: float = 0,
+    high: float = 1,
+) -> Array:
+    """Numbers from `low` up to but never at `high`, in each part of a complex one."""
+    part = _part_dtype(dtype)
+    if low == 0 and high == 1 and part.itemsize > 2:
+        return _assemble(_parts("random", shape, dtype, device, generator), shape, dtype)
+    top = _largest_below(high, low, part)
+    parts = _parts("random", shape, dtype, device, generator)
+    parts *= float(high - low)
+    parts += float(low)
+    parts = parts.astype(part, copy=False)
+    kernels_for(device).xp.minimum(parts, top, out=parts)  # rounding may have reached `high`
+    return _assemble(parts, shape, dtype)
+
+
+def normal(
+    shape: Shape,
+    dtype: DType,
+    device: Device,
+    generator: Generator | None,
+    mean: float = 0,
+    std: float = 1,
+) -> Array:
+    """The two parts of a complex number share the variance, and each has the whole mean."""
+    part = _part_dtype(dtype)
+    if std < 0:
+        raise ValueError(f"std must not be negative, but is {std}")
+    parts = _parts("standard_normal", shape, dtype, device, generator)
+    if std != 1 or dtype.kind == "c":
+        parts *= std * math.sqrt(part.itemsize / dtype.itemsize)
+    if mean:
+        parts += float(mean)
+    return _assemble(parts.astype(part, copy=False), shape, dtype)
+
+
+def integers(
+    shape: Shape, dtype: DType, device: Device, generator: Generator | None, low: int, high: int
+) -> Array:
+    if dtype.kind == "c":
+        raise TypeError(f"random integers cannot have dtype {dtype}")
+    require_exact(low, high - 1, dtype)
+    stream, count, kernels = stream_of(generator, device), math.prod(shape), kernels_for(device)
+    if not count:
+        return kernels.empty(shape, dtype)
+    kernels.require_room(shape, _dtypes.uint64)
+    drawn = stream.integers(0, high - low, count, dtype=np.uint64)  # any span fits in this
+    if low:
+        drawn += np.uint64(low % 2**64)
+    if dtype.kind != "u":
+        drawn = drawn.view(_dtypes.int64)
+    return drawn.astype(dtype, copy=False).reshape(shape)
+
+
+def permutation(shape: Shape, dtype: DType, device: Device, generator: Generator | None) -> Array:
+    if dtype.kind in "bc":
+        raise TypeError(f"a permutation cannot have dtype {dtype}")
+    require_exact(0, max(shape[0] - 1, 0), dtype)
+    kernels_for(device).require_room(shape, _dtypes.int64)
+    if device is CPU:
+        order = stream_of(generator, device).permutation(shape[0])
+    else:  # CuPy's generator cannot shuffle
+        order = uniform(shape, _dtypes.float64, device, generator).argsort()
+    return order.astype(dtype, copy=False)
+
+
+@functools.cache
+def _part_dtype(dtype: DType) -> DType:
+    if dtype.kind not in "fc":
+        raise TypeError(f"this distribution needs a float or complex dtype, not {dtype}")
+    return np.finfo(dtype).dtype
+
+
+@functools.lru_cache(maxsize=64)
+def _largest_below(high: float, low: float, dtype: DType) -> Any:
+    """The greatest value that a uniform draw may take: `low` if `dtype` cannot tell them apart."""
+    if low > high:
+        raise ValueError(f"the lower bound {low} is above the upper bound {high}")
+    if max(-low, high, high - low) > float(np.finfo(dtype).max):
+        raise ValueError(f"the range from {low} to {high} is too wide for {dtype}")
+    return np.nextafter(dtype.type(high), dtype.type(low))
+
+
+def _parts(
+    method: str, shape: Shape, dtype: DType, device: Device, generator: Generator | None
+) -> Array:
+    """Flat float32 or float64 draws: two for each complex element, or else one."""
+    stream, kernels = stream_of(generator, device), kernels_for(device)
+    count = math.prod(shape) * (2 if dtype.kind == "c" else 1)
+    drawn_dtype = _dtypes.float64 if dtype.char in "dD" else _dtypes.float32
+    if not count:
+        return kernels.empty((0,), drawn_dtype)
+    if dtype.itemsize < drawn_dtype.itemsize:
+        kernels.require_room(shape, drawn_dtype)
+    return getattr(stream, method)(count, drawn_dtype)
+
+
+def _assemble(parts: Array, shape: Shape, dtype: DType) -> Array:
+    values = parts.view(dtype) if dtype.kind == "c" else parts
+    return values if len(shape) == 1 else values.reshape(shape)
