@@ -47,6 +47,18 @@ def test_topk_of_long_lanes_is_the_start_of_a_stable_sort(tensor, largest, disti
     np.testing.assert_array_equal(values.asnumpy(), np.take_along_axis(array, expected, 0))
 
 
+@pytest.mark.parametrize("dim", [0, 1])
+def test_ties_and_nan_pick_the_documented_index(tensor, dim):
+    rows = np.array([[2, 1, 2, 1, 1], [0, NAN, 5, NAN, 1], [3, 3, 3, 3, 3]])
+    x = tensor(rows if dim else rows.T)
+    assert x.max(dim).indices.tolist() == x.argmax(dim).tolist() == [0, 1, 0]
+    assert x.min(dim).indices.tolist() == [1, 1, 0]
+    assert x.median(dim).indices.tolist() == [4, 1, 2]
+    values, indices = (part.asnumpy().swapaxes(dim, 1) for part in x.cummax(dim))
+    np.testing.assert_array_equal(values, np.maximum.accumulate(rows, 1))
+    assert indices.tolist() == [[0, 0, 2, 2, 2], [0, 1, 1, 3, 3], [0, 1, 2, 3, 4]]
+
+
 def test_accumulators_are_wide_enough(tensor):
     halves = tensor(np.ones((70_000, 2), np.float16)).requires_grad_()
     assert halves.mean(0).tolist() == [1, 1]

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from pytorch_oracle import assert_like_pytorch
@@ -40,6 +40,7 @@ def test_over_several_axes(name, data, keepdim, device):
     several = arrays.valid_tuple_axes(array.ndim)
     options = {"dim": data.draw(st.none() | axis_of(array) | several), "keepdim": keepdim}
     if name in ("var", "std"):
+        assume(options["dim"] != ())  # for which PyTorch's gradient of std miscounts the elements
         options["correction"] = data.draw(st.sampled_from([None, 0, 0.5]))
     assert_like_pytorch(lambda _, x: getattr(x, name)(**options), array, device=device)
 

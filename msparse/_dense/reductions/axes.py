@@ -10,7 +10,7 @@ from msparse._shapes import as_axes, as_axis
 Axes: TypeAlias = tuple[int, ...] | None  # None is all of them
 Dims: TypeAlias = int | tuple[int, ...] | list[int] | None
 
-_LONGEST_FLOAT32_CHAIN = 4096
+LONGEST_FLOAT32_CHAIN = 4096
 
 
 def either_dim(dim: Any, axis: Any) -> Any:
@@ -58,7 +58,7 @@ def accumulator(array: Array, axes: Axes, dtype: DType) -> DType:
     """
     if dtype.kind in "biu":
         return _dtypes.int64
-    if array.size > _LONGEST_FLOAT32_CHAIN and count_along(array, axes) > _LONGEST_FLOAT32_CHAIN:
+    if array.size > LONGEST_FLOAT32_CHAIN and count_along(array, axes) > LONGEST_FLOAT32_CHAIN:
         is_pairwise = array.flags.c_contiguous and axes in (None, (array.ndim - 1,))
         if not is_pairwise:
             return _dtypes.widest_dtype(dtype)

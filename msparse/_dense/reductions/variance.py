@@ -3,6 +3,8 @@
 import numbers
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from msparse import _dtypes
 from msparse._arrays import Array
 from msparse._core.backends import kernels_of
@@ -11,6 +13,7 @@ from msparse._core.handles import wrap
 from msparse._core.scoping import scoped
 from msparse._core.views import deliver
 from msparse._dense.reductions.axes import (
+    LONGEST_FLOAT32_CHAIN,
     Axes,
     Dims,
     added_up,
@@ -73,13 +76,8 @@ def _dispersion(
         dim, unbiased = None, dim
     axes = some_axes(array, dim)
     freedom = max(count_along(array, axes) - _correction(unbiased, correction), 0.0)
-    squares = _deviations(array, axes)
-    if squares.dtype.kind == "c":
-        squares = (squares * squares.conj()).real
-    else:
-        squares *= squares
-    spread = added_up(squares, axes, keepdim) / freedom
-    real_dtype = squares.dtype if array.dtype.kind == "c" else array.dtype
+    spread = _sum_of_squares(_deviations(array, axes), axes, keepdim) / freedom
+    real_dtype = array.real.dtype
     result = wrap(xp.asarray(xp.sqrt(spread) if name == "std" else spread, real_dtype))
     if is_recording(tensor):
         rule, *saved = (_of_std, result) if name == "std" else (_of_var,)
@@ -107,6 +105,16 @@ def _deviations(array: Array, axes: Axes) -> Array:
     sums = added_up(deviations, axes, keepdim=axes is not None)
     deviations -= xp.asarray(sums / float(count_along(array, axes)), dtype)
     return deviations
+
+
+def _sum_of_squares(deviations: Array, axes: Axes, keepdim: bool) -> Array:
+    """Overwrites `deviations`. Short rows are accurate as dot products, which save a pass."""
+    is_short_rows = axes == (deviations.ndim - 1,) and deviations.shape[-1] <= LONGEST_FLOAT32_CHAIN
+    if is_short_rows and type(deviations) is np.ndarray and deviations.flags.c_contiguous:
+        sums = np.vecdot(deviations, deviations).real
+        return sums[..., None] if keepdim else sums
+    deviations *= deviations.conj() if deviations.dtype.kind == "c" else deviations
+    return added_up(deviations.real, axes, keepdim)
 
 
 @gradient_rule
