@@ -68,6 +68,7 @@ def _matrix_kernel(dtype: DType, lanes: int, columns_per_lane: int, uses: Uses) 
         if piece >= len(offsets) - 1:
             return
         mask, first_lane = group_mask(lanes), cuda.laneid & -lanes
+        terms = cuda.local.array((_BATCH, columns_per_lane), Total)
         totals = cuda.local.array(columns_per_lane, Total)
         for slot in range(columns_per_lane):
             totals[slot] = Total(0)
@@ -80,12 +81,17 @@ def _matrix_kernel(dtype: DType, lanes: int, columns_per_lane: int, uses: Uses) 
             count = min(int(last - run), lanes)
             for batch in range(0, count, _BATCH):
                 for member in range(_BATCH):
-                    source = first_lane + batch + member
-                    start = cuda.shfl_sync(mask, own_start, source) + first_column
-                    value = shuffle(mask, own_value, source) if has_values else own_value
+                    start = cuda.shfl_sync(mask, own_start, first_lane + batch + member)
                     for slot in range(columns_per_lane):
-                        if batch + member < count and first_column + slot * lanes < width:
-                            term = Total(dense[Index(start + slot * lanes)])
+                        column = min(first_column + slot * lanes, width - 1)
+                        terms[member, slot] = Total(dense[Index(start + column)])
+                cuda.syncwarp(mask)  # or the assembler makes each load wait for the one before
+                for member in range(_BATCH):
+                    source = first_lane + batch + member
+                    value = shuffle(mask, own_value, source) if has_values else own_value
+                    if batch + member < count:
+                        for slot in range(columns_per_lane):
+                            term = terms[member, slot]
                             totals[slot] += value * term if has_values else term
             run += lanes
 

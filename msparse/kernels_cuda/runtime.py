@@ -24,8 +24,9 @@ FACTORIES: list[Callable[..., Any]] = []
 _LEGACY_STREAM = 1  # the null stream, by the name that DLPack allows
 _BLOCKS_WITHOUT_WARNING = 128
 
-kernel = cuda.jit
-device_function = cuda.jit(device=True)
+# Without link-time optimisation, a GPU runs the very code that the tests assemble and inspect.
+kernel = cuda.jit(lto=False)
+device_function = cuda.jit(device=True, lto=False)
 
 
 def kernel_factory(build: Callable[..., Any]) -> Callable[..., Any]:
