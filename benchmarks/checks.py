@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from benchmarks.matrices import dense_period, random_values
 
 PROJECTION_ERROR = 1e-12  # rounding in the check's own float64 sums
+SAMPLING = 37  # one in so many gradients of stored values is checked
 
 
 class WrongResultError(Exception):
@@ -58,7 +59,17 @@ def project(array: np.ndarray | sp.csr_array) -> np.ndarray:
     )  # `@` would copy it, and leave BLAS threads spinning
 
 
-def fingerprint(result: np.ndarray | sp.csr_array) -> Fingerprint:
+def joined(parts: list[Fingerprint]) -> Fingerprint:
+    shape = sum((part.shape for part in parts), ())
+    dtype = np.result_type(*(part.dtype for part in parts))
+    return Fingerprint(shape, dtype, np.concatenate([part.projection for part in parts]))
+
+
+def fingerprint(result: np.ndarray | sp.csr_array | list[np.ndarray]) -> Fingerprint:
+    if isinstance(result, list):
+        product, values, dense = result
+        sampled = Fingerprint(values.shape, values.dtype, project(values[::SAMPLING]))
+        return joined([fingerprint(product), sampled, fingerprint(dense)])
     if not sp.issparse(result):
         return Fingerprint(result.shape, result.dtype, project(result))
     # A new wrapper looks at the indices instead of trusting a cached flag.
@@ -85,3 +96,21 @@ def expect_sparse_product(left: sp.csr_array, right: sp.csr_array) -> Expected:
     shape = (left.shape[0], right.shape[1])
     wanted = Fingerprint(shape, left.dtype, left @ project(right), entries)
     return Expected(wanted, rounding_tolerance(left))
+
+
+def expect_product_and_gradients(left: sp.csr_array, right_shape: tuple[int, ...]) -> Expected:
+    """The product, then the gradients of the values and of the dense operand.
+
+    The gradient that reaches the product is a `dense_operand` too.
+    """
+    period = dense_period(right_shape, left.dtype).astype(np.float64)
+    rows, columns = (positions[::SAMPLING] % len(period) for positions in left.tocoo().coords)
+    sampled = np.einsum("ij,ij->i", period[rows], period[columns])
+    tolerance = np.full(len(sampled), 32 * np.finfo(left.dtype).eps)
+    parts = [
+        expect_dense_product(left, right_shape),
+        Expected(Fingerprint((left.nnz,), left.dtype, sampled), tolerance),
+        expect_dense_product(left.T.tocsr(), (left.shape[0], right_shape[1])),
+    ]
+    tolerances = np.concatenate([part.tolerance for part in parts])
+    return Expected(joined([part.fingerprint for part in parts]), tolerances)

@@ -7,7 +7,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from benchmarks import matrices
-from benchmarks.checks import Expected, expect_dense_product, expect_sparse_product
+from benchmarks.checks import (
+    Expected,
+    expect_dense_product,
+    expect_product_and_gradients,
+    expect_sparse_product,
+)
 
 MAX_SCALAR_PRODUCTS = 200_000_000
 MIN_GPU_ENTRIES = 20_000_000  # in float32, three times the L2 cache of an H100
@@ -60,6 +65,14 @@ OPERATIONS = {
         sparse_partner,
         expect=expect_sparse_product,
         applies_to=sparse_product_is_affordable,
+    ),
+    "mm-backward": Operation(
+        "mm forward and backward, 64 columns, against PyTorch",
+        "mm_backward",
+        2.0,
+        lambda matrix, columns: (matrix.shape[1], 64),
+        expect=expect_product_and_gradients,
+        only_peer="torch",
     ),
     "mv-tiny": Operation(
         "mv on 30x30, against SciPy", "mv", 1.0, vector, only_peer="scipy", own_suite=matrices.TINY

@@ -77,7 +77,9 @@ class Timer:
     def run_once(self, name: str) -> tuple[float, Fingerprint]:
         start = perf_counter()
         result = self.calls[name]()
-        return perf_counter() - start, fingerprint(self.library.export(result))
+        seconds, export = perf_counter() - start, self.library.export
+        exported = list(map(export, result)) if isinstance(result, list) else export(result)
+        return seconds, fingerprint(exported)
 
     def median_seconds(self, name: str, budget: float, is_short: bool) -> float:
         call, batch, fewest_samples = self.calls[name], 1, 1

@@ -32,3 +32,8 @@ def test_pagerank_on_a_file(run_example, tmp_path):
     path.write_text("%%MatrixMarket matrix coordinate pattern general\n2 2 1\n1 2\n")
     # r0 = (1 - 0.85 r0) / 2, so r1 = 1 - 1 / 2.85.
     assert "node        1  rank 0.649123" in run_example("pagerank.py", path)
+
+
+def test_gcn_learns_a_generated_graph(run_example):
+    output = run_example("gcn.py", "--seeds", 1, "--epochs", 60)
+    assert float(output.rpartition(": ")[2].strip("%\n")) > 80  # chance is 14%

@@ -5,6 +5,7 @@ import scipy.sparse as sp
 
 import msparse as ms
 from benchmarks.libraries import Calls, Library
+from benchmarks.matrices import dense_operand
 
 
 class Adapter(Library):
@@ -31,6 +32,19 @@ class Adapter(Library):
 
     def mm(self, matrix: ms.CSRTensor, dense: ms.Tensor) -> Calls:
         return {"mm": lambda: matrix.mm(dense)}
+
+    def mm_backward(self, matrix: ms.CSRTensor, dense: ms.Tensor) -> Calls:
+        seed = self.dense(dense_operand((matrix.shape[0], dense.shape[1]), dense.dtype))
+        matrix, dense = matrix.detach().requires_grad_(), dense.detach().requires_grad_()
+
+        def step() -> list[ms.Tensor]:
+            product = matrix.mm(dense)
+            product.backward(seed)
+            results = [product, matrix.grad.values, dense.grad]
+            matrix.grad = dense.grad = None
+            return results
+
+        return {"mm, backward": step}
 
     def spgemm(self, left: ms.CSRTensor, right: ms.CSRTensor) -> Calls:
         return {"@": lambda: left @ right}

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,7 +13,7 @@ os.environ["THP_MEM_ALLOC_ENABLE"] = "1"
 import torch
 
 from benchmarks.libraries import Calls, Library
-from benchmarks.matrices import aligned_empty
+from benchmarks.matrices import aligned_empty, dense_operand
 
 
 class Adapter(Library):
@@ -56,6 +57,37 @@ class Adapter(Library):
 
         # With a reduction named, PyTorch runs a kernel of its own in place of MKL's.
         return {"addmm": addmm, "sparse.mm sum": lambda: torch.sparse.mm(matrix, dense, "sum")}
+
+    def mm_backward(self, matrix: torch.Tensor, dense: torch.Tensor) -> Calls:
+        seed = self.dense(dense_operand((matrix.shape[0], dense.shape[1]), dense.numpy().dtype))
+        # With int32 indices, the backward of a named reduction is wrong on large shapes.
+        wide = matrix.crow_indices().long(), matrix.col_indices().long(), matrix.values()
+        widened = torch.sparse_csr_tensor(*wide, matrix.shape, check_invariants=False)
+
+        def autograd(sparse: torch.Tensor, *reduction: str) -> list[torch.Tensor]:
+            leaves = sparse.detach().requires_grad_(), dense.detach().requires_grad_()
+            with torch.enable_grad():
+                product = torch.sparse.mm(*leaves, *reduction)
+            sparse_gradient, dense_gradient = torch.autograd.grad(product, leaves, seed)
+            return [product.detach(), sparse_gradient.values(), dense_gradient]
+
+        # What an expert writes in place of autograd's backward, with the transpose planned once.
+        positions = self.export(matrix)
+        positions.data = np.arange(positions.nnz, dtype=np.int32)
+        transposed = self.sparse(positions.T.tocsr())
+        pattern, order = (transposed.crow_indices(), transposed.col_indices()), transposed.values()
+
+        def by_hand(way: str) -> list[torch.Tensor]:
+            values = matrix.values().index_select(0, order)
+            flipped = torch.sparse_csr_tensor(
+                *pattern, values, transposed.shape, check_invariants=False
+            )
+            sampled = torch.sparse.sampled_addmm(matrix, seed, dense.T, beta=0)
+            return [self.mm(matrix, dense)[way](), sampled.values(), self.mm(flipped, seed)[way]()]
+
+        calls: Calls = {"autograd": partial(autograd, matrix)}
+        calls["autograd, sum"] = partial(autograd, widened, "sum")
+        return calls | {f"by hand, {way}": partial(by_hand, way) for way in self.mm(matrix, dense)}
 
     def spgemm(self, left: torch.Tensor, right: torch.Tensor) -> Calls:
         def sorted_product() -> torch.Tensor:
