@@ -29,6 +29,13 @@ def view_of_a_written_base(x, value):
     return view
 
 
+def written_through_a_reshape(x, value):
+    base = x.T.clone()
+    view = base.T.reshape(-1)
+    view[2:6] = value
+    return ms.cat([base.flatten(), view])
+
+
 def zeroed_in_part(x):
     base = x.clone()
     base[1].zero_()
@@ -56,6 +63,7 @@ FUNCTIONS = {
     "assign under a mask": (assigned(MASK), (3, 4), ()),
     "write through a view": (written_through_a_view, (3, 4), (3,)),
     "view of a written base": (view_of_a_written_base, (3, 4), (4,)),
+    "write through a reshape": (written_through_a_reshape, (3, 4), (4,)),
     "zero a row": (zeroed_in_part, (3, 4)),
 }
 

@@ -182,15 +182,20 @@ def _follow(path: Path, array: Array) -> Array:
     return array
 
 
-def _positions(path: Path, like: Array) -> Array:
-    """Where in the flattened base each element of the view lies."""
-    return _follow(path, kernels_of(like).xp.arange(like.size).reshape(like.shape))
+def _write_along(path: Path, array: Array, values: Any) -> None:
+    """Set the elements of a contiguous `array` that the view would look at."""
+    kernels, view = kernels_of(array), _follow(path, array)
+    if kernels.may_overlap(view, array):
+        view[...] = values
+    elif view.size:  # a reshape copied, as the base is laid out otherwise than `array`
+        positions = _follow(path, kernels.xp.arange(array.size).reshape(array.shape))
+        array.reshape(-1)[positions] = values
 
 
 @gradient_rule
 def _spread(gradient: Array, path: Path, base_shape: Shape) -> Array:
     spread = kernels_of(gradient).zeros(base_shape, gradient.dtype)
-    spread.reshape(-1)[_positions(path, spread)] = gradient
+    _write_along(path, spread, gradient)
     return spread
 
 
@@ -202,5 +207,5 @@ def _pick(gradient: Array, path: Path) -> Array:
 @gradient_rule
 def _clear(gradient: Array, path: Path) -> Array:
     cleared = kernels_of(gradient).cast(gradient, gradient.dtype)
-    cleared.reshape(-1)[_positions(path, cleared)] = 0
+    _write_along(path, cleared, 0)
     return cleared

@@ -36,6 +36,12 @@ def test_integers_apply_before_index_arrays(device):
     assert_dense(dense(CUBE, device)[1, :, [0, 2]], CUBE[1][:, [0, 2]])
 
 
+def test_whole_axes_are_a_view(device):
+    tensor = dense(CUBE, device)
+    tensor[:, :].zero_()
+    assert_dense(tensor, 0 * CUBE)
+
+
 def test_tensors_serve_as_indices(device):
     tensor, one = dense(CUBE, device), dense(1, device)
     assert_dense(tensor[dense([1, 0], device), one:], CUBE[[1, 0], 1:])
@@ -46,9 +52,10 @@ def test_tensors_serve_as_indices(device):
 @pytest.mark.parametrize(
     "key",
     [
-        2, -3, 2**70, [0, 2], [-3], [2**70], S[0, 0, 0, 0], S[..., ...], S[:, [0, 3]], 1.0, [0.5], "a",
-        [True], S[[0, 1], [0, 1, 2]], np.array([0, 2]), np.array([2**64 - 1], "uint64"),
-        np.array([1, 0], "uint8"), S[[5], :0], S[[[0], [5]], [0, 1]],
+        2, -3, 2**70, [0, 2], [-3], [2**70], S[0, 0, 0, 0], S[..., ...], S[:, [0, 3]], 1.0, [0.5],
+        "a", [True], S[[0, 1], [0, 1, 2]], np.array([0, 2]), np.array([2**64 - 1], "uint64"),
+        np.array([1, 0], "uint8"), S[[5], :0], S[:, np.array([3])],
+        np.ones(3, bool), S[[[0], [5]], [0, 1]],
     ],
     ids=str,
 )  # fmt: skip

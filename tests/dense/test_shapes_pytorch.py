@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes
 from pytorch_oracle import assert_like_pytorch
 
+pytestmark = pytest.mark.filterwarnings("ignore:grad and param do not obey")  # PyTorch's
+
 SEEDS = st.integers(0, 2**32)
 SHAPES = array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=3)
 
@@ -37,7 +39,7 @@ def random_view(draw, x):
 
 def program(seed, library, x, y):
     draw = random.Random(seed)
-    tensors = [x.clone(), y.clone(), x.detach().clone()]
+    tensors = [x.clone(), y.T.clone(), x.detach().clone()]
     for _ in range(12):
         target, step = draw.choice(tensors), draw.random()
         if step < 0.45:
@@ -55,7 +57,7 @@ def program(seed, library, x, y):
             target.zero_()
         elif step < 0.9:
             target.fill_(pool[0])
-        elif step < 0.95:
+        elif step < 0.95 or target.is_leaf:  # PyTorch refuses += on some views of constants
             target.mul_(pool[0])
         else:
             target[key] += value

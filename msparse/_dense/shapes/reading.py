@@ -13,13 +13,23 @@ from msparse._core.handles import Dense, wrap
 from msparse._core.scoping import scoped
 from msparse._core.views import deliver, view_of
 from msparse._dense.shapes.selection import Selection, summed_at
-from msparse._dense.shapes.subscripts import ALL, Key, as_index, parse, require_in_range
+from msparse._dense.shapes.subscripts import (
+    ALL,
+    Key,
+    as_index,
+    as_slice,
+    parse,
+    plain_index,
+    require_in_range,
+)
 from msparse._dtypes import int64
 from msparse._primitives.construction import as_input
 from msparse._shapes import as_axis
 
 if TYPE_CHECKING:
     from msparse._tensors.dense import Tensor
+
+_SURELY_FITS = 2**24  # elements
 
 
 def sliced(tensor: Dense, key: Key) -> "Tensor":
@@ -38,8 +48,10 @@ def get_item(tensor: Dense, subscript: Any) -> "Tensor":
     array = tensor._array
     if type(subscript) is int and array.ndim and 0 <= subscript < len(array):
         return sliced(tensor, (subscript, ...))
-    if type(array) is np.ndarray and (rows := _plain_rows(tensor, subscript)) is not None:
-        return wrap(rows)
+    if type(subscript) is slice and array.ndim:
+        return sliced(tensor, (as_slice(subscript), ...))
+    if type(array) is np.ndarray and (picked := _picked_by_numpy(tensor, subscript)) is not None:
+        return wrap(picked)
     basic, advanced = parse(subscript, array)
     if not advanced:
         return sliced(tensor, basic)
@@ -52,18 +64,23 @@ def get_item(tensor: Dense, subscript: Any) -> "Tensor":
     return result
 
 
-def _plain_rows(tensor: Dense, subscript: Any) -> Array | None:
-    """The short way for one mask or int64 index, where NumPy's reading and checks are ours."""
-    array = tensor._array
-    index = subscript._array if isinstance(subscript, Dense) else subscript
-    if type(index) is not np.ndarray or not (index.ndim and array.ndim and array.size):
+def _picked_by_numpy(tensor: Dense, subscript: Any) -> Array | None:
+    """The short way, for plain indices and whole axes, if no gradient or size check is needed."""
+    array, key = tensor._array, []
+    most_elements = array.size
+    for part in subscript if type(subscript) is tuple else (subscript,):
+        if type(part) is slice and part == ALL:
+            key.append(part)
+        elif type(part) is not int and (index := plain_index(part)) is not None:
+            key.append(index)
+            most_elements *= index.size if index.dtype == int64 else 1
+        else:
+            return None
+    if not 0 < most_elements < _SURELY_FITS or is_recording(tensor):
         return None
-    if is_recording(tensor):
-        return None
-    if index.dtype == int64 and array.flags.c_contiguous:
-        kernels_of(array).require_room(index.shape + array.shape[1:], array.dtype)
-        return array.take(index, 0)
-    return array[index] if index.dtype.kind == "b" and index.shape == array.shape else None
+    picked = array[tuple(key)]
+    # NumPy may skip its checks for an empty result, and a key without indices gives a view.
+    return picked if picked.size and not np.may_share_memory(picked, array) else None
 
 
 @scoped

@@ -64,8 +64,7 @@ class Selection:
         """`array[key] = values`, where the last write to an element wins."""
         if 0 in self.shape:
             return
-        is_ordered = type(array) is np.ndarray and len(self.grid) == 1
-        if values.size == 1 or not self.may_repeat or (is_ordered and all(index.strides[0] > 0 for index in self.indices)):
+        if values.size == 1 or not self.may_repeat or all(map(is_written_in_order, self.indices)):
             array[self.key] = values
         else:
             distinct, last = self._last_writes(array)
@@ -129,6 +128,11 @@ class Selection:
 def summed_at(gradient: Array, selection: Selection) -> Array:
     """The rule of reading a selection, in any shape."""
     return selection.summed(gradient.reshape(selection.shape))
+
+
+def is_written_in_order(index: Array) -> bool:
+    """Whether an assignment at `index` goes from first to last. On a GPU none does."""
+    return type(index) is np.ndarray and index.ndim == 1 and index.strides[0] > 0
 
 
 def inverse(permutation: list[int]) -> list[int]:

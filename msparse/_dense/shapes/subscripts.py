@@ -10,10 +10,12 @@ from msparse._core.backends import device_of, require_device, to_host, transfer
 from msparse._core.handles import Dense
 from msparse._core.operands import from_array, is_python_data
 from msparse._devices import Device
+from msparse._dtypes import bool_, int64
 from msparse._primitives.construction import has_device
 
 Key = tuple[Any, ...]
 ALL = slice(None)
+_PLAIN_DTYPES = (int64, bool_)
 
 
 def parse(subscript: Any, array: Array) -> tuple[Key, Key]:
@@ -23,9 +25,10 @@ def parse(subscript: Any, array: Array) -> tuple[Key, Key]:
     arrays and `ALL`. The bounds of its integer arrays are left for `Selection` to check.
     """
     shape, device = array.shape, device_of(array)
-    parts, spare_axes, has_arrays = [], len(shape), False
+    parts: list[Any] = []
+    spare_axes, has_arrays = len(shape), False
     for given in subscript if isinstance(subscript, tuple) else (subscript,):
-        part = given if type(given) is int else _as_part(given, device)
+        part: Any = given if type(given) is int else _as_part(given, device)
         parts.append(part)
         if type(part) is int or type(part) is slice:
             spare_axes -= 1
@@ -68,6 +71,24 @@ def parse(subscript: Any, array: Array) -> tuple[Key, Key]:
     return (*basic, ...), tuple(advanced) if has_arrays else ()
 
 
+def as_slice(given: slice) -> slice:
+    """A slice of ints, as bounds that are tensors could change after a view is taken."""
+    start, stop, step = given.start, given.stop, given.step
+    return slice(
+        start if start is None else operator.index(start),
+        stop if stop is None else operator.index(stop),
+        step if step is None else operator.index(step),
+    )
+
+
+def plain_index(part: Any) -> Array | None:
+    """The host array of a mask or an int64 index with axes, which NumPy reads as PyTorch does."""
+    index = part._array if isinstance(part, Dense) else part
+    if type(index) is np.ndarray and index.ndim and index.size and index.dtype in _PLAIN_DTYPES:
+        return index
+    return None
+
+
 def as_index(data: Any, what: str, device: Device) -> Array:
     """Indices or a mask on `device`. Lists and NumPy arrays, unlike tensors, are sent there."""
     if has_device(data):
@@ -85,7 +106,7 @@ def as_index(data: Any, what: str, device: Device) -> Array:
 def require_in_range(indices: Array, lowest: int, extent: int) -> None:
     if not indices.size:
         return
-    if lowest == 0 and type(indices) is np.ndarray and indices.dtype == np.int64:
+    if lowest == 0 and type(indices) is np.ndarray and indices.dtype == int64:
         unsigned = indices.view(np.uint64)  # negative numbers become huge, so one pass will do
         if unsigned.item(unsigned.argmax()) < extent:
             return
@@ -101,12 +122,7 @@ def out_of_range(index: int, extent: int) -> IndexError:
 def _as_part(part: Any, device: Device) -> Any:
     """An int, a slice of ints, None, an ellipsis or an array on `device`."""
     if type(part) is slice:
-        start, stop, step = part.start, part.stop, part.step
-        return slice(
-            start if start is None else operator.index(start),
-            stop if stop is None else operator.index(stop),
-            step if step is None else operator.index(step),
-        )
+        return as_slice(part)
     if part is None or part is ...:
         return part
     if isinstance(part, np.integer):

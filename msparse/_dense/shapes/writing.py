@@ -12,8 +12,8 @@ from msparse._core.operands import as_dense, is_python_data
 from msparse._core.scoping import scoped
 from msparse._core.views import note_write, overwrite, prepare_write
 from msparse._dense.shapes.reading import sliced
-from msparse._dense.shapes.selection import Selection
-from msparse._dense.shapes.subscripts import ALL, Key, parse
+from msparse._dense.shapes.selection import Selection, is_written_in_order
+from msparse._dense.shapes.subscripts import ALL, Key, parse, plain_index
 from msparse._primitives.construction import dense_from
 
 if TYPE_CHECKING:
@@ -28,6 +28,8 @@ def set_item(tensor: Dense, subscript: Any, value: Any) -> None:
     array = tensor._array
     if type(subscript) is int and array.ndim and 0 <= subscript < len(array):
         _assign(tensor, (subscript, ...), _as_value(value, array))
+        return
+    if _assign_by_numpy(tensor, subscript, value):
         return
     basic, advanced = parse(subscript, array)
     if advanced:
@@ -87,9 +89,22 @@ def _assign(tensor: Dense, key: Key, value: Dense) -> None:
     note_write(tensor)
 
 
+def _assign_by_numpy(tensor: Dense, subscript: Any, value: Any) -> bool:
+    """Take the short way, if `subscript` is a plain list of rows and nothing is recorded."""
+    array, index = tensor._array, plain_index(subscript)
+    if index is None or type(array) is not np.ndarray or not (array.ndim and array.size):
+        return False
+    if index.dtype.kind == "b" or not is_written_in_order(index) or prepare_write(tensor, value):
+        return False
+    values = _fitted(_as_value(value, array)._array, index.shape + array.shape[1:])
+    array[_apart(index, array)] = _ready(values, array)
+    note_write(tensor)
+    return True
+
+
 def _assign_selection(tensor: Dense, basic: Key, advanced: Key, value: Dense) -> None:
     view, kernels = tensor._array[basic], kernels_of(tensor._array)
-    key = tuple(part if part is ALL else _apart(part, view) for part in advanced)
+    key: Key = tuple(part if part is ALL else _apart(part, view) for part in advanced)
     is_recorded = prepare_write(tensor, value)
     is_mask = len(key) == 1 and key[0].dtype.kind == "b"
     if is_mask and not value._array.ndim and not is_recorded:  # needs no positions
