@@ -17,7 +17,7 @@ _SHORT_SHAPE = 8
 
 def as_size(extents: tuple[Any, ...], size: Any = None) -> Shape:
     """The shape in `f(2, 3)`, `f((2, 3))` or `f(size=(2, 3))`."""
-    if bool(extents) == (size is not None):
+    if (not extents) is (size is None):
         raise TypeError("give the size once: as (2, 3), as 2, 3, or as () for no axes")
     given = size if not extents else extents[0] if len(extents) == 1 else extents
     shape = (given,) if type(given) is int else given
@@ -42,6 +42,8 @@ def as_scalar(value: Any, what: str) -> Any:
 
 def as_finite(value: Any, what: str) -> Any:
     """A finite real number."""
+    if type(value) is int:
+        return value
     number = as_scalar(value, what)
     if isinstance(number, complex):
         raise TypeError(f"{what} must be real, not {number}")

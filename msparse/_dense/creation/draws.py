@@ -23,9 +23,9 @@ def uniform(
     high: float = 1,
 ) -> Array:
     """Numbers from `low` up to but never at `high`, in each part of a complex one."""
+    if low == 0 and high == 1 and _is_drawn_as_is(shape, dtype):
+        return stream_of(generator, device).random(shape, dtype)
     part = _part_dtype(dtype)
-    if low == 0 and high == 1 and part.itemsize > 2:
-        return _assemble(_parts("random", shape, dtype, device, generator), shape, dtype)
     top = _largest_below(high, low, part)
     parts = _parts("random", shape, dtype, device, generator)
     parts *= float(high - low)
@@ -44,6 +44,8 @@ def normal(
     std: float = 1,
 ) -> Array:
     """The two parts of a complex number share the variance, and each has the whole mean."""
+    if mean == 0 and std == 1 and _is_drawn_as_is(shape, dtype):
+        return stream_of(generator, device).standard_normal(shape, dtype)
     part = _part_dtype(dtype)
     if std < 0:
         raise ValueError(f"std must not be negative, but is {std}")
@@ -83,6 +85,11 @@ def permutation(shape: Shape, dtype: DType, device: Device, generator: Generator
     else:  # CuPy's generator cannot shuffle
         order = uniform(shape, _dtypes.float64, device, generator).argsort()
     return order.astype(dtype, copy=False)
+
+
+def _is_drawn_as_is(shape: Shape, dtype: DType) -> bool:
+    """Whether both NumPy's and CuPy's generators can make such an array themselves."""
+    return dtype.char in "fd" and len(shape) > 0 and 0 not in shape
 
 
 @functools.cache

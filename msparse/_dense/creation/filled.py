@@ -15,19 +15,16 @@ if TYPE_CHECKING:
     from msparse._tensors.dense import Tensor
 
 
-@scoped
 def empty(*extents: Any, size: Any = None, **options: Unpack[Options]) -> "Tensor":
     """A tensor whose elements are whatever its memory held: `empty(2, 3)` or `empty((2, 3))`."""
     return create((_empty,), as_size(extents, size), **options)
 
 
-@scoped
 def zeros(*extents: Any, size: Any = None, **options: Unpack[Options]) -> "Tensor":
     """A tensor of zeros: `zeros(2, 3)` or `zeros((2, 3))`."""
     return create((_zeros,), as_size(extents, size), **options)
 
 
-@scoped
 def ones(*extents: Any, size: Any = None, **options: Unpack[Options]) -> "Tensor":
     """A tensor of ones: `ones(2, 3)` or `ones((2, 3))`."""
     return create((_full, 1), as_size(extents, size), **options)
@@ -40,25 +37,21 @@ def full(size: Any, fill_value: Any, **options: Unpack[Options]) -> "Tensor":
     return create((_full, value), as_size((size,)), number_dtype(value), **options)
 
 
-@scoped
 def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> "Tensor":
     """A matrix of `n` rows and `m` or `n` columns, with ones on the diagonal and zeros off it."""
     return create((_identity,), as_size((n, n if m is None else m)), **options)
 
 
-@scoped
 def empty_like(input: Any, **options: Unpack[LikeOptions]) -> "Tensor":
     """Unset elements with the shape and, by default, the dtype and device of `input`."""
     return create_like((_empty,), input, options)
 
 
-@scoped
 def zeros_like(input: Any, **options: Unpack[LikeOptions]) -> "Tensor":
     """Zeros with the shape and, by default, the dtype and device of `input`."""
     return create_like((_zeros,), input, options)
 
 
-@scoped
 def ones_like(input: Any, **options: Unpack[LikeOptions]) -> "Tensor":
     """Ones with the shape and, by default, the dtype and device of `input`."""
     return create_like((_full, 1), input, options)

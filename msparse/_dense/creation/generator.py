@@ -56,7 +56,7 @@ def manual_seed(seed: int) -> Generator:
 
 def stream_of(generator: Generator | None, device: Device) -> Any:
     """NumPy's or CuPy's generator for `device`, which must be the current one."""
-    index = device.index
+    index = device._index
     if generator is None:
         generator = _default
     elif not isinstance(generator, Generator):

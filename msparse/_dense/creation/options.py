@@ -53,7 +53,10 @@ def create(
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> "Tensor":
-    """A new tensor, whose axes lie in memory in `axis_order`, the outermost first."""
+    """A new tensor, whose axes lie in memory in `axis_order`, the outermost first.
+
+    It switches to the device itself, so only callers whose floats can overflow need `scoped`.
+    """
     if layout is not None and layout is not tokens.strided:
         raise ValueError(f"layout must be msparse.strided, not {layout!r}")
     if out is not None:

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from msparse._tensors.dense import Tensor
 
 
-@scoped
 def rand(
     *extents: Any, size: Any = None, generator: Generator | None = None, **options: Unpack[Options]
 ) -> "Tensor":
@@ -25,7 +24,6 @@ def rand(
     return create((draws.uniform, generator), as_size(extents, size), **options)
 
 
-@scoped
 def randn(
     *extents: Any, size: Any = None, generator: Generator | None = None, **options: Unpack[Options]
 ) -> "Tensor":
@@ -33,7 +31,6 @@ def randn(
     return create((draws.normal, generator), as_size(extents, size), **options)
 
 
-@scoped
 def rand_like(
     input: Any, *, generator: Generator | None = None, **options: Unpack[LikeOptions]
 ) -> "Tensor":
@@ -41,7 +38,6 @@ def rand_like(
     return create_like((draws.uniform, generator), input, options)
 
 
-@scoped
 def randn_like(
     input: Any, *, generator: Generator | None = None, **options: Unpack[LikeOptions]
 ) -> "Tensor":
@@ -49,7 +45,6 @@ def randn_like(
     return create_like((draws.normal, generator), input, options)
 
 
-@scoped
 def randint(
     low: Any = 0,
     high: Any = None,
@@ -72,7 +67,6 @@ def randint(
     return create(recipe, as_size((size,)), _dtypes.int64, **options)
 
 
-@scoped
 def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Options]) -> "Tensor":
     """The integers from 0 to `n - 1`, in a random order."""
     shape = as_size((as_integer(n, "n"),))

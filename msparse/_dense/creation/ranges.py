@@ -70,6 +70,8 @@ def _arange(shape: Shape, dtype: DType, device: Device, start: Any, end: Any, st
     (count,), kernels = shape, kernels_for(device)
     if dtype.kind in "bc":
         raise TypeError(f"arange makes integers or floats, not {dtype}")
+    if not start and step == 1 and end == count <= exact_integers(dtype)[1]:
+        return kernels.xp.arange(count, dtype=dtype)
     if dtype.kind == "f":
         values = _counting(count, _dtypes.float64, kernels)
         if step != 1:
