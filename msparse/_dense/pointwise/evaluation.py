@@ -13,6 +13,7 @@ from msparse._core.handles import Dense, wrap
 from msparse._core.views import before_write, deliver, note_write, overwrite, prepare_write
 from msparse._dense.pointwise.operation import Operation
 from msparse._dense.pointwise.promotion import broadcast_shape, plain_number, promoted
+from msparse._dense.pointwise.shortcut import plain_arrays
 from msparse._primitives.construction import device_of_parts
 
 if TYPE_CHECKING:
@@ -20,19 +21,26 @@ if TYPE_CHECKING:
 
 _Target = TypeVar("_Target", bound=Dense)
 
-_SURELY_FITS = 1 << 24  # elements
-
 
 def apply(operation: Operation, *operands: Any, out: Any = None) -> "Tensor":
     """The result of `operation` on tensors, arrays, lists and numbers."""
-    if out is None and (arrays := _plain_arrays(operation, operands)):
+    if out is None and (arrays := plain_arrays(operation, operands)):
         try:
-            array = _compute(operation, np, arrays, None)
+            array = operation.on_host(*arrays)
         except ValueError:
             broadcast_shape(operation.name, operands)  # for its clearer message
             raise
         result = wrap(array if type(array) is np.ndarray else np.asarray(array))
         return _recorded(operation, operands, result) if is_recording(*operands) else result
+    if (
+        isinstance(out, Dense)
+        and isinstance(operands[0], Dense)
+        and operation.result == "same"
+        and (arrays := plain_arrays(operation, (*operands, out), must_match=True))
+        and not is_recording(out, *operands)
+    ):
+        prepare_write(out)
+        return _filled(out, operation, np, arrays[:-1])
     result = _evaluate(operation, operands, out)
     return result if result is out else deliver(result, out)
 
@@ -43,10 +51,8 @@ def update(operation: Operation, target: _Target, *others: Any) -> _Target:
     if prepare_write(target, *others):
         old = before_write(target)
         result = apply(operation, old, *(old if other is target else other for other in others))
-    elif arrays := _plain_arrays(operation, (target, *others), in_place=True):
-        _compute(operation, np, arrays, array)
-        note_write(target)
-        return target
+    elif arrays := plain_arrays(operation, (target, *others), must_match=True):
+        return _filled(target, operation, np, arrays)
     elif (result := _evaluate(operation, (target, *others), target, in_place=True)) is target:
         return target
     if not _dtypes.can_cast(result.dtype, array.dtype):
@@ -61,37 +67,6 @@ def update(operation: Operation, target: _Target, *others: Any) -> _Target:
         array[...] = result._array
         note_write(target)
     return target
-
-
-def _plain_arrays(
-    operation: Operation, operands: Sequence[Any], in_place: bool = False
-) -> list[Any] | None:
-    """The operands as NumPy takes them, in the common case that it would promote them rightly."""
-    arrays, first, most_elements, kinds = [], None, 0, "biufc"
-    for operand in operands:
-        if isinstance(operand, Dense):
-            operand = operand._array
-            if type(operand) is not np.ndarray:
-                return None
-            if first is None:
-                first, most_elements = operand, operand.size
-            elif operand.dtype != first.dtype:
-                return None
-            elif operand.shape != first.shape:
-                if in_place:
-                    return None
-                most_elements *= operand.size
-        elif type(operand) is float:
-            kinds = "fc"
-        elif type(operand) is int and -128 <= operand < 128:
-            if kinds != "fc":
-                kinds = "ifc"
-        else:
-            return None
-        arrays.append(operand)
-    if first is None or most_elements > _SURELY_FITS:
-        return None
-    return arrays if first.dtype in operation.plain_dtypes and first.dtype.kind in kinds else None
 
 
 def _evaluate(
@@ -114,10 +89,7 @@ def _evaluate(
             and not is_recording(out, *terms)
         ):
             prepare_write(out)
-            _compute(operation, kernels.xp, arrays, out._array)
-            note_write(out)
-            filled: Any = out
-            return filled
+            return _filled(out, operation, kernels.xp, arrays)
         kernels.require_room(shape, dtype)
         array = kernels.xp.asarray(_compute(operation, kernels.xp, arrays, None))
         result = wrap(array if array.dtype == dtype else kernels.cast(array, dtype))
@@ -127,10 +99,16 @@ def _evaluate(
 def _compute(operation: Operation, xp: Any, arrays: Sequence[Any], out: Array | None) -> Array:
     if isinstance(operation.compute, str):
         return getattr(xp, operation.compute)(*arrays, out=out)
-    array = operation.compute(xp, *arrays, out)
+    array = operation.compute(xp, *arrays, out=out)
     if out is not None and array is not out:
         out[...] = array
     return array
+
+
+def _filled(out: Dense, operation: Operation, xp: Any, arrays: Sequence[Any]) -> Any:
+    _compute(operation, xp, arrays, out._array)
+    note_write(out)
+    return out
 
 
 def _recorded(operation: Operation, terms: Sequence[Any], result: "Tensor") -> "Tensor":
@@ -138,6 +116,7 @@ def _recorded(operation: Operation, terms: Sequence[Any], result: "Tensor") -> "
     edges = [
         (term, rule, *[readable[position] for position in reads])
         for term, (rule, *reads) in zip(terms, operation.gradients, strict=False)
+        if isinstance(term, Dense) and term._history is not None
     ]
     return record(result, *edges)
 

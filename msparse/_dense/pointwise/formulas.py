@@ -8,13 +8,15 @@ import numpy as np
 from msparse._arrays import Array
 from msparse._dtypes import arithmetic_dtype
 
+_NUMBERS = (int, float, np.generic)
+
 
 def is_number(operand: Any) -> bool:
-    return isinstance(operand, int | float | np.generic)
+    return isinstance(operand, _NUMBERS)
 
 
-def _is_integer(*operands: Any) -> bool:
-    return all(is_number(operand) or operand.dtype.kind in "iu" for operand in operands)
+def _is_integer(x: Array, y: Array) -> bool:
+    return (y if is_number(x) else x).dtype.kind in "iu"
 
 
 def _widened(x: Array) -> Array:
@@ -117,8 +119,8 @@ def relu(xp: Any, x: Array, out: Array | None) -> Array:
 
 
 def clamp(xp: Any, x: Array, low: Array, high: Array, out: Array | None) -> Array:
-    if xp is np:
-        return np.clip(x, low, high, out=out)
+    if isinstance(x, np.ndarray):
+        return x.clip(low, high, out=out)
     return xp.minimum(xp.maximum(x, low), high, out=out)  # CuPy's clip ignores a NaN bound
 
 

@@ -1,8 +1,11 @@
 """What describes a pointwise operation: one row of the table."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
+
+import numpy as np
 
 from msparse._arrays import Array, DType
 from msparse._core.graph import RULES, gradient_rule
@@ -33,11 +36,16 @@ class Operation:
     scales: bool = False  # a number need not fit in float16, as the result may still do so
     factor: str | None = None  # the name of a last operand that takes no part in promotion
     plain_dtypes: frozenset[DType] = field(init=False)  # those that need no preparation
+    on_host: Callable[..., Array] = field(init=False)  # `compute`, of NumPy operands alone
 
     def __post_init__(self) -> None:
         self.plain_dtypes = frozenset(
             dtype for dtype in VALUE_DTYPES - {float16} if dtype.kind in self.kinds
         )
+        if isinstance(self.compute, str):
+            self.on_host = getattr(np, self.compute)
+        else:
+            self.on_host = functools.partial(self.compute, np, out=None)
         for position, (rule, *_) in enumerate(self.gradients):
             if rule not in RULES:
                 gradient_rule(rule, f"{self.name}[{position}]")

@@ -31,14 +31,17 @@ def plain_number(data: Any) -> Any:
         return data
     if isinstance(data, np.bool_):
         return bool(data)
-    for built_in, from_numpy in ((int, np.integer), (float, np.floating), (complex, np.number)):
-        if isinstance(data, (built_in, from_numpy)):
-            return built_in(data)
-    return data
+    if isinstance(data, int | np.integer):
+        return int(data)
+    if isinstance(data, float | np.floating):
+        return float(data)
+    return complex(data) if isinstance(data, complex | np.complexfloating) else data
 
 
 def as_factor(data: Any, name: str) -> Any:
     """A number, which may come as a constant tensor with no axes."""
+    if type(data) in _KIND_OF_NUMBER:
+        return data
     if isinstance(data, Dense) and not data._array.ndim and not is_recording(data):
         return data._array.item()
     if type(number := plain_number(data)) not in _KIND_OF_NUMBER:
@@ -134,7 +137,7 @@ def _scalar(operation: Operation, number: Any, dtype: DType) -> Any:
     if dtype.kind in "iu" and number not in (held := _range_of(dtype)):
         if operation.result == "bool":  # it lies on one side of every element
             return np.float32(math.inf if number > 0 else -math.inf)
-        if operation.wraps:
+        if operation.wraps and -(2**63) <= number < 2**64:
             number = (number - held.start) % (held.stop - held.start) + held.start
     try:
         return dtype.type(number)
@@ -148,7 +151,8 @@ def _needs_casts(operation: Operation, terms: Sequence[Any], dtype: DType) -> bo
     if dtypes == {dtype}:
         return False
     if operation.result == "bool":
-        return any(own.kind in "fc" for own in (dtype, *dtypes))  # integers compare exactly
+        kinds = {(term._array if isinstance(term, Dense) else term).dtype.kind for term in terms}
+        return not kinds <= set("biu")  # integers of any two dtypes compare exactly
     if not isinstance(operation.compute, str) or is_recording(*terms):
         return True
     return dtype not in dtypes or np.result_type(*dtypes) != dtype

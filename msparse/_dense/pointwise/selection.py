@@ -2,6 +2,9 @@
 
 from typing import TYPE_CHECKING, Any, overload
 
+import numpy as np
+
+from msparse._arrays import Array
 from msparse._core.backends import kernels_for, kernels_of, working_on
 from msparse._core.graph import is_recording, record
 from msparse._core.handles import Dense, wrap
@@ -12,6 +15,7 @@ from msparse._dense.pointwise import table, variants
 from msparse._dense.pointwise.derivatives import dropped, kept
 from msparse._dense.pointwise.evaluation import apply
 from msparse._dense.pointwise.promotion import broadcast_shape, plain_number, promoted
+from msparse._dense.pointwise.shortcut import plain_arrays
 from msparse._primitives.construction import as_input, device_of_parts
 
 if TYPE_CHECKING:
@@ -51,16 +55,31 @@ def where(
         return tuple(wrap(indices) for indices in xp.nonzero(xp.atleast_1d(array)))
     if input is None or other is None:
         raise TypeError("where takes both input and other, or only a condition")
-    condition, *choices = map(plain_number, (condition, input, other))
+    mask = condition._array if isinstance(condition, Dense) else None
+    arrays = plain_arrays(table.WHERE, (input, other), must_match=True)
+    if arrays and type(mask) is np.ndarray and _selects_plainly(mask, *arrays):
+        result = wrap(np.where(mask, *arrays))
+    else:
+        condition, input, other, result = _selected(condition, input, other)
+    if is_recording(input, other):
+        record(result, (input, kept, condition), (other, dropped, condition))
+    return deliver(result, out)
+
+
+def _selects_plainly(mask: Array, chosen: Array, rejected: Array) -> bool:
+    shape = (chosen if type(chosen) is np.ndarray else rejected).shape
+    return mask.dtype.kind == "b" and mask.shape == shape
+
+
+def _selected(*operands: Any) -> tuple[Any, Any, Any, "Tensor"]:
+    """The three operands of `where` as it used them, and its result."""
+    condition, *choices = map(plain_number, operands)
     device = device_of_parts(condition, *choices)
     kernels, mask = kernels_for(device), as_dense(condition, "condition", device)
-    if mask._array.dtype.kind != "b":
+    if mask.dtype.kind != "b":
         raise TypeError(f"condition must have dtype bool, not {mask.dtype}")
     with working_on(device):
         (chosen, rejected), dtype = promoted(table.WHERE, choices, device)
         kernels.require_room(broadcast_shape("where", (mask, chosen, rejected)), dtype)
         arrays = (term._array if isinstance(term, Dense) else term for term in (chosen, rejected))
-        result = wrap(kernels.xp.where(mask._array, *arrays))
-    if is_recording(chosen, rejected):
-        record(result, (chosen, kept, mask), (rejected, dropped, mask))
-    return deliver(result, out)
+        return mask, chosen, rejected, wrap(kernels.xp.where(mask._array, *arrays))
