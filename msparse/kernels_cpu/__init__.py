@@ -4,8 +4,10 @@ Launchers take raw arrays, choose a strategy and check nothing. Their inputs may
 an `out` is contiguous and overlaps no input. Those that do arithmetic never see float16.
 """
 
+from msparse.kernels_cpu.buffers import address_of, survey
 from msparse.kernels_cpu.convert import compress_rows, expand_rows, from_dense, to_dense
 from msparse.kernels_cpu.frozen import frozen_mv
+from msparse.kernels_cpu.gemm import bind_gemm
 from msparse.kernels_cpu.matrix_product import mm
 from msparse.kernels_cpu.pointwise import absolute, cast
 from msparse.kernels_cpu.sampled_product import masked_product, sddmm
@@ -29,6 +31,8 @@ from msparse.kernels_cpu.vector_product import mv
 
 __all__ = [
     "absolute",
+    "address_of",
+    "bind_gemm",
     "cast",
     "column_sums",
     "compress_rows",
@@ -53,6 +57,7 @@ __all__ = [
     "sort_by_key",
     "spgemm",
     "stable_order",
+    "survey",
     "to_dense",
     "to_host",
     "total",

@@ -43,6 +43,16 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
+def peek(_: Any, array: Any, offset: Any) -> Any:
+    """The element at any distance from the start of an array, even outside it."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        return builder.load(address(context, builder, array, *operands))
+
+    return array.dtype(array, types.intp), generate
+
+
+@intrinsic
 def count_bits(_: Any, word: Any) -> Any:
     """The number of bits set in a 64-bit word."""
 

@@ -110,6 +110,36 @@ def store(_: Any, vector: Any, array: Any, offset: Any, width: Any) -> Any:
     return types.void(vector, array, types.intp, types.intp), generate
 
 
+@intrinsic
+def transpose(
+    _: Any, array: Any, source: Any, source_step: Any, target: Any, target_step: Any
+) -> Any:
+    """Transpose a 4 by 4 block from one place in an array to another."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        def pointers(offset: Any, step: Any) -> list[Any]:
+            offsets = [builder.add(offset, builder.mul(step, step.type(row))) for row in range(4)]
+            places = [address(context, builder, array, operands[0], each) for each in offsets]
+            row_type = Vector(array.dtype, 4, 1).register_type
+            return [builder.bitcast(place, row_type.as_pointer()) for place in places]
+
+        def mix(first: Any, second: Any, lanes: list[int]) -> Any:
+            return builder.shuffle_vector(first, second, ir.VectorType(cgutils.int32_t, 4)(lanes))
+
+        rows = [builder.load(pointer, align=1) for pointer in pointers(*operands[1:3])]
+        even, odd = (
+            [mix(*rows[at : at + 2], lanes) for at in (0, 2)]
+            for lanes in ([0, 4, 2, 6], [1, 5, 3, 7])
+        )
+        columns = [
+            mix(*pair, lanes) for lanes in ([0, 1, 4, 5], [2, 3, 6, 7]) for pair in (even, odd)
+        ]
+        for column, pointer in zip(columns, pointers(*operands[3:]), strict=True):
+            builder.store(column, pointer, align=1)
+
+    return types.void(array, *[types.intp] * 4), generate
+
+
 def _load_in_pairs(builder: Any, pointer: Any, count: int) -> Iterator[Any]:
     """Non-negative integers as 64-bit values, two to a load: loads are what limit a gather."""
     bits = pointer.type.pointee.width

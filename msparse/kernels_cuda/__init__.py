@@ -4,6 +4,7 @@ It has the launchers of `kernels_cpu`, over CuPy arrays on the current device an
 """
 
 from msparse.kernels_cuda.convert import compress_rows, expand_rows, from_dense, to_dense
+from msparse.kernels_cuda.gemm import address_of, bind_gemm, survey
 from msparse.kernels_cuda.matrix_product import mm
 from msparse.kernels_cuda.pointwise import absolute, cast
 from msparse.kernels_cuda.runtime import current_device, device_count, on_device, synchronize
@@ -28,6 +29,8 @@ from msparse.kernels_cuda.vector_product import frozen_mv, mv
 
 __all__ = [
     "absolute",
+    "address_of",
+    "bind_gemm",
     "cast",
     "column_sums",
     "compress_rows",
@@ -55,6 +58,7 @@ __all__ = [
     "sort_by_key",
     "spgemm",
     "stable_order",
+    "survey",
     "synchronize",
     "to_dense",
     "to_host",

@@ -8,7 +8,7 @@ import numpy as np
 from msparse._arrays import Array, DType
 from msparse.kernels_cuda.runtime import WARP, cuda, device_function
 
-_WHOLE_WARP = 0xFFFFFFFF
+WHOLE_WARP = 0xFFFFFFFF
 
 
 def total_dtype(dtype: DType) -> DType:
@@ -52,7 +52,7 @@ def group_sum_for(dtype: DType, lanes: int) -> Any:
     @device_function
     def group_sum(total: Any) -> Any:
         for bit in range(lane_bits):
-            total += shuffle(_WHOLE_WARP, total, cuda.laneid ^ (1 << bit))
+            total += shuffle(WHOLE_WARP, total, cuda.laneid ^ (1 << bit))
         return total
 
     return group_sum

@@ -1,0 +1,123 @@
+"""Products of many ordinary matrices, and their gradients, on the grouped GEMM kernels."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from msparse import _dtypes
+from msparse._arrays import Array, DType
+from msparse._core.backends import kernels_of
+from msparse._core.graph import gradient_rule
+from msparse._gemm import Products
+from msparse._primitives.formats import in_dtype
+
+
+class _Matrices(NamedTuple):
+    """Where matrices lie, in elements. Each field is a number, or has an item for each matrix."""
+
+    address: Any
+    row_step: Any
+    column_step: Any
+
+    @property
+    def T(self) -> "_Matrices":
+        return _Matrices(self.address, self.column_step, self.row_step)
+
+    def moved(self, distance: Array) -> "_Matrices":
+        return self._replace(address=self.address + distance)
+
+
+def _readable(array: Array, dtype: DType) -> Array:
+    """`array` in `dtype`, with its rows or else its columns contiguous."""
+    kernels, array = kernels_of(array), in_dtype(array, dtype)
+    return array if kernels.is_contiguous(array.swapaxes(-1, -2)) else kernels.contiguous(array)
+
+
+def _located(array: Array) -> _Matrices:
+    """The first matrix of a readable array."""
+    kernels, (rows, columns) = kernels_of(array), array.shape[-2:]
+    steps = (columns, 1) if kernels.is_contiguous(array) else (1, rows)
+    return _Matrices(kernels.address_of(array) // array.itemsize, *steps)
+
+
+def _each_of(batch: Array) -> _Matrices:
+    return _located(batch).moved(np.arange(len(batch)) * batch.shape[1] * batch.shape[2])
+
+
+def _multiply(sizes: Any, left: _Matrices, right: _Matrices, out: _Matrices, like: Array) -> None:
+    """`out = left @ right`. A row-major result is the column-major `right.T @ left.T`."""
+    rows, depth, columns = sizes
+    fields = columns, rows, depth, *right.T, *left.T, out.address, out.row_step
+    integers = np.broadcast_arrays(*(np.array(field, np.int64, ndmin=1) for field in fields))
+    alpha = np.ones(len(integers[0]), like.dtype)
+    products = Products(*integers, alpha, np.zeros_like(alpha)).simplified()  # type: ignore[call-arg]
+    if len(products.m):
+        kernels_of(like).bind_gemm(products, like.dtype)()
+
+
+def pairwise(lefts: Sequence[Array], rights: Sequence[Array], dtype: DType) -> list[Array]:
+    kernels, working = kernels_of(lefts[0]), _dtypes.arithmetic_dtype(dtype)
+    lefts, rights = ([_readable(array, working) for array in side] for side in (lefts, rights))
+    sizes = [(*left.shape, right.shape[1]) for left, right in zip(lefts, rights, strict=True)]
+    elements = sum(rows * columns for rows, _, columns in sizes)
+    kernels.require_room((elements,), working)
+    outs = [kernels.empty((rows, columns), working) for rows, _, columns in sizes]
+    places = (_Matrices(*zip(*map(_located, side), strict=True)) for side in (lefts, rights, outs))
+    _multiply(zip(*sizes, strict=True), *places, outs[0])  # type: ignore[call-arg]
+    return [in_dtype(out, dtype) for out in outs]
+
+
+def batched(left: Array, right: Array, dtype: DType) -> Array:
+    working = _dtypes.arithmetic_dtype(dtype)
+    out = kernels_of(left).empty((*left.shape[:2], right.shape[2]), working)
+    if out.size:
+        left, right = _readable(left, working), _readable(right, working)
+        _multiply(
+            (*left.shape[1:], right.shape[2]), _each_of(left), _each_of(right), _each_of(out), out
+        )
+    return in_dtype(out, dtype)
+
+
+def segmented(x: Array, offsets: Array, weights: Array, dtype: DType) -> Array:
+    working = _dtypes.arithmetic_dtype(dtype)
+    out = kernels_of(x).empty((len(x), weights.shape[2]), working)
+    x, weights = _readable(x, working), _readable(weights, working)
+    sizes = np.diff(offsets), *weights.shape[1:]
+    _multiply(sizes, _segments(x, offsets), _each_of(weights), _segments(out, offsets), out)
+    return in_dtype(out, dtype)
+
+
+def _segments(array: Array, offsets: Array) -> _Matrices:
+    whole = _located(array)
+    return whole.moved(offsets[:-1] * whole.row_step)
+
+
+@gradient_rule
+def of_left(gradient: Array, right: Array) -> Array:
+    if gradient.ndim == 2:
+        return of_left(gradient[None], right[None])[0]
+    return batched(gradient, right.swapaxes(1, 2), gradient.dtype)
+
+
+@gradient_rule
+def of_right(gradient: Array, left: Array) -> Array:
+    if gradient.ndim == 2:
+        return of_right(gradient[None], left[None])[0]
+    return batched(left.swapaxes(1, 2), gradient, gradient.dtype)
+
+
+@gradient_rule
+def of_rows(gradient: Array, offsets: Array, weights: Array) -> Array:
+    return segmented(gradient, offsets, weights.swapaxes(1, 2), gradient.dtype)
+
+
+@gradient_rule
+def of_weights(gradient: Array, offsets: Array, x: Array) -> Array:
+    """An empty segment is a product of depth 0, which writes zeros."""
+    working = _dtypes.arithmetic_dtype(gradient.dtype)
+    x, gradient = _readable(x, working), _readable(gradient, working)
+    out = kernels_of(x).empty((len(offsets) - 1, x.shape[1], gradient.shape[1]), working)
+    sizes = x.shape[1], np.diff(offsets), gradient.shape[1]
+    _multiply(sizes, _segments(x, offsets).T, _segments(gradient, offsets), _each_of(out), out)
+    return out

@@ -1,0 +1,5 @@
+"""Grouped batched GEMM, with the conventions of BLAS."""
+
+from msparse.blas._grouped import GroupedGemm, gemm_grouped_batched
+
+__all__ = ["GroupedGemm", "gemm_grouped_batched"]

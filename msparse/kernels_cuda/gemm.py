@@ -1,0 +1,162 @@
+"""Many dense products in one launch, in which each warp computes one tile of one result.
+
+The kernel reaches all matrices through a single array that spans the memory between them.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from msparse._arrays import Array, DType
+from msparse._gemm import Buffers, Products
+from msparse.kernels_cuda.lanes import WHOLE_WARP
+from msparse.kernels_cuda.runtime import (
+    BLOCK,
+    WARP,
+    cuda,
+    cupy,
+    device_function,
+    kernel,
+    kernel_factory,
+    launch,
+)
+from msparse.kernels_cuda.storage import from_host, is_writable
+
+_TILE = 32
+_DEPTH = 8  # of the slices of A and B in shared memory
+_PITCH = _TILE + 4  # spreads a transposing store over all banks
+_ROWS, _COLUMNS = 4, 8  # of C in each lane's registers
+_FIELDS = len(Products._fields) - 2
+_LARGE = 1 << 25  # multiply-adds, from which a product is worth a launch of CuPy's GEMM
+
+
+def address_of(array: Array) -> int:
+    return array.data.ptr
+
+
+def survey(arrays: Sequence[Array]) -> Buffers:
+    facts = [
+        (x.data.ptr, x.ndim, x.size, x.flags.c_contiguous, is_writable(x), x.dtype.num)
+        for x in arrays
+    ]
+    return Buffers(*np.array(facts, np.int64).reshape(-1, len(Buffers._fields)).T)
+
+
+def bind_gemm(products: Products, dtype: DType) -> Callable[[], None]:
+    """A function that computes the products, none of which is empty, from their current memory."""
+    origin, memory = _spanning_array(products, dtype)
+    is_large = products.m * products.n * products.k.astype(float) >= _LARGE
+    large = [Products(*fields) for fields in zip(*products.select(is_large), strict=True)]
+    tiles = products.select(~is_large).tiled(_TILE, _TILE, _TILE)
+    tiles = tiles.select(
+        np.argsort(-tiles.k, kind="stable")
+    )  # so that a block's warps end together
+    tables = [from_host(table.reshape(-1)) for table in tiles.tables(origin)]
+
+    def run() -> None:
+        launch(_tile_kernel(dtype), len(tiles.m) * WARP, *tables, memory)
+        for product in large:
+            _multiply_large(product, memory, origin)
+
+    return run
+
+
+def _spanning_array(products: Products, dtype: DType) -> tuple[int, Array]:
+    """The lowest address that is used, and an array from there to the highest."""
+    p = products.select(products.k > 0)
+    lowest = int(np.concatenate([p.a, p.b, products.c]).min())
+    last_a = p.a + (p.m - 1) * p.a_row + (p.k - 1) * p.a_depth
+    last_b = p.b + (p.k - 1) * p.b_depth + (p.n - 1) * p.b_column
+    last_c = products.c + products.m - 1 + (products.n - 1) * products.c_column
+    size = int(np.concatenate([last_a, last_b, last_c]).max()) + 1 - lowest
+    device = cupy.cuda.runtime.getDevice()
+    span = cupy.cuda.UnownedMemory(lowest * dtype.itemsize, size * dtype.itemsize, None, device)
+    return lowest, cupy.ndarray((size,), dtype, cupy.cuda.MemoryPointer(span, 0))
+
+
+def _multiply_large(p: Products, memory: Array, origin: int) -> None:
+    def transposed(address: int, rows: int, columns: int, down: int, across: int) -> Array:
+        strides = int(across) * memory.itemsize, int(down) * memory.itemsize
+        start = memory[int(address) - origin :]
+        return cupy.lib.stride_tricks.as_strided(start, (int(columns), int(rows)), strides)
+
+    a, b = (
+        transposed(p.a, p.m, p.k, p.a_row, p.a_depth),
+        transposed(p.b, p.k, p.n, p.b_depth, p.b_column),
+    )
+    c, product = transposed(p.c, p.m, p.n, 1, p.c_column), cupy.matmul(b, a)
+    if p.alpha != 1:
+        product *= p.alpha
+    if p.beta != 0:
+        product += c * p.beta
+    c[...] = product
+
+
+@kernel_factory
+def _tile_kernel(dtype: DType) -> Any:
+    Element, Index = dtype.type, np.uint64  # signed subscripts are tested for wrapping
+    zero, shared_slots = Element(0), 2 * _DEPTH * _PITCH * (BLOCK // WARP)
+
+    @device_function
+    def stage(
+        memory: Array, source: int, steps: Any, extents: Any, shared: Array, target: int, lane: int
+    ) -> None:
+        """Copy a slice to shared memory, with neighbouring lanes on neighbouring addresses."""
+        (across, along), (width, depth) = steps, extents
+        for turn in range(_DEPTH):
+            i, d = lane, turn
+            if across != 1:
+                i, d = lane // _DEPTH + turn * (WARP // _DEPTH), lane % _DEPTH
+            is_inside = i < width and d < depth
+            element = memory[Index(source + i * across + d * along)] if is_inside else zero
+            shared[Index(target + d * _PITCH + i)] = element
+
+    @kernel
+    def multiply_tiles(tiles: Array, scales: Array, memory: Array) -> None:
+        tile, lane = np.int64(cuda.grid(1)) // WARP, np.int64(cuda.laneid)
+        at = tile * _FIELDS
+        if at >= len(tiles):
+            return
+        m, n, k = tiles[at], tiles[at + 1], tiles[at + 2]
+        a, a_steps = tiles[at + 3], (tiles[at + 4], tiles[at + 5])
+        b, b_steps = tiles[at + 6], (tiles[at + 8], tiles[at + 7])
+        shared = cuda.shared.array(shared_slots, Element)
+        shared_a = cuda.threadIdx.x // WARP * 2 * _DEPTH * _PITCH
+        shared_b = shared_a + _DEPTH * _PITCH
+        row_lanes, column_lanes = _TILE // _ROWS, _TILE // _COLUMNS
+        first_row, first_column = lane % row_lanes, lane // row_lanes
+        totals = cuda.local.array((_ROWS, _COLUMNS), Element)
+        for row in range(_ROWS):
+            for column in range(_COLUMNS):
+                totals[row, column] = zero
+
+        for done in range(0, k, _DEPTH):
+            depth = min(k - done, _DEPTH)
+            stage(memory, a + done * a_steps[1], a_steps, (m, depth), shared, shared_a, lane)
+            stage(memory, b + done * b_steps[1], b_steps, (n, depth), shared, shared_b, lane)
+            cuda.syncwarp(WHOLE_WARP)
+            for d in range(depth):
+                for column in range(_COLUMNS):
+                    right = shared[
+                        Index(shared_b + d * _PITCH + first_column + column * column_lanes)
+                    ]
+                    for row in range(_ROWS):
+                        left = shared[Index(shared_a + d * _PITCH + first_row + row * row_lanes)]
+                        totals[row, column] += left * right
+            cuda.syncwarp(WHOLE_WARP)
+
+        c, c_column, alpha, beta = (
+            tiles[at + 9],
+            tiles[at + 10],
+            scales[2 * tile],
+            scales[2 * tile + 1],
+        )
+        for column in range(_COLUMNS):
+            for row in range(_ROWS):
+                i, j = first_row + row * row_lanes, first_column + column * column_lanes
+                if i < m and j < n:
+                    position, total = Index(c + i + j * c_column), alpha * totals[row, column]
+                    memory[position] = total if beta == zero else total + beta * memory[position]
+
+    return multiply_tiles
