@@ -25,26 +25,31 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def add_shared_options(parser: argparse.ArgumentParser) -> None:
+    add, dtypes = parser.add_argument, ["float32", "float64"]
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+    add("--device", choices=OPERATIONS_ON, default="cpu", help="where the products run")
+    add("--output", type=Path, metavar="DIR", default="benchmark-results", help="where to write")
+    add("--dtypes", nargs="+", choices=dtypes, default=dtypes, help="of the values")
+    add("--threads", type=positive, default=cores, help="for every library")
+    add("--rounds", type=positive, default=3, help="turns that each library takes on a case")
+    add("--budget", type=float, default=0.02, help="seconds of samples for a call in a round")
+
+
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "python -m benchmarks",
         description=__doc__,
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
-    add, dtypes = parser.add_argument, ["float32", "float64"]
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
-    add("--device", choices=OPERATIONS_ON, default="cpu", help="where the products run")
+    add_shared_options(parser)
+    add = parser.add_argument
     add("--matrices", type=Path, metavar="DIR", help="SciPy .npz files, in place of mid-size ones")
-    add("--output", type=Path, metavar="DIR", default="benchmark-results", help="where to write")
     add("--only", nargs="+", metavar="GLOB", default=["*"], help="names of matrices to time")
     add("--skip", nargs="+", metavar="GLOB", default=[], help="names of matrices to leave out")
     add("--operations", nargs="+", choices=OPERATIONS, help="to time, if not all")
     add("--peers", nargs="+", choices=PEERS, help="to compare with, if not all")
-    add("--dtypes", nargs="+", choices=dtypes, default=dtypes, help="of the values")
     add("--columns", nargs="+", type=positive, default=[16, 64, 256], help="dense columns in mm")
-    add("--threads", type=positive, default=cores, help="for every library")
-    add("--rounds", type=positive, default=3, help="turns that each library takes on a case")
-    add("--budget", type=float, default=0.02, help="seconds of samples for a call in a round")
     add("--no-first-calls", action="store_true", help="skip the CPU's disk cache timings")
     return parser
 
@@ -69,6 +74,11 @@ def select(chosen: list[str] | None, offered: list[str], device: str) -> list[st
     return chosen or offered
 
 
+def require_device(parser: argparse.ArgumentParser, device: str) -> None:
+    if device == "cuda" and not ms.cuda_is_available():
+        parser.error("--device cuda needs an NVIDIA GPU and msparse's cuda12 or cuda13 extra")
+
+
 def start_workers(run: Run, threads: int, stack: ExitStack) -> list[Worker]:
     """msparse's worker, then those of the peers that can run here."""
     workers = [stack.enter_context(Worker(SUBJECT, threads, run.device))]
@@ -88,12 +98,7 @@ def run_benchmark(
     suite: matrices.Suite, peers: list[str], settings: Settings, output: Path, first_calls: bool
 ) -> Run:
     installed = [peer for peer in peers if is_installed(peer)]
-    description = {
-        "Processor": machine.processor(),
-        "Threads": str(settings.threads),
-        "Rounds": str(settings.rounds),
-        "Versions": machine.versions(installed),
-    }
+    description = machine.describe(settings.threads, settings.rounds, installed)
     if missing := [peer for peer in peers if peer not in installed]:
         description["Peers skipped, not installed"] = ", ".join(missing)
     run = Run(description, installed, settings.device)
@@ -125,8 +130,7 @@ def main(arguments: list[str] | None = None) -> int:
         peers = select(options.peers, PEERS_ON[device], device)
     except ValueError as error:
         parser.error(str(error))
-    if device == "cuda" and not ms.cuda_is_available():
-        parser.error("--device cuda needs an NVIDIA GPU and msparse's cuda12 or cuda13 extra")
+    require_device(parser, device)
     settings = Settings(
         operations,
         options.dtypes,

@@ -29,6 +29,15 @@ def versions(peers: list[str]) -> str:
     return ", ".join([f"Python {platform.python_version()}", *found])
 
 
+def describe(threads: int, rounds: int, peers: list[str]) -> dict[str, str]:
+    return {
+        "Processor": processor(),
+        "Threads": str(threads),
+        "Rounds": str(rounds),
+        "Versions": versions(peers),
+    }
+
+
 def memory_bandwidth(threads: int) -> float:
     """Bytes a second: the better of streaming reads and of copies, counting both directions."""
     parts = np.ones((threads, 2, BANDWIDTH_BYTES // (8 * threads)), np.float32)

@@ -7,6 +7,7 @@ from benchmarks.operations import OPERATIONS, OPERATIONS_ON
 from benchmarks.results import Case, Run, Timing, grouped, products_to_pay_off, summarise
 
 ABSENT = "-"
+SUMMARY_COLUMNS = ["dtype", "Geometric mean", "Target", "Worst", "Cases"]
 
 
 def duration(seconds: float) -> str:
@@ -33,6 +34,20 @@ def section(title: str, note: str, header: list[str], rows: Iterable[list[str]])
     return "\n\n".join(filter(None, [f"## {title}", note, table]))
 
 
+def target_rows(title: str, target: float | None, cases: list[Case]) -> Iterator[list[str]]:
+    for (dtype,), part in grouped(cases, "dtype").items():
+        if summary := summarise(part):
+            is_met = summary.geometric_mean >= (target or 0) and summary.compared == len(part)
+            yield [
+                title,
+                dtype,
+                ratio(summary.geometric_mean),
+                f"{target}x, {'met' if is_met else 'missed'}" if target else ABSENT,
+                f"{ratio(summary.worst.speedup)} ({summary.worst.label})",
+                f"{summary.compared} of {len(part)}",
+            ]
+
+
 def summary_rows(cases: list[Case], device: str = "cpu") -> Iterator[list[str]]:
     for key, operation in OPERATIONS_ON[device].items():
         own = [case for case in cases if case.operation == key]
@@ -40,19 +55,7 @@ def summary_rows(cases: list[Case], device: str = "cpu") -> Iterator[list[str]]:
         if len(widths := grouped(own, "columns")) > 1:
             groups += [(f"{key}, {width} columns", None, part) for (width,), part in widths.items()]
         for title, target, group in groups:
-            for (dtype,), part in grouped(group, "dtype").items():
-                if summary := summarise(part):
-                    is_met = summary.geometric_mean >= (target or 0) and summary.compared == len(
-                        part
-                    )
-                    yield [
-                        title,
-                        dtype,
-                        ratio(summary.geometric_mean),
-                        f"{target}x, {'met' if is_met else 'missed'}" if target else ABSENT,
-                        f"{ratio(summary.worst.speedup)} ({summary.worst.label})",
-                        f"{summary.compared} of {len(part)}",
-                    ]
+            yield from target_rows(title, target, group)
 
 
 def machine_section(run: Run) -> str:
@@ -63,7 +66,7 @@ def summary_section(run: Run) -> str:
     return section(
         "Summary",
         "Speed of msparse over the fastest peer in each case.",
-        ["Operation", "dtype", "Geometric mean", "Target", "Worst", "Cases"],
+        ["Operation", *SUMMARY_COLUMNS],
         summary_rows(run.cases, run.device),
     )
 

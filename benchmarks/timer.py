@@ -9,7 +9,8 @@ from typing import Any
 
 import scipy.sparse as sp
 
-from benchmarks.checks import Fingerprint, fingerprint
+from benchmarks.checks import Fingerprint, fingerprint, joined
+from benchmarks.gemm.problems import Problem, Stacks
 from benchmarks.libraries import Calls
 from benchmarks.matrices import dense_operand
 from benchmarks.operations import OPERATIONS
@@ -79,7 +80,10 @@ class Timer:
         result = self.calls[name]()
         seconds, export = perf_counter() - start, self.library.export
         exported = list(map(export, result)) if isinstance(result, list) else export(result)
-        return seconds, fingerprint(exported)
+        return seconds, self.fingerprint_of(exported)
+
+    def fingerprint_of(self, exported: Any) -> Fingerprint:
+        return fingerprint(exported)
 
     def median_seconds(self, name: str, budget: float, is_short: bool) -> float:
         call, batch, fewest_samples = self.calls[name], 1, 1
@@ -109,3 +113,13 @@ class Timer:
         name = self.prepare()[0]
         self.calls[name]()
         return perf_counter() - start
+
+    def set_up_and_run_gemm(self, method: str, problem: Problem) -> tuple[str, Fingerprint]:
+        """Names the library's one call. Its operands stay alive until the next problem."""
+        self.release()
+        self.dense = [Stacks(*map(self.library.stack, stacks)) for stacks in problem.operands()]
+        self.calls = getattr(self.library, method)(problem, self.dense)
+        ((name, call),) = self.calls.items()
+        call()
+        outputs = (self.library.export(stacks.c) for stacks in self.dense)
+        return name, joined([self.fingerprint_of(c.reshape(-1, c.shape[2])) for c in outputs])

@@ -16,6 +16,9 @@ class Adapter(on_cpu.Adapter):
     def dense(self, array: np.ndarray) -> ms.Tensor:
         return super().dense(array).to(DEVICE)
 
+    def stack(self, array: np.ndarray) -> ms.Tensor:
+        return self.dense(array)
+
     def export(self, result: ms.Tensor | ms.CSRTensor) -> cupy.ndarray | sp.csr_array:
         # No public call gives a tensor's CuPy array.
         return result._array if isinstance(result, ms.Tensor) else result.to_scipy()

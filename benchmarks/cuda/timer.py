@@ -48,8 +48,11 @@ class CudaTimer(Timer):
         self.return_unused_memory()
         if self.dense is not None:  # the pool's next block must not hold an earlier, right result
             cupy.full((self.matrix.shape[0], *self.operand[1:]), -1, self.matrix.dtype)
-        found = device_fingerprint(self.library.export(self.calls[name]()))
+        found = self.fingerprint_of(self.library.export(self.calls[name]()))
         return self.seconds_per_call(self.calls[name]), found
+
+    def fingerprint_of(self, exported: cupy.ndarray | sp.csr_array) -> Fingerprint:
+        return device_fingerprint(exported)
 
     def copy_bandwidth(self) -> float:
         """Bytes a second, read plus written."""

@@ -38,6 +38,10 @@ class Library:
     def dense(self, array: np.ndarray) -> Any:
         return array
 
+    def stack(self, array: np.ndarray) -> Any:
+        """An operand of grouped GEMM. On the CPU it must keep the array's aligned memory."""
+        return self.dense(array)
+
     def export(self, result: Any) -> np.ndarray | sp.csr_array:
         return result
 

@@ -4,11 +4,13 @@ import ctypes
 import os
 from collections.abc import Callable
 from ctypes import byref, c_int, c_void_p
+from functools import partial
 from importlib import import_module, metadata
 
 import numpy as np
 import scipy.sparse as sp
 
+from benchmarks.gemm.problems import Problem, Stacks
 from benchmarks.libraries import Calls, Library
 from benchmarks.matrices import aligned_empty
 
@@ -20,6 +22,9 @@ mkl = ctypes.CDLL(RUNTIME)
 # From mkl_spblas.h.
 ZERO_BASED, PLAIN, TRANSPOSED, GENERAL, ROW_MAJOR = 0, 10, 11, 20, 101
 EXPECTED_CALLS = 1_000_000
+
+# From mkl_cblas.h.
+COLUMN_MAJOR, TRANSPOSE_CODES = 102, {"N": 111, "T": 112}
 
 
 class Description(ctypes.Structure):
@@ -142,3 +147,16 @@ class Adapter(Library):
 
         # sparse_dot_mkl makes these same two calls and then copies the result, so it cannot win.
         return {"handle": sorted_product}
+
+    def gemm(self, problem: Problem, operands: list[Stacks]) -> Calls:
+        def as_array(name: str, items: list) -> np.ndarray:
+            if name in ("a", "b", "c"):
+                return np.array([buffer.ctypes.data for buffer in items], np.uintp)
+            if name in ("transa", "transb"):
+                items = [TRANSPOSE_CODES[letter] for letter in items]
+            return np.array(items, problem.dtype if name in ("alpha", "beta") else np.intc)
+
+        arguments = problem.blas_arguments(operands)
+        *arrays, group_size = (address(as_array(*argument)) for argument in arguments.items())
+        routine = mkl.cblas_sgemm_batch if problem.dtype == "float32" else mkl.cblas_dgemm_batch
+        return {"gemm_batch": partial(routine, COLUMN_MAJOR, *arrays, len(operands), group_size)}

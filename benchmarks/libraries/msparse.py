@@ -1,9 +1,12 @@
 """msparse, through its public calls only."""
 
+from functools import partial
+
 import numpy as np
 import scipy.sparse as sp
 
 import msparse as ms
+from benchmarks.gemm.problems import Problem, Stacks
 from benchmarks.libraries import Calls, Library
 from benchmarks.matrices import dense_operand
 
@@ -17,6 +20,9 @@ class Adapter(Library):
 
     def dense(self, array: np.ndarray) -> ms.Tensor:
         return ms.Tensor(array)
+
+    def stack(self, array: np.ndarray) -> ms.Tensor:
+        return ms.from_numpy(array)
 
     def export(self, result: ms.Tensor | ms.CSRTensor) -> np.ndarray | sp.csr_array:
         return result.asnumpy() if isinstance(result, ms.Tensor) else result.to_scipy()
@@ -48,3 +54,14 @@ class Adapter(Library):
 
     def spgemm(self, left: ms.CSRTensor, right: ms.CSRTensor) -> Calls:
         return {"@": lambda: left @ right}
+
+    def gemm(self, problem: Problem, operands: list[Stacks]) -> Calls:
+        return {"plan.run": ms.blas.GroupedGemm(**self.gemm_arguments(problem, operands)).run}
+
+    def gemm_one_off(self, problem: Problem, operands: list[Stacks]) -> Calls:
+        arguments = self.gemm_arguments(problem, operands)
+        return {"gemm_grouped_batched": partial(ms.blas.gemm_grouped_batched, **arguments)}
+
+    def gemm_arguments(self, problem: Problem, operands: list[Stacks]) -> dict[str, list]:
+        """The buffers are the arrays under the tensors."""
+        return problem.blas_arguments([Stacks(*map(self.export, stacks)) for stacks in operands])

@@ -12,6 +12,7 @@ os.environ["THP_MEM_ALLOC_ENABLE"] = "1"
 
 import torch
 
+from benchmarks.gemm.problems import Problem, Stacks
 from benchmarks.libraries import Calls, Library
 from benchmarks.matrices import aligned_empty, dense_operand
 
@@ -97,3 +98,12 @@ class Adapter(Library):
             return product
 
         return {"@": sorted_product}
+
+    def gemm(self, problem: Problem, operands: list[Stacks]) -> Calls:
+        groups = list(map(problem.row_major, operands))
+
+        def loop() -> None:
+            for left, right, out in groups:
+                torch.bmm(left, right, out=out)
+
+        return {"bmm for each group": loop}

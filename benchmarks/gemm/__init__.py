@@ -1,0 +1,1 @@
+"""The benchmark of grouped GEMM: `python -m benchmarks.gemm`."""

@@ -1,0 +1,18 @@
+"""NumPy, the peer of a one-off grouped GEMM."""
+
+import numpy as np
+
+from benchmarks.gemm.problems import Problem, Stacks
+from benchmarks.libraries import Calls, Library
+
+
+class Adapter(Library):
+    def gemm_one_off(self, problem: Problem, operands: list[Stacks]) -> Calls:
+        stacked = map(problem.row_major, operands)
+        products = [views for stacks in stacked for views in zip(*stacks, strict=True)]
+
+        def loop() -> None:
+            for left, right, out in products:
+                np.matmul(left, right, out=out)
+
+        return {"loop of matmul": loop}
