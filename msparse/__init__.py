@@ -40,6 +40,7 @@ from msparse._dense.creation import (
     zeros,
     zeros_like,
 )
+from msparse._dense.grouped import bmm, grouped_mm, segment_mm
 from msparse._dense.pointwise import (
     abs,
     add,
@@ -144,7 +145,6 @@ from msparse._dtypes import (
 from msparse._dtypes import bool_ as bool
 from msparse._exchange import from_scipy
 from msparse._grad_mode import enable_grad, is_grad_enabled, no_grad
-from msparse._grouped import bmm, grouped_mm, segment_mm
 from msparse._io import load
 from msparse._tensors.coo import COOTensor
 from msparse._tensors.csr import CSRTensor

@@ -38,3 +38,8 @@ class Structure:
             return self.plans[build]
         except KeyError:
             return self.plans.setdefault(build, build(self))
+
+
+def first_true(mask: Array) -> int | None:
+    """The first flat position at which `mask` holds, if there is one."""
+    return int(mask.argmax()) if mask.any() else None

@@ -37,3 +37,8 @@ def test_pagerank_on_a_file(run_example, tmp_path):
 def test_gcn_learns_a_generated_graph(run_example):
     output = run_example("gcn.py", "--seeds", 1, "--epochs", 60)
     assert float(output.rpartition(": ")[2].strip("%\n")) > 80  # chance is 14%
+
+
+def test_mixture_of_experts_learns(run_example):
+    first, *_, last = run_example("mixture_of_experts.py", "--steps", 150).splitlines()
+    assert float(last.split()[-1]) < float(first.split()[-1]) / 10

@@ -31,7 +31,8 @@ PUBLIC = {
     """,
     ms.Tensor: """
         T abs abs_ add add_ addcdiv addcdiv_ addcmul addcmul_ all allclose any argmax argmin
-        argsort asnumpy astype backward bernoulli ceil ceil_ chunk clamp clamp_ clone contiguous
+        argsort asnumpy astype backward bernoulli
+        bmm ceil ceil_ chunk clamp clamp_ clone contiguous
         copy_ cos cos_ cummax cummin cumsum detach device div div_ dtype eq equal exp exp_ fill_
         flatten floor floor_ floor_divide floor_divide_ fmod fmod_ from_numpy gather ge grad gt
         index_select is_leaf item itemsize le log log10 log10_ log1p log1p_ log2 log2_ log_

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from msparse import _dtypes
-from msparse._arrays import Array, DType
+from msparse._arrays import Array, DType, first_true
 from msparse._core.backends import device_of, kernels_for, transfer, working_on
 from msparse._core.graph import is_recording, mode
 from msparse._core.handles import Dense
@@ -121,7 +121,9 @@ class BoundProducts:
         regions = Regions(
             buffers.address, rows * size, columns * is_used, leading * size, is_output
         )
-        for position in np.flatnonzero((is_foreign | (buffers.is_plain == 0)) & (needed > 0)):
+        for position in np.flatnonzero(
+            (is_foreign | (buffers.is_plain == 0)) & (needed > 0)
+        ).tolist():
             start[position] = self._stage(position, int(needed[position]), dtype, regions)
         if conflict := find_conflict(regions):
             written, other = map(self._name, conflict)
@@ -143,7 +145,7 @@ class BoundProducts:
         if dtype not in (_dtypes.float32, _dtypes.float64):
             raise TypeError(f"{self._name(first)} must be float32 or float64, not {dtype}")
         is_foreign = np.full(len(self._arrays), not self._arrays[first].dtype.isnative)
-        for position in np.flatnonzero(buffers.kind != buffers.kind[first]):
+        for position in np.flatnonzero(buffers.kind != buffers.kind[first]).tolist():
             found = self._arrays[position].dtype
             if found.newbyteorder("=") != dtype:
                 raise TypeError(f"{self._name(position)} is {found}, but c[0] is {dtype}")
@@ -151,15 +153,15 @@ class BoundProducts:
         return _dtypes.as_dtype(dtype), is_foreign
 
     def _check_buffers(self, buffers: Buffers, needed: Array, is_output: Array) -> None:
-        for position in np.flatnonzero(buffers.ndim != 1)[:1]:
+        if (position := first_true(buffers.ndim != 1)) is not None:
             shape = self._arrays[position].shape
             raise ValueError(f"{self._name(position)} must be flat, not of shape {shape}")
-        for position in np.flatnonzero(buffers.length < needed)[:1]:
+        if (position := first_true(buffers.length < needed)) is not None:
             raise ValueError(
                 f"{self._name(position)} has {buffers.length[position]} elements, but its "
                 f"sizes and leading dimension need {needed[position]:.0f}"
             )
-        for position in np.flatnonzero(is_output & (buffers.is_writable == 0))[:1]:
+        if (position := first_true(is_output & (buffers.is_writable == 0))) is not None:
             raise ValueError(f"{self._name(position)} is read-only")
 
     def _stage(self, position: int, needed: int, dtype: DType, regions: Regions) -> int:

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from msparse._arrays import Array
-from msparse._core.handles import Dense
+from msparse._arrays import Array, first_true
 from msparse._shapes import as_integer
 
 _LARGEST = 2**62
@@ -62,7 +61,7 @@ def checked_groups(
         "c": Layout(m, n, _counts(ldc, "ldc", count)),
     }
     for name, (rows, _, leading) in layouts.items():
-        for group in np.flatnonzero(leading < np.maximum(rows, 1))[:1]:
+        if (group := first_true(leading < np.maximum(rows, 1))) is not None:
             raise ValueError(
                 f"group {group}: ld{name} is {leading[group]}, but must be at least "
                 f"{max(rows[group], 1)}, since {name} is stored with {rows[group]} rows"
@@ -79,7 +78,7 @@ def as_list(items: Any, name: str) -> list[Any]:
 
 
 def _per_group(items: Any, name: str, count: int | None) -> list[Any]:
-    listed = as_list(items.tolist() if isinstance(items, Dense | np.ndarray) else items, name)
+    listed = as_list(items.tolist() if hasattr(items, "tolist") else items, name)
     if count is not None and len(listed) != count:
         raise ValueError(f"{name} has {len(listed)} items, but group_size has {count} groups")
     return listed

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from msparse._arrays import Array
+from msparse._arrays import Array, first_true
 from msparse._gemm import enumerate_runs
 
 
@@ -39,7 +39,8 @@ def _conflict(start: Array, end: Array, is_written: Array) -> tuple[int, int] | 
     reach = np.where(
         is_written[1:], np.maximum.accumulate(end)[:-1], np.maximum.accumulate(written_end)[:-1]
     )
-    for later in np.flatnonzero(start[1:] < reach)[:1] + 1:
+    if (later := first_true(start[1:] < reach)) is not None:
+        later += 1
         if is_written[later]:
             return order[later], order[end[:later].argmax()]
         return order[written_end[:later].argmax()], order[later]

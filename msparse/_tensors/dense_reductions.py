@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from msparse._core.handles import Dense, Sparse
-from msparse._dense import reductions
+from msparse._dense import grouped, reductions
 
 if TYPE_CHECKING:
     from msparse._tensors.dense import Tensor
@@ -26,6 +26,7 @@ class ReductionMembers(Dense):
     mean = reductions.mean
     median = reductions.median
     min = reductions.min
+    bmm = grouped.bmm
     mm = reductions.mm
     mv = reductions.mv
     prod = reductions.prod

@@ -1,6 +1,6 @@
 """Many dense products in one launch, over tiles of their results that are balanced by work.
 
-A panel of A, three registers high, stays in the first-level cache while it meets all of a tile's
+A panel of A, three registers high, stays in the cache while it meets all of a tile's
 columns of B. Small operands are read where they lie, and large or transposed ones are packed.
 """
 
@@ -19,7 +19,7 @@ from msparse.kernels_cpu.intrinsics import as_element
 from msparse.kernels_cpu.jit import ParallelKernel, inlined, worker_count
 from msparse.kernels_cpu.storage import CACHE_LINE, empty
 
-_PANEL_BYTES = 24 << 10
+_PANEL_BYTES = 48 << 10  # deeper panels leave the first-level cache, but update C less often
 _TILE_EXTENTS = (1024, 512, 256, 128)  # multiples of the granule
 _GRANULE = 16
 _NEARBY_BYTES = 32 << 10  # an operand that spans no more than this is cached wherever it lies
@@ -87,7 +87,7 @@ def _tile_kernel(lanes: int, most_depth: int) -> ParallelKernel:
                 depth = min(k - done, most_depth)
                 packs_a = a_row != 1 or (n >= _PACKING_REUSE and depth * a_depth > nearby)
                 b_layout = b + done * b_depth, b_depth, b_column, COLUMNS * b_column
-                if m >= _PACKING_REUSE and max(depth * b_depth, n * b_column) > nearby:
+                if m >= _PACKING_REUSE and (depth * b_depth > nearby or n * b_column > 8 * nearby):
                     packed_b = packed_a + 3 * lanes * depth
                     _pack_columns(memory, b_layout, n, depth, packed_b)
                     b_layout = packed_b, COLUMNS, 1, COLUMNS * depth

@@ -12,6 +12,7 @@ from msparse.kernels_cpu.intrinsics import peek, prefetch
 from msparse.kernels_cpu.jit import inlined
 
 COLUMNS = 4  # of C in registers: with three registers each, they fill AVX2's sixteen
+_AHEAD = 16
 
 
 @inlined
@@ -32,10 +33,15 @@ def pack(
     four, one = simd.zeros(memory, 4, 1), simd.zeros(memory, 1, 1)
     if across == 1 and width >= 4:
         for d in range(depth):
-            for block in range(0, width, 4):
-                i = min(block, width - 4)
+            # Runs this short and this far apart are beyond the hardware's prefetcher.
+            prefetch(memory, source + (d + _AHEAD) * along)
+            prefetch(memory, source + (d + _AHEAD) * along + width - 1)
+            i = 0
+            while i < width:
+                i = min(i, width - 4)
                 copied = simd.load(four, memory, source + i + d * along, 4)
                 simd.store(copied, memory, target + i + d * pitch, 4)
+                i += 4
     elif along == 1 and width >= 4 and depth >= 4:
         for block in range(0, width, 4):
             i = min(block, width - 4)
@@ -83,35 +89,23 @@ def _multiply(zero: Any, memory: Array, height: int, panel: Any, scale: Any) -> 
 
 @functools.cache
 def panel_product(lanes: int) -> Any:
-    """A helper that multiplies a panel of up to three registers' height."""
-    lower = _low_panel_product(lanes)
+    """A helper that multiplies a panel of up to three registers' height.
+
+    Two overlapping registers fit any height down to one register; below that, narrower ones do.
+    """
 
     def multiply_panel(memory: Array, height: int, panel: Any, scale: Any) -> None:
         if height > 2 * lanes:
             _multiply(simd.zeros(memory, lanes, 3), memory, height, panel, scale)
+        elif height >= lanes:
+            _multiply(simd.zeros(memory, lanes, 2), memory, height, panel, scale)
+        elif lanes > 8 and height >= 8:
+            _multiply(simd.zeros(memory, 8, 2), memory, height, panel, scale)
+        elif lanes > 4 and height >= 4:
+            _multiply(simd.zeros(memory, 4, 2), memory, height, panel, scale)
+        elif lanes > 2 and height >= 2:
+            _multiply(simd.zeros(memory, 2, 2), memory, height, panel, scale)
         else:
-            lower(memory, height, panel, scale)
+            _multiply(simd.zeros(memory, 1, 1), memory, height, panel, scale)
 
     return inlined(multiply_panel, (lanes,))
-
-
-@functools.cache
-def _low_panel_product(lanes: int) -> Any:
-    """Two overlapping registers fit any height down to one; below that, narrower ones do."""
-
-    def multiply_row(memory: Array, height: int, panel: Any, scale: Any) -> None:
-        _multiply(simd.zeros(memory, 1, 1), memory, 1, panel, scale)
-
-    if lanes == 1:
-        return inlined(multiply_row)
-    narrower = _low_panel_product(lanes // 2)
-
-    def multiply_low_panel(memory: Array, height: int, panel: Any, scale: Any) -> None:
-        if height > lanes:
-            _multiply(simd.zeros(memory, lanes, 2), memory, height, panel, scale)
-        elif height == lanes:
-            _multiply(simd.zeros(memory, lanes, 1), memory, lanes, panel, scale)
-        else:
-            narrower(memory, height, panel, scale)
-
-    return inlined(multiply_low_panel, (lanes,))

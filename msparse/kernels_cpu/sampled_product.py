@@ -44,8 +44,8 @@ def masked_product(
     threads = worker_count(work)
     dense_rows = np.empty((threads, left.columns + CACHE_LINE), out.dtype)
     arrays = mask.indptr, mask.indices, left.indptr, left.indices, contiguous(left_values)
-    arrays += right.indptr, right.indices, contiguous(right_values), dense_rows, out
-    _multiply_masked(mask.rows, left.indptr, work, *arrays, threads=threads)
+    others = right.indptr, right.indices, contiguous(right_values), dense_rows, out
+    _multiply_masked(mask.rows, left.indptr, work, *arrays, *others, threads=threads)
     return out
 
 

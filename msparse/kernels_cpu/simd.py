@@ -123,17 +123,14 @@ def transpose(
             row_type = Vector(array.dtype, 4, 1).register_type
             return [builder.bitcast(place, row_type.as_pointer()) for place in places]
 
-        def mix(first: Any, second: Any, lanes: list[int]) -> Any:
-            return builder.shuffle_vector(first, second, ir.VectorType(cgutils.int32_t, 4)(lanes))
+        def mix(pair: list[Any], *lanes: int) -> Any:
+            return builder.shuffle_vector(*pair, ir.VectorType(cgutils.int32_t, 4)(list(lanes)))
 
         rows = [builder.load(pointer, align=1) for pointer in pointers(*operands[1:3])]
-        even, odd = (
-            [mix(*rows[at : at + 2], lanes) for at in (0, 2)]
-            for lanes in ([0, 4, 2, 6], [1, 5, 3, 7])
-        )
-        columns = [
-            mix(*pair, lanes) for lanes in ([0, 1, 4, 5], [2, 3, 6, 7]) for pair in (even, odd)
-        ]
+        even = [mix(rows[:2], 0, 4, 2, 6), mix(rows[2:], 0, 4, 2, 6)]
+        odd = [mix(rows[:2], 1, 5, 3, 7), mix(rows[2:], 1, 5, 3, 7)]
+        columns = [mix(even, 0, 1, 4, 5), mix(odd, 0, 1, 4, 5)]
+        columns += [mix(even, 2, 3, 6, 7), mix(odd, 2, 3, 6, 7)]
         for column, pointer in zip(columns, pointers(*operands[3:]), strict=True):
             builder.store(column, pointer, align=1)
 

@@ -72,7 +72,7 @@ def _spanning_array(products: Products, dtype: DType) -> tuple[int, Array]:
     size = int(np.concatenate([last_a, last_b, last_c]).max()) + 1 - lowest
     device = cupy.cuda.runtime.getDevice()
     span = cupy.cuda.UnownedMemory(lowest * dtype.itemsize, size * dtype.itemsize, None, device)
-    return lowest, cupy.ndarray((size,), dtype, cupy.cuda.MemoryPointer(span, 0))
+    return lowest, cupy.ndarray(shape=(size,), dtype=dtype, memptr=cupy.cuda.MemoryPointer(span, 0))
 
 
 def _multiply_large(p: Products, memory: Array, origin: int) -> None:

@@ -35,8 +35,8 @@ def masked_product(
     out = empty((mask.nnz,), left_values.dtype)
     lanes = lanes_for(right.nnz // max(right.rows, 1))
     arrays = mask.plan(expand_rows), mask.indices, left.indptr, left.indices, flat(left_values)
-    arrays += right.indptr, right.indices, flat(right_values), out
-    launch(_masked_kernel(out.dtype, lanes), mask.nnz * lanes, *arrays)
+    others = right.indptr, right.indices, flat(right_values), out
+    launch(_masked_kernel(out.dtype, lanes), mask.nnz * lanes, *arrays, *others)
     return out
 
 

@@ -1,5 +1,6 @@
 """A stand-in for CuPy's array. NumPy computes, and the real CuPy says which calls exist."""
 
+import ctypes
 import functools
 import inspect
 import operator
@@ -17,7 +18,10 @@ from simulator.machine import SimulationError
 class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
     __slots__ = ("__weakref__", "_data", "base", "device")
 
-    def __init__(self, data, base=None):
+    def __init__(self, data=None, base=None, *, shape=None, dtype=None, memptr=None):
+        if memptr is not None:  # simulated addresses are the host's
+            memory = (ctypes.c_char * memptr.size).from_address(memptr.ptr)
+            data = np.ndarray(shape, dtype, memory)
         if data.dtype.char not in "?bhilqBHILQefdFD":
             raise ValueError(f"Unsupported dtype {data.dtype}")
         self._data, self.base = data, base
@@ -31,6 +35,10 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
             f_contiguous=flags.f_contiguous,
             owndata=self.base is None,
         )
+
+    @property
+    def data(self):
+        return SimpleNamespace(ptr=self._data.ctypes.data)
 
     def get(self, order="C"):
         machine.activity.transferred += self.size

@@ -103,12 +103,19 @@ _module(
     zeros=_allocator(np.zeros),
     ones=_allocator(np.ones),
     full=_full,
+    lib=SimpleNamespace(
+        stride_tricks=_module(
+            "cupy.lib.stride_tricks", (real.lib.stride_tricks, np.lib.stride_tricks)
+        )
+    ),
     linalg=_module("cupy.linalg", (real.linalg, np.linalg)),
     random=_module("cupy.random", Generator=Generator, default_rng=Generator),
     cuda=_module(
         "cupy.cuda",
         Device=machine.Device,
         Stream=machine.Stream,
+        UnownedMemory=lambda ptr, size, owner, device_id: SimpleNamespace(ptr=ptr, size=size),
+        MemoryPointer=lambda mem, offset: SimpleNamespace(ptr=mem.ptr + offset, size=mem.size),
         alloc_pinned_memory=bytearray,
         get_current_stream=machine.get_current_stream,
         is_available=lambda: True,

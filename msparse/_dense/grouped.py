@@ -1,13 +1,15 @@
 """Grouped products of ordinary tensors."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from msparse import _dtypes
-from msparse._arrays import Array, DType
+from msparse._arrays import Array, DType, first_true
 from msparse._core.backends import to_host, working_on
 from msparse._core.graph import is_recording, record
 from msparse._core.handles import wrap
@@ -19,7 +21,9 @@ from msparse._devices import CPU
 from msparse._primitives import grouped_products as products
 from msparse._primitives.construction import as_input, device_of_parts
 from msparse._primitives.gemm_groups import as_list
-from msparse._tensors.dense import Tensor
+
+if TYPE_CHECKING:
+    from msparse._tensors.dense import Tensor
 
 
 @scoped
@@ -120,6 +124,7 @@ def _checked_offsets(offsets: Any, segments: int, rows: int) -> Array:
         )
     if (bounds[0], bounds[-1]) != (0, rows):
         raise ValueError(f"offsets must run from 0 to {rows}, not from {bounds[0]} to {bounds[-1]}")
-    for position in np.flatnonzero(bounds[1:] < bounds[:-1])[:1] + 1:
+    if (position := first_true(bounds[1:] < bounds[:-1])) is not None:
+        position += 1
         raise ValueError(f"offsets[{position}] is {bounds[position]}, less than the one before it")
     return bounds.astype(np.int64)
