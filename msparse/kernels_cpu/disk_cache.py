@@ -9,6 +9,7 @@ import contextlib
 import functools
 import hashlib
 import pickle
+import re
 import sys
 import uuid
 from pathlib import Path
@@ -23,6 +24,7 @@ from numba.core.serialize import dumps
 from numba.misc.appdirs import AppDirs
 
 _KERNEL_FOLDER = Path(__file__).parent
+_SIBLING_IMPORT = re.compile(r"^from msparse\.kernels_cpu(?:\.| import )(\w+(?:, \w+)*)", re.M)
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -35,19 +37,23 @@ def folders() -> tuple[Path, ...]:
 
 
 @functools.cache
-def _toolchain() -> str:
-    """Everything, beside the signature and the processor, that decides the machine code."""
-    sources = b"".join(path.read_bytes() for path in sorted(_KERNEL_FOLDER.glob("*.py")))
+def _ingredients(module: str) -> str:
+    """Everything, beside the signature and the processor, that decides a kernel's machine code."""
+    modules, digest = [module], hashlib.sha256()
+    for name in modules:  # which grows by the sibling modules that each one imports
+        source = (_KERNEL_FOLDER / f"{name}.py").read_bytes()
+        digest.update(source)
+        for imported in _SIBLING_IMPORT.findall(source.decode()):
+            modules += [each for each in imported.split(", ") if each not in modules]
     versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
-    options = numba.config.BOUNDSCHECK, numba.config.OPT
-    return repr((hashlib.sha256(sources).hexdigest(), versions, options))
+    return repr((digest.hexdigest(), versions, numba.config.BOUNDSCHECK, numba.config.OPT))
 
 
 class DiskCache(NullCache):  # type: ignore[misc]
-    """The cache interface of a Numba dispatcher, for the kernel called `name`."""
+    """The cache interface of a Numba dispatcher, for the kernel `name` of a module here."""
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, module: str, name: str) -> None:
+        self._module, self._name = module.rpartition(".")[2], name
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
@@ -69,7 +75,7 @@ class DiskCache(NullCache):  # type: ignore[misc]
                 return
 
     def _paths(self, signature: Any, codegen: Any) -> list[Path]:
-        key = repr((_toolchain(), str(signature), codegen.magic_tuple()))
+        key = repr((_ingredients(self._module), str(signature), codegen.magic_tuple()))
         name = f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:32]}.nbc"
         return [folder / name for folder in folders()]
 

@@ -25,7 +25,7 @@ _set_team_size = types.ExternalFunction("set_num_threads", types.void(types.intc
 def driver_address() -> int:
     """The address of `_drive` as a C function."""
     start_numba_threads()
-    _drive._cache = DiskCache("driver")
+    _drive._cache = DiskCache(__name__, "driver")
     _drive.compile((types.intp,) * 7)
     (compiled,) = _drive.overloads.values()
     return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name)

@@ -54,7 +54,7 @@ class ParallelKernel:
         launch = _launcher(numba.njit(body, no_cpython_wrapper=True, **_OPTIONS))
         launch.__qualname__ = f"launch_{name}"
         self.compiled = numba.njit(launch, nogil=True, **_OPTIONS)
-        self.compiled._cache = DiskCache(name)
+        self.compiled._cache = DiskCache(body.__module__, name)
 
     def __call__(
         self, count: int, offsets: Array | None, work: int, *arguments: Any, threads: int = 0
