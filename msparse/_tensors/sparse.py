@@ -1,7 +1,6 @@
 """What the three sparse tensors have in common."""
 
 import math
-import numbers
 from typing import TYPE_CHECKING, Any, NoReturn, Self, overload
 
 from numpy.typing import DTypeLike, NDArray
@@ -26,7 +25,10 @@ from msparse._primitives.sums import sum_axes
 from msparse._tensors.dense import Tensor
 from msparse._tensors.display import describe
 from msparse._tensors.moving import destination
+from msparse._tensors.sparse_arithmetic import ArithmeticMembers
 from msparse._tensors.sparse_gradients import SparseGradientMembers
+from msparse._tensors.sparse_indexing import IndexingMembers
+from msparse._tensors.sparse_spellings import SpellingMembers
 
 if TYPE_CHECKING:
     from msparse._tensors.coo import COOTensor
@@ -36,7 +38,7 @@ DenseLike = Tensor | NDArray[Any] | list[Any] | tuple[Any, ...]
 _ONE, _ZERO = 1, 0  # the defaults of alpha and beta, told from other numbers by identity
 
 
-class SparseTensor(SparseGradientMembers):
+class SparseTensor(ArithmeticMembers, IndexingMembers, SparseGradientMembers, SpellingMembers):
     """An immutable pattern, with values that stay live.
 
     Entries may be unsorted, and those at one position add up.
@@ -210,17 +212,6 @@ class SparseTensor(SparseGradientMembers):
     def abs(self) -> Self:
         """The absolute value of each entry, after duplicates are added up."""
         return pointwise.absolute(self)
-
-    @scoped
-    def __mul__(self, factor: complex) -> Self:
-        """Each stored value times a number."""
-        is_number = isinstance(factor, numbers.Number)
-        return pointwise.scaled(self, factor) if is_number else NotImplemented
-
-    __rmul__ = __mul__
-
-    def __neg__(self) -> Self:
-        return self * -1
 
     def __abs__(self) -> Self:
         return self.abs()
