@@ -1,6 +1,6 @@
 """Checking the buffers of a grouped GEMM, and binding them to the kernels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from operator import attrgetter
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from msparse import _dtypes
 from msparse._arrays import Array, DType, first_true
 from msparse._core.backends import device_of, kernels_for, transfer, working_on
-from msparse._core.graph import is_recording, mode
+from msparse._core.graph import is_recording
 from msparse._core.handles import Dense
 from msparse._core.operands import from_array, from_python, is_python_data
 from msparse._core.views import note_write
@@ -34,7 +34,7 @@ class BoundProducts:
         ]
         self._group_of = np.repeat(np.arange(len(groups.sizes)), groups.sizes)
         self._device, self._launch = CPU, None
-        self._tensors: list[list[Dense]] = [[], []]  # among the inputs, and among the outputs
+        self._outputs: list[Dense] = []  # those that are tensors, whose writes autograd counts
         self._copies: list[tuple[Array, Array, bool]] = []
         if count:
             self._arrays = self._unwrapped(given)
@@ -42,13 +42,8 @@ class BoundProducts:
                 self._launch = self._bound(groups)
 
     def run(self) -> None:
-        inputs, outputs = self._tensors
-        watched = [tensor for tensor in outputs if tensor._history is not None]
-        if mode.is_enabled and is_recording(*watched, *filter(_get_history, inputs)):
-            raise RuntimeError(
-                "a grouped GEMM records no gradient, but one of its buffers requires grad: "
-                "run it under no_grad(), or use grouped_mm"
-            )
+        watched = list(filter(_get_history, self._outputs))
+        _refuse_gradients(watched)
         if self._launch:
             with working_on(self._device):
                 for original, copy, _ in self._copies:
@@ -71,11 +66,12 @@ class BoundProducts:
             return given
         if all(issubclass(kind, Dense) for kind in kinds):
             arrays = list(map(attrgetter("_array"), given))
-            self._tensors = [given[:first_output], given[first_output:]]
+            tensors, self._outputs = given, given[first_output:]
         else:
             arrays = [self._array_at(position, given) for position in range(len(given))]
-            parts = given[:first_output], given[first_output:]
-            self._tensors = [[each for each in part if isinstance(each, Dense)] for part in parts]
+            tensors = [each for each in given if isinstance(each, Dense)]
+            self._outputs = [each for each in given[first_output:] if isinstance(each, Dense)]
+        _refuse_gradients(filter(_get_history, tensors))
         if set(map(type, arrays)) != {np.ndarray}:
             self._device = device_of(arrays[first_output])
             for position, array in enumerate(arrays):
@@ -177,6 +173,14 @@ class BoundProducts:
         copy = kernels.empty((needed,), dtype)
         self._copies.append((original, copy, is_output))
         return kernels.address_of(copy)
+
+
+def _refuse_gradients(tensors: Iterable[Dense]) -> None:
+    if is_recording(*tensors):
+        raise RuntimeError(
+            "a grouped GEMM records no gradient, but one of its buffers requires grad: "
+            "run it under no_grad(), or use grouped_mm"
+        )
 
 
 def _listed(items: Any, name: str, count: int) -> list[Any]:
