@@ -3,6 +3,7 @@
 import copy
 import gc
 import threading
+import tracemalloc
 import weakref
 
 import numpy as np
@@ -147,3 +148,46 @@ def test_row_gradients_and_dense_ones_add_up(order, device):
         loss.backward()
     ms.index_select(table * 2, 0, [0], sparse_grad=True).sum().backward()
     assert_dense(table.grad, [[3], [3], [1]], "float32")
+
+
+def test_a_row_gradient_adds_to_a_dense_one_without_a_second_table():
+    table = ms.zeros(100_000, 8, requires_grad=True)
+    table.grad = ms.ones_like(table)
+    ms.index_select(table, 0, [1], sparse_grad=True).sum().backward()  # compiles
+    tracemalloc.start()
+    ms.index_select(table, 0, [1], sparse_grad=True).sum().backward()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert table.grad[:3, 0].tolist() == [1, 3, 1]
+    assert peak < table.nbytes / 10
+
+
+def test_a_list_of_tracked_tensors_is_refused():
+    w = ms.ones(2, requires_grad=True)
+    attempts = [
+        lambda: ms.sum([w[0] * 2, w[1]]),
+        lambda: w * [1.0, w[1]],
+        lambda: ms.stack([[w[0], w[1]]]),
+        lambda: ms.zeros(2).__setitem__(..., [w[0], w[1]]),
+        lambda: ms.COOTensor([[0], [1]], [w[0], w[1]], (2,)),
+    ]
+    for attempt in attempts:
+        with pytest.raises(TypeError, match="stack"):
+            attempt()
+    assert ms.tensor([w[0], w[1]]).tolist() == [1, 1]
+
+
+def test_no_grad_can_be_reused_and_covers_generators():
+    context = ms.no_grad()
+
+    @context
+    def modes():
+        while (yield ms.is_grad_enabled()) != "stop":
+            pass
+
+    with context, context:
+        assert not ms.is_grad_enabled()
+    running = modes()
+    assert (next(running), ms.is_grad_enabled(), running.send(1)) == (False, True, False)
+    running.close()
+    assert ms.is_grad_enabled()

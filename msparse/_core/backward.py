@@ -174,7 +174,11 @@ def _keep(total: _Sum) -> None:
         indices, values = total.joined_rows()
         node.grad = wrap_sparse(RowPattern([indices], node.shape, int64), wrap(_conjugated(values)))
     elif isinstance(earlier, Dense):
-        earlier._array += _conjugated(total.array())
+        if total.dense is None:
+            indices, values = total.joined_rows()
+            add_rows(earlier._array, Rows(indices, _conjugated(values)))
+        else:
+            earlier._array += _conjugated(total.array())
         note_write(earlier)
     else:
         node.grad = wrap(_conjugated(total.owned_array()))

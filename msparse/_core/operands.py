@@ -7,6 +7,7 @@ import numpy as np
 from msparse import _dtypes
 from msparse._arrays import Array, DType
 from msparse._core.backends import is_gpu_array, require_device, transfer
+from msparse._core.graph import is_recording
 from msparse._core.handles import Dense, Sparse, wrap
 from msparse._devices import Device
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from msparse._tensors.dense import Tensor
 
 PYTHON_DATA = (list, tuple, range, bool, int, float, complex)
+_PLAIN_NUMBERS = frozenset({bool, int, float, complex})
 
 
 def is_python_data(data: Any) -> bool:
@@ -27,10 +29,20 @@ def as_dense(data: Any, what: str, device: Device, beside: DType | None = None) 
     Lists go straight to the dtype of an operation whose other operand has the dtype `beside`.
     """
     if type(data) is not np.ndarray and is_python_data(data):
+        refuse_lost_gradients(data, what)
         return wrap(transfer(from_python(data, what, beside=beside), device))
     tensor: Any = data if isinstance(data, Dense) else wrap(from_array(data, what))
     require_device(tensor._array, device, what)
     return tensor
+
+
+def refuse_lost_gradients(data: Any, what: str) -> None:
+    """Nested lists are read as plain numbers, which would cut tensors in them off the graph."""
+    if isinstance(data, list | tuple) and not _PLAIN_NUMBERS.issuperset(map(type, data)):
+        if is_recording(*data):
+            raise TypeError(f"{what} is a list of tensors that require grad: join them with stack")
+        for item in data:
+            refuse_lost_gradients(item, what)
 
 
 def from_array(data: Any, what: str) -> Array:
@@ -80,7 +92,7 @@ def from_python(
 
 
 def _first_leaf(data: Any) -> Any:
-    while isinstance(data, list | tuple) and data:
+    while isinstance(data, (list, tuple)) and data:
         data = data[0]
     return data
 
@@ -93,7 +105,8 @@ def _natural_dtype(array: Array, data: Any) -> DType:
     """The default dtype of the numbers in `data`, which NumPy has read as `array`."""
     kind = array.dtype.kind
     # NumPy reads integers beyond int64 as floats or as objects, either of which would round.
-    if kind == "O" or (kind == "f" and array.size and array.max() >= 2**63):
+    may_be_rounded = kind == "f" and isinstance(_first_leaf(data), int)
+    if kind == "O" or (may_be_rounded and array.max() >= 2**63):
         if not all(isinstance(item, int) for item in np.array(data, object).flat):
             return _dtypes.default_dtype("f")
         kind = "u"

@@ -16,7 +16,13 @@ from msparse._core.backends import (
 )
 from msparse._core.graph import gradient_rule, record
 from msparse._core.handles import Dense, Sparse, wrap, wrap_sparse
-from msparse._core.operands import as_dense, from_array, from_python, is_python_data
+from msparse._core.operands import (
+    as_dense,
+    from_array,
+    from_python,
+    is_python_data,
+    refuse_lost_gradients,
+)
 from msparse._devices import CPU, Device, DeviceLike, resolve
 
 
@@ -38,6 +44,8 @@ def dense_from(data: Any, dtype: Any, device: DeviceLike | None, *, copy: bool) 
     """A Tensor of `data`, which without `copy` shares its memory if nothing has to change."""
     dtype = None if dtype is None else _dtypes.as_dtype(dtype)
     if is_python_data(data):
+        if not copy:
+            refuse_lost_gradients(data, "the data")
         array, copy = from_python(data, "the data", dtype), False
         target = resolve(device)
     else:
