@@ -28,6 +28,7 @@ VALUE_DTYPES = frozenset(
     | {float16, float32, float64, complex64, complex128}
 )
 
+_CANONICAL = {dtype: dtype for dtype in VALUE_DTYPES}  # looking one up by name is slow
 _CATEGORY = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 _UNKNOWN_TO_PYTORCH = (uint16, uint32, uint64)
 _defaults = {"b": bool_, "i": int64, "u": uint64, "f": float32, "c": complex64}
@@ -35,6 +36,8 @@ _defaults = {"b": bool_, "i": int64, "u": uint64, "f": float32, "c": complex64}
 
 def as_dtype(dtype: Any) -> DType:
     """The native dtype that a NumPy dtype, a type or a string names."""
+    if isinstance(dtype, np.dtype) and dtype in _CANONICAL:
+        return _CANONICAL[dtype]
     try:
         parsed = np.dtype(dtype).newbyteorder("=")
     except (TypeError, ValueError, SyntaxError):

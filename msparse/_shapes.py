@@ -12,6 +12,8 @@ _MAX_EXTENT = 2**63 - 1
 
 
 def as_integer(value: Any, what: str) -> int:
+    if type(value) is int:
+        return value
     if not isinstance(value, bool | np.bool_):
         try:
             return operator.index(value)
@@ -34,7 +36,7 @@ def as_shape(shape: Any) -> Shape:
 
 def as_axis(axis: Any, ndim: int) -> int:
     """An axis counted from the front."""
-    parsed = as_integer(axis, "an axis")
+    parsed = axis if type(axis) is int else as_integer(axis, "an axis")
     if not -ndim <= parsed < ndim:
         raise ValueError(f"axis {parsed} is out of range for a tensor with {ndim} axes")
     return parsed % ndim

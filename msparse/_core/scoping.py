@@ -25,6 +25,8 @@ def scoped(operation: _Operation) -> _Operation:
     @functools.wraps(operation)
     def call(*arguments: Any, **keywords: Any) -> Any:
         if _cuda_loader.backend is None:
+            if not keywords:
+                return _QUIET.copy().run(operation, *arguments)
             return _QUIET.copy().run(operation, *arguments, **keywords)
         with working_on(first_device((*arguments, *keywords.values())) or CPU):
             return _QUIET.copy().run(operation, *arguments, **keywords)
@@ -38,6 +40,6 @@ def first_device(arguments: Iterable[Any]) -> Device | None:
             return device_of(argument._array)
         if isinstance(argument, Sparse):
             return argument._pattern.device
-        if isinstance(argument, list | tuple) and (device := first_device(argument[:1])):
+        if isinstance(argument, (list, tuple)) and (device := first_device(argument[:1])):
             return device
     return None

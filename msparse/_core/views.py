@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from numpy import ndarray
+
 from msparse import _dtypes
 from msparse._arrays import Array, Shape
 from msparse._core.backends import device_of, kernels_of, require_device, working_on
@@ -34,13 +36,14 @@ class View:
 
     __slots__ = ("base", "base_node", "is_cut_off", "path")
 
-    def __init__(self, base: Dense, path: Path, is_cut_off: bool) -> None:
-        self.base, self.path, self.is_cut_off = base, path, is_cut_off
-        self.base_node = history_of(base).node
+    def __init__(self, base: Dense, base_node: Node | None, path: Path, is_cut_off: bool) -> None:
+        self.base, self.base_node, self.path = base, base_node, path
+        self.is_cut_off = is_cut_off
 
     def catch_up(self, tensor: Dense) -> None:
         """Derive the view's node afresh if its base has got a new one, or backward freed it."""
-        base_node, history = history_of(self.base).node, history_of(tensor)
+        base_node = (self.base._history or history_of(self.base)).node
+        history = tensor._history or history_of(tensor)
         is_freed = history.node is not None and history.node.edges is None
         if (is_freed or base_node is not self.base_node) and not self.is_cut_off:
             self.base_node = base_node
@@ -56,14 +59,16 @@ def view_of(tensor: Dense, select: Selector, rule: Any, *arguments: Any) -> "Ten
 
     `select` must pick the same elements from any array of this shape. `rule` is its gradient.
     """
-    view, source = wrap(select(tensor._array)), history_of(tensor)
+    view, source = wrap(select(tensor._array)), tensor._history or history_of(tensor)
     history = view._history = History(source.version)
-    node, outer = node_of(tensor), source.view
+    outer = source.view
+    node = source.node if outer is None else node_of(tensor)
     is_cut_off = node is not None and not mode.is_enabled
     if outer is None:
-        history.view = View(tensor, (None, select), is_cut_off)
+        history.view = View(tensor, node, (None, select), is_cut_off)
     else:
-        history.view = View(outer.base, (outer.path, select), is_cut_off or outer.is_cut_off)
+        base, path = outer.base, (outer.path, select)
+        history.view = View(base, history_of(base).node, path, is_cut_off or outer.is_cut_off)
     if node and not is_cut_off:
         history.node = Node(view._array, [link(node, rule, *arguments)])
     return view
@@ -83,10 +88,19 @@ def prepare_write(target: Dense, *operands: Any) -> bool:
     recorded tensor, from `before_write(target)` in place of `target`, and call `overwrite`.
     """
     array = target._array
-    if not kernels_of(array).is_writable(array):
+    if not (
+        array.flags.writeable if type(array) is ndarray else kernels_of(array).is_writable(array)
+    ):
         raise ValueError("this tensor is read-only")
     if 0 in array.strides and _repeats_elements(array):
         raise ValueError("this tensor is broadcast, so several of its elements share their memory")
+    for operand in (target, *operands):  # a loop here is cheaper than `is_recording`
+        if isinstance(operand, Dense) and operand._history is not None:
+            return _check_history(target, operands)
+    return False
+
+
+def _check_history(target: Dense, operands: tuple[Any, ...]) -> bool:
     view = target._history and target._history.view
     if view and view.is_cut_off and is_recording(view.base, *operands):
         raise RuntimeError(
@@ -99,7 +113,7 @@ def prepare_write(target: Dense, *operands: Any) -> bool:
             "a leaf tensor that requires grad, or a view of one, cannot be changed in place: "
             "do that under no_grad()"
         )
-    return array.dtype.kind in "fc"
+    return target._array.dtype.kind in "fc"
 
 
 def note_write(target: Dense) -> None:

@@ -37,5 +37,5 @@ class ShapeMembers(Dense):
 
     @property
     def T(self) -> "Tensor":
-        """A view with the axes in reverse order."""
-        return layout.reversed_axes(self)
+        """A view with the last two axes swapped. With fewer axes, nothing moves."""
+        return layout.matrix_transpose(self)

@@ -5,6 +5,7 @@ import operator
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from support import assert_dense
 
 import msparse as ms
 
@@ -224,3 +225,13 @@ def test_a_huge_broadcast_is_refused():
         ms.from_numpy(column) + ms.from_numpy(row)
     with pytest.raises(MemoryError, match="bytes"):
         ms.where(True, column, row)
+
+
+@pytest.mark.parametrize("integers", ["bool", "uint8", "int64", "uint64"])
+def test_integers_beside_floats_take_the_float_dtype(device, integers):
+    counts = ms.tensor([1, 0], integers, device)
+    for half in (0.5, np.float16(0.5), np.float64(0.5)):
+        assert_dense(counts * half, [0.5, 0], "float32")
+    assert_dense(counts / 2, [0.5, 0], "float32")
+    for floats in ("float16", "float32", "float64", "complex128"):
+        assert_dense(ms.tensor([0.5, 2], floats, device) - counts, [-0.5, 2], floats)

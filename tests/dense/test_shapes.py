@@ -222,3 +222,10 @@ def test_a_sparse_gradient_costs_nothing_for_untouched_rows():
 
     peak_bytes(8)
     assert peak_bytes(10**6) < 10**5
+
+
+def test_t_property_swaps_the_matrix_axes_only(device):
+    assert_dense(dense(CUBE, device).T, CUBE.swapaxes(1, 2))
+    assert_dense(dense(CUBE[0], device).T, CUBE[0].T)
+    for data in (CUBE[0, 0], CUBE[0, 0, 1]):
+        assert_dense(dense(data, device).T, data)

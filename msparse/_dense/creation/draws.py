@@ -63,7 +63,10 @@ def integers(
     if dtype.kind == "c":
         raise TypeError(f"random integers cannot have dtype {dtype}")
     require_exact(low, high - 1, dtype)
-    stream, count, kernels = stream_of(generator, device), math.prod(shape), kernels_for(device)
+    stream = stream_of(generator, device)
+    if device is CPU and dtype is _dtypes.int64 and shape:
+        return stream.integers(low, high, shape)
+    count, kernels = math.prod(shape), kernels_for(device)
     if not count:
         return kernels.empty(shape, dtype)
     kernels.require_room(shape, _dtypes.uint64)

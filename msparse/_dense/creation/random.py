@@ -54,7 +54,7 @@ def randint(
     **options: Unpack[Options],
 ) -> "Tensor":
     """Uniform integers from `low` and below `high`. `randint(high, size)` starts at 0."""
-    if size is None and isinstance(high, tuple | list):
+    if size is None and isinstance(high, (tuple, list)):
         low, high, size = 0, low, high
     elif high is None:
         low, high = 0, low

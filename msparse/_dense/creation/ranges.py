@@ -29,6 +29,8 @@ def arange(
     start: Any = None, end: Any = None, step: Any = 1, **options: Unpack[Options]
 ) -> "Tensor":
     """The numbers from `start`, `step` apart, that come before `end`. `arange(n)` starts at 0."""
+    if end is None and type(start) is type(step) is int and step == 1 and 0 <= start < 2**63:
+        return create((_arange, 0, start, 1), (start,), _dtypes.int64, **options)
     if end is None:
         start, end = 0, start
     elif start is None:

@@ -23,6 +23,7 @@ from msparse._shapes import as_integer
 if TYPE_CHECKING:
     from msparse._tensors.dense import Tensor
 
+_SMALL = 1024  # elements
 _LARGEST_RATE = 2.0**62  # counts are drawn as int64
 
 
@@ -171,9 +172,15 @@ def _floats(array: Array, what: str) -> Array:
 
 def _require_within(array: Array, largest: float, what: str, allowed: str) -> None:
     kernels_of(array).require_room(array.shape, array.dtype)  # scanning a huge broadcast is slow
-    for extreme in (float(array.min()), float(array.max())) if array.size else ():
+    for extreme in _extremes(array) if array.size else ():
         if not 0 <= extreme <= largest:
             raise ValueError(f"{what} must be {allowed}, but one element is {extreme}")
+
+
+def _extremes(array: Array) -> tuple[float, float]:
+    if type(array) is np.ndarray and array.size < _SMALL:  # `argmin` starts up sooner than `min`
+        return array.item(array.argmin()), array.item(array.argmax())
+    return float(array.min()), float(array.max())
 
 
 def _sample(drawn: Array, *parameters: "Tensor") -> "Tensor":

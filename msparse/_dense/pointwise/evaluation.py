@@ -8,12 +8,12 @@ import numpy as np
 from msparse import _dtypes
 from msparse._arrays import Array, DType
 from msparse._core.backends import device_of, kernels_for, working_on
-from msparse._core.graph import is_recording, record
+from msparse._core.graph import is_recording, node_of, record
 from msparse._core.handles import Dense, wrap
 from msparse._core.views import before_write, deliver, note_write, overwrite, prepare_write
 from msparse._dense.pointwise.operation import Operation
 from msparse._dense.pointwise.promotion import broadcast_shape, plain_number, promoted
-from msparse._dense.pointwise.shortcut import plain_arrays
+from msparse._dense.pointwise.shortcut import computed_in_floats, plain_arrays
 from msparse._primitives.construction import device_of_parts
 
 if TYPE_CHECKING:
@@ -31,7 +31,12 @@ def apply(operation: Operation, *operands: Any, out: Any = None) -> "Tensor":
             broadcast_shape(operation.name, operands)  # for its clearer message
             raise
         result = wrap(array if type(array) is np.ndarray else np.asarray(array))
-        return _recorded(operation, operands, result) if is_recording(*operands) else result
+        for operand in operands:  # a loop here is cheaper than `is_recording`
+            if isinstance(operand, Dense) and operand._history is not None and node_of(operand):
+                return _recorded(operation, [*map(plain_number, operands)], result)
+        return result
+    if out is None and (array := computed_in_floats(operation, operands)) is not None:
+        return wrap(array)
     if (
         isinstance(out, Dense)
         and isinstance(operands[0], Dense)
@@ -106,7 +111,10 @@ def _compute(operation: Operation, xp: Any, arrays: Sequence[Any], out: Array | 
 
 
 def _filled(out: Dense, operation: Operation, xp: Any, arrays: Sequence[Any]) -> Any:
-    _compute(operation, xp, arrays, out._array)
+    if xp is np and isinstance(operation.compute, str):
+        operation.on_host(*arrays, out=out._array)
+    else:
+        _compute(operation, xp, arrays, out._array)
     note_write(out)
     return out
 

@@ -107,7 +107,7 @@ def power(xp: Any, base: Array, exponent: Array, out: Array | None) -> Array:
 
 def sigmoid(xp: Any, x: Array, out: Array | None) -> Array:
     """Far below zero the exponential overflows to infinity, whose reciprocal is the right 0."""
-    x = _widened(x)
+    x = x if x.itemsize > 2 else _widened(x)
     work = xp.asarray(xp.negative(x, out=out if out is not None and out.dtype == x.dtype else None))
     xp.exp(work, out=work)
     work += 1

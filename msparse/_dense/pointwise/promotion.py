@@ -9,7 +9,7 @@ import numpy as np
 
 from msparse import _dtypes
 from msparse._arrays import DType, Shape
-from msparse._core.backends import is_gpu_array, kernels_for
+from msparse._core.backends import device_of, is_gpu_array, kernels_for
 from msparse._core.graph import is_recording
 from msparse._core.handles import Dense, wrap
 from msparse._core.operands import PYTHON_DATA, as_dense, is_python_data
@@ -55,8 +55,9 @@ def promoted(
     """Tensors and NumPy scalars that are ready to compute with, and the dtype they promote to."""
     terms = _as_terms(operands, f"an operand of {operation.name}", device)
     dtype = _operation_dtype(operation, terms)
-    has_fewer_axes = not all(isinstance(term, Dense) and term._array.ndim for term in terms)
-    working = _dtypes.arithmetic_dtype(dtype) if operation.scales and has_fewer_axes else dtype
+    working = _dtypes.arithmetic_dtype(dtype) if operation.scales else dtype
+    if working is not dtype and all(isinstance(term, Dense) and term._array.ndim for term in terms):
+        working = dtype
     terms = [
         term if isinstance(term, Dense) else _scalar(operation, term, working) for term in terms
     ]
@@ -72,6 +73,8 @@ def promoted(
 
 def broadcast_shape(name: str, terms: Sequence[Any]) -> Shape:
     shapes = [term._array.shape for term in terms if isinstance(term, Dense)]
+    if shapes.count(shapes[0]) == len(shapes):
+        return shapes[0]
     extents = [1] * max(map(len, shapes))
     for shape in shapes:
         for axis, extent in enumerate(shape, len(extents) - len(shape)):
@@ -85,6 +88,12 @@ def broadcast_shape(name: str, terms: Sequence[Any]) -> Shape:
 
 def _as_terms(operands: Sequence[Any], what: str, device: Device) -> list[Any]:
     """Numbers and tensors. Lists come last, as they take their dtype from the others."""
+    for term in operands:
+        is_ready = isinstance(term, Dense) and device_of(term._array) is device
+        if not is_ready and type(term) not in _KIND_OF_NUMBER:
+            break
+    else:
+        return list(operands)
     terms = [term if is_python_data(term) else as_dense(term, what, device) for term in operands]
     if any(isinstance(term, list | tuple | range) for term in terms):
         dtypes = [term._array.dtype for term in terms if isinstance(term, Dense)]
@@ -104,10 +113,19 @@ def _dtype_of(term: Any) -> DType:
 
 def _common_dtype(terms: Sequence[Any]) -> DType:
     """Tensors with axes outrank those without, which outrank numbers."""
+    ranked = [
+        (0 if term._array.ndim else 1, term._array.dtype)
+        if isinstance(term, Dense)
+        else (2, _dtype_of(term))
+        for term in terms
+    ]
+    return _promote_by_rank(*ranked)
+
+
+@functools.lru_cache(maxsize=1024)
+def _promote_by_rank(*ranked: tuple[int, DType]) -> DType:
     by_rank: dict[int, DType] = {}
-    for term in terms:
-        rank = (0 if term._array.ndim else 1) if isinstance(term, Dense) else 2
-        dtype = _dtype_of(term)
+    for rank, dtype in ranked:
         by_rank[rank] = _dtypes.promote(by_rank[rank], dtype) if rank in by_rank else dtype
     common, *higher_ranks = (by_rank[rank] for rank in sorted(by_rank, reverse=True))
     for dtype in higher_ranks:

@@ -63,7 +63,7 @@ def where(
         condition, input, other, result = _selected(condition, input, other)
     if is_recording(input, other):
         record(result, (input, kept, condition), (other, dropped, condition))
-    return deliver(result, out)
+    return result if out is None else deliver(result, out)
 
 
 def _selects_plainly(mask: Array, chosen: Array, rejected: Array) -> bool:

@@ -7,11 +7,15 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
+from msparse._arrays import Array
+from msparse._core.graph import node_of
 from msparse._core.handles import Dense
 from msparse._dense.pointwise.operation import Operation
-from msparse._dtypes import VALUE_DTYPES, promote
+from msparse._dtypes import VALUE_DTYPES, default_dtype, promote
 
 _SURELY_FITS = 1 << 24  # elements
+_NUMPY_FLOATS = frozenset({np.float16, np.float32, np.float64})
+_INTEGERS = frozenset({int, np.int32, np.int64})
 
 _FLOATS_PROMOTED_ALIKE = frozenset(
     pair
@@ -44,9 +48,9 @@ def plain_arrays(
                     if must_match or not _mix_plainly(operation, first, operand):
                         return None
                     dtype = promote(dtype, operand.dtype)
-        elif type(operand) is float:
-            kinds = "fc"
-        elif type(operand) is int and -(2**31) <= operand < 2**31:
+        elif type(operand) is float or type(operand) in _NUMPY_FLOATS:
+            operand, kinds = float(operand), "fc"
+        elif type(operand) in _INTEGERS and -(2**31) <= (operand := int(operand)) < 2**31:
             if not -128 <= operand < 128 and (first is None or first.itemsize < 4):
                 return None
             kinds = kinds or "ifc"
@@ -55,9 +59,38 @@ def plain_arrays(
         arrays.append(operand)
     if first is None or most_elements > _SURELY_FITS or dtype not in operation.plain_dtypes:
         return None
-    if kinds and (dtype.kind not in kinds or (operation.factor and arrays[1] is operands[1])):
+    if kinds and (dtype.kind not in kinds or (operation.factor and type(arrays[1]) is not ndarray)):
         return None  # a factor times another Python number would not have the operation's dtype
     return arrays
+
+
+def computed_in_floats(operation: Operation, operands: Sequence[Any]) -> Array | None:
+    """The result of a ufunc that converts host integers of one shape to floats as it goes."""
+    if operation.result != "same" or not isinstance(operation.compute, str):
+        return None
+    arrays, shape, dtype, is_lifted = [], None, None, operation.lifts_to == "f"
+    for operand in operands:
+        if isinstance(operand, Dense):
+            array = operand._array
+            if type(array) is not ndarray or (operand._history and node_of(operand)):
+                return None
+            if not array.ndim or array.size > _SURELY_FITS or shape not in (None, array.shape):
+                return None
+            if array.dtype.kind not in "biu":
+                if dtype is not None or array.dtype.kind == "c":
+                    return None
+                dtype = array.dtype
+            shape, operand = array.shape, array
+        elif type(operand) is float:
+            is_lifted = True
+        elif type(operand) is not int or not -(2**31) <= operand < 2**31:
+            return None
+        arrays.append(operand)
+    if dtype is None and is_lifted:
+        dtype = default_dtype("f")
+    if shape is None or dtype not in operation.plain_dtypes:
+        return None
+    return operation.on_host(*arrays, dtype=dtype)
 
 
 def _mix_plainly(operation: Operation, first: Any, second: Any) -> bool:

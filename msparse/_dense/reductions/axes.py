@@ -3,6 +3,8 @@
 import math
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from msparse import _dtypes
 from msparse._arrays import Array, DType, Shape
 from msparse._shapes import as_axes, as_axis
@@ -11,6 +13,7 @@ Axes: TypeAlias = tuple[int, ...] | None  # None is all of them
 Dims: TypeAlias = int | tuple[int, ...] | list[int] | None
 
 LONGEST_FLOAT32_CHAIN = 4096
+_add_up_on_host: Any = np.add.reduce
 
 
 def either_dim(dim: Any, axis: Any) -> Any:
@@ -43,7 +46,9 @@ def some_axes(array: Array, dim: Any) -> Axes:
 
 
 def count_along(array: Array, axes: Axes) -> int:
-    return array.size if axes is None else math.prod([array.shape[axis] for axis in axes])
+    if axes is None:
+        return array.size
+    return array.shape[axes[0]] if len(axes) == 1 else math.prod([array.shape[i] for i in axes])
 
 
 def kept_shape(shape: Shape, axes: Axes) -> Shape:
@@ -67,4 +72,10 @@ def accumulator(array: Array, axes: Axes, dtype: DType) -> DType:
 
 def added_up(array: Array, axes: Axes, keepdim: bool = True) -> Array:
     """The sums of floats, left in their accumulator's dtype."""
-    return array.sum(axis=axes, dtype=accumulator(array, axes, array.dtype), keepdims=keepdim)
+    return sums_in(accumulator(array, axes, array.dtype), array, axes, keepdim)
+
+
+def sums_in(dtype: DType, array: Array, axes: Axes, keepdim: bool) -> Array:
+    if type(array) is np.ndarray:  # whose `sum` would get here through a Python function
+        return _add_up_on_host(array, axes, dtype, None, keepdim)
+    return array.sum(axis=axes, dtype=dtype, keepdims=keepdim)

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from msparse import _dtypes
@@ -70,13 +71,16 @@ def _logits(name: str, input: Any, dim: Any, dtype: DTypeLike | None) -> tuple["
 
 def _below_largest(array: Array, axes: Axes) -> Array:
     """A new array in which the largest of each lane is 0, so that `exp` cannot overflow."""
+    if type(array) is np.ndarray and axes and array.size and array.itemsize > 2:
+        return array - np.maximum.reduce(array, axes, keepdims=True)
     xp, dtype = kernels_of(array).xp, _dtypes.arithmetic_dtype(array.dtype)
     largest = array.max(axis=axes, keepdims=True) if array.size else array
     return xp.asarray(xp.subtract(array, largest, dtype=dtype))
 
 
 def _sums(array: Array, axes: Axes) -> Array:
-    return added_up(array, axes).astype(_dtypes.arithmetic_dtype(array.dtype), copy=False)
+    sums, dtype = added_up(array, axes), _dtypes.arithmetic_dtype(array.dtype)
+    return sums if sums.dtype is dtype else sums.astype(dtype)
 
 
 @gradient_rule

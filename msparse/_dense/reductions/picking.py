@@ -8,6 +8,7 @@ from msparse._core.backends import device_of, kernels_of, require_device
 from msparse._core.graph import gradient_rule, is_recording, record
 from msparse._core.handles import Dense, wrap
 from msparse._core.views import deliver, prepare_write
+from msparse._dense.lanes import along
 from msparse._dense.reductions.axes import one_axis
 from msparse._primitives.construction import as_input
 
@@ -35,16 +36,6 @@ def lanes_of(tensor: Dense, dim: Any) -> tuple[Array, int]:
     """The array, with at least one axis, and the axis that `dim` names."""
     array = tensor._array
     return array if array.ndim else array.reshape(1), one_axis(array, dim)
-
-
-def along(indices: Array, axis: int) -> tuple[Array, ...]:
-    """The subscript that takes `indices` along `axis`, and every position on the other axes."""
-    xp, last = kernels_of(indices).xp, indices.ndim - 1
-    subscript = [indices] * indices.ndim
-    for other, size in enumerate(indices.shape):
-        if other != axis:
-            subscript[other] = xp.arange(size).reshape((size,) + (1,) * (last - other))
-    return tuple(subscript)
 
 
 def picked(

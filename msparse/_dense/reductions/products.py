@@ -17,10 +17,14 @@ from msparse._primitives.construction import as_input
 if TYPE_CHECKING:
     from msparse._tensors.dense import Tensor
 
+_SURELY_FITS = 2**24  # elements
+
 
 @scoped
 def matmul(input: Any, other: Any, *, out: "Tensor | None" = None) -> "Tensor":
     """`input @ other`. Leading axes broadcast, and a vector acts as one row or one column."""
+    if out is None and _are_plain_matrices(input, other):
+        return wrap(input._array @ other._array)
     return _product(*_operands(input, other), out)
 
 
@@ -42,6 +46,22 @@ def mv(input: Any, vec: Any, *, out: "Tensor | None" = None) -> "Tensor":
             f"mv needs a matrix and a vector, not shapes {left.shape} and {right.shape}"
         )
     return _product(left, right, out)
+
+
+def _are_plain_matrices(left: Any, right: Any) -> bool:
+    """Whether NumPy can multiply these as they are, with no gradient or size check."""
+    if not (isinstance(left, Dense) and isinstance(right, Dense)):
+        return False
+    first, second = left._array, right._array
+    return (
+        type(first) is type(second) is np.ndarray
+        and first.ndim == second.ndim == 2
+        and first.dtype is second.dtype
+        and first.dtype.char != "e"
+        and first.shape[1] == len(second)
+        and len(first) * second.shape[1] < _SURELY_FITS
+        and not is_recording(left, right)
+    )
 
 
 def _operands(left: Any, right: Any) -> tuple[Any, Any]:

@@ -14,11 +14,11 @@ from msparse._core.graph import gradient_rule, is_recording, record
 from msparse._core.handles import wrap
 from msparse._core.scoping import scoped
 from msparse._core.views import deliver
+from msparse._dense.lanes import along
 from msparse._dense.reductions.axes import either_dim
 from msparse._dense.reductions.picking import (
     OutPair,
     ValuesAndIndices,
-    along,
     deliver_pair,
     lanes_of,
     ordered_input,
@@ -43,7 +43,8 @@ def cumsum(
     """The running sum along `dim`. Bools and integers give int64."""
     tensor, result_dtype = summable(input, dtype)
     lanes, axis = lanes_of(tensor, either_dim(dim, axis))
-    result = wrap(_running_sums(lanes, axis, result_dtype).reshape(tensor._array.shape))
+    sums = _running_sums(lanes, axis, result_dtype)
+    result = wrap(sums if lanes is tensor._array else sums.reshape(()))
     if is_recording(tensor):
         record(result, (tensor, _summed_backwards, lanes.shape, axis))
     return deliver(result, out)
@@ -54,7 +55,8 @@ def _running_sums(lanes: Array, axis: int, dtype: DType) -> Array:
         working = _dtypes.arithmetic_dtype(dtype)
     else:
         working = _dtypes.widest_dtype(dtype)
-    return lanes.cumsum(axis=axis, dtype=working).astype(dtype, copy=False)
+    sums = lanes.cumsum(axis, working)
+    return sums if working is dtype else sums.astype(dtype, copy=False)
 
 
 @gradient_rule

@@ -7,11 +7,11 @@ from msparse._core.backends import kernels_of
 from msparse._core.handles import wrap
 from msparse._core.scoping import scoped
 from msparse._core.views import deliver
+from msparse._dense.lanes import along
 from msparse._dense.reductions.axes import either_dim
 from msparse._dense.reductions.picking import (
     OutPair,
     ValuesAndIndices,
-    along,
     lanes_of,
     ordered_input,
     picked,
@@ -73,7 +73,10 @@ def topk(
     if not 0 <= k <= lanes.shape[axis]:
         raise ValueError(f"k must be from 0 to {lanes.shape[axis]}, the axis's size, not {k}")
     k = k if tensor._array.ndim else 1
-    indices = _leading(lanes.swapaxes(axis, -1), k, largest).swapaxes(axis, -1)
+    if axis == lanes.ndim - 1:
+        indices = _leading(lanes, k, largest)
+    else:
+        indices = _leading(lanes.swapaxes(axis, -1), k, largest).swapaxes(axis, -1)
     return picked(tensor, indices.copy(), axis, out)
 
 

@@ -22,6 +22,7 @@ from msparse._dense.reductions.axes import (
     kept_shape,
     one_axis,
     some_axes,
+    sums_in,
 )
 from msparse._primitives.construction import as_input, dense_from
 
@@ -55,7 +56,7 @@ def sum(
     tensor, result_dtype = summable(input, dtype)
     array = tensor._array
     axes, keepdim = some_axes(array, either_dim(dim, axis)), either_keepdim(keepdim, keepdims)
-    sums = array.sum(axis=axes, dtype=accumulator(array, axes, result_dtype), keepdims=keepdim)
+    sums = sums_in(accumulator(array, axes, result_dtype), array, axes, keepdim)
     result = wrap(kernels_of(array).xp.asarray(sums, result_dtype))
     if is_recording(tensor):
         record(result, (tensor, _shared_out, array.shape, axes, 1))
@@ -81,7 +82,7 @@ def mean(
         raise TypeError(f"mean needs floats, not {found}: pass a float dtype")
     axes, keepdim = some_axes(array, either_dim(dim, axis)), either_keepdim(keepdim, keepdims)
     count = count_along(array, axes)
-    sums = array.sum(axis=axes, dtype=accumulator(array, axes, result_dtype), keepdims=keepdim)
+    sums = sums_in(accumulator(array, axes, result_dtype), array, axes, keepdim)
     result = wrap(kernels_of(array).xp.asarray(sums / float(count), result_dtype))
     if is_recording(tensor):
         record(result, (tensor, _shared_out, array.shape, axes, count))

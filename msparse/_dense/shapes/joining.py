@@ -5,10 +5,12 @@ import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from msparse import _dtypes
 from msparse._arrays import Array, Shape
 from msparse._core.backends import device_of, kernels_of
-from msparse._core.graph import gradient_rule, is_recording, record
+from msparse._core.graph import gradient_rule, is_recording, node_of, record
 from msparse._core.handles import Dense, wrap
 from msparse._core.operands import as_dense, is_python_data
 from msparse._core.scoping import scoped
@@ -20,6 +22,8 @@ from msparse._shapes import as_axis, as_integer
 
 if TYPE_CHECKING:
     from msparse._tensors.dense import Tensor
+
+_SMALL = 4096  # elements
 
 
 @scoped
@@ -62,6 +66,8 @@ def _keys(axis: int, sizes: list[int]) -> list[Key]:
 @scoped
 def cat(tensors: Sequence[Any], dim: int = 0, *, out: "Tensor | None" = None) -> "Tensor":
     """The tensors end to end along `dim`. Any of shape (0,) fit anywhere, as in PyTorch."""
+    if out is None and (joined := _joined_by_numpy(tensors, dim)) is not None:
+        return wrap(joined)
     parts = _as_parts(tensors)
     arrays = [part._array for part in parts]
     shape = arrays[0].shape
@@ -94,6 +100,26 @@ def stack(tensors: Sequence[Any], dim: int = 0, *, out: "Tensor | None" = None) 
             raise ValueError(f"tensor {position} has shape {part._array.shape}, not {shape}")
     new_axis = (*[ALL] * axis, None)
     return deliver(_joined(parts, [part._array[new_axis] for part in parts], axis), out)
+
+
+def _joined_by_numpy(tensors: Any, dim: Any) -> Array | None:
+    """The short way, for small host tensors of one dtype that need no gradient."""
+    if type(tensors) not in (list, tuple) or type(dim) is not int or not -8 <= dim < 8:
+        return None
+    arrays: list[Array] = []
+    elements = 0
+    for tensor in tensors:
+        if not isinstance(tensor, Dense) or type(array := tensor._array) is not np.ndarray:
+            return None
+        if (arrays and array.dtype is not arrays[0].dtype) or (tensor._history and node_of(tensor)):
+            return None
+        arrays.append(array)
+        elements += array.size
+    try:
+        joined = np.concatenate(arrays, dim) if elements < _SMALL else None
+    except ValueError:
+        return None
+    return joined if joined is not None and joined.flags.c_contiguous else None
 
 
 def _as_parts(tensors: Any) -> Sequence[Dense]:

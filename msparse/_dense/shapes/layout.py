@@ -1,4 +1,7 @@
-"""The same elements in another shape, order of axes or memory."""
+"""The same elements in another shape, order of axes or memory.
+
+Taking a view computes nothing on any device, so only the functions that copy are `scoped`.
+"""
 
 import math
 from operator import methodcaller
@@ -18,11 +21,16 @@ if TYPE_CHECKING:
     from msparse._tensors.dense import Tensor
 
 
-@scoped
 def reshape(input: Any, shape: Any, *extents: int) -> "Tensor":
     """The elements in `shape`, where one extent may be -1. A view, if the layout allows."""
     input = as_input(input)
-    wanted = tuple(as_integer(extent, "each extent of a shape") for extent in _list(shape, extents))
+    given = (shape, *extents) if type(shape) is int else _list(shape, extents)
+    if input._array.flags.c_contiguous and _is_plain_shape(given):
+        try:
+            return _viewed_in_shape(input, given)
+        except ValueError:
+            pass  # for the clearer messages below
+    wanted = tuple(as_integer(extent, "each extent of a shape") for extent in given)
     size, known = input._array.size, abs(math.prod(wanted))
     shape = wanted
     if -1 in wanted:
@@ -37,7 +45,6 @@ def reshape(input: Any, shape: Any, *extents: int) -> "Tensor":
     return _in_shape(input, shape)
 
 
-@scoped
 def flatten(input: Any, start_dim: int = 0, end_dim: int = -1) -> "Tensor":
     """The axes from `start_dim` to `end_dim` merged into one. A view, if the layout allows."""
     input = as_input(input)
@@ -49,7 +56,6 @@ def flatten(input: Any, start_dim: int = 0, end_dim: int = -1) -> "Tensor":
     return _in_shape(input, (*shape[:first], merged, *shape[last + 1 :]))
 
 
-@scoped
 def squeeze(input: Any, dim: Any = None) -> "Tensor":
     """A view without the axes of size 1: all of them, or those among `dim`."""
     input = as_input(input)
@@ -59,7 +65,6 @@ def squeeze(input: Any, dim: Any = None) -> "Tensor":
     return _viewed_in_shape(input, tuple(kept))
 
 
-@scoped
 def unsqueeze(input: Any, dim: int) -> "Tensor":
     """A view with a new axis of size 1 at `dim`."""
     input = as_input(input)
@@ -68,18 +73,21 @@ def unsqueeze(input: Any, dim: int) -> "Tensor":
     return _viewed_in_shape(input, (*shape[:axis], 1, *shape[axis:]))
 
 
-@scoped
 def transpose(input: Any, dim0: int, dim1: int) -> "Tensor":
     """A view with two axes swapped."""
     input = as_input(input)
-    order = list(range(input._array.ndim))
-    first, second = as_axis(dim0, len(order) or 1), as_axis(dim1, len(order) or 1)
-    if order:
-        order[first], order[second] = second, first
-    return _permuted(input, order)
+    ndim = input._array.ndim
+    first, second = as_axis(dim0, ndim or 1), as_axis(dim1, ndim or 1)
+    if not ndim:
+        return _permuted(input, [])
+    return view_of(input, methodcaller("swapaxes", first, second), _swapped_back, first, second)
 
 
-@scoped
+@gradient_rule
+def _swapped_back(gradient: Array, first: int, second: int) -> Array:
+    return gradient.swapaxes(first, second)
+
+
 def permute(input: Any, dims: Any, *more_dims: int) -> "Tensor":
     """A view whose axis `i` is axis `dims[i]` of `input`."""
     input = as_input(input)
@@ -90,17 +98,16 @@ def permute(input: Any, dims: Any, *more_dims: int) -> "Tensor":
     return _permuted(input, order)
 
 
-@scoped
 def t(input: Any) -> "Tensor":
     """The transpose of a matrix, as a view. With fewer axes, nothing moves."""
     input = as_input(input)
     if input._array.ndim > 2:
         raise ValueError(f"t takes at most 2 axes, not shape {input._array.shape}: use transpose")
-    return reversed_axes(input)
+    return matrix_transpose(input)
 
 
-def reversed_axes(tensor: Dense) -> "Tensor":
-    return _permuted(tensor, list(reversed(range(tensor._array.ndim))))
+def matrix_transpose(tensor: Dense) -> "Tensor":
+    return transpose(tensor, -2 if tensor._array.ndim > 1 else -1, -1)
 
 
 @scoped
@@ -128,14 +135,29 @@ def _list(first: Any, rest: tuple[int, ...]) -> Any:
     return first if is_sequence and not rest else (first, *rest)
 
 
+def _is_plain_shape(shape: Any) -> bool:
+    """Whether NumPy and CuPy read `shape` as PyTorch does."""
+    if type(shape) is not tuple or len(shape) > 3:
+        return False
+    for extent in shape:
+        if type(extent) is not int or not (0 < extent < 2**20 or extent == -1):
+            return False
+    return True
+
+
 def _in_shape(tensor: Dense, shape: Shape) -> "Tensor":
-    array = tensor._array
-    if not array.flags.c_contiguous:
-        kernels = kernels_of(array)
-        kernels.require_room(shape, array.dtype)
-        if not kernels.may_overlap(result := array.reshape(shape), array):
-            return record(wrap(result), (tensor, reshaped, array.shape))
-    return _viewed_in_shape(tensor, shape)
+    if tensor._array.flags.c_contiguous:
+        return _viewed_in_shape(tensor, shape)
+    return _viewed_or_copied(tensor, shape)
+
+
+@scoped
+def _viewed_or_copied(tensor: Dense, shape: Shape) -> "Tensor":
+    array, kernels = tensor._array, kernels_of(tensor._array)
+    kernels.require_room(shape, array.dtype)
+    if kernels.may_overlap(result := array.reshape(shape), array):
+        return _viewed_in_shape(tensor, shape)
+    return record(wrap(result), (tensor, reshaped, array.shape))
 
 
 def _viewed_in_shape(tensor: Dense, shape: Shape) -> "Tensor":

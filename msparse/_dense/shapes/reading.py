@@ -12,6 +12,7 @@ from msparse._core.graph import gradient_rule, is_recording, record
 from msparse._core.handles import Dense, wrap
 from msparse._core.scoping import scoped
 from msparse._core.views import deliver, view_of
+from msparse._dense.lanes import along
 from msparse._dense.shapes.selection import Selection, summed_at
 from msparse._dense.shapes.subscripts import (
     ALL,
@@ -20,6 +21,7 @@ from msparse._dense.shapes.subscripts import (
     as_slice,
     parse,
     plain_index,
+    plain_key,
     require_in_range,
 )
 from msparse._dtypes import int64
@@ -50,8 +52,14 @@ def get_item(tensor: Dense, subscript: Any) -> "Tensor":
         return sliced(tensor, (subscript, ...))
     if type(subscript) is slice and array.ndim:
         return sliced(tensor, (as_slice(subscript), ...))
-    if type(array) is np.ndarray and (picked := _picked_by_numpy(tensor, subscript)) is not None:
-        return wrap(picked)
+    if type(array) is np.ndarray:
+        if type(subscript) is tuple and (key := plain_key(subscript)):
+            try:
+                return sliced(tensor, key)
+            except IndexError:
+                pass  # for the clearer message of `parse`
+        elif (picked := _picked_by_numpy(tensor, subscript)) is not None:
+            return wrap(picked)
     basic, advanced = parse(subscript, array)
     if not advanced:
         return sliced(tensor, basic)
@@ -101,9 +109,10 @@ def index_select(
         return deliver(_only_element(input, index.reshape(())), out)
     index, shape, kernels = index if index.ndim else index[None], array.shape, kernels_of(array)
     require_in_range(index, 0, shape[axis])
-    index = index.astype(int64, copy=False)
+    index = index if index.dtype is int64 else index.astype(int64, copy=False)
     if array.size and kernels.is_contiguous(array):
-        kernels.require_room((len(index), array.size // shape[axis]), array.dtype)
+        if len(index) * array.size > _SURELY_FITS:
+            kernels.require_room((len(index), array.size // shape[axis]), array.dtype)
         result = wrap(array.take(index, axis))
     else:
         result = wrap(Selection(shape, (*[ALL] * axis, index)).read(array))
@@ -127,8 +136,7 @@ def gather(input: Any, dim: int, index: Any, *, out: "Tensor | None" = None) -> 
     array = input._array
     axis, index = as_axis(dim, array.ndim or 1), _as_positions(index, array)
     shape, grid = array.shape or (1,), index.shape or (1,)
-    others = [other for other in range(len(shape)) if other != axis]
-    if len(grid) != len(shape) or any(grid[other] > shape[other] for other in others):
+    if grid != shape and not _fits_within(grid, shape, axis):
         raise ValueError(
             f"index has shape {index.shape}, but needs as many axes as the input of shape "
             f"{array.shape}, and none longer except axis {axis}"
@@ -136,15 +144,17 @@ def gather(input: Any, dim: int, index: Any, *, out: "Tensor | None" = None) -> 
     if not array.ndim:
         return deliver(_only_element(input, index), out)
     require_in_range(index, 0, shape[axis])
-    xp, parts = kernels_of(array).xp, [index.reshape(grid)] * len(shape)
-    for other in others:
-        parts[other] = xp.arange(grid[other]).reshape(-1, *[1] * (len(shape) - other - 1))
-    picked = array[tuple(parts)] if index.size else xp.empty(grid, array.dtype)
-    result = wrap(picked.reshape(index.shape))
+    key = along(index if index.ndim else index[None], axis)
+    picked = array[key] if index.size else kernels_of(array).xp.empty(grid, array.dtype)
+    result = wrap(picked if index.ndim else picked.reshape(()))
     if is_recording(input):
-        parts[axis] = parts[axis].copy()
-        record(result, (input, summed_at, Selection(shape, tuple(parts))))
+        record(result, (input, summed_at, Selection(shape, key).snapshot()))
     return deliver(result, out)
+
+
+def _fits_within(grid: Shape, shape: Shape, axis: int) -> bool:
+    others = (other for other in range(len(shape)) if other != axis)
+    return len(grid) == len(shape) and all(grid[other] <= shape[other] for other in others)
 
 
 @scoped

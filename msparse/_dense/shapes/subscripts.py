@@ -10,12 +10,13 @@ from msparse._core.backends import device_of, require_device, to_host, transfer
 from msparse._core.handles import Dense
 from msparse._core.operands import from_array, is_python_data
 from msparse._devices import Device
-from msparse._dtypes import bool_, int64
+from msparse._dtypes import bool_, int64, uint64
 from msparse._primitives.construction import has_device
 
 Key = tuple[Any, ...]
 ALL = slice(None)
-_PLAIN_DTYPES = (int64, bool_)
+_PLAIN_DTYPES = frozenset({int64, bool_})
+_CONSTANT = frozenset({int, type(None)})
 
 
 def parse(subscript: Any, array: Array) -> tuple[Key, Key]:
@@ -74,11 +75,26 @@ def parse(subscript: Any, array: Array) -> tuple[Key, Key]:
 def as_slice(given: slice) -> slice:
     """A slice of ints, as bounds that are tensors could change after a view is taken."""
     start, stop, step = given.start, given.stop, given.step
+    if type(start) in _CONSTANT and type(stop) in _CONSTANT and type(step) in _CONSTANT:
+        return given
     return slice(
         start if start is None else operator.index(start),
         stop if stop is None else operator.index(stop),
         step if step is None else operator.index(step),
     )
+
+
+def plain_key(subscript: Key) -> Key | None:
+    """The key of a view, if `subscript` holds only ints and slices. Its bounds are unchecked."""
+    key: list[Any] = []
+    for part in subscript:
+        if type(part) is slice:
+            key.append(as_slice(part))
+        elif type(part) is int and -(2**63) <= part < 2**63:
+            key.append(part)
+        else:
+            return None
+    return (*key, ...)
 
 
 def plain_index(part: Any) -> Array | None:
@@ -91,6 +107,8 @@ def plain_index(part: Any) -> Array | None:
 
 def as_index(data: Any, what: str, device: Device) -> Array:
     """Indices or a mask on `device`. Lists and NumPy arrays, unlike tensors, are sent there."""
+    if isinstance(data, Dense) and device_of(data._array) is device:
+        return data._array
     if has_device(data):
         array = data._array if isinstance(data, Dense) else from_array(data, what)
         require_device(array, device, what)
@@ -107,7 +125,7 @@ def require_in_range(indices: Array, lowest: int, extent: int) -> None:
     if not indices.size:
         return
     if lowest == 0 and type(indices) is np.ndarray and indices.dtype == int64:
-        unsigned = indices.view(np.uint64)  # negative numbers become huge, so one pass will do
+        unsigned = indices.view(uint64)  # negative numbers become huge, so one pass will do
         if unsigned.item(unsigned.argmax()) < extent:
             return
     for index in (int(indices.min()), int(indices.max())):

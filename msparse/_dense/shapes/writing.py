@@ -17,7 +17,7 @@ from msparse._dense.shapes.subscripts import ALL, Key, parse, plain_index
 from msparse._primitives.construction import dense_from
 
 if TYPE_CHECKING:
-    from msparse._tensors.dense import Tensor
+    pass
 
 _Tensor = TypeVar("_Tensor", bound=Dense)
 
@@ -60,9 +60,12 @@ def zero_(tensor: _Tensor) -> _Tensor:
     return fill_(tensor, 0)
 
 
-def _as_value(value: Any, target: Array) -> "Tensor":
+def _as_value(value: Any, target: Array) -> Dense:
     dtype = target.dtype
-    if type(target) is np.ndarray and (
+    if isinstance(value, Dense):
+        if type(value._array) is type(target) is np.ndarray and value._array.dtype is dtype:
+            return value
+    elif type(target) is np.ndarray and (
         (type(value) is float and dtype.kind == "f") or (type(value) is int and 0 <= value < 128)
     ):
         return wrap(np.array(value, dtype))  # sure to fit
@@ -77,27 +80,36 @@ def _as_value(value: Any, target: Array) -> "Tensor":
 
 
 def _assign(tensor: Dense, key: Key, value: Dense) -> None:
-    view = tensor._array[key]
-    values = _fitted(value._array, view.shape)
+    view, values = tensor._array[key], value._array
+    if values.shape != view.shape:
+        values = _fitted(values, view.shape)
     if prepare_write(tensor, value):
         overwrite(sliced(tensor, key), record(wrap(values), (value, unchanged)))
         return
     if not values.ndim:
         view[...] = values if values.dtype == view.dtype else _ready(values, view)
+    elif values.dtype == view.dtype and not kernels_of(view).may_overlap(values, view):
+        view[...] = values
     elif not _is_same_memory(values, view):  # as it is at the end of `tensor[key] += ...`
         view[...] = _ready(values, view)
     note_write(tensor)
 
 
 def _assign_by_numpy(tensor: Dense, subscript: Any, value: Any) -> bool:
-    """Take the short way, if `subscript` is a plain list of rows and nothing is recorded."""
+    """Take the short way, for a plain mask or list of rows, if nothing is recorded."""
     array, index = tensor._array, plain_index(subscript)
     if index is None or type(array) is not np.ndarray or not (array.ndim and array.size):
         return False
-    if index.dtype.kind == "b" or not is_written_in_order(index) or prepare_write(tensor, value):
+    if index.dtype.kind == "b":
+        is_plain = type(value) in (int, float) and index.shape == array.shape
+    else:
+        is_plain = is_written_in_order(index)
+    if not is_plain or prepare_write(tensor, value):
         return False
-    values = _fitted(_as_value(value, array)._array, index.shape + array.shape[1:])
-    array[_apart(index, array)] = _ready(values, array)
+    values = _as_value(value, array)._array
+    if type(value) not in (int, float):
+        values = _ready(_fitted(values, index.shape + array.shape[1:]), array)
+    array[index.copy() if np.may_share_memory(index, array) else index] = values
     note_write(tensor)
     return True
 
