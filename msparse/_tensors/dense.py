@@ -18,6 +18,7 @@ from msparse._initializers import Initializer
 from msparse._primitives import construction, densify
 from msparse._shapes import as_shape
 from msparse._tensors.dense_gradients import GradientMembers
+from msparse._tensors.dense_numpy import NumPyMembers
 from msparse._tensors.dense_pointwise import PointwiseMembers
 from msparse._tensors.dense_random import RandomMembers
 from msparse._tensors.dense_reductions import ReductionMembers
@@ -31,7 +32,9 @@ if TYPE_CHECKING:
 
 
 @wraps(Dense)
-class Tensor(GradientMembers, PointwiseMembers, RandomMembers, ReductionMembers, ShapeMembers):
+class Tensor(
+    GradientMembers, NumPyMembers, PointwiseMembers, RandomMembers, ReductionMembers, ShapeMembers
+):
     """A dense array on one device.
 
     `Tensor(data)` copies a number, nested lists, an array or a tensor. An array keeps its dtype;

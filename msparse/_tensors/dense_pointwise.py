@@ -52,9 +52,6 @@ def _in_place(operation: Operation) -> "Callable[[Any], Tensor]":
 class PointwiseMembers(Dense):
     __slots__ = ()
 
-    # NumPy leaves its operators to the reflected ones here, but its functions still take tensors.
-    __array_priority__ = 1000
-
     abs = pointwise.abs
     add = pointwise.add
     addcdiv = pointwise.addcdiv
