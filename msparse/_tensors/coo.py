@@ -8,7 +8,7 @@ from msparse._core.operands import as_dense
 from msparse._core.pattern import COOPattern
 from msparse._core.scoping import scoped
 from msparse._core.validation import checked_coo
-from msparse._primitives import formats
+from msparse._primitives import arithmetic, formats
 from msparse._primitives.construction import device_of_parts, index_array
 from msparse._shapes import as_shape
 from msparse._tensors.dense import Tensor
@@ -52,6 +52,13 @@ class COOTensor(SparseTensor):
     def T(self) -> "COOTensor":
         """A coalesced copy with the two matrix axes swapped."""
         return formats.snapshot(formats.transposed(self), self)
+
+    @scoped
+    def add(self, other: "COOTensor", thresh: Tensor | float) -> "COOTensor":
+        """The sum, without the entries that both have and whose magnitude is below `thresh`."""
+        if not isinstance(other, COOTensor):
+            raise TypeError(f"other must be a COOTensor, not {type(other).__name__}")
+        return arithmetic.add_above(self, other, thresh)
 
     def to_tuple(self) -> tuple[Tensor, Tensor, Shape]:
         """`(indices, values, shape)`."""

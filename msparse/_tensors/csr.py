@@ -8,7 +8,7 @@ from msparse._core.operands import as_dense
 from msparse._core.pattern import CSRPattern
 from msparse._core.scoping import scoped
 from msparse._core.validation import checked_csr
-from msparse._primitives import formats
+from msparse._primitives import arithmetic, formats
 from msparse._primitives.construction import device_of_parts, index_array
 from msparse._shapes import as_shape
 from msparse._tensors.dense import Tensor
@@ -70,6 +70,13 @@ class CSRTensor(SparseTensor):
     def T(self) -> "CSRTensor":
         """A coalesced copy with the two matrix axes swapped."""
         return formats.snapshot(formats.transposed(self), self)
+
+    @scoped
+    def add(self, b: "CSRTensor", alpha: Tensor | complex, beta: Tensor | complex) -> "CSRTensor":
+        """`alpha * self + beta * b`, stored wherever either has an entry."""
+        if not isinstance(b, CSRTensor):
+            raise TypeError(f"b must be a CSRTensor, not {type(b).__name__}: + mixes formats")
+        return arithmetic.add_scaled(self, b, alpha, beta)
 
     def to_tuple(self) -> tuple[Tensor, Tensor, Tensor, Shape]:
         """`(indptr, indices, values, shape)`."""

@@ -9,9 +9,17 @@ from msparse.kernels_cpu.convert import compress_rows, expand_rows, from_dense, 
 from msparse.kernels_cpu.frozen import frozen_mv
 from msparse.kernels_cpu.gemm import bind_gemm
 from msparse.kernels_cpu.matrix_product import mm
+from msparse.kernels_cpu.merging import merge
 from msparse.kernels_cpu.pointwise import absolute, cast
 from msparse.kernels_cpu.sampled_product import masked_product, sddmm
-from msparse.kernels_cpu.sorting import gather, scatter, sort_by_key, stable_order
+from msparse.kernels_cpu.sorting import (
+    gather,
+    has_increasing_rows,
+    scatter,
+    sort_by_key,
+    stable_order,
+    transpose,
+)
 from msparse.kernels_cpu.sparse_product import spgemm
 from msparse.kernels_cpu.storage import (
     contiguous,
@@ -43,10 +51,12 @@ __all__ = [
     "from_host",
     "frozen_mv",
     "gather",
+    "has_increasing_rows",
     "is_contiguous",
     "is_writable",
     "masked_product",
     "may_overlap",
+    "merge",
     "mm",
     "mv",
     "read_only",
@@ -61,6 +71,7 @@ __all__ = [
     "to_dense",
     "to_host",
     "total",
+    "transpose",
     "xp",
     "zeros",
 ]  # fmt: skip

@@ -6,10 +6,18 @@ It has the launchers of `kernels_cpu`, over CuPy arrays on the current device an
 from msparse.kernels_cuda.convert import compress_rows, expand_rows, from_dense, to_dense
 from msparse.kernels_cuda.gemm import address_of, bind_gemm, survey
 from msparse.kernels_cuda.matrix_product import mm
+from msparse.kernels_cuda.merging import merge
 from msparse.kernels_cuda.pointwise import absolute, cast
 from msparse.kernels_cuda.runtime import current_device, device_count, on_device, synchronize
 from msparse.kernels_cuda.sampled_product import masked_product, sddmm
-from msparse.kernels_cuda.sorting import gather, scatter, sort_by_key, stable_order
+from msparse.kernels_cuda.sorting import (
+    gather,
+    has_increasing_rows,
+    scatter,
+    sort_by_key,
+    stable_order,
+    transpose,
+)
 from msparse.kernels_cuda.sparse_product import spgemm
 from msparse.kernels_cuda.storage import (
     contiguous,
@@ -43,10 +51,12 @@ __all__ = [
     "from_host",
     "frozen_mv",
     "gather",
+    "has_increasing_rows",
     "is_contiguous",
     "is_writable",
     "masked_product",
     "may_overlap",
+    "merge",
     "mm",
     "mv",
     "on_device",
@@ -63,6 +73,7 @@ __all__ = [
     "to_dense",
     "to_host",
     "total",
+    "transpose",
     "xp",
     "zeros",
 ]  # fmt: skip

@@ -1,0 +1,90 @@
+"""The sum of two matrices whose rows are sorted and free of duplicates."""
+
+import itertools
+
+import numpy as np
+
+from msparse._arrays import Array, Structure, position_dtype
+from msparse.kernels_cpu.jit import ParallelKernel, worker_count
+from msparse.kernels_cpu.storage import contiguous, empty
+
+_MERGE_WORK = 4  # one step of a merge, in multiply-adds
+
+
+def merge(
+    left: Structure, left_values: Array, right: Structure, right_values: Array
+) -> tuple[Structure, Array]:
+    """The union of the entries, and their sums. The values are 1-D and have one dtype.
+
+    Counting first would cost as much as merging. So each thread's rows get the room that they
+    would need if no entry were shared, and the gaps are closed afterwards.
+    """
+    room = left.nnz + right.nnz
+    indices, sums = empty((room,), left.indices.dtype), empty((room,), left_values.dtype)
+    indptr = np.add(left.indptr, right.indptr, dtype=position_dtype(room))
+    work = _MERGE_WORK * room + left.rows
+    parts = worker_count(work)
+    shares = np.array([room * part // parts for part in range(parts + 1)], indptr.dtype)
+    first_rows = indptr.searchsorted(shares)
+    first_rows[-1] = left.rows
+    starts = indptr[first_rows].tolist()
+    _merge_rows(
+        *(parts, None, work, first_rows),
+        *(left.indptr, left.indices, contiguous(left_values)),
+        *(right.indptr, right.indices, contiguous(right_values)),
+        *(indptr, indices, sums),
+    )
+    for start, (first_row, last_row) in zip(starts, itertools.pairwise(first_rows), strict=False):
+        if last_row > first_row and (gap := start - indptr[first_row]):
+            stop = indptr[last_row]
+            indices[start - gap : stop - gap] = indices[start:stop]
+            sums[start - gap : stop - gap] = sums[start:stop]
+            indptr[first_row + 1 : last_row + 1] -= gap
+    nnz = indptr[-1]
+    return Structure(indptr, indices[:nnz], left.columns), sums[:nnz]
+
+
+@ParallelKernel
+def _merge_rows(
+    worker: int,
+    start: int,
+    stop: int,
+    first_rows: Array,
+    left_indptr: Array,
+    left_indices: Array,
+    left_values: Array,
+    right_indptr: Array,
+    right_indices: Array,
+    right_values: Array,
+    indptr: Array,
+    indices: Array,
+    sums: Array,
+) -> None:
+    for part in range(start, stop):
+        first_row = first_rows[part]
+        left, right = np.int64(left_indptr[first_row]), np.int64(right_indptr[first_row])
+        entry = left + right
+        for row in range(first_row, first_rows[part + 1]):
+            left_end, right_end = left_indptr[row + 1], right_indptr[row + 1]
+            while left < left_end and right < right_end:
+                left_column, right_column = left_indices[left], right_indices[right]
+                left_value, right_value = left_values[left], right_values[right]
+                takes_left, takes_right = left_column <= right_column, right_column <= left_column
+                indices[entry] = min(left_column, right_column)
+                # No branch to miss: a lone value replaces the sum, and any other lands in the
+                # next slot, which is still free.
+                sums[entry] = left_value + right_value
+                sums[entry + takes_right] = left_value
+                sums[entry + takes_left] = right_value
+                left += takes_left
+                right += takes_right
+                entry += 1
+            while left < left_end:
+                indices[entry], sums[entry] = left_indices[left], left_values[left]
+                left += 1
+                entry += 1
+            while right < right_end:
+                indices[entry], sums[entry] = right_indices[right], right_values[right]
+                right += 1
+                entry += 1
+            indptr[row + 1] = entry

@@ -1,0 +1,55 @@
+"""The sum of two matrices whose rows are sorted and free of duplicates."""
+
+from typing import Any
+
+from msparse._arrays import Array, Structure
+from msparse._dtypes import int64
+from msparse.kernels_cuda.convert import expand_rows
+from msparse.kernels_cuda.lanes import lower_bound
+from msparse.kernels_cuda.runtime import cuda, cupy, kernel, kernel_factory, launch
+from msparse.kernels_cuda.storage import empty, zeros
+
+
+def merge(
+    left: Structure, left_values: Array, right: Structure, right_values: Array
+) -> tuple[Structure, Array]:
+    """The union of the entries, and their sums. The values are 1-D and have one dtype."""
+    left_slots, shared_before = _slots(left, right)
+    right_slots, _ = _slots(right, left)
+    indptr = left.indptr.astype(int64) + right.indptr - shared_before[left.indptr]
+    nnz = int(indptr[-1])
+    indices, sums = empty((nnz,), left.indices.dtype), zeros((nnz,), left_values.dtype)
+    if left.nnz:
+        indices[left_slots], sums[left_slots] = left.indices, left_values
+    if right.nnz:
+        indices[right_slots], sums[right_slots] = right.indices, sums[right_slots] + right_values
+    return Structure(indptr, indices, left.columns), sums
+
+
+def _slots(matrix: Structure, other: Structure) -> tuple[Array, Array]:
+    """Where each entry lies in the union, and the running count of those that `other` shares."""
+    ranks, is_shared = cupy.arange(matrix.nnz, dtype=int64), zeros((matrix.nnz + 1,), int64)
+    if matrix.nnz and other.nnz:
+        operands = expand_rows(matrix), matrix.indices, other.indptr, other.indices
+        launch(_rank_kernel(), matrix.nnz, *operands, ranks, is_shared)
+    shared_before = cupy.cumsum(is_shared)
+    return ranks - shared_before[:-1], shared_before
+
+
+@kernel_factory
+def _rank_kernel() -> Any:
+    """Each entry searches the other matrix's row, so skewed rows cost little more than even."""
+
+    @kernel
+    def rank(
+        rows: Array, columns: Array, indptr: Array, indices: Array, ranks: Array, is_shared: Array
+    ) -> None:
+        entry = cuda.grid(1)
+        if entry < len(rows):
+            row, column = rows[entry], columns[entry]
+            found = lower_bound(indices, indptr[row], indptr[row + 1], column)
+            ranks[entry] += found
+            if found < indptr[row + 1] and indices[found] == column:
+                is_shared[entry + 1] = 1
+
+    return rank

@@ -1,0 +1,73 @@
+"""MindSpore's elementwise arithmetic."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msparse._core.operands import as_dense
+from msparse._core.scoping import scoped
+from msparse._core.validation import checked_csr
+from msparse._primitives import arithmetic, operators
+from msparse._primitives.construction import device_of_parts, index_array
+from msparse._shapes import as_shape
+from msparse._tensors.coo import COOTensor
+from msparse._tensors.csr import CSRTensor
+from msparse._tensors.dense import Tensor
+from msparse._tensors.row import RowTensor
+from msparse._tensors.sparse import DenseLike
+
+
+def csr_add(
+    a: CSRTensor, b: CSRTensor, alpha: Tensor | complex, beta: Tensor | complex
+) -> CSRTensor:
+    """`alpha * a + beta * b`, stored wherever either has an entry."""
+    _require(CSRTensor, a=a)
+    return a.add(b, alpha, beta)
+
+
+def coo_add(x1: COOTensor, x2: COOTensor, thresh: Tensor | float) -> COOTensor:
+    """`x1 + x2`, without the entries that both have and whose magnitude is below `thresh`."""
+    _require(COOTensor, x1=x1, x2=x2)
+    return x1.add(x2, thresh)
+
+
+@scoped
+def row_tensor_add(x: RowTensor, y: RowTensor) -> RowTensor:
+    """`x + y`, with the rows that either has."""
+    _require(RowTensor, x=x, y=y)
+    return arithmetic.add(x, y)
+
+
+@scoped
+def csr_mul(x: CSRTensor, y: DenseLike | complex) -> CSRTensor:
+    """The stored values of `x` times `y`, which broadcasts to its shape."""
+    _require(CSRTensor, x=x)
+    return operators.multiply(x, y)
+
+
+@scoped
+def csr_div(x: CSRTensor, y: DenseLike | complex) -> CSRTensor:
+    """The stored values of `x` divided by `y`, which broadcasts to its shape."""
+    _require(CSRTensor, x=x)
+    return operators.divide(x, y)
+
+
+@scoped
+def csr_gather(
+    indptr: DenseLike, indices: DenseLike, dense: DenseLike, sparse_shape: Sequence[int]
+) -> Tensor:
+    """What `dense` holds at each entry of a CSR pattern, in the order of `indices`."""
+    device, shape = device_of_parts(dense, indices, indptr), as_shape(sparse_shape)
+    source = as_dense(dense, "dense", device)
+    if source.shape != shape:
+        raise ValueError(f"dense has shape {source.shape}, but sparse_shape is {shape}")
+    pointers = index_array(indptr, "indptr", device)
+    columns = index_array(indices, "indices", device)
+    return operators.sampled(
+        source, checked_csr(pointers, columns, shape, (columns.size, *shape[2:]))
+    )
+
+
+def _require(format: type, **operands: Any) -> None:
+    for name, operand in operands.items():
+        if not isinstance(operand, format):
+            raise TypeError(f"{name} must be a {format.__name__}, not {type(operand).__name__}")
