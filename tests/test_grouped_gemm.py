@@ -1,5 +1,6 @@
 """Grouped batched GEMM against NumPy. Padding holds NaN, so reading or writing it shows."""
 
+import collections
 import copy
 import ctypes
 import gc
@@ -246,3 +247,17 @@ def test_backward_notices_a_run(device):
     plan.run()
     with pytest.raises(RuntimeError, match="changed in place"):
         loss.backward()
+
+
+def test_copied_outputs_leave_each_others_rows_alone():
+    whole = np.zeros(8, ">f8")
+    arguments, _ = problem([group(2, 2, 1, size=2)])
+    inputs = {"a": [[1, 2], [3, 4]], "b": [[1, 10]] * 2, "ldc": [4]}
+    blas.gemm_grouped_batched(**arguments | inputs | {"c": [whole, whole[2:]]})
+    assert whole.tolist() == [1, 2, 3, 4, 10, 20, 30, 40]
+
+
+def test_an_output_that_would_be_a_copy_is_refused():
+    arguments, _ = problem([group(2, 2, 1)], "float64")
+    with pytest.raises(TypeError, match="updated in place"):
+        blas.gemm_grouped_batched(**converted(arguments, collections.deque, "c"))

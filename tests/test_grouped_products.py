@@ -1,5 +1,7 @@
 """grouped_mm, bmm and segment_mm against NumPy."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -86,3 +88,28 @@ def test_bad_operands():
             attempt()
     with pytest.raises(TypeError, match="int64"):
         ms.grouped_mm([[[1]]], [[[1]]])
+
+
+def test_each_pair_has_its_own_dtype(device):
+    factors = [dense([[300]], device, dtype) for dtype in ("float32", "float64", "float32")]
+    for found, factor in zip(ms.grouped_mm(factors, factors), factors, strict=True):
+        assert_dense(found, [[90_000]], factor.dtype)
+    with pytest.raises(TypeError, match="int64"):
+        ms.grouped_mm(*[[factors[0], dense([[300]], device)]] * 2)
+
+
+def test_a_shared_operand_is_not_copied_for_each_use():
+    weights, x = np.ones((200, 400))[:, ::2], np.ones((300, 1, 200))
+    repeated = np.broadcast_to(weights, (300, 200, 200))
+    calls = [
+        lambda: ms.bmm(x, repeated),
+        lambda: ms.segment_mm(x[:, 0], np.arange(301), repeated),
+        lambda: ms.grouped_mm(list(x), [weights] * 300)[-1],
+    ]
+    for call in calls:
+        assert (call().asnumpy() == 200).all()
+        tracemalloc.start()
+        call()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < repeated.nbytes / 10

@@ -10,14 +10,14 @@ import numpy as np
 
 from msparse import _dtypes
 from msparse._arrays import Array, DType, first_true
-from msparse._core.backends import to_host, working_on
-from msparse._core.graph import is_recording, record
-from msparse._core.handles import wrap
+from msparse._core.backends import device_of, require_device, to_host, working_on
+from msparse._core.graph import record
+from msparse._core.handles import Dense, wrap
 from msparse._core.operands import as_dense, is_python_data
 from msparse._core.scoping import scoped
 from msparse._core.views import deliver
 from msparse._dense.reductions import matmul
-from msparse._devices import CPU
+from msparse._devices import CPU, Device
 from msparse._primitives import grouped_products as products
 from msparse._primitives.construction import as_input, device_of_parts
 from msparse._primitives.gemm_groups import as_list
@@ -34,20 +34,31 @@ def grouped_mm(list_of_a: Sequence[Any], list_of_b: Sequence[Any]) -> list[Tenso
         raise ValueError(f"list_of_a has {len(lefts)} matrices, but list_of_b has {len(rights)}")
     if not lefts:
         return []
-    named = {f"list_of_a[{index}]": left for index, left in enumerate(lefts)}
-    named |= {f"list_of_b[{index}]": right for index, right in enumerate(rights)}
-    tensors, dtype = _operands(named)
-    pairs = list(zip(tensors[: len(lefts)], tensors[len(lefts) :], strict=True))
-    for index, (left, right) in enumerate(pairs):
-        if not left.ndim == right.ndim == 2 or left.shape[1] != right.shape[0]:
-            raise ValueError(
-                f"pair {index}: cannot multiply matrices {left.shape} and {right.shape}"
-            )
-    _require_floats(dtype)
-    with working_on(tensors[0].device):
-        arrays = [tensor._array for tensor in tensors]
-        results = products.pairwise(arrays[: len(lefts)], arrays[len(lefts) :], dtype)
-    return [_recorded(result, *pair) for result, pair in zip(results, pairs, strict=True)]
+    device = device_of_parts(*lefts, *rights)
+    by_dtype: dict[DType, list[int]] = {}
+    for index, (left, right) in enumerate(zip(lefts, rights, strict=True)):
+        if not (isinstance(left, Dense) and isinstance(right, Dense)):
+            named = {f"list_of_a[{index}]": left, f"list_of_b[{index}]": right}
+            left, right = lefts[index], rights[index] = _operands(named, device)[0]
+        by_dtype.setdefault(_pair_dtype(left._array, right._array, index, device), []).append(index)
+
+    results: list[Any] = [None] * len(lefts)
+    for dtype, chosen in by_dtype.items():
+        _require_floats(dtype)
+        sides = [lefts[at]._array for at in chosen], [rights[at]._array for at in chosen]
+        with working_on(device):
+            for index, product in zip(chosen, products.pairwise(*sides, dtype), strict=True):
+                results[index] = _recorded(product, lefts[index], rights[index])
+    return results
+
+
+def _pair_dtype(left: Array, right: Array, index: int, device: Device) -> DType:
+    if not device_of(left) is device_of(right) is device:
+        require_device(left, device, f"list_of_a[{index}]")
+        require_device(right, device, f"list_of_b[{index}]")
+    if not left.ndim == right.ndim == 2 or left.shape[1] != len(right):
+        raise ValueError(f"pair {index}: cannot multiply matrices {left.shape} and {right.shape}")
+    return left.dtype if left.dtype is right.dtype else _dtypes.promote(left.dtype, right.dtype)
 
 
 @scoped
@@ -85,9 +96,9 @@ def segment_mm(x: Any, offsets: Any, weights: Any) -> Tensor:
     )
 
 
-def _operands(named: dict[str, Any]) -> tuple[list[Tensor], DType]:
+def _operands(named: dict[str, Any], device: Device | None = None) -> tuple[list[Tensor], DType]:
     """Tensors on one device, and their common dtype, which lists go straight to."""
-    device = device_of_parts(*named.values())
+    device = device or device_of_parts(*named.values())
     typed = {name: as_dense(x, name, device) for name, x in named.items() if not is_python_data(x)}
     beside = _promoted(typed.values()) if typed else None
     tensors = [
@@ -108,7 +119,7 @@ def _require_floats(dtype: DType) -> None:
 
 def _recorded(product: Array, left: Tensor, right: Tensor) -> Tensor:
     result = wrap(product)
-    if is_recording(left, right):
+    if left._history or right._history:
         record(result, (left, products.of_left, right), (right, products.of_right, left))
     return result
 

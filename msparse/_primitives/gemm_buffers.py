@@ -8,7 +8,7 @@ import numpy as np
 
 from msparse import _dtypes
 from msparse._arrays import Array, DType, first_true
-from msparse._core.backends import device_of, kernels_for, transfer, working_on
+from msparse._core.backends import device_of, is_gpu_array, kernels_for, transfer, working_on
 from msparse._core.graph import is_recording
 from msparse._core.handles import Dense
 from msparse._core.operands import from_array, from_python, is_python_data
@@ -35,7 +35,8 @@ class BoundProducts:
         self._group_of = np.repeat(np.arange(len(groups.sizes)), groups.sizes)
         self._device, self._launch = CPU, None
         self._outputs: list[Dense] = []  # those that are tensors, whose writes autograd counts
-        self._copies: list[tuple[Array, Array, bool]] = []
+        self._copies: dict[Any, tuple[Array, Array]] = {}  # of buffers that kernels cannot use
+        self._copies_back: list[tuple[Array, Array]] = []
         if count:
             self._arrays = self._unwrapped(given)
             with working_on(self._device):
@@ -46,12 +47,11 @@ class BoundProducts:
         _refuse_gradients(watched)
         if self._launch:
             with working_on(self._device):
-                for original, copy, _ in self._copies:
+                for original, copy in self._copies.values():
                     copy[...] = original
                 self._launch()
-                for original, copy, is_output in self._copies:
-                    if is_output:
-                        original[...] = copy
+                for original, copy in self._copies_back:
+                    original[...] = copy
         for tensor in watched:
             note_write(tensor)
 
@@ -68,7 +68,10 @@ class BoundProducts:
             arrays = list(map(attrgetter("_array"), given))
             tensors, self._outputs = given, given[first_output:]
         else:
-            arrays = [self._array_at(position, given) for position in range(len(given))]
+            arrays = [
+                each if type(each) is np.ndarray else self._array_at(position, given)
+                for position, each in enumerate(given)
+            ]
             tensors = [each for each in given if isinstance(each, Dense)]
             self._outputs = [each for each in given[first_output:] if isinstance(each, Dense)]
         _refuse_gradients(filter(_get_history, tensors))
@@ -81,18 +84,18 @@ class BoundProducts:
         return arrays
 
     def _array_at(self, position: int, given: list[Any]) -> Array:
-        buffer, name = given[position], self._name(position)
+        buffer = given[position]
         if isinstance(buffer, Dense):
             return buffer._array
+        name, is_array = self._name(position), isinstance(buffer, np.ndarray)
+        if position >= 2 * self._count and not (is_array or is_gpu_array(buffer)):
+            raise TypeError(f"{name} is updated in place, so it must be a Tensor or an array")
         if is_python_data(buffer):
-            if position >= 2 * self._count:
-                raise TypeError(f"{name} is updated in place, so it must be a Tensor or an array")
             output = self._array_at(2 * self._count, given)
-            return transfer(
-                from_python(buffer, name, _dtypes.as_dtype(output.dtype)), device_of(output)
-            )
+            listed = from_python(buffer, name, _dtypes.as_dtype(output.dtype))
+            return transfer(listed, device_of(output))
         array = from_array(buffer, name)
-        return np.asarray(buffer) if isinstance(buffer, np.ndarray) else array  # never a copy
+        return np.asarray(buffer) if is_array else array  # never a copy
 
     def _bound(self, groups: Groups) -> Callable[[], None] | None:
         kernels = kernels_for(self._device)
@@ -162,16 +165,27 @@ class BoundProducts:
 
     def _stage(self, position: int, needed: int, dtype: DType, regions: Regions) -> int:
         """Give a buffer that kernels cannot use a plain copy, and return the address of that."""
-        original, is_output = self._arrays[position][:needed], bool(regions.is_written[position])
+        original, size = self._arrays[position][:needed], dtype.itemsize
         (stride,), kernels = original.strides, kernels_for(self._device)
-        if is_output and needed > 1 and not stride:
+        key = kernels.address_of(original), stride, needed, original.dtype
+        if key not in self._copies:
+            self._copies[key] = original, kernels.empty((needed,), dtype)
+        copy = self._copies[key][1]
+        if not regions.is_written[position]:
+            regions.runs[position] = 0  # it is copied before anything is written
+            return kernels.address_of(copy)
+
+        if needed > 1 and not stride:
             raise ValueError(f"{self._name(position)} is broadcast, so its elements share memory")
-        # All of an output is copied back. An input is copied before anything is written.
-        regions.start[position] += min(stride, 0) * (needed - 1)
-        regions.length[position], regions.pitch[position] = dtype.itemsize, abs(stride)
-        regions.runs[position] = needed * is_output
-        copy = kernels.empty((needed,), dtype)
-        self._copies.append((original, copy, is_output))
+        shape = int(regions.runs[position]), int(regions.length[position]) // size
+        leading = int(regions.pitch[position]) // size if shape[0] > 1 else 0
+        as_strided = kernels.xp.lib.stride_tricks.as_strided
+        matrix = as_strided(original, shape, (leading * stride, stride))
+        self._copies_back.append((matrix, as_strided(copy, shape, (leading * size, size))))
+        if stride != size:  # every element is a stretch of its own
+            regions.start[position] += min(stride, 0) * (needed - 1)
+            regions.length[position], regions.pitch[position] = size, abs(stride)
+            regions.runs[position] = needed
         return kernels.address_of(copy)
 
 

@@ -1,6 +1,5 @@
 """Products of many ordinary matrices, and their gradients, on the grouped GEMM kernels."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,8 +40,30 @@ def _located(array: Array) -> _Matrices:
     return _Matrices(kernels.address_of(array) // array.itemsize, *steps)
 
 
+def _readable_batch(batch: Array, dtype: DType) -> Array:
+    """A batch that repeats one matrix becomes that matrix alone."""
+    return _readable(batch if batch.strides[0] else batch[:1], dtype)
+
+
 def _each_of(batch: Array) -> _Matrices:
     return _located(batch).moved(np.arange(len(batch)) * batch.shape[1] * batch.shape[2])
+
+
+def _all_located(arrays: list[Array], dtype: DType) -> _Matrices:
+    """Where matrices lie, once those that are not readable are replaced in the list."""
+    facts = kernels_of(arrays[0]).survey(arrays)
+    columns = np.array([array.shape[1] for array in arrays])
+    places = np.stack([facts.address // dtype.itemsize, columns, np.ones_like(columns)])
+    is_usual = (facts.is_plain != 0) & (facts.kind == facts.kind[0]) & (arrays[0].dtype == dtype)
+    copies = {}
+    for index in np.flatnonzero(~is_usual).tolist():
+        array = arrays[index]
+        key = facts.address[index], array.shape, array.strides, array.dtype
+        if key not in copies:
+            copies[key] = _readable(array, dtype)
+        arrays[index] = copies[key]
+        places[:, index] = _located(copies[key])
+    return _Matrices(*places)
 
 
 def _multiply(sizes: Any, left: _Matrices, right: _Matrices, out: _Matrices, like: Array) -> None:
@@ -56,23 +77,22 @@ def _multiply(sizes: Any, left: _Matrices, right: _Matrices, out: _Matrices, lik
         kernels_of(like).bind_gemm(products, like.dtype)()
 
 
-def pairwise(lefts: Sequence[Array], rights: Sequence[Array], dtype: DType) -> list[Array]:
+def pairwise(lefts: list[Array], rights: list[Array], dtype: DType) -> list[Array]:
     kernels, working = kernels_of(lefts[0]), _dtypes.arithmetic_dtype(dtype)
-    lefts, rights = ([_readable(array, working) for array in side] for side in (lefts, rights))
-    sizes = [(*left.shape, right.shape[1]) for left, right in zip(lefts, rights, strict=True)]
-    elements = sum(rows * columns for rows, _, columns in sizes)
-    kernels.require_room((elements,), working)
-    outs = [kernels.empty((rows, columns), working) for rows, _, columns in sizes]
-    places = (_Matrices(*zip(*map(_located, side), strict=True)) for side in (lefts, rights, outs))
-    _multiply(zip(*sizes, strict=True), *places, outs[0])  # type: ignore[call-arg]
-    return [in_dtype(out, dtype) for out in outs]
+    shapes = [(len(left), right.shape[1]) for left, right in zip(lefts, rights, strict=True)]
+    kernels.require_room((sum(rows * columns for rows, columns in shapes),), working)
+    sides = list(lefts), list(rights), [kernels.xp.empty(shape, working) for shape in shapes]
+    left, right, out = (_all_located(side, working) for side in sides)
+    rows, columns = zip(*shapes, strict=True)
+    _multiply((rows, list(map(len, rights)), columns), left, right, out, sides[2][0])
+    return sides[2] if working == dtype else [in_dtype(array, dtype) for array in sides[2]]
 
 
 def batched(left: Array, right: Array, dtype: DType) -> Array:
     working = _dtypes.arithmetic_dtype(dtype)
     out = kernels_of(left).empty((*left.shape[:2], right.shape[2]), working)
     if out.size:
-        left, right = _readable(left, working), _readable(right, working)
+        left, right = _readable_batch(left, working), _readable_batch(right, working)
         _multiply(
             (*left.shape[1:], right.shape[2]), _each_of(left), _each_of(right), _each_of(out), out
         )
@@ -82,7 +102,7 @@ def batched(left: Array, right: Array, dtype: DType) -> Array:
 def segmented(x: Array, offsets: Array, weights: Array, dtype: DType) -> Array:
     working = _dtypes.arithmetic_dtype(dtype)
     out = kernels_of(x).empty((len(x), weights.shape[2]), working)
-    x, weights = _readable(x, working), _readable(weights, working)
+    x, weights = _readable(x, working), _readable_batch(weights, working)
     sizes = np.diff(offsets), *weights.shape[1:]
     _multiply(sizes, _segments(x, offsets), _each_of(weights), _segments(out, offsets), out)
     return in_dtype(out, dtype)

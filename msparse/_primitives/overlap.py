@@ -22,9 +22,15 @@ def find_conflict(regions: Regions) -> tuple[int, int] | None:
     """A written region and another that has a byte in common with it, if there are any."""
     (used,) = np.nonzero((regions.length > 0) & (regions.runs > 0))
     start, length, runs, pitch, is_written = (field[used] for field in regions)
-    if _conflict(start, start + (runs - 1) * pitch + length, is_written) is None:
+    end = start + (runs - 1) * pitch + length
+    if _conflict(start, end, is_written) is None:
         return None
-    # Blocks of one larger matrix interleave without touching, so look at each stretch.
+    # Blocks of one larger matrix interleave without touching, so look at each of their stretches.
+    starts, ends = np.sort(start[is_written]), np.sort(end[is_written])
+    meets_output = np.searchsorted(starts, end) > np.searchsorted(ends, start, "right")
+    is_solid = pitch == length
+    length = np.where(is_solid, end - start, length)
+    runs = np.where(is_solid, 1, runs * meets_output)
     owners, run = enumerate_runs(runs)
     start = start[owners] + run * pitch[owners]
     pair = _conflict(start, start + length[owners], is_written[owners])

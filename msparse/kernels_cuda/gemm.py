@@ -29,6 +29,7 @@ _PITCH = _TILE + 4  # spreads a transposing store over all banks
 _ROWS, _COLUMNS = 4, 8  # of C in each lane's registers
 _FIELDS = len(Products._fields) - 2
 _LARGE = 1 << 25  # multiply-adds, from which a product is worth a launch of CuPy's GEMM
+_DEEP = 1 << 14  # one warp would take long over such a sum, and in float32 would drift
 
 
 def address_of(array: Array) -> int:
@@ -47,6 +48,7 @@ def bind_gemm(products: Products, dtype: DType) -> Callable[[], None]:
     """A function that computes the products, none of which is empty, from their current memory."""
     origin, memory = _spanning_array(products, dtype)
     is_large = products.m * products.n * products.k.astype(float) >= _LARGE
+    is_large |= products.k >= _DEEP
     large = [Products(*fields) for fields in zip(*products.select(is_large), strict=True)]
     tiles = products.select(~is_large).tiled(_TILE, _TILE, _TILE)
     tiles = tiles.select(
