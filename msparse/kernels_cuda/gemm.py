@@ -106,13 +106,14 @@ def _tile_kernel(dtype: DType) -> Any:
     ) -> None:
         """Copy a slice to shared memory, with neighbouring lanes on neighbouring addresses."""
         (across, along), (width, depth) = steps, extents
-        for turn in range(_DEPTH):
-            i, d = lane, turn
-            if across != 1:
-                i, d = lane // _DEPTH + turn * (WARP // _DEPTH), lane % _DEPTH
-            is_inside = i < width and d < depth
-            element = memory[Index(source + i * across + d * along)] if is_inside else zero
-            shared[Index(target + d * _PITCH + i)] = element
+        i, d, i_step, d_step = lane, 0, 0, 1
+        if across != 1:
+            i, d, i_step, d_step = lane // _DEPTH, lane % _DEPTH, WARP // _DEPTH, 0
+        source, step = source + i * across + d * along, i_step * across + d_step * along
+        # What lies outside the matrix stays stale, and only reaches results that are not stored.
+        while i < width and d < depth:
+            shared[Index(target + d * _PITCH + i)] = memory[Index(source)]
+            i, d, source = i + i_step, d + d_step, source + step
 
     @kernel
     def multiply_tiles(tiles: Array, scales: Array, memory: Array) -> None:
