@@ -6,12 +6,14 @@ an `out` is contiguous and overlaps no input. Those that do arithmetic never see
 
 from msparse.kernels_cpu.buffers import address_of, survey
 from msparse.kernels_cpu.convert import compress_rows, expand_rows, from_dense, to_dense
+from msparse.kernels_cpu.extreme_product import extreme_mm, winners_mm, winners_sddmm
 from msparse.kernels_cpu.frozen import frozen_mv
 from msparse.kernels_cpu.gemm import bind_gemm
 from msparse.kernels_cpu.matrix_product import mm
 from msparse.kernels_cpu.merging import merge
 from msparse.kernels_cpu.pointwise import absolute, cast
 from msparse.kernels_cpu.sampled_product import masked_product, sddmm
+from msparse.kernels_cpu.softmax import row_maxima, row_softmax, row_softmax_gradient
 from msparse.kernels_cpu.sorting import (
     gather,
     has_increasing_rows,
@@ -20,7 +22,7 @@ from msparse.kernels_cpu.sorting import (
     stable_order,
     transpose,
 )
-from msparse.kernels_cpu.sparse_product import spgemm
+from msparse.kernels_cpu.sparse_product import spgemm, spgemm_values
 from msparse.kernels_cpu.storage import (
     contiguous,
     empty,
@@ -47,6 +49,7 @@ __all__ = [
     "contiguous",
     "empty",
     "expand_rows",
+    "extreme_mm",
     "from_dense",
     "from_host",
     "frozen_mv",
@@ -61,17 +64,23 @@ __all__ = [
     "mv",
     "read_only",
     "require_room",
+    "row_maxima",
+    "row_softmax",
+    "row_softmax_gradient",
     "row_sums",
     "scatter",
     "sddmm",
     "sort_by_key",
     "spgemm",
+    "spgemm_values",
     "stable_order",
     "survey",
     "to_dense",
     "to_host",
     "total",
     "transpose",
+    "winners_mm",
+    "winners_sddmm",
     "xp",
     "zeros",
 ]  # fmt: skip

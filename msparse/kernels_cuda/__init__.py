@@ -4,12 +4,14 @@ It has the launchers of `kernels_cpu`, over CuPy arrays on the current device an
 """
 
 from msparse.kernels_cuda.convert import compress_rows, expand_rows, from_dense, to_dense
+from msparse.kernels_cuda.extreme_product import extreme_mm, winners_mm, winners_sddmm
 from msparse.kernels_cuda.gemm import address_of, bind_gemm, survey
 from msparse.kernels_cuda.matrix_product import mm
 from msparse.kernels_cuda.merging import merge
 from msparse.kernels_cuda.pointwise import absolute, cast
 from msparse.kernels_cuda.runtime import current_device, device_count, on_device, synchronize
 from msparse.kernels_cuda.sampled_product import masked_product, sddmm
+from msparse.kernels_cuda.softmax import row_maxima, row_softmax, row_softmax_gradient
 from msparse.kernels_cuda.sorting import (
     gather,
     has_increasing_rows,
@@ -18,7 +20,7 @@ from msparse.kernels_cuda.sorting import (
     stable_order,
     transpose,
 )
-from msparse.kernels_cuda.sparse_product import spgemm
+from msparse.kernels_cuda.sparse_product import spgemm, spgemm_values
 from msparse.kernels_cuda.storage import (
     contiguous,
     empty,
@@ -47,6 +49,7 @@ __all__ = [
     "device_count",
     "empty",
     "expand_rows",
+    "extreme_mm",
     "from_dense",
     "from_host",
     "frozen_mv",
@@ -62,11 +65,15 @@ __all__ = [
     "on_device",
     "read_only",
     "require_room",
+    "row_maxima",
+    "row_softmax",
+    "row_softmax_gradient",
     "row_sums",
     "scatter",
     "sddmm",
     "sort_by_key",
     "spgemm",
+    "spgemm_values",
     "stable_order",
     "survey",
     "synchronize",
@@ -74,6 +81,8 @@ __all__ = [
     "to_host",
     "total",
     "transpose",
+    "winners_mm",
+    "winners_sddmm",
     "xp",
     "zeros",
 ]  # fmt: skip

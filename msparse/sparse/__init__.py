@@ -1,17 +1,60 @@
 """Paddle's sparse interface."""
 
+from msparse.sparse import nn
 from msparse.sparse._arithmetic import add, divide, is_same_shape, mask_as, multiply, subtract
 from msparse.sparse._creation import sparse_coo_tensor, sparse_csr_tensor
-from msparse.sparse._products import matmul
+from msparse.sparse._products import addmm, masked_matmul, matmul, mv
+from msparse.sparse._unary import (
+    abs,
+    asin,
+    asinh,
+    atan,
+    atanh,
+    deg2rad,
+    expm1,
+    isnan,
+    log1p,
+    neg,
+    pow,
+    rad2deg,
+    sin,
+    sinh,
+    sqrt,
+    square,
+    tan,
+    tanh,
+)
 
 __all__ = [
+    "abs",
     "add",
+    "addmm",
+    "asin",
+    "asinh",
+    "atan",
+    "atanh",
+    "deg2rad",
     "divide",
+    "expm1",
     "is_same_shape",
+    "isnan",
+    "log1p",
     "mask_as",
+    "masked_matmul",
     "matmul",
     "multiply",
+    "mv",
+    "neg",
+    "nn",
+    "pow",
+    "rad2deg",
+    "sin",
+    "sinh",
     "sparse_coo_tensor",
     "sparse_csr_tensor",
+    "sqrt",
+    "square",
     "subtract",
+    "tan",
+    "tanh",
 ]

@@ -1,0 +1,134 @@
+"""The maximum of each row's stored values, and the softmax that rests on it.
+
+Values have one row for each entry, and as many columns as an entry holds numbers.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from msparse._arrays import Array, Structure
+from msparse._dtypes import lowest
+from msparse.kernels_cpu.jit import ParallelKernel, inlined
+from msparse.kernels_cpu.storage import contiguous, empty
+
+
+def row_maxima(matrix: Structure, values: Array) -> Array:
+    """The largest real value of each row, or NaN if it has one. An empty row gives `lowest`."""
+    out = empty((matrix.rows, values.shape[1]), values.dtype)
+    _over_rows(_find_maxima, matrix, out, values, floor=lowest(values.dtype))
+    return out
+
+
+def row_softmax(matrix: Structure, values: Array) -> Array:
+    """`exp(values)`, scaled to add up to 1 in each row."""
+    out = empty(values.shape, values.dtype)
+    _over_rows(_subtract_maxima, matrix, out, values, floor=lowest(values.dtype))
+    np.exp(out, out=out)  # NumPy's is vectorised, and Numba's is not
+    _over_rows(_divide_by_sums, matrix, out)
+    return out
+
+
+def row_softmax_gradient(matrix: Structure, result: Array, gradient: Array) -> Array:
+    """The gradient of the values that `row_softmax` turned into `result`."""
+    out = empty(result.shape, result.dtype)
+    _over_rows(_project_gradient, matrix, out, result, gradient)
+    return out
+
+
+def _over_rows(
+    kernel: ParallelKernel, matrix: Structure, out: Array, *inputs: Array, floor: Any = None
+) -> None:
+    width = None if out.shape[1] == 1 else out.shape[1]  # None compiles without the column loop
+    flat = [contiguous(array).reshape(-1) for array in (*inputs, out)]
+    work = 2 * (matrix.nnz + matrix.rows) * out.shape[1]
+    constants = () if floor is None else (floor,)
+    kernel(matrix.rows, matrix.indptr, work, matrix.indptr, width, *flat, *constants)
+
+
+@inlined
+def _largest(values: Array, first: int, last: int, stride: int, column: int, floor: Any) -> Any:
+    largest = floor
+    for entry in range(first, last):
+        value = values[entry * stride + column]
+        if value != value:
+            return value
+        largest = value if value > largest else largest
+    return largest
+
+
+@ParallelKernel
+def _find_maxima(
+    worker: int,
+    start: int,
+    stop: int,
+    indptr: Array,
+    width: int | None,
+    values: Array,
+    out: Array,
+    floor: Any,
+) -> None:
+    stride = 1 if width is None else width
+    for row in range(start, stop):
+        first, last = indptr[row], indptr[row + 1]
+        for column in range(stride):
+            out[row * stride + column] = _largest(values, first, last, stride, column, floor)
+
+
+@ParallelKernel
+def _subtract_maxima(
+    worker: int,
+    start: int,
+    stop: int,
+    indptr: Array,
+    width: int | None,
+    values: Array,
+    out: Array,
+    floor: Any,
+) -> None:
+    stride = 1 if width is None else width
+    for row in range(start, stop):
+        first, last = indptr[row], indptr[row + 1]
+        for column in range(stride):
+            largest = _largest(values, first, last, stride, column, floor)
+            for entry in range(first, last):
+                out[entry * stride + column] = values[entry * stride + column] - largest
+
+
+@ParallelKernel
+def _divide_by_sums(
+    worker: int, start: int, stop: int, indptr: Array, width: int | None, powers: Array
+) -> None:
+    stride = 1 if width is None else width
+    for row in range(start, stop):
+        first, last = indptr[row], indptr[row + 1]
+        for column in range(stride):
+            total = 0.0
+            for entry in range(first, last):
+                total += powers[entry * stride + column]
+            reciprocal = 1 / total
+            for entry in range(first, last):
+                powers[entry * stride + column] *= reciprocal
+
+
+@ParallelKernel
+def _project_gradient(
+    worker: int,
+    start: int,
+    stop: int,
+    indptr: Array,
+    width: int | None,
+    result: Array,
+    gradient: Array,
+    out: Array,
+) -> None:
+    stride = 1 if width is None else width
+    for row in range(start, stop):
+        first, last = indptr[row], indptr[row + 1]
+        for column in range(stride):
+            mean = 0.0
+            for entry in range(first, last):
+                mean += result[entry * stride + column] * gradient[entry * stride + column]
+            for entry in range(first, last):
+                slot = entry * stride + column
+                out[slot] = result[slot] * (gradient[slot] - mean)

@@ -1,0 +1,44 @@
+"""Paddle's activations."""
+
+import math
+
+from msparse._core.handles import Sparse
+from msparse._core.scoping import scoped
+from msparse._dense.pointwise import sparse_table, table
+from msparse._dense.pointwise.promotion import as_factor
+from msparse._primitives.softmax import softmax as stored_softmax
+from msparse._tensors.mapping import AnySparse, mapped, require_format
+
+
+@scoped
+def relu(x: AnySparse, name: str | None = None) -> AnySparse:
+    """Each stored value, or a stored zero in place of a negative one."""
+    return mapped(table.RELU, x)
+
+
+@scoped
+def relu6(x: AnySparse, name: str | None = None) -> AnySparse:
+    """Each stored value, clamped between 0 and 6."""
+    return mapped(sparse_table.RELU6, x)
+
+
+@scoped
+def leaky_relu(x: AnySparse, negative_slope: float = 0.01, name: str | None = None) -> AnySparse:
+    """Each stored value, times `negative_slope` if it is negative."""
+    slope = as_factor(negative_slope, "negative_slope")
+    if isinstance(slope, complex):
+        raise TypeError(f"negative_slope must be real, not {slope}")
+    if not math.isfinite(slope):
+        raise ValueError(f"negative_slope must be finite, not {slope}")
+    return mapped(sparse_table.LEAKY_RELU, x, float(slope))
+
+
+@scoped
+def softmax(x: AnySparse, axis: int = -1, name: str | None = None) -> AnySparse:
+    """The softmax of the stored entries along `axis`. Absent entries take no part.
+
+    A negative axis counts back from the last sparse axis, if there are two or more. So with shape
+    (M, N, H) and values of shape (nnz, H), each of the H heads is normalised along each row.
+    """
+    require_format(x, Sparse, "softmax")
+    return stored_softmax(x, axis)

@@ -1,0 +1,5 @@
+"""Paddle's neural network functions for sparse tensors."""
+
+from msparse.sparse.nn import functional
+
+__all__ = ["functional"]
