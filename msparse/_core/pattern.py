@@ -62,6 +62,13 @@ class Pattern(abc.ABC):
             self.is_canonical = True
         return self
 
+    def adopt(self, derived: "Pattern") -> bool:
+        """Count `derived` as kept alive by a plan of this pattern, unless the chain is too long."""
+        if self.ancestors == _MAX_ANCESTORS:
+            return False
+        derived.ancestors = self.ancestors + 1
+        return True
+
 
 def planned(build: _Planner) -> _Planner:
     """Cache a function of a pattern on that pattern. The result must not refer back to it."""
@@ -73,10 +80,8 @@ def planned(build: _Planner) -> _Planner:
             return pattern.plans[key]
         plan = build(pattern, *arguments)
         derived = getattr(plan, "pattern", plan)
-        if isinstance(derived, Pattern):
-            if pattern.ancestors == _MAX_ANCESTORS:
-                return plan
-            derived.ancestors = pattern.ancestors + 1
+        if isinstance(derived, Pattern) and not pattern.adopt(derived):
+            return plan
         return pattern.plans.setdefault(key, plan)
 
     return cast(_Planner, lookup)
@@ -156,11 +161,7 @@ class CSRPattern(Pattern):
 
     @functools.cached_property
     def is_canonical(self) -> bool:
-        indices = self.structure.indices
-        rises = self.kernels.xp.ones(self.nnz + 1, bool)
-        self.kernels.xp.greater(indices[1:], indices[:-1], out=rises[1:-1])
-        rises[self.structure.indptr] = True
-        return bool(rises.all())
+        return self.kernels.has_increasing_rows(self.structure)
 
     @functools.cached_property
     def plain_matrix(self) -> Structure | None:

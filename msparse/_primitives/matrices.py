@@ -27,9 +27,9 @@ class Batches(NamedTuple):
             return array
         return array.reshape(*batch, *array.shape[-2:]).transpose(self._folded_order())
 
-    def unfold(self, array: Array, matrix_shape: Shape) -> Array:
-        """The reverse of `fold`, for the right operand, from any shape of the same size."""
-        shape, order = (*self.right, *matrix_shape), self._folded_order()
+    def unfold(self, array: Array, batch: Shape, matrix_shape: Shape) -> Array:
+        """The reverse of `fold`, from any shape of the same size."""
+        shape, order = (*batch, *matrix_shape), self._folded_order()
         folded = array.reshape([shape[axis] for axis in order])
         return folded.transpose([order.index(axis) for axis in range(len(order))])
 

@@ -52,5 +52,10 @@ def times(gradient: Array, factor: Any) -> Array:
 
 
 def conjugate(sparse: Sparse) -> Any:
-    """For results that leave as NumPy arrays, so it records no gradient."""
-    return wrap_sparse(sparse._pattern, wrap(sparse._values._array.conj()))
+    result = wrap(_conjugated(sparse._values._array))
+    return wrap_sparse(sparse._pattern, record(result, (sparse._values, _conjugated)))
+
+
+@gradient_rule
+def _conjugated(array: Array) -> Array:
+    return array.conj()

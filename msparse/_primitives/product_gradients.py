@@ -27,7 +27,7 @@ def _working(gradient: Array) -> DType:
     return _dtypes.arithmetic_dtype(gradient.dtype)
 
 
-def _stacked(array: Array, batches: Batches, batch: Shape, rows: int, dtype: DType) -> Array:
+def stacked(array: Array, batches: Batches, batch: Shape, rows: int, dtype: DType) -> Array:
     """A batch of dense matrices as the single one that a block matrix of the batch meets."""
     return in_dtype(batches.fold(array, batch), dtype).reshape(rows, -1)
 
@@ -41,9 +41,9 @@ def sampled(gradient: Array, pattern: CSRPattern, batches: Batches, dense: Array
     if dense.ndim == 1:
         gradient, dense = gradient[..., None], dense[:, None]
     matrix = rearrange.facing(pattern, batches.faced(len(pattern.shape)))
-    left = _stacked(gradient, batches, batches.result, matrix.rows, dtype)
+    left = stacked(gradient, batches, batches.result, matrix.rows, dtype)
     return kernels.sddmm(
-        matrix, left, _stacked(dense, batches, batches.right, matrix.columns, dtype)
+        matrix, left, stacked(dense, batches, batches.right, matrix.columns, dtype)
     )
 
 
@@ -58,14 +58,22 @@ def transposed_product(
     matrix_shape = dense_shape[-2:] if len(dense_shape) > 1 else (*dense_shape, 1)
     matrix = rearrange.facing(pattern, batches.faced(len(pattern.shape)))
     right = gradient if len(dense_shape) > 1 else gradient[..., None]
-    right = _stacked(right, batches, batches.result, matrix.rows, dtype)
-    values, out = in_dtype(values, dtype), kernels.empty((matrix.columns, right.shape[1]), dtype)
+    right = stacked(right, batches, batches.result, matrix.rows, dtype)
     structure, order = matrix.plan(rearrange.transposed_structure)
-    if right.shape[1] == 1:
-        kernels.mv(structure, values, order, right[:, 0], out[:, 0], None)
+    out = matrix_product(structure, in_dtype(values, dtype), order, right)
+    return batches.unfold(out, batches.right, matrix_shape).reshape(dense_shape)
+
+
+def matrix_product(matrix: Structure, values: Array, order: Array | None, dense: Array) -> Array:
+    """`matrix @ dense`, where the matrix holds `values[order]`."""
+    kernels = kernels_of(dense)
+    out = kernels.empty((matrix.rows, dense.shape[1]), dense.dtype)
+    if dense.shape[1] == 1:
+        kernels.mv(matrix, values, order, dense[:, 0], out[:, 0], None)
     else:
-        kernels.mm(structure, kernels.gather(values, order), right, out, None)
-    return batches.unfold(out, matrix_shape).reshape(dense_shape)
+        ordered = values if order is None else kernels.gather(values, order)
+        kernels.mm(matrix, ordered, dense, out, None)
+    return out
 
 
 @gradient_rule

@@ -1,12 +1,13 @@
 """Products of two sparse tensors."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from msparse import _dtypes
-from msparse._arrays import DType, Shape, Structure
+from msparse._arrays import Array, DType, Shape, Structure
 from msparse._core import rearrange
 from msparse._core.backends import kernels_of, require_device
 from msparse._core.coordinates import Coordinates, group, take
@@ -21,6 +22,22 @@ from msparse._primitives.product_gradients import masked_left, masked_right
 _AFFORDABLE_EXTENT = 1 << 16
 
 
+class _Factors(NamedTuple):
+    """Two matrices as the kernels see them. None stands for the order that the values have."""
+
+    left: Structure
+    right: Structure
+    right_order: Array | None = None
+
+
+class _Plan(NamedTuple):
+    """All of a product but its values. It refers to neither operand's pattern."""
+
+    factors: _Factors
+    product: Structure
+    pattern: Pattern
+
+
 def sparse_times_sparse(left: Sparse, right: Sparse) -> Any:
     """`left @ right` with sorted entries: CSR if `left` is, and COO otherwise."""
     require_matrices(left)
@@ -31,13 +48,30 @@ def sparse_times_sparse(left: Sparse, right: Sparse) -> Any:
     dtype = _dtypes.promote(left._values._array.dtype, right._values._array.dtype)
     index_dtype = np.promote_types(left._pattern.index_dtype, right._pattern.index_dtype)
 
+    patterns = left._pattern, right._pattern
     left, right = (formats.elementwise(formats.coalesced(factor)) for factor in (left, right))
-    if batches.folded or _is_mostly_empty(left._pattern, right._pattern):
-        product = _multiply_renumbered(left, right, batches, shape, dtype, index_dtype)
+    is_renumbered = batches.folded or _is_mostly_empty(left._pattern, right._pattern)
+    if not is_renumbered:
+        left, right = formats.compressed(left), formats.compressed(right)
+    plan = patterns[0].plans.get(_Plan, {}).get(patterns[1])
+    if plan is None:
+        multiply = _multiply_renumbered if is_renumbered else _multiply_stacked
+        plan, values = multiply(left, right, batches, shape, dtype, index_dtype)
+        _remember(*patterns, plan)
     else:
-        product = _multiply_stacked(left, right, batches, shape, dtype, index_dtype)
-    is_csr = isinstance(left._pattern, CSRPattern)
+        _, values = _spgemm(plan.factors, left._values, right._values, dtype, plan.product)
+    product = formats.coalesced(wrap_sparse(plan.pattern, values))
+    is_csr = isinstance(patterns[0], CSRPattern)
     return formats.compressed(product) if is_csr else formats.listed(product)
+
+
+def _remember(left: Pattern, right: Pattern, plan: _Plan) -> None:
+    """Note the latest partner of `left`, and keep the plan once the same one comes again.
+
+    The partner is held weakly, so the plan goes with either pattern, and `A @ A` makes no cycle.
+    """
+    is_kept = right in left.plans.get(_Plan, ()) and left.adopt(plan.pattern)
+    left.plans[_Plan] = WeakKeyDictionary({right: plan if is_kept else None})
 
 
 def _is_mostly_empty(left: Pattern, right: Pattern) -> bool:
@@ -51,11 +85,23 @@ def _is_mostly_empty(left: Pattern, right: Pattern) -> bool:
 
 
 def _spgemm(
-    left: Structure, left_values: Dense, right: Structure, right_values: Dense, dtype: DType
+    factors: _Factors,
+    left_values: Dense,
+    right_values: Dense,
+    dtype: DType,
+    product: Structure | None = None,
 ) -> tuple[Structure, Dense]:
-    working = _dtypes.arithmetic_dtype(dtype)
+    """The product's structure, which is found only if it is not given, and its values."""
+    left, right, order = factors
+    kernels, working = kernels_of(left.indices), _dtypes.arithmetic_dtype(dtype)
+    if order is not None:
+        ordered = wrap(kernels.gather(right_values._array, order))
+        right_values = record(ordered, (right_values, formats.put_back, order, None, len(order)))
     first, second = (in_dtype(values._array, working) for values in (left_values, right_values))
-    product, values = kernels_of(first).spgemm(left, first, right, second)
+    if product is None:
+        product, values = kernels.spgemm(left, first, right, second)
+    else:
+        values = kernels.spgemm_values(left, first, right, second, product)
     return product, record(
         wrap(in_dtype(values, dtype)),
         (left_values, masked_left, left, right, product, right_values),
@@ -65,17 +111,17 @@ def _spgemm(
 
 def _multiply_stacked(
     left: Any, right: Any, batches: Batches, shape: Shape, dtype: DType, index_dtype: DType
-) -> Any:
-    left, right = formats.compressed(left), formats.compressed(right)
+) -> tuple[_Plan, Dense]:
     blocks = rearrange.facing(left._pattern, batches.faced(len(left._pattern.shape)))
-    product, values = _spgemm(blocks, left._values, right._pattern.structure, right._values, dtype)
+    factors = _Factors(blocks, right._pattern.structure)
+    product, values = _spgemm(factors, left._values, right._values, dtype)
     pattern = CSRPattern.widened(product, shape, len(shape), index_dtype)
-    return wrap_sparse(pattern.known_canonical(), values)
+    return _Plan(factors, product, pattern.known_canonical()), values
 
 
 def _multiply_renumbered(
     left: Any, right: Any, batches: Batches, shape: Shape, dtype: DType, index_dtype: DType
-) -> Any:
+) -> tuple[_Plan, Dense]:
     """Number only the rows, inner positions and columns that occur, and multiply those."""
     kernels, ndim, split = left._pattern.kernels, len(shape), left._pattern.nnz
     left_axes, right_axes = _padded(left._pattern, ndim), _padded(right._pattern, ndim)
@@ -95,15 +141,14 @@ def _multiply_renumbered(
     right_columns = kernels.gather(columns.numbers(), order)
     left_matrix = Structure(rows.offsets, inner_numbers[:split], inner_count)
     right_matrix = Structure(right_indptr, right_columns, len(columns.offsets) - 1)
-    right_values = wrap(kernels.gather(right._values._array, order))
-    record(right_values, (right._values, formats.put_back, order, None, len(order)))
-    product, values = _spgemm(left_matrix, left._values, right_matrix, right_values, dtype)
+    factors = _Factors(left_matrix, right_matrix, order)
+    product, values = _spgemm(factors, left._values, right._values, dtype)
 
     found = take(rows.distinct, kernels.expand_rows(product))
     found += take(columns.distinct, product.indices)
     by_axis = dict(zip(row_axes + column_axes, found, strict=True))
     pattern = COOPattern.widened([by_axis[axis] for axis in range(ndim)], shape, index_dtype)
-    return formats.coalesced(wrap_sparse(pattern, values))
+    return _Plan(factors, product, pattern), values
 
 
 def _padded(pattern: Pattern, ndim: int) -> Coordinates:

@@ -1,7 +1,7 @@
 """What the three sparse tensors have in common."""
 
 import math
-from typing import TYPE_CHECKING, Any, NoReturn, Self, overload
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, overload
 
 from numpy.typing import DTypeLike, NDArray
 
@@ -18,6 +18,7 @@ from msparse._primitives.dense_products import (
     optimized,
     sparse_times_dense,
 )
+from msparse._primitives.reduced_products import reduced_product
 from msparse._primitives.scaling import Update
 from msparse._primitives.scipy_export import to_scipy
 from msparse._primitives.sparse_products import sparse_times_sparse
@@ -51,6 +52,7 @@ class SparseTensor(ArithmeticMembers, IndexingMembers, SparseGradientMembers, Sp
 
     def _assemble(self, pattern: Pattern, values: Tensor) -> None:
         self._pattern, self._values, self._frozen_mv = pattern, values, None
+        values._is_stored = True
 
     def _copies(self, original: Any, keyword: str, **parts: Any) -> bool:
         """Check that a constructor has either all its parts or an `original`, and copy that."""
@@ -142,27 +144,36 @@ class SparseTensor(ArithmeticMembers, IndexingMembers, SparseGradientMembers, Sp
         out: Any = None,
         alpha: complex = _ONE,
         beta: complex = _ZERO,
+        reduce: Literal["sum", "mean", "max", "min"] = "sum",
         dense_matrix: DenseLike | None = None,
     ) -> Any:
         """`alpha * self @ matrix + beta * out`, written to `out` if that is given.
 
         A dense matrix gives a dense result. A sparse one, in this tensor's format and without
         the other arguments, gives a sparse result. `dense_matrix` is MindSpore's older name.
+
+        `reduce` combines the products of each row's stored entries; an empty row gives 0.
+        Shape (M, N, H) with values (nnz, H) has H heads: it takes (H, N, K) or a shared (N, K),
+        and gives (H, M, K).
         """
-        if (matrix is None) == (dense_matrix is None):
-            raise TypeError("mm takes exactly one matrix")
-        is_plain = out is None and alpha is _ONE and beta is _ZERO
-        if isinstance(matrix, Sparse):
+        if dense_matrix is not None or matrix is None:
+            if matrix is not None or dense_matrix is None:
+                raise TypeError("mm takes exactly one matrix")
+        elif isinstance(matrix, Sparse):
             if type(matrix._pattern) is not type(self._pattern):
                 names = f"{type(self).__name__} by a {type(matrix).__name__}"
                 raise TypeError(f"mm cannot multiply a {names}: use @, which mixes formats")
-            if not is_plain:
-                raise TypeError("out, alpha and beta need a dense matrix")
+            if not (out is None and alpha is _ONE and beta is _ZERO and reduce == "sum"):
+                raise TypeError("reduce, out, alpha and beta need a dense matrix")
             return sparse_times_sparse(self, matrix)
         dense = dense_operand(dense_matrix if matrix is None else matrix, self, out)
         if dense._array.ndim < 2:
             raise ValueError(f"mm takes a matrix, not shape {dense.shape}: use mv for a vector")
-        return sparse_times_dense(self, dense, None if is_plain else Update(out, alpha, beta))
+        is_plain = out is None and alpha is _ONE and beta is _ZERO
+        update = None if is_plain else Update(out, alpha, beta)
+        if reduce != "sum" or self._pattern.dense_shape:
+            return reduced_product(self, dense, reduce, update)
+        return sparse_times_dense(self, dense, update)
 
     @overload
     def __matmul__(self, other: DenseLike) -> Tensor: ...

@@ -192,6 +192,33 @@ def multiply(_: Any, factor: Any, vector: Any) -> Any:
     return vector(vector.dtype, vector), generate
 
 
+@intrinsic
+def filled(_: Any, like: Any, number: Any) -> Any:
+    """`number` in every lane of a vector shaped `like` another."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        return like.pack(builder, like.unpack(builder, operands[1]))
+
+    return like(like, like.dtype), generate
+
+
+@intrinsic
+def maximum(_: Any, best: Any, rival: Any) -> Any:
+    """The larger in each lane: `best` in a tie, and NaN if either is."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        def larger(old: Any, new: Any) -> Any:
+            ordered = builder.select(builder.fcmp_ordered(">", new, old), new, old)
+            # Setting every bit makes a NaN, and is cheaper than a blend.
+            bits = ir.VectorType(ir.IntType(best.dtype.bitwidth), best.lanes)
+            is_nan = builder.sext(builder.fcmp_unordered("uno", new, new), bits)
+            return builder.bitcast(builder.or_(builder.bitcast(ordered, bits), is_nan), new.type)
+
+        return best.pack(builder, map(larger, *(best.unpack(builder, each) for each in operands)))
+
+    return best(best, best), generate
+
+
 def _add_up(builder: Any, registers: list[Any]) -> Any:
     total = functools.reduce(builder.fadd, registers)
     while (half := total.type.count // 2) > 0:

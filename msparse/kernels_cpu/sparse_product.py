@@ -7,7 +7,7 @@ from msparse._memory import require_memory
 from msparse.kernels_cpu.bitmap import SPILL, as_words, expand_word, sort_numbers
 from msparse.kernels_cpu.intrinsics import count_bits, multiply_add
 from msparse.kernels_cpu.jit import ParallelKernel, inlined, worker_count
-from msparse.kernels_cpu.storage import contiguous
+from msparse.kernels_cpu.storage import contiguous, empty
 
 _PADDING = 64  # keeps the scratch rows of two threads off one cache line
 
@@ -16,17 +16,11 @@ def spgemm(
     left: Structure, left_values: Array, right: Structure, right_values: Array
 ) -> tuple[Structure, Array]:
     """The product, with sorted rows. Scratch space is one dense row for each thread."""
-    dtype = left_values.dtype
-    entry_bytes = dtype.itemsize + right.indices.itemsize
-    products_before = np.zeros(left.rows + 1, np.int64)
-    counts = np.zeros(left.rows + 1, np.int64)
-    operands = left.indptr, left.indices, right.indptr
-    _estimate(left.rows, left.indptr, left.nnz, *operands, products_before[1:], counts[1:])
+    entry_bytes = left_values.itemsize + right.indices.itemsize
+    products_before, counts, work = _cost(left, right)
     # Counting a result that is far too large would itself take long.
     require_memory(int(counts.sum()) * entry_bytes, "even the least that this product can store")
-    np.cumsum(products_before, out=products_before)
 
-    work = 4 * int(products_before[-1]) + left.nnz + left.rows
     launch, threads = (left.rows, products_before, work), worker_count(work)
     word_count = right.columns // 64 + 1
     bitmaps = np.zeros((threads, word_count + _PADDING), np.int64)
@@ -42,13 +36,43 @@ def spgemm(
     pattern = product.indptr, product.indices
     summaries = np.zeros((threads, word_count // 64 + _PADDING), np.int64)
     _list_columns(*launch, *union, summaries, listed, *pattern, threads=threads)
+    return product, _values(launch, left, left_values, right, right_values, product)
 
-    values = np.empty(nnz, dtype)
-    totals = np.zeros((threads, right.columns + _PADDING), dtype)
+
+def spgemm_values(
+    left: Structure, left_values: Array, right: Structure, right_values: Array, product: Structure
+) -> Array:
+    """The values of a product whose structure `spgemm` has found before."""
+    products_before, _, work = _cost(left, right)
+    launch = left.rows, products_before, work
+    return _values(launch, left, left_values, right, right_values, product)
+
+
+def _cost(left: Structure, right: Structure) -> tuple[Array, Array, int]:
+    """The multiplications before each row, a 0 and each row's fewest entries, and all the work."""
+    products = np.zeros(left.rows + 1, np.int64)
+    least_entries = np.zeros(left.rows + 1, np.int64)
+    operands = left.indptr, left.indices, right.indptr
+    _estimate(left.rows, left.indptr, left.nnz, *operands, products[1:], least_entries[1:])
+    np.cumsum(products, out=products)
+    return products, least_entries, 4 * int(products[-1]) + left.nnz + left.rows
+
+
+def _values(
+    launch: tuple[int, Array, int],
+    left: Structure,
+    left_values: Array,
+    right: Structure,
+    right_values: Array,
+    product: Structure,
+) -> Array:
+    values, threads = empty((product.nnz,), left_values.dtype), worker_count(launch[-1])
+    totals = np.zeros((threads, right.columns + _PADDING), values.dtype)
     left_arrays = left.indptr, left.indices, contiguous(left_values)
     right_arrays = right.indptr, right.indices, contiguous(right_values)
-    _add_values(*launch, *left_arrays, *right_arrays, totals, *pattern, values, threads=threads)
-    return product, values
+    out = product.indptr, product.indices, values
+    _add_values(*launch, *left_arrays, *right_arrays, totals, *out, threads=threads)
+    return values
 
 
 @ParallelKernel

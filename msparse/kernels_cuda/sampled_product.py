@@ -9,7 +9,7 @@ import numpy as np
 
 from msparse._arrays import Array, DType, Structure
 from msparse.kernels_cuda.convert import expand_rows
-from msparse.kernels_cuda.lanes import group_sum_for, lanes_for, lower_bound
+from msparse.kernels_cuda.lanes import group_sum_for, lanes_for, lower_bound, total_dtype
 from msparse.kernels_cuda.runtime import cuda, kernel, kernel_factory, launch
 from msparse.kernels_cuda.storage import empty, flat
 
@@ -42,7 +42,8 @@ def masked_product(
 
 @kernel_factory
 def _sampling_kernel(dtype: DType, lanes: int) -> Any:
-    Total, Index, group_sum = dtype.type, np.uint64, group_sum_for(dtype, lanes)
+    Element, Total, Index = dtype.type, total_dtype(dtype).type, np.uint64
+    group_sum = group_sum_for(total_dtype(dtype), lanes)
     lane_bits, stride = lanes.bit_length() - 1, lanes * _COLUMNS_PER_LANE
 
     @kernel
@@ -59,12 +60,11 @@ def _sampling_kernel(dtype: DType, lanes: int) -> Any:
                 for slot in range(_COLUMNS_PER_LANE):
                     column = first_column + slot * lanes
                     if column < width:
-                        total += (
-                            left[Index(left_start + column)] * right[Index(right_start + column)]
-                        )
+                        own = Total(left[Index(left_start + column)])
+                        total += own * Total(right[Index(right_start + column)])
         total = group_sum(total)
         if entry < len(out) and lane == 0:
-            out[Index(entry)] = total
+            out[Index(entry)] = Element(total)
 
     return sample
 

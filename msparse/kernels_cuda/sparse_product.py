@@ -49,15 +49,39 @@ def spgemm(
     nnz = int(indptr[-1])
     require_bytes(nnz * entry_bytes, f"a product with {nnz:,} stored entries")
     product = Structure(indptr, empty((nnz,), index_dtype), right.columns)
-    values = empty((nnz,), dtype)
+    parts = _value_bins(product)
+    for part in parts:
+        _find_columns(part, counts, left, right, product.indptr, product.indices)
+    return product, _values(parts, left, left_values, right, right_values, product)
+
+
+def spgemm_values(
+    left: Structure, left_values: Array, right: Structure, right_values: Array, product: Structure
+) -> Array:
+    """The values of a product whose structure `spgemm` has found before."""
+    return _values(product.plan(_value_bins), left, left_values, right, right_values, product)
+
+
+def _values(
+    parts: list[_Bin],
+    left: Structure,
+    left_values: Array,
+    right: Structure,
+    right_values: Array,
+    product: Structure,
+) -> Array:
+    values = empty((product.nnz,), left_values.dtype)
     left_arrays = left.indptr, left.indices, flat(left_values)
     right_arrays = right.indptr, right.indices, flat(right_values)
-    for part in _bins(counts, VALUES_PER_THREAD, right):
-        _find_columns(part, counts, left, right, product.indptr, product.indices)
-        add_values = values_kernel(dtype, part.team, part.is_shared)
-        arrays = *left_arrays, *right_arrays, product.indptr, product.indices, values
+    arrays = *left_arrays, *right_arrays, product.indptr, product.indices, values
+    for part in parts:
+        add_values = values_kernel(values.dtype, part.team, part.is_shared)
         launch(add_values, len(part.rows) * part.team, part.rows, *arrays)
-    return product, values
+    return values
+
+
+def _value_bins(product: Structure) -> list[_Bin]:
+    return list(_bins(product.indptr[1:] - product.indptr[:-1], VALUES_PER_THREAD, product))
 
 
 def _bins(sizes: Array, per_thread: int, right: Structure) -> Iterator[_Bin]:

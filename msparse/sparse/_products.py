@@ -1,12 +1,23 @@
 """Paddle's products."""
 
-from typing import overload
+from typing import Any, TypeVar, overload
 
+from msparse._core.backends import kernels_of
+from msparse._core.handles import wrap
+from msparse._core.operands import as_dense, is_python_data
+from msparse._core.scoping import scoped
+from msparse._dense.pointwise import where
+from msparse._dtypes import bool_
+from msparse._primitives import formats
 from msparse._primitives.dense_products import dense_operand
+from msparse._primitives.sampled_products import sampled_product
+from msparse._primitives.scaling import as_number
 from msparse._tensors.coo import COOTensor
 from msparse._tensors.csr import CSRTensor
 from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse import DenseLike, SparseTensor
+
+_Mask = TypeVar("_Mask", CSRTensor, COOTensor)
 
 
 @overload
@@ -23,8 +34,7 @@ def matmul(
     CSR or COO times dense is dense, CSR times CSR is CSR, and COO times COO is COO. The `@`
     operator also broadcasts and mixes formats. `name` is ignored.
     """
-    if not isinstance(x, CSRTensor | COOTensor):
-        raise TypeError(f"x must be a CSRTensor or a COOTensor, not {type(x).__name__}")
+    _require_sparse(x, "x")
     right = y if isinstance(y, SparseTensor) else dense_operand(y, x)
     if isinstance(right, SparseTensor) and right._FORMAT is not x._FORMAT:
         names = f"{type(x).__name__} by a {type(y).__name__}"
@@ -35,3 +45,67 @@ def matmul(
             "use @ to broadcast"
         )
     return x @ right
+
+
+def mv(x: CSRTensor | COOTensor, vec: DenseLike, name: str | None = None) -> Tensor:
+    """Multiply shapes (M, N) and (N,), which gives (M,)."""
+    _require_sparse(x, "x")
+    vector = dense_operand(vec, x)
+    if x.ndim != 2 or vector.ndim != 1:
+        raise ValueError(f"mv takes shapes (M, N) and (N,), not {x.shape} and {vector.shape}")
+    return x.mv(vector)
+
+
+@scoped
+def addmm(
+    input: DenseLike | CSRTensor | COOTensor,
+    x: CSRTensor | COOTensor,
+    y: DenseLike | CSRTensor | COOTensor,
+    beta: complex = 1.0,
+    alpha: complex = 1.0,
+    name: str | None = None,
+) -> Any:
+    """`beta * input + alpha * matmul(x, y)`, where `input` has the product's class and shape."""
+    beta, alpha = as_number(beta, "beta"), as_number(alpha, "alpha")
+    product = matmul(x, y)  # type: ignore[arg-type]
+    if isinstance(product, Tensor):
+        input = as_dense(input, "input", product.device, product.dtype)
+    elif not isinstance(input, SparseTensor) or input._FORMAT is not product._FORMAT:
+        raise TypeError(
+            f"input must be a {type(product).__name__}, as x @ y is, not {type(input).__name__}"
+        )
+    if input.shape != product.shape:
+        raise ValueError(f"input has shape {input.shape}, but x @ y has shape {product.shape}")
+    return _term(input, beta) + _term(product, alpha)
+
+
+def _term(tensor: Any, factor: complex) -> Any:
+    """`factor * tensor`, as in BLAS: 0 and 1 suit any dtype, and 0 hides even a NaN."""
+    if factor == 1:
+        return tensor
+    if isinstance(tensor, SparseTensor):
+        merged = formats.coalesced(tensor)
+        return merged.with_values(_term(merged.values, factor))
+    if factor == 0:
+        return where(wrap(kernels_of(tensor._array).zeros((), bool_)), tensor, False)
+    return tensor * factor
+
+
+@scoped
+def masked_matmul(x: DenseLike, y: DenseLike, mask: _Mask, name: str | None = None) -> _Mask:
+    """`x @ y` at the positions that `mask` stores, whatever its values, and in its format.
+
+    Shapes (*, M, K) and (*, K, N) take a mask of shape (*, M, N). With one (M, N) mask, shapes
+    (H, M, K) and (H, K, N) give H heads: shape (M, N, H), with values of shape (nnz, H).
+    """
+    _require_sparse(mask, "mask")
+    if is_python_data(x) and not is_python_data(y):
+        right = as_dense(y, "y", mask.device)
+        return sampled_product(as_dense(x, "x", mask.device, right.dtype), right, mask)
+    left = as_dense(x, "x", mask.device)
+    return sampled_product(left, as_dense(y, "y", mask.device, left.dtype), mask)
+
+
+def _require_sparse(tensor: object, name: str) -> None:
+    if not isinstance(tensor, CSRTensor | COOTensor):
+        raise TypeError(f"{name} must be a CSRTensor or a COOTensor, not {type(tensor).__name__}")
