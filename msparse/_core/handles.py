@@ -16,9 +16,10 @@ _new = object.__new__
 
 
 class Dense:
-    __slots__ = ("__weakref__", "_array", "_history")
+    __slots__ = ("__weakref__", "_array", "_history", "_is_stored")
     _array: Array
     _history: "History | None"
+    _is_stored: bool  # set only on the values of a sparse tensor, whose shape must stay
 
 
 class Sparse:
@@ -51,4 +52,5 @@ def wrap_sparse(pattern: Pattern, values: Dense) -> Any:
     """The CSRTensor, COOTensor or RowTensor that goes with `pattern`."""
     tensor = _new(_public_class[type(pattern)])
     tensor._pattern, tensor._values, tensor._frozen_mv = pattern, values, None
+    values._is_stored = True
     return tensor

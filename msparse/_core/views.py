@@ -160,7 +160,8 @@ def deliver(result: "Tensor", out: Any) -> "Tensor":
         )
     if is_recording(result, out):
         raise RuntimeError("out= cannot be used with tensors that require grad")
-    if out._array.shape != array.shape and out._array.size:
+    is_fixed = out._array.size or hasattr(out, "_is_stored") or node_of(out)
+    if out._array.shape != array.shape and is_fixed:
         raise ValueError(
             f"out has shape {out._array.shape}, but the result has shape {array.shape}"
         )

@@ -23,6 +23,7 @@ class SparseGradientMembers(Sparse):
             if not self._values.is_leaf:
                 raise RuntimeError("only a leaf can stop requiring grad: use detach() on a result")
             self._values = self._values.detach().requires_grad_(requires_grad)
+            self._values._is_stored = True
         return self
 
     @property

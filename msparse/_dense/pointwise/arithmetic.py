@@ -12,8 +12,14 @@ if TYPE_CHECKING:
 
 
 @scoped
-def add(input: Any, other: Any, *, alpha: Any = 1, out: "Tensor | None" = None) -> "Tensor":
-    """`input + alpha * other`."""
+def add(
+    input: Any, other: Any, *last: Any, alpha: Any = 1, out: "Tensor | None" = None
+) -> "Tensor":
+    """`input + alpha * other`. PyTorch's older `add(input, alpha, other)` works too."""
+    if last:
+        if len(last) > 1 or alpha != 1:
+            raise TypeError("add takes (input, other, alpha=...) or (input, alpha, other)")
+        alpha, other = other.item() if hasattr(other, "item") else other, last[0]
     return apply(*variants.addition(input, other, alpha), out=out)
 
 

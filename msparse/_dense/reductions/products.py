@@ -135,8 +135,23 @@ def _as_matrices(gradient: Array, left_ndim: int, right_ndim: int) -> Array:
 
 def _summed_products(first: Array, second: Array, shape: Shape) -> Array:
     """`first.mT @ second`. For an operand that a batch shares, one product sums over the batch."""
-    if len(shape) <= 2 < first.ndim and first.size and second.size:
-        first, second = first.reshape(-1, first.shape[-1]), second.reshape(-1, second.shape[-1])
+    ndim = max(first.ndim, second.ndim)
+    if ndim > 2 and first.size and second.size:
+        first, second = (x.reshape((1,) * (ndim - x.ndim) + x.shape) for x in (first, second))
+        own = (1,) * (ndim - max(len(shape), 2)) + shape[:-2]
+        shared = [axis for axis, extent in enumerate(own) if extent == 1]
+        order = [
+            *(axis for axis in range(ndim - 2) if axis not in shared),
+            *shared,
+            ndim - 2,
+            ndim - 1,
+        ]
+
+        def stacked(x: Array) -> Array:
+            batch = (1 if axis in shared else x.shape[axis] for axis in range(ndim - 2))
+            return x.transpose(order).reshape(*batch, -1, x.shape[-1])
+
+        first, second = stacked(first), stacked(second)
     return _times(first.swapaxes(-1, -2), second)
 
 

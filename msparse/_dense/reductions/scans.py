@@ -41,7 +41,7 @@ def cumsum(
     axis: int | None = None,
 ) -> "Tensor":
     """The running sum along `dim`. Bools and integers give int64."""
-    tensor, result_dtype = summable(input, dtype)
+    tensor, result_dtype = summable(input, dtype, out)
     lanes, axis = lanes_of(tensor, either_dim(dim, axis))
     sums = _running_sums(lanes, axis, result_dtype)
     result = wrap(sums if lanes is tensor._array else sums.reshape(()))

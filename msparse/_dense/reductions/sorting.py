@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from msparse._arrays import Array
 from msparse._core.backends import kernels_of
 from msparse._core.handles import wrap
@@ -98,6 +100,8 @@ def _leading(lanes: Array, k: int, largest: bool) -> Array:
     """The first `k` of the order along the last axis, sorting only those where that pays."""
     xp, last, length = kernels_of(lanes).xp, lanes.ndim - 1, lanes.shape[-1]
     if lanes.size <= _FEW_ENOUGH_TO_SORT or not 0 < k <= length // 2:
+        return _order(lanes, last, largest)[..., :k]
+    if xp is not np and xp.isnan(lanes).any():  # CuPy's partition does not order NaN
         return _order(lanes, last, largest)[..., :k]
     rank = length - k if largest else k - 1
     cutoffs = xp.partition(lanes, rank, axis=-1)[..., rank : rank + 1]

@@ -9,7 +9,7 @@ from msparse import _dtypes
 from msparse._arrays import Array, DType, Shape
 from msparse._core.backends import kernels_of
 from msparse._core.graph import gradient_rule, is_recording, record
-from msparse._core.handles import wrap
+from msparse._core.handles import Dense, wrap
 from msparse._core.scoping import scoped
 from msparse._core.views import deliver
 from msparse._dense.reductions.axes import (
@@ -30,11 +30,14 @@ if TYPE_CHECKING:
     from msparse._tensors.dense import Tensor
 
 
-def summable(input: Any, dtype: DTypeLike | None) -> tuple["Tensor", DType]:
+def summable(input: Any, dtype: DTypeLike | None, out: Any) -> tuple["Tensor", DType]:
     """The operand and the result's dtype. Only a cast that can change values is made first."""
     tensor = as_input(input)
     if dtype is None:
-        return tensor, _dtypes.sum_dtype(tensor._array.dtype)
+        natural = _dtypes.sum_dtype(tensor._array.dtype)
+        if not isinstance(out, Dense) or not _dtypes.can_cast(natural, out._array.dtype):
+            return tensor, natural
+        dtype = out._array.dtype
     wanted = _dtypes.as_dtype(dtype)
     if not np.can_cast(tensor._array.dtype, wanted):
         tensor = dense_from(tensor, wanted, None, copy=False)
@@ -53,7 +56,7 @@ def sum(
     keepdims: bool = False,
 ) -> "Tensor":
     """The sum along `dim`, or of all elements. Bools and integers give int64."""
-    tensor, result_dtype = summable(input, dtype)
+    tensor, result_dtype = summable(input, dtype, out)
     array = tensor._array
     axes, keepdim = some_axes(array, either_dim(dim, axis)), either_keepdim(keepdim, keepdims)
     sums = sums_in(accumulator(array, axes, result_dtype), array, axes, keepdim)
@@ -75,7 +78,7 @@ def mean(
     keepdims: bool = False,
 ) -> "Tensor":
     """The mean along `dim`, or of all elements. The mean of nothing is NaN."""
-    tensor, result_dtype = summable(input, dtype)
+    tensor, result_dtype = summable(input, dtype, out)
     array = tensor._array
     if result_dtype.kind not in "fc":
         found = array.dtype if dtype is None else result_dtype
@@ -111,7 +114,7 @@ def prod(
     keepdims: bool = False,
 ) -> "Tensor":
     """The product along `dim`, or of all elements. Bools and integers give int64."""
-    tensor, result_dtype = summable(input, dtype)
+    tensor, result_dtype = summable(input, dtype, out)
     array, dim = tensor._array, either_dim(dim, axis)
     axes = None if dim is None else some_axes(array, one_axis(array, dim))
     working = _dtypes.arithmetic_dtype(_dtypes.sum_dtype(result_dtype))
