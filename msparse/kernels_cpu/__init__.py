@@ -13,6 +13,7 @@ from msparse.kernels_cpu.matrix_product import mm
 from msparse.kernels_cpu.merging import merge
 from msparse.kernels_cpu.pointwise import absolute, cast
 from msparse.kernels_cpu.sampled_product import masked_product, sddmm
+from msparse.kernels_cpu.selection import take_rows
 from msparse.kernels_cpu.softmax import row_maxima, row_softmax, row_softmax_gradient
 from msparse.kernels_cpu.sorting import (
     gather,
@@ -75,6 +76,7 @@ __all__ = [
     "spgemm_values",
     "stable_order",
     "survey",
+    "take_rows",
     "to_dense",
     "to_host",
     "total",

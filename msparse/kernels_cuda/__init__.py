@@ -11,6 +11,7 @@ from msparse.kernels_cuda.merging import merge
 from msparse.kernels_cuda.pointwise import absolute, cast
 from msparse.kernels_cuda.runtime import current_device, device_count, on_device, synchronize
 from msparse.kernels_cuda.sampled_product import masked_product, sddmm
+from msparse.kernels_cuda.selection import take_rows
 from msparse.kernels_cuda.softmax import row_maxima, row_softmax, row_softmax_gradient
 from msparse.kernels_cuda.sorting import (
     gather,
@@ -77,6 +78,7 @@ __all__ = [
     "stable_order",
     "survey",
     "synchronize",
+    "take_rows",
     "to_dense",
     "to_host",
     "total",

@@ -2,6 +2,7 @@
 
 from msparse._dense.creation import ones_like, zeros_like
 from msparse.ops._arithmetic import coo_add, csr_add, csr_div, csr_gather, csr_mul, row_tensor_add
+from msparse.ops._concat import coo_concat
 from msparse.ops._products import csr_mm
 from msparse.ops._rows import csr_mv, csr_reduce_sum, csr_softmax
 from msparse.ops._unary import (
@@ -79,6 +80,7 @@ __all__ = [
     "coo_atan",
     "coo_atanh",
     "coo_ceil",
+    "coo_concat",
     "coo_cos",
     "coo_cosh",
     "coo_exp",

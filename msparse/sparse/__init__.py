@@ -2,8 +2,10 @@
 
 from msparse.sparse import nn
 from msparse.sparse._arithmetic import add, divide, is_same_shape, mask_as, multiply, subtract
+from msparse.sparse._building import block_diag, diags, eye, hstack, random, vstack
 from msparse.sparse._creation import sparse_coo_tensor, sparse_csr_tensor
 from msparse.sparse._products import addmm, masked_matmul, matmul, mv
+from msparse.sparse._shapes import reshape, slice, sum, transpose
 from msparse.sparse._unary import (
     abs,
     asin,
@@ -33,9 +35,13 @@ __all__ = [
     "asinh",
     "atan",
     "atanh",
+    "block_diag",
     "deg2rad",
+    "diags",
     "divide",
     "expm1",
+    "eye",
+    "hstack",
     "is_same_shape",
     "isnan",
     "log1p",
@@ -48,13 +54,19 @@ __all__ = [
     "nn",
     "pow",
     "rad2deg",
+    "random",
+    "reshape",
     "sin",
     "sinh",
+    "slice",
     "sparse_coo_tensor",
     "sparse_csr_tensor",
     "sqrt",
     "square",
     "subtract",
+    "sum",
     "tan",
     "tanh",
+    "transpose",
+    "vstack",
 ]

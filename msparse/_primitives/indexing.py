@@ -1,0 +1,153 @@
+"""Subscripts of sparse tensors. As for dense ones, integers act before index arrays do."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from msparse._arrays import Array, Shape
+from msparse._core.backends import kernels_of, to_host
+from msparse._core.handles import Dense, Sparse, wrap
+from msparse._core.operands import is_python_data
+from msparse._core.pattern import Pattern
+from msparse._dense.shapes.subscripts import ALL, as_index, as_slice, out_of_range
+from msparse._devices import Device
+from msparse._dtypes import int64, uint8
+from msparse._primitives import formats
+from msparse._primitives.elements import elements_at
+from msparse._primitives.reshaping import assembled_like
+from msparse._primitives.selection import selected
+
+
+def get_item(sparse: Sparse, subscript: Any) -> Any:
+    """Sparse while a sparse axis remains. Dense for single elements and for paired arrays."""
+    parts = _parse(subscript, sparse._pattern)
+    arrays = [part for part in parts if not isinstance(part, int | range)]
+    is_paired = len(arrays) > 1 or any(array.ndim > 1 for array in arrays)
+    if is_paired:
+        return _paired(sparse, parts)
+    count = sparse._pattern.sparse_ndim
+    if all(isinstance(part, int) for part in parts[:count]):
+        coordinates = [sparse._pattern.kernels.xp.asarray([part], int64) for part in parts[:count]]
+        return elements_at(sparse, coordinates, tuple(map(_dense_part, parts[count:])))[0]
+    return formats.snapshot(_subtensor(sparse, parts), sparse)
+
+
+def _subtensor(sparse: Sparse, parts: list[Any]) -> Any:
+    count, shape = sparse._pattern.sparse_ndim, sparse._pattern.shape
+    is_whole = [
+        isinstance(part, range) and part == range(extent)
+        for part, extent in zip(parts, shape, strict=True)
+    ]
+    for axis, part in enumerate(parts[:count]):
+        if not is_whole[axis]:
+            chosen = range(part, part + 1) if isinstance(part, int) else part
+            sparse = selected(sparse, axis, chosen)
+    kept = [axis for axis in range(count) if not isinstance(parts[axis], int)]
+    if len(kept) == count and all(is_whole[count:]):
+        return formats.coalesced(sparse)
+    pattern, coordinates = sparse._pattern, sparse._pattern.coordinates()
+    values = sparse._values[(ALL, *map(_dense_part, parts[count:]))]
+    sparse_shape = tuple(pattern.shape[axis] for axis in kept)
+    return assembled_like(pattern, [coordinates[axis] for axis in kept], values, sparse_shape)
+
+
+def _paired(sparse: Sparse, parts: list[Any]) -> Any:
+    """The elements at index arrays that broadcast together, with any dense axes after them."""
+    kernels, count = sparse._pattern.kernels, sparse._pattern.sparse_ndim
+    arrays = {axis: part for axis, part in enumerate(parts) if not isinstance(part, int | range)}
+    leading = max(count, max(arrays) + 1)
+    if any(isinstance(part, range) for part in parts[:leading]):
+        raise IndexError(
+            "paired or nested index arrays give dense elements, so no sparse or earlier axis "
+            "can be a slice: to choose rows and columns, write A[rows][:, columns]"
+        )
+    shapes = [array.shape for array in arrays.values()]
+    try:
+        shape = np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise IndexError(f"index arrays of shapes {shapes} do not broadcast together") from None
+    kernels.require_room((leading + 2, *shape), int64)
+    wanted = [
+        (kernels.zeros(shape, int64) + part).reshape(math.prod(shape)) for part in parts[:leading]
+    ]
+    elements = elements_at(sparse, wanted, tuple(map(_dense_part, parts[leading:])))
+    return elements.reshape((*shape, *elements.shape[1:]))
+
+
+def _dense_part(part: Any) -> Any:
+    if isinstance(part, range):
+        return slice(part.start, part.stop if part.stop >= 0 else None, part.step)
+    return part if isinstance(part, int) else wrap(part)
+
+
+def _parse(subscript: Any, pattern: Pattern) -> list[Any]:
+    """For each axis an int, a range or a new int64 array, of positions counted from the front."""
+    given = subscript if isinstance(subscript, tuple) else (subscript,)
+    items = [_as_item(item, pattern.device) for item in given]
+    if sum(item is ... for item in items) > 1:
+        raise IndexError("a subscript can have only one ellipsis")
+    shape = pattern.shape
+    used = sum(item.ndim if _is_mask(item) else 1 for item in items if item is not ...)
+    if used > len(shape):
+        raise IndexError(f"too many indices: {used} for a tensor with {len(shape)} axes")
+    parts: list[Any] = []
+    for item in items:
+        unread = shape[len(parts) :]
+        if item is ...:
+            parts += map(range, unread[: len(shape) - used])
+        elif _is_mask(item):
+            parts += _true_positions(item, unread[: item.ndim])
+        else:
+            parts.append(_positions(item, unread[0]))
+    return [*parts, *map(range, shape[len(parts) :])]
+
+
+def _as_item(item: Any, device: Device) -> Any:
+    """An int, a slice of ints, an ellipsis, or an array with axes on `device`."""
+    if type(item) is int or item is ...:
+        return item
+    if isinstance(item, slice):
+        return as_slice(item)
+    is_sparse = isinstance(item, Sparse) or hasattr(item, "tocsr")
+    if is_sparse or not (is_python_data(item) or hasattr(item, "dtype")):
+        raise IndexError(f"a {type(item).__name__} cannot index a sparse tensor")
+    if isinstance(item, np.integer):
+        return int(item)
+    is_number = isinstance(item, Dense) and not item._array.ndim  # which may be on any device
+    try:
+        array = item._array if is_number else as_index(item, "the index", device)
+    except TypeError as error:
+        raise IndexError(str(error)) from None
+    if array.dtype.kind not in ("biu" if array.ndim else "iu"):
+        raise IndexError(f"an index must be integers or an array of bools, not {array.dtype}")
+    if array.dtype == uint8:
+        raise IndexError("a uint8 index could be a mask or positions: cast it to bool or int64")
+    return array if array.ndim else int(to_host(array))
+
+
+def _is_mask(item: Any) -> bool:
+    return hasattr(item, "dtype") and item.dtype.kind == "b"
+
+
+def _true_positions(mask: Array, shape: Shape) -> list[Array]:
+    if mask.shape != shape:
+        raise IndexError(f"a mask of shape {mask.shape} cannot index axes of shape {shape}")
+    kernels = kernels_of(mask)
+    return [kernels.contiguous(positions) for positions in kernels.xp.nonzero(mask)]
+
+
+def _positions(item: Any, extent: int) -> Any:
+    if isinstance(item, slice):
+        span = range(extent)[item]
+        if len(span) > 1:
+            return span
+        return range(span[0], span[0] + 1) if span else range(0)  # its step could be huge
+    if isinstance(item, int):
+        lowest = highest = item
+    else:
+        lowest, highest = (int(item.min()), int(item.max())) if item.size else (0, -1)
+    if lowest < -extent or highest >= extent:
+        raise out_of_range(highest if highest >= extent else lowest, extent)
+    positions = item if isinstance(item, int) else item.astype(int64)
+    return positions % extent if lowest < 0 else positions

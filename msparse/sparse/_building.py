@@ -1,0 +1,214 @@
+"""SciPy's ways to build a sparse matrix: from diagonals, at random, and from blocks."""
+
+import functools
+import numbers
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from numpy.typing import DTypeLike
+
+from msparse import _dtypes
+from msparse._arrays import Array, DType, Shape
+from msparse._core.backends import kernels_for, require_device, working_on
+from msparse._core.coordinates import Coordinates, group, take, unravel
+from msparse._core.handles import Dense, wrap
+from msparse._core.operands import is_python_data
+from msparse._core.pattern import COOPattern, CSRPattern, Pattern
+from msparse._core.scoping import scoped
+from msparse._dense.creation import Generator, draws
+from msparse._dense.creation.arguments import exact_integers
+from msparse._dense.shapes import cat
+from msparse._devices import Device, DeviceLike, resolve
+from msparse._primitives import construction
+from msparse._primitives.elements import diagonal_length
+from msparse._primitives.reshaping import assembled, reshaped
+from msparse._primitives.selection import gathered
+from msparse._primitives.stacking import as_blocks, joined
+from msparse._shapes import as_integer, as_shape
+from msparse._tensors.sparse import SparseTensor
+
+Format = Literal["csr", "coo"] | None
+
+
+def eye(
+    m: int,
+    n: int | None = None,
+    k: int = 0,
+    dtype: DTypeLike | None = None,
+    format: Format = "csr",
+    *,
+    device: DeviceLike | None = None,
+) -> Any:
+    """An `m` by `n` matrix with ones on the diagonal `k` places above the main one."""
+    shape = (m, m if n is None else n)
+    return diags([1], [k], shape, format, _dtype_or_default(dtype), device=device)
+
+
+@scoped
+def diags(
+    diagonals: Any,
+    offsets: int | Sequence[int] = 0,
+    shape: Sequence[int] | None = None,
+    format: Format = "csr",
+    dtype: DTypeLike | None = None,
+    *,
+    device: DeviceLike | None = None,
+) -> Any:
+    """A matrix with `diagonals[i]` on the diagonal `offsets[i]`, or one diagonal at one offset.
+
+    A single number fills its diagonal. With no `shape`, the first diagonal sets a square one.
+    """
+    kind = _as_format(format) or CSRPattern
+    if not (isinstance(offsets, list | tuple | range) or getattr(offsets, "ndim", 0)):
+        diagonals, offsets = [diagonals], [offsets]  # type: ignore[list-item]
+    shifts = [as_integer(offset, "each offset") for offset in offsets]  # type: ignore[union-attr]
+    if len(diagonals) != len(shifts) or not shifts:
+        raise ValueError(f"{len(diagonals)} diagonals cannot lie at the offsets {shifts}")
+    if len(set(shifts)) < len(shifts):
+        raise ValueError(f"the offsets {shifts} name one diagonal twice")
+    if device is None:
+        device = construction.device_of_parts(*filter(construction.has_device, diagonals))
+        bands = _as_bands(diagonals, dtype, device, may_move=False)
+    else:
+        bands = _as_bands(diagonals, dtype, resolve(device), may_move=True)
+    extents = as_shape([bands[0].size + abs(shifts[0])] * 2 if shape is None else shape)
+    if len(extents) != 2:
+        raise ValueError(f"shape must have two axes, not {extents}")
+    with working_on(bands[0].device):
+        entries = [_band_entries(*pair, extents) for pair in zip(bands, shifts, strict=True)]
+        rows, columns, values = (cat(pieces) for pieces in zip(*entries, strict=True))
+        return assembled(kind, [rows._array, columns._array], values, extents)
+
+
+def _as_bands(diagonals: Any, dtype: DTypeLike | None, device: Device, may_move: bool) -> list[Any]:
+    """Tensors on `device`. Lists go straight to the dtype that the diagonals have together."""
+    parts = list(diagonals)
+    for part in parts:
+        if isinstance(part, Dense) and not may_move:
+            require_device(part._array, device, "a diagonal")
+    tensors = [construction.dense_from(part, dtype, device, copy=False) for part in parts]
+    common = functools.reduce(_dtypes.promote, (tensor.dtype for tensor in tensors))
+    return [
+        construction.dense_from(
+            part if is_python_data(part) else tensor, common, device, copy=False
+        )
+        for part, tensor in zip(parts, tensors, strict=True)
+    ]
+
+
+def _band_entries(band: Any, offset: int, shape: Shape) -> tuple[Dense, Dense, Dense]:
+    """The rows, columns and values of one diagonal."""
+    kernels, length = kernels_for(band.device), diagonal_length(shape[0], shape[1], offset)
+    if band.shape not in ((), (1,), (length,)):
+        raise ValueError(
+            f"the diagonal at offset {offset} of shape {shape} takes {length} numbers or one, "
+            f"not shape {band.shape}"
+        )
+    kernels.require_room((3, length), _dtypes.int64)
+    steps = kernels.xp.arange(length)
+    if band.shape != (length,):
+        band = gathered(band.reshape(1), kernels.zeros((length,), _dtypes.int32))
+    shift = offset if length else 0
+    return wrap(steps + max(-shift, 0)), wrap(steps + max(shift, 0)), band
+
+
+def random(
+    m: int,
+    n: int,
+    density: float = 0.01,
+    format: Format = "csr",
+    dtype: DTypeLike | None = None,
+    *,
+    generator: Generator | None = None,
+    device: DeviceLike | None = None,
+) -> Any:
+    """An `m` by `n` matrix with `round(density * m * n)` entries at distinct, random positions.
+
+    Floats are uniform from 0 up to 1, integers from 1 to their largest value, and bools True.
+    """
+    kind, shape, dtype = _as_format(format), as_shape((m, n)), _dtype_or_default(dtype)
+    if not isinstance(density, numbers.Real):
+        raise TypeError(f"density must be a real number, not {density!r}")
+    if not 0 <= float(density) <= 1:
+        raise ValueError(f"density must be from 0 to 1, not {density}")
+    count, target = round(float(density) * (shape[0] * shape[1])), resolve(device)
+    with working_on(target):
+        kernels_for(target).require_room((8, count), _dtypes.int64)
+        coordinates = _random_cells(shape, count, target, generator)
+        if dtype.kind in "fc":
+            values = draws.uniform((count,), dtype, target, generator)
+        else:
+            values = draws.integers(
+                (count,), dtype, target, generator, 1, exact_integers(dtype)[1] + 1
+            )
+        return assembled(kind or CSRPattern, coordinates, wrap(values), shape)
+
+
+def _random_cells(
+    shape: Shape, count: int, device: Device, generator: Generator | None
+) -> Coordinates:
+    """Sorted, distinct cells, with every set equally likely."""
+    xp = kernels_for(device).xp
+
+    def some_of(total: int) -> Array:
+        return xp.sort(draws.permutation((total,), _dtypes.int64, device, generator)[:count])
+
+    if 4 * count >= shape[0] * shape[1]:
+        return unravel(some_of(shape[0] * shape[1]), shape)
+    attempts = (count + count // 4 + 16,)  # nearly always enough to make up for repeats
+    while True:
+        drawn = [draws.integers(attempts, _dtypes.int64, device, generator, 0, n) for n in shape]
+        distinct = group(drawn, shape).distinct
+        if len(distinct[0]) >= count:
+            return take(distinct, some_of(len(distinct[0])))
+
+
+@scoped
+def vstack(
+    blocks: Sequence[SparseTensor], format: Format = None, dtype: DTypeLike | None = None
+) -> Any:
+    """The blocks end to end along their first axis. A vector counts as one row."""
+    return _joined(_as_matrices(blocks, "blocks"), (0,), format, dtype)
+
+
+@scoped
+def hstack(
+    blocks: Sequence[SparseTensor], format: Format = None, dtype: DTypeLike | None = None
+) -> Any:
+    """The blocks end to end along their second axis, or vectors along their only one."""
+    checked = as_blocks(blocks, "blocks")
+    return _joined(checked, (min(blocks[0].ndim - 1, 1),), format, dtype)
+
+
+@scoped
+def block_diag(
+    mats: Sequence[SparseTensor], format: Format = None, dtype: DTypeLike | None = None
+) -> Any:
+    """The matrices corner to corner along the diagonal. Batch axes and dense axes must agree."""
+    blocks = _as_matrices(mats, "mats")
+    columns = max(blocks[0]._pattern.sparse_ndim - 1, 1)
+    return _joined(blocks, (columns - 1, columns), format, dtype)
+
+
+def _as_matrices(blocks: Any, what: str) -> list[Any]:
+    as_blocks(blocks, what)
+    return [reshaped(block, (1, -1)) if block.ndim == 1 else block for block in blocks]
+
+
+def _joined(
+    blocks: Sequence[Any], axes: tuple[int, ...], format: Format, dtype: DTypeLike | None
+) -> Any:
+    kind = _as_format(format)
+    if kind is CSRPattern and blocks[0].ndim < 2:
+        raise ValueError(f"the CSR format needs at least two axes, not shape {blocks[0].shape}")
+    return joined(blocks if dtype is None else [b.astype(dtype) for b in blocks], axes, kind)
+
+
+def _as_format(format: Any) -> type[Pattern] | None:
+    if format not in (None, "csr", "coo"):
+        raise ValueError(f'format must be "csr" or "coo", not {format!r}')
+    return None if format is None else CSRPattern if format == "csr" else COOPattern
+
+
+def _dtype_or_default(dtype: DTypeLike | None) -> DType:
+    return _dtypes.default_dtype("f") if dtype is None else _dtypes.as_dtype(dtype)
