@@ -49,4 +49,7 @@ CASES = [
     *(softmax_case(format, axis) for format in FORMATS for axis in (0, -1)),
     softmax_case("csr", -1, dense_axes=1),
     softmax_case("coo", 0, dense_axes=1),
+    unary("into blocks", lambda x: x.to_sparse_coo(1).values, "csr", (2, 3, 2)),
+    unary("out of blocks", lambda x: x.to_sparse_coo(2).values, "row", (2, 3, 2)),
+    Case("dense into blocks", lambda x: x.to_sparse_coo(2).values, [numbers(2, 3, 2)]),
 ]

@@ -23,6 +23,7 @@ from msparse._tensors.dense_pointwise import PointwiseMembers
 from msparse._tensors.dense_random import RandomMembers
 from msparse._tensors.dense_reductions import ReductionMembers
 from msparse._tensors.dense_shapes import ShapeMembers
+from msparse._tensors.dense_spellings import DenseSpellingMembers
 from msparse._tensors.display import describe
 from msparse._tensors.moving import destination
 
@@ -33,7 +34,13 @@ if TYPE_CHECKING:
 
 @wraps(Dense)
 class Tensor(
-    GradientMembers, NumPyMembers, PointwiseMembers, RandomMembers, ReductionMembers, ShapeMembers
+    DenseSpellingMembers,
+    GradientMembers,
+    NumPyMembers,
+    PointwiseMembers,
+    RandomMembers,
+    ReductionMembers,
+    ShapeMembers,
 ):
     """A dense array on one device.
 

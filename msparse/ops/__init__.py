@@ -3,6 +3,15 @@
 from msparse._dense.creation import ones_like, zeros_like
 from msparse.ops._arithmetic import coo_add, csr_add, csr_div, csr_gather, csr_mul, row_tensor_add
 from msparse.ops._concat import coo_concat
+from msparse.ops._conversions import (
+    coalesce,
+    coo2csr,
+    csr2coo,
+    csr_to_coo,
+    csr_to_dense,
+    dense_to_sparse_coo,
+    dense_to_sparse_csr,
+)
 from msparse.ops._products import csr_mm
 from msparse.ops._rows import csr_mv, csr_reduce_sum, csr_softmax
 from msparse.ops._unary import (
@@ -71,6 +80,8 @@ from msparse.ops._unary import (
 )
 
 __all__ = [
+    "coalesce",
+    "coo2csr",
     "coo_abs",
     "coo_acos",
     "coo_acosh",
@@ -104,6 +115,7 @@ __all__ = [
     "coo_square",
     "coo_tan",
     "coo_tanh",
+    "csr2coo",
     "csr_abs",
     "csr_acos",
     "csr_acosh",
@@ -143,6 +155,10 @@ __all__ = [
     "csr_square",
     "csr_tan",
     "csr_tanh",
+    "csr_to_coo",
+    "csr_to_dense",
+    "dense_to_sparse_coo",
+    "dense_to_sparse_csr",
     "ones_like",
     "row_tensor_add",
     "zeros_like",

@@ -3,6 +3,7 @@
 from msparse.sparse import nn
 from msparse.sparse._arithmetic import add, divide, is_same_shape, mask_as, multiply, subtract
 from msparse.sparse._building import block_diag, diags, eye, hstack, random, vstack
+from msparse.sparse._conversions import cast, coalesce
 from msparse.sparse._creation import sparse_coo_tensor, sparse_csr_tensor
 from msparse.sparse._products import addmm, masked_matmul, matmul, mv
 from msparse.sparse._shapes import reshape, slice, sum, transpose
@@ -36,6 +37,8 @@ __all__ = [
     "atan",
     "atanh",
     "block_diag",
+    "cast",
+    "coalesce",
     "deg2rad",
     "diags",
     "divide",

@@ -1,0 +1,79 @@
+"""MindSpore's conversions between formats, and between their raw index arrays."""
+
+from collections.abc import Sequence
+
+from msparse import _dtypes
+from msparse._arrays import first_true
+from msparse._core.backends import kernels_for, working_on
+from msparse._core.handles import wrap
+from msparse._core.scoping import scoped
+from msparse._core.validation import checked_csr, checked_rows
+from msparse._primitives.construction import as_input, device_of_parts, index_array
+from msparse._shapes import as_shape
+from msparse._tensors.coo import COOTensor
+from msparse._tensors.csr import CSRTensor
+from msparse._tensors.dense import Tensor
+from msparse._tensors.mapping import require_format
+from msparse._tensors.sparse import DenseLike
+from msparse.sparse._creation import sparse_coo_tensor
+
+
+def csr_to_coo(tensor: CSRTensor) -> COOTensor:
+    """A COO copy with the entries in the same order."""
+    require_format(tensor, CSRTensor, "csr_to_coo")
+    return tensor.to_coo()
+
+
+def csr_to_dense(csr_tensor: CSRTensor) -> Tensor:
+    """The dense equivalent, in which duplicates are added up."""
+    require_format(csr_tensor, CSRTensor, "csr_to_dense")
+    return csr_tensor.to_dense()
+
+
+def dense_to_sparse_coo(tensor: DenseLike) -> COOTensor:
+    """The elements that are not zero."""
+    return as_input(tensor, "tensor").to_coo()
+
+
+def dense_to_sparse_csr(tensor: DenseLike) -> CSRTensor:
+    """The elements that are not zero. Axes before the last two are a batch."""
+    return as_input(tensor, "tensor").to_csr()
+
+
+def csr2coo(indptr: DenseLike, nnz: int) -> Tensor:
+    """The row of each of the `nnz` entries that the row pointers cover."""
+    device, entries = device_of_parts(indptr), as_shape([nnz])
+    with working_on(device):
+        pointers, kernels = index_array(indptr, "indptr", device), kernels_for(device)
+        rows = max(pointers.size - 1, 0)
+        columns = kernels.zeros(entries, _dtypes.int16)  # any will do, to have the pointers checked
+        pattern = checked_csr(pointers, columns, (rows, 1), entries)
+        dtype = _dtypes.index_dtype_for(rows - 1, pattern.index_dtype)
+        return wrap(kernels.cast(kernels.expand_rows(pattern.structure), dtype))
+
+
+def coo2csr(row_indices: DenseLike, height: int) -> Tensor:
+    """The row pointers of a matrix with `height` rows, from the sorted rows of its entries."""
+    device = device_of_parts(row_indices)
+    with working_on(device):
+        given, kernels = index_array(row_indices, "row_indices", device), kernels_for(device)
+        pattern = checked_rows(given, as_shape([height]), given.shape[:1])
+        (rows,) = pattern.coordinates()
+        if (bad := first_true(rows[1:] < rows[:-1])) is not None:
+            raise ValueError(
+                f"row_indices must be sorted, but row_indices[{bad + 1}] is less than the one "
+                "before it: use COOTensor.to_csr for entries in any order"
+            )
+        dtype = _dtypes.index_dtype_for(pattern.nnz, pattern.index_dtype)
+        return wrap(kernels.cast(kernels.compress_rows(rows, pattern.shape[0]), dtype))
+
+
+@scoped
+def coalesce(
+    x_indices: DenseLike, x_values: DenseLike, x_shape: DenseLike | Sequence[int]
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Sorted, distinct indices of shape (sparse axes, nnz), their summed values, and the shape."""
+    shape = as_shape(x_shape)
+    merged = sparse_coo_tensor(x_indices, x_values, shape).coalesce()
+    indices = merged._pattern.kernels.cast(merged._pattern.public_indices.T, merged.indices.dtype)
+    return wrap(indices), merged.values, Tensor(shape, _dtypes.int64, device=merged.device)
