@@ -78,8 +78,7 @@ def transposed_structure(matrix: Structure) -> tuple[Structure, Array]:
     """The transpose, with sorted rows, and the order of the values in it."""
     kernels = kernels_of(matrix.indices)
     kernels.require_room((matrix.columns + 1,), int64)
-    indptr, order = kernels.sort_by_key(matrix.indices, matrix.columns)
-    return Structure(indptr, kernels.gather(kernels.expand_rows(matrix), order), matrix.rows), order
+    return kernels.transpose(matrix)
 
 
 @planned

@@ -26,9 +26,9 @@ def sum_axes(sparse: Sparse, axis: Any, keepdims: bool) -> Any:
         sums = kernels.zeros(shape, dtype)
     else:
         kernels.require_room(shape, dtype)
-        merged = coalesced(
-            sparse
-        )  # duplicates add up in their own dtype: bools by or, integers wrap
+        # Duplicates add up in their own dtype first, which shows only if the sums' is another.
+        is_alike = values.dtype == _dtypes.arithmetic_dtype(dtype)
+        merged = sparse if is_alike else coalesced(sparse)
         addends = in_dtype(merged._values._array, _dtypes.arithmetic_dtype(values.dtype))
         sums = in_dtype(_sum_values(merged._pattern, addends, axes), dtype).reshape(shape)
     return record(wrap(sums), (sparse._values, _repeated, sparse._pattern, axes))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from msparse._arrays import Array, position_dtype
+from msparse._arrays import Array, Structure, position_dtype
 from msparse.kernels_cpu.jit import ParallelKernel, worker_count
 from msparse.kernels_cpu.storage import as_bits, contiguous, empty, zeros
 
@@ -11,21 +11,30 @@ _SORT_WORK = 6  # a scattered write, in multiply-adds
 
 def sort_by_key(keys: Array, key_count: int) -> tuple[Array, Array]:
     """A stable sort of keys below `key_count`: where each key's run starts, and the order."""
-    dtype = position_dtype(len(keys))
-    work = _SORT_WORK * len(keys)
-    # Each part of the keys has its own counts, as long as those stay smaller than the keys.
-    parts = max(1, min(worker_count(work), len(keys) // (key_count + 1)))
-    launch = parts, None, work if parts > 1 else 0
-    slots = zeros((parts, key_count), dtype)
-    _count_keys(*launch, keys, slots)
-    offsets = zeros((key_count + 1,), dtype)
-    np.cumsum(slots.sum(axis=0, dtype=dtype), out=offsets[1:])
-    taken = offsets[:-1]
-    for part in slots:
-        part[:], taken = taken, taken + part
-    order = np.empty(len(keys), dtype)
-    _place_keys(*launch, keys, slots, order)
+    bounds = _split(len(keys), key_count)
+    offsets, slots = _allot_slots(keys, key_count, bounds)
+    order = np.empty(len(keys), offsets.dtype)
+    _place_keys(*_launch(slots, keys), keys, bounds, slots, order)
     return offsets, order
+
+
+def transpose(matrix: Structure) -> tuple[Structure, Array]:
+    """The transpose, with sorted rows, and the order of the values in it."""
+    indptr, columns = matrix.indptr, matrix.indices
+    row_bounds = indptr.searchsorted(_split(matrix.nnz, matrix.columns))
+    offsets, slots = _allot_slots(columns, matrix.columns, indptr[row_bounds])
+    rows = np.empty(matrix.nnz, position_dtype(matrix.rows))
+    order = np.empty(matrix.nnz, offsets.dtype)
+    _place_rows(*_launch(slots, columns), indptr, columns, row_bounds, slots, rows, order)
+    return Structure(offsets, rows, matrix.rows), order
+
+
+def has_increasing_rows(matrix: Structure) -> bool:
+    """Whether the columns of every row are sorted and distinct."""
+    is_increasing = np.ones(1, bool)
+    operands = matrix.indptr, matrix.indices, is_increasing
+    _check_rows(matrix.rows, matrix.indptr, matrix.nnz // 4 + 2 * matrix.rows, *operands)
+    return bool(is_increasing[0])
 
 
 def stable_order(keys: Array, key_count: int) -> Array:
@@ -55,24 +64,95 @@ def scatter(values: Array, order: Array, count: int) -> Array:
     return out
 
 
+def _split(count: int, key_count: int) -> Array:
+    """Bounds of parts that have their own counts, as long as those stay smaller than the keys."""
+    parts = max(1, min(worker_count(_SORT_WORK * count), count // (key_count + 1)))
+    return np.array([count * part // parts for part in range(parts + 1)], position_dtype(count))
+
+
+def _launch(slots: Array, keys: Array) -> tuple[int, None, int]:
+    return len(slots), None, _SORT_WORK * len(keys) if len(slots) > 1 else 0
+
+
+def _allot_slots(keys: Array, key_count: int, bounds: Array) -> tuple[Array, Array]:
+    """Where each key's run starts in sorted order, and where each part's share of it does."""
+    offsets = empty((key_count + 1,), bounds.dtype)
+    slots = empty((len(bounds) - 1, key_count), bounds.dtype)
+    _count_keys(*_launch(slots, keys), keys, bounds, slots)
+    _counts_to_slots(key_count, None, 0, slots, offsets)
+    offsets[-1] = len(keys)
+    return offsets, slots
+
+
 @ParallelKernel
-def _count_keys(worker: int, start: int, stop: int, keys: Array, counts: Array) -> None:
-    parts = len(counts)
+def _count_keys(
+    worker: int, start: int, stop: int, keys: Array, bounds: Array, counts: Array
+) -> None:
     for part in range(start, stop):
-        for entry in range(len(keys) * part // parts, len(keys) * (part + 1) // parts):
-            counts[part, keys[entry]] += 1
+        own = counts[part]
+        for key in range(len(own)):
+            own[key] = 0
+        for entry in range(bounds[part], bounds[part + 1]):
+            own[keys[entry]] += 1
+
+
+@ParallelKernel
+def _counts_to_slots(worker: int, start: int, stop: int, slots: Array, offsets: Array) -> None:
+    """A running total, so it is launched with no work to share."""
+    taken = 0
+    for key in range(start, stop):
+        offsets[key] = taken
+        for part in range(len(slots)):
+            slots[part, key], taken = taken, taken + slots[part, key]
 
 
 @ParallelKernel
 def _place_keys(
-    worker: int, start: int, stop: int, keys: Array, slots: Array, order: Array
+    worker: int, start: int, stop: int, keys: Array, bounds: Array, slots: Array, order: Array
 ) -> None:
-    parts = len(slots)
     for part in range(start, stop):
-        for entry in range(len(keys) * part // parts, len(keys) * (part + 1) // parts):
-            slot = slots[part, keys[entry]]
-            slots[part, keys[entry]] = slot + 1
-            order[slot] = entry
+        own = slots[part]
+        for entry in range(bounds[part], bounds[part + 1]):
+            key = keys[entry]
+            slot = own[key]
+            own[key], order[slot] = slot + 1, entry
+
+
+@ParallelKernel
+def _place_rows(
+    worker: int,
+    start: int,
+    stop: int,
+    indptr: Array,
+    columns: Array,
+    row_bounds: Array,
+    slots: Array,
+    rows: Array,
+    order: Array,
+) -> None:
+    for part in range(start, stop):
+        own = slots[part]
+        for row in range(row_bounds[part], row_bounds[part + 1]):
+            for entry in range(indptr[row], indptr[row + 1]):
+                column = columns[entry]
+                slot = own[column]
+                own[column], rows[slot], order[slot] = slot + 1, row, entry
+
+
+@ParallelKernel
+def _check_rows(
+    worker: int, start: int, stop: int, indptr: Array, columns: Array, is_increasing: Array
+) -> None:
+    # One long loop is quicker than one for each row. Falls between rows are then taken back.
+    first, falls = indptr[start], 0
+    for entry in range(first + 1, indptr[stop]):
+        falls += columns[entry] <= columns[entry - 1]
+    for row in range(start, stop):
+        entry = indptr[row]
+        if first < entry < indptr[row + 1]:
+            falls -= columns[entry] <= columns[entry - 1]
+    if falls:
+        is_increasing[0] = False
 
 
 @ParallelKernel

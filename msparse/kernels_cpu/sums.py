@@ -10,11 +10,11 @@ import numpy as np
 from msparse._arrays import Array, DType, Structure
 from msparse._dtypes import widest_dtype
 from msparse.kernels_cpu.intrinsics import accumulate
-from msparse.kernels_cpu.jit import ParallelKernel
-from msparse.kernels_cpu.storage import contiguous, empty, zeros
+from msparse.kernels_cpu.jit import ParallelKernel, inlined
+from msparse.kernels_cpu.storage import contiguous, empty
 
 _MAX_PARTS = 8
-_ENTRIES_PER_PARTIAL_SUM = 8  # another part has to earn the zeroing and merging of its sums
+_ENTRIES_PER_PARTIAL_SUM = 16  # another part has to earn the zeroing and merging of its sums
 
 
 def row_sums(matrix: Structure, values: Array, order: Array | None, dtype: DType) -> Array:
@@ -29,22 +29,28 @@ def row_sums(matrix: Structure, values: Array, order: Array | None, dtype: DType
 
 def column_sums(matrix: Structure, values: Array, dtype: DType) -> Array:
     """Row `j` is the sum of the values in column `j`."""
-    # The number of parts follows from the pattern, so the thread count cannot change the result.
-    affordable = matrix.nnz // (_ENTRIES_PER_PARTIAL_SUM * max(matrix.columns, 1024))
-    parts = min(1 << max(affordable.bit_length() - 1, 0), _MAX_PARTS)
-    width = None if values.shape[1] == 1 else values.shape[1]
-    partial = zeros((parts, matrix.columns * values.shape[1]), widest_dtype(dtype))
+    parts, width = _part_count(matrix), None if values.shape[1] == 1 else values.shape[1]
+    out = empty((matrix.columns, values.shape[1]), dtype)
+    partial = empty((parts, out.size), widest_dtype(dtype))
     operands = contiguous(values).reshape(-1), width, matrix.indices, partial
-    _scatter_parts(parts, None, values.size if parts > 1 else 0, *operands)
-    with np.errstate(all="ignore"):
-        totals = partial.sum(axis=0) if parts > 1 else partial[0]
-        return totals.astype(dtype, copy=False).reshape(matrix.columns, values.shape[1])
+    _scatter_parts(parts, None, 2 * values.size if parts > 1 else 0, *operands)
+    _add_parts(out.size, None, partial.size // 2, partial, out.reshape(-1))
+    return out
 
 
 def total(values: Array, axes: tuple[int, ...], dtype: DType) -> Array:
     """The sum of a dense array over `axes`, which are kept."""
     with np.errstate(all="ignore"):
         return values.sum(axes, widest_dtype(dtype), keepdims=True).astype(dtype, copy=False)
+
+
+def _part_count(matrix: Structure) -> int:
+    """It follows from the pattern alone, so the thread count cannot change the result."""
+    per_column = matrix.nnz // max(matrix.columns, 1024)
+    if per_column < 2:
+        return 1
+    affordable = max(per_column // _ENTRIES_PER_PARTIAL_SUM, 2)
+    return min(1 << (affordable.bit_length() - 1), _MAX_PARTS)
 
 
 @ParallelKernel
@@ -62,11 +68,23 @@ def _sum_segments(
     stride = 1 if width is None else width  # None compiles the common case without its loop
     for segment in range(start, stop):
         for column in range(stride):
-            even = odd = zero  # two totals, so that an addition need not wait for the one before
-            for k in range(offsets[segment], offsets[segment + 1]):
-                entry = k if order is None else order[k]
-                even, odd = odd, accumulate(even, values[entry * stride + column])
-            out[segment * stride + column] = even + odd
+            k, end = np.intp(offsets[segment]), offsets[segment + 1]
+            a = b = c = d = zero  # four totals, so that an addition need not wait for another
+            while k + 4 <= end:
+                a = accumulate(a, values[_entry(order, k) * stride + column])
+                b = accumulate(b, values[_entry(order, k + 1) * stride + column])
+                c = accumulate(c, values[_entry(order, k + 2) * stride + column])
+                d = accumulate(d, values[_entry(order, k + 3) * stride + column])
+                k += 4
+            while k < end:
+                a = accumulate(a, values[_entry(order, k) * stride + column])
+                k += 1
+            out[segment * stride + column] = (a + b) + (c + d)
+
+
+@inlined
+def _entry(order: Array | None, position: int) -> int:
+    return position if order is None else order[position]
 
 
 @ParallelKernel
@@ -83,7 +101,19 @@ def _scatter_parts(
     nnz, parts = len(indices), len(partial)
     for part in range(start, stop):
         totals = partial[part]
+        for slot in range(len(totals)):
+            totals[slot] = 0
         for entry in range(nnz * part // parts, nnz * (part + 1) // parts):
             for column in range(stride):
                 slot = indices[entry] * stride + column
                 totals[slot] = accumulate(totals[slot], values[entry * stride + column])
+
+
+@ParallelKernel
+def _add_parts(worker: int, start: int, stop: int, partial: Array, out: Array) -> None:
+    totals = partial[0]
+    for part in range(1, len(partial)):
+        for slot in range(start, stop):
+            totals[slot] = accumulate(totals[slot], partial[part, slot])
+    for slot in range(start, stop):
+        out[slot] = totals[slot]

@@ -1,7 +1,7 @@
 """Putting entries in order, for transposing, coalescing and compressing rows."""
 
-from msparse._arrays import Array, position_dtype
-from msparse.kernels_cuda.convert import compress_rows
+from msparse._arrays import Array, Structure, position_dtype
+from msparse.kernels_cuda.convert import compress_rows, expand_rows
 from msparse.kernels_cuda.runtime import cupy
 from msparse.kernels_cuda.storage import empty, require_room, zeros
 
@@ -10,6 +10,20 @@ def sort_by_key(keys: Array, key_count: int) -> tuple[Array, Array]:
     """A stable sort of keys below `key_count`: where each key's run starts, and the order."""
     order = stable_order(keys, key_count)
     return compress_rows(gather(keys, order), key_count), order
+
+
+def transpose(matrix: Structure) -> tuple[Structure, Array]:
+    """The transpose, with sorted rows, and the order of the values in it."""
+    indptr, order = sort_by_key(matrix.indices, matrix.columns)
+    return Structure(indptr, gather(expand_rows(matrix), order), matrix.rows), order
+
+
+def has_increasing_rows(matrix: Structure) -> bool:
+    """Whether the columns of every row are sorted and distinct."""
+    rises = cupy.ones(matrix.nnz + 1, bool)
+    cupy.greater(matrix.indices[1:], matrix.indices[:-1], out=rises[1:-1])
+    rises[matrix.indptr] = True
+    return bool(rises.all())
 
 
 def stable_order(keys: Array, key_count: int) -> Array:
