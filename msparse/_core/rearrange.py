@@ -60,6 +60,10 @@ def transposition(pattern: Pattern) -> Rearrangement:
     *batch_shape, row_count, column_count = pattern.sparse_shape
     shape = (*batch_shape, column_count, row_count, *pattern.dense_shape)
     if isinstance(pattern, CSRPattern) and not batch_shape:
+        if (known := pattern.plans.get(first_transposition)) is not None:
+            return Rearrangement(
+                known, pattern.kernels.sort_by_key(pattern.structure.indices, column_count)[1]
+            )
         structure, order = pattern.structure.plan(transposed_structure)
         single = CSRPattern.widened(structure, shape, 2, pattern.index_dtype)
         return Rearrangement(single.known_canonical(), order)
@@ -74,11 +78,32 @@ def transposition(pattern: Pattern) -> Rearrangement:
     return Rearrangement(swapped, order)
 
 
+def first_transposition(pattern: Pattern, values: Array) -> tuple[Pattern, Array] | None:
+    """The transpose of a plain matrix with its values. None for others, or if there is a plan.
+
+    Most matrices are transposed once, which is quicker with no record of the order.
+    """
+    matrix = pattern.plain_matrix
+    if matrix is None or transposed_structure in matrix.plans:
+        return None
+    if first_transposition in pattern.plans:
+        return None
+    structure, moved = _transpose(matrix, values)
+    swapped = CSRPattern.widened(structure, pattern.shape[::-1], 2, pattern.index_dtype)
+    if pattern.adopt(swapped.known_canonical()):
+        pattern.plans[first_transposition] = swapped
+    return swapped, moved
+
+
 def transposed_structure(matrix: Structure) -> tuple[Structure, Array]:
     """The transpose, with sorted rows, and the order of the values in it."""
+    return _transpose(matrix, None)
+
+
+def _transpose(matrix: Structure, values: Array | None) -> tuple[Structure, Array]:
     kernels = kernels_of(matrix.indices)
     kernels.require_room((matrix.columns + 1,), int64)
-    return kernels.transpose(matrix)
+    return kernels.transpose(matrix, values)
 
 
 @planned

@@ -8,7 +8,7 @@ from msparse._arrays import Array, DType, Structure
 from msparse._core import rearrange
 from msparse._core.backends import kernels_of, working_on
 from msparse._core.coordinates import take
-from msparse._core.graph import gradient_rule, record, reshaped, unchanged
+from msparse._core.graph import gradient_rule, is_recording, record, reshaped, unchanged
 from msparse._core.handles import Sparse, wrap, wrap_sparse
 from msparse._core.pattern import RowPattern
 from msparse._core.views import detached
@@ -96,7 +96,12 @@ def compressed(sparse: Sparse) -> Any:
 
 def transposed(sparse: Sparse) -> Any:
     sparse = with_matrix_axes(coalesced(sparse), "transposing")
-    return rearranged(sparse, rearrange.transposition(sparse._pattern))
+    pattern, values = sparse._pattern, sparse._values
+    if not is_recording(values) and (
+        first := rearrange.first_transposition(pattern, values._array)
+    ):
+        return wrap_sparse(first[0], wrap(first[1]))
+    return rearranged(sparse, rearrange.transposition(pattern))
 
 
 def without_zeros(sparse: Sparse) -> Any:

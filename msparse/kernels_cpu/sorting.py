@@ -18,15 +18,16 @@ def sort_by_key(keys: Array, key_count: int) -> tuple[Array, Array]:
     return offsets, order
 
 
-def transpose(matrix: Structure) -> tuple[Structure, Array]:
-    """The transpose, with sorted rows, and the order of the values in it."""
+def transpose(matrix: Structure, values: Array | None) -> tuple[Structure, Array]:
+    """The transpose, with sorted rows, and 1-D `values` in its order. None gives the order."""
     indptr, columns = matrix.indptr, matrix.indices
     row_bounds = indptr.searchsorted(_split(matrix.nnz, matrix.columns))
     offsets, slots = _allot_slots(columns, matrix.columns, indptr[row_bounds])
     rows = np.empty(matrix.nnz, position_dtype(matrix.rows))
-    order = np.empty(matrix.nnz, offsets.dtype)
-    _place_rows(*_launch(slots, columns), indptr, columns, row_bounds, slots, rows, order)
-    return Structure(offsets, rows, matrix.rows), order
+    moved = np.empty(matrix.nnz, offsets.dtype if values is None else values.dtype)
+    payload = (None, moved) if values is None else (as_bits(contiguous(values)), as_bits(moved))
+    _place_rows(*_launch(slots, columns), indptr, columns, row_bounds, slots, rows, *payload)
+    return Structure(offsets, rows, matrix.rows), moved
 
 
 def has_increasing_rows(matrix: Structure) -> bool:
@@ -128,7 +129,8 @@ def _place_rows(
     row_bounds: Array,
     slots: Array,
     rows: Array,
-    order: Array,
+    values: Array | None,
+    moved: Array,
 ) -> None:
     for part in range(start, stop):
         own = slots[part]
@@ -136,7 +138,11 @@ def _place_rows(
             for entry in range(indptr[row], indptr[row + 1]):
                 column = columns[entry]
                 slot = own[column]
-                own[column], rows[slot], order[slot] = slot + 1, row, entry
+                own[column], rows[slot] = slot + 1, row
+                if values is None:
+                    moved[slot] = entry
+                else:
+                    moved[slot] = values[entry]
 
 
 @ParallelKernel

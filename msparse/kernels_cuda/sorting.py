@@ -12,10 +12,11 @@ def sort_by_key(keys: Array, key_count: int) -> tuple[Array, Array]:
     return compress_rows(gather(keys, order), key_count), order
 
 
-def transpose(matrix: Structure) -> tuple[Structure, Array]:
-    """The transpose, with sorted rows, and the order of the values in it."""
+def transpose(matrix: Structure, values: Array | None) -> tuple[Structure, Array]:
+    """The transpose, with sorted rows, and 1-D `values` in its order. None gives the order."""
     indptr, order = sort_by_key(matrix.indices, matrix.columns)
-    return Structure(indptr, gather(expand_rows(matrix), order), matrix.rows), order
+    moved = order if values is None else gather(values, order)
+    return Structure(indptr, gather(expand_rows(matrix), order), matrix.rows), moved
 
 
 def has_increasing_rows(matrix: Structure) -> bool:

@@ -58,3 +58,14 @@ def test_one_repeated_column_is_found_by_any_thread(entry):
     assert ms.CSRTensor(indptr, columns, columns, (30_000, 4))._pattern.is_canonical
     columns[entry] = columns[entry - 1]
     assert not ms.CSRTensor(indptr, columns, columns, (30_000, 4))._pattern.is_canonical
+
+
+@pytest.mark.parametrize("dtype", ["uint64", "complex128"])
+def test_later_transposes_share_the_first_ones_pattern_and_see_new_values(device, dtype):
+    values = np.array([2**64 - 1, 0, 2, 0, 3, 0], np.uint64).astype(dtype)[::2]
+    matrix = ms.CSRTensor([0, 2, 3], [0, 2, 0], values, (2, 3)).to(device)
+    first = matrix.T
+    later = matrix.with_values(ms.Tensor(values[::-1]).to(device)).T
+    assert later._pattern is first._pattern
+    assert_dense(first.values, values[[0, 2, 1]])
+    assert_dense(later.values, values[[2, 0, 1]])
