@@ -63,9 +63,28 @@ def _merge_rows(
     for part in range(start, stop):
         first_row = first_rows[part]
         left, right = np.int64(left_indptr[first_row]), np.int64(right_indptr[first_row])
-        entry = left + right
+        entry, lead = left + right, 0
         for row in range(first_row, first_rows[part + 1]):
             left_end, right_end = left_indptr[row + 1], right_indptr[row + 1]
+            is_regular = False
+            if left < left_end and right < right_end:
+                last_lead, lead = lead, left_indices[left] - right_indices[right]
+                is_regular = lead == last_lead
+            # A row that starts like the last one, as in a band, has branches that are predictable.
+            while is_regular and left < left_end and right < right_end:
+                left_column, right_column = left_indices[left], right_indices[right]
+                if left_column == right_column:
+                    indices[entry] = left_column
+                    sums[entry] = left_values[left] + right_values[right]
+                    left += 1
+                    right += 1
+                elif left_column < right_column:
+                    indices[entry], sums[entry] = left_column, left_values[left]
+                    left += 1
+                else:
+                    indices[entry], sums[entry] = right_column, right_values[right]
+                    right += 1
+                entry += 1
             while left < left_end and right < right_end:
                 left_column, right_column = left_indices[left], right_indices[right]
                 left_value, right_value = left_values[left], right_values[right]
