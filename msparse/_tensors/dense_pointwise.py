@@ -35,7 +35,11 @@ def _reflected(operation: Operation) -> "Callable[[Any, Any], Tensor]":
 def _augmented(operation: Operation) -> "Callable[[Any, Any], Tensor]":
     @scoped
     def operator(self: Dense, other: Any) -> Any:
-        return update(operation, self, other) if is_operand(other) else NotImplemented
+        if is_operand(other):
+            return update(operation, self, other)
+        if isinstance(other, Sparse):  # or Python would rebind the name to a new tensor
+            raise TypeError(f"{operation.name} in place needs a dense operand: call to_dense()")
+        return NotImplemented
 
     return operator
 
