@@ -5,13 +5,7 @@ python examples/gcn.py [DIR]
 DIR holds Cora as cora.npz, cora_features.npz and cora_labels.npy, in the Planetoid node order.
 """
 
-import argparse
-import statistics
-import sys
-from pathlib import Path
-from typing import NamedTuple
-
-import numpy as np
+from node_classification import Adam, Graph, dropout, glorot, run, show_progress, training_loss
 
 import msparse as ms
 
@@ -19,133 +13,29 @@ HIDDEN = 16
 DROPOUT = 0.5
 LEARNING_RATE = 0.01
 WEIGHT_DECAY = 5e-4
-TRAIN, VALIDATION, TEST = slice(0, 140), slice(140, 640), slice(1708, 2708)
-
-
-class Graph(NamedTuple):
-    adjacency: ms.CSRTensor
-    features: ms.CSRTensor
-    labels: ms.Tensor
-
-
-def load_cora(folder: Path) -> Graph:
-    labels = ms.tensor(np.load(folder / "cora_labels.npy"), dtype=ms.int64)
-    return Graph(ms.load(folder / "cora.npz"), ms.load(folder / "cora_features.npz"), labels)
-
-
-def generated_graph(nodes: int = 2708, classes: int = 7, words_per_class: int = 100) -> Graph:
-    """Nodes link mostly within their class, and somewhat favour its words."""
-    ms.manual_seed(0)
-    labels = ms.arange(nodes) % classes
-
-    def draw(count: int, per_class: int, loyalty: float) -> ms.Tensor:
-        """`count` pairs of a node and an item, which is of the node's class with that chance."""
-        sources = ms.randint(nodes, (count,))
-        kinds = ms.where(ms.rand(count) < loyalty, labels[sources], ms.randint(classes, (count,)))
-        return ms.stack([sources, ms.randint(per_class, (count,)) * classes + kinds], dim=1)
-
-    def matrix(pairs: ms.Tensor, columns: int) -> ms.CSRTensor:
-        return ms.COOTensor(pairs, ms.ones(len(pairs)), (nodes, columns)).coalesce().to_csr()
-
-    links = draw(2 * nodes, nodes // classes, 0.8)
-    words = matrix(draw(18 * nodes, words_per_class, 0.3), words_per_class * classes)
-    return Graph(matrix(ms.cat([links, links[:, [1, 0]]]), nodes), words, labels)
-
-
-def normalised(graph: Graph, device: str) -> Graph:
-    """Add self-loops and scale by both ends' degrees; make each node's features sum to 1."""
-    links, nodes = graph.adjacency.to_coo(), ms.arange(len(graph.labels))
-    pairs = ms.cat([links.indices, ms.stack([nodes, nodes], dim=1)])
-    looped = ms.COOTensor(pairs, ms.ones(len(pairs)), links.shape)
-    weights = looped.sum(1, keepdims=False) ** -0.5
-    adjacency = looped.with_values(weights[pairs[:, 0]] * weights[pairs[:, 1]]).coalesce()
-
-    words = graph.features.astype(ms.float32).to_coo()
-    words = words.with_values(words.values / words.sum(1, keepdims=False)[words.indices[:, 0]])
-    return Graph(adjacency.to_csr().to(device), words.to_csr().to(device), graph.labels.to(device))
-
-
-def glorot(rows: int, columns: int, device: ms.device) -> ms.Tensor:
-    bound = (6 / (rows + columns)) ** 0.5
-    return ms.empty(rows, columns, device=device).uniform_(-bound, bound).requires_grad_()
-
-
-def dropout(x: ms.Tensor, rate: float) -> ms.Tensor:
-    return x * (ms.rand_like(x) >= rate) / (1 - rate) if rate else x
 
 
 def predict(graph: Graph, weights: list[ms.Tensor], rate: float = 0) -> ms.Tensor:
     features = graph.features.with_values(dropout(graph.features.values, rate))
     hidden = ms.relu(graph.adjacency @ (features @ weights[0]))
-    return ms.log_softmax(graph.adjacency @ (dropout(hidden, rate) @ weights[1]), dim=1)
+    return graph.adjacency @ (dropout(hidden, rate) @ weights[1])
 
 
-def accuracy(scores: ms.Tensor, labels: ms.Tensor, nodes: slice) -> float:
-    return (scores[nodes].argmax(dim=1) == labels[nodes]).to(ms.float32).mean().item()
-
-
-class Adam:
-    def __init__(self, weights: list[ms.Tensor]) -> None:
-        self.moments = [
-            (weight, ms.zeros_like(weight), ms.zeros_like(weight)) for weight in weights
-        ]
-        self.steps = 0
-
-    @ms.no_grad()
-    def step(self) -> None:
-        self.steps += 1
-        for weight, mean, square in self.moments:
-            mean += 0.1 * (weight.grad - mean)
-            square += 0.001 * (weight.grad**2 - square)
-            spread = ms.sqrt(square / (1 - 0.999**self.steps)) + 1e-8
-            weight.addcdiv_(mean, spread, value=-LEARNING_RATE / (1 - 0.9**self.steps))
-            weight.grad = None
-
-
-def show_progress(seed: int, epoch: int, epochs: int, loss: ms.Tensor) -> None:
-    if epoch % 10 == 0 or epoch == epochs:
-        bar = ("#" * (30 * epoch // epochs)).ljust(30, "-")
-        line = f"\rseed {seed} [{bar}] {epoch}/{epochs} loss {loss.item():.3f}"
-        print(line, end="\n" if epoch == epochs else "", file=sys.stderr, flush=True)
-
-
-def train(graph: Graph, seed: int, epochs: int) -> tuple[float, float]:
-    """The validation and test accuracies after the last epoch."""
+def train(graph: Graph, seed: int, epochs: int) -> ms.Tensor:
+    """Each node's class scores after the last epoch."""
     ms.manual_seed(seed)
     device, classes = graph.labels.device, graph.labels.max().item() + 1
-    weights = [glorot(graph.features.shape[1], HIDDEN, device), glorot(HIDDEN, classes, device)]
-    optimiser = Adam(weights)
+    shapes = (graph.features.shape[1], HIDDEN), (HIDDEN, classes)
+    weights = [glorot(*shape, device=device) for shape in shapes]
+    optimiser = Adam(weights, LEARNING_RATE)
     for epoch in range(1, epochs + 1):
-        scores = predict(graph, weights, DROPOUT)[TRAIN]
-        loss = -scores.gather(1, graph.labels[TRAIN, None]).mean()
+        loss = training_loss(predict(graph, weights, DROPOUT), graph.labels)
         (loss + WEIGHT_DECAY / 2 * weights[0].square().sum()).backward()
         optimiser.step()
         show_progress(seed, epoch, epochs, loss)
     with ms.no_grad():
-        scores = predict(graph, weights)
-    return accuracy(scores, graph.labels, VALIDATION), accuracy(scores, graph.labels, TEST)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description="Train a graph convolutional network.")
-    parser.add_argument("folder", nargs="?", type=Path, help="Cora (default: a generated graph)")
-    parser.add_argument("--device", default="cpu")
-    parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--epochs", type=int, default=200)
-    options = parser.parse_args()
-    if options.seeds < 1:
-        parser.error("--seeds must be at least 1")
-    try:
-        graph = load_cora(options.folder) if options.folder else generated_graph()
-        graph = normalised(graph, options.device)
-    except (OSError, ValueError, RuntimeError) as error:
-        parser.error(str(error))
-
-    results = [train(graph, seed, options.epochs) for seed in range(options.seeds)]
-    for seed, (validation, test) in enumerate(results):
-        print(f"seed {seed}: validation {validation:.1%}, test {test:.1%}")
-    print(f"Mean test accuracy: {statistics.mean(test for _, test in results):.1%}")
+        return predict(graph, weights)
 
 
 if __name__ == "__main__":
-    main()
+    run("Train a graph convolutional network.", train)

@@ -11,6 +11,8 @@ EXAMPLES = Path(__file__).parent.parent / "examples"
 
 @pytest.fixture
 def run_example(monkeypatch, capsys):
+    monkeypatch.syspath_prepend(EXAMPLES)
+
     def run(name, *arguments):
         monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
         runpy.run_path(str(EXAMPLES / name), run_name="__main__")
@@ -34,8 +36,9 @@ def test_pagerank_on_a_file(run_example, tmp_path):
     assert "node        1  rank 0.649123" in run_example("pagerank.py", path)
 
 
-def test_gcn_learns_a_generated_graph(run_example):
-    output = run_example("gcn.py", "--seeds", 1, "--epochs", 60)
+@pytest.mark.parametrize("name", ["gcn.py", "graph_attention.py"])
+def test_a_network_learns_a_generated_graph(run_example, name):
+    output = run_example(name, "--seeds", 1, "--epochs", 60)
     assert float(output.rpartition(": ")[2].strip("%\n")) > 80  # chance is 14%
 
 
