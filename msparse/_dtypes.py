@@ -98,7 +98,7 @@ def widest_dtype(dtype: DType) -> DType:
 
 def index_dtype_for(largest: int, at_least: DType) -> DType:
     """The narrowest index dtype, from `at_least` up, that holds `largest`."""
-    wide_enough = (dtype for dtype in INDEX_DTYPES if largest <= np.iinfo(dtype).max)
+    wide_enough = (dtype for dtype in INDEX_DTYPES if largest < 1 << 8 * dtype.itemsize - 1)
     return np.promote_types(next(wide_enough), at_least)
 
 
