@@ -3,16 +3,17 @@
 from typing import Any
 
 from msparse import _dtypes
-from msparse._arrays import Array, Shape, Structure
+from msparse._arrays import Array, DType, Shape, Structure
 from msparse._core import rearrange
 from msparse._core.backends import kernels_of
 from msparse._core.graph import gradient_rule, is_recording, record
 from msparse._core.handles import Dense, Sparse, wrap
-from msparse._primitives import heads, pointwise
+from msparse._core.pattern import CSRPattern
+from msparse._primitives import heads
 from msparse._primitives.dense_products import sparse_times_dense
 from msparse._primitives.formats import in_dtype
 from msparse._primitives.matrices import Batches, as_matrices, product_batches, require_matrices
-from msparse._primitives.product_gradients import stacked
+from msparse._primitives.product_gradients import sampled, stacked, transposed_product
 from msparse._primitives.scaling import Update
 
 _REDUCTIONS = ("sum", "mean", "max", "min")
@@ -31,11 +32,16 @@ def reduced_product(sparse: Sparse, dense: Dense, reduce: str, update: Update | 
         return sparse_times_dense(sparse, dense, update)
     if update is not None:
         raise TypeError(f"out, alpha and beta need reduce='sum', not {reduce!r}")
+    matrix, values, array = sparse._pattern.plain_matrix, sparse._values._array, dense._array
+    # The usual call has nothing to convert or record, which on small matrices is much of the cost.
+    is_plain = values.dtype == array.dtype and array.dtype.char in "fd" and array.ndim == 2
+    is_plain = is_plain and not is_recording(sparse._values, dense)
+    if is_plain and matrix and len(array) == matrix.columns and array.size:
+        return wrap(_reduce(matrix, values, array, reduce, None))
     require_matrices(sparse)
-    batches = product_batches(sparse._pattern.shape, dense._array.shape)
-    if reduce == "mean":
-        return _mean(as_matrices(sparse), dense)
-    return _extreme(as_matrices(sparse), dense, batches, reduce == "max")
+    batches = product_batches(sparse._pattern.shape, array.shape)
+    dtype = _result_dtype(_dtypes.promote(values.dtype, array.dtype), reduce)
+    return _general_product(as_matrices(sparse), dense, batches, reduce, dtype)
 
 
 def _check_heads(shape: Shape, dense_shape: Shape) -> None:
@@ -47,48 +53,62 @@ def _check_heads(shape: Shape, dense_shape: Shape) -> None:
         )
 
 
-def _mean(sparse: Any, dense: Dense) -> Any:
-    dtype = _dtypes.promote(sparse._values._array.dtype, dense._array.dtype)
-    dtype = _dtypes.promote_scalar(dtype, _dtypes.default_dtype("f"))
-    working = _dtypes.arithmetic_dtype(dtype)
-    if sparse._values._array.dtype != working:
-        sparse = pointwise.cast(sparse, working)
-    pattern, sums = sparse._pattern, sparse_times_dense(sparse, dense)
-    indptr = pattern.structure.indptr
-    counts = pattern.kernels.xp.maximum(indptr[1:] - indptr[:-1], 1)
-    counts = in_dtype(counts, sums._array.real.dtype).reshape(*pattern.shape[:-1], 1)
-    sums._array /= counts
-    return record(wrap(in_dtype(sums._array, dtype)), (sums, _divided, counts))
+def _result_dtype(promoted: DType, reduce: str) -> DType:
+    if reduce == "mean":
+        return _dtypes.promote_scalar(promoted, _dtypes.default_dtype("f"))
+    if promoted.kind == "c":
+        raise TypeError(f"{reduce} needs numbers that have an order, not {promoted}")
+    return promoted
 
 
-@gradient_rule
-def _divided(gradient: Array, counts: Array) -> Array:
-    return gradient / counts
+def _reduce(
+    matrix: Structure, values: Array, dense: Array, reduce: str, winners: Array | None
+) -> Array:
+    kernels = kernels_of(dense)
+    out = kernels.empty((matrix.rows, dense.shape[1]), dense.dtype)
+    if reduce == "mean":
+        kernels.mean_mm(matrix, values, dense, out)
+    else:
+        kernels.extreme_mm(matrix, values, dense, reduce == "max", out, winners)
+    return out
 
 
-def _extreme(sparse: Any, dense: Dense, batches: Batches, is_max: bool) -> Any:
+def _general_product(sparse: Any, dense: Dense, batches: Batches, reduce: str, dtype: DType) -> Any:
     pattern, values, kernels = sparse._pattern, sparse._values, sparse._pattern.kernels
-    dtype = _dtypes.promote(values._array.dtype, dense._array.dtype)
-    if dtype.kind == "c":
-        raise TypeError(f"max and min need numbers that have an order, not {dtype}")
     shape = (*batches.result, pattern.shape[-2], dense._array.shape[-1])
+    sum_edges = (
+        (values, sampled, pattern, batches, dense),
+        (dense, transposed_product, pattern, batches, values, dense._array.shape),
+    )
     if 0 in shape or not pattern.nnz:
-        return sparse_times_dense(sparse, dense)
+        return record(wrap(kernels.zeros(shape, dtype)), *sum_edges)
 
     working = _dtypes.arithmetic_dtype(dtype)
     kernels.require_room(shape, working)
     matrix = rearrange.facing(pattern, batches.faced(len(pattern.shape)))
     right = stacked(dense._array, batches, batches.right, matrix.columns, working)
-    out = kernels.empty((matrix.rows, right.shape[1]), working)
-    winners = kernels.empty(out.shape, matrix.indptr.dtype) if is_recording(values, dense) else None
-    kernels.extreme_mm(matrix, in_dtype(values._array, working), right, is_max, out, winners)
+    winners = None
+    if reduce != "mean" and is_recording(values, dense):
+        winners = kernels.empty((matrix.rows, right.shape[1]), matrix.indptr.dtype)
+    out = _reduce(matrix, in_dtype(values._array, working), right, reduce, winners)
     if batches.folded:
         out = kernels.contiguous(batches.unfold(out, batches.result, shape[-2:]))
+    result = wrap(in_dtype(out.reshape(shape), dtype))
+    if reduce == "mean":
+        return record(wrap(result._array), (record(result, *sum_edges), _per_entry, pattern))
     return record(
-        wrap(in_dtype(out.reshape(shape), dtype)),
+        result,
         (values, _of_winning_values, matrix, batches, winners, dense),
         (dense, _of_winning_rows, matrix, batches, winners, values, dense._array.shape),
     )
+
+
+@gradient_rule
+def _per_entry(gradient: Array, pattern: CSRPattern) -> Array:
+    """The gradient of each row's sum, from that of its mean."""
+    indptr, dtype = pattern.structure.indptr, _dtypes.arithmetic_dtype(gradient.real.dtype)
+    counts = in_dtype(pattern.kernels.xp.maximum(indptr[1:] - indptr[:-1], 1), dtype)
+    return gradient / counts.reshape(*pattern.shape[:-1], 1)
 
 
 @gradient_rule

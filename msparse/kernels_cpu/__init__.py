@@ -6,12 +6,12 @@ an `out` is contiguous and overlaps no input. Those that do arithmetic never see
 
 from msparse.kernels_cpu.buffers import address_of, survey
 from msparse.kernels_cpu.convert import compress_rows, expand_rows, from_dense, to_dense
-from msparse.kernels_cpu.extreme_product import extreme_mm, winners_mm, winners_sddmm
 from msparse.kernels_cpu.frozen import frozen_mv
 from msparse.kernels_cpu.gemm import bind_gemm
 from msparse.kernels_cpu.matrix_product import mm
 from msparse.kernels_cpu.merging import merge
 from msparse.kernels_cpu.pointwise import absolute, cast
+from msparse.kernels_cpu.reduced_product import extreme_mm, mean_mm, winners_mm, winners_sddmm
 from msparse.kernels_cpu.sampled_product import masked_product, sddmm
 from msparse.kernels_cpu.selection import take_rows
 from msparse.kernels_cpu.softmax import row_maxima, row_softmax, row_softmax_gradient
@@ -60,6 +60,7 @@ __all__ = [
     "is_writable",
     "masked_product",
     "may_overlap",
+    "mean_mm",
     "merge",
     "mm",
     "mv",

@@ -193,6 +193,17 @@ def multiply(_: Any, factor: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def divide(_: Any, vector: Any, divisor: Any) -> Any:
+    """A vector over a scalar."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        registers, divisors = (vector.unpack(builder, operand) for operand in operands)
+        return vector.pack(builder, map(builder.fdiv, registers, divisors))
+
+    return vector(vector, vector.dtype), generate
+
+
+@intrinsic
 def filled(_: Any, like: Any, number: Any) -> Any:
     """`number` in every lane of a vector shaped `like` another."""
 

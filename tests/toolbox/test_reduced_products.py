@@ -34,7 +34,7 @@ def expected(a, b, reduce):
 @given(data=st.data(), format=formats, shapes=product_shapes(), reduce=st.sampled_from(REDUCTIONS))
 def test_rows_reduce_over_their_stored_entries(data, format, shapes, reduce, device):
     a, b = data.draw(entries(format, shapes[0])), data.draw(arrays(shapes[1]))
-    right = dense(b, device).requires_grad_()  # one kernel then serves every width
+    right = dense(b, device).requires_grad_()  # so that max and min compile for no width
     assert_dense(a.on(device).mm(right, reduce=reduce).detach(), expected(a, b, reduce))
 
 
@@ -62,6 +62,18 @@ def test_integers_wrap_and_their_mean_is_a_float(device):
     assert_dense(a.mm(b, reduce="max"), [[3]], "int8")
     assert_dense(a.mm(b, reduce="min"), [[-56]], "int8")
     assert_dense(a.mm(b, reduce="mean"), [[101.5]], "float32")
+
+
+def test_a_complex_mean(device):
+    a = sparse([[1j, 3], [0, 0]], "csr", device)
+    assert_dense(a.mm([[2], [4]], reduce="mean"), [[6 + 1j], [0]])
+
+
+@pytest.mark.parametrize("reduce", REDUCTIONS)
+@pytest.mark.parametrize("shape", [(0, 2), (2, 2)])
+def test_a_matrix_without_entries_gives_zeros(reduce, shape, device):
+    a = sparse(np.zeros(shape), "csr", device)
+    assert_dense(a.mm([[np.nan], [1]], reduce=reduce), np.zeros((shape[0], 1)))
 
 
 def test_a_float16_mean_does_not_overflow(device):

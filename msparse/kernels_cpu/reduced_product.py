@@ -1,6 +1,6 @@
-"""Sparse times dense with the largest or smallest product in place of the sum, and its gradients.
+"""Sparse times dense with a mean, maximum or minimum in place of the sum, and their gradients.
 
-The *winner* of an element of the result is the first entry that gives it, or -1 in an empty row.
+The *winner* of a maximum or minimum is the first entry that gives it, or -1 in an empty row.
 """
 
 import functools
@@ -12,27 +12,30 @@ from msparse._arrays import Array, Structure
 from msparse.kernels_cpu import simd
 from msparse.kernels_cpu.intrinsics import as_element, prefetch
 from msparse.kernels_cpu.jit import ParallelKernel, inlined
-from msparse.kernels_cpu.matrix_product import lookahead
+from msparse.kernels_cpu.matrix_product import lookahead, mm
 from msparse.kernels_cpu.storage import CACHE_LINE, contiguous, zeros
 
 _TILE_REGISTERS = 8
+
+
+def mean_mm(matrix: Structure, values: Array, dense: Array, out: Array) -> None:
+    """`matrix @ dense`, each row over its number of entries. An empty row gives 0."""
+    if dense.dtype.kind == "f":
+        _reduce_tiles(matrix, values, dense, out, is_mean=True, sign=1)
+    else:
+        mm(matrix, values, dense, out, None)
+        out /= np.maximum(np.diff(matrix.indptr), 1)[:, None]
 
 
 def extreme_mm(
     matrix: Structure, values: Array, dense: Array, is_max: bool, out: Array, winners: Array | None
 ) -> None:
     """`out[i]` is the extreme of `matrix[i, j] * dense[j]`. NaN wins, and an empty row gives 0."""
-    dense = contiguous(dense)
-    operands = matrix.indptr, matrix.indices, contiguous(values), dense, out
-    if dense.dtype.kind != "f" or winners is not None:
+    if dense.dtype.kind == "f" and winners is None:
+        _reduce_tiles(matrix, values, dense, out, is_mean=False, sign=1 if is_max else -1)
+    else:
+        operands = matrix.indptr, matrix.indices, contiguous(values), contiguous(dense), out
         _find_winners(*_launch(matrix, dense), *operands, winners, is_max)
-        return
-    width = dense.shape[1]
-    lanes = min(simd.register_bytes() // dense.itemsize, 1 << width.bit_length() - 1)
-    tiles = -(-width // (lanes * _TILE_REGISTERS))
-    kernel = _tiled_kernel(lanes, -(-width // (lanes * tiles)), CACHE_LINE // dense.itemsize)
-    sign = dense.dtype.type(1 if is_max else -1)
-    kernel(*_launch(matrix, dense), *operands, sign, tiles, lookahead(matrix, dense))
 
 
 def winners_sddmm(mask: Structure, winners: Array, left: Array, right: Array) -> Array:
@@ -58,11 +61,22 @@ def _launch(matrix: Structure, dense: Array) -> tuple[int, Array, int]:
     return matrix.rows, matrix.indptr, work
 
 
-@functools.cache
-def _tiled_kernel(lanes: int, registers: int, line: int) -> ParallelKernel:
-    """Keeps a tile of maxima in registers. A `sign` of -1 before and after makes them minima."""
+def _reduce_tiles(
+    matrix: Structure, values: Array, dense: Array, out: Array, *, is_mean: bool, sign: int
+) -> None:
+    width, itemsize = dense.shape[1], dense.itemsize
+    lanes = min(simd.register_bytes() // itemsize, 1 << width.bit_length() - 1)
+    tiles = -(-width // (lanes * _TILE_REGISTERS))
+    kernel = _tiled_kernel(lanes, -(-width // (lanes * tiles)), CACHE_LINE // itemsize, is_mean)
+    operands = matrix.indptr, matrix.indices, contiguous(values), contiguous(dense), out
+    kernel(*_launch(matrix, dense), *operands, sign, tiles, lookahead(matrix, dense))
 
-    def _maximise(
+
+@functools.cache
+def _tiled_kernel(lanes: int, registers: int, line: int, is_mean: bool) -> ParallelKernel:
+    """Keeps a tile of sums or maxima in registers. Two flips by a `sign` of -1 give minima."""
+
+    def _reduce(
         worker: int,
         start: int,
         stop: int,
@@ -71,31 +85,37 @@ def _tiled_kernel(lanes: int, registers: int, line: int) -> ParallelKernel:
         values: Array,
         dense: Array,
         out: Array,
-        sign: Any,
+        sign: int,
         tiles: int,
         ahead: int | None,
     ) -> None:
         width = dense.shape[1]
         narrow_width, wider_tiles = divmod(width, tiles)
         nothing = simd.zeros(dense, lanes, registers)
-        lowest = simd.filled(nothing, -np.inf)
+        initial, flip = simd.filled(nothing, 0 if is_mean else -np.inf), as_element(out, sign)
         for row in range(start, stop):
             column, first, last = 0, indptr[row], indptr[row + 1]
             for tile in range(tiles):
                 span = narrow_width + (tile < wider_tiles)
-                best = lowest
+                held = initial
                 for entry in range(first, last):
                     if ahead is not None:
                         upcoming = indices[min(entry + ahead, len(indices) - 1)] * width + column
                         for offset in range(0, lanes * registers, line):
                             prefetch(dense, upcoming + offset)
-                    source = simd.load(best, dense, indices[entry] * width + column, span)
-                    best = simd.maximum(best, simd.multiply(sign * values[entry], source))
-                best = simd.multiply(sign, best) if first < last else nothing
-                simd.store(best, out, row * width + column, span)
+                    source = simd.load(held, dense, indices[entry] * width + column, span)
+                    if is_mean:
+                        held = simd.multiply_add(values[entry], source, held)
+                    else:
+                        held = simd.maximum(held, simd.multiply(flip * values[entry], source))
+                if is_mean:
+                    held = simd.divide(held, max(last - first, 1))
+                else:
+                    held = simd.multiply(flip, held) if first < last else nothing
+                simd.store(held, out, row * width + column, span)
                 column += span
 
-    return ParallelKernel(_maximise, (lanes, registers, line))
+    return ParallelKernel(_reduce, (lanes, registers, line, is_mean))
 
 
 @inlined

@@ -1,6 +1,6 @@
-"""Sparse times dense with the largest or smallest product in place of the sum, and its gradients.
+"""Sparse times dense with a mean, maximum or minimum in place of the sum, and their gradients.
 
-The *winner* of an element of the result is the first entry that gives it, or -1 in an empty row.
+The *winner* of a maximum or minimum is the first entry that gives it, or -1 in an empty row.
 Neighbouring threads take neighbouring dense columns, so that their reads coalesce.
 """
 
@@ -11,8 +11,16 @@ import numpy as np
 from msparse._arrays import Array, DType, Structure
 from msparse.kernels_cuda.convert import expand_rows
 from msparse.kernels_cuda.lanes import group_sum_for, lanes_for
-from msparse.kernels_cuda.runtime import cuda, kernel, kernel_factory, launch
+from msparse.kernels_cuda.matrix_product import mm
+from msparse.kernels_cuda.runtime import cuda, cupy, kernel, kernel_factory, launch
 from msparse.kernels_cuda.storage import empty, flat
+
+
+def mean_mm(matrix: Structure, values: Array, dense: Array, out: Array) -> None:
+    """`matrix @ dense`, each row over its number of entries. An empty row gives 0."""
+    mm(matrix, values, dense, out, None)
+    counts = cupy.maximum(matrix.indptr[1:] - matrix.indptr[:-1], 1)
+    out /= counts.astype(out.real.dtype)[:, None]
 
 
 def extreme_mm(
