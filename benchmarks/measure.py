@@ -21,6 +21,7 @@ SHORT_CALL = 0.05  # seconds; longer calls are sampled once a round, with no fur
 LONG_CALL = 1.0
 BEHIND_FASTEST_PEER = 2.0
 BEHIND_OWN_LIBRARY = 1.3
+BRIEF_ROUNDS = 2
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,8 @@ def measure_case(
     for worker in workers:
         with turn(case, worker):
             first_turn(case, worker, expected, settings.budget)
-    for _ in range(settings.rounds - 1):
+    rounds = min(settings.rounds, BRIEF_ROUNDS) if operation.is_brief else settings.rounds
+    for _ in range(rounds - 1):
         workers.reverse()
         for worker in workers:
             with turn(case, worker):
@@ -169,7 +171,11 @@ def is_contender(timing: Timing, case: Case) -> bool:
 def measure_first_calls(settings: Settings) -> dict[str, dict[str, float]]:
     """Seconds for each operation's first call in a new process, by the state of the disk cache."""
     matrix = matrices.with_random_values(matrices.uniform(5000, 5000, 0.004), settings.dtypes[0])
-    keys = [key for key in settings.operations if not OPERATIONS[key].own_suite]
+    keys = [
+        key
+        for key in settings.operations
+        if not (OPERATIONS[key].own_suite or OPERATIONS[key].is_brief)
+    ]
     seconds: dict[str, dict[str, float]] = {key: {} for key in keys}
     for key in tqdm(keys, desc="first calls", unit="operation"):
         with TemporaryDirectory() as cache:

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
 
-from benchmarks import matrices
+from benchmarks import matrices, toolbox
 from benchmarks.checks import (
     Expected,
     expect_dense_product,
@@ -15,10 +16,11 @@ from benchmarks.checks import (
 )
 
 MAX_SCALAR_PRODUCTS = 200_000_000
+MIN_LARGE_ENTRIES = 5_000_000
 MIN_GPU_ENTRIES = 20_000_000  # in float32, three times the L2 cache of an H100
 
-# The operand beside the matrix: another matrix, or the shape of a dense one yet to be made.
-Operand = sp.csr_array | tuple[int, ...]
+# The operand beside the matrix: another matrix, row numbers, or the shape of a dense one to make.
+Operand = sp.csr_array | sp.coo_array | np.ndarray | tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,20 @@ class Operation:
     takes_columns: bool = False
     only_peer: str | None = None
     own_suite: matrices.Suite | None = None
+    is_one_off: bool = False  # msparse would remember the result's pattern, so it gets new tensors
+    is_brief: bool = False  # fewer rounds, and no first call in a new process
 
 
 def vector(matrix: sp.csr_array, columns: int | None) -> Operand:
     return (matrix.shape[1],)
+
+
+def wide(matrix: sp.csr_array, columns: int | None) -> Operand:
+    return (matrix.shape[1], 64)
+
+
+def itself(matrix: sp.csr_array, columns: int | None) -> Operand:
+    return matrix
 
 
 def sparse_partner(matrix: sp.csr_array, columns: int | None = None) -> sp.csr_array:
@@ -52,6 +64,18 @@ def exceeds_gpu_cache(matrix: sp.csr_array) -> bool:
     return matrix.nnz >= MIN_GPU_ENTRIES
 
 
+def is_mid_size(matrix: sp.csr_array) -> bool:
+    return matrix.nnz < MIN_LARGE_ENTRIES
+
+
+# These take the large matrices in one dtype only, which keeps a whole run short.
+brief = partial(
+    Operation,
+    applies_to=lambda matrix: is_mid_size(matrix) or matrix.dtype == np.float32,
+    only_peer="scipy",
+    is_brief=True,
+)
+
 OPERATIONS = {
     "mm": Operation(
         "mm", "mm", 1.7, lambda matrix, columns: (matrix.shape[1], columns), takes_columns=True
@@ -65,12 +89,13 @@ OPERATIONS = {
         sparse_partner,
         expect=expect_sparse_product,
         applies_to=sparse_product_is_affordable,
+        is_one_off=True,
     ),
     "mm-backward": Operation(
         "mm forward and backward, 64 columns, against PyTorch",
         "mm_backward",
         2.0,
-        lambda matrix, columns: (matrix.shape[1], 64),
+        wide,
         expect=expect_product_and_gradients,
         only_peer="torch",
     ),
@@ -83,6 +108,83 @@ OPERATIONS = {
         None,
         lambda matrix, columns: (matrix.shape[0],),
         expect=lambda matrix, shape: expect_dense_product(matrix.T.tocsr(), shape),
+    ),
+    "sampled": brief(
+        "sampled product, 64 columns, against PyTorch",
+        "sampled_product",
+        2.0,
+        wide,
+        toolbox.expect_sampled_product,
+        only_peer="torch",
+    ),
+    "mm-max": brief(
+        "mm with max, 64 columns, against PyTorch",
+        "mm_max",
+        1.5,
+        wide,
+        toolbox.expect_largest_products,
+        only_peer="torch",
+    ),
+    "add": brief(
+        "sparse + sparse, against SciPy",
+        "add",
+        1.3,
+        toolbox.shifted,
+        lambda left, right: toolbox.expect_matrix(left + right),
+        is_one_off=True,
+    ),
+    "coo-to-csr": brief(
+        "COO to CSR, against SciPy",
+        "assemble",
+        1.3,
+        toolbox.shuffled,
+        lambda matrix, _: toolbox.expect_matrix(matrix),
+        is_one_off=True,
+    ),
+    "transpose": brief(
+        "transpose, against SciPy",
+        "transpose",
+        1.3,
+        itself,
+        lambda matrix, _: toolbox.expect_matrix(matrix.T.tocsr()),
+        is_one_off=True,
+    ),
+    "row-gather": brief(
+        "row gather, against SciPy",
+        "gather_rows",
+        1.3,
+        toolbox.random_rows,
+        lambda matrix, rows: toolbox.expect_matrix(matrix[rows]),
+    ),
+    "row-sums": brief(
+        "row sums, against SciPy",
+        "row_sums",
+        1.3,
+        itself,
+        lambda matrix, _: toolbox.expect_row_sums(matrix),
+    ),
+    "column-sums": brief(
+        "column sums, against SciPy",
+        "column_sums",
+        1.3,
+        itself,
+        lambda matrix, _: toolbox.expect_row_sums(matrix.T.tocsr()),
+    ),
+    "coo-to-csr-repeated": brief(
+        "COO to CSR with new values, against SciPy",
+        "assemble_again",
+        None,
+        toolbox.shuffled,
+        lambda matrix, _: toolbox.expect_matrix(matrix),
+        applies_to=is_mid_size,
+    ),
+    "spgemm-repeated": brief(
+        "sparse @ sparse with new values, against SciPy",
+        "spgemm_again",
+        None,
+        sparse_partner,
+        expect_sparse_product,
+        applies_to=lambda matrix: is_mid_size(matrix) and sparse_product_is_affordable(matrix),
     ),
 }
 CUDA_OPERATIONS = {

@@ -7,11 +7,12 @@ from importlib import import_module
 from time import perf_counter
 from typing import Any
 
+import numpy as np
 import scipy.sparse as sp
 
 from benchmarks.checks import Fingerprint, fingerprint, joined
 from benchmarks.gemm.problems import Problem, Stacks
-from benchmarks.libraries import Calls
+from benchmarks.libraries import SUBJECT, Calls
 from benchmarks.matrices import dense_operand
 from benchmarks.operations import OPERATIONS
 
@@ -25,6 +26,7 @@ class Timer:
 
     def __init__(self) -> None:
         self.calls: Calls = {}
+        self.is_one_off = False
 
     def seconds_per_call(self, call: Callable[[], Any], calls: int = 1) -> float:
         """Includes allocating and freeing the result."""
@@ -35,6 +37,7 @@ class Timer:
 
     def start(self, library: str, threads: int) -> None:
         self.library = import_module(f"{self.adapters}.{library}").Adapter(threads)
+        self.is_subject = library == SUBJECT
         gc.freeze()  # keeps the collections in `release` quick
         gc.disable()
 
@@ -46,6 +49,7 @@ class Timer:
         self.bind = getattr(self.library, OPERATIONS[operation].method, None)
         if self.bind is None:
             return False
+        self.is_one_off = self.is_subject and OPERATIONS[operation].is_one_off
         self.operand = OPERATIONS[operation].operand(self.matrix, columns)
         self.convert_sparse_operands()
         return True
@@ -60,7 +64,9 @@ class Timer:
     def prepare(self) -> list[str]:
         """Makes the dense operand, which is held for one turn only, and names the calls."""
         self.dense = None
-        if self.right is None:
+        if isinstance(self.operand, np.ndarray):
+            self.dense = self.library.dense(self.operand)
+        elif self.right is None:
             self.dense = self.make_dense_operand()
         self.calls = self.bind_operands()
         return list(self.calls)
@@ -85,17 +91,25 @@ class Timer:
     def fingerprint_of(self, exported: Any) -> Fingerprint:
         return fingerprint(exported)
 
+    def sample(self, name: str, batch: int = 1) -> float:
+        """Seconds a call. A one-off call runs alone, on tensors that are made before the timing."""
+        if not self.is_one_off:
+            return self.seconds_per_call(self.calls[name], batch)
+        self.convert_sparse_operands()
+        self.calls = self.bind_operands()
+        return self.seconds_per_call(self.calls[name])
+
     def median_seconds(self, name: str, budget: float, is_short: bool) -> float:
-        call, batch, fewest_samples = self.calls[name], 1, 1
+        batch, fewest_samples = 1, 1
         if is_short:
-            quickest = min(self.seconds_per_call(call) for _ in range(WARM_UP_CALLS))
+            quickest = min(self.sample(name) for _ in range(WARM_UP_CALLS))
             settled = perf_counter() + SETTLING_SECONDS - quickest * WARM_UP_CALLS
             while perf_counter() < settled:
-                quickest = min(quickest, self.seconds_per_call(call))
+                quickest = min(quickest, self.sample(name))
             batch, fewest_samples = 1 + int(self.shortest_sample / quickest), 3
         samples, deadline = [], perf_counter() + budget
         while len(samples) < fewest_samples or perf_counter() < deadline:
-            samples.append(self.seconds_per_call(call, batch))
+            samples.append(self.sample(name, batch))
         return statistics.median(samples)
 
     def time_fresh_tensor(self, name: str, is_short: bool) -> tuple[float, list[float]]:
@@ -104,7 +118,8 @@ class Timer:
         start = perf_counter()
         call = self.bind_operands()[name]
         set_up = perf_counter() - start
-        return set_up, [self.seconds_per_call(call) for _ in range(1 + WARM_UP_CALLS * is_short)]
+        count = 1 + WARM_UP_CALLS if is_short and not self.is_one_off else 1
+        return set_up, [self.seconds_per_call(call) for _ in range(count)]
 
     def time_first_call(self, operation: str, columns: int) -> float:
         """Seconds from SciPy and NumPy operands to the process's first result."""

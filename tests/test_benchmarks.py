@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
+import msparse as ms
 from benchmarks import matrices, report
 from benchmarks.__main__ import main, run_benchmark
 from benchmarks.checks import (
@@ -15,9 +16,11 @@ from benchmarks.checks import (
     fingerprint,
 )
 from benchmarks.libraries import PEERS
+from benchmarks.libraries.msparse import Adapter
 from benchmarks.measure import Settings, first_turn, is_contender
 from benchmarks.operations import OPERATIONS
 from benchmarks.results import Case, Timing, products_to_pay_off, summarise
+from benchmarks.timer import Timer
 from benchmarks.worker import Worker
 
 
@@ -43,10 +46,13 @@ def test_a_small_run_writes_tables_json_and_chart(tmp_path, monkeypatch):
     assert {case["operation"] for case in cases} == set(OPERATIONS)
     for case in cases:
         rounds = {timing["library"]: len(timing["rounds"]) for timing in case["timings"]}
-        assert rounds == {"msparse": 2, "scipy": 2}
+        has_scipy = OPERATIONS[case["operation"]].only_peer != "torch"
+        assert rounds == ({"msparse": 2, "scipy": 2} if has_scipy else {"msparse": 2})
     text = (tmp_path / "results.md").read_text(encoding="utf-8")
     assert "Peers skipped, not installed: absent" in text
-    assert all(f"| {operation.title} | float32 |" in text for operation in OPERATIONS.values())
+    assert all(f"## {operation.title}" in text for operation in OPERATIONS.values())
+    compared = [operation for operation in OPERATIONS.values() if operation.only_peer != "torch"]
+    assert all(f"| {operation.title} | float32 |" in text for operation in compared)
     assert (tmp_path / "results.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -90,6 +96,44 @@ def test_sparse_check_accepts_only_the_sorted_product(matrix):
         array[[0, 1]] = array[[1, 0]]
     with pytest.raises(WrongResultError, match="is_sorted"):
         expected.check(fingerprint(product))
+
+
+@pytest.mark.parametrize("key", [key for key in OPERATIONS if OPERATIONS[key].is_brief])
+def test_each_check_rejects_another_matrixs_result(key):
+    matrix = matrices.with_random_values(matrices.uniform(40, 1500, 0.002), "float32")
+    operation = OPERATIONS[key]
+    right, wrong = (
+        operation.expect(m, operation.operand(m, None)) for m in (matrix, matrix * 1.01)
+    )
+    if key == "sampled":  # which does not read the mask's values
+        moved = sp.csr_array(matrix[:, ::-1]).sorted_indices()
+        wrong = operation.expect(moved, operation.operand(moved, None))
+    right.check(right.fingerprint)
+    with pytest.raises(WrongResultError, match="wrong values"):
+        right.check(wrong.fingerprint)
+
+
+@pytest.mark.parametrize(
+    ("key", "is_remembered"),
+    [
+        ("spgemm", False),
+        ("spgemm-repeated", True),
+        ("coo-to-csr", False),
+        ("coo-to-csr-repeated", True),
+        ("transpose", False),
+        ("add", False),
+    ],
+)
+def test_only_repeated_calls_find_their_results_pattern(key, is_remembered):
+    timer, results = Timer(), []
+    timer.library, timer.is_subject = Adapter(ms.get_num_threads()), True
+    timer.seconds_per_call = lambda call, calls=1: results.append(call())
+    timer.set_matrix(matrices.with_random_values(matrices.uniform(40, 40, 0.1), "float32"))
+    timer.set_case(key, None)
+    (name,) = timer.prepare()
+    for _ in range(3):
+        timer.sample(name)
+    assert len({id(result._pattern) for result in results}) == (1 if is_remembered else 3)
 
 
 def test_speed_is_over_the_fastest_peers_median():

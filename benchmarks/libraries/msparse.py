@@ -55,6 +55,41 @@ class Adapter(Library):
     def spgemm(self, left: ms.CSRTensor, right: ms.CSRTensor) -> Calls:
         return {"@": lambda: left @ right}
 
+    def spgemm_again(self, left: ms.CSRTensor, right: ms.CSRTensor) -> Calls:
+        first, second = left.values.clone(), right.values.clone()
+        left @ right
+        return {"with_values, @": lambda: left.with_values(first) @ right.with_values(second)}
+
+    def sampled_product(self, mask: ms.CSRTensor, right: ms.Tensor) -> Calls:
+        left = self.dense(dense_operand((mask.shape[0], right.shape[1]), right.dtype))
+        return {"masked_matmul": lambda: ms.sparse.masked_matmul(left, right.T, mask)}
+
+    def mm_max(self, matrix: ms.CSRTensor, dense: ms.Tensor) -> Calls:
+        return {"mm": lambda: matrix.mm(dense, reduce="max")}
+
+    def add(self, left: ms.CSRTensor, right: ms.CSRTensor) -> Calls:
+        return {"+": lambda: left + right}
+
+    def assemble(self, _: ms.CSRTensor, entries: ms.COOTensor) -> Calls:
+        return {"coalesce, to_csr": lambda: entries.coalesce().to_csr()}
+
+    def assemble_again(self, _: ms.CSRTensor, entries: ms.COOTensor) -> Calls:
+        values = entries.values.clone()
+        entries.coalesce().to_csr()
+        return {"with_values": lambda: entries.with_values(values).coalesce().to_csr()}
+
+    def transpose(self, matrix: ms.CSRTensor, _: ms.CSRTensor) -> Calls:
+        return {"T": lambda: matrix.T}
+
+    def gather_rows(self, matrix: ms.CSRTensor, rows: ms.Tensor) -> Calls:
+        return {"[]": lambda: matrix[rows]}
+
+    def row_sums(self, matrix: ms.CSRTensor, _: ms.CSRTensor) -> Calls:
+        return {"sum": lambda: matrix.sum(1, keepdims=False)}
+
+    def column_sums(self, matrix: ms.CSRTensor, _: ms.CSRTensor) -> Calls:
+        return {"sum": lambda: matrix.sum(0, keepdims=False)}
+
     def gemm(self, problem: Problem, operands: list[Stacks]) -> Calls:
         return {"plan.run": ms.blas.GroupedGemm(**self.gemm_arguments(problem, operands)).run}
 

@@ -23,3 +23,25 @@ class Adapter(Library):
             return product
 
         return {"@": sorted_product}
+
+    spgemm_again = spgemm
+
+    def add(self, left: sp.csr_array, right: sp.csr_array) -> Calls:
+        return {"+": lambda: left + right}
+
+    def assemble(self, _: sp.csr_array, entries: sp.coo_array) -> Calls:
+        return {"tocsr": entries.tocsr}  # which sorts the rows and adds up duplicates
+
+    assemble_again = assemble
+
+    def transpose(self, matrix: sp.csr_array, _: sp.csr_array) -> Calls:
+        return {"T.tocsr": lambda: matrix.T.tocsr()}
+
+    def gather_rows(self, matrix: sp.csr_array, rows: np.ndarray) -> Calls:
+        return {"[]": lambda: matrix[rows]}
+
+    def row_sums(self, matrix: sp.csr_array, _: sp.csr_array) -> Calls:
+        return {"sum": lambda: matrix.sum(1)}
+
+    def column_sums(self, matrix: sp.csr_array, _: sp.csr_array) -> Calls:
+        return {"sum": lambda: matrix.sum(0)}

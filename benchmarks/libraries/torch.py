@@ -99,6 +99,13 @@ class Adapter(Library):
 
         return {"@": sorted_product}
 
+    def sampled_product(self, mask: torch.Tensor, right: torch.Tensor) -> Calls:
+        left = self.dense(dense_operand((mask.shape[0], right.shape[1]), right.numpy().dtype))
+        return {"sampled_addmm": lambda: torch.sparse.sampled_addmm(mask, left, right.T, beta=0)}
+
+    def mm_max(self, matrix: torch.Tensor, dense: torch.Tensor) -> Calls:
+        return {"sparse.mm amax": lambda: torch.sparse.mm(matrix, dense, "amax")}
+
     def gemm(self, problem: Problem, operands: list[Stacks]) -> Calls:
         groups = list(map(problem.row_major, operands))
 
