@@ -55,6 +55,9 @@ def _locate(pattern: Pattern, wanted: Coordinates) -> tuple[Array, Array]:
 def _first_at_least(positions: Array, low: Array, high: Array, targets: Array) -> Array:
     """Bisect the sorted spans from `low` up to `high`, all at once."""
     xp = kernels_of(positions).xp
+    if len(low) == 1:  # one library call is quicker than a loop of them
+        span = positions[int(low[0]) : int(high[0])]
+        return low + xp.searchsorted(span, targets.astype(span.dtype)) if len(span) else low
     for _ in range(int((high - low).max()).bit_length() if len(low) else 0):
         middle = low + (high - low) // 2
         is_below = (positions[xp.minimum(middle, len(positions) - 1)] < targets) & (low < high)

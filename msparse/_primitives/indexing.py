@@ -11,7 +11,7 @@ from msparse._core.handles import Dense, Sparse, wrap
 from msparse._core.operands import is_python_data
 from msparse._core.pattern import Pattern
 from msparse._dense.shapes.subscripts import ALL, as_index, as_slice, out_of_range
-from msparse._devices import Device
+from msparse._devices import CPU, Device
 from msparse._dtypes import int64, uint8
 from msparse._primitives import formats
 from msparse._primitives.elements import elements_at
@@ -21,6 +21,8 @@ from msparse._primitives.selection import selected
 
 def get_item(sparse: Sparse, subscript: Any) -> Any:
     """Sparse while a sparse axis remains. Dense for single elements and for paired arrays."""
+    if (rows := _plain_rows(subscript, sparse._pattern)) is not None:
+        return selected(sparse, 0, rows)
     parts = _parse(subscript, sparse._pattern)
     arrays = [part for part in parts if not isinstance(part, int | range)]
     is_paired = len(arrays) > 1 or any(array.ndim > 1 for array in arrays)
@@ -31,6 +33,15 @@ def get_item(sparse: Sparse, subscript: Any) -> Any:
         coordinates = [sparse._pattern.kernels.xp.asarray([part], int64) for part in parts[:count]]
         return elements_at(sparse, coordinates, tuple(map(_dense_part, parts[count:])))[0]
     return formats.snapshot(_subtensor(sparse, parts), sparse)
+
+
+def _plain_rows(subscript: Any, pattern: Pattern) -> Any:
+    """The short way for a lone slice or a host vector of integers, as minibatches use."""
+    rows = subscript._array if isinstance(subscript, Dense) else subscript
+    if type(rows) is slice:
+        return _positions(as_slice(rows), pattern.shape[0])
+    is_host_vector = type(rows) is np.ndarray and rows.ndim == 1 and pattern.device is CPU
+    return _positions(rows, pattern.shape[0]) if is_host_vector and rows.dtype.kind == "i" else None
 
 
 def _subtensor(sparse: Sparse, parts: list[Any]) -> Any:
@@ -145,8 +156,11 @@ def _positions(item: Any, extent: int) -> Any:
         return range(span[0], span[0] + 1) if span else range(0)  # its step could be huge
     if isinstance(item, int):
         lowest = highest = item
+    elif item.size:  # in NumPy, these are several times quicker than min and max
+        flat = item.reshape(-1)
+        lowest, highest = int(flat[flat.argmin()]), int(flat[flat.argmax()])
     else:
-        lowest, highest = (int(item.min()), int(item.max())) if item.size else (0, -1)
+        lowest, highest = 0, -1
     if lowest < -extent or highest >= extent:
         raise out_of_range(highest if highest >= extent else lowest, extent)
     positions = item if isinstance(item, int) else item.astype(int64)

@@ -105,7 +105,10 @@ def _among(positions: Array, chosen: Array, extent: int) -> tuple[Array, Array]:
     kernels = kernels_of(positions)
     if extent <= len(positions) + len(chosen):  # a table is no larger than the operands
         offsets, order = kernels.sort_by_key(chosen, extent)
-        entries, places = _spans(*take([offsets[:-1], offsets[1:]], positions))
+        starts, stops = offsets[:-1], offsets[1:]
+        hits = kernels.xp.flatnonzero(kernels.gather(starts < stops, positions))
+        owners, places = _spans(*take([starts, stops], kernels.gather(positions, hits)))
+        entries = kernels.gather(hits, owners)
     else:
         order = kernels.stable_order(chosen, extent)
         entries, places = _matches(kernels.gather(chosen, order), positions)

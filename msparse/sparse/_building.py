@@ -59,9 +59,10 @@ def diags(
     A single number fills its diagonal. With no `shape`, the first diagonal sets a square one.
     """
     kind = _as_format(format) or CSRPattern
-    if not (isinstance(offsets, list | tuple | range) or getattr(offsets, "ndim", 0)):
-        diagonals, offsets = [diagonals], [offsets]  # type: ignore[list-item]
-    shifts = [as_integer(offset, "each offset") for offset in offsets]  # type: ignore[union-attr]
+    given: Any = offsets
+    if not isinstance(given, list | tuple | range) and not getattr(given, "shape", ()):
+        diagonals, given = [diagonals], [given]
+    shifts = [as_integer(offset, "each offset") for offset in given]
     if len(diagonals) != len(shifts) or not shifts:
         raise ValueError(f"{len(diagonals)} diagonals cannot lie at the offsets {shifts}")
     if len(set(shifts)) < len(shifts):

@@ -79,6 +79,8 @@ def test_common_spellings(device, format):
     A = sparse(SAMPLE, format, device)
     assert_sparse(A[dense([2, 2, 0], device, "int16")], format, SAMPLE[[2, 2, 0]])
     assert_sparse(A[dense([True, False, True], device)], format, SAMPLE[[0, 2]])
+    assert_sparse(A[np.array([-1, 0], ">i2")], format, SAMPLE[[2, 0]])
+    assert_sparse(A[::-2], format, SAMPLE[::-2])
     assert_sparse(A[..., 1:3], format, SAMPLE[:, 1:3])
     assert_sparse(A[[]], format, SAMPLE[:0])
     assert_dense(A[np.int8(-1), ms.Tensor(1)], SAMPLE[2, 1])

@@ -122,6 +122,16 @@ def test_coo_concat_matches_numpy(device, drawn, data):
     assert_sparse(result, "coo", np.concatenate([drawn.dense] * 2, axis))
 
 
+@given(drawn=any_entries("csr"))
+def test_stacking_batches_and_dense_axes(device, drawn):
+    blocks, array = [drawn.on(device)] * 2, drawn.dense
+    assert_sparse(ms.sparse.vstack(blocks), "csr", np.vstack([array] * 2))
+    assert_sparse(ms.sparse.hstack(blocks), "csr", np.hstack([array] * 2))
+    zeros, columns = np.zeros_like(array), drawn.positions.shape[1] - 1
+    halves = [np.concatenate(pair, columns) for pair in ([array, zeros], [zeros, array])]
+    assert_sparse(ms.sparse.block_diag(blocks), "csr", np.concatenate(halves, columns - 1))
+
+
 def test_stacking_vectors_promoting_and_widening(device):
     A = sparse(SAMPLE, "csr", device)
     assert_sparse(ms.sparse.vstack([A[2], A[0]], "csr"), "csr", SAMPLE[[2, 0]])
