@@ -36,9 +36,9 @@ def test_pagerank_on_a_file(run_example, tmp_path):
     assert "node        1  rank 0.649123" in run_example("pagerank.py", path)
 
 
-@pytest.mark.parametrize("name", ["gcn.py", "graph_attention.py"])
-def test_a_network_learns_a_generated_graph(run_example, name):
-    output = run_example(name, "--seeds", 1, "--epochs", 60)
+@pytest.mark.parametrize(("name", "epochs"), [("gcn.py", 60), ("graph_attention.py", 30)])
+def test_a_network_learns_a_generated_graph(run_example, name, epochs):
+    output = run_example(name, "--seeds", 1, "--epochs", epochs)
     assert float(output.rpartition(": ")[2].strip("%\n")) > 80  # chance is 14%
 
 

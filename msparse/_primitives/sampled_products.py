@@ -6,7 +6,7 @@ from msparse import _dtypes
 from msparse._arrays import Array, DType, Shape, Structure
 from msparse._core import rearrange
 from msparse._core.backends import kernels_of
-from msparse._core.graph import gradient_rule, record
+from msparse._core.graph import gradient_rule, is_recording, record
 from msparse._core.handles import Dense, Sparse, wrap, wrap_sparse
 from msparse._core.pattern import CSRPattern
 from msparse._primitives import heads
@@ -17,6 +17,8 @@ from msparse._primitives.product_gradients import matrix_product
 
 def sampled_product(x: Dense, y: Dense, mask: Sparse) -> Any:
     """`x @ y` at the distinct positions of `mask`. A batch on one matrix of a mask gives heads."""
+    if (plain := _plain_values(x, y, mask._pattern.plain_matrix)) is not None:
+        return wrap_sparse(mask._pattern, wrap(plain))
     require_matrices(mask)
     batch = _checked_batch(x._array.shape, y._array.shape, mask._pattern.shape)
     pattern = rearrange.coalescing(mask._pattern).pattern
@@ -29,6 +31,16 @@ def sampled_product(x: Dense, y: Dense, mask: Sparse) -> Any:
     values = _sampled(x, y, rearrange.facing(heads.repeated(matrices, count), batch))
     values = heads.regrouped(values, (count, pattern.nnz), (pattern.nnz, count))
     return wrap_sparse(heads.with_heads(pattern, count), values)
+
+
+def _plain_values(x: Dense, y: Dense, mask: Structure | None) -> Array | None:
+    """The usual call, which has nothing to convert or record. None for any other."""
+    left, right = x._array, y._array.T
+    if not (mask and left.ndim == 2 and left.size and left.dtype == right.dtype != _dtypes.float16):
+        return None
+    if len(left) != mask.rows or right.shape != (mask.columns, left.shape[1]) or not mask.nnz:
+        return None
+    return None if is_recording(x, y) else kernels_of(left).sddmm(mask, left, right)
 
 
 def _checked_batch(x: Shape, y: Shape, mask: Shape) -> Shape:
