@@ -3,6 +3,7 @@
 import numpy as np
 
 from msparse._arrays import Array, Structure, position_dtype
+from msparse.kernels_cpu.intrinsics import accumulate, as_element
 from msparse.kernels_cpu.jit import ParallelKernel, worker_count
 from msparse.kernels_cpu.storage import as_bits, contiguous, empty, zeros
 
@@ -150,9 +151,10 @@ def _check_rows(
     worker: int, start: int, stop: int, indptr: Array, columns: Array, is_increasing: Array
 ) -> None:
     # One long loop is quicker than one for each row. Falls between rows are then taken back.
-    first, falls = indptr[start], 0
+    first, counted = indptr[start], as_element(indptr, 0)  # narrow, so that more fit in a register
     for entry in range(first + 1, indptr[stop]):
-        falls += columns[entry] <= columns[entry - 1]
+        counted = accumulate(counted, as_element(indptr, columns[entry] <= columns[entry - 1]))
+    falls = np.intp(counted)
     for row in range(start, stop):
         entry = indptr[row]
         if first < entry < indptr[row + 1]:

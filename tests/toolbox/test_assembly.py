@@ -35,7 +35,8 @@ def test_repeating_an_assembly_does_no_structural_work(device, monkeypatch):
 )
 def test_columns_may_fall_only_between_rows(device, indptr, columns, expected):
     matrix = ms.CSRTensor(indptr, columns, np.ones(len(columns)), (len(indptr) - 1, 3))
-    assert matrix.to(device)._pattern.is_canonical is expected
+    matrix = matrix.to(device)
+    assert (matrix.coalesce()._pattern is matrix._pattern) is expected
 
 
 @pytest.mark.parametrize("lengths", [[0, 0, 9000, 0], [9000, 1, 9000, 0, 9000, 3], [40] * 900])
