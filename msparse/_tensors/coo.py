@@ -8,11 +8,12 @@ from msparse._core.operands import as_dense
 from msparse._core.pattern import COOPattern
 from msparse._core.scoping import scoped
 from msparse._core.validation import checked_coo
-from msparse._primitives import arithmetic, formats
+from msparse._primitives import formats
 from msparse._primitives.construction import device_of_parts, index_array
 from msparse._shapes import as_shape
 from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse import DenseLike, SparseTensor
+from msparse._toolbox import arithmetic
 
 
 @wraps(COOPattern)

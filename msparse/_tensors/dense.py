@@ -122,6 +122,10 @@ class Tensor(
         """The elements on the host. For a CPU tensor, the array shares its memory."""
         return to_host(self._array).view()
 
+    def numpy(self) -> NDArray[Any]:
+        """Paddle's and PyTorch's name for `asnumpy`."""
+        return self.asnumpy()
+
     def tolist(self) -> Any:
         return self.asnumpy().tolist()
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 from msparse._core.handles import Sparse
 from msparse._core.scoping import scoped
 from msparse._dense.pointwise.promotion import is_operand
-from msparse._primitives import operators
+from msparse._toolbox import operators
 
 
 def _operator(function: Callable[[Sparse, Any], Any]) -> Callable[[Any, Any], Any]:

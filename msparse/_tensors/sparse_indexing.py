@@ -5,8 +5,8 @@ from typing import Any
 from msparse._arrays import Shape
 from msparse._core.handles import Sparse
 from msparse._core.scoping import scoped
-from msparse._primitives import elements, indexing, statistics
 from msparse._tensors.dense import Tensor
+from msparse._toolbox import elements, indexing, statistics
 
 
 class IndexingMembers(Sparse):

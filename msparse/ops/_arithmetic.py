@@ -6,7 +6,6 @@ from typing import Any
 from msparse._core.operands import as_dense
 from msparse._core.scoping import scoped
 from msparse._core.validation import checked_csr
-from msparse._primitives import arithmetic, operators
 from msparse._primitives.construction import device_of_parts, index_array
 from msparse._shapes import as_shape
 from msparse._tensors.coo import COOTensor
@@ -14,6 +13,7 @@ from msparse._tensors.csr import CSRTensor
 from msparse._tensors.dense import Tensor
 from msparse._tensors.row import RowTensor
 from msparse._tensors.sparse import DenseLike
+from msparse._toolbox import arithmetic, operators
 
 
 def csr_add(

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from msparse._core.scoping import scoped
-from msparse._primitives.stacking import as_blocks, joined
 from msparse._shapes import as_axis
 from msparse._tensors.coo import COOTensor
+from msparse._toolbox.stacking import as_blocks, joined
 
 
 @scoped

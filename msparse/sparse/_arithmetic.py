@@ -4,10 +4,10 @@ from typing import Any, TypeVar, overload
 
 from msparse._core.operands import as_dense
 from msparse._core.scoping import scoped
-from msparse._primitives import operators
-from msparse._primitives.construction import device_of_parts
 from msparse._tensors.dense import Tensor
+from msparse._tensors.dense_spellings import shape_of
 from msparse._tensors.sparse import DenseLike, SparseTensor
+from msparse._toolbox import operators
 
 _Sparse = TypeVar("_Sparse", bound=SparseTensor)
 
@@ -52,13 +52,7 @@ def mask_as(x: DenseLike, mask: _Sparse, name: str | None = None) -> _Sparse:
 
 def is_same_shape(x: SparseTensor | DenseLike, y: SparseTensor | DenseLike) -> bool:
     """Whether two tensors, sparse or dense, have one shape."""
-    first, second = (
-        tensor.shape
-        if isinstance(tensor, SparseTensor | Tensor)
-        else as_dense(tensor, name, device_of_parts(tensor)).shape
-        for tensor, name in ((x, "x"), (y, "y"))
-    )
-    return first == second
+    return shape_of(x) == shape_of(y)
 
 
 def _sparse(operand: Any, name: str) -> SparseTensor:

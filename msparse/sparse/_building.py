@@ -20,12 +20,12 @@ from msparse._dense.creation.arguments import exact_integers
 from msparse._dense.shapes import cat
 from msparse._devices import Device, DeviceLike, resolve
 from msparse._primitives import construction
-from msparse._primitives.elements import diagonal_length
-from msparse._primitives.reshaping import assembled, reshaped
-from msparse._primitives.selection import gathered
-from msparse._primitives.stacking import as_blocks, joined
 from msparse._shapes import as_integer, as_shape
 from msparse._tensors.sparse import SparseTensor
+from msparse._toolbox.elements import diagonal_length
+from msparse._toolbox.reshaping import assembled, reshaped
+from msparse._toolbox.selection import gathered
+from msparse._toolbox.stacking import as_blocks, joined
 
 Format = Literal["csr", "coo"] | None
 

@@ -1,6 +1,5 @@
 """Paddle's changes of dtype and order."""
 
-
 from numpy.typing import DTypeLike
 
 from msparse._core.handles import Sparse

@@ -8,11 +8,11 @@ from numpy.typing import DTypeLike
 
 from msparse._core.scoping import scoped
 from msparse._dtypes import as_dtype
-from msparse._primitives import reshaping
 from msparse._primitives.formats import snapshot
-from msparse._primitives.indexing import get_item
 from msparse._shapes import as_axes, as_axis, as_integer
 from msparse._tensors.sparse import SparseTensor
+from msparse._toolbox import reshaping
+from msparse._toolbox.indexing import get_item
 
 
 @scoped

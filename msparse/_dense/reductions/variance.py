@@ -75,7 +75,7 @@ def _dispersion(
     if isinstance(dim, bool) and unbiased is None:  # PyTorch's var(input, unbiased)
         dim, unbiased = None, dim
     axes = some_axes(array, dim)
-    freedom = max(count_along(array, axes) - _correction(unbiased, correction), 0.0)
+    freedom = max(count_along(array, axes) - chosen_correction(unbiased, correction), 0.0)
     spread = _sum_of_squares(_deviations(array, axes), axes, keepdim) / freedom
     real_dtype = array.real.dtype
     result = wrap(xp.asarray(xp.sqrt(spread) if name == "std" else spread, real_dtype))
@@ -85,7 +85,7 @@ def _dispersion(
     return result
 
 
-def _correction(unbiased: Any, correction: Any) -> float:
+def chosen_correction(unbiased: Any, correction: Any) -> float:
     if correction is None:
         if unbiased not in (None, False, True):
             raise TypeError(f"unbiased must be a bool, not {unbiased!r}")

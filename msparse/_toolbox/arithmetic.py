@@ -15,7 +15,7 @@ from msparse._dense.shapes.layout import reshape
 from msparse._primitives.construction import dense_from
 from msparse._primitives.densify import to_dense
 from msparse._primitives.formats import as_rows, coalesced, in_dtype
-from msparse._primitives.union import (
+from msparse._toolbox.union import (
     Union,
     laid_out_like,
     merged_by_row,

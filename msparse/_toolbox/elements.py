@@ -11,9 +11,9 @@ from msparse._core.handles import Sparse, wrap
 from msparse._core.pattern import COOPattern, CSRPattern, Pattern
 from msparse._primitives.densify import to_dense
 from msparse._primitives.formats import coalesced, with_matrix_axes
-from msparse._primitives.reshaping import assembled
-from msparse._primitives.selection import gathered
 from msparse._shapes import as_integer
+from msparse._toolbox.reshaping import assembled
+from msparse._toolbox.selection import gathered
 
 
 def elements_at(sparse: Sparse, wanted: Coordinates, trailing_key: tuple[Any, ...]) -> Any:

@@ -14,9 +14,9 @@ from msparse._dense.shapes.subscripts import ALL, as_index, as_slice, out_of_ran
 from msparse._devices import CPU, Device
 from msparse._dtypes import int64, uint8
 from msparse._primitives import formats
-from msparse._primitives.elements import elements_at
-from msparse._primitives.reshaping import assembled_like
-from msparse._primitives.selection import selected
+from msparse._toolbox.elements import elements_at
+from msparse._toolbox.reshaping import assembled_like
+from msparse._toolbox.selection import selected
 
 
 def get_item(sparse: Sparse, subscript: Any) -> Any:

@@ -10,9 +10,9 @@ from msparse._dense import pointwise as dense
 from msparse._dense.pointwise.promotion import plain_number
 from msparse._dense.shapes.layout import reshape
 from msparse._dense.shapes.reading import get_item
-from msparse._primitives import arithmetic
 from msparse._primitives.densify import to_dense
 from msparse._primitives.formats import coalesced
+from msparse._toolbox import arithmetic
 
 
 def add(sparse: Sparse, other: Any) -> Any:

@@ -11,7 +11,7 @@ from msparse._core.graph import gradient_rule, record
 from msparse._core.handles import Sparse, wrap, wrap_sparse
 from msparse._core.pattern import CSRPattern, Pattern, planned
 from msparse._core.rearrange import single_row
-from msparse._dense.reductions.variance import _correction
+from msparse._dense.reductions.variance import chosen_correction
 from msparse._primitives.formats import coalesced, elementwise, in_dtype
 from msparse._primitives.sums import sum_axes
 from msparse._shapes import as_axes
@@ -44,7 +44,7 @@ def mean(sparse: Sparse, axis: Any, keepdims: bool) -> Any:
 def variance(sparse: Sparse, axis: Any, keepdims: bool, unbiased: Any, correction: Any) -> Any:
     """Two passes, so a large mean costs no precision."""
     kept, shape, count = _reduction(sparse._pattern.shape, axis, keepdims)
-    freedom = max(count - _correction(unbiased, correction), 0.0)
+    freedom = max(count - chosen_correction(unbiased, correction), 0.0)
     wide = elementwise(_in_double_precision(sparse))
     pattern, values, kernels = wide._pattern, wide._values, wide._pattern.kernels
 

@@ -11,7 +11,7 @@ from msparse._core.graph import gradient_rule, record
 from msparse._core.handles import Dense, Sparse, wrap, wrap_sparse
 from msparse._core.pattern import CSRPattern, Pattern
 from msparse._primitives.formats import as_rows, coalesced, in_dtype
-from msparse._primitives.reshaping import assembled_like
+from msparse._toolbox.reshaping import assembled_like
 
 Chosen: TypeAlias = range | Array  # positions within bounds; an array is 1-D and int64
 

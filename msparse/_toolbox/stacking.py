@@ -11,8 +11,8 @@ from msparse._core.handles import Sparse, wrap_sparse
 from msparse._core.pattern import COOPattern, CSRPattern, Pattern
 from msparse._dense.shapes import cat
 from msparse._primitives import formats
-from msparse._primitives.reshaping import assembled
 from msparse._shapes import as_shape
+from msparse._toolbox.reshaping import assembled
 
 
 def as_blocks(blocks: Any, what: str) -> Sequence[Sparse]:
