@@ -24,6 +24,8 @@ from numba.core.serialize import dumps
 from numba.misc.appdirs import AppDirs
 
 _KERNEL_FOLDER = Path(__file__).parent
+# Read now: after an upgrade, a running process would save its old kernels under the new names.
+_SOURCES = {path.stem: path.read_bytes() for path in _KERNEL_FOLDER.glob("*.py")}
 _SIBLING_IMPORT = re.compile(r"^from msparse\.kernels_cpu(?:\.| import )(\w+(?:, \w+)*)", re.M)
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
@@ -41,7 +43,7 @@ def _ingredients(module: str) -> str:
     """Everything, beside the signature and the processor, that decides a kernel's machine code."""
     modules, digest = [module], hashlib.sha256()
     for name in modules:  # which grows by the sibling modules that each one imports
-        source = (_KERNEL_FOLDER / f"{name}.py").read_bytes()
+        source = _SOURCES[name]
         digest.update(source)
         for imported in _SIBLING_IMPORT.findall(source.decode()):
             modules += [each for each in imported.split(", ") if each not in modules]

@@ -190,6 +190,16 @@ def test_editing_an_intrinsic_outdates_the_kernels_that_use_it(installation):
     assert compilations() == "1"
 
 
+def test_a_process_that_outlives_an_upgrade_does_not_poison_the_cache(installation):
+    upgrade = """
+    import msparse
+    with open("msparse/kernels_cpu/row_dot.py", "a") as source:
+        source.write("# upgraded")
+    """
+    for script in (upgrade + COUNT_COMPILATIONS, COUNT_COMPILATIONS):
+        assert run(script, folder=installation, NUMBA_CACHE_DIR=None) == "1"
+
+
 def test_importing_compiles_nothing_and_starts_no_threads(tmp_path):
     script = "import msparse, numba; print(numba.np.ufunc.parallel._is_initialized)"
     assert run(script, NUMBA_CACHE_DIR=tmp_path) == "False"
