@@ -8,7 +8,7 @@ from msparse import sparse
 FUNCTIONS = {
     "rows": lambda A: A[[2, 0, 2]].values,
     "columns": lambda A: A[1:, [3, 1, 3, 2]].values,
-    "paired elements": lambda A: A[[[0], [2], [2]], [0, 1, 2, 3]],
+    "paired elements": lambda A: A[[[0], [2], [2]], [[0, 1], [2, 3], [2, 1]]],
     "diagonal": lambda A: A.diagonal(1),
     "reshape": lambda A: sparse.reshape(A, [2, 6]).values,
     "sparse sum": lambda A: sparse.sum(A, 0).values,

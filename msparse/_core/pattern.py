@@ -4,7 +4,7 @@ import abc
 import functools
 import math
 from collections.abc import Callable, Hashable
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Generic, Self, TypeVar, cast
 
 from msparse._arrays import Array, DType, Shape, Structure, position_dtype
 from msparse._core.backends import device_of, kernels_of, transfer
@@ -12,8 +12,22 @@ from msparse._core.coordinates import Coordinates, is_increasing, ravel, unravel
 from msparse._devices import Device
 from msparse._dtypes import index_dtype_for, int64
 
+_Value = TypeVar("_Value")
 _Planner = TypeVar("_Planner", bound=Callable[..., Any])
 _MAX_ANCESTORS = 8  # or else `B = B.T` in a loop would keep every pattern that it makes
+
+
+class lazy(Generic[_Value]):
+    """A cached property without Python 3.11's lock, which a fork could leave held for ever."""
+
+    def __init__(self, compute: Callable[[Any], _Value]) -> None:
+        self._compute = compute
+
+    def __get__(self, instance: Any, owner: type | None = None) -> _Value:
+        if instance is None:
+            return cast(_Value, self)
+        value = instance.__dict__[self._compute.__name__] = self._compute(instance)
+        return value
 
 
 class Pattern(abc.ABC):
@@ -46,12 +60,12 @@ class Pattern(abc.ABC):
     def to(self, device: Device) -> Self:
         """A copy on another device."""
 
-    @functools.cached_property
+    @lazy
     def is_canonical(self) -> bool:
         """Whether the entries are sorted and distinct."""
         return is_increasing(self.coordinates())
 
-    @functools.cached_property
+    @lazy
     def plain_matrix(self) -> Structure | None:
         """The structure, if this is one matrix that kernels can read as it stands."""
         return None
@@ -113,7 +127,7 @@ class COOPattern(Pattern):
         moved = [transfer(positions, device) for positions in self._coordinates]
         return type(self)(moved, self.shape, self.index_dtype)
 
-    @functools.cached_property
+    @lazy
     def public_indices(self) -> Array:
         """One row for each entry."""
         return self.kernels.xp.stack(self._coordinates, axis=1).astype(self.index_dtype, copy=False)
@@ -159,19 +173,19 @@ class CSRPattern(Pattern):
         )
         return type(self)(moved, self.shape, self.sparse_ndim, self.index_dtype)
 
-    @functools.cached_property
+    @lazy
     def is_canonical(self) -> bool:
         return self.kernels.has_increasing_rows(self.structure)
 
-    @functools.cached_property
+    @lazy
     def plain_matrix(self) -> Structure | None:
         return self.structure if len(self.shape) == 2 and self.is_canonical else None
 
-    @functools.cached_property
+    @lazy
     def public_indices(self) -> Array:
         return self.structure.indices.astype(self.index_dtype, copy=False)
 
-    @functools.cached_property
+    @lazy
     def public_indptr(self) -> Array:
         """Row pointers that restart at 0 for each matrix of a batch."""
         indptr = self.structure.indptr

@@ -34,6 +34,13 @@ class ArithmeticMembers(Sparse):
     __truediv__ = _operator(operators.divide)
     __rtruediv__ = _operator(operators.divide_into)
 
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Sparse) or is_operand(other):  # identity would pass for a mask
+            raise TypeError("sparse tensors cannot be compared: compare values, or to_dense()")
+        return NotImplemented
+
+    __hash__ = object.__hash__
+
     @scoped
     def __neg__(self) -> Self:
         return operators.negative(self)

@@ -1,4 +1,4 @@
-"""Elementwise arithmetic of two sparse tensors. A result is laid out as the left operand is."""
+"""Elementwise arithmetic of two sparse tensors. A result has the left operand's format."""
 
 import math
 from typing import Any
@@ -9,15 +9,16 @@ from msparse._core.backends import require_device
 from msparse._core.coordinates import take, unravel
 from msparse._core.graph import is_recording
 from msparse._core.handles import Sparse, wrap, wrap_sparse
+from msparse._core.pattern import COOPattern, RowPattern
 from msparse._dense import pointwise as dense
 from msparse._dense.pointwise.promotion import plain_number
 from msparse._dense.shapes.layout import reshape
 from msparse._primitives.construction import dense_from
 from msparse._primitives.densify import to_dense
-from msparse._primitives.formats import as_rows, coalesced, in_dtype
+from msparse._primitives.formats import as_rows, in_dtype
 from msparse._toolbox.union import (
     Union,
-    laid_out_like,
+    laid_out,
     merged_by_row,
     merges_by_row,
     picked,
@@ -67,10 +68,6 @@ def add_above(left: Sparse, right: Sparse, threshold: Any) -> Any:
 
 def multiply(left: Sparse, right: Sparse) -> Any:
     """Stored on the union. What only one side has is 0, even if it is NaN there."""
-    _require_match(left, right, "multiply")
-    if left._pattern.sparse_ndim < right._pattern.sparse_ndim:
-        # Zeros that filled up blocks of `right` would no longer count as absent.
-        return laid_out_like(multiply(right, left), left._pattern)
     left, right = _aligned(left, right, "multiply")
     if left._pattern is right._pattern:
         return wrap_sparse(left._pattern, dense.mul(left._values, right._values))
@@ -104,8 +101,13 @@ def _require_match(left: Sparse, right: Sparse, verb: str) -> None:
 
 
 def _aligned(left: Sparse, right: Sparse, verb: str) -> tuple[Any, Any]:
+    """Both with the more sparse axes of the two: filling up dense ones would densify."""
     _require_match(left, right, verb)
-    return coalesced(left), laid_out_like(right, left._pattern)
+    sparse_ndim = max(left._pattern.sparse_ndim, right._pattern.sparse_ndim)
+    format = type(left._pattern)
+    if format is RowPattern and sparse_ndim > 1:
+        format = COOPattern
+    return laid_out(left, format, sparse_ndim), laid_out(right, format, sparse_ndim)
 
 
 def _combined(add_or_sub: Any, left: Sparse, right: Sparse) -> Any:

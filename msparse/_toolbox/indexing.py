@@ -26,13 +26,24 @@ def get_item(sparse: Sparse, subscript: Any) -> Any:
     parts = _parse(subscript, sparse._pattern)
     arrays = [part for part in parts if not isinstance(part, int | range)]
     is_paired = len(arrays) > 1 or any(array.ndim > 1 for array in arrays)
-    if is_paired:
+    if is_paired and _is_open_mesh(parts, sparse._pattern):
+        parts[:2] = (part.reshape(-1) for part in parts[:2])
+    elif is_paired:
         return _paired(sparse, parts)
     count = sparse._pattern.sparse_ndim
     if all(isinstance(part, int) for part in parts[:count]):
         coordinates = [sparse._pattern.kernels.xp.asarray([part], int64) for part in parts[:count]]
         return elements_at(sparse, coordinates, tuple(map(_dense_part, parts[count:])))[0]
     return formats.snapshot(_subtensor(sparse, parts), sparse)
+
+
+def _is_open_mesh(parts: list[Any], pattern: Pattern) -> bool:
+    """Whether a column of rows meets a row of columns, as `numpy.ix_` gives for a submatrix."""
+    shapes = [getattr(part, "shape", None) for part in parts]
+    if pattern.sparse_ndim != 2 or not all(shapes[:2]) or any(shapes[2:]):
+        return False
+    rows, columns = parts[0].shape, parts[1].shape
+    return rows[1:] == (1,) and columns[:-1] in ((), (1,))
 
 
 def _plain_rows(subscript: Any, pattern: Pattern) -> Any:

@@ -4,14 +4,14 @@ import math
 from typing import Any, NamedTuple, cast
 
 from msparse import _dtypes
-from msparse._arrays import Array, Structure, position_dtype
+from msparse._arrays import Array, Structure
 from msparse._core import rearrange
 from msparse._core.backends import kernels_of
-from msparse._core.coordinates import group, ravel, take, unravel
+from msparse._core.coordinates import group
 from msparse._core.graph import gradient_rule, record
 from msparse._core.handles import Dense, Sparse, wrap, wrap_sparse
 from msparse._core.pattern import CSRPattern, Pattern
-from msparse._dense.shapes.layout import reshape
+from msparse._primitives.conversions import with_sparse_axes
 from msparse._primitives.formats import coalesced, in_dtype, put_back
 
 _ROWS_PER_ENTRY = 8  # with more, sorting coordinates is cheaper than making row pointers
@@ -73,28 +73,14 @@ def _rows(pattern: Pattern) -> Structure:
     return cast(CSRPattern, rearrange.compression(pattern).pattern).structure
 
 
-def laid_out_like(sparse: Sparse, model: Pattern) -> Any:
-    """`sparse`, coalesced, with the format and the sparse axes of `model`."""
-    sparse = coalesced(sparse)
-    pattern, values, shape = sparse._pattern, sparse._values, model.shape
-    old, new = pattern.sparse_ndim, model.sparse_ndim
-    if old == new and type(pattern) is type(model):
-        return sparse
-    coordinates = pattern.coordinates()
-    if old < new:  # each entry splits into several
-        count = pattern.nnz * math.prod(shape[old:new])
-        pattern.kernels.require_room((new, count), position_dtype(count))
-        flat = pattern.kernels.xp.arange(count, dtype=position_dtype(count))
-        entries, *inside = unravel(flat, (pattern.nnz, *shape[old:new]))
-        coordinates = [*take(coordinates, entries), *inside]
-    elif old > new:  # entries gather in blocks, which zeros fill up
-        blocks = group(coordinates[:new], shape[:new])
-        extents = (len(blocks.distinct[0]), *shape[new:old])
-        pattern.kernels.require_room((*extents, *shape[old:]), values.dtype)
-        slots = ravel([blocks.numbers(), *coordinates[new:]], extents)
-        coordinates, values = blocks.distinct, placed(values, slots, math.prod(extents))
-    relaid = model.from_sorted(coordinates, shape, pattern.index_dtype)
-    return wrap_sparse(relaid, reshape(values, (relaid.nnz, *shape[new:])))
+def laid_out(sparse: Sparse, format: type[Pattern], sparse_ndim: int) -> Any:
+    """`sparse`, coalesced, in `format` and with at least as many sparse axes as it has."""
+    if type(sparse._pattern) is format and sparse._pattern.sparse_ndim == sparse_ndim:
+        return coalesced(sparse)
+    split = with_sparse_axes(sparse, sparse_ndim)
+    pattern = split._pattern
+    relaid = format.from_sorted(pattern.coordinates(), pattern.shape, pattern.index_dtype)
+    return wrap_sparse(relaid, split._values)
 
 
 def placed(values: Dense, slots: Array, count: int) -> Any:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from msparse._core.handles import Sparse
 from msparse._core.operands import as_dense
 from msparse._core.scoping import scoped
 from msparse._core.validation import checked_csr
@@ -48,6 +49,8 @@ def csr_mul(x: CSRTensor, y: DenseLike | complex) -> CSRTensor:
 def csr_div(x: CSRTensor, y: DenseLike | complex) -> CSRTensor:
     """The stored values of `x` divided by `y`, which broadcasts to its shape."""
     _require(CSRTensor, x=x)
+    if isinstance(y, Sparse):
+        raise TypeError(f"y must be dense or a number, not a {type(y).__name__}")
     return operators.divide(x, y)
 
 

@@ -7,7 +7,7 @@ from msparse._core.handles import wrap
 from msparse._core.operands import as_dense, is_python_data
 from msparse._core.scoping import scoped
 from msparse._dense.pointwise import where
-from msparse._dtypes import bool_
+from msparse._dtypes import arithmetic_dtype, bool_, float16, promote
 from msparse._primitives import formats
 from msparse._primitives.dense_products import dense_operand
 from msparse._primitives.sampled_products import sampled_product
@@ -67,16 +67,22 @@ def addmm(
 ) -> Any:
     """`beta * input + alpha * matmul(x, y)`, where `input` has the product's class and shape."""
     beta, alpha = as_number(beta, "beta"), as_number(alpha, "alpha")
-    product = matmul(x, y)  # type: ignore[arg-type]
+    _require_sparse(x, "x")
+    right: Any = y if isinstance(y, SparseTensor) else dense_operand(y, x)
+    dtype = promote(x.dtype, right.dtype)
+    left, right = (_term(factor.to(arithmetic_dtype(dtype)), alpha != 0) for factor in (x, right))
+    product: Any = matmul(left, right)
     if isinstance(product, Tensor):
-        input = as_dense(input, "input", product.device, product.dtype)
+        input = as_dense(input, "input", product.device, dtype)
     elif not isinstance(input, SparseTensor) or input._FORMAT is not product._FORMAT:
         raise TypeError(
             f"input must be a {type(product).__name__}, as x @ y is, not {type(input).__name__}"
         )
     if input.shape != product.shape:
         raise ValueError(f"input has shape {input.shape}, but x @ y has shape {product.shape}")
-    return _term(input, beta) + _term(product, alpha)
+    total = _term(input.to(arithmetic_dtype(input.dtype)), beta) + _term(product, alpha)
+    is_half = promote(dtype, input.dtype) == float16 and total.dtype.kind == "f"
+    return total.to(float16) if is_half else total
 
 
 def _term(tensor: Any, factor: complex) -> Any:

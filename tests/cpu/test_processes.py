@@ -56,7 +56,7 @@ def start(script, folder=PACKAGE.parent, **variables):
 def finish(process):
     with process:
         try:
-            output, errors = process.communicate(timeout=240)
+            output, errors = process.communicate(timeout=120)
         finally:
             process.kill()
     if "No threading layer could be loaded" in errors:
@@ -159,7 +159,7 @@ def test_cold_processes_share_a_cache_that_survives_damage(tmp_path):
     for process in [start(COUNT_COMPILATIONS, NUMBA_CACHE_DIR=tmp_path) for _ in range(8)]:
         finish(process)
     assert run(COUNT_COMPILATIONS, NUMBA_CACHE_DIR=tmp_path) == "0"
-    (cached,) = tmp_path.glob("msparse/*")
+    (cached,) = tmp_path.glob("msparse/vector_product*")
     for damaged in (b"", cached.read_bytes()[:-1] + b"?"):
         cached.write_bytes(damaged)
         assert run(COUNT_COMPILATIONS, NUMBA_CACHE_DIR=tmp_path) == "1"

@@ -66,7 +66,7 @@ def test_subscripts_match_numpy(device, format, data):
 def test_paired_arrays_give_dense_elements(device, data, format, random):
     drawn = data.draw(any_entries(format).filter(lambda e: len(e.shape) > 1 and all(e.shape)))
     count = data.draw(st.integers(max(drawn.positions.shape[1], 2), len(drawn.shape)))
-    shapes = data.draw(st.sampled_from([[(4,)], [(0,)], [(2, 1), (3,)]]))
+    shapes = data.draw(st.sampled_from([[(4,)], [(0,)], [(2, 3), (3,)]]))
     key = tuple(
         random.integers(-n, n, shapes[axis % len(shapes)])
         for axis, n in enumerate(drawn.shape[:count])

@@ -43,15 +43,15 @@ def pairs(draw):
 
 
 @given(pairs())
-def test_two_sparse_operands_give_the_union_in_the_left_layout(device, pair):
+def test_two_sparse_operands_give_the_union_in_the_left_format(device, pair):
     left, right = pair
-    dense_axes = tuple(range(left.positions.shape[1], len(left.shape)))
-    stored = (left.stored | right.stored).any(dense_axes, keepdims=True)
+    sparse_axes = max(left.positions.shape[1], right.positions.shape[1])
+    format = "coo" if left.format == "row" and sparse_axes > 1 else left.format
     for function in (operator.add, operator.sub, operator.mul):
         result = function(left.on(device), right.on(device))
         expected = function(left.dense, right.dense)
-        assert_sparse(result, left.format, expected, np.broadcast_to(stored, left.shape))
-        assert result.values.shape[1:] == left.values.shape[1:]
+        assert_sparse(result, format, expected, left.stored | right.stored)
+        assert result.values.shape[1:] == left.shape[sparse_axes:]
 
 
 @given(pairs())
@@ -136,7 +136,9 @@ def test_absent_times_nan_is_zero(device, format):
     expected = np.array([[6.0, 0]])
     assert_sparse(gappy * nans, "coo", expected)
     assert_sparse(gappy * sparse(nans, format, device), "coo", expected)
-    assert_sparse(sparse(nans, format, device) * gappy, format, expected)
+    assert_sparse(
+        sparse(nans, format, device) * gappy, "csr" if format == "csr" else "coo", expected
+    )
 
 
 @each_format
