@@ -122,3 +122,28 @@ def test_products_run_on_the_current_stream(gpu):
     ms.synchronize(gpu)
     with cupy.cuda.Device(matrix.device.index), cupy.cuda.Stream():
         assert_dense(matrix.mv(vector), SAMPLE.sum(1))
+
+
+def test_launches_go_to_the_current_stream_and_the_operands_gpu(simulator, gpu):
+    import cupy
+
+    matrix = sparse(SAMPLE, "csr", gpu)
+    with cupy.cuda.Device(matrix.device.index), cupy.cuda.Stream() as stream:
+        matrix @ (matrix.T @ matrix)
+    places = {(launch.device, launch.stream) for launch in simulator.launches}
+    assert places == {(matrix.device.index, stream.ptr)}
+
+
+def test_operations_read_only_a_few_numbers_on_the_host(format, simulator, gpu):
+    matrix = sparse(np.random.default_rng(0).integers(0, 2, (20, 20)), format, gpu, "float32")
+    factor = ms.ones(20, 20, device=gpu)
+    operations = [
+        lambda: (matrix.mv(factor[0]), matrix.mm(factor), factor @ matrix),
+        lambda: matrix @ matrix,
+        lambda: (matrix.T, matrix.sum(0), matrix.sum(1), matrix.abs(), matrix.astype("int8")),
+        lambda: (matrix.to_csr(), matrix.to_coo(), matrix.to_dense(), matrix.coalesce()),
+    ]
+    for operation in operations:
+        simulator.reset()
+        operation()
+        assert simulator.transferred < 20

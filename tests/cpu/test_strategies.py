@@ -199,3 +199,21 @@ def test_an_unpickled_dtype_still_reaches_the_frozen_layout(monkeypatch):
     optimized, x = ms.from_scipy(matrix).optimize(), integers(matrix.shape[1])
     monkeypatch.delattr("msparse.kernels_cpu.mv")
     np.testing.assert_array_equal(optimized.mv(x), matrix @ x)
+
+
+@pytest.mark.parametrize("register_bytes", [16, 64])
+def test_other_register_widths(register_bytes, monkeypatch):
+    """LLVM splits or joins the vectors, so NEON's and AVX-512's kernels run on any processor."""
+    monkeypatch.setattr("msparse.kernels_cpu.simd.register_bytes", lambda: register_bytes)
+    matrix = with_row_lengths([3, 0, 9], 20)
+    dense, seed = integers(20, 141), integers(3, 141)
+    tensor = ms.from_scipy(matrix).requires_grad_()
+    product = tensor.mm(dense)
+    product.backward(seed)
+    np.testing.assert_array_equal(product, matrix @ dense)
+    np.testing.assert_array_equal(tensor.grad.values, (seed @ dense.T)[matrix.nonzero()])
+    maxima = [(row.data[:, None] * dense[row.indices]).max(0) for row in (matrix[[0]], matrix[[2]])]
+    np.testing.assert_array_equal(tensor.detach().mm(dense, reduce="max")[::2], maxima)
+    rights = [integers(7, columns) for columns in range(1, 100)]
+    for found, right in zip(ms.grouped_mm([dense[:5, :7]] * 99, rights), rights, strict=True):
+        np.testing.assert_array_equal(found, dense[:5, :7] @ right)
