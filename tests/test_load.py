@@ -154,7 +154,7 @@ def test_bad_entry_names_its_line(tmp_path, banner, entry):
         (REAL, "2 2 1.5\n1 1 1", "line 2: expected"),
         (REAL, f"{2**63} 2 0\n", "line 2: .* 64 bits"),
         (REAL, "2 2 1\n1 1 1\n2 2 1", "promises 1 entries, but the file holds 2"),
-        (REAL, f"2 2 {10**15}\n1 1 1", f"promises {10**15} entries, but the file holds 1"),
+        (REAL, f"2 2 {10**15}\n1 1 1", f"promises {10**15} entries, more than a file of 72 b"),
         ("matrix array real general", f"{10**9} {10**9}\n1", f"promises {10**18} entries"),
         ("matrix array real general", "2 1\n1 2\n3 4", "line 3: expected a real number"),
         ("matrix array real symmetric", "2 2\n1\n2", "promises 3 entries, but the file holds 2"),

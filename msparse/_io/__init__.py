@@ -1,38 +1,84 @@
-"""Reading tensors from files."""
+"""Tensors to and from files."""
 
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import scipy  # loads scipy.sparse on first use
 
+from msparse._core.scoping import scoped
 from msparse._exchange import from_scipy
+from msparse._io.atomic import replacing
 from msparse._io.matrix_market import read_matrix_market
-from msparse._io.npz import read_npz
+from msparse._io.matrix_market_writer import COMPRESSORS, write_matrix_market
+from msparse._io.npz import open_archive
+from msparse._io.scipy_npz import read_scipy_matrix
+from msparse._io.tensor_npz import AnyTensor, holds_tensor, read_tensor, write_tensor
 from msparse._memory import require_memory
+from msparse._primitives.construction import as_input
 from msparse._tensors.csr import CSRTensor
 from msparse._tensors.dense import Tensor
+from msparse._tensors.sparse import DenseLike, SparseTensor
 
-__all__ = ["load"]
+__all__ = ["load", "save"]
 
 
-def load(path: str | os.PathLike[str]) -> CSRTensor | Tensor:
-    """Read a Matrix Market file (.mtx, .mtx.gz, .mtx.bz2) or a SciPy sparse .npz file.
+@scoped
+def save(path: str | os.PathLike[str], tensor: SparseTensor | DenseLike) -> None:
+    """Write a tensor to a .npz file, or a matrix to .mtx, .mtx.gz or .mtx.bz2.
 
-    A sparse file gives a CSRTensor with sorted columns, duplicates added and stored zeros kept.
-    A Matrix Market array file gives a Tensor. An invalid file raises ValueError.
+    `load` gives back a .npz file's tensor exactly, and `scipy.sparse.load_npz` opens that of a
+    2-D CSRTensor or COOTensor. Matrix Market keeps the numbers, but not the class or the dtype.
+    If the save fails, a file that was at `path` stays as it was.
+    """
+    path = Path(path)
+    suffix = path.suffix.lower()
+    if scipy.sparse.issparse(tensor):
+        raise TypeError("save takes a tensor: convert a SciPy matrix with from_scipy")
+    saved: Any = tensor if isinstance(tensor, SparseTensor) else as_input(tensor, "tensor")
+    if suffix == ".npz":
+        with replacing(path) as file:
+            write_tensor(file, saved)
+        return
+
+    text_name = Path(path.stem) if suffix in COMPRESSORS else path
+    if text_name.suffix.lower() != ".mtx":
+        raise ValueError(f"cannot save {path}: end the name in .npz, .mtx, .mtx.gz or .mtx.bz2")
+    if saved.ndim != 2:
+        raise ValueError(
+            f"cannot save {path}: Matrix Market holds one matrix, not shape {saved.shape}; use .npz"
+        )
+    with replacing(path) as file:
+        write_matrix_market(file, suffix, saved)
+
+
+def load(path: str | os.PathLike[str]) -> AnyTensor:
+    """Read a .npz file from `save` or from SciPy, or Matrix Market (.mtx, .mtx.gz, .mtx.bz2).
+
+    A .npz file from `save` gives the tensor as it was saved, on the CPU. Any other sparse file
+    gives a CSRTensor with sorted columns, duplicates added and stored zeros kept. A Matrix Market
+    array file gives a Tensor. An invalid file raises ValueError.
     """
     path = Path(path)
     suffix = path.suffix.lower()
     with path.open("rb") as file:
         try:
-            matrix = read_npz(file) if suffix == ".npz" else read_matrix_market(file, suffix)
+            if suffix == ".npz":
+                with open_archive(file) as archive:
+                    if holds_tensor(archive):
+                        return read_tensor(archive)
+                    matrix = read_scipy_matrix(archive, file)
+            else:
+                matrix = read_matrix_market(file, suffix)
         except MemoryError:
             raise
         except Exception as error:  # damaged archives fail with a dozen unrelated types
             raise ValueError(f"cannot load {path}: {error}") from error
-    if isinstance(matrix, np.ndarray):
-        return Tensor.from_numpy(matrix)
+    return Tensor.from_numpy(matrix) if isinstance(matrix, np.ndarray) else _as_csr(matrix, path)
 
+
+def _as_csr(matrix: Any, path: Path) -> CSRTensor:
     rows = matrix.shape[0]
     require_memory(8 * (rows + 1), f"the row pointer for the {rows} rows of {path}")
     # SciPy stores float16 and byte-swapped values, but cannot convert or add them.
@@ -41,6 +87,4 @@ def load(path: str | os.PathLike[str]) -> CSRTensor | Tensor:
     matrix = matrix.tocsr()
     matrix.sum_duplicates()
     matrix.data = matrix.data.astype(dtype, copy=False)
-    tensor = from_scipy(matrix)
-    assert isinstance(tensor, CSRTensor)
-    return tensor
+    return from_scipy(matrix)

@@ -9,7 +9,9 @@ import bz2
 import gzip
 import io
 import math
+import os
 import re
+import stat
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,9 +19,11 @@ from itertools import compress
 from typing import IO, Any
 
 import numpy as np
-import scipy.io
+import scipy  # loads scipy.io and scipy.sparse on first use
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
+
+# Other programs may leave the last line open, so only this tells a cut number from a shorter one.
+WHOLE_LINES_COMMENT = "% Saved by msparse. The last line ends with a line break.\n"
 
 _DECOMPRESSORS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open}
 
@@ -41,6 +45,7 @@ _BANNER_WORDS = {
     "symmetry": ("general", "symmetric", "skew-symmetric", "hermitian"),
 }
 _DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
+_CUT_LINE = "the file is truncated: its last line lacks the line break that its header promises"
 _FORTRAN_EXPONENT = bytes.maketrans(b"dD", b"ee")
 
 
@@ -52,6 +57,7 @@ class _Header:
     index_names: list[str]  # the indices that start each entry; none in an array file
     entry_count: int
     line_count: int
+    has_whole_lines: bool
 
 
 def read_matrix_market(file: IO[bytes], suffix: str) -> Any:
@@ -60,7 +66,12 @@ def read_matrix_market(file: IO[bytes], suffix: str) -> Any:
         file = _DECOMPRESSORS[suffix](file)
     with io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace") as text:
         header = _read_header(text)
-        body = text.read().encode() + b"\n"
+        if suffix not in _DECOMPRESSORS:
+            _check_room(header, os.fstat(file.fileno()))
+        body = text.read().encode()
+    if header.has_whole_lines and body[body.rfind(b"\n") + 1 :].strip():
+        raise ValueError(_CUT_LINE)
+    body += b"\n"
     if b"%" in body:
         body = re.sub(rb"(?m)^[ \t]*%.*", b"", body)
     _check_syntax(header, body)
@@ -82,8 +93,12 @@ def _read_header(text: IO[str]) -> _Header:
     kind, layout, field, symmetry = _parse_banner(line)
 
     line_number += 1
+    has_whole_lines = False
     while (line := text.readline()).isspace() or line.lstrip().startswith("%"):
         line_number += 1
+        has_whole_lines |= line == WHOLE_LINES_COMMENT
+    if has_whole_lines and not line.endswith("\n"):
+        raise ValueError(_CUT_LINE)
     axes = ["row", "column"] if kind == "matrix" else ["row"]
     is_sparse = layout == "coordinate"
     names = [f"{axis}s" for axis in axes] + ["entries"] * is_sparse
@@ -107,7 +122,8 @@ def _read_header(text: IO[str]) -> _Header:
     else:
         entry_count = rows * (rows - 1 if symmetry == "skew-symmetric" else rows + 1) // 2
     index_names = [f"a {axis}" for axis in axes] if is_sparse else []
-    return _Header(field, symmetry, (rows, columns), index_names, entry_count, line_number)
+    shape = rows, columns
+    return _Header(field, symmetry, shape, index_names, entry_count, line_number, has_whole_lines)
 
 
 def _parse_banner(line: str) -> list[str]:
@@ -124,6 +140,16 @@ def _parse_banner(line: str) -> list[str]:
         if first in words and second in words:
             raise ValueError(f"the banner cannot say both {first!r} and {second!r}")
     return words[1:]
+
+
+def _check_room(header: _Header, file: os.stat_result) -> None:
+    """Refuse, without reading it, a file too small for a digit and a space in each field."""
+    fields = len(header.index_names) + len(_FIELDS[header.field][0])
+    if stat.S_ISREG(file.st_mode) and 2 * fields * header.entry_count > file.st_size:
+        raise ValueError(
+            f"line {header.line_count} promises {header.entry_count} entries, "
+            f"more than a file of {file.st_size} bytes can hold"
+        )
 
 
 def _check_syntax(header: _Header, body: bytes) -> None:
@@ -185,7 +211,7 @@ def _mirror_sparse(header: _Header, body: bytes, entries: Any) -> Any:
     values = np.concatenate([entries.data, _mirror_values(header, entries.data[off_diagonal])])
     all_rows = np.concatenate([rows, columns[off_diagonal]])
     all_columns = np.concatenate([columns, rows[off_diagonal]])
-    return coo_array((values, (all_rows, all_columns)), shape=header.shape)
+    return scipy.sparse.coo_array((values, (all_rows, all_columns)), shape=header.shape)
 
 
 def _check_no_mirror_images(

@@ -1,0 +1,67 @@
+"""A Matrix Market writer.
+
+SciPy only turns numbers into text here: its own header calls every empty matrix real.
+"""
+
+import bz2
+import contextlib
+import gzip
+import io
+import re
+from collections.abc import Callable
+from typing import IO, Any
+
+import numpy as np
+import scipy  # loads scipy.io and scipy.sparse on first use
+
+from msparse import _dtypes
+from msparse._arrays import DType
+from msparse._io.matrix_market import WHOLE_LINES_COMMENT
+from msparse._tensors.dense import Tensor
+from msparse._tensors.sparse import SparseTensor
+
+COMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
+    ".gz": lambda file: gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0),
+    ".bz2": lambda file: bz2.BZ2File(file, "wb"),
+}
+_ENTRIES_AT_ONCE = 2**18
+_HEADER = re.compile(rb"(?:%.*\n)+.*\n")
+
+
+def write_matrix_market(file: IO[bytes], suffix: str, matrix: Tensor | SparseTensor) -> None:
+    field, dtype = _field_of(matrix.dtype)
+    rows, columns = matrix.shape
+    if isinstance(matrix, Tensor):
+        values, positions = matrix.asnumpy().T.flat, None
+        layout, sizes = "array", f"{rows} {columns}"
+    else:
+        # A reader would add duplicates in the wider dtype, where True + True is 2.
+        listed = matrix.coalesce().to_scipy().tocoo()
+        values, positions = listed.data, listed.coords
+        layout, sizes = "coordinate", f"{rows} {columns} {len(values)}"
+
+    with COMPRESSORS.get(suffix, contextlib.nullcontext)(file) as stream:
+        banner = f"%%MatrixMarket matrix {layout} {field} general\n"
+        stream.write(f"{banner}{WHOLE_LINES_COMMENT}{sizes}\n".encode())
+        for start in range(0, len(values), _ENTRIES_AT_ONCE):
+            part = slice(start, start + _ENTRIES_AT_ONCE)
+            numbers = np.asarray(values[part], dtype)
+            if positions is None:
+                stream.write(_entry_lines(numbers[:, None]))
+            else:
+                entries = numbers, tuple(axis[part] for axis in positions)
+                stream.write(_entry_lines(scipy.sparse.coo_array(entries, shape=matrix.shape)))
+
+
+def _field_of(dtype: DType) -> tuple[str, DType]:
+    """The field and its dtype, in which float32's shortest digits would be another number."""
+    if dtype == _dtypes.uint64:
+        return "unsigned-integer", _dtypes.uint64
+    inexact = {"f": ("real", _dtypes.float64), "c": ("complex", _dtypes.complex128)}
+    return inexact.get(dtype.kind, ("integer", _dtypes.int64))
+
+
+def _entry_lines(entries: Any) -> bytes:
+    text = io.BytesIO()
+    scipy.io.mmwrite(text, entries, symmetry="general")
+    return _HEADER.split(text.getvalue(), maxsplit=1)[1]
