@@ -1,0 +1,153 @@
+"""Keeping blocks on workers, running a task beside each, and replacing those that are lost."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from pathlib import Path
+from typing import Any, TypeVar
+
+from msparse._arrays import Array
+from msparse.interop.dask._blocks import Block, Outline, build, outline_of
+
+_Result = TypeVar("_Result")
+
+_ATTEMPTS = 4
+_SECONDS_FOR_A_WORKER = 60
+_INLINE_BYTES = 1 << 20  # smaller operands travel inside their task, which saves a round trip
+_WAVE_BYTES = 1 << 28  # of operands and results in the client at once, if blocks outnumber threads
+
+
+def worker_threads(client: Any) -> dict[str, int]:
+    """The threads of each worker, once there is one."""
+    while not (threads := client.nthreads()):
+        client.wait_for_workers(1, timeout=_SECONDS_FOR_A_WORKER)
+    return threads
+
+
+class PlacedBlocks:
+    """Blocks on workers, each with its source: a Block, a path, a delayed object or a future."""
+
+    def __init__(self, client: Any, sources: Sequence[Any]) -> None:
+        self._client = client
+        self._sources = list(sources)
+        self._futures: dict[int, Any] = {}
+        self._threads = sum(worker_threads(client).values())
+        try:
+            self.outlines: list[Outline] = _despite_losses(self._survey)
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def is_closed(self) -> bool:
+        return not self._sources
+
+    def require_open(self) -> None:
+        if self.is_closed:
+            raise ValueError("the distributed matrix is closed")
+
+    def close(self) -> None:
+        for future in self._futures.values():
+            future.release()
+        self._futures, self._sources = {}, []
+
+    def map(
+        self,
+        task: Callable[..., Array],
+        *arguments: Any,
+        bytes_per_row: int,
+        operand: Callable[[int], Array] | None = None,
+    ) -> Iterator[tuple[int, Array]]:
+        """Each index with `task(block, checksum, *arguments, operand(index))`, in block order.
+
+        Blocks without entries are left out.
+        """
+
+        def submit(index: int, holder: str) -> Any:
+            shipped = [self._shipped(operand(index), holder)] if operand else []
+            block = self._futures[index], self.outlines[index].checksum
+            return self._submit(holder, task, *block, *arguments, *shipped)
+
+        for wave in self._waves(bytes_per_row):
+            yield from zip(wave, _despite_losses(self._gather, submit, wave), strict=True)
+
+    def _waves(self, bytes_per_row: int) -> Iterator[list[int]]:
+        wave: list[int] = []
+        traffic = 0
+        for index, outline in enumerate(self.outlines):
+            if outline.nnz:
+                wave.append(index)
+                traffic += bytes_per_row * sum(used.count for used in outline.used)
+            if traffic >= _WAVE_BYTES and len(wave) >= self._threads:
+                yield wave
+                wave, traffic = [], 0
+        if wave:
+            yield wave
+
+    def _survey(self) -> list[Outline]:
+        def submit(index: int, holder: str) -> Any:
+            return self._submit(holder, outline_of, self._futures[index])
+
+        return self._gather(submit, range(len(self._sources)))
+
+    def _gather(self, submit: Callable[[int, str], Any], indices: Sequence[int]) -> list[Any]:
+        holders = self._holders()
+        with contextlib.ExitStack() as releases:  # a traceback must not keep results on workers
+            futures = []
+            for index in indices:
+                futures.append(submit(index, holders[index]))
+                releases.callback(futures[-1].release)
+            return self._client.gather(futures)
+
+    def _holders(self) -> dict[int, str]:
+        """The worker of each block. Blocks that none holds go to those that hold the fewest."""
+        ready = {at: each for at, each in self._futures.items() if each.status == "finished"}
+        copies = self._client.who_has(list(ready.values()))
+        holders = {at: min(copies[each.key]) for at, each in ready.items() if copies.get(each.key)}
+        missing = [index for index in range(len(self._sources)) if index not in holders]
+        if missing:
+            threads, held = worker_threads(self._client), Counter(holders.values())
+            # In one graph, so that a step that several delayed blocks share runs once.
+            sources = self._client.compute([self._sources[at] for at in missing], traverse=False)
+            for index, source in zip(missing, sources, strict=True):
+                holder = min(threads, key=lambda worker: (held[worker] + 1) / threads[worker])
+                self._futures[index] = self._place(index, source, holder)
+                holders[index] = holder
+                held[holder] += 1
+        return holders
+
+    def _place(self, index: int, source: Any, holder: str) -> Any:
+        if isinstance(source, Block):
+            return self._scatter(source, holder)
+        name = f"block {index} ({source})" if isinstance(source, Path) else f"block {index}"
+        return self._submit(holder, build, source, name)
+
+    def _shipped(self, array: Array, holder: str) -> Any:
+        return array if array.nbytes < _INLINE_BYTES else self._scatter(array, holder)
+
+    def _submit(self, holder: str, task: Callable[..., Any], *arguments: Any) -> Any:
+        """A task that is tied to `holder` would wait for ever if that worker died."""
+        return self._client.submit(
+            task, *arguments, workers=[holder], allow_other_workers=True, pure=False
+        )
+
+    def _scatter(self, data: Any, holder: str) -> Any:
+        try:
+            return self._client.scatter([data], workers=[holder], hash=False)[0]
+        except (KeyError, OSError) as error:  # the scheduler has dropped the worker, or soon will
+            raise CancelledError(f"cannot send data to {holder}: {error!r}") from error
+
+
+def _despite_losses(step: Callable[..., _Result], *arguments: Any) -> _Result:
+    """Dask cancels the tasks that need data that it has lost and cannot recompute."""
+    for _ in range(_ATTEMPTS - 1):
+        with contextlib.suppress(CancelledError):
+            return step(*arguments)
+    try:
+        return step(*arguments)
+    except CancelledError as error:
+        raise RuntimeError(
+            f"the cluster lost data of the distributed matrix {_ATTEMPTS} times in a row, "
+            f"or cannot rebuild a block: {error}"
+        ) from error
