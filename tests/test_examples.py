@@ -36,6 +36,14 @@ def test_pagerank_on_a_file(run_example, tmp_path):
     assert "node        1  rank 0.649123" in run_example("pagerank.py", path)
 
 
+def test_poisson_is_solved_alike_with_and_without_msparse(run_example, monkeypatch):
+    monkeypatch.setenv("OPENBLAS_THREAD_TIMEOUT", "4")  # or the example's own would outlast it
+    size, peer, *ours = run_example("poisson_cg.py", "--points", 10).splitlines()
+    assert size.startswith("1,000 unknowns, 6,400 entries")
+    assert peer.startswith("SciPy")
+    assert [float(line.split()[-1]) < 1e-8 for line in ours] == [True, True]
+
+
 @pytest.mark.parametrize(("name", "epochs"), [("gcn.py", 60), ("graph_attention.py", 30)])
 def test_a_network_learns_a_generated_graph(run_example, name, epochs):
     output = run_example(name, "--seeds", 1, "--epochs", epochs)
