@@ -65,4 +65,5 @@ def enable_grad() -> _Recording:
 
 
 def is_grad_enabled() -> bool:
+    """Whether this thread records operations for `backward`."""
     return mode.is_enabled

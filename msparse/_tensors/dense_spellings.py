@@ -38,18 +38,23 @@ class DenseSpellingMembers(Dense):
         return self
 
     def is_sparse(self) -> bool:
+        """False: this tensor is dense."""
         return False
 
     def is_sparse_csr(self) -> bool:
+        """False: this tensor is dense."""
         return False
 
     def is_sparse_coo(self) -> bool:
+        """False: this tensor is dense."""
         return False
 
     def sparse_dim(self) -> int:
+        """0: no axis is sparse."""
         return 0
 
     def dense_dim(self) -> int:
+        """The number of axes, which are all dense."""
         return self._array.ndim
 
     def is_same_shape(self, y: Any) -> bool:

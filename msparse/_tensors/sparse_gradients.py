@@ -37,6 +37,7 @@ class SparseGradientMembers(Sparse):
 
     @property
     def is_leaf(self) -> bool:
+        """Whether the values are not the result of a recorded operation."""
         return self._values.is_leaf
 
     @property

@@ -28,12 +28,15 @@ class SpellingMembers(Sparse):
         return formats.snapshot(conversions.with_sparse_axes(self, count), self)
 
     def is_sparse(self) -> bool:
+        """True, in every sparse format."""
         return True
 
     def is_sparse_csr(self) -> bool:
+        """Whether this is a CSRTensor."""
         return type(self._pattern) is CSRPattern
 
     def is_sparse_coo(self) -> bool:
+        """Whether this is a COOTensor."""
         return type(self._pattern) is COOPattern
 
     @scoped

@@ -22,6 +22,7 @@ class Generator:
 
     @property
     def device(self) -> Device:
+        """Where this generator draws."""
         return self._device
 
     def manual_seed(self, seed: int) -> "Generator":
