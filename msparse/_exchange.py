@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 import scipy  # loads scipy.sparse on first use
 
+from msparse._core.handles import wrap, wrap_sparse
+from msparse._primitives import foreign_arrays, torch_tensors
 from msparse._tensors.coo import COOTensor
 from msparse._tensors.csr import CSRTensor
+from msparse._tensors.dense import Tensor
 
 
 def from_scipy(matrix: Any) -> Any:
@@ -35,3 +38,29 @@ def from_scipy(matrix: Any) -> Any:
 def _from_compressed(matrix: Any, shape: tuple[int, ...]) -> CSRTensor:
     used = slice(max(matrix.indptr[-1], 0))  # SciPy allows spare room after the last row
     return CSRTensor(matrix.indptr, matrix.indices[used], matrix.data[used], shape)
+
+
+def from_torch(tensor: Any) -> Any:
+    """A Tensor, CSRTensor or COOTensor that shares the values of a torch tensor, on its device.
+
+    Indices are checked and copied. Gradients do not cross, so a tensor that requires grad must be
+    detached first: `msparse.interop.torch` has the products that work inside PyTorch's autograd.
+    """
+    torch = torch_tensors.load_torch()
+    if not isinstance(tensor, torch.Tensor):
+        raise TypeError(f"from_torch takes a torch.Tensor, not {type(tensor).__name__}")
+    if tensor.requires_grad and torch.is_grad_enabled():
+        raise RuntimeError(
+            "the tensor requires grad, and msparse's gradients would not reach it: "
+            "pass tensor.detach(), or use msparse.interop.torch"
+        )
+    if torch_tensors.is_dense(tensor):
+        return wrap(torch_tensors.array_of(tensor, "the tensor", is_kept=True))
+    pattern = torch_tensors.pattern_of(tensor, "the tensor")
+    values = torch_tensors.stored_values(tensor).reshape(pattern.nnz, *pattern.dense_shape)
+    return wrap_sparse(pattern, wrap(torch_tensors.array_of(values, "the tensor", is_kept=True)))
+
+
+def from_dlpack(data: Any) -> Tensor:
+    """A tensor in the memory of any array that supports DLPack, on the device where that lies."""
+    return wrap(foreign_arrays.from_dlpack(data))

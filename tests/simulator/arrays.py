@@ -40,6 +40,19 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
     def data(self):
         return SimpleNamespace(ptr=self._data.ctypes.data)
 
+    @property
+    def __cuda_array_interface__(self):
+        machine.require_current([self])
+        stream = machine.get_current_stream().ptr or 1
+        return self._data.__array_interface__ | {"version": 3, "stream": stream}
+
+    def __dlpack_device__(self):
+        return 2, self.device.id
+
+    def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
+        machine.require_current([self])
+        return SimpleNamespace(lent=self)  # a real capsule would pass for host memory
+
     def get(self, order="C"):
         machine.activity.transferred += self.size
         return self._data.copy(order)
@@ -113,10 +126,25 @@ for _name in ("shape", "dtype", "ndim", "size", "itemsize", "nbytes", "strides")
 
 def array(obj, dtype=None, copy=True, order="K", ndmin=0):
     """The only way from the host to a device."""
+    if not isinstance(obj, ndarray) and hasattr(obj, "__cuda_array_interface__"):
+        obj = _from_cuda_interface(obj)
     if isinstance(obj, ndarray) and obj.device == machine.Device():
         return call(np.array, obj, dtype, copy=copy or None, order=order, ndmin=ndmin)
     data = np.array(_unwrap(obj, [], allow_host=True), dtype, order=order, ndmin=ndmin)
     return ndarray(data.astype(data.dtype.newbyteorder("="), copy=False))
+
+
+def from_dlpack(producer):
+    lent = producer.__dlpack__(stream=machine.get_current_stream().ptr or 1).lent
+    machine.require_current([lent])
+    return ndarray(lent._data.view())
+
+
+def _from_cuda_interface(producer):
+    """It lands on the current device, and is writable whatever the producer says, as in CuPy."""
+    interface = producer.__cuda_array_interface__
+    writable = interface | {"data": (interface["data"][0], False)}
+    return ndarray(np.asarray(SimpleNamespace(__array_interface__=writable, owner=producer)))
 
 
 def call(function, /, *arguments, **options):

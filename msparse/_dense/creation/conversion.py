@@ -11,6 +11,7 @@ from msparse._core.operands import from_array
 from msparse._dense.creation.options import pinned
 from msparse._devices import DeviceLike
 from msparse._primitives.construction import dense_from
+from msparse._primitives.foreign_arrays import borrowed
 
 if TYPE_CHECKING:
     from msparse._tensors.dense import Tensor
@@ -24,7 +25,7 @@ def tensor(
     pin_memory: bool = False,
 ) -> "Tensor":
     """A copy of a number, nested lists, an array or a tensor, with no gradient history."""
-    source = wrap(data._array) if isinstance(data, Dense) else data
+    source = wrap(data._array) if isinstance(data, Dense) else borrowed(data)
     result = dense_from(source, dtype, device, copy=not pin_memory)
     if pin_memory:
         result = wrap(pinned(result._array))
@@ -36,8 +37,11 @@ def tensor(
 def as_tensor(
     data: Any, dtype: DTypeLike | None = None, device: DeviceLike | None = None
 ) -> "Tensor":
-    """A tensor that shares the memory of `data`, unless the dtype or the device has to change."""
-    return dense_from(data, dtype, device, copy=False)
+    """A tensor that shares the memory of `data`, unless the dtype or the device has to change.
+
+    `data` may be any array that supports DLPack or the CUDA array interface.
+    """
+    return dense_from(borrowed(data), dtype, device, copy=False)
 
 
 def from_numpy(array: NDArray[Any]) -> "Tensor":

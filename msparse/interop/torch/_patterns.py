@@ -1,0 +1,40 @@
+"""The patterns of sparse torch tensors, kept so that their plans serve the next step too.
+
+PyTorch's version counter misses a write to the tensor that the indices were made from, so a kept
+pattern is compared with the indices on every use.
+"""
+
+import weakref
+from typing import Any
+
+from msparse._arrays import Array
+from msparse._core.backends import working_on
+from msparse._core.pattern import CSRPattern, Pattern
+from msparse._primitives.torch_tensors import array_of, flat_values_shape, index_tensors, pattern_of
+
+# By the storage of the indices, which outlives a tensor that is rebuilt from them for each step.
+_kept: weakref.WeakKeyDictionary[Any, Pattern] = weakref.WeakKeyDictionary()
+
+
+def kept_pattern(sparse: Any, what: str) -> Pattern:
+    indices = index_tensors(sparse, what)
+    storage = indices[-1].untyped_storage()
+    pattern = _kept.get(storage)
+    if pattern is None or not _describes(pattern, sparse, [array_of(i, what) for i in indices]):
+        pattern = _kept[storage] = pattern_of(sparse, what)
+    return pattern
+
+
+def _describes(pattern: Pattern, sparse: Any, indices: list[Array]) -> bool:
+    shapes = pattern.shape, (pattern.nnz, *pattern.dense_shape)
+    if shapes != (sparse.shape, flat_values_shape(sparse)):
+        return False
+    if isinstance(pattern, CSRPattern) == sparse.is_sparse:
+        return False
+    with working_on(pattern.device):
+        if isinstance(pattern, CSRPattern):
+            known = [pattern.public_indptr, pattern.structure.indices]
+            found = [each.reshape(-1) for each in indices]
+        else:
+            known, found = list(pattern.coordinates()), list(indices[0])
+        return len(known) == len(found) and all(map(pattern.kernels.xp.array_equal, known, found))
