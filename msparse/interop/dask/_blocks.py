@@ -12,7 +12,7 @@ import scipy  # loads scipy.sparse on first use
 from msparse import _dtypes
 from msparse._arrays import Array, DType, Shape, Structure, position_dtype
 from msparse._core.handles import Sparse, wrap, wrap_sparse
-from msparse._core.pattern import CSRPattern
+from msparse._core.pattern import CSRPattern, lazy
 from msparse._core.scoping import scoped
 from msparse._devices import CPU
 from msparse._exchange import from_scipy
@@ -73,6 +73,11 @@ class Block:
     outline: Outline
     matrix: Any
 
+    @lazy
+    def transposed(self) -> Any:
+        """Values never change here, so they can be kept in the order that is quick to read."""
+        return self.matrix.T
+
     def __sizeof__(self) -> int:
         """Dask weighs this when it moves or spills data."""
         structure = self.matrix._pattern.structure
@@ -127,25 +132,26 @@ def outline_of(block: Block) -> Outline:
 
 def multiply(block: Block, checksum: bytes, transpose: bool, dtype: DType, dense: Array) -> Array:
     """The block's share of a product in `dtype`, from the dense rows that it needs."""
-    matrix, dense = _unchanged(block, checksum), in_dtype(dense, dtype)
-    return (wrap(dense.T) @ matrix)._array.T if transpose else (matrix @ wrap(dense))._array
+    _require_unchanged(block, checksum)
+    matrix = block.transposed if transpose else block.matrix
+    return (matrix @ wrap(in_dtype(dense, dtype)))._array
 
 
 def sum_along(block: Block, checksum: bytes, axes: tuple[int, ...]) -> Array:
     """Sums in 64 bits, so that the client rounds only once."""
-    matrix = _unchanged(block, checksum)
+    _require_unchanged(block, checksum)
+    matrix = block.matrix
     if matrix.dtype.kind in "fc":
         matrix = matrix.to(dtype=_dtypes.widest_dtype(matrix.dtype))
     return matrix.sum(axes, keepdims=False)._array
 
 
-def _unchanged(block: Block, checksum: bytes) -> Any:
+def _require_unchanged(block: Block, checksum: bytes) -> None:
     if block.outline.checksum != checksum:
         raise RuntimeError(
             f"{block.name} was lost with its worker and came out different when it was rebuilt: "
             "distribute the matrix again"
         )
-    return block.matrix
 
 
 def _squeezed(matrix: Any, start: int, stop: int, name: str) -> Block:
