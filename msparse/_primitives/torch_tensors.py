@@ -2,6 +2,7 @@
 
 import importlib
 import math
+import sys
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ _DTYPE_NAMES = frozenset(f"torch.{dtype.name}" for dtype in VALUE_DTYPES)
 
 def load_torch() -> Any:
     try:
-        return importlib.import_module("torch")
+        return sys.modules.get("torch") or importlib.import_module("torch")
     except ModuleNotFoundError as error:
         if error.name != "torch":
             raise
