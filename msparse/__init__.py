@@ -1,6 +1,8 @@
 """Fast sparse tensors, compiled with Numba."""
 
-from msparse import blas, initializer, ops, sparse
+from msparse import _numba_type as _numba_type  # registers CSRTensor with Numba
+from msparse import blas, initializer, interop, ops, sparse
+from msparse._config import show_config
 from msparse._dense.creation import (
     DoubleTensor,
     FloatTensor,
@@ -143,9 +145,9 @@ from msparse._dtypes import (
     uint64,
 )
 from msparse._dtypes import bool_ as bool
-from msparse._exchange import from_scipy
+from msparse._exchange import from_dlpack, from_scipy, from_torch
 from msparse._grad_mode import enable_grad, is_grad_enabled, no_grad
-from msparse._io import load
+from msparse._io import load, save
 from msparse._tensors.coo import COOTensor
 from msparse._tensors.csr import CSRTensor
 from msparse._tensors.dense import Tensor
@@ -210,8 +212,10 @@ __all__ = [
     "floor",
     "floor_divide",
     "fmod",
+    "from_dlpack",
     "from_numpy",
     "from_scipy",
+    "from_torch",
     "full",
     "full_like",
     "gather",
@@ -226,6 +230,7 @@ __all__ = [
     "int16",
     "int32",
     "int64",
+    "interop",
     "is_grad_enabled",
     "le",
     "linspace",
@@ -272,11 +277,13 @@ __all__ = [
     "remainder",
     "reshape",
     "round",
+    "save",
     "segment_mm",
     "set_default_dtype",
     "set_default_tensor_type",
     "set_device",
     "set_num_threads",
+    "show_config",
     "sigmoid",
     "sin",
     "softmax",

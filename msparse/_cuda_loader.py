@@ -12,7 +12,7 @@ def load() -> Any:
     if backend is None:
         try:
             module = importlib.import_module("msparse.kernels_cuda")
-        except ImportError as error:
+        except (ImportError, OSError) as error:
             raise RuntimeError(
                 "a GPU needs CuPy and numba-cuda. Install msparse with the extra for your driver's "
                 f'CUDA version: pip install ".[cuda13]" or ".[cuda12]" in its checkout ({error})'

@@ -10,8 +10,8 @@ EVERY_SPARSE = """
     T abs astype backward coalesce dense_dim detach device diagonal dtype eliminate_zeros grad
     indices is_coalesced is_leaf is_same_shape is_sparse is_sparse_coo is_sparse_csr itemsize
     matmat matvec max mean min mm mv ndim nnz numel optimize requires_grad requires_grad_
-    retain_grad rmatmat rmatvec shape size sparse_dim stop_gradient sum to to_coo to_csr
-    to_dense to_scipy to_sparse_coo to_sparse_csr to_tuple values var with_values
+    retain_grad rmatmat rmatvec shape size sparse_dim spy stop_gradient sum to to_coo to_csr
+    to_dense to_scipy to_sparse_coo to_sparse_csr to_torch to_tuple values var with_values
 """
 PUBLIC = {
     ms: """
@@ -28,7 +28,7 @@ PUBLIC = {
         remainder reshape round segment_mm set_default_dtype set_default_tensor_type set_device
         set_num_threads sigmoid sin softmax sort sparse split sqrt square squeeze stack std
         strided sub sum synchronize t tan tanh tensor topk transpose uint16 uint32 uint64 uint8
-        unsqueeze var where zeros zeros_like
+        unsqueeze var where zeros zeros_like from_dlpack from_torch interop save show_config
     """,
     ms.Tensor: """
         T abs abs_ add add_ addcdiv addcdiv_ addcmul addcmul_ all allclose any argmax argmin
@@ -43,6 +43,7 @@ PUBLIC = {
         sin_ size softmax sort sparse_dim split sqrt sqrt_ square square_ squeeze std
         stop_gradient strides sub sub_ sum t tan tan_ tanh tanh_ to to_coo to_csr to_dense
         to_sparse_coo to_sparse_csr tolist topk transpose uniform_ unsqueeze var where zero_
+        to_torch
     """,
     ms.ops: """
         coalesce coo2csr coo_abs coo_acos coo_acosh coo_add coo_asin coo_asinh coo_atan coo_atanh
@@ -72,6 +73,10 @@ PUBLIC = {
     ms.initializer: "Constant Normal One Uniform Zero",
     ms.sparse.nn: "functional",
     ms.sparse.nn.functional: "leaky_relu relu relu6 softmax",
+    ms.interop.dask: "DistributedMatrix distribute",
+    ms.interop.dask.DistributedMatrix: """
+        T close dtype matmat matvec mm mv ndim nnz rmatmat rmatvec shape sum
+    """,
 }
 
 
@@ -81,3 +86,10 @@ def test_public_names(owner):
     assert visible == set(PUBLIC[owner].split())
     if inspect.ismodule(owner):
         assert visible == set(owner.__all__)
+
+
+def test_public_names_of_the_pytorch_bridge():
+    pytest.importorskip("torch")
+    visible = {name for name in dir(ms.interop.torch) if not name.startswith("_")}
+    assert visible == set(ms.interop.torch.__all__) == {"sddmm", "segment_mm", "spmm"}
+    assert {name for name in dir(ms.interop) if name[0] != "_"} == {"dask", "torch"}

@@ -25,7 +25,9 @@ from msparse._tensors.dense_reductions import ReductionMembers
 from msparse._tensors.dense_shapes import ShapeMembers
 from msparse._tensors.dense_spellings import DenseSpellingMembers
 from msparse._tensors.display import describe
+from msparse._tensors.exchange import DenseExchangeMembers
 from msparse._tensors.moving import destination
+from msparse._tensors.showing import DenseShowingMembers
 
 if TYPE_CHECKING:
     from msparse._tensors.coo import COOTensor
@@ -34,6 +36,8 @@ if TYPE_CHECKING:
 
 @wraps(Dense)
 class Tensor(
+    DenseExchangeMembers,
+    DenseShowingMembers,
     DenseSpellingMembers,
     GradientMembers,
     NumPyMembers,
@@ -80,18 +84,22 @@ class Tensor(
 
     @property
     def shape(self) -> Shape:
+        """The extent of each axis."""
         return self._array.shape
 
     @property
     def dtype(self) -> DType:
+        """The type of the elements."""
         return self._array.dtype
 
     @property
     def device(self) -> Device:
+        """Where the data lives."""
         return device_of(self._array)
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return self._array.ndim
 
     @property
@@ -127,6 +135,7 @@ class Tensor(
         return self.asnumpy()
 
     def tolist(self) -> Any:
+        """The elements as nested lists of Python numbers; with no axes, one number."""
         return self.asnumpy().tolist()
 
     def item(self) -> Any:

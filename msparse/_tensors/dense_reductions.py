@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from msparse._core.handles import Dense, Sparse
+from msparse._core.handles import Dense
 from msparse._dense import grouped, reductions
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class ReductionMembers(Dense):
     var = reductions.var
 
     def __matmul__(self, other: Any) -> "Tensor":
-        if isinstance(other, Sparse):
+        if getattr(other, "__array_ufunc__", True) is None:  # a sparse or distributed matrix
             return NotImplemented
         return reductions.matmul(self, other)
 

@@ -25,7 +25,9 @@ from msparse._primitives.sparse_products import sparse_times_sparse
 from msparse._primitives.sums import sum_axes
 from msparse._tensors.dense import Tensor
 from msparse._tensors.display import describe
+from msparse._tensors.exchange import SparseExchangeMembers
 from msparse._tensors.moving import destination
+from msparse._tensors.showing import SparseShowingMembers
 from msparse._tensors.sparse_arithmetic import ArithmeticMembers
 from msparse._tensors.sparse_gradients import SparseGradientMembers
 from msparse._tensors.sparse_indexing import IndexingMembers
@@ -39,7 +41,14 @@ DenseLike = Tensor | NDArray[Any] | list[Any] | tuple[Any, ...]
 _ONE, _ZERO = 1, 0  # the defaults of alpha and beta, told from other numbers by identity
 
 
-class SparseTensor(ArithmeticMembers, IndexingMembers, SparseGradientMembers, SpellingMembers):
+class SparseTensor(
+    ArithmeticMembers,
+    IndexingMembers,
+    SparseExchangeMembers,
+    SparseGradientMembers,
+    SparseShowingMembers,
+    SpellingMembers,
+):
     """An immutable pattern, with values that stay live.
 
     Entries may be unsorted, and those at one position add up.
@@ -89,14 +98,17 @@ class SparseTensor(ArithmeticMembers, IndexingMembers, SparseGradientMembers, Sp
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self._pattern.shape)
 
     @property
     def dtype(self) -> DType:
+        """The type of the values."""
         return self._values.dtype
 
     @property
     def device(self) -> Device:
+        """Where the data lives."""
         return self._pattern.device
 
     @property
@@ -269,6 +281,7 @@ class SparseTensor(ArithmeticMembers, IndexingMembers, SparseGradientMembers, Sp
 
     @scoped
     def to_dense(self) -> Tensor:
+        """A dense copy, with duplicates added up and with zeros in the gaps."""
         return densify.to_dense(self)
 
     @scoped

@@ -8,7 +8,7 @@ import numpy as np
 from cupy.random import Generator as RealGenerator
 
 from simulator import machine
-from simulator.arrays import array, call, checked, ndarray, ufunc
+from simulator.arrays import array, call, checked, from_dlpack, ndarray, ufunc
 
 _FROM_NOTHING = {"arange", "linspace", "logspace", "eye", "identity", "tri", "indices"}
 _OF_TYPES = {"result_type", "can_cast", "isscalar", "min_scalar_type", "broadcast_shapes"}
@@ -98,6 +98,7 @@ _module(
     ufunc=ufunc,
     array=array,
     asarray=_asarray,
+    from_dlpack=from_dlpack,
     asnumpy=_asnumpy,
     empty=_allocator(lambda *arguments: machine.spoil(np.empty(*arguments))),
     zeros=_allocator(np.zeros),
