@@ -1,20 +1,18 @@
 """Time msparse's public calls beside its peers, and write tables, raw JSON and a chart."""
 
 import argparse
-import json
 import os
 import signal
 import sys
 from contextlib import ExitStack
-from dataclasses import asdict
 from fnmatch import fnmatch
 from pathlib import Path
 
 import msparse as ms
-from benchmarks import chart, machine, matrices, report
+from benchmarks import machine, matrices, report
 from benchmarks.libraries import PEERS, PEERS_ON, SUBJECT, is_installed
 from benchmarks.measure import Settings, measure_first_calls, measure_suite
-from benchmarks.operations import OPERATIONS, OPERATIONS_ON
+from benchmarks.operations import OPERATIONS, OPERATIONS_ON, WIDTHS_ON
 from benchmarks.results import Run
 from benchmarks.worker import LibraryError, Worker
 
@@ -49,7 +47,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--skip", nargs="+", metavar="GLOB", default=[], help="names of matrices to leave out")
     add("--operations", nargs="+", choices=OPERATIONS, help="to time, if not all")
     add("--peers", nargs="+", choices=PEERS, help="to compare with, if not all")
-    add("--columns", nargs="+", type=positive, default=[16, 64, 256], help="dense columns in mm")
+    add("--columns", nargs="+", type=positive, help=f"dense columns in mm, if not {WIDTHS_ON}")
     add("--no-first-calls", action="store_true", help="skip the CPU's disk cache timings")
     return parser
 
@@ -114,9 +112,7 @@ def run_benchmark(
         description["Incomplete, stopped by"] = repr(error)
         raise
     finally:
-        (output / "results.json").write_text(json.dumps(asdict(run), indent=1))
-        (output / "results.md").write_text(report.markdown(run), encoding="utf-8")
-        chart.draw(run, output / "results.png")
+        report.write(run, output)
     return run
 
 
@@ -134,7 +130,7 @@ def main(arguments: list[str] | None = None) -> int:
     settings = Settings(
         operations,
         options.dtypes,
-        options.columns,
+        options.columns or WIDTHS_ON[device],
         options.threads,
         options.rounds,
         options.budget,
@@ -142,9 +138,7 @@ def main(arguments: list[str] | None = None) -> int:
     )
     first_calls = device == "cpu" and not options.no_first_calls
     run = run_benchmark(suite, peers, settings, options.output, first_calls)
-    sections = report.machine_section, report.summary_section, report.failure_section
-    print(*filter(None, (section(run) for section in sections)), sep="\n\n")
-    print(f"\nWrote results.md, results.json and results.png in {options.output}")
+    print(report.digest(run, options.output))
     return int(any(case.has_fault for case in run.cases))
 
 

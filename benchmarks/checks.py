@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from benchmarks.matrices import dense_period, random_values
+from benchmarks.matrices import dense_period, in_parallel, random_values
 
 PROJECTION_ERROR = 1e-12  # rounding in the check's own float64 sums
 SAMPLING = 37  # one in so many gradients of stored values is checked
@@ -32,8 +32,8 @@ class Expected:
     fingerprint: Fingerprint
     tolerance: np.ndarray  # relative, for each row
 
-    def check(self, found: Fingerprint) -> None:
-        for field in ("shape", "dtype", "entries", "is_sorted"):
+    def check(self, found: Fingerprint, must_sort: bool = True) -> None:
+        for field in ("shape", "dtype", "entries", *(["is_sorted"] if must_sort else [])):
             actual, wanted = getattr(found, field), getattr(self.fingerprint, field)
             if actual != wanted:
                 raise WrongResultError(f"{field} is {actual}, expected {wanted}")
@@ -54,9 +54,13 @@ def project(array: np.ndarray | sp.csr_array) -> np.ndarray:
     weights = projection_weights(array.shape[1])
     if sp.issparse(array):
         return array @ weights
-    return np.einsum(
-        "ij,j->i", array, weights
-    )  # `@` would copy it, and leave BLAS threads spinning
+    projection = np.empty(len(array))
+
+    def project_rows(rows: slice) -> None:  # `@` would copy them, and leave BLAS threads spinning
+        np.einsum("ij,j->i", array[rows], weights, out=projection[rows])
+
+    in_parallel(project_rows, array)
+    return projection
 
 
 def joined(parts: list[Fingerprint]) -> Fingerprint:
@@ -78,17 +82,22 @@ def fingerprint(result: np.ndarray | sp.csr_array | list[np.ndarray]) -> Fingerp
     return Fingerprint(result.shape, result.dtype, project(result), result.nnz, is_sorted)
 
 
-def rounding_tolerance(left: sp.csr_array) -> np.ndarray:
-    terms = np.diff(left.indptr)
+def rounding_tolerance(left: sp.csr_array | sp.csc_array) -> np.ndarray:
+    is_by_rows = left.format == "csr"
+    terms = np.diff(left.indptr) if is_by_rows else np.bincount(left.indices, None, left.shape[0])
     return np.finfo(left.dtype).eps * (16 + np.sqrt(terms)) + PROJECTION_ERROR
 
 
-def expect_dense_product(left: sp.csr_array, right_shape: tuple[int, ...]) -> Expected:
+def expect_dense_product(left: sp.sparray, right_shape: tuple[int, ...]) -> Expected:
     """What `left @ dense_operand(right_shape)` must give."""
     projected_right = np.resize(project(dense_period(right_shape, left.dtype)), right_shape[0])
     shape = (left.shape[0], *right_shape[1:])
     wanted = Fingerprint(shape, left.dtype, left @ projected_right)
     return Expected(wanted, rounding_tolerance(left))
+
+
+def expect_transposed_product(left: sp.csr_array, right_shape: tuple[int, ...]) -> Expected:
+    return expect_dense_product(left.T, right_shape)
 
 
 def expect_sparse_product(left: sp.csr_array, right: sp.csr_array) -> Expected:
@@ -110,7 +119,7 @@ def expect_product_and_gradients(left: sp.csr_array, right_shape: tuple[int, ...
     parts = [
         expect_dense_product(left, right_shape),
         Expected(Fingerprint((left.nnz,), left.dtype, sampled), tolerance),
-        expect_dense_product(left.T.tocsr(), (left.shape[0], right_shape[1])),
+        expect_transposed_product(left, (left.shape[0], right_shape[1])),
     ]
     tolerances = np.concatenate([part.tolerance for part in parts])
     return Expected(joined([part.fingerprint for part in parts]), tolerances)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import scipy.sparse as sp
 MIN_ENTRIES = 80_000
 CACHE_LINE = 64
 DENSE_PERIOD = 1021  # prime, so that an index wrong by a power of two reads other values
+PART_BYTES = 1 << 25
 
 Suite = dict[str, Callable[[], sp.csr_array]]
 
@@ -77,6 +79,7 @@ BEYOND_GPU_CACHE: Suite = {  # some 32 million entries, or 250 MB in float32
     "uniform-2000000-by-16": partial(uniform_rows, 2_000_000, 16),
 }
 GENERATED_FOR = {"cpu": (MID_SIZE, BEYOND_CACHE), "cuda": (GPU_MID_SIZE, BEYOND_GPU_CACHE)}
+BANDED = ("laplacian-128x128x128",)
 
 
 def suite(folder: Path | None, device: str = "cpu") -> Suite:
@@ -111,6 +114,16 @@ def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     return np.ndarray(shape, dtype, buffer, offset=-buffer.ctypes.data % CACHE_LINE)
 
 
+def in_parallel(work: Callable[[slice], None], array: np.ndarray) -> None:
+    """Shares the rows of a large array among threads, in whole periods of `dense_operand`."""
+    if array.nbytes <= PART_BYTES:
+        work(slice(None))
+        return
+    step = DENSE_PERIOD * math.ceil(PART_BYTES / array[:DENSE_PERIOD].nbytes)
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(work, (slice(start, start + step) for start in range(0, len(array), step))))
+
+
 def dense_period(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """The rows that `dense_operand` repeats."""
     return random_values((DENSE_PERIOD, *shape[1:]), seed=2).astype(dtype)
@@ -120,6 +133,11 @@ def dense_operand(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """Random rows, repeated so that gigabytes fill at the speed of a copy."""
     period = dense_period(shape, dtype)
     operand = aligned_empty(shape, dtype)
-    for start in range(0, shape[0], DENSE_PERIOD):
-        operand[start : start + DENSE_PERIOD] = period[: shape[0] - start]
+
+    def fill(rows: slice) -> None:
+        part = operand[rows]
+        for start in range(0, len(part), DENSE_PERIOD):
+            part[start : start + DENSE_PERIOD] = period[: len(part) - start]
+
+    in_parallel(fill, operand)
     return operand

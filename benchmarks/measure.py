@@ -1,6 +1,6 @@
 """Takes the libraries through each case in turns."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,10 +18,12 @@ from benchmarks.results import Case, Timing, grouped
 from benchmarks.worker import LibraryError, Worker
 
 SHORT_CALL = 0.05  # seconds; longer calls are sampled once a round, with no further warm-up
-LONG_CALL = 1.0
+LONG_CALL = 0.3
+HOPELESS = 4.0  # times the fastest peer
 BEHIND_FASTEST_PEER = 2.0
 BEHIND_OWN_LIBRARY = 1.3
 BRIEF_ROUNDS = 2
+FIRST_CALLS = ("mm", "mv", "mv-optimized", "mv-transposed", "spgemm", "mm-backward")
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,9 @@ class Settings:
 def list_cases(suite: matrices.Suite, settings: Settings) -> list[Case]:
     cases = []
     for key in settings.operations:
-        operation = OPERATIONS[key]
-        widths = settings.columns if operation.takes_columns else [None]
+        operation = OPERATIONS_ON[settings.device][key]
+        takes_width = operation.takes_width
+        widths = list(filter(takes_width, settings.columns)) if takes_width else [None]
         choices = product(operation.own_suite or suite, settings.dtypes, widths)
         cases += [Case(key, *choice) for choice in choices]
     return cases
@@ -55,12 +58,20 @@ def measure_suite(
             for (dtype,), dtype_cases in grouped(matrix_cases, "dtype").items():
                 matrix = matrices.with_random_values(pattern, dtype)
                 hand_out(matrix, workers)
-                for case in dtype_cases:
-                    progress.set_postfix_str(f"{case.operation}, {case.label}, {dtype}")
-                    if operations[case.operation].applies_to(matrix):
-                        measure_case(case, matrix, workers, settings)
-                        yield case
-                    progress.update()
+                for family in families(dtype_cases):
+                    progress.set_postfix_str(f"{family[0].operation}, {family[0].label}, {dtype}")
+                    timed = [c for c in family if operations[c.operation].applies_to(matrix)]
+                    if timed:
+                        measure_family(timed, matrix, workers, settings)
+                    yield from timed
+                    progress.update(len(family))
+
+
+def families(cases: list[Case]) -> list[list[Case]]:
+    found: dict[tuple[str, int | None], list[Case]] = {}
+    for case in cases:
+        found.setdefault((OPERATIONS[case.operation].family, case.columns), []).append(case)
+    return list(found.values())
 
 
 def hand_out(matrix: sp.csr_array, workers: list[Worker]) -> None:
@@ -77,83 +88,129 @@ def hand_out(matrix: sp.csr_array, workers: list[Worker]) -> None:
         list(pool.map(send, workers))
 
 
-def measure_case(
-    case: Case, matrix: sp.csr_array, workers: list[Worker], settings: Settings
+def measure_family(
+    cases: list[Case], matrix: sp.csr_array, workers: list[Worker], settings: Settings
 ) -> None:
-    operation = OPERATIONS[case.operation]
-    expected = operation.expect(matrix, operation.operand(matrix, case.columns))
-    arrays = matrix.data, matrix.indices, matrix.indptr
-    case.mv_bytes = sum(array.nbytes for array in arrays) + sum(matrix.shape) * arrays[0].itemsize
-    if operation.only_peer:
-        workers = [worker for worker in workers if worker.library in (SUBJECT, operation.only_peer)]
-
-    workers = sorted(workers, key=lambda worker: worker.library == SUBJECT)
+    operation = OPERATIONS[cases[0].operation]
+    expected = operation.expect(matrix, operation.operand(matrix, cases[0].columns))
+    workers = [worker for worker in workers if operation.methods_of(worker.library)]
+    workers.sort(key=lambda worker: worker.library == SUBJECT)
     for worker in workers:
-        with turn(case, worker):
-            first_turn(case, worker, expected, settings.budget)
+        with turn(cases, worker):
+            first_turn(cases, worker, expected, settings.budget)
     rounds = min(settings.rounds, BRIEF_ROUNDS) if operation.is_brief else settings.rounds
     for _ in range(rounds - 1):
         workers.reverse()
         for worker in workers:
-            with turn(case, worker):
-                later_turn(case, worker, settings.budget)
-    if settings.device == "cuda" and case.operation == "mv":
-        with turn(case, workers[0]):
-            case.bandwidth = workers[0].ask("copy_bandwidth")
-            workers[0].ask("release")
-    elif case.matrix in matrices.BEYOND_CACHE and case.operation in ("mv", "mv-optimized"):
-        case.bandwidth = machine.memory_bandwidth(settings.threads)  # it drifts on a shared host
+            with turn(cases, worker):
+                later_turn(cases, worker, settings.budget)
+    for worker in workers:
+        with turn(cases, worker):
+            worker.ask("release")
+    if operation.family == "mv":
+        measure_bandwidth(cases, matrix, workers[0], settings)
+
+
+def measure_bandwidth(
+    cases: list[Case], matrix: sp.csr_array, worker: Worker, settings: Settings
+) -> None:
+    """Beside each mv beyond the cache, since it drifts on a shared host."""
+    bandwidth = None
+    if settings.device == "cuda":
+        with turn(cases, worker):
+            bandwidth = worker.ask("copy_bandwidth")
+            worker.ask("release")
+    elif cases[0].matrix in matrices.BEYOND_CACHE:
+        bandwidth = machine.memory_bandwidth(settings.threads)
+    arrays = matrix.data, matrix.indices, matrix.indptr
+    mv_bytes = sum(array.nbytes for array in arrays) + sum(matrix.shape) * matrix.data.itemsize
+    for case in cases:
+        case.bandwidth, case.mv_bytes = bandwidth, mv_bytes
+
+
+def fail(cases: Sequence[Case], failure: str) -> None:
+    for case in cases:
+        case.failures.append(failure)
 
 
 @contextmanager
-def turn(case: Case, worker: Worker) -> Iterator[None]:
+def turn(cases: Sequence[Case], worker: Worker) -> Iterator[None]:
     """Wakes the worker. A library that fails, for want of memory say, loses only this turn."""
     with worker.awake():
         try:
             yield
         except LibraryError as error:
-            case.failures.append(str(error))
+            fail(cases, str(error))
             worker.ask("release")
 
 
-def first_turn(case: Case, worker: Worker, expected: Expected, budget: float) -> None:
+def first_turn(cases: list[Case], worker: Worker, expected: Expected, budget: float) -> None:
     """Checks and times each of the library's calls. One that fails gets no time."""
-    if not worker.ask("set_case", case.operation, case.columns):
+    library = worker.library
+    if not worker.ask("set_case", [case.operation for case in cases], cases[0].columns):
         return
-    is_subject = worker.library == SUBJECT
-    for call in worker.ask("prepare"):
+    for call, method in worker.ask("prepare").items():
+        served = [c for c in cases if method in OPERATIONS[c.operation].methods_of(library)]
+        first_round = subject_first_round if library == SUBJECT else peer_first_round
         try:
-            seconds, fingerprint = worker.ask("run_once", call)
-            expected.check(fingerprint)
-            if is_subject and case.fastest_peer:  # its own first call may have been compiling
-                seconds = min(seconds, case.fastest_peer.seconds)
-            is_short = seconds < SHORT_CALL
-            # A peer has nothing to compile, so once a case's memory has been touched, its checked
-            # run of a long call serves as this round's sample.
-            if is_subject or not case.timings or seconds < LONG_CALL:
-                seconds = worker.ask("median_seconds", call, budget, is_short)
-            if is_short:  # later calls may follow a plan that the first did not have
-                expected.check(worker.ask("run_once", call)[1])
-            if is_subject:
-                fresh = worker.ask("time_fresh_tensor", call, is_short)
-                case.set_up_seconds, case.first_calls_seconds = fresh
+            timing = Timing(library, call, [first_round(served, worker, call, expected, budget)])
         except WrongResultError as error:
-            case.failures.append(f"{worker.library}: wrong result: {error} (call: {call})")
+            fail(served, f"{library}: wrong result: {error} (call: {call})")
         except LibraryError as error:
-            case.failures.append(f"{error} (call: {call})")
+            fail(served, f"{error} (call: {call})")
         else:
-            case.timings.append(Timing(worker.library, call, [seconds]))
-    worker.ask("release")
+            for case in served:
+                case.timings.append(timing)
+    worker.ask("end_turn")
 
 
-def later_turn(case: Case, worker: Worker, budget: float) -> None:
-    timings = [t for t in case.timings if t.library == worker.library and is_contender(t, case)]
+def checked_seconds(worker: Worker, call: str, expected: Expected) -> float:
+    seconds, fingerprint = worker.ask("run_once", call)
+    expected.check(fingerprint, must_sort=worker.library == SUBJECT)
+    return seconds
+
+
+def peer_first_round(
+    cases: list[Case], worker: Worker, call: str, expected: Expected, budget: float
+) -> float:
+    seconds = checked_seconds(worker, call, expected)
+    # A peer has nothing to compile, so once a case's memory has been touched, the checked run of a
+    # long call serves as this round's sample.
+    if all(case.fastest_peer for case in cases):
+        hopeless = HOPELESS * max(case.fastest_peer.seconds for case in cases)
+        if seconds >= min(LONG_CALL, max(hopeless, SHORT_CALL)):
+            return seconds
+    return worker.ask("median_seconds", call, budget, seconds < SHORT_CALL)
+
+
+def subject_first_round(
+    cases: list[Case], worker: Worker, call: str, expected: Expected, budget: float
+) -> float:
+    seconds = checked_seconds(worker, call, expected)
+    if peer := cases[0].fastest_peer:  # its own first call may have been compiling
+        seconds = min(seconds, peer.seconds)
+    is_short = seconds < SHORT_CALL
+    seconds = worker.ask("median_seconds", call, budget, is_short)
+    checked_seconds(worker, call, expected)  # later calls may follow a plan that the first lacked
+    fresh = worker.ask("time_fresh_tensor", call, is_short)
+    for case in cases:
+        case.set_up_seconds, case.first_calls_seconds = fresh
+    return seconds
+
+
+def later_turn(cases: list[Case], worker: Worker, budget: float) -> None:
+    timings = {
+        timing.call: timing
+        for case in cases
+        for timing in case.timings
+        if timing.library == worker.library and is_contender(timing, case)
+    }
     if timings:
         worker.ask("prepare")
-        for timing in timings:
+        for call, timing in timings.items():
             is_short = timing.seconds < SHORT_CALL
-            timing.rounds.append(worker.ask("median_seconds", timing.call, budget, is_short))
-        worker.ask("release")
+            timing.rounds.append(worker.ask("median_seconds", call, budget, is_short, 1))
+        worker.ask("end_turn")
 
 
 def is_contender(timing: Timing, case: Case) -> bool:
@@ -171,11 +228,7 @@ def is_contender(timing: Timing, case: Case) -> bool:
 def measure_first_calls(settings: Settings) -> dict[str, dict[str, float]]:
     """Seconds for each operation's first call in a new process, by the state of the disk cache."""
     matrix = matrices.with_random_values(matrices.uniform(5000, 5000, 0.004), settings.dtypes[0])
-    keys = [
-        key
-        for key in settings.operations
-        if not (OPERATIONS[key].own_suite or OPERATIONS[key].is_brief)
-    ]
+    keys = [key for key in FIRST_CALLS if key in settings.operations]
     seconds: dict[str, dict[str, float]] = {key: {} for key in keys}
     for key in tqdm(keys, desc="first calls", unit="operation"):
         with TemporaryDirectory() as cache:
@@ -183,5 +236,5 @@ def measure_first_calls(settings: Settings) -> dict[str, dict[str, float]]:
                 worker = Worker(SUBJECT, settings.threads, NUMBA_CACHE_DIR=cache)
                 with worker, worker.awake():
                     worker.ask("set_matrix", matrix)
-                    seconds[key][state] = worker.ask("time_first_call", key, settings.columns[0])
+                    seconds[key][state] = worker.ask("time_first_call", key, 64)
     return seconds

@@ -13,8 +13,12 @@ from benchmarks.checks import (
     expect_dense_product,
     expect_product_and_gradients,
     expect_sparse_product,
+    expect_transposed_product,
 )
+from benchmarks.libraries import SUBJECT
 
+WIDTHS_ON = {"cpu": [2, 3, 7, 16, 41, 64, 100, 256], "cuda": [16, 64, 256]}
+BANDWIDTH_TARGET = 0.85  # the share of memory bandwidth for mv on banded matrices beyond the cache
 MAX_SCALAR_PRODUCTS = 200_000_000
 MIN_LARGE_ENTRIES = 5_000_000
 MIN_GPU_ENTRIES = 20_000_000  # in float32, three times the L2 cache of an H100
@@ -31,11 +35,23 @@ class Operation:
     operand: Callable[[sp.csr_array, int | None], Operand]
     expect: Callable[[sp.csr_array, Operand], Expected] = expect_dense_product
     applies_to: Callable[[sp.csr_array], bool] = lambda matrix: True
-    takes_columns: bool = False
+    worst_target: float | None = None  # for the worst case
+    takes_width: Callable[[int], bool] | None = None  # which of the run's dense widths it takes
+    rivals: tuple[str, ...] = ()  # the peers' methods, where they are not just `method`
     only_peer: str | None = None
     own_suite: matrices.Suite | None = None
     is_one_off: bool = False  # msparse would remember the result's pattern, so it gets new tensors
     is_brief: bool = False  # fewer rounds, and no first call in a new process
+
+    def methods_of(self, library: str) -> tuple[str, ...]:
+        if library != SUBJECT and self.only_peer not in (None, library):
+            return ()
+        return self.rivals if self.rivals and library != SUBJECT else (self.method,)
+
+    @property
+    def family(self) -> str:
+        """A family has the same operands and result, so one timing of a peer serves all of it."""
+        return self.rivals[0] if self.rivals else self.method
 
 
 def vector(matrix: sp.csr_array, columns: int | None) -> Operand:
@@ -44,6 +60,14 @@ def vector(matrix: sp.csr_array, columns: int | None) -> Operand:
 
 def wide(matrix: sp.csr_array, columns: int | None) -> Operand:
     return (matrix.shape[1], 64)
+
+
+def of_width(matrix: sp.csr_array, columns: int | None) -> Operand:
+    return (matrix.shape[1], columns)
+
+
+def is_round(width: int) -> bool:
+    return width % 16 == 0 and width <= 256
 
 
 def itself(matrix: sp.csr_array, columns: int | None) -> Operand:
@@ -76,20 +100,76 @@ brief = partial(
     is_brief=True,
 )
 
+transposed_mv = partial(
+    Operation,
+    operand=lambda matrix, columns: (matrix.shape[0],),
+    expect=expect_transposed_product,
+    rivals=("mv_transposed",),
+)
+transposed_mm = partial(
+    Operation,
+    operand=lambda matrix, columns: (matrix.shape[0], 64),
+    expect=expect_transposed_product,
+    rivals=("mm_transposed",),
+)
+sparse_product = partial(
+    Operation,
+    operand=sparse_partner,
+    expect=expect_sparse_product,
+    applies_to=sparse_product_is_affordable,
+    rivals=("spgemm",),
+)
+
 OPERATIONS = {
     "mm": Operation(
-        "mm", "mm", 1.7, lambda matrix, columns: (matrix.shape[1], columns), takes_columns=True
+        "mm, 16 to 256 columns", "mm", 2.5, of_width, worst_target=1.2, takes_width=is_round
     ),
-    "mv": Operation("mv", "mv", 1.1, vector),
-    "mv-optimized": Operation("mv after optimize()", "mv_optimized", 1.1, vector),
-    "spgemm": Operation(
-        "sparse @ sparse, sorted",
-        "spgemm",
-        1.8,
-        sparse_partner,
-        expect=expect_sparse_product,
-        applies_to=sparse_product_is_affordable,
-        is_one_off=True,
+    "mm-odd": Operation(
+        "mm, odd widths",
+        "mm",
+        2.0,
+        of_width,
+        worst_target=1.0,
+        takes_width=lambda width: not is_round(width),
+    ),
+    "mv": Operation("mv", "mv", 1.4, vector, worst_target=0.95),
+    "mv-optimized": Operation(
+        "mv after optimize()",
+        "mv_optimized",
+        1.5,
+        vector,
+        worst_target=0.95,
+        rivals=("mv", "mv_optimized"),
+    ),
+    "mv-transposed": transposed_mv("A.T @ x, repeated", "mv_transposed", 2.0, worst_target=1.0),
+    "mv-transposed-inline": transposed_mv(
+        "A.T @ x, with msparse's .T timed", "transpose_and_multiply", None
+    ),
+    "vector-matrix": transposed_mv("x @ A", "vector_matrix", None),
+    "mm-transposed": transposed_mm(
+        "A.T @ B, 64 columns, repeated", "mm_transposed", 2.0, worst_target=1.0
+    ),
+    "mm-transposed-inline": transposed_mm(
+        "A.T @ B, 64 columns, with msparse's .T timed", "transpose_and_multiply", None
+    ),
+    "spgemm": sparse_product(
+        "sparse @ sparse, sorted against unsorted", "spgemm", 1.3, worst_target=0.8, is_one_off=True
+    ),
+    "spgemm-repeated": sparse_product(
+        "sparse @ sparse with new values", "spgemm_again", 3.0, worst_target=1.5
+    ),
+    "spgemm-two-stage": sparse_product(
+        "sparse @ sparse with new values, two-stage MKL among the peers",
+        "spgemm_again",
+        None,
+        rivals=("spgemm", "spgemm_again"),
+    ),
+    "construct": Operation(
+        "construction and one mv, against SciPy with its full check",
+        "construct_and_mv",
+        1 / 3,
+        vector,
+        only_peer="scipy",
     ),
     "mm-backward": Operation(
         "mm forward and backward, 64 columns, against PyTorch",
@@ -101,13 +181,6 @@ OPERATIONS = {
     ),
     "mv-tiny": Operation(
         "mv on 30x30, against SciPy", "mv", 1.0, vector, only_peer="scipy", own_suite=matrices.TINY
-    ),
-    "mv-transposed": Operation(
-        "transposed mv",
-        "mv_transposed",
-        None,
-        lambda matrix, columns: (matrix.shape[0],),
-        expect=lambda matrix, shape: expect_dense_product(matrix.T.tocsr(), shape),
     ),
     "sampled": brief(
         "sampled product, 64 columns, against PyTorch",
@@ -177,19 +250,19 @@ OPERATIONS = {
         toolbox.shuffled,
         lambda matrix, _: toolbox.expect_matrix(matrix),
         applies_to=is_mid_size,
-    ),
-    "spgemm-repeated": brief(
-        "sparse @ sparse with new values, against SciPy",
-        "spgemm_again",
-        None,
-        sparse_partner,
-        expect_sparse_product,
-        applies_to=lambda matrix: is_mid_size(matrix) and sparse_product_is_affordable(matrix),
+        rivals=("assemble",),
     ),
 }
+on_gpu = partial(replace, worst_target=None)
 CUDA_OPERATIONS = {
-    "mm": replace(OPERATIONS["mm"], target=1.2, applies_to=exceeds_gpu_cache),
-    "mv": replace(OPERATIONS["mv"], target=1.0, applies_to=exceeds_gpu_cache),
-    "spgemm": replace(OPERATIONS["spgemm"], target=1.0),
+    "mm": on_gpu(
+        OPERATIONS["mm"],
+        title="mm",
+        target=1.2,
+        applies_to=exceeds_gpu_cache,
+        takes_width=lambda width: True,
+    ),
+    "mv": on_gpu(OPERATIONS["mv"], target=1.0, applies_to=exceeds_gpu_cache),
+    "spgemm": on_gpu(OPERATIONS["spgemm"], title="sparse @ sparse, sorted", target=1.0),
 }
 OPERATIONS_ON = {"cpu": OPERATIONS, "cuda": CUDA_OPERATIONS}

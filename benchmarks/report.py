@@ -1,13 +1,18 @@
-"""Writes a run as Markdown tables."""
+"""Writes a run as Markdown tables, beside its JSON and its chart."""
 
+import json
 from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from pathlib import Path
 
+from benchmarks import chart
 from benchmarks.libraries import SUBJECT
-from benchmarks.operations import OPERATIONS, OPERATIONS_ON
+from benchmarks.matrices import BANDED
+from benchmarks.operations import BANDWIDTH_TARGET, OPERATIONS, OPERATIONS_ON
 from benchmarks.results import Case, Run, Timing, grouped, products_to_pay_off, summarise
 
 ABSENT = "-"
-SUMMARY_COLUMNS = ["dtype", "Geometric mean", "Target", "Worst", "Cases"]
+SUMMARY_COLUMNS = ["dtype", "Geometric mean", "Target", "Worst", "Target for the worst", "Cases"]
 
 
 def duration(seconds: float) -> str:
@@ -34,16 +39,25 @@ def section(title: str, note: str, header: list[str], rows: Iterable[list[str]])
     return "\n\n".join(filter(None, [f"## {title}", note, table]))
 
 
-def target_rows(title: str, target: float | None, cases: list[Case]) -> Iterator[list[str]]:
+def verdict(target: float | None, speedup: float) -> str:
+    if target is None:
+        return ABSENT
+    return f"{round(target, 2)}x, {'met' if speedup >= target else 'missed'}"
+
+
+def target_rows(
+    title: str, target: float | None, cases: list[Case], worst_target: float | None = None
+) -> Iterator[list[str]]:
     for (dtype,), part in grouped(cases, "dtype").items():
         if summary := summarise(part):
-            is_met = summary.geometric_mean >= (target or 0) and summary.compared == len(part)
+            is_complete = summary.compared == len(part)  # a case without a time misses a target
             yield [
                 title,
                 dtype,
                 ratio(summary.geometric_mean),
-                f"{target}x, {'met' if is_met else 'missed'}" if target else ABSENT,
+                verdict(target, summary.geometric_mean if is_complete else 0),
                 f"{ratio(summary.worst.speedup)} ({summary.worst.label})",
+                verdict(worst_target, summary.worst.speedup if is_complete else 0),
                 f"{summary.compared} of {len(part)}",
             ]
 
@@ -51,11 +65,10 @@ def target_rows(title: str, target: float | None, cases: list[Case]) -> Iterator
 def summary_rows(cases: list[Case], device: str = "cpu") -> Iterator[list[str]]:
     for key, operation in OPERATIONS_ON[device].items():
         own = [case for case in cases if case.operation == key]
-        groups = [(operation.title, operation.target, own)]
-        if len(widths := grouped(own, "columns")) > 1:
-            groups += [(f"{key}, {width} columns", None, part) for (width,), part in widths.items()]
-        for title, target, group in groups:
-            yield from target_rows(title, target, group)
+        yield from target_rows(operation.title, operation.target, own, operation.worst_target)
+        if operation.takes_width:
+            for (width,), part in sorted(grouped(own, "columns").items()):
+                yield from target_rows(f"mm, {width} columns", None, part)
 
 
 def machine_section(run: Run) -> str:
@@ -119,12 +132,19 @@ def bandwidth_section(run: Run) -> str:
         bytes_per_second = case.mv_bytes / timing.seconds
         return f"{bytes_per_second / 1e9:.1f} GB/s, {bytes_per_second / case.bandwidth:.0%}"
 
+    def target(case: Case) -> str:
+        if run.device != "cpu" or case.matrix not in BANDED:
+            return ABSENT
+        rate = case.mv_bytes / case.subject.seconds if case.subject else 0
+        is_met = rate >= BANDWIDTH_TARGET * case.bandwidth
+        return f"{BANDWIDTH_TARGET:.0%}, {'met' if is_met else 'missed'}"
+
     measured = "Memory bandwidth" if run.device == "cpu" else "The bandwidth of a copy on the GPU"
     return section(
         "mv beyond the cache",
         f"{measured} is measured after each case. The bytes counted are those "
         "of CSR with int32 indices and of both vectors, so a more compact layout can pass 100%.",
-        ["Operation", "Matrix", "dtype", "Bandwidth", SUBJECT, "Fastest peer"],
+        ["Operation", "Matrix", "dtype", "Bandwidth", SUBJECT, "Target", "Fastest peer"],
         (
             [
                 OPERATIONS[case.operation].title,
@@ -132,6 +152,7 @@ def bandwidth_section(run: Run) -> str:
                 case.dtype,
                 f"{case.bandwidth / 1e9:.1f} GB/s",
                 rate(case, case.subject),
+                target(case),
                 rate(case, case.fastest_peer),
             ]
             for case in run.cases
@@ -162,7 +183,7 @@ def markdown(run: Run) -> str:
         "on a new tensor, with compiled kernels. *Planning* is what that tensor's set-up and first "
         "calls (four, or one if they are long) cost beyond as many later calls.",
         *(
-            operation_section(OPERATIONS[key].title, cases, run.peers)
+            operation_section(OPERATIONS_ON[run.device][key].title, cases, run.peers)
             for (key,), cases in grouped(run.cases, "operation").items()
         ),
         section(
@@ -175,3 +196,16 @@ def markdown(run: Run) -> str:
         first_call_section(run),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def write(run: Run, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "results.json").write_text(json.dumps(asdict(run), indent=1))
+    (folder / "results.md").write_text(markdown(run), encoding="utf-8")
+    chart.draw(run, folder / "results.png")
+
+
+def digest(run: Run, folder: Path) -> str:
+    sections = machine_section, summary_section, bandwidth_section, failure_section
+    closing = f"Wrote results.md, results.json and results.png in {folder}"
+    return "\n\n".join([*filter(None, (section(run) for section in sections)), closing])

@@ -1,9 +1,11 @@
 """What was measured, and the figures derived from it."""
 
+import json
 import math
 import re
 import statistics
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from benchmarks.libraries import SUBJECT
 
@@ -81,6 +83,31 @@ class Run:
     device: str = "cpu"
     cases: list[Case] = field(default_factory=list)
     first_calls: dict[str, dict[str, float]] = field(default_factory=dict)  # operation, cache
+
+
+def load_run(path: Path) -> Run:
+    run = Run(**json.loads(path.read_text()))
+    run.cases = [Case(**case) for case in run.cases]
+    for case in run.cases:
+        case.timings = [Timing(**timing) for timing in case.timings]
+    return run
+
+
+def merged(runs: list[Run]) -> Run:
+    """One run from several partial ones. Of cases that were measured twice, the later counts."""
+    setups = {(run.device, run.machine["Processor"], run.machine["Threads"]) for run in runs}
+    if len(setups) > 1:
+        raise ValueError(f"the runs differ in device, processor or threads: {sorted(setups)}")
+    if len({frozenset(run.peers) for run in runs}) > 1:
+        raise ValueError(f"the runs differ in their peers: {[run.peers for run in runs]}")
+    machine, first_calls = {}, {}
+    for run in runs:
+        first_calls |= run.first_calls
+        for name, value in run.machine.items():
+            machine.setdefault(name, {})[value] = None
+    description = {name: "; ".join(values) for name, values in machine.items()}
+    cases = {(c.operation, c.label, c.dtype): c for run in runs for c in run.cases}
+    return Run(description, runs[0].peers, runs[0].device, list(cases.values()), first_calls)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Times one library's calls, inside that library's process."""
 
 import gc
+import math
 import statistics
 from collections.abc import Callable
 from importlib import import_module
@@ -18,6 +19,8 @@ from benchmarks.operations import OPERATIONS
 
 SETTLING_SECONDS = 0.03  # the threads of a process that has just woken may share a core
 WARM_UP_CALLS = 3  # a library may build plans on its second or third call
+SLOW_PREPARATION = 0.05  # seconds
+MAX_HELD_BYTES = 1.1e9  # of a dense operand that each library keeps between its turns
 
 
 class Timer:
@@ -26,7 +29,8 @@ class Timer:
 
     def __init__(self) -> None:
         self.calls: Calls = {}
-        self.is_one_off = False
+        self.one_offs: set[str] = set()
+        self.methods: dict[str, str] = {}  # of each call
 
     def seconds_per_call(self, call: Callable[[], Any], calls: int = 1) -> float:
         """Includes allocating and freeing the result."""
@@ -37,53 +41,77 @@ class Timer:
 
     def start(self, library: str, threads: int) -> None:
         self.library = import_module(f"{self.adapters}.{library}").Adapter(threads)
-        self.is_subject = library == SUBJECT
+        self.name = library
         gc.freeze()  # keeps the collections in `release` quick
         gc.disable()
 
     def set_matrix(self, matrix: sp.csr_array) -> None:
         self.matrix = matrix
 
-    def set_case(self, operation: str, columns: int | None) -> bool:
-        """Converts the sparse operands afresh. False if the library lacks the operation."""
-        self.bind = getattr(self.library, OPERATIONS[operation].method, None)
-        if self.bind is None:
+    def set_case(self, keys: list[str], columns: int | None) -> bool:
+        """Converts the sparse operands of a family afresh. False if the library has no part."""
+        operations = [OPERATIONS[key] for key in keys]
+        wanted = (method for each in operations for method in each.methods_of(self.name))
+        self.binders = {m: getattr(self.library, m) for m in wanted if hasattr(self.library, m)}
+        if not self.binders:
             return False
-        self.is_one_off = self.is_subject and OPERATIONS[operation].is_one_off
-        self.operand = OPERATIONS[operation].operand(self.matrix, columns)
-        self.convert_sparse_operands()
+        is_subject = self.name == SUBJECT
+        self.one_offs = {each.method for each in operations if each.is_one_off and is_subject}
+        self.operand = operations[0].operand(self.matrix, columns)
+        self.sparse_operands = self.convert_sparse_operands()
+        self.calls, self.methods = {}, {}
         return True
 
-    def convert_sparse_operands(self) -> None:
-        self.left = self.library.sparse(self.matrix)
+    def convert_sparse_operands(self) -> list[Any]:
+        left = self.library.sparse(self.matrix)
         if self.operand is self.matrix:
-            self.right = self.left
-        else:
-            self.right = self.library.sparse(self.operand) if sp.issparse(self.operand) else None
+            return [left, left]
+        return [left, self.library.sparse(self.operand)] if sp.issparse(self.operand) else [left]
 
-    def prepare(self) -> list[str]:
-        """Makes the dense operand, which is held for one turn only, and names the calls."""
-        self.dense = None
+    def prepare(self) -> dict[str, str]:
+        """Makes the dense operand and the calls, unless they were kept. Names their methods."""
+        if self.calls:
+            return self.methods
+        start, self.dense = perf_counter(), None
         if isinstance(self.operand, np.ndarray):
             self.dense = self.library.dense(self.operand)
-        elif self.right is None:
+        elif isinstance(self.operand, tuple):
             self.dense = self.make_dense_operand()
-        self.calls = self.bind_operands()
-        return list(self.calls)
+        for method in self.binders:
+            calls = self.bind(method, self.sparse_operands)
+            self.calls |= calls
+            self.methods |= dict.fromkeys(calls, method)
+        self.preparation_seconds = perf_counter() - start
+        return self.methods
 
     def make_dense_operand(self) -> Any:
         return self.library.dense(dense_operand(self.operand, self.matrix.dtype))
 
-    def bind_operands(self) -> Calls:
-        return self.bind(self.left, self.dense if self.right is None else self.right)
+    def bind(self, method: str, sparse_operands: list[Any]) -> Calls:
+        dense = [] if self.dense is None else [self.dense]
+        return self.binders[method](*sparse_operands, *dense)
+
+    def end_turn(self) -> None:
+        """Keeps what is slow to make, if there is room. New memory each turn evens out luck."""
+        elements = math.prod(self.operand) if isinstance(self.operand, tuple) else 0
+        is_bulky = elements * self.matrix.dtype.itemsize > MAX_HELD_BYTES
+        if is_bulky or self.preparation_seconds < SLOW_PREPARATION:
+            self.release()
 
     def release(self) -> None:
         self.calls, self.dense = {}, None
         gc.collect()
 
+    def is_one_off(self, name: str) -> bool:
+        return self.methods.get(name) in self.one_offs
+
+    def fresh_call(self, name: str) -> Callable[[], Any]:
+        return self.bind(self.methods[name], self.convert_sparse_operands())[name]
+
     def run_once(self, name: str) -> tuple[float, Fingerprint]:
+        call = self.fresh_call(name) if self.is_one_off(name) else self.calls[name]
         start = perf_counter()
-        result = self.calls[name]()
+        result = call()
         seconds, export = perf_counter() - start, self.library.export
         exported = list(map(export, result)) if isinstance(result, list) else export(result)
         return seconds, self.fingerprint_of(exported)
@@ -93,17 +121,17 @@ class Timer:
 
     def sample(self, name: str, batch: int = 1) -> float:
         """Seconds a call. A one-off call runs alone, on tensors that are made before the timing."""
-        if not self.is_one_off:
-            return self.seconds_per_call(self.calls[name], batch)
-        self.convert_sparse_operands()
-        self.calls = self.bind_operands()
-        return self.seconds_per_call(self.calls[name])
+        if self.is_one_off(name):
+            return self.seconds_per_call(self.fresh_call(name))
+        return self.seconds_per_call(self.calls[name], batch)
 
-    def median_seconds(self, name: str, budget: float, is_short: bool) -> float:
+    def median_seconds(
+        self, name: str, budget: float, is_short: bool, warm_up_calls: int = WARM_UP_CALLS
+    ) -> float:
         batch, fewest_samples = 1, 1
         if is_short:
-            quickest = min(self.sample(name) for _ in range(WARM_UP_CALLS))
-            settled = perf_counter() + SETTLING_SECONDS - quickest * WARM_UP_CALLS
+            quickest = min(self.sample(name) for _ in range(warm_up_calls))
+            settled = perf_counter() + SETTLING_SECONDS - quickest * warm_up_calls
             while perf_counter() < settled:
                 quickest = min(quickest, self.sample(name))
             batch, fewest_samples = 1 + int(self.shortest_sample / quickest), 3
@@ -114,18 +142,18 @@ class Timer:
 
     def time_fresh_tensor(self, name: str, is_short: bool) -> tuple[float, list[float]]:
         """Seconds to set up a new tensor (`optimize()`, if at all), and for its first calls."""
-        self.convert_sparse_operands()
+        operands = self.convert_sparse_operands()
         start = perf_counter()
-        call = self.bind_operands()[name]
+        call = self.bind(self.methods[name], operands)[name]
         set_up = perf_counter() - start
-        count = 1 + WARM_UP_CALLS if is_short and not self.is_one_off else 1
+        count = 1 + WARM_UP_CALLS if is_short and not self.is_one_off(name) else 1
         return set_up, [self.seconds_per_call(call) for _ in range(count)]
 
     def time_first_call(self, operation: str, columns: int) -> float:
         """Seconds from SciPy and NumPy operands to the process's first result."""
         start = perf_counter()
-        self.set_case(operation, columns)
-        name = self.prepare()[0]
+        self.set_case([operation], columns)
+        (name,) = self.prepare()
         self.calls[name]()
         return perf_counter() - start
 

@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse as sp
 
 import msparse as ms
-from benchmarks import matrices, report
+from benchmarks import matrices, merge, report
 from benchmarks.__main__ import main, run_benchmark
 from benchmarks.checks import (
     WrongResultError,
@@ -19,7 +19,7 @@ from benchmarks.libraries import PEERS
 from benchmarks.libraries.msparse import Adapter
 from benchmarks.measure import Settings, first_turn, is_contender
 from benchmarks.operations import OPERATIONS
-from benchmarks.results import Case, Timing, products_to_pay_off, summarise
+from benchmarks.results import Case, Run, Timing, load_run, merged, products_to_pay_off, summarise
 from benchmarks.timer import Timer
 from benchmarks.worker import Worker
 
@@ -37,7 +37,7 @@ def timed_case(name="a", operation="mv", **seconds):
 def test_a_small_run_writes_tables_json_and_chart(tmp_path, monkeypatch):
     monkeypatch.setitem(PEERS, "absent", ["a-distribution-that-is-not-installed"])
     suite = {"small": lambda: matrices.uniform(50, 70, 0.1)}
-    settings = Settings(list(OPERATIONS), ["float32"], [16], threads=1, rounds=2, budget=0)
+    settings = Settings(list(OPERATIONS), ["float32"], [3, 16], threads=1, rounds=2, budget=0)
 
     run = run_benchmark(suite, ["scipy", "absent"], settings, tmp_path, first_calls=False)
 
@@ -54,13 +54,55 @@ def test_a_small_run_writes_tables_json_and_chart(tmp_path, monkeypatch):
     compared = [operation for operation in OPERATIONS.values() if operation.only_peer != "torch"]
     assert all(f"| {operation.title} | float32 |" in text for operation in compared)
     assert (tmp_path / "results.png").read_bytes().startswith(b"\x89PNG")
+    assert load_run(tmp_path / "results.json") == run
+    by_key = {case.operation: case for case in run.cases}
+    assert (by_key["mm"].columns, by_key["mm-odd"].columns) == (16, 3)
+    spellings = [by_key[key] for key in ("mv-transposed", "mv-transposed-inline", "vector-matrix")]
+    assert len({id(case.fastest_peer) for case in spellings}) == 1
+    assert [case.subject.call for case in spellings] == ["@", "T, @", "x @ A"]
+
+
+def test_partial_runs_merge_and_the_later_case_counts(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(report.chart, "draw", lambda run, path: None)
+    machine = {"Processor": "any", "Threads": "2"}
+    first = [timed_case(msparse=4, scipy=2), timed_case(operation="spgemm", msparse=1, scipy=3)]
+    report.write(Run(machine, ["scipy"], cases=first), tmp_path / "first")
+    report.write(Run(machine, ["scipy"], cases=[timed_case(msparse=1, scipy=2)]), tmp_path / "next")
+
+    merge.main([str(tmp_path / "first"), str(tmp_path / "next"), "--output", str(tmp_path)])
+
+    assert [case.speedup for case in load_run(tmp_path / "results.json").cases] == [2, 3]
+    assert "| mv | float32 | 2.00x | 1.4x, met |" in capsys.readouterr().out
+    with pytest.raises(ValueError, match="differ in device, processor or threads"):
+        merged([Run(machine, []), Run(machine | {"Threads": "1"}, [])])
+    with pytest.raises(ValueError, match="differ in their peers"):
+        merged([Run(machine, ["mkl"]), Run(machine, [])])
+
+
+@pytest.mark.parametrize(("seconds", "verdict"), [(1, "85%, met"), (1.1, "85%, missed")])
+def test_bandwidth_target_holds_for_banded_matrices(seconds, verdict):
+    cases = [timed_case(name, msparse=seconds) for name in matrices.BEYOND_CACHE]
+    for case in cases:
+        case.mv_bytes, case.bandwidth = 90, 100
+    banded, graph = report.bandwidth_section(Run({}, [], cases=cases)).splitlines()[-2:]
+    assert verdict in banded
+    assert "85%" not in graph
+
+
+def test_large_operands_are_filled_and_projected_in_parts(monkeypatch):
+    shape, dtype = (5000, 3), np.dtype("float32")
+    whole = matrices.dense_operand(shape, dtype)
+    projection = fingerprint(whole).projection
+    monkeypatch.setattr(matrices, "PART_BYTES", 20_000)
+    np.testing.assert_array_equal(matrices.dense_operand(shape, dtype), whole)
+    np.testing.assert_array_equal(fingerprint(whole).projection, projection)
 
 
 def test_a_wrong_result_is_a_failure_and_gets_no_time(matrix):
     case = Case("mv", "a", str(matrix.dtype))
     with Worker("scipy", threads=1) as worker, worker.awake():
         worker.ask("set_matrix", 2 * matrix)
-        first_turn(case, worker, expect_dense_product(matrix, (1500,)), budget=0)
+        first_turn([case], worker, expect_dense_product(matrix, (1500,)), budget=0)
     assert case.timings == []
     assert "scipy: wrong result" in case.failures[0]
 
@@ -96,6 +138,7 @@ def test_sparse_check_accepts_only_the_sorted_product(matrix):
         array[[0, 1]] = array[[1, 0]]
     with pytest.raises(WrongResultError, match="is_sorted"):
         expected.check(fingerprint(product))
+    expected.check(fingerprint(product), must_sort=False)
 
 
 @pytest.mark.parametrize("key", [key for key in OPERATIONS if OPERATIONS[key].is_brief])
@@ -126,10 +169,10 @@ def test_each_check_rejects_another_matrixs_result(key):
 )
 def test_only_repeated_calls_find_their_results_pattern(key, is_remembered):
     timer, results = Timer(), []
-    timer.library, timer.is_subject = Adapter(ms.get_num_threads()), True
+    timer.library, timer.name = Adapter(ms.get_num_threads()), "msparse"
     timer.seconds_per_call = lambda call, calls=1: results.append(call())
     timer.set_matrix(matrices.with_random_values(matrices.uniform(40, 40, 0.1), "float32"))
-    timer.set_case(key, None)
+    timer.set_case([key], None)
     (name,) = timer.prepare()
     for _ in range(3):
         timer.sample(name)
@@ -147,13 +190,13 @@ def test_summary_has_geometric_mean_and_worst_case():
     cases = [timed_case("a", msparse=1, scipy=8), timed_case("b", msparse=2, scipy=1, mkl=3)]
     assert summarise(cases).geometric_mean == pytest.approx(2)
     assert list(report.summary_rows(cases)) == [
-        ["mv", "float32", "2.00x", "1.1x, met", "0.50x (b)", "2 of 2"]
+        ["mv", "float32", "2.00x", "1.4x, met", "0.50x (b)", "0.95x, missed", "2 of 2"]
     ]
 
 
 def test_a_case_that_msparse_failed_misses_the_target():
     (row,) = report.summary_rows([timed_case(msparse=1, scipy=8), timed_case("b", scipy=1)])
-    assert (row[3], row[5]) == ("1.1x, missed", "1 of 2")
+    assert (row[3], *row[5:]) == ("1.4x, missed", "0.95x, missed", "1 of 2")
 
 
 def test_only_peers_far_behind_stop_being_timed():

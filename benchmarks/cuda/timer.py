@@ -35,6 +35,9 @@ class CudaTimer(Timer):
         period = self.library.dense(dense_period(self.operand, self.matrix.dtype))
         return period[np.arange(self.operand[0]) % DENSE_PERIOD]
 
+    def end_turn(self) -> None:
+        self.release()
+
     def release(self) -> None:
         super().release()
         self.return_unused_memory()

@@ -36,6 +36,3 @@ class Adapter(on_cpu.Adapter):
             return torch.addmm(out, matrix, dense, beta=0, out=out)
 
         return {"addmm": addmm}
-
-    def spgemm(self, left: torch.Tensor, right: torch.Tensor) -> Calls:
-        return {"@": lambda: left @ right}  # cuSPARSE sorts the columns

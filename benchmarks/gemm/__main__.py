@@ -60,7 +60,7 @@ def check(
     """Sets up each library's call. One that fails or gives a wrong result gets no time."""
     expected, passed = problem.expected(), []
     for worker in workers:
-        with turn(case, worker):
+        with turn([case], worker):
             call, found = worker.ask("set_up_and_run_gemm", method, problem)
             try:
                 expected.check(found)

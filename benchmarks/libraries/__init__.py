@@ -19,7 +19,8 @@ PEERS = {
 }
 PEERS_ON = {"cpu": ["mkl", "graphblas", "torch", "scipy"], "cuda": ["cupy", "torch"]}
 
-# A library's ways to do one operation, by name. Each is timed, and the fastest counts.
+# A library's ways to do one operation. Each is timed, and the fastest counts. The names must differ
+# throughout a family of operations.
 Calls = dict[str, Callable[[], Any]]
 
 
@@ -47,13 +48,6 @@ class Library:
 
     def empty_cache(self) -> None:
         """Gives the unused GPU memory in the library's own pool back to the driver."""
-
-    def mv(self, matrix: Any, vector: Any) -> Calls:
-        raise NotImplementedError
-
-    def mv_optimized(self, matrix: Any, vector: Any) -> Calls:
-        """Without a tuning step of its own, a library competes with its plain product."""
-        return self.mv(matrix, vector)
 
 
 def installed_version(distribution: str) -> str | None:

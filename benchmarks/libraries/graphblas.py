@@ -1,12 +1,19 @@
-"""SuiteSparse:GraphBLAS, for vector and sparse products. Version 9 has 64-bit indices only."""
+"""SuiteSparse:GraphBLAS. Version 9 has 64-bit indices only."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import graphblas as gb
 import numpy as np
 import scipy.sparse as sp
 
 from benchmarks.libraries import Calls, Library
+
+
+class Dense(NamedTuple):
+    """A matrix that the other libraries give as a dense one."""
+
+    product: gb.Matrix
 
 
 def finished(expression: Callable[[], object]) -> gb.Matrix | gb.Vector:
@@ -35,10 +42,12 @@ class Adapter(Library):
         native.wait()
         return native
 
-    def dense(self, array: np.ndarray) -> gb.Vector:
-        return gb.Vector.from_dense(array)
+    def dense(self, array: np.ndarray) -> gb.Matrix | gb.Vector:
+        return (gb.Vector if array.ndim == 1 else gb.Matrix).from_dense(array)
 
-    def export(self, result: gb.Matrix | gb.Vector) -> np.ndarray | sp.csr_array:
+    def export(self, result: gb.Matrix | gb.Vector | Dense) -> np.ndarray | sp.csr_array:
+        if isinstance(result, Dense):
+            return result.product.to_dense(fill_value=0, dtype=result.product.dtype)
         if isinstance(result, gb.Vector):
             return result.to_dense(fill_value=0, dtype=result.dtype)
         parts = result.ss.unpack("csr", sort=False)
@@ -49,7 +58,19 @@ class Adapter(Library):
         return vector_calls(lambda: matrix.mxv(vector), matrix.nrows, matrix.dtype)
 
     def mv_transposed(self, matrix: gb.Matrix, vector: gb.Vector) -> Calls:
-        return vector_calls(lambda: vector.vxm(matrix), matrix.ncols, matrix.dtype)
+        transposed_view = matrix.T
+        return vector_calls(lambda: transposed_view.mxv(vector), matrix.ncols, matrix.dtype)
+
+    def mm_transposed(self, matrix: gb.Matrix, dense: gb.Matrix) -> Calls:
+        transposed_view = matrix.T
+
+        def accumulate() -> Dense:
+            result = gb.Matrix.from_scalar(0, matrix.ncols, dense.ncols, matrix.dtype)
+            result(gb.binary.plus) << transposed_view.mxm(dense)
+            result.wait()
+            return Dense(result)
+
+        return {"accumulate": accumulate}
 
     def spgemm(self, left: gb.Matrix, right: gb.Matrix) -> Calls:
-        return {"mxm": lambda: finished(lambda: left.mxm(right))}
+        return {"mxm": lambda: left.mxm(right).new()}  # without a wait, only sorting is put off

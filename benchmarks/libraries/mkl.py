@@ -21,6 +21,7 @@ mkl = ctypes.CDLL(RUNTIME)
 
 # From mkl_spblas.h.
 ZERO_BASED, PLAIN, TRANSPOSED, GENERAL, ROW_MAJOR = 0, 10, 11, 20, 101
+COUNT_ENTRIES, FILL_VALUES, FILL_COLUMNS = 91, 92, 94
 EXPECTED_CALLS = 1_000_000
 
 # From mkl_cblas.h.
@@ -91,10 +92,10 @@ class Matrix(Handle):
 
         return mv
 
-    def bind_mm(self, dense: np.ndarray) -> Callable[[], np.ndarray]:
+    def bind_mm(self, mode: int, dense: np.ndarray) -> Callable[[], np.ndarray]:
         routine, width = self.routine("mm"), dense.shape[1]
-        inputs = (PLAIN, self.one, self.pointer, GENERAL_MATRIX, ROW_MAJOR, address(dense))
-        shape = (self.source.shape[0], width)
+        inputs = (mode, self.one, self.pointer, GENERAL_MATRIX, ROW_MAJOR, address(dense))
+        shape = (self.source.shape[1 if mode == TRANSPOSED else 0], width)
 
         def mm() -> np.ndarray:
             out = aligned_empty(shape, self.dtype)
@@ -124,7 +125,7 @@ class Adapter(Library):
         tuned = Matrix(matrix.source.copy())
         succeed(mkl.mkl_sparse_set_mv_hint(tuned.pointer, PLAIN, GENERAL_MATRIX, EXPECTED_CALLS))
         succeed(mkl.mkl_sparse_optimize(tuned.pointer))
-        return self.mv(matrix, vector) | {"optimised handle": tuned.bind_mv(PLAIN, vector)}
+        return {"optimised handle": tuned.bind_mv(PLAIN, vector)}
 
     def mv_transposed(self, matrix: Matrix, vector: np.ndarray) -> Calls:
         return {
@@ -134,19 +135,40 @@ class Adapter(Library):
 
     def mm(self, matrix: Matrix, dense: np.ndarray) -> Calls:
         return {
-            "handle": matrix.bind_mm(dense),
+            "handle": matrix.bind_mm(PLAIN, dense),
             "sparse_dot_mkl": lambda: dot_product_mkl(matrix.source, dense),
         }
 
+    def mm_transposed(self, matrix: Matrix, dense: np.ndarray) -> Calls:
+        transposed_view = matrix.source.T
+        return {
+            "handle": matrix.bind_mm(TRANSPOSED, dense),
+            "sparse_dot_mkl": lambda: dot_product_mkl(transposed_view, dense),
+        }
+
     def spgemm(self, left: Matrix, right: Matrix) -> Calls:
-        def sorted_product() -> Handle:
+        def multiply() -> Handle:
             product = Handle(left.dtype)
             succeed(mkl.mkl_sparse_spmm(PLAIN, left.pointer, right.pointer, byref(product.pointer)))
-            succeed(mkl.mkl_sparse_order(product.pointer))
             return product
 
-        # sparse_dot_mkl makes these same two calls and then copies the result, so it cannot win.
-        return {"handle": sorted_product}
+        # sparse_dot_mkl makes this same call and then copies the result, so it cannot win.
+        return {"handle": multiply}
+
+    def spgemm_again(self, left: Matrix, right: Matrix) -> Calls:
+        """Writes new values into a product that MKL keeps, so it allocates no result."""
+        changing, product = Matrix(2 * left.source), Handle(left.dtype)
+
+        def run(stage: int) -> Handle:
+            operands = (PLAIN, GENERAL_MATRIX, changing.pointer)
+            operands += (PLAIN, GENERAL_MATRIX, right.pointer)
+            succeed(mkl.mkl_sparse_sp2m(*operands, stage, byref(product.pointer)))
+            return product
+
+        for stage in (COUNT_ENTRIES, FILL_COLUMNS, FILL_VALUES):
+            run(stage)
+        changing.source.data[:] = left.source.data  # the check passes only if values are redone
+        return {"sp2m, values only": partial(run, FILL_VALUES)}
 
     def gemm(self, problem: Problem, operands: list[Stacks]) -> Calls:
         def as_array(name: str, items: list) -> np.ndarray:

@@ -31,10 +31,25 @@ class Adapter(Library):
         return {"mv": lambda: matrix.mv(vector)}
 
     def mv_optimized(self, matrix: ms.CSRTensor, vector: ms.Tensor) -> Calls:
-        return self.mv(matrix.optimize(), vector)
+        optimized = matrix.optimize()
+        return {"optimized mv": lambda: optimized.mv(vector)}
 
-    def mv_transposed(self, matrix: ms.CSRTensor, vector: ms.Tensor) -> Calls:
-        return {"@": lambda: vector @ matrix}
+    def construct_and_mv(self, matrix: ms.CSRTensor, vector: ms.Tensor) -> Calls:
+        source = matrix.to_scipy()
+        arrays = source.indptr, source.indices, source.data
+        return {"CSRTensor, mv": lambda: ms.CSRTensor(*arrays, source.shape).mv(vector)}
+
+    def mv_transposed(self, matrix: ms.CSRTensor, dense: ms.Tensor) -> Calls:
+        transposed = matrix.T
+        return {"@": lambda: transposed @ dense}
+
+    mm_transposed = mv_transposed
+
+    def transpose_and_multiply(self, matrix: ms.CSRTensor, dense: ms.Tensor) -> Calls:
+        return {"T, @": lambda: matrix.T @ dense}
+
+    def vector_matrix(self, matrix: ms.CSRTensor, vector: ms.Tensor) -> Calls:
+        return {"x @ A": lambda: vector @ matrix}
 
     def mm(self, matrix: ms.CSRTensor, dense: ms.Tensor) -> Calls:
         return {"mm": lambda: matrix.mm(dense)}

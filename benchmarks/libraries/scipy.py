@@ -12,27 +12,29 @@ class Adapter(Library):
 
     mm = mv
 
-    def mv_transposed(self, matrix: sp.csr_array, vector: np.ndarray) -> Calls:
-        transposed_view = matrix.T
-        return {"@": lambda: transposed_view @ vector}
+    def construct_and_mv(self, matrix: sp.csr_array, vector: np.ndarray) -> Calls:
+        arrays = matrix.data, matrix.indices, matrix.indptr
+
+        def construct_and_mv() -> np.ndarray:
+            constructed = sp.csr_array(arrays, shape=matrix.shape)
+            constructed.check_format(full_check=True)
+            return constructed @ vector
+
+        return {"csr_array, check_format, @": construct_and_mv}
+
+    def mv_transposed(self, matrix: sp.csr_array, dense: np.ndarray) -> Calls:
+        return self.mv(matrix.T, dense)
+
+    mm_transposed = mv_transposed
 
     def spgemm(self, left: sp.csr_array, right: sp.csr_array) -> Calls:
-        def sorted_product() -> sp.csr_array:
-            product = left @ right
-            product.sort_indices()
-            return product
-
-        return {"@": sorted_product}
-
-    spgemm_again = spgemm
+        return {"@": lambda: left @ right}
 
     def add(self, left: sp.csr_array, right: sp.csr_array) -> Calls:
         return {"+": lambda: left + right}
 
     def assemble(self, _: sp.csr_array, entries: sp.coo_array) -> Calls:
         return {"tocsr": entries.tocsr}  # which sorts the rows and adds up duplicates
-
-    assemble_again = assemble
 
     def transpose(self, matrix: sp.csr_array, _: sp.csr_array) -> Calls:
         return {"T.tocsr": lambda: matrix.T.tocsr()}

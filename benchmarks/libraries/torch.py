@@ -49,6 +49,9 @@ class Adapter(Library):
         transposed_view = matrix.t()
         return {"mv": lambda: torch.mv(transposed_view, vector)}
 
+    def mm_transposed(self, matrix: torch.Tensor, dense: torch.Tensor) -> Calls:
+        return {"addmm": self.mm(matrix.t(), dense)["addmm"]}  # the other call takes only CSR
+
     def mm(self, matrix: torch.Tensor, dense: torch.Tensor) -> Calls:
         shape, dtype = (matrix.shape[0], dense.shape[1]), dense.numpy().dtype
 
@@ -91,13 +94,7 @@ class Adapter(Library):
         return calls | {f"by hand, {way}": partial(by_hand, way) for way in self.mm(matrix, dense)}
 
     def spgemm(self, left: torch.Tensor, right: torch.Tensor) -> Calls:
-        def sorted_product() -> torch.Tensor:
-            # The columns come unsorted and PyTorch cannot sort CSR, so SciPy does, in place.
-            product = left @ right
-            self.export(product).sort_indices()
-            return product
-
-        return {"@": sorted_product}
+        return {"@": lambda: left @ right}
 
     def sampled_product(self, mask: torch.Tensor, right: torch.Tensor) -> Calls:
         left = self.dense(dense_operand((mask.shape[0], right.shape[1]), right.numpy().dtype))
