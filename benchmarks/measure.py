@@ -19,7 +19,8 @@ from benchmarks.worker import LibraryError, Worker
 
 SHORT_CALL = 0.05  # seconds; longer calls are sampled once a round, with no further warm-up
 LONG_CALL = 0.3
-HOPELESS = 4.0  # times the fastest peer
+VERY_LONG_CALL = 1.0  # such a call of a peer gets two rounds at most, and the better counts
+HOPELESS = 5.0  # times the fastest peer
 BEHIND_FASTEST_PEER = 2.0
 BEHIND_OWN_LIBRARY = 1.3
 BRIEF_ROUNDS = 2
@@ -214,11 +215,14 @@ def later_turn(cases: list[Case], worker: Worker, budget: float) -> None:
 
 
 def is_contender(timing: Timing, case: Case) -> bool:
-    """False for a peer's call too far behind to turn out the fastest."""
+    """False for a peer's call that is too far behind to turn out the fastest, or too long."""
     if timing.library == SUBJECT:
         return True
-    if len(timing.rounds) == 1 and timing.seconds < SHORT_CALL:
-        return True  # one short turn can be unlucky as a whole
+    if timing.seconds >= VERY_LONG_CALL:
+        if len(timing.rounds) > 1:
+            return False
+    elif len(timing.rounds) == 1:  # one turn can be unlucky as a whole
+        return timing.seconds < max(SHORT_CALL, HOPELESS * case.fastest_peer.seconds)
     return (
         min(timing.rounds) <= BEHIND_FASTEST_PEER * case.fastest_peer.seconds
         and min(timing.rounds) <= BEHIND_OWN_LIBRARY * case.best(timing.library).seconds

@@ -23,7 +23,7 @@ class Timing:
 
     @property
     def seconds(self) -> float:
-        return statistics.median(self.rounds)
+        return statistics.median_low(self.rounds)
 
 
 @dataclass

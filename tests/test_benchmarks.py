@@ -211,6 +211,17 @@ def test_a_short_call_always_gets_a_second_round():
     assert not is_contender(case.best("scipy"), case)
 
 
+def test_a_long_call_gets_a_second_round_unless_it_is_hopeless():
+    case = timed_case(mkl=0.1, torch=0.4, scipy=0.6)
+    assert [is_contender(timing, case) for timing in case.timings] == [True, True, False]
+
+
+def test_a_very_long_call_of_a_peer_gets_the_better_of_two_rounds():
+    case = Case("mv", "a", "float32", timings=[Timing("mkl", "handle", [3, 2])])
+    assert not is_contender(case.fastest_peer, case)
+    assert case.fastest_peer.seconds == 2
+
+
 def test_optimize_pays_once_savings_cover_its_cost():
     optimized = timed_case(operation="mv-optimized", msparse=2)
     optimized.set_up_seconds, optimized.first_calls_seconds = 20, [7, 2]
