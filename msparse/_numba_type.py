@@ -147,15 +147,26 @@ def _choose_in_dtype(array: Any, dtype: Any) -> Any:
     return lambda array, dtype: np.ascontiguousarray(array.astype(dtype))
 
 
+def _widened(values: Array) -> Array:
+    """`values` in the dtype in which duplicates add up, so that each sum is rounded once."""
+    raise TypeError("_widened can only be called from compiled code")
+
+
+@overload(_widened, strict=False)
+def _choose_widened(values: Any) -> Any:
+    widest = from_dtype(_dtypes.widest_dtype(as_dtype(values.dtype)))
+    return lambda values: _in_dtype(values, widest)
+
+
 @register_jitable
 def _operands(matrix: Any, dense: Array, dtype: Any) -> tuple[Array, Array, Array, Array]:
     layout = matrix._layout
     if len(dense) != layout.shape[1]:
-        raise ValueError("the dense operand needs", layout.shape[1], "rows, but has", len(dense))
+        raise ValueError("the dense operand needs as many rows as the CSRTensor has columns")
     values = _in_dtype(matrix.values, dtype)
     if len(layout.order):
-        merged = embedded.merge_duplicates(matrix.values, layout.order, layout.offsets)
-        values = _in_dtype(merged, dtype)
+        merged = embedded.merge_duplicates(_widened(matrix.values), layout.order, layout.offsets)
+        values = _in_dtype(_in_dtype(merged, matrix.dtype), dtype)
     return layout.sorted_indptr, layout.sorted_indices, values, _in_dtype(dense, dtype)
 
 
