@@ -51,9 +51,8 @@ def from_dlpack(data: Any) -> Array:
     """The memory of `data`, on the device where it lies."""
     if not (hasattr(data, "__dlpack__") and hasattr(data, "__dlpack_device__")):
         raise TypeError(f"a {type(data).__name__} does not support DLPack")
-    if hasattr(
-        data, "resolve_neg"
-    ):  # PyTorch would export a lazily negated tensor without its sign
+    # PyTorch would export a lazily negated tensor without its sign.
+    if hasattr(data, "resolve_neg"):
         data = data.resolve_conj().resolve_neg()
     kind, index = data.__dlpack_device__()
     if kind in (HOST, PINNED_HOST):

@@ -38,7 +38,7 @@ class ReductionMembers(Dense):
     var = reductions.var
 
     def __matmul__(self, other: Any) -> "Tensor":
-        if getattr(other, "__array_ufunc__", True) is None:  # a sparse or distributed matrix
+        if getattr(type(other), "__array_ufunc__", True) is None:  # a sparse or distributed matrix
             return NotImplemented
         return reductions.matmul(self, other)
 

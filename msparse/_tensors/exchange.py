@@ -8,10 +8,26 @@ from msparse._core.handles import Dense, Sparse
 from msparse._core.scoping import scoped
 from msparse._devices import CPU
 from msparse._primitives import foreign_arrays, torch_tensors
+from msparse._tensors.dense_numpy import NumPyMembers
+
+
+class _UfuncsDeclinedOnGPU:
+    """An `__array_ufunc__` that is None on a GPU tensor, so that `cupy_array + tensor` is a Tensor.
+
+    CuPy would otherwise compute it itself, through `__cuda_array_interface__`. It asks the
+    instance, whereas NumPy asks the class.
+    """
+
+    def __get__(self, tensor: Dense | None, owner: type | None = None) -> Any:
+        if tensor is not None and device_of(tensor._array) is not CPU:
+            return None
+        return NumPyMembers.__array_ufunc__.__get__(tensor, owner)
 
 
 class DenseExchangeMembers(Dense):
     __slots__ = ()
+
+    __array_ufunc__: Any = _UfuncsDeclinedOnGPU()
 
     def to_torch(self) -> Any:
         """A torch tensor that shares this one's memory, unless that is read-only or reversed.

@@ -1,12 +1,13 @@
 """Dense tensors through DLPack and the CUDA array interface."""
 
 import gc
+import operator
 import sys
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from support import DTYPES, SAMPLE, dense
+from support import DTYPES, SAMPLE, assert_dense, dense
 
 import msparse as ms
 
@@ -129,6 +130,17 @@ def test_cuda_array_interface(gpu):
         OnlyInterface.__cuda_array_interface__["data"] = address, True
         with pytest.raises(ValueError, match="read-only"):
             ms.as_tensor(OnlyInterface()).zero_()
+
+
+@pytest.mark.parametrize("name", ["add", "sub", "mul", "truediv", "pow", "matmul", "lt", "eq"])
+def test_cupy_leaves_operators_to_the_tensor(gpu, name):
+    operation, left, right = getattr(operator, name), np.eye(2) + 1, np.array([[1.0, 2], [4, 2]])
+    cupy, tensor = sys.modules["cupy"], dense(right, gpu)
+    with cupy.cuda.Device(tensor.device.index):
+        for operand in cupy.asarray(left), dense(left, gpu):
+            assert_dense(operation(operand, tensor), operation(left, right))
+    with pytest.raises(ValueError, match="cpu"):
+        operation(left, tensor)
 
 
 def test_a_missing_extra_is_named(monkeypatch):
