@@ -1,6 +1,5 @@
 """PyTorch's tensors as arrays and patterns, and back. PyTorch is imported on first use."""
 
-import importlib
 import math
 import sys
 from typing import Any
@@ -15,6 +14,7 @@ from msparse._core.pattern import CSRPattern, Pattern
 from msparse._core.validation import checked_coo, checked_csr
 from msparse._devices import CPU
 from msparse._dtypes import VALUE_DTYPES, int32, int64
+from msparse._extras import import_extra
 from msparse._primitives import formats
 from msparse._primitives.foreign_arrays import from_dlpack, lendable
 
@@ -22,15 +22,7 @@ _DTYPE_NAMES = frozenset(f"torch.{dtype.name}" for dtype in VALUE_DTYPES)
 
 
 def load_torch() -> Any:
-    try:
-        return sys.modules.get("torch") or importlib.import_module("torch")
-    except ModuleNotFoundError as error:
-        if error.name != "torch":
-            raise
-        raise ImportError(
-            'this needs PyTorch. Install msparse with its torch extra: pip install ".[torch]" '
-            "in its checkout"
-        ) from error
+    return sys.modules.get("torch") or import_extra("torch", "torch")
 
 
 def array_of(tensor: Any, what: str, *, is_kept: bool = False) -> Array:

@@ -1,11 +1,11 @@
 """Drawing a pattern with Matplotlib, which is imported on first use."""
 
-import importlib
 from typing import Any
 
 import numpy as np
 
 from msparse._core.pattern import Pattern
+from msparse._extras import import_extra
 from msparse._primitives.density import block_densities, matrix_shape
 
 _BLOCKS = 256  # along an axis; fewer than a default figure has pixels, so that none is dropped
@@ -39,9 +39,4 @@ def draw(pattern: Pattern, ax: Any) -> Any:
 
 
 def _matplotlib(module: str) -> Any:
-    try:
-        return importlib.import_module(f"matplotlib.{module}")
-    except ImportError as error:
-        raise ImportError(
-            f'spy needs Matplotlib: install msparse with the extra "plot" ({error})'
-        ) from error
+    return import_extra(f"matplotlib.{module}", "plot")

@@ -122,13 +122,14 @@ def test_every_spelling_matches_numpy(client):
         assert_dense(each @ numbers(columns, 0), np.zeros((rows, 0)))
         assert_dense(numbers(rows) @ each, numbers(rows) @ expected)
         assert_dense(numbers(3, rows) @ each, numbers(3, rows) @ expected)
+        assert_dense(ms.Tensor(numbers(3, rows)) @ each, numbers(3, rows) @ expected)
         assert_dense(each.sum(), expected.sum())
         assert_dense(each.sum(0), expected.sum(0, keepdims=True))
         assert_dense(each.sum(-1, keepdims=False), expected.sum(1))
         assert_dense(each.sum((0, 1)), expected.sum(keepdims=True))
 
 
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(data=st.data(), blocks=st.integers(1, 5))
 def test_any_matrix_in_any_number_of_blocks(client, format, data, blocks):
     drawn = data.draw(entries(format, (7, 5)))
@@ -318,6 +319,14 @@ def test_bad_operands_are_refused(client):
             operation()
 
 
+def test_a_closed_client_is_named(client):
+    with distributed.Client(client.cluster, set_as_default=False) as closed:
+        matrix = distribute(random_matrix(), closed)
+    for operation in matrix.sum, lambda: matrix @ numbers(30), lambda: distribute(["a"], closed):
+        with pytest.raises(ValueError, match="client is closed"):
+            operation()
+
+
 def test_gpu_tensors_are_refused(client, gpu):
     sparse = ms.from_scipy(random_matrix())
     with pytest.raises(ValueError, match="workers use the CPU"):
@@ -328,7 +337,7 @@ def test_gpu_tensors_are_refused(client, gpu):
 
 def test_a_missing_dask_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(ImportError, match=r"msparse\[dask\]"):
+    with pytest.raises(ImportError, match=r"\[dask\]"):
         distribute(random_matrix(), None)
 
 

@@ -18,6 +18,11 @@ _INLINE_BYTES = 1 << 20  # smaller operands travel inside their task, which save
 _WAVE_BYTES = 1 << 28  # of operands and results in the client at once, if blocks outnumber threads
 
 
+def require_connected(client: Any) -> None:
+    if client.status in ("closing", "closed"):
+        raise ValueError("the Dask client is closed: distribute the matrix with an open one")
+
+
 def worker_threads(client: Any) -> dict[str, int]:
     """The threads of each worker, once there is one."""
     while not (threads := client.nthreads()):
@@ -46,6 +51,7 @@ class PlacedBlocks:
     def require_open(self) -> None:
         if self.is_closed:
             raise ValueError("the distributed matrix is closed")
+        require_connected(self._client)
 
     def close(self) -> None:
         for future in self._futures.values():

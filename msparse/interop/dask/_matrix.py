@@ -1,7 +1,6 @@
 """The client's handle on a distributed matrix."""
 
 import copy
-import importlib
 import itertools
 import math
 import os
@@ -18,12 +17,13 @@ from msparse._core.graph import is_recording
 from msparse._core.handles import wrap
 from msparse._core.operands import as_dense
 from msparse._devices import CPU
+from msparse._extras import import_extra
 from msparse._primitives.formats import in_dtype
 from msparse._shapes import as_axes, as_integer
 from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse import DenseLike
 from msparse.interop.dask import _blocks
-from msparse.interop.dask._cluster import PlacedBlocks, worker_threads
+from msparse.interop.dask._cluster import PlacedBlocks, require_connected, worker_threads
 
 
 def distribute(matrix: Any, client: Any, *, blocks: int | None = None) -> "DistributedMatrix":
@@ -34,19 +34,17 @@ def distribute(matrix: Any, client: Any, *, blocks: int | None = None) -> "Distr
     paths for `msparse.load`, or delayed objects or futures of sparse matrices. Workers build
     these, and they never reach the client.
     """
-    try:
-        distributed = importlib.import_module("distributed")
-    except ImportError as error:
-        raise ImportError("distribute needs Dask: pip install 'msparse[dask]'") from error
+    distributed = import_extra("distributed", "dask")
     if not isinstance(client, distributed.Client):
         raise TypeError(f"client must be a dask.distributed.Client, not {type(client).__name__}")
     if client.asynchronous:
         raise ValueError("client is asynchronous, but products wait for their results")
+    require_connected(client)
 
     if isinstance(matrix, list | tuple):
         if blocks is not None:
             raise TypeError("blocks= cuts one matrix, but a list holds the blocks already")
-        lazy = importlib.import_module("dask.delayed").Delayed, distributed.Future
+        lazy = import_extra("dask.delayed", "dask").Delayed, distributed.Future
         sources = _checked_sources(matrix, lazy)
     elif _blocks.is_sparse(matrix):
         if blocks is not None and (blocks := as_integer(blocks, "blocks")) < 1:
