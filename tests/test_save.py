@@ -255,6 +255,14 @@ def test_a_damaged_archive_is_refused_or_still_right(tmp_path):
         assert description(loaded) == description(VERSION_1["csr_float16"]), position
 
 
+def test_an_array_that_runs_off_the_end_is_named_as_damage(tmp_path):
+    damaged = bytearray((FILES / "version1" / "csr.npz").read_bytes())
+    damaged[29] = 0x41  # the first member's data now starts 16 KiB later
+    (path := tmp_path / "A.npz").write_bytes(damaged)
+    with pytest.raises(ValueError, match=r"npz: the file is truncated or damaged"):
+        ms.load(path)
+
+
 def test_matrix_market_text(tmp_path):
     ms.save(tmp_path / "M.MTX.GZ", ms.CSRTensor([0, 1, 2], [2, 0], [-7, 0], (2, 3)))
     banner, comment, *rest = gzip.decompress((tmp_path / "M.MTX.GZ").read_bytes()).split(b"\n")

@@ -74,7 +74,8 @@ def load(path: str | os.PathLike[str]) -> AnyTensor:
         except MemoryError:
             raise
         except Exception as error:  # damaged archives fail with a dozen unrelated types
-            raise ValueError(f"cannot load {path}: {error}") from error
+            cause = str(error) or "the file is truncated or damaged"
+            raise ValueError(f"cannot load {path}: {cause}") from error
     return Tensor.from_numpy(matrix) if isinstance(matrix, np.ndarray) else _as_csr(matrix, path)
 
 
