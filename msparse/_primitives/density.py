@@ -9,7 +9,7 @@ from msparse._arrays import Array
 from msparse._core.backends import to_host, working_on
 from msparse._core.pattern import CSRPattern, Pattern
 
-_RUN = 1 << 20  # entries, which bounds the memory of the temporaries
+_RUN = 1 << 18  # entries, so that the temporaries stay in the cache
 
 _Blocks = Callable[[int, int], Array]  # the flat block number of each entry from start to stop
 
