@@ -10,7 +10,7 @@ from msparse._core.backends import kernels_of, to_host
 from msparse._core.handles import Dense, Sparse, wrap
 from msparse._core.operands import is_python_data
 from msparse._core.pattern import Pattern
-from msparse._dense.shapes.subscripts import ALL, as_index, as_slice, out_of_range
+from msparse._dense.shapes.subscripts import ALL, as_index, out_of_range
 from msparse._devices import CPU, Device
 from msparse._dtypes import int64, uint8
 from msparse._primitives import formats
@@ -50,7 +50,7 @@ def _plain_rows(subscript: Any, pattern: Pattern) -> Any:
     """The short way for a lone slice or a host vector of integers, as minibatches use."""
     rows = subscript._array if isinstance(subscript, Dense) else subscript
     if type(rows) is slice:
-        return _positions(as_slice(rows), pattern.shape[0])
+        return _span(rows, pattern.shape[0])
     is_host_vector = type(rows) is np.ndarray and rows.ndim == 1 and pattern.device is CPU
     return _positions(rows, pattern.shape[0]) if is_host_vector and rows.dtype.kind == "i" else None
 
@@ -126,11 +126,9 @@ def _parse(subscript: Any, pattern: Pattern) -> list[Any]:
 
 
 def _as_item(item: Any, device: Device) -> Any:
-    """An int, a slice of ints, an ellipsis, or an array with axes on `device`."""
-    if type(item) is int or item is ...:
+    """An int, a slice, an ellipsis, or an array with axes on `device`."""
+    if type(item) is int or item is ... or isinstance(item, slice):
         return item
-    if isinstance(item, slice):
-        return as_slice(item)
     is_sparse = isinstance(item, Sparse) or hasattr(item, "tocsr")
     if is_sparse or not (is_python_data(item) or hasattr(item, "dtype")):
         raise IndexError(f"a {type(item).__name__} cannot index a sparse tensor")
@@ -141,6 +139,8 @@ def _as_item(item: Any, device: Device) -> Any:
         array = item._array if is_number else as_index(item, "the index", device)
     except TypeError as error:
         raise IndexError(str(error)) from None
+    except ValueError as error:
+        raise ValueError(f"this index cannot be used: {error}") from None
     if array.dtype.kind not in ("biu" if array.ndim else "iu"):
         raise IndexError(f"an index must be integers or an array of bools, not {array.dtype}")
     if array.dtype == uint8:
@@ -159,12 +159,19 @@ def _true_positions(mask: Array, shape: Shape) -> list[Array]:
     return [kernels.contiguous(positions) for positions in kernels.xp.nonzero(mask)]
 
 
+def _span(item: slice, extent: int) -> range:
+    try:
+        span = range(extent)[item]
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{item} cannot index a sparse tensor: {error}") from None
+    if len(span) > 1:
+        return span
+    return range(span[0], span[0] + 1) if span else range(0)  # its step could be huge
+
+
 def _positions(item: Any, extent: int) -> Any:
     if isinstance(item, slice):
-        span = range(extent)[item]
-        if len(span) > 1:
-            return span
-        return range(span[0], span[0] + 1) if span else range(0)  # its step could be huge
+        return _span(item, extent)
     if isinstance(item, int):
         lowest = highest = item
     elif item.size:  # in NumPy, these are several times quicker than min and max

@@ -127,6 +127,18 @@ def test_bad_subscripts_raise_index_error(device, key):
         sparse(SAMPLE, "csr", device)[key]
 
 
+@pytest.mark.parametrize(("error", "part"), [(ValueError, slice(0, 1, 0)), (TypeError, slice(0.5))])
+def test_a_bad_slice_is_named(device, error, part):
+    for key in (part, (0, part)):
+        with pytest.raises(error, match=r"slice\(.*\) cannot index a sparse tensor"):
+            sparse(SAMPLE, "csr", device)[key]
+
+
+def test_a_ragged_index_is_named(device):
+    with pytest.raises(ValueError, match="index cannot be used"):
+        sparse(SAMPLE, "csr", device)[[[1], [1, 2]]]
+
+
 @every_format
 def test_iteration_is_refused(format):
     with pytest.raises(TypeError, match="not iterable"):

@@ -212,6 +212,8 @@ def test_random_costs_what_it_stores(device):
         (ValueError, "format", lambda A: ms.sparse.eye(2, format="dia")),
         (ValueError, "takes 2 numbers", lambda A: ms.sparse.diags([1, 2, 3], 1, (3, 3))),
         (ValueError, "twice", lambda A: ms.sparse.diags([1, 2], [0, 0], (3, 3))),
+        (TypeError, "for each offset", lambda A: ms.sparse.diags(1.0, [0, 1], (3, 3))),
+        (TypeError, "for each offset", lambda A: ms.sparse.diags(np.array(1), [0], (3, 3))),
         (ValueError, "density", lambda A: ms.sparse.random(2, 2, float("nan"))),
     ],
 )
