@@ -1,0 +1,1 @@
+"""Long runs that try to break msparse through its public calls."""

@@ -1,0 +1,366 @@
+"""Valid calls, each with wrong values for its arguments. Any one of those makes it invalid."""
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import msparse as ms
+from msparse import ops, sparse
+from msparse.sparse.nn import functional
+from stress.inputs import Draw, Shape
+from stress.mirror import COO, CSR, FORMATS, ROW, Mirror, random_parts, random_sparse
+
+
+class Call(NamedTuple):
+    """For each parameter, its valid argument and then the wrong ones."""
+
+    function: Callable[..., Any]
+    arguments: dict[str, list[Any]]
+
+
+CALLS: list[Callable[[Draw], Call]] = []
+
+_NOT_ARRAYS = "text", object(), {1: 2}, [[1], [1, 2]], ["1"], [None], np.array(["a"])
+_NOT_INTEGERS = 1.5, "0", 1j, object(), np.float32(1)
+_NOT_NUMBERS = "2", None, [1, 2], object()
+_NOT_DTYPES = "float33", str, object, "datetime64[s]", 3.5, [("a", "f4")]
+_NOT_SPARSE = np.ones((2, 2)), None, [[1.0]], "text"
+
+
+def call(weight: int = 1) -> Callable[[Callable[[Draw], Call]], Callable[[Draw], Call]]:
+    def register(builder: Callable[[Draw], Call]) -> Callable[[Draw], Call]:
+        CALLS.extend([builder] * weight)
+        return builder
+
+    return register
+
+
+def _shape(draw: Draw, ndim: int) -> Shape:
+    """Extents of at least 2, so that a wrong one cannot pass by broadcasting."""
+    return tuple(2 + draw.below(4) for _ in range(ndim))
+
+
+def _tensor(
+    draw: Draw, shape: Shape, formats: tuple[type, ...] = FORMATS, dtype: Any = None
+) -> Any:
+    format = draw.one_of(formats)
+    dtype = draw.dtype() if dtype is None else dtype
+    mirror: Mirror = random_sparse(draw, format, shape, 1 if format is ROW else len(shape), dtype)
+    draw.watch(mirror.tensor.indices)
+    return mirror.tensor
+
+
+def _any_tensor(draw: Draw, formats: tuple[type, ...] = FORMATS) -> Any:
+    return _tensor(draw, _shape(draw, draw.one_of((2, 2, 3))), formats)
+
+
+def _array(draw: Draw, shape: Shape, dtype: Any) -> Any:
+    return draw.given(draw.numbers(shape, dtype))
+
+
+def _other(draw: Draw, shape: Shape, axis: int) -> Shape:
+    """`shape` with an extent along `axis` that neither matches nor broadcasts."""
+    extents = list(shape)
+    extents[axis] = draw.one_of((0, shape[axis] + 1, 2 * shape[axis] + 7))
+    return tuple(extents)
+
+
+def _operands(draw: Draw, a: Any, shape: Shape, axis: int) -> list[Any]:
+    """A dense operand of `shape`, one that is wrong along `axis`, and something else entirely."""
+    right, wrong = (_array(draw, each, a.dtype) for each in (shape, _other(draw, shape, axis)))
+    return [right, wrong, wrong, draw.one_of(_NOT_ARRAYS)]
+
+
+def _wrong_axes(draw: Draw, ndim: int) -> list[Any]:
+    return [ndim, -ndim - 1, 2**63, draw.one_of(_NOT_INTEGERS)]
+
+
+def _with_item(array: np.ndarray, position: int, item: int) -> np.ndarray:
+    changed = array.astype(array.dtype if abs(item) < 2**15 else "u8" if item >= 2**63 else "i8")
+    changed.flat[position] = item
+    return changed
+
+
+def _wrong_indices(draw: Draw, indices: np.ndarray, extents: Shape) -> Iterator[np.ndarray]:
+    position = draw.below(indices.size)
+    extent = extents[position % len(extents)]
+    far = draw.one_of((2**16, 2**31, 2**32, -(2**32), -(2**63), 2**63, 2**64 - 1))  # some wrap to 0
+    yield from (_with_item(indices, position, item) for item in (-1, extent, far))
+    yield from (indices[1:], np.concatenate([indices, indices[:1]]), indices[None, None])
+    yield indices.astype(draw.one_of(("float32", "float64", "bool", "complex64")))
+
+
+def _wrong_pointers(draw: Draw, indptr: np.ndarray, rows: int, nnz: int) -> Iterator[np.ndarray]:
+    start = draw.below(len(indptr) // (rows + 1)) * (rows + 1)
+    inner, end = start + 1 + draw.below(rows - 1), start + rows
+    yield _with_item(indptr, start, draw.one_of((1, -1)))
+    yield _with_item(indptr, inner, int(indptr[inner + 1]) + 1)
+    yield _with_item(indptr, inner, int(indptr[inner - 1]) - 1)
+    yield _with_item(indptr, end, int(indptr[end]) + draw.one_of((1, -1)))
+    far = draw.one_of((nnz + 1, 2**16, 2**32, -(2**32), 2**63))
+    yield _with_item(indptr, inner, int(indptr[inner]) + far)
+    yield from (indptr[:-1], np.append(indptr, indptr[-1]), indptr[None], indptr.astype(float))
+
+
+def _construction(draw: Draw, format: type) -> dict[str, list[Any]]:
+    sparse_ndim = 1 if format is ROW else draw.one_of((2, 2, 3))
+    shape = _shape(draw, sparse_ndim + (format is ROW or draw.chance(0.2)))
+    while not (parts := random_parts(draw, format, shape, sparse_ndim, draw.dtype())).cells.size:
+        pass
+    indices, values = parts.indices["indices"], parts.values
+    extents = shape[sparse_ndim - 1 : sparse_ndim] if format is CSR else shape[:sparse_ndim]
+    arrays = {"indices": [indices, *_wrong_indices(draw, indices, extents)]}
+    if format is CSR:
+        indptr, rows = parts.indices["indptr"], shape[sparse_ndim - 2]
+        arrays = {"indptr": [indptr, *_wrong_pointers(draw, indptr, rows, len(values))], **arrays}
+    arrays["values"] = [values, values[1:], values.repeat(2, 0), values[..., None].repeat(7, -1)]
+    arguments = {
+        name: [draw.given(right), draw.given(draw.one_of(wrong))]
+        for name, (right, *wrong) in arrays.items()
+    }
+    for choices in arguments.values():
+        choices += [choices[1]] * 5 + [draw.one_of(_NOT_ARRAYS)]
+    axis = sparse_ndim - 1
+    used = int((indices[:, -1] if format is COO else indices).max())
+    extents = used, -1, 2**63, draw.one_of(_NOT_INTEGERS)
+    shapes = [(*shape[:axis], extent, *shape[axis + 1 :]) for extent in extents]
+    return arguments | {"shape": [shape, *shapes, shape[1:][1:], (*shape, 0), "shape"]}
+
+
+@call(weight=8)
+def csr_tensor(draw: Draw) -> Call:
+    return Call(CSR, _construction(draw, CSR))
+
+
+@call(weight=5)
+def coo_tensor(draw: Draw) -> Call:
+    return Call(COO, _construction(draw, COO))
+
+
+@call(weight=3)
+def row_tensor(draw: Draw) -> Call:
+    return Call(ROW, _construction(draw, ROW))
+
+
+@call()
+def sparse_csr_tensor(draw: Draw) -> Call:
+    options = {"dtype": [None, *_NOT_DTYPES], "place": [draw.device, "tpu", "cuda:-1", 1.5]}
+    return Call(sparse.sparse_csr_tensor, _construction(draw, CSR) | options)
+
+
+@call()
+def with_values(draw: Draw) -> Call:
+    a = _any_tensor(draw)
+    shape = a.values.shape
+    wrong = [_array(draw, each, a.dtype) for each in ((shape[0] + 1, *shape[1:]), (*shape, 1), ())]
+    return Call(a.with_values, {"values": [a.values, *wrong, a, draw.one_of(_NOT_ARRAYS)]})
+
+
+@call(weight=3)
+def mv(draw: Draw) -> Call:
+    a = _any_tensor(draw)
+    a = a.optimize() if draw.chance(0.3) else a
+    wrong = [_array(draw, shape, a.dtype) for shape in ((), (a.shape[-1], 2), (a.shape[-1] - 1,))]
+    return Call(a.mv, {"vector": [*_operands(draw, a, a.shape[-1:], 0), *wrong, a]})
+
+
+@call(weight=3)
+def mm(draw: Draw) -> Call:
+    a = _any_tensor(draw)
+    shape = (*a.shape[:-2], a.shape[-1], 2)
+    matrices = [
+        *_operands(draw, a, shape, draw.below(a.ndim - 1)),
+        _array(draw, shape[-2:-1], a.dtype),
+    ]
+    arguments = {"matrix": matrices, "reduce": ["sum", "product", None, 1]}
+    return Call(lambda matrix, reduce: a.mm(matrix, reduce=reduce), arguments)
+
+
+@call(weight=4)
+def product_into_out(draw: Draw) -> Call:
+    a, columns = _any_tensor(draw), (2,) * draw.below(2)
+    shape, multiply = (*a.shape[:-1], *columns), a.mm if columns else a.mv
+    out = ms.from_numpy(draw.numbers(shape, a.dtype)).to(draw.device)
+    draw.watch(out)
+    outs = [out, None, out.tolist(), a, _array(draw, _other(draw, shape, -1), a.dtype)]
+    outs += [_array(draw, (*shape, 1), a.dtype)]
+    if draw.device == "cpu":
+        outs += [draw.given(out.asnumpy(), ["read-only"])]
+        outs += [np.lib.stride_tricks.as_strided(out.asnumpy(), shape, (0,) * len(shape))]
+    outs += [_array(draw, shape, np.dtype(bool))] * (a.dtype.kind != "b")
+    too_wide = [1j] * (a.dtype.kind != "c") + [0.5] * (a.dtype.kind not in "fc")
+    factors = [1, *_NOT_NUMBERS, *too_wide]
+    x = _operands(draw, a, (a.shape[-1], *columns), 0)
+    return Call(
+        lambda x, out, alpha, beta: multiply(x, out=out, alpha=alpha, beta=beta),
+        {"x": x, "out": outs, "alpha": factors, "beta": factors},
+    )
+
+
+@call(weight=2)
+def dense_times_sparse(draw: Draw) -> Call:
+    a = _any_tensor(draw)
+    operands = _operands(draw, a, (2, a.shape[-2])[draw.below(2) :], -1)
+    return Call(a.__rmatmul__, {"dense": [*operands, _array(draw, (), a.dtype)]})
+
+
+@call(weight=2)
+def sparse_times_sparse(draw: Draw) -> Call:
+    a = _any_tensor(draw)
+    shape = (*a.shape[:-2], a.shape[-1], 3)
+    shapes = shape, _other(draw, shape, draw.below(a.ndim - 1))
+    factors = [_tensor(draw, each, dtype=a.dtype) for each in shapes]
+    with_heads = random_sparse(draw, CSR, (a.shape[-1], a.shape[-1], 2), 2, a.dtype).tensor
+    vector = _tensor(draw, a.shape[-1:], (COO,))
+    return Call(operator.matmul, {"left": [a], "right": [*factors, with_heads, vector]})
+
+
+@call()
+def masked_matmul(draw: Draw) -> Call:
+    mask = _any_tensor(draw, (CSR, COO))
+    x = _operands(draw, mask, (*mask.shape[:-1], 2), draw.below(mask.ndim))
+    y = _operands(draw, mask, (*mask.shape[:-2], 2, mask.shape[-1]), draw.below(mask.ndim))
+    return Call(sparse.masked_matmul, {"x": x, "y": y, "mask": [mask, *_NOT_SPARSE]})
+
+
+@call()
+def addmm(draw: Draw) -> Call:
+    a = _tensor(draw, _shape(draw, 2), (CSR, COO))
+    added = _operands(draw, a, (a.shape[0], 2), draw.below(2))
+    y = _operands(draw, a, (a.shape[1], 2), draw.below(2))
+    arguments = {"input": [*added, a], "x": [a, *_NOT_SPARSE], "y": y, "beta": [1, *_NOT_NUMBERS]}
+    return Call(sparse.addmm, arguments)
+
+
+@call(weight=3)
+def arithmetic(draw: Draw) -> Call:
+    a, function = _any_tensor(draw), draw.one_of((sparse.add, sparse.multiply, sparse.divide))
+    axis = draw.below(a.ndim)
+    others = [*_operands(draw, a, a.shape, axis), _array(draw, (2, *a.shape), a.dtype)]
+    others += [_tensor(draw, shape) for shape in (_other(draw, a.shape, axis), (1, *a.shape))]
+    others += [1] * (function is sparse.add)
+    return Call(function, {"x": [a, draw.one_of(_NOT_SPARSE)], "y": others})
+
+
+@call(weight=4)
+def subscript(draw: Draw) -> Call:
+    a = _any_tensor(draw)
+    axis = draw.below(a.ndim)
+    extent, whole = a.shape[axis], (slice(None),) * axis
+    outside = draw.one_of((extent, -extent - 1, 2**32, -(2**63)))
+    arrays = np.array([0, outside]), np.ones(extent + 1, bool), np.zeros(2), np.zeros(2, np.uint8)
+    items = [outside, 2**70, [outside], *map(draw.given, arrays), slice(0, 1, 0), slice(0.5), a]
+    items += [draw.one_of(_NOT_INTEGERS), draw.one_of(_NOT_ARRAYS)]
+    keys = [(*whole, item) if axis else item for item in items]
+    unpaired, too_many = ([0, 1], [0, 1, 0]), (0,) * (a.ndim + 1)
+    return Call(a.__getitem__, {"key": [(*whole, 0), *keys, unpaired, too_many, (..., ...)]})
+
+
+@call(weight=3)
+def reduction(draw: Draw) -> Call:
+    a = _any_tensor(draw)
+    methods = (a.sum, a.mean, a.var, lambda axis: sparse.sum(a, axis), a.max, a.min)
+    method = draw.one_of(methods[: 4 if a.dtype.kind == "c" else 6])
+    return Call(method, {"axis": [0, *_wrong_axes(draw, a.ndim), (0, -a.ndim), (0, a.ndim)]})
+
+
+@call()
+def softmax(draw: Draw) -> Call:
+    a = _tensor(draw, _shape(draw, 2), (CSR, COO), np.dtype("float32"))
+    return Call(functional.softmax, {"x": [a, *_NOT_SPARSE], "axis": [-1, *_wrong_axes(draw, 2)]})
+
+
+@call()
+def cast(draw: Draw) -> Call:
+    a = _any_tensor(draw)
+    wide = COO([[0, 40_000]], a.values[:0].sum()[None], (2, 50_000))
+    index_dtypes = ["int16", "float32", "int8", "uint64", draw.one_of(_NOT_DTYPES)]
+    arguments = {"x": [a, wide, *_NOT_SPARSE], "index_dtype": index_dtypes}
+    return Call(sparse.cast, arguments | {"value_dtype": [None, *_NOT_DTYPES]})
+
+
+@call()
+def to(draw: Draw) -> Call:
+    devices = [draw.device, "tpu", "cuda:x", "cuda:-1", "cuda:999", 1.5, ""]
+    return Call(_any_tensor(draw).to, {"device": devices, "dtype": [None, *_NOT_DTYPES]})
+
+
+@call()
+def to_sparse_coo(draw: Draw) -> Call:
+    a = _any_tensor(draw)
+    return Call(a.to_sparse_coo, {"sparse_dim": [1, 0, -1, a.ndim + 1, *_NOT_INTEGERS]})
+
+
+@call()
+def reshape(draw: Draw) -> Call:
+    a = _any_tensor(draw)
+    size = a.numel()
+    wrong = (size + 1,), (-1, -1), (-1, size - 1), (-2, -size // 2), (), (2**32, 2**32, size), "1"
+    return Call(sparse.reshape, {"x": [a], "shape": [(1, size), *wrong, (1.0, size), None]})
+
+
+@call()
+def transpose(draw: Draw) -> Call:
+    a = _any_tensor(draw)
+    order = draw.random.sample(range(a.ndim), a.ndim)
+    wrong = [[*order[:-1], last] for last in (order[0], *_wrong_axes(draw, a.ndim))]
+    return Call(sparse.transpose, {"x": [a], "perm": [order, *wrong, order[1:], [*order, 0], 0]})
+
+
+@call()
+def slice_axes(draw: Draw) -> Call:
+    a = _any_tensor(draw)
+    axes = [[0, 1], [0, 0], [0], *([0, axis] for axis in _wrong_axes(draw, a.ndim))]
+    bounds = [[0, 1], [0], [0, draw.one_of(_NOT_INTEGERS)], None]
+    return Call(sparse.slice, {"x": [a], "axes": axes, "starts": bounds, "ends": bounds})
+
+
+@call(weight=2)
+def stack(draw: Draw) -> Call:
+    a, axis = _any_tensor(draw), draw.below(2)
+    misfits = [_tensor(draw, shape) for shape in (_other(draw, a.shape, 1 - axis), (*a.shape, 2))]
+    blocks = [[a, a], *([a, b] for b in (*misfits, draw.one_of(_NOT_SPARSE))), [], a]
+    arguments = {"blocks": blocks, "format": [None, "csc", 1], "dtype": [None, *_NOT_DTYPES]}
+    return Call(sparse.hstack if axis else sparse.vstack, arguments)
+
+
+@call()
+def diags(draw: Draw) -> Call:
+    size, dtype = 3 + draw.below(4), draw.dtype()
+    main, upper, long = (_array(draw, (n,), dtype) for n in (size, size - 1, size + 1))
+    diagonals = [[main, upper], [main], [main, long], [main, draw.one_of(_NOT_ARRAYS)], None]
+    offsets = [[0, 1], [0, 0], [0], [0, draw.one_of(_NOT_INTEGERS)], None]
+    shapes = [(size, size), (size,), (size, -1), (size + 1, size + 1), (size, size, 1)]
+    return Call(sparse.diags, {"diagonals": diagonals, "offsets": offsets, "shape": shapes})
+
+
+@call()
+def coo2csr(draw: Draw) -> Call:
+    rows = np.array([0, *sorted(1 + draw.below(5) for _ in range(4))])
+    arrays = rows, rows[::-1], rows - 1, rows + 6, rows.astype(float), rows[None]
+    heights = [6, int(rows[-1]), -1, 2**60, *_NOT_INTEGERS]
+    return Call(ops.coo2csr, {"row_indices": list(map(draw.given, arrays)), "height": heights})
+
+
+@call(weight=2)
+def result_beyond_memory(draw: Draw) -> Call:
+    values = ms.from_numpy(draw.numbers((2,), draw.dtype())).to(draw.device)
+    operation = draw.one_of(
+        (
+            lambda a: a.to_dense(),
+            lambda a: a.to_csr(),
+            lambda a: a.optimize(),
+            lambda a: a.sum(1),
+            lambda a: a.mean(1),
+            lambda a: a.var(1),
+            lambda a: a.mv(values),
+            lambda a: a.mm(values[:, None]),
+            lambda a: values @ a.T,
+            lambda a: a / a,
+            lambda a: a.T.to_sparse_coo(1),
+        )
+    )
+    heights = [3, 2 ** (45 + draw.below(18)), 2**63 - 1]
+    return Call(lambda rows: operation(COO([[2, 0], [0, 1]], values, (rows, 2))), {"rows": heights})

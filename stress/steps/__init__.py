@@ -1,0 +1,6 @@
+"""The steps of a chain. Each makes a call, checks it against NumPy, and returns what goes on."""
+
+from stress.steps import arithmetic, conversions, products, reductions, structure
+from stress.steps.registry import STEPS
+
+__all__ = ["STEPS", "arithmetic", "conversions", "products", "reductions", "structure"]
