@@ -1,5 +1,6 @@
 """Huge shapes cost only what they store, and results that cannot fit are refused."""
 
+import pickle
 import tracemalloc
 import weakref
 
@@ -9,6 +10,7 @@ from support import assert_dense, read, sparse
 
 import msparse as ms
 from msparse.initializer import Normal, One
+from msparse.sparse.nn import functional
 
 HUGE = 10**12
 LAST = HUGE - 1
@@ -34,6 +36,65 @@ def test_a_huge_coo_matrix_works(huge):
     assert_dense(huge.sum(), 1.0)
     assert huge.to_scipy().shape == (HUGE, HUGE)
     assert str(HUGE) in repr(huge)
+
+
+OPERATIONS = {
+    "add": lambda A: A + A.T,
+    "subtract": lambda A: A - A.T,
+    "multiply": lambda A: A * A.T,
+    "scale": lambda A: -A / 2,
+    "threshold": lambda A: A.add(A.T, 2),
+    "cast": lambda A: A.astype(ms.float32),
+    "pow": lambda A: ms.sparse.pow(A, 2),
+    "relu": functional.relu,
+    "softmax": functional.softmax,
+    "sparse sum": lambda A: ms.sparse.sum(A, 0),
+    "transpose": lambda A: ms.sparse.transpose(A, [1, 0]),
+    "addmm": lambda A: ms.sparse.addmm(A, A, A),
+    "vstack": lambda A: ms.sparse.vstack([A, A]),
+    "hstack": lambda A: ms.sparse.hstack([A, A]),
+    "block_diag": lambda A: ms.sparse.block_diag([A, A]),
+    "concat": lambda A: ms.ops.coo_concat([A, A], 1),
+    "slice": lambda A: A[1:, :6],
+    "column": lambda A: A[:, 5],
+    "mesh": lambda A: A[np.ix_([5, -1], [5, -1])],
+    "pickle": lambda A: pickle.loads(pickle.dumps(A)),
+    "scipy": lambda A: ms.from_scipy(A.to_scipy()),
+}
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_a_huge_matrix_gives_what_a_small_one_does(name, huge):
+    """Modulo 100, a position near either end of a huge axis is the same one on a short axis."""
+    small = ms.COOTensor(huge.indices % 100, huge.values, (100, 100))
+    found, expected = (listing(OPERATIONS[name](matrix)) for matrix in (huge, small))
+    assert expected
+
+    def shrunk(position):
+        return tuple(at // HUGE * 100 + at % 100 for at in position)
+
+    assert [(shrunk(position), value) for position, value in found] == expected
+
+
+@pytest.mark.parametrize(
+    ("operation", "gradient"),
+    [
+        (lambda A: A @ A, [8, -6, 0, 8]),
+        (lambda A: A + A.T, [2, 2, 2, 2]),
+        (lambda A: A * A, [-6, 8, 0, -6]),
+        (lambda A: A[1:], [1, 1, 0, 1]),
+        (lambda A: A.max(), [0, 1, 0, 0]),
+    ],
+)
+def test_gradients_of_a_huge_matrix(operation, gradient, huge):
+    operation(huge.requires_grad_()).sum().backward()
+    assert huge.grad.values.tolist() == gradient
+
+
+def test_a_huge_matrix_survives_a_file(huge, tmp_path):
+    ms.save(tmp_path / "huge.npz", huge)
+    loaded = ms.load(tmp_path / "huge.npz")
+    assert (loaded.shape, listing(loaded)) == (huge.shape, listing(huge))
 
 
 def test_a_huge_batch_works(device):
@@ -88,7 +149,10 @@ def test_a_result_that_cannot_fit_is_refused_with_its_size(huge, device):
         huge.to_dense,
         huge.to_csr,
         huge.optimize,
+        huge.diagonal,
         lambda: huge.sum(0),
+        lambda: huge.max(0),
+        lambda: huge / huge,
         lambda: tall @ [1],
         lambda: tall @ [[1, 2]],
         lambda: [1] @ tall.T,

@@ -12,6 +12,7 @@ import numba
 import pytest
 
 import msparse as ms
+from msparse.kernels_cpu import disk_cache, driver
 
 PACKAGE = Path(ms.__file__).parent
 DEFINE_CHECK = """
@@ -80,9 +81,20 @@ def test_four_python_threads_multiply_at_once(layer):
     script = """
     import numba
     from concurrent.futures import ThreadPoolExecutor
+    import msparse as ms
+
+    def check_one_tensor(executor, size):  # whose plans the threads race to build
+        matrix = sp.diags_array([1.0, 2.0, 3.0], offsets=[-1, 0, 1], shape=(size, size)).tocsr()
+        tensor, vectors = ms.from_scipy(matrix), np.arange(12.0 * size).reshape(12, size)
+        products = list(executor.map(lambda x: (tensor @ x, x @ tensor), vectors))
+        for x, found in zip(vectors, products):
+            np.testing.assert_array_equal(found, (matrix @ x, x @ matrix))
+
     check()
     with ThreadPoolExecutor(4) as executor:
         list(executor.map(check, [30_000] * 200))
+        for size in range(30_000, 30_005):
+            check_one_tensor(executor, size)
     print(numba.threading_layer())
     """
     assert run(script, **layer) == layer["NUMBA_THREADING_LAYER"]
@@ -164,6 +176,17 @@ def test_cold_processes_share_a_cache_that_survives_damage(tmp_path):
         cached.write_bytes(damaged)
         assert run(COUNT_COMPILATIONS, NUMBA_CACHE_DIR=tmp_path) == "1"
     assert run(COUNT_COMPILATIONS, NUMBA_CACHE_DIR=tmp_path) == "0"
+
+
+def test_a_threaded_product_survives_damage_to_the_cached_parallel_loop(tmp_path):
+    driver.driver_address()
+    (tmp_path / "msparse").mkdir()
+    for folder in disk_cache.folders():
+        for cached in folder.glob("driver*.nbc"):
+            (tmp_path / "msparse" / cached.name).touch()
+    emptied = list(tmp_path.glob("msparse/*"))
+    run("check()", NUMBA_CACHE_DIR=tmp_path)
+    assert any(cached.stat().st_size for cached in emptied)
 
 
 @pytest.fixture

@@ -1,0 +1,178 @@
+"""Compare time and peak memory at the benchmark's sizes with those at ten times the size.
+
+python -m stress.growth [--scale SCALE] [OPERATION ...]
+
+Each operation has a fresh process, and each run a fresh tensor, so planning counts. Memory includes
+the operands, but not the interpreter. It needs Linux and about 8 GB of free memory.
+"""
+
+import argparse
+import multiprocessing
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numba.core import event
+
+import msparse as ms
+from stress import footprint
+
+# Proportional growth gives 10, and quadratic 100. Time also pays for leaving the caches.
+MOST_TIME_RATIO, MOST_MEMORY_RATIO = 50, 15
+WARM_UP_ENTRIES = 200_000
+SECONDS_WORTH_REPEATING = 0.5
+FILES = ("indptr.npy", "indices.npy")
+WIDTH = 16
+DEGREE = 4
+
+Parts = tuple[np.ndarray, np.ndarray]  # row pointers and columns of a square matrix
+
+
+def random_graph(entries: int) -> Parts:
+    """Each row has one random column in each of `DEGREE` equal stretches."""
+    stretch = entries // DEGREE**2
+    columns = np.random.default_rng(0).integers(stretch, size=(stretch * DEGREE, DEGREE), dtype="i")
+    columns += stretch * np.arange(DEGREE, dtype="i")
+    return DEGREE * np.arange(len(columns) + 1, dtype="i"), columns.ravel()
+
+
+def laplacian(entries: int) -> Parts:
+    """The seven-point stencil on a cubic grid."""
+    side = round((entries / 7) ** (1 / 3))
+    is_stored = np.ones((side, side, side, 7), bool)
+    for axis in range(3):
+        along = np.moveaxis(is_stored, axis, 0)
+        along[0, ..., axis] = along[-1, ..., 6 - axis] = False
+    is_stored = is_stored.reshape(-1, 7)
+    offsets = np.array([-(side**2), -side, -1, 0, 1, side, side**2], "i")
+    columns = np.add.outer(np.arange(side**3, dtype="i"), offsets)[is_stored]
+    return np.append(0, is_stored.sum(1).cumsum()).astype("i"), columns
+
+
+def ones(*shape: int) -> np.ndarray:
+    return np.ones(shape, np.float32)
+
+
+def four_products(matrix: ms.CSRTensor) -> None:
+    x = ones(matrix.shape[1])
+    for _ in range(4):
+        matrix.mv(x)
+
+
+def coalesce(matrix: ms.CSRTensor) -> None:
+    swapped = matrix.to_coo().indices.asnumpy()[:, ::-1]
+    ms.COOTensor(swapped, matrix.values, matrix.shape).coalesce().to_csr()
+
+
+def backward(matrix: ms.CSRTensor) -> None:
+    dense = ms.ones(matrix.shape[1], WIDTH).requires_grad_()
+    matrix.requires_grad_().mm(dense).sum().backward()
+
+
+OPERATIONS: dict[str, Callable[[ms.CSRTensor], object]] = {
+    "construction": lambda matrix: ms.CSRTensor(*matrix.to_tuple()),
+    "mv": four_products,
+    "optimize": lambda matrix: four_products(matrix.optimize()),
+    "mm": lambda matrix: matrix.mm(ones(matrix.shape[1], WIDTH)),
+    "transpose": lambda matrix: matrix.T,
+    "sum": lambda matrix: (matrix.sum(0), matrix.sum(1)),
+    "coalesce": coalesce,
+    "add": lambda matrix: matrix + matrix.T,
+    "square": lambda matrix: matrix @ matrix,
+    "backward": backward,
+}
+MATRICES = [  # the entries at the benchmark's size, and the operations that fit at ten times that
+    (random_graph, 1_500_000, list(OPERATIONS)),
+    (laplacian, 7 * 128**3, list(OPERATIONS)[:6]),
+]
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak_bytes: int
+
+
+def tensor_of(indptr: np.ndarray, indices: np.ndarray) -> ms.CSRTensor:
+    return ms.CSRTensor(indptr, indices, ones(len(indices)), (len(indptr) - 1,) * 2)
+
+
+def run_once(name: str, folder: Path, interpreter_bytes: int) -> Cost:
+    matrix = tensor_of(*(np.load(folder / file, mmap_mode="r") for file in FILES))
+    footprint.reset_peak()
+    start = time.perf_counter()
+    OPERATIONS[name](matrix)
+    return Cost(time.perf_counter() - start, footprint.peak_bytes() - interpreter_bytes)
+
+
+def measure(name: str, folders: list[Path]) -> tuple[list[Cost], bool]:
+    """The cost on each matrix after the first, which warms up, and whether any kernel compiled."""
+    run_once(name, folders[0], 0)
+    footprint.release_free_pages()
+    interpreter_bytes, costs = footprint.resident_bytes(), []
+    with event.install_recorder("numba:compile") as compilations:
+        for folder in folders[1:]:
+            footprint.release_free_pages()
+            runs = [run_once(name, folder, interpreter_bytes)]
+            while len(runs) < 3 and runs[-1].seconds < SECONDS_WORTH_REPEATING:
+                runs.append(run_once(name, folder, interpreter_bytes))
+            costs.append(runs[0]._replace(seconds=min(run.seconds for run in runs)))
+    return costs, bool(compilations.buffer)
+
+
+def measure_afresh(name: str, folders: list[Path]) -> list[Cost]:
+    """Compiling takes time and memory, so a process that had to is followed by another."""
+    for _ in range(2):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+            costs, has_compiled = fresh.submit(measure, name, folders).result()
+        if not has_compiled:
+            break
+    return costs
+
+
+def saved(parts: Parts, folder: Path) -> Path:
+    folder.mkdir()
+    for file, array in zip(FILES, parts, strict=True):
+        np.save(folder / file, array)
+    return folder
+
+
+def report(name: str, small: Cost, large: Cost) -> bool:
+    """Print a row, and return whether its growth is acceptable."""
+    slower, larger = large.seconds / small.seconds, large.peak_bytes / max(small.peak_bytes, 1)
+    times = f"{1e3 * small.seconds:,.1f} | {1e3 * large.seconds:,.1f} | {slower:.1f}"
+    peaks = f"{small.peak_bytes / 1e6:,.0f} | {large.peak_bytes / 1e6:,.0f} | {larger:.1f}"
+    print(f"| {name} | {times} | {peaks} |", flush=True)
+    return slower <= MOST_TIME_RATIO and larger <= MOST_MEMORY_RATIO
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("operations", nargs="*", metavar="OPERATION", help=", ".join(OPERATIONS))
+    parser.add_argument("--scale", type=float, default=1, help="a factor on every size")
+    options = parser.parse_args()
+    if unknown := set(options.operations) - set(OPERATIONS):
+        parser.error(f"unknown operation: {', '.join(sorted(unknown))}")
+    excessive = []
+    for generate, entries, fitting in MATRICES:
+        if not (names := [name for name in fitting if name in (options.operations or fitting)]):
+            continue
+        size = round(options.scale * entries)
+        print(f"\n{generate.__name__}, about {size:,} entries\n")
+        print("| Operation | ms | ms at 10x | Ratio | MB | MB at 10x | Ratio |\n|" + " --- |" * 7)
+        with tempfile.TemporaryDirectory() as scratch:
+            sizes = {"warm-up": WARM_UP_ENTRIES, "small": size, "large": 10 * size}
+            folders = [saved(generate(count), Path(scratch, key)) for key, count in sizes.items()]
+            excessive += [
+                name for name in names if not report(name, *measure_afresh(name, folders))
+            ]
+    if excessive:
+        sys.exit(f"These grow faster than their work: {', '.join(excessive)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,108 @@
+"""Run the vector kernels with every array against a guard page, where an overrun is fatal.
+
+python -m stress.guard_pages [--quick]
+
+SIMD loads and stores bypass NUMBA_BOUNDSCHECK. This covers operands, results, plans and scratch.
+"""
+
+import argparse
+import faulthandler
+import itertools
+import multiprocessing
+import resource
+import signal
+import sys
+from collections.abc import Iterator
+
+import numba
+import numpy as np
+
+import msparse as ms
+from msparse._core import scoping
+from msparse.kernels_cpu import simd, storage
+from stress import vector_calls as calls
+from stress.guarded_memory import Side, guard_allocations
+
+# Each count of lanes and of registers that a tile can have with AVX2, then several tiles.
+WIDTHS = (1, 2, 3, 4, 5, 7, 8, 9, 13, 16, 17, 23, 25, 31, 33, 41, 49, 63, 64, 65, 100, 257)
+LARGE_WIDTHS = (2, 3, 7, 16, 41, 100)
+
+
+def quick_calls() -> Iterator[calls.Call]:
+    dtype = "float32"
+    for last in (0, 1, 7, 8, 15):
+        yield from calls.vector_products(calls.with_row_lengths([9, 0, last], 20, dtype))
+    for size in (24, 29, 6003):
+        yield from calls.vector_products(calls.banded(size, [-9, -1, 0, 1, 9], dtype))
+    yield from calls.vector_products(calls.uneven(30_000, 30_000, dtype))
+    for width in (3, 41):
+        yield from calls.matrix_products(calls.with_row_lengths([3, 0, 9], 20, dtype), width)
+    yield from calls.matrix_products(calls.with_row_lengths(range(230), 4000, dtype), 41)
+    yield from calls.grouped_products(itertools.product((1, 27), (1, 7, 27), (5,)), dtype)
+
+
+def all_calls() -> Iterator[calls.Call]:
+    for dtype in ("float32", "float64"):
+        for first, last in itertools.product((0, 1, 8, 9), range(36)):
+            yield from calls.vector_products(calls.with_row_lengths([first, 2, last], 40, dtype))
+        for size in (*range(1, 50), *range(6000, 6016), 480_001):
+            yield from calls.vector_products(calls.banded(size, [-9, -1, 0, 1, 9], dtype))
+        for columns in (30_000, 70_001):  # either side of what 16 bits can index
+            yield from calls.vector_products(calls.uneven(30_000, columns, dtype))
+            yield from calls.vector_products(calls.with_row_lengths(range(400), columns, dtype))
+        for width, last in itertools.product(WIDTHS, range(6)):
+            yield from calls.matrix_products(calls.with_row_lengths([3, 0, last], 20, dtype), width)
+        for width in LARGE_WIDTHS:
+            yield from calls.matrix_products(calls.uneven(30_000, 30_000, dtype), width)
+            yield from calls.matrix_products(calls.banded(6003, [-9, -1, 0, 1, 9], dtype), width)
+        extents = (*range(1, 27), 41, 67)
+        for m in extents:
+            yield from calls.grouped_products(itertools.product([m], extents, (1, 4, 7)), dtype)
+        yield from calls.grouped_products([(131, 67, 1101), (67, 1031, 131)], dtype)
+
+
+def drop_padding() -> None:
+    """msparse pads arrays to align or reuse them, which would hide a short overrun."""
+    padded = storage.empty
+    for name, module in list(sys.modules.items()):
+        if name.startswith("msparse.") and vars(module).get("empty") is padded:
+            module.empty = np.empty
+
+
+@numba.njit
+def _load_register(array: np.ndarray, offset: int) -> float:
+    return simd.add_lanes(simd.load(simd.zeros(array, 4, 1), array, offset, 4))
+
+
+def overrun_is_fatal(array: np.ndarray, side: Side) -> bool:
+    """The control: load the outermost register, then in a child, one element further out."""
+    offset, step = (array.size - 4, 1) if side is Side.END else (0, -1)
+    _load_register(array, offset)
+    fork = multiprocessing.get_context("fork")
+    child = fork.Process(target=_load_register, args=(array, offset + step))
+    child.start()
+    child.join()
+    return -child.exitcode in (signal.SIGSEGV, signal.SIGBUS)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--quick", action="store_true", help="a few shapes, in float32")
+    workload = quick_calls if parser.parse_args().quick else all_calls
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    drop_padding()
+    for side in Side:
+        guard_allocations(side)
+        scoping._QUIET.run(guard_allocations, side)  # the context in which operations run
+        operand = calls.integers("float32", 20, 3)
+        result = ms.from_scipy(calls.uneven(4501, 20, "float32")).mm(operand).asnumpy()
+        if not (overrun_is_fatal(operand, side) and overrun_is_fatal(result, side)):
+            sys.exit(f"{side.name.lower()}: an overrun went unnoticed")
+        faulthandler.enable()
+        count = calls.verify(workload())
+        faulthandler.disable()
+        print(f"{side.name.lower()}: an overrun is fatal, and {count:,} results are right")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,132 @@
+"""Generate machine code for AVX-512 and for NEON from the vector kernels, and inspect it.
+
+python -m stress.portability [--quick] [TARGET ...]
+
+Kernels shaped for a target's registers first run on this processor, for which LLVM splits or joins
+the vectors. Their IR then goes through the target's code generator. Its output is not run.
+"""
+
+import argparse
+import collections
+import gc
+import multiprocessing
+import re
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from typing import NamedTuple
+
+import llvmlite.binding as llvm
+
+from msparse.kernels_cpu import simd
+from msparse.kernels_cpu.jit import ParallelKernel
+from stress import vector_calls as calls
+
+_VECTOR_OPERATIONS = {
+    "multiply-add": re.compile(r"call <(\d+) x (float|double)> @llvm\.fmuladd"),
+    "multiply": re.compile(r"fmul <(\d+) x (float|double)>"),
+}
+
+
+def _avx512_instruction(operation: str, nbytes: int) -> str:
+    register = "zmm" if nbytes >= 64 else "ymm" if nbytes == 32 else "xmm"
+    return rf"{'vfmadd...' if operation == 'multiply-add' else 'vmul'}p[sd]\s.*%{register}"
+
+
+def _neon_instruction(operation: str, nbytes: int) -> str:
+    lanes = "(4s|2d)" if nbytes >= 16 else "2s"
+    return rf"{'fmla' if operation == 'multiply-add' else 'fmul'}\s+v\d+\.{lanes}"
+
+
+class Target(NamedTuple):
+    triple: str
+    processor: str
+    register_bytes: int
+    instruction: Callable[[str, int], str]  # what an operation on so many bytes must become
+
+
+TARGETS = {
+    "avx512": Target("x86_64-unknown-linux-gnu", "skylake-avx512", 64, _avx512_instruction),
+    "neon": Target("aarch64-unknown-linux-gnu", "generic", 16, _neon_instruction),
+}
+
+
+def quick_calls() -> Iterator[calls.Call]:
+    yield from calls.vector_products(calls.banded(29, [-1, 0, 1], "float32"))
+    yield next(calls.matrix_products(calls.with_row_lengths([3, 0, 9], 20, "float32"), 141))
+
+
+def all_calls() -> Iterator[calls.Call]:
+    for dtype in ("float32", "float64"):
+        scattered = calls.uneven(30_000, 30_000, dtype)
+        for matrix in (scattered, calls.banded(6003, [-9, -1, 0, 1, 9], dtype)):
+            yield from calls.vector_products(matrix)
+        for width in (3, 7, 16, 41, 141):
+            yield from calls.matrix_products(calls.with_row_lengths([3, 0, 9], 20, dtype), width)
+        yield from calls.matrix_products(scattered, 64)
+        yield from calls.grouped_products([(5, 7, 3), (67, 131, 41)], dtype)
+
+
+def compiled_kernels() -> Iterator[tuple[str, str]]:
+    """The name and IR of each kernel that has run. Those from the disk cache keep theirs too."""
+    for kernel in [each for each in gc.get_objects() if type(each) is ParallelKernel]:
+        name = kernel.compiled.py_func.__qualname__.removeprefix("launch_")
+        for overload in kernel.compiled.overloads.values():
+            yield name, str(overload.library._get_module_for_linking())
+
+
+def assemble(source: str, target: Target) -> str:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    machine = llvm.Target.from_triple(target.triple).create_target_machine(
+        cpu=target.processor, opt=3, codemodel="default"
+    )
+    module = llvm.parse_assembly(source)
+    module.triple, module.data_layout = target.triple, str(machine.target_data)
+    return machine.emit_assembly(module)
+
+
+def widest_operation(source: str) -> tuple[str, int] | None:
+    """The vector arithmetic that a kernel asks for, and on how many bytes at once."""
+    for operation, pattern in _VECTOR_OPERATIONS.items():
+        vectors = [(int(lanes), element) for lanes, element in pattern.findall(source)]
+        sizes = [n * (4 if element == "float" else 8) for n, element in vectors if n > 1]
+        if sizes:
+            return operation, max(sizes)
+    return None
+
+
+def check(name: str, is_quick: bool) -> str:
+    """A summary, from a fresh process: no other kernels have run there, and LLVM may abort it."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+        return fresh.submit(_check, name, is_quick).result()
+
+
+def _check(name: str, is_quick: bool) -> str:
+    target = TARGETS[name]
+    simd.register_bytes = lambda: target.register_bytes
+    calls.verify(quick_calls() if is_quick else all_calls())
+    tally = collections.Counter()
+    for kernel, source in compiled_kernels():
+        if wanted := widest_operation(source):
+            if not re.search(instruction := target.instruction(*wanted), assemble(source, target)):
+                raise AssertionError(f"{name}: {kernel} has nothing like {instruction}")
+            tally[wanted[0], min(wanted[1], target.register_bytes)] += 1
+    if not tally["multiply-add", target.register_bytes]:
+        raise AssertionError(f"{name}: no kernel fills a register")
+    kinds = [f"{n} {operation} {8 * size} bits" for (operation, size), n in sorted(tally.items())]
+    return f"{name}: {tally.total()} vector kernels compile: {', '.join(kinds)}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("targets", nargs="*", metavar="TARGET", help=" or ".join(TARGETS))
+    parser.add_argument("--quick", action="store_true", help="mv and one mm, in float32")
+    options = parser.parse_args()
+    if unknown := set(options.targets) - set(TARGETS):
+        parser.error(f"unknown target: {', '.join(sorted(unknown))}")
+    for name in options.targets or TARGETS:
+        print(check(name, options.quick), flush=True)
+
+
+if __name__ == "__main__":
+    main()
