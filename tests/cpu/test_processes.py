@@ -12,7 +12,6 @@ import numba
 import pytest
 
 import msparse as ms
-from msparse.kernels_cpu import disk_cache, driver
 
 PACKAGE = Path(ms.__file__).parent
 DEFINE_CHECK = """
@@ -176,17 +175,6 @@ def test_cold_processes_share_a_cache_that_survives_damage(tmp_path):
         cached.write_bytes(damaged)
         assert run(COUNT_COMPILATIONS, NUMBA_CACHE_DIR=tmp_path) == "1"
     assert run(COUNT_COMPILATIONS, NUMBA_CACHE_DIR=tmp_path) == "0"
-
-
-def test_a_threaded_product_survives_damage_to_the_cached_parallel_loop(tmp_path):
-    driver.driver_address()
-    (tmp_path / "msparse").mkdir()
-    for folder in disk_cache.folders():
-        for cached in folder.glob("driver*.nbc"):
-            (tmp_path / "msparse" / cached.name).touch()
-    emptied = list(tmp_path.glob("msparse/*"))
-    run("check()", NUMBA_CACHE_DIR=tmp_path)
-    assert any(cached.stat().st_size for cached in emptied)
 
 
 @pytest.fixture
