@@ -1,3 +1,5 @@
+import math
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -85,6 +87,22 @@ def simulator(request, gpu):
     if not request.config.getoption("--simulate"):
         pytest.skip("needs --simulate")
     return activity
+
+
+@pytest.fixture
+def peak_bytes(monkeypatch):
+    """A function that makes a call and returns the most memory that it held."""
+    monkeypatch.setattr("msparse._recycling.LEAST_BYTES", math.inf)  # those blocks are untraced
+
+    def measure(call):
+        tracemalloc.start()
+        try:
+            call()
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    return measure
 
 
 @pytest.fixture(scope="session", params=["csr", "coo", "row"])

@@ -3,7 +3,6 @@
 import copy
 import gc
 import threading
-import tracemalloc
 import weakref
 
 import numpy as np
@@ -150,14 +149,11 @@ def test_row_gradients_and_dense_ones_add_up(order, device):
     assert_dense(table.grad, [[3], [3], [1]], "float32")
 
 
-def test_a_row_gradient_adds_to_a_dense_one_without_a_second_table():
+def test_a_row_gradient_adds_to_a_dense_one_without_a_second_table(peak_bytes):
     table = ms.zeros(100_000, 8, requires_grad=True)
     table.grad = ms.ones_like(table)
     ms.index_select(table, 0, [1], sparse_grad=True).sum().backward()  # compiles
-    tracemalloc.start()
-    ms.index_select(table, 0, [1], sparse_grad=True).sum().backward()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak = peak_bytes(lambda: ms.index_select(table, 0, [1], sparse_grad=True).sum().backward())
     assert table.grad[:3, 0].tolist() == [1, 3, 1]
     assert peak < table.nbytes / 10
 

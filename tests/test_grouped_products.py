@@ -1,7 +1,5 @@
 """grouped_mm, bmm and segment_mm against NumPy."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -98,7 +96,7 @@ def test_each_pair_has_its_own_dtype(device):
         ms.grouped_mm(*[[factors[0], dense([[300]], device)]] * 2)
 
 
-def test_a_shared_operand_is_not_copied_for_each_use():
+def test_a_shared_operand_is_not_copied_for_each_use(peak_bytes):
     weights, x = np.ones((200, 400))[:, ::2], np.ones((300, 1, 200))
     repeated = np.broadcast_to(weights, (300, 200, 200))
     calls = [
@@ -108,8 +106,4 @@ def test_a_shared_operand_is_not_copied_for_each_use():
     ]
     for call in calls:
         assert (call().asnumpy() == 200).all()
-        tracemalloc.start()
-        call()
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        assert peak < repeated.nbytes / 10
+        assert peak_bytes(call) < repeated.nbytes / 10

@@ -2,7 +2,6 @@
 
 import re
 import sys
-import tracemalloc
 from types import SimpleNamespace
 
 import numba
@@ -97,16 +96,11 @@ def test_spy_names_what_it_lacks(monkeypatch):
 
 
 @pytest.mark.parametrize("format", ["csr", "coo"])
-def test_showing_copies_no_index_array(format, monkeypatch):
+def test_showing_copies_no_index_array(format, monkeypatch, peak_bytes):
     monkeypatch.setattr(density, "_RUN", 1000)
     cells = np.ones((1000, 500))
     a = Entries(format, np.argwhere(cells), cells.ravel(), cells.shape).on("cpu")
-    tracemalloc.start()
-    density.block_densities(a._pattern, 16)
-    a._repr_html_()
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert peak < a.nnz()
+    assert peak_bytes(lambda: (density.block_densities(a._pattern, 16), a._repr_html_())) < a.nnz()
 
 
 def facts(tensor):

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from msparse import _recycling
 from msparse._arrays import Array, DType, Shape
 from msparse._memory import host_capacity, require_memory
 from msparse.kernels_cpu.jit import ParallelKernel
@@ -27,6 +28,8 @@ def empty(shape: Shape, dtype: DType) -> Array:
     if nbytes < _SMALL_BYTES:
         return np.empty(shape, dtype)
     require_room(shape, dtype)
+    if nbytes >= _recycling.LEAST_BYTES:
+        return np.ndarray(shape, dtype, _recycling.take(nbytes))
     if len(shape) == 1:
         return np.empty(shape, dtype)
     block = np.empty(nbytes + CACHE_LINE, np.uint8)

@@ -1,7 +1,5 @@
 """Cases in which dense operations meet outputs, sparse tensors and memory."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 from support import assert_dense, dense
@@ -36,12 +34,9 @@ def test_topk_of_long_lanes_with_nan(device):
 
 
 @pytest.mark.parametrize("flip", [False, True])
-def test_a_broadcast_factor_gets_its_gradient_without_a_copy_for_each_use(flip):
+def test_a_broadcast_factor_gets_its_gradient_without_a_copy_for_each_use(flip, peak_bytes):
     shared, batch = ms.ones(1, 100, 100, requires_grad=True), ms.ones(500, 100, 1)
     loss = (batch.T @ shared if flip else shared @ batch).sum()
-    tracemalloc.start()
-    loss.backward()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak = peak_bytes(loss.backward)
     assert_dense(shared.grad, np.full((1, 100, 100), 500), "float32")
     assert peak < 500 * shared.nbytes / 10

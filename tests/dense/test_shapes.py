@@ -1,7 +1,5 @@
 """Indexing, assignment, joining, shapes and views."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 from support import assert_dense, dense
@@ -209,19 +207,17 @@ def test_changing_an_index_later_leaves_the_gradient_alone(device):
     assert_dense(leaf.grad, [3.0, 0.0])
 
 
-def test_a_sparse_gradient_costs_nothing_for_untouched_rows():
-    def peak_bytes(rows):
+def test_a_sparse_gradient_costs_nothing_for_untouched_rows(peak_bytes):
+    def cost(rows):
         table = ms.from_numpy(np.zeros((rows, 4))).requires_grad_()
-        tracemalloc.start()
-        table.index_select(0, [7, 2, 7], sparse_grad=True).backward(np.ones((3, 4)))
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
+        picked = table.index_select(0, [7, 2, 7], sparse_grad=True)
+        peak = peak_bytes(lambda: picked.backward(np.ones((3, 4))))
         assert type(table.grad) is ms.RowTensor
         assert table.grad.to_dense()[:8, 0].tolist() == [0, 0, 1, 0, 0, 0, 0, 2]
         return peak
 
-    peak_bytes(8)
-    assert peak_bytes(10**6) < 10**5
+    cost(8)
+    assert cost(10**6) < 10**5
 
 
 def test_t_property_swaps_the_matrix_axes_only(device):

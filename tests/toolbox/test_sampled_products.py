@@ -1,6 +1,6 @@
 """masked_matmul, heads, and Paddle's and MindSpore's other spellings of products."""
 
-import tracemalloc
+import functools
 
 import numpy as np
 import pytest
@@ -64,15 +64,11 @@ def test_a_list_takes_the_dtype_of_the_other_factor(device):
 
 
 @pytest.mark.parametrize("batch", [(), (2,)])
-def test_a_transposed_view_is_not_copied(batch):
+def test_a_transposed_view_is_not_copied(batch, peak_bytes):
     keys, mask = ms.ones(*batch, 500, 512, dtype=ms.float64), sparse(np.eye(500), "csr", "cpu")
-    ms.sparse.masked_matmul(keys, keys.transpose(-1, -2), mask)
-    tracemalloc.start()
-    result = ms.sparse.masked_matmul(keys, keys.transpose(-1, -2), mask)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert peak < keys.size
-    assert (result.values == 512).all()
+    sample = functools.partial(ms.sparse.masked_matmul, keys, keys.transpose(-1, -2), mask)
+    assert (sample().values == 512).all()
+    assert peak_bytes(sample) < keys.size
 
 
 @pytest.mark.parametrize(

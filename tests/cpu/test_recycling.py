@@ -1,0 +1,57 @@
+"""The memory of a large result serves a later one, but only once nothing can reach it."""
+
+import numpy as np
+import pytest
+
+import msparse as ms
+from msparse import _recycling
+
+pytestmark = pytest.mark.skipif(np.isinf(_recycling.LEAST_BYTES), reason="needs MADV_FREE")
+ROWS = 100_000
+
+
+@pytest.fixture(autouse=True)
+def _no_spares():
+    _recycling._spares.clear()
+
+
+def filled(number, rows=ROWS):
+    column = ms.CSRTensor(np.arange(rows + 1), np.zeros(rows, int), ms.ones(rows), (rows, 1))
+    return column.mm(ms.full((1, 64), float(number)))
+
+
+def test_a_dropped_result_is_reused():
+    address = filled(1).asnumpy().ctypes.data
+    again = filled(2).asnumpy()
+    assert again.ctypes.data == address
+    assert (again == 2).all()
+
+
+@pytest.mark.parametrize(
+    "keep",
+    [
+        lambda t: t[5:].T,
+        lambda t: t.asnumpy()[::2],
+        lambda t: memoryview(t.asnumpy()),
+        np.from_dlpack,
+    ],
+)
+def test_any_view_keeps_its_memory(keep):
+    kept = keep(filled(1))
+    filled(2)
+    assert (np.asarray(kept) == 1).all()
+
+
+def test_growing_results_leave_one_spare():
+    for step in range(1, 6):
+        filled(1, step * ROWS)
+    assert len(_recycling._spares) == 1
+
+
+def test_spares_are_limited_in_number_and_size(monkeypatch):
+    results = [filled(1) for _ in range(12)]
+    results.clear()
+    assert len(_recycling._spares) == 8
+    monkeypatch.setattr(_recycling, "host_capacity", lambda: 250_000_000)
+    filled(1)
+    assert len(_recycling._spares) == 2
