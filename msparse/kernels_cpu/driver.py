@@ -35,15 +35,15 @@ def driver_address() -> int:
 def _drive(
     task: int, closure: int, workers: int, work: int, count: int, offsets: int, itemsize: int
 ) -> int:
-    """Run a task over items 0 to `count`, and return whether any chunk of it raised."""
+    """Run a task over items 0 to `count`. Return how many threads took part, or 0 if it raised."""
     share = max(1, min(work // (workers * _CHUNK_WORK), _CHUNKS_PER_WORKER))
     chunks = share * workers
     claimed = _new_counters(workers + 1)
-    failures = workers * _CURSOR_STRIDE
+    failures, helpers = workers * _CURSOR_STRIDE, workers * _CURSOR_STRIDE + 1
     team_size = _get_team_size()
     _set_team_size(workers)
     for thread in numba.prange(workers):
-        worker = np.int64(thread)
+        worker, has_helped = np.int64(thread), False
         # Its own chunks first, which are still in its cache; then what the others have left.
         for neighbour in range(workers):
             owner = (worker + neighbour) % workers
@@ -53,9 +53,11 @@ def _drive(
                 stop = _chunk_start(owner * share + turn + 1, chunks, count, offsets, itemsize)
                 if call_address(task, (closure, worker, start, stop)):
                     claimed[failures] = 1
-                turn = fetch_increment(claimed, owner * _CURSOR_STRIDE)
+                turn, has_helped = fetch_increment(claimed, owner * _CURSOR_STRIDE), True
+        if has_helped:
+            fetch_increment(claimed, helpers)
     _set_team_size(team_size)
-    return claimed[failures]
+    return 0 if claimed[failures] else claimed[helpers]
 
 
 @numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)

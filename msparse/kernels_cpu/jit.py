@@ -5,6 +5,7 @@ independent items, so neither the thread count nor the schedule can change a bit
 """
 
 from collections.abc import Callable
+from time import perf_counter
 from typing import Any
 
 import numba
@@ -64,14 +65,20 @@ class ParallelKernel:
         A caller that sized scratch space by `worker_count(work)` passes that as `threads`.
         """
         if work >= PARALLEL_WORK:
-            workers = threads or pool.count
+            workers, started = threads or pool.count, perf_counter()
+            if started < pool.crowded_until:
+                workers = min(workers, pool.uncrowded_count)
             if workers > 1 and pool.in_use.acquire(False):
                 try:
-                    driver = driver_address()
-                    return self.compiled(driver, workers, work, count, offsets, *arguments)
+                    took_part = self.compiled(
+                        driver_address(), workers, work, count, offsets, *arguments
+                    )
                 finally:
                     pool.in_use.release()
-        return self.compiled(0, 1, work, count, offsets, *arguments)
+                if took_part < workers:
+                    pool.note_absences(started, took_part)
+                return
+        self.compiled(0, 1, work, count, offsets, *arguments)
 
 
 def worker_count(work: int) -> int:
@@ -79,17 +86,20 @@ def worker_count(work: int) -> int:
     return pool.count if work >= PARALLEL_WORK else 1
 
 
-def _launcher(body: Any) -> Callable[..., None]:
+def _launcher(body: Any) -> Callable[..., int]:
     def launch(
         driver: int, workers: int, work: int, count: int, offsets: Array | None, *arguments: Any
-    ) -> None:
+    ) -> int:
+        """Return how many threads took part."""
         task, closure = erase(body, arguments)
         if workers == 1:
-            failed = call_address(task, (closure, 0, 0, count))
+            took_part = 1 - call_address(task, (closure, 0, 0, count))
         else:
             table = (0, 0) if offsets is None else (np.intp(offsets.ctypes.data), offsets.itemsize)
-            failed = call_address(driver, (task, closure, workers, work, count, table[0], table[1]))
-        if failed:  # kernels raise nothing of their own
+            job = task, closure, workers, work, count, table[0], table[1]
+            took_part = call_address(driver, job)
+        if not took_part:  # kernels raise nothing of their own
             raise IndexError("a kernel failed a check enabled by NUMBA_BOUNDSCHECK")
+        return took_part
 
     return launch

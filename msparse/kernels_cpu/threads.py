@@ -6,11 +6,14 @@ import os
 import sys
 import threading
 from pathlib import Path
+from time import perf_counter
 
 import numba
 from numba.core.compiler_lock import global_compiler_lock
 
 _FORKED_WITHOUT_EXEC = 0x40  # Linux's process flag PF_FORKNOEXEC
+_WAKING_SECONDS = 5e-4  # a thread that takes longer to arrive has no core to run on
+_LONGEST_PAUSE = 0.5
 
 
 def _default_count() -> int:
@@ -38,6 +41,19 @@ class Pool:
         self.count = 1 if self.forked else _default_count()
         # Numba's workqueue layer aborts on concurrent launches, and the others oversubscribe.
         self.in_use = threading.Lock()
+        self.crowded_until, self.uncrowded_count, self._pause = 0.0, 1, 0.0
+
+    def note_absences(self, started: float, took_part: int) -> None:
+        """Launch only as many threads as found a core, for longer each time that this recurs.
+
+        A launch waits for all its threads, even those that come too late to work. That can take
+        milliseconds when others hold the cores, as BLAS's threads do by spinning after each call.
+        """
+        now = perf_counter()
+        if now - started > _WAKING_SECONDS:
+            recurs = started < self.crowded_until + self._pause
+            self._pause = min(4 * self._pause if recurs else now - started, _LONGEST_PAUSE)
+            self.crowded_until, self.uncrowded_count = now + self._pause, took_part
 
     def after_fork(self) -> None:
         self.forked = True
