@@ -12,6 +12,7 @@ Scale: TypeAlias = tuple[Any, Any] | None  # (alpha, beta) in the result's dtype
 
 _Plan = TypeVar("_Plan")
 INT32_MAX = 2**31 - 1
+_USES_BEFORE_TUNING = 2
 
 
 def position_dtype(largest: int) -> DType:
@@ -38,6 +39,16 @@ class Structure:
             return self.plans[build]
         except KeyError:
             return self.plans.setdefault(build, build(self))
+
+    def plan_once_reused(self, build: Callable[..., _Plan], *arguments: Hashable) -> _Plan | None:
+        """A plan that costs several products, or None until the pattern shows that it is reused."""
+        key = (build, *arguments) if arguments else build
+        if key in self.plans:
+            return self.plans[key]
+        uses = self.plans["uses", key] = self.plans.get(("uses", key), 0) + 1
+        if uses <= _USES_BEFORE_TUNING:
+            return None
+        return self.plans.setdefault(key, build(self, *arguments))
 
 
 def first_true(mask: Array) -> int | None:

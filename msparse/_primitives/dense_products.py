@@ -6,13 +6,15 @@ from msparse import _dtypes
 from msparse._arrays import Array, Scale, Shape, Structure
 from msparse._core import rearrange
 from msparse._core.backends import device_of, kernels_of
-from msparse._core.graph import gradient_rule, is_recording, record, unchanged
-from msparse._core.handles import Dense, Sparse, wrap, wrap_sparse
+from msparse._core.graph import gradient_rule, is_recording, record
+from msparse._core.handles import Dense, Sparse, wrap
 from msparse._core.operands import as_dense, is_python_data
+from msparse._core.scoping import scoped
 from msparse._core.views import detached, note_write
 from msparse._primitives import formats
 from msparse._primitives.formats import in_dtype
 from msparse._primitives.matrices import Batches, as_matrices, product_batches, require_matrices
+from msparse._primitives.plain_products import plain_product
 from msparse._primitives.pointwise import times
 from msparse._primitives.product_gradients import sampled, transposed_product
 from msparse._primitives.scaling import Update, scale_in_place
@@ -28,29 +30,22 @@ def dense_operand(data: Any, sparse: Sparse, out: Any = None) -> Any:
     return as_dense(data, "the dense operand", device, dtype)
 
 
+@scoped
+def sparse_times_vector(sparse: Sparse, data: Any, update: Update | None) -> Any:
+    vector = dense_operand(data, sparse, update and update.out)
+    if vector._array.ndim > 1 and vector.shape[-1] != 1:
+        raise ValueError(f"mv takes a vector of shape (N,) or (N, 1), not {vector.shape}")
+    return sparse_times_dense(sparse, vector, update)
+
+
 def sparse_times_dense(sparse: Sparse, dense: Dense, update: Update | None = None) -> Any:
     """`sparse @ dense`, with NumPy's rules for vectors and batches."""
-    pattern, values, array = sparse._pattern, sparse._values._array, dense._array
-    matrix, dtype = pattern.plain_matrix, values.dtype
-    is_plain = update is None and not (
-        (sparse._values._history or dense._history) and is_recording(sparse._values, dense)
-    )
-    # The usual call has nothing to convert, and on small matrices these checks are all it costs.
-    if is_plain and matrix and array.dtype == dtype and dtype.char != "e":
-        shape = array.shape
-        if shape == (matrix.columns,):
-            out = pattern.kernels.xp.empty(matrix.rows, dtype)
-            if sparse._frozen_mv is None:
-                pattern.kernels.mv(matrix, values, None, array, out, None)
-            else:
-                sparse._frozen_mv(array, out, None)
-            return wrap(out)
-        if len(shape) == 2 and shape[0] == matrix.columns and shape[1]:
-            out = pattern.kernels.empty((matrix.rows, shape[1]), dtype)
-            _launch(sparse, matrix, values, array, out, None)
-            return wrap(out)
-    if is_plain and (product := _permuted_mv(sparse, array, transpose=False)) is not None:
-        return product
+    if update is None:
+        product = plain_product(sparse, dense)
+        if product is None and not is_recording(sparse._values, dense):
+            product = _permuted_mv(sparse, dense._array, transpose=False)
+        if product is not None:
+            return product
     return _general_product(sparse, dense, update or Update())
 
 
@@ -131,17 +126,6 @@ def _swapped(dense: Dense) -> Any:
 @gradient_rule
 def _swap_matrix_axes(array: Array) -> Array:
     return array.swapaxes(-1, -2)
-
-
-def optimized(sparse: Sparse) -> Any:
-    """A canonical CSR copy with read-only values, laid out for repeated products."""
-    matrices = formats.snapshot(formats.compressed(formats.coalesced(sparse)), sparse)
-    pattern, values = matrices._pattern, matrices._values._array
-    locked = record(wrap(pattern.kernels.read_only(values)), (matrices._values, unchanged))
-    frozen = wrap_sparse(pattern, locked)
-    if pattern.plain_matrix and values.dtype != _dtypes.float16:
-        frozen._frozen_mv = pattern.kernels.frozen_mv(pattern.plain_matrix, values)
-    return frozen
 
 
 def _permuted_mv(sparse: Sparse, vector: Array, transpose: bool) -> Any:

@@ -10,14 +10,16 @@ from msparse._arrays import Array, DType, Shape
 from msparse._core.handles import Sparse, wrap
 from msparse._core.pattern import Pattern
 from msparse._core.scoping import scoped
-from msparse._devices import Device
+from msparse._devices import CPU, Device
 from msparse._primitives import construction, densify, formats, pointwise
 from msparse._primitives.dense_products import (
     dense_operand,
     dense_times_sparse,
-    optimized,
     sparse_times_dense,
+    sparse_times_vector,
 )
+from msparse._primitives.freezing import optimized
+from msparse._primitives.plain_products import plain_product
 from msparse._primitives.reduced_products import reduced_product
 from msparse._primitives.scaling import Update
 from msparse._primitives.scipy_export import to_scipy
@@ -129,7 +131,6 @@ class SparseTensor(
         """The number of elements in the dense equivalent."""
         return math.prod(self._pattern.shape)
 
-    @scoped
     def mv(
         self,
         dense_vector: DenseLike,
@@ -142,11 +143,10 @@ class SparseTensor(
 
         A vector of shape (N,) gives (M,), and one of shape (N, 1) gives (M, 1).
         """
-        vector = dense_operand(dense_vector, self, out)
-        if vector._array.ndim > 1 and vector.shape[-1] != 1:
-            raise ValueError(f"mv takes a vector of shape (N,) or (N, 1), not {vector.shape}")
-        is_plain = out is None and alpha is _ONE and beta is _ZERO
-        return sparse_times_dense(self, vector, None if is_plain else Update(out, alpha, beta))
+        if not (out is None and alpha is _ONE and beta is _ZERO):
+            return sparse_times_vector(self, dense_vector, Update(out, alpha, beta))
+        product = plain_product(self, dense_vector, 1) if self._pattern.device is CPU else None
+        return sparse_times_vector(self, dense_vector, None) if product is None else product
 
     @scoped
     def mm(
@@ -191,9 +191,13 @@ class SparseTensor(
     def __matmul__(self, other: DenseLike) -> Tensor: ...
     @overload
     def __matmul__(self, other: "SparseTensor") -> "CSRTensor | COOTensor": ...
-    @scoped
     def __matmul__(self, other: Any) -> Any:
         """Batches broadcast and formats mix. A sparse result is CSR if `self` is, or else COO."""
+        product = plain_product(self, other) if self._pattern.device is CPU else None
+        return self._times(other) if product is None else product
+
+    @scoped
+    def _times(self, other: Any) -> Any:
         if isinstance(other, Sparse):
             return sparse_times_sparse(self, other)
         return sparse_times_dense(self, dense_operand(other, self))

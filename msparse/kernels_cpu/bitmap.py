@@ -83,7 +83,7 @@ def expand_word(number: int, word: int, out: Array, count: int) -> int:
 
 @inlined
 def sort_numbers(numbers: Array, count: int, summary: Array) -> None:
-    """Sort distinct word numbers. `summary` is a zeroed bitmap with a bit for each word."""
+    """Sort distinct numbers. `summary` is a zeroed bitmap with a bit for each that can occur."""
     lowest, highest = len(summary), 0
     for k in range(count):
         lowest, highest = min(lowest, numbers[k] >> 6), max(highest, numbers[k] >> 6)

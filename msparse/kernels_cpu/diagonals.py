@@ -4,7 +4,8 @@ Each slice of eight consecutive rows is stored as its occupied diagonals, padded
 diagonal needs one column index instead of eight, and reads the vector with one load.
 """
 
-from typing import NamedTuple
+import functools
+from collections.abc import Callable
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from msparse.kernels_cpu import simd
 from msparse.kernels_cpu.intrinsics import prefetch
 from msparse.kernels_cpu.jit import ParallelKernel, inlined, worker_count
 from msparse.kernels_cpu.row_dot import row_dot, store_scaled
-from msparse.kernels_cpu.storage import contiguous, empty
+from msparse.kernels_cpu.storage import empty
 
 _HEIGHT = 8
 _BYTES_PER_ENTRY = 14  # padding may swell a slice to this before plain rows are faster
@@ -22,25 +23,11 @@ _AHEAD = 64  # diagonals
 _EXHAUSTED = np.iinfo(np.int64).max
 
 
-class Diagonals(NamedTuple):
-    """Slice `s` owns diagonals `offsets[s]:offsets[s + 1]`; with none, it is read as plain rows."""
+def mv_by_diagonals(matrix: Structure, values: Array) -> Callable[..., None] | None:
+    """`mv` for floats in sorted rows, less its matrix and values. None with too few diagonals.
 
-    offsets: Array
-    first_columns: Array
-    padded: Array
-    matrix: Structure
-    values: Array
-    work_before: Array
-
-    def multiply(self, x: Array, out: Array, scale: Scale) -> None:
-        layout = self.offsets, self.first_columns, self.padded
-        plain = self.matrix.indptr, self.matrix.indices, self.values
-        slices, work = len(self.offsets) - 1, len(self.values) // 2
-        _multiply(slices, self.work_before, work, *layout, *plain, contiguous(x), out, scale)
-
-
-def lay_out_diagonals(matrix: Structure, values: Array) -> Diagonals | None:
-    """The layout of a float matrix with sorted rows, or None if it has too few full diagonals."""
+    Slice `s` owns diagonals `offsets[s]:offsets[s + 1]`; with none, it is read as plain rows.
+    """
     entries_before = np.append(matrix.indptr[:-1:_HEIGHT], matrix.nnz)
     slices = len(entries_before) - 1
     entries = np.diff(entries_before)
@@ -59,7 +46,8 @@ def lay_out_diagonals(matrix: Structure, values: Array) -> Diagonals | None:
     layout = offsets, first_columns, padded
     _fill(slices, offsets, matrix.nnz, *rows, values, *layout, threads=threads)
     work_before = np.append(0, np.cumsum(np.where(counts > 0, 2 * counts, entries)))
-    return Diagonals(*layout, matrix, values, work_before)
+    plain = matrix.indptr, matrix.indices, values
+    return functools.partial(_multiply, slices, work_before, matrix.nnz // 2, *layout, *plain)
 
 
 @inlined

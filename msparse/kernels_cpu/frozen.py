@@ -4,17 +4,20 @@ import functools
 from collections.abc import Callable
 
 from msparse._arrays import Array, Scale, Structure
-from msparse.kernels_cpu.diagonals import lay_out_diagonals
-from msparse.kernels_cpu.vector_product import multiply_along
-from msparse.kernels_cpu.walk import in_visiting_order, tuned_walk
+from msparse.kernels_cpu.diagonals import mv_by_diagonals
+from msparse.kernels_cpu.row_order import has_short_rows
+from msparse.kernels_cpu.slices import mv_by_slices
+from msparse.kernels_cpu.storage import contiguous
+from msparse.kernels_cpu.vector_product import mv
 
 
 def frozen_mv(matrix: Structure, values: Array) -> Callable[[Array, Array, Scale], None]:
     """`mv` bound to a matrix with sorted rows and contiguous values that nobody will write to."""
-    if values.dtype.kind == "f" and (diagonals := lay_out_diagonals(matrix, values)):
-        return diagonals.multiply
-    walk = matrix.plan(tuned_walk)
-    if walk.firsts is not None:
-        values = in_visiting_order(walk, values)
-        walk = walk._replace(firsts=None)
-    return functools.partial(multiply_along, walk, values)
+    multiply = None
+    if values.dtype.kind == "f" and matrix.nnz:
+        multiply = mv_by_diagonals(matrix, values)
+        if multiply is None and has_short_rows(matrix):
+            multiply = mv_by_slices(matrix, values)
+    if multiply is None:
+        return functools.partial(mv, matrix, values, None)
+    return lambda x, out, scale: multiply(contiguous(x), out, scale)

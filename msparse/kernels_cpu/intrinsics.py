@@ -19,6 +19,19 @@ def call_llvm(builder: Any, name: str, result_type: Any, *operands: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), operands)
 
 
+def splat(builder: Any, number: Any, lanes: int) -> Any:
+    """A register with `number` in every lane."""
+    blank = ir.VectorType(number.type, lanes)(None)
+    first = builder.insert_element(blank, number, cgutils.int32_t(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, lanes)(None))
+
+
+def emit_prefetch(builder: Any, pointer: Any) -> None:
+    read, keep_close, data = map(cgutils.int32_t, (0, 3, 1))
+    byte = builder.bitcast(pointer, cgutils.voidptr_t)
+    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), byte, read, keep_close, data)
+
+
 @intrinsic
 def fetch_increment(_: Any, counters: Any, offset: Any) -> Any:
     """Atomically add one to `counters[offset]` and return what it held."""
@@ -35,9 +48,7 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
     """Start loading the cache line of an element. An offset out of bounds is harmless."""
 
     def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        pointer = builder.bitcast(address(context, builder, array, *operands), cgutils.voidptr_t)
-        read, keep_close, data = map(cgutils.int32_t, (0, 3, 1))
-        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, read, keep_close, data)
+        emit_prefetch(builder, address(context, builder, array, *operands))
 
     return types.void(array, types.intp), generate
 
@@ -70,6 +81,20 @@ def lowest_bit(_: Any, word: Any) -> Any:
         return builder.cttz(operands[0], cgutils.false_bit)
 
     return types.int64(types.int64), generate
+
+
+@intrinsic(prefer_literal=True)
+def mark_below(_: Any, array: Any, count: Any, limit: Any) -> Any:
+    """A bit for each of the first `count` integers that is below `limit`. `count` is constant."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        vector = ir.VectorType(operands[2].type, count.literal_value)
+        start = address(context, builder, array, operands[0], cgutils.intp_t(0))
+        numbers = builder.load(builder.bitcast(start, vector.as_pointer()), align=1)
+        is_below = builder.icmp_signed("<", numbers, splat(builder, operands[2], vector.count))
+        return builder.zext(builder.bitcast(is_below, ir.IntType(vector.count)), ir.IntType(64))
+
+    return types.int64(array, count, array.dtype), generate
 
 
 @intrinsic

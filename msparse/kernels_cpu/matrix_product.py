@@ -7,24 +7,27 @@ import numpy as np
 
 from msparse._arrays import Array, Scale, Structure
 from msparse.kernels_cpu import simd
-from msparse.kernels_cpu.intrinsics import multiply_add, prefetch
+from msparse.kernels_cpu.column_blocks import Segments, column_blocks
+from msparse.kernels_cpu.intrinsics import multiply_add
 from msparse.kernels_cpu.jit import ParallelKernel, inlined, worker_count
 from msparse.kernels_cpu.row_dot import store_scaled
 from msparse.kernels_cpu.storage import CACHE_LINE, contiguous
+from msparse.kernels_cpu.tiles import (
+    TILE_REGISTERS,
+    Tile,
+    lookahead,
+    prefetch_tile,
+    product_work,
+    tiling,
+)
 
-_TILE_REGISTERS = 8  # enough independent multiply-adds to fill both pipelines
-_CACHED_BYTES = 384 << 10  # a dense operand this small stays in the second-level cache
-_CACHED_NARROW_BYTES = 6 << 20  # with one cache line a row, the processor hides more by itself
-_BYTES_IN_FLIGHT = 4096  # how much of the dense operand to have prefetched at any time
-_SAMPLE_ENTRIES = 2048
-_SCATTERED_SHARE = 0.05
+_STREAMED_BYTES = 6 << 20  # a larger result would only push the operands out of the cache
 _GENERIC_TILE = 256
 
 
 def mm(matrix: Structure, values: Array, dense: Array, out: Array, scale: Scale) -> None:
     """`out = alpha * matrix @ dense + beta * out`, all in one dtype, for two columns or more."""
-    dense, width = contiguous(dense), dense.shape[1]
-    work = (matrix.nnz + matrix.rows) * (1 + width * dense.itemsize // 32)
+    dense, work = contiguous(dense), product_work(matrix, dense)
     launch = matrix.rows, matrix.indptr, work
     operands = matrix.indptr, matrix.indices, contiguous(values), dense, out, scale
     if dense.dtype.kind != "f":
@@ -33,48 +36,41 @@ def mm(matrix: Structure, values: Array, dense: Array, out: Array, scale: Scale)
         _multiply_generic(*launch, *operands, scratch, threads=threads)
         return
 
-    lanes = min(simd.register_bytes() // dense.itemsize, 1 << width.bit_length() - 1)
-    tiles = -(-width // (lanes * _TILE_REGISTERS))
-    kernel = _tiled_kernel(lanes, -(-width // (lanes * tiles)), CACHE_LINE // dense.itemsize)
-    kernel(*launch, *operands, tiles, lookahead(matrix, dense))
+    tile, edges = tiling(dense.shape[1], dense.itemsize)
+    streams = out.nbytes > _STREAMED_BYTES and not (out.ctypes.data | out[0].nbytes) % CACHE_LINE
+    if tile.registers <= TILE_REGISTERS // 2:
+        _narrow_kernel(tile)(*launch, *operands, lookahead(matrix, dense), streams)
+    # A later segment resumes from the totals in `out`, so those must not be scaled.
+    elif scale is None and (segments := column_blocks(matrix, dense)):
+        bands = len(segments.bounds) - 1
+        _wide_kernel(tile)(bands, None, work, *segments, *operands, edges, None, False)
+    else:
+        whole_rows, ahead = (None,) * len(Segments._fields), lookahead(matrix, dense)
+        _wide_kernel(tile)(*launch, *whole_rows, *operands, edges, ahead, streams)
 
 
-def lookahead(matrix: Structure, dense: Array) -> int | None:
-    """How many entries ahead to prefetch their dense rows, if at all."""
-    row_bytes = dense.shape[1] * dense.itemsize
-    cached = _CACHED_BYTES if row_bytes > CACHE_LINE else _CACHED_NARROW_BYTES
-    if dense.nbytes > cached and matrix.plan(_is_scattered):
-        return min(max(_BYTES_IN_FLIGHT // row_bytes, 8), 24)
-    return None
+@inlined
+def _add_entry(totals: Any, entry: int, operands: Any, column: int, span: int, ahead: Any) -> Any:
+    indices, values, dense = operands
+    prefetch_tile(totals, dense, indices, entry, column, ahead)
+    source = simd.load(totals, dense, indices[entry] * dense.shape[1] + column, span)
+    return simd.multiply_add(values[entry], source, totals)
 
 
-def _is_scattered(matrix: Structure) -> bool:
-    """Whether nearby entries use columns that neither the cache nor its prefetcher will have."""
-    starts = np.linspace(0, max(matrix.nnz - _SAMPLE_ENTRIES, 0), 5, dtype=np.int64)[1:-1]
-    samples = [matrix.indices[start : start + _SAMPLE_ENTRIES] for start in starts]
-    jumps = sum(int((np.diff(np.sort(sample)) > 1).sum()) for sample in samples)
-    return jumps > _SCATTERED_SHARE * sum(map(len, samples))
+@inlined
+def _store(out: Array, offset: int, span: int, totals: Any, scale: Scale, streams: bool) -> None:
+    if scale is None and streams:
+        simd.stream(totals, out, offset, span)
+    else:
+        simd.store_scaled(out, offset, span, totals, scale)
 
 
 @functools.cache
-def _tiled_kernel(lanes: int, registers: int, line: int) -> ParallelKernel:
-    """A kernel that keeps a tile of an output row in registers while it reads the sparse row."""
+def _narrow_kernel(tile: Tile) -> ParallelKernel:
+    """Keeps a whole output row in registers, twice over, so that both pipelines have work."""
+    lanes, registers = tile
 
-    def add_entry(
-        totals: Any, entry: int, sparse: Any, dense: Array, column: int, span: int, ahead: Any
-    ) -> Any:
-        indices, values = sparse
-        width = dense.shape[1]
-        if ahead is not None:
-            upcoming = indices[min(entry + ahead, len(indices) - 1)] * width + column
-            for offset in range(0, lanes * registers, line):
-                prefetch(dense, upcoming + offset)
-        source = simd.load(totals, dense, indices[entry] * width + column, span)
-        return simd.multiply_add(values[entry], source, totals)
-
-    add_entry = inlined(add_entry, (lanes, registers, line))
-
-    def _multiply(
+    def _multiply_narrow(
         worker: int,
         start: int,
         stop: int,
@@ -84,32 +80,64 @@ def _tiled_kernel(lanes: int, registers: int, line: int) -> ParallelKernel:
         dense: Array,
         out: Array,
         scale: Scale,
-        tiles: int,
         ahead: int | None,
+        streams: bool,
     ) -> None:
-        narrow_width, wider_tiles = divmod(dense.shape[1], tiles)
-        sparse = indices, values
+        operands, width = (indices, values, dense), dense.shape[1]
         for row in range(start, stop):
-            column = 0
-            for tile in range(tiles):
-                span = narrow_width + (tile < wider_tiles)
-                totals = others = simd.zeros(dense, lanes, registers)
-                entry, last = indptr[row], indptr[row + 1]
-                if registers <= _TILE_REGISTERS // 2:  # a second set of totals fills the pipelines
-                    while entry + 1 < last:
-                        totals = add_entry(totals, entry, sparse, dense, column, span, ahead)
-                        others = add_entry(others, entry + 1, sparse, dense, column, span, ahead)
-                        entry += 2
-                    totals = simd.multiply_add(1, others, totals)
-                    if entry < last:
-                        totals = add_entry(totals, entry, sparse, dense, column, span, ahead)
-                else:
-                    for k in range(entry, last):
-                        totals = add_entry(totals, k, sparse, dense, column, span, ahead)
-                simd.store_scaled(out, row * out.shape[1] + column, span, totals, scale)
-                column += span
+            even = odd = simd.zeros(dense, lanes, registers)
+            entry, last = np.intp(indptr[row]), indptr[row + 1]
+            while entry + 1 < last:
+                even = _add_entry(even, entry, operands, 0, width, ahead)
+                odd = _add_entry(odd, entry + 1, operands, 0, width, ahead)
+                entry += 2
+            totals = simd.multiply_add(1, odd, even)
+            if entry < last:
+                totals = _add_entry(totals, entry, operands, 0, width, ahead)
+            _store(out, row * width, width, totals, scale, streams)
 
-    return ParallelKernel(_multiply, (lanes, registers, line))
+    return ParallelKernel(_multiply_narrow, tile)
+
+
+@functools.cache
+def _wide_kernel(tile: Tile) -> ParallelKernel:
+    """Keeps a tile of an output row in registers. Its items are rows, or bands of `Segments`."""
+    lanes, registers = tile
+
+    def _multiply_wide(
+        worker: int,
+        start: int,
+        stop: int,
+        bounds: Array | None,
+        rows: Array,
+        firsts: Array,
+        lasts: Array,
+        indptr: Array,
+        indices: Array,
+        values: Array,
+        dense: Array,
+        out: Array,
+        scale: Scale,
+        edges: Array,
+        ahead: int | None,
+        streams: bool,
+    ) -> None:
+        operands, width = (indices, values, dense), dense.shape[1]
+        for visit in range(start, stop) if bounds is None else range(bounds[start], bounds[stop]):
+            if bounds is None:
+                row, first, last = visit, indptr[visit], indptr[visit + 1]
+            else:
+                row, first, last = rows[visit], firsts[visit], lasts[visit]
+            for number in range(len(edges) - 1):
+                column, span = edges[number], edges[number + 1] - edges[number]
+                totals = simd.zeros(dense, lanes, registers)
+                if first > indptr[row]:
+                    totals = simd.load(totals, out, row * width + column, span)
+                for entry in range(first, last):
+                    totals = _add_entry(totals, entry, operands, column, span, ahead)
+                _store(out, row * width + column, span, totals, scale, streams)
+
+    return ParallelKernel(_multiply_wide, tile)
 
 
 @ParallelKernel

@@ -10,12 +10,11 @@ import numpy as np
 
 from msparse._arrays import Array, Structure
 from msparse.kernels_cpu import simd
-from msparse.kernels_cpu.intrinsics import as_element, prefetch
+from msparse.kernels_cpu.intrinsics import as_element
 from msparse.kernels_cpu.jit import ParallelKernel, inlined
-from msparse.kernels_cpu.matrix_product import lookahead, mm
-from msparse.kernels_cpu.storage import CACHE_LINE, contiguous, zeros
-
-_TILE_REGISTERS = 8
+from msparse.kernels_cpu.matrix_product import mm
+from msparse.kernels_cpu.storage import contiguous, zeros
+from msparse.kernels_cpu.tiles import Tile, lookahead, prefetch_tile, product_work, tiling
 
 
 def mean_mm(matrix: Structure, values: Array, dense: Array, out: Array) -> None:
@@ -57,24 +56,22 @@ def winners_mm(
 
 
 def _launch(matrix: Structure, dense: Array) -> tuple[int, Array, int]:
-    work = (matrix.nnz + matrix.rows) * (1 + dense.shape[1] * dense.itemsize // 32)
-    return matrix.rows, matrix.indptr, work
+    return matrix.rows, matrix.indptr, product_work(matrix, dense)
 
 
 def _reduce_tiles(
     matrix: Structure, values: Array, dense: Array, out: Array, *, is_mean: bool, sign: int
 ) -> None:
-    width, itemsize = dense.shape[1], dense.itemsize
-    lanes = min(simd.register_bytes() // itemsize, 1 << width.bit_length() - 1)
-    tiles = -(-width // (lanes * _TILE_REGISTERS))
-    kernel = _tiled_kernel(lanes, -(-width // (lanes * tiles)), CACHE_LINE // itemsize, is_mean)
+    tile, edges = tiling(dense.shape[1], dense.itemsize)
+    kernel = _tiled_kernel(tile, is_mean)
     operands = matrix.indptr, matrix.indices, contiguous(values), contiguous(dense), out
-    kernel(*_launch(matrix, dense), *operands, sign, tiles, lookahead(matrix, dense))
+    kernel(*_launch(matrix, dense), *operands, sign, edges, lookahead(matrix, dense))
 
 
 @functools.cache
-def _tiled_kernel(lanes: int, registers: int, line: int, is_mean: bool) -> ParallelKernel:
+def _tiled_kernel(tile: Tile, is_mean: bool) -> ParallelKernel:
     """Keeps a tile of sums or maxima in registers. Two flips by a `sign` of -1 give minima."""
+    lanes, registers = tile
 
     def _reduce(
         worker: int,
@@ -86,23 +83,19 @@ def _tiled_kernel(lanes: int, registers: int, line: int, is_mean: bool) -> Paral
         dense: Array,
         out: Array,
         sign: int,
-        tiles: int,
+        edges: Array,
         ahead: int | None,
     ) -> None:
         width = dense.shape[1]
-        narrow_width, wider_tiles = divmod(width, tiles)
         nothing = simd.zeros(dense, lanes, registers)
         initial, flip = simd.filled(nothing, 0 if is_mean else -np.inf), as_element(out, sign)
         for row in range(start, stop):
-            column, first, last = 0, indptr[row], indptr[row + 1]
-            for tile in range(tiles):
-                span = narrow_width + (tile < wider_tiles)
+            first, last = indptr[row], indptr[row + 1]
+            for number in range(len(edges) - 1):
+                column, span = edges[number], edges[number + 1] - edges[number]
                 held = initial
                 for entry in range(first, last):
-                    if ahead is not None:
-                        upcoming = indices[min(entry + ahead, len(indices) - 1)] * width + column
-                        for offset in range(0, lanes * registers, line):
-                            prefetch(dense, upcoming + offset)
+                    prefetch_tile(held, dense, indices, entry, column, ahead)
                     source = simd.load(held, dense, indices[entry] * width + column, span)
                     if is_mean:
                         held = simd.multiply_add(values[entry], source, held)
@@ -113,9 +106,8 @@ def _tiled_kernel(lanes: int, registers: int, line: int, is_mean: bool) -> Paral
                 else:
                     held = simd.multiply(flip, held) if first < last else nothing
                 simd.store(held, out, row * width + column, span)
-                column += span
 
-    return ParallelKernel(_reduce, (lanes, registers, line, is_mean))
+    return ParallelKernel(_reduce, (*tile, is_mean))
 
 
 @inlined

@@ -31,7 +31,7 @@ def _value(values: Array, order: Array | None, entry: int) -> Any:
 
 
 @inlined
-def _prefetch_value(values: Array, order: Array | None, entry: int) -> None:
+def prefetch_value(values: Array, order: Array | None, entry: int) -> None:
     if order is None:
         prefetch(values, entry)
     else:
@@ -42,7 +42,7 @@ def _float_dot(values: Array, order: Any, x: Array, columns: Array, row: Any, ah
     first, position, length = row
     total = as_element(x, 0)
     if ahead is not None:
-        _prefetch_value(values, order, position + ahead)
+        prefetch_value(values, order, position + ahead)
         prefetch(columns, position + ahead)
     if length >= 8:
         totals = simd.zeros(x, 4, 2)
@@ -55,7 +55,7 @@ def _float_dot(values: Array, order: Any, x: Array, columns: Array, row: Any, ah
             totals = simd.multiply_add(factors, simd.gather(totals, x, columns, position), totals)
             first, position = first + 8, position + 8
             if ahead is not None:
-                _prefetch_value(values, order, position + ahead)
+                prefetch_value(values, order, position + ahead)
         total = simd.add_lanes(totals)
     # Three tests of the length's bits mispredict less often than a loop over what is left.
     if length & 4:

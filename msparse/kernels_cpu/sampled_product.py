@@ -7,27 +7,25 @@ import numpy as np
 
 from msparse._arrays import Array, Structure
 from msparse.kernels_cpu import simd
-from msparse.kernels_cpu.intrinsics import as_element, multiply_add, prefetch
+from msparse.kernels_cpu.intrinsics import as_element, multiply_add
 from msparse.kernels_cpu.jit import ParallelKernel, inlined, worker_count
-from msparse.kernels_cpu.matrix_product import lookahead
 from msparse.kernels_cpu.row_dot import row_dot
 from msparse.kernels_cpu.storage import CACHE_LINE, contiguous, empty
-
-_TILE_REGISTERS = 8
+from msparse.kernels_cpu.tiles import TILE_REGISTERS, lookahead, prefetch_tile, product_work
 
 
 def sddmm(mask: Structure, left: Array, right: Array) -> Array:
     """For each entry (i, j) of `mask`, the sum of `left[i] * right[j]`."""
     left, right = contiguous(left), contiguous(right)
     width, out = left.shape[1], empty((mask.nnz,), left.dtype)
-    launch = mask.rows, mask.indptr, (mask.nnz + mask.rows) * (1 + width * left.itemsize // 32)
+    launch = mask.rows, mask.indptr, product_work(mask, right)
     operands = mask.indptr, mask.indices, left, right, out
     if left.dtype.kind != "f" or width == 1:
         _sample_generic(*launch, *operands)
     else:
         lanes = min(simd.register_bytes() // left.itemsize, 1 << width.bit_length() - 1)
-        registers = min(width // lanes, _TILE_REGISTERS)
-        kernel = _sampling_kernel(lanes, registers, CACHE_LINE // left.itemsize)
+        registers = min(width // lanes, TILE_REGISTERS)
+        kernel = _sampling_kernel(lanes, registers)
         kernel(*launch, *operands, lookahead(mask, right))
     return out
 
@@ -57,7 +55,7 @@ def _tail_dot(left: Array, row: int, right: Array, other_row: int, column: int, 
 
 
 @functools.cache
-def _sampling_kernel(lanes: int, registers: int, line: int) -> ParallelKernel:
+def _sampling_kernel(lanes: int, registers: int) -> ParallelKernel:
     """A kernel that keeps a tile of the left row in registers while it meets each right row."""
     tile = lanes * registers
 
@@ -79,10 +77,7 @@ def _sampling_kernel(lanes: int, registers: int, line: int) -> ParallelKernel:
             for column in range(0, tiled_width, tile):
                 held = simd.load(shape, left, row * width + column, tile)
                 for entry in range(indptr[row], indptr[row + 1]):
-                    if ahead is not None:
-                        upcoming = indices[min(entry + ahead, len(indices) - 1)] * width + column
-                        for offset in range(0, tile, line):
-                            prefetch(right, upcoming + offset)
+                    prefetch_tile(shape, right, indices, entry, column, ahead)
                     met = simd.load(shape, right, indices[entry] * width + column, tile)
                     total = simd.dot(held, met)
                     out[entry] = out[entry] + total if column else total
@@ -97,7 +92,7 @@ def _sampling_kernel(lanes: int, registers: int, line: int) -> ParallelKernel:
                 total = out[entry] + simd.add_lanes(totals)
                 out[entry] = _tail_dot(left, row, right, indices[entry], vector_width, total)
 
-    return ParallelKernel(_sample, (lanes, registers, line))
+    return ParallelKernel(_sample, (lanes, registers))
 
 
 @ParallelKernel

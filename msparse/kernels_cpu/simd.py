@@ -5,6 +5,7 @@ and check no bounds.
 """
 
 import functools
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -16,8 +17,9 @@ from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, register_model
 
 from msparse._arrays import Array, Scale
-from msparse.kernels_cpu.intrinsics import address, call_llvm
+from msparse.kernels_cpu.intrinsics import address, call_llvm, emit_prefetch, splat
 from msparse.kernels_cpu.jit import inlined
+from msparse.kernels_cpu.storage import CACHE_LINE
 
 
 @functools.cache
@@ -44,8 +46,7 @@ class Vector(types.Type):  # type: ignore[misc]
         """The registers of a vector, or of a scalar repeated in every lane."""
         if isinstance(operand.type, ir.ArrayType):
             return cgutils.unpack_tuple(builder, operand, self.registers)
-        first = builder.insert_element(self.register_type(None), operand, cgutils.int32_t(0))
-        return [_select_lanes(builder, first, [0] * self.lanes)] * self.registers
+        return [splat(builder, operand, self.lanes)] * self.registers
 
     def multiply_add(self, builder: Any, *registers: Any) -> Any:
         name = f"llvm.fmuladd.v{self.lanes}f{self.dtype.bitwidth}"
@@ -98,6 +99,18 @@ def load(_: Any, like: Any, array: Any, offset: Any, width: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, like: Any, array: Any, offset: Any) -> Any:
+    """Start loading the cache lines that `load` would read. An offset out of bounds is harmless."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        start = address(context, builder, array, *operands[1:])
+        for step in range(0, like.lanes * like.registers, 8 * CACHE_LINE // like.dtype.bitwidth):
+            emit_prefetch(builder, builder.gep(start, [cgutils.intp_t(step)]))
+
+    return types.void(like, array, types.intp), generate
+
+
+@intrinsic
 def store(_: Any, vector: Any, array: Any, offset: Any, width: Any) -> Any:
     """The reverse of `load`."""
 
@@ -106,6 +119,21 @@ def store(_: Any, vector: Any, array: Any, offset: Any, width: Any) -> Any:
         pointers = vector.pointers(builder, start, operands[3])
         for register, pointer in zip(vector.unpack(builder, operands[0]), pointers, strict=True):
             builder.store(register, pointer, align=1)
+
+    return types.void(vector, array, types.intp, types.intp), generate
+
+
+@intrinsic
+def stream(_: Any, vector: Any, array: Any, offset: Any, width: Any) -> Any:
+    """`store` past the cache, which spares reading the old content. Registers must be aligned."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        start = address(context, builder, array, *operands[1:3])
+        pointers = vector.pointers(builder, start, operands[3])
+        alignment = vector.lanes * vector.dtype.bitwidth // 8
+        hint = builder.module.add_metadata([cgutils.int32_t(1)])
+        for register, pointer in zip(vector.unpack(builder, operands[0]), pointers, strict=True):
+            builder.store(register, pointer, align=alignment).set_metadata("nontemporal", hint)
 
     return types.void(vector, array, types.intp, types.intp), generate
 
@@ -263,12 +291,24 @@ def dot(_: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
-def has_nan(_: Any, vector: Any) -> Any:
-    """Whether any lane of a single register is NaN."""
+def lanes(_: Any, vector: Any) -> Any:
+    """All lanes, as a tuple."""
 
     def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        (register,) = vector.unpack(builder, operands[0])
-        is_nan = builder.fcmp_unordered("uno", register, register)
+        places = itertools.product(vector.unpack(builder, operands[0]), range(vector.lanes))
+        numbers = [builder.extract_element(each, cgutils.int32_t(lane)) for each, lane in places]
+        return cgutils.pack_array(builder, numbers)
+
+    return types.UniTuple(vector.dtype, vector.lanes * vector.registers)(vector), generate
+
+
+@intrinsic
+def has_nan(_: Any, vector: Any) -> Any:
+    """Whether any lane of one or two registers is NaN."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        registers = vector.unpack(builder, operands[0])
+        is_nan = builder.fcmp_unordered("uno", registers[0], registers[-1])
         return cgutils.is_true(builder, builder.bitcast(is_nan, ir.IntType(vector.lanes)))
 
     return types.boolean(vector), generate

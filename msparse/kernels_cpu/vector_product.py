@@ -1,12 +1,20 @@
 """Sparse matrix times dense vector."""
 
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
 from msparse._arrays import Array, Scale, Structure
 from msparse.kernels_cpu.jit import PARALLEL_WORK, ParallelKernel
 from msparse.kernels_cpu.row_dot import row_dot, store_scaled
+from msparse.kernels_cpu.row_order import has_short_uneven_rows, narrow_columns
+from msparse.kernels_cpu.runs import mv_by_runs
 from msparse.kernels_cpu.storage import contiguous
-from msparse.kernels_cpu.walk import Walk, tuned_walk
+from msparse.kernels_cpu.twins import mv_by_twins, twin_groups
 
-_PRODUCTS_BEFORE_TUNING = 2  # tuning costs several products, so a pattern must show it is reused
+_STREAMED_ENTRIES = 1 << 21  # more than this come from main memory
+_STREAM_AHEAD = 512
 
 
 def mv(
@@ -20,25 +28,32 @@ def mv(
         # Straight to the machine code: at this size, each Python call is a tenth of the time.
         indptr, indices = matrix.indptr, matrix.indices
         _multiply.compiled(
-            0, 1, 0, rows, indptr, indptr, indices, None, None, None, values, order, x, out, scale
+            0, 1, 0, rows, indptr, indptr, indices, None, values, order, x, out, scale
         )
-    else:
-        walk = matrix.plans.get(tuned_walk) or _early_walk(matrix)
-        _multiply(rows, walk.offsets, work, *walk, values, order, x, out, scale)
+        return
+    tune = tuned_float_mv if order is None and x.dtype.kind == "f" else tuned_mv
+    # Every strategy gives the same bits, so the switch to a tuned one is invisible.
+    multiply = matrix.plans.get(tune) or matrix.plan_once_reused(tune)
+    (multiply or _mv_in_order(matrix, matrix.indices, None))(values, order, x, out, scale)
 
 
-def multiply_along(walk: Walk, values: Array, x: Array, out: Array, scale: Scale) -> None:
-    work = len(values) + len(out)
-    _multiply(len(out), walk.offsets, work, *walk, values, None, contiguous(x), out, scale)
+def tuned_float_mv(matrix: Structure) -> Callable[..., None]:
+    """`mv` for floats in their stored order, less its matrix."""
+    groups = matrix.plan(twin_groups)
+    return matrix.plan(tuned_mv) if groups is None else mv_by_twins(matrix, groups)
 
 
-def _early_walk(matrix: Structure) -> Walk:
-    """Every walk gives the same bits, so the switch to the tuned one is invisible."""
-    products = matrix.plans.get(_early_walk, 0)
-    if products >= _PRODUCTS_BEFORE_TUNING:
-        return matrix.plan(tuned_walk)
-    matrix.plans[_early_walk] = products + 1
-    return Walk(matrix.indptr, matrix.indices)
+def tuned_mv(matrix: Structure) -> Callable[..., None]:
+    """`mv`, less its matrix."""
+    if has_short_uneven_rows(matrix):
+        return mv_by_runs(matrix)
+    ahead = _STREAM_AHEAD if matrix.nnz > _STREAMED_ENTRIES else None
+    return _mv_in_order(matrix, narrow_columns(matrix), ahead)
+
+
+def _mv_in_order(matrix: Structure, columns: Array, ahead: int | None) -> Callable[..., None]:
+    launch = matrix.rows, matrix.indptr, matrix.nnz + matrix.rows
+    return functools.partial(_multiply, *launch, matrix.indptr, columns, ahead)
 
 
 @ParallelKernel
@@ -46,10 +61,8 @@ def _multiply(
     worker: int,
     start: int,
     stop: int,
-    offsets: Array,
+    indptr: Array,
     columns: Array,
-    rows: Array | None,
-    firsts: Array | None,
     ahead: int | None,
     values: Array,
     order: Array | None,
@@ -57,9 +70,7 @@ def _multiply(
     out: Array,
     scale: Scale,
 ) -> None:
-    for visit in range(start, stop):
-        position = offsets[visit]
-        first = position if firsts is None else firsts[visit]
-        row = first, position, offsets[visit + 1] - position
-        total = row_dot(values, order, x, columns, row, ahead)
-        store_scaled(out, visit if rows is None else rows[visit], total, scale)
+    for row in range(start, stop):
+        first = np.intp(indptr[row])
+        total = row_dot(values, order, x, columns, (first, first, indptr[row + 1] - first), ahead)
+        store_scaled(out, row, total, scale)

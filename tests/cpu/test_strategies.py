@@ -1,5 +1,6 @@
 """Matrices large and particular enough to reach each strategy of the CPU kernels."""
 
+import itertools
 import pickle
 
 import numpy as np
@@ -8,9 +9,12 @@ import scipy.sparse as sp
 
 import msparse as ms
 from msparse import _arrays
-from msparse.kernels_cpu.diagonals import lay_out_diagonals
-from msparse.kernels_cpu.matrix_product import _is_scattered
-from msparse.kernels_cpu.walk import tuned_walk
+from msparse.kernels_cpu import product_replay
+from msparse.kernels_cpu.column_blocks import Segments
+from msparse.kernels_cpu.diagonals import mv_by_diagonals
+from msparse.kernels_cpu.row_order import has_short_uneven_rows
+from msparse.kernels_cpu.tiles import is_scattered
+from msparse.kernels_cpu.twins import twin_groups
 
 
 def with_row_lengths(lengths, columns, dtype=np.float32):
@@ -37,7 +41,20 @@ def stencil(rows=20_003):
     return matrix
 
 
+def finite_elements():
+    """Each node has from one to seven rows with the same columns, and others as many entries."""
+    nodes = with_row_lengths(8 + np.arange(1500) // 2 % 29, 5000)
+    matrix = nodes[np.repeat(np.arange(1500), 1 + np.arange(1500) % 7)]
+    matrix.data[:] = np.random.default_rng(3).integers(1, 4, matrix.nnz)
+    return matrix
+
+
+def some_long_rows():
+    return with_row_lengths(np.tile([0, 3, 2500, 0, 40, 9000, 0], 5), 20_000)
+
+
 MATRICES = {
+    "finite elements": finite_elements,
     "short uneven rows": short_uneven_rows,
     "stencil": stencil,
     "long rows, wide": lambda: with_row_lengths(np.arange(400), 70_000),
@@ -61,15 +78,14 @@ def structure(matrix):
 
 
 def test_the_matrices_reach_the_strategies_they_are_meant_for():
-    assert tuned_walk(structure(short_uneven_rows())).rows is not None
-    assert tuned_walk(structure(stencil())).columns.dtype == np.uint16
-    streamed = tuned_walk(structure(MATRICES["beyond the cache"]()))
-    assert streamed.rows is None
-    assert streamed.ahead
-    assert lay_out_diagonals(structure(stencil()), stencil().data)
-    assert not lay_out_diagonals(structure(short_uneven_rows()), short_uneven_rows().data)
-    assert _is_scattered(structure(short_uneven_rows()))
-    assert not _is_scattered(structure(sp.csr_array(np.ones((200, 50)))))
+    assert has_short_uneven_rows(structure(short_uneven_rows()))
+    assert not has_short_uneven_rows(structure(stencil()))
+    assert set(np.diff(twin_groups(structure(finite_elements())))) == {1, 2, 3}
+    assert twin_groups(structure(with_row_lengths([9] * 99, 10**6))) is None
+    assert mv_by_diagonals(structure(stencil()), stencil().data)
+    assert not mv_by_diagonals(structure(short_uneven_rows()), short_uneven_rows().data)
+    assert is_scattered(structure(short_uneven_rows()))
+    assert not is_scattered(structure(sp.csr_array(np.ones((200, 50)))))
 
 
 @pytest.mark.parametrize("name", MATRICES)
@@ -88,8 +104,9 @@ def test_mv_before_and_after_tuning(name):
 
 @pytest.mark.parametrize("special", [np.nan, np.inf])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_padded_diagonals_do_not_spread_nan(special, dtype):
-    matrix = stencil().astype(dtype)
+@pytest.mark.parametrize("make", [stencil, short_uneven_rows])
+def test_padding_does_not_spread_nan(special, dtype, make):
+    matrix = make().astype(dtype)
     x = integers(matrix.shape[1], dtype=dtype)
     x[::21] = special
     np.testing.assert_array_equal(ms.from_scipy(matrix).optimize().mv(x), matrix @ x)
@@ -105,6 +122,31 @@ def test_mm_at_every_kind_of_width(dtype, widths):
     for width in widths:
         dense = integers(4000, width, dtype=dtype)
         np.testing.assert_array_equal(tensor.mm(dense), matrix @ dense)
+
+
+@pytest.mark.parametrize("is_sorted", [True, False])
+def test_mm_by_blocks_of_columns_keeps_its_bits(is_sorted):
+    matrix, random = some_long_rows(), np.random.default_rng(7)
+    matrix.data[:] = random.random(matrix.nnz)
+    if not is_sorted:
+        for first, last in itertools.pairwise(matrix.indptr):
+            matrix.indices[first:last] = np.roll(matrix.indices[first:last], 700)
+    tensor, dense = ms.from_scipy(matrix), random.random((20_000, 100), np.float32)
+    first = tensor.mm(dense)
+    np.testing.assert_allclose(first, matrix @ dense, rtol=1e-4)
+    for _ in range(3):
+        np.testing.assert_array_equal(tensor.mm(dense), first)
+    assert any(isinstance(plan, Segments) for plan in tensor._pattern.structure.plans.values())
+    scaled = tensor.mm(dense, out=first.clone(), alpha=2, beta=1)
+    np.testing.assert_allclose(scaled, 3 * first, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("width", "shift"), [(64, 0), (64, 1), (65, 0)])
+def test_a_result_beyond_the_cache_wherever_it_lies(width, shift):
+    matrix, dense = short_uneven_rows(), integers(30_000, width)
+    out = ms.empty(30_001, width).asnumpy().reshape(-1)[shift:][: dense.size].reshape(dense.shape)
+    ms.from_scipy(matrix).mm(dense, out=out)
+    np.testing.assert_array_equal(out, matrix @ dense)
 
 
 def test_overlapping_registers_scale_the_output_once():
@@ -123,14 +165,27 @@ def test_dense_times_sparse_transposes_a_large_operand():
     ("row_lengths", "columns"),
     [
         pytest.param(np.arange(600) % 90, 700, id="whole bitmap scanned"),
-        pytest.param(np.arange(600) % 14, 60_000, id="summary scanned"),
-        pytest.param(np.r_[np.arange(599) % 7, 2_000_000], 6_000_000, id="words sorted"),
+        pytest.param(np.arange(600) % 24, 60_000, id="summary scanned"),
+        pytest.param(np.r_[np.arange(599) % 24, 2_000_000], 6_000_000, id="words sorted"),
+        pytest.param(np.arange(600) % 14, 300, id="short rows, ranked or scanned"),
+        pytest.param(np.arange(600) % 14, 60_000, id="short rows, ranked or sorted"),
     ],
 )
 def test_sparse_product_lists_columns_in_order(row_lengths, columns):
     left = sp.hstack([with_row_lengths(np.arange(900) % 17, 599), sp.csr_array((900, 1))], "csr")
     left, right = left.astype(np.float32), with_row_lengths(row_lengths, columns)
     assert_same_matrix(ms.from_scipy(left) @ ms.from_scipy(right), left @ right)
+
+
+def test_a_repeated_product_is_replayed_with_the_same_bits():
+    matrix, random = short_uneven_rows(), np.random.default_rng(8)
+    tensor = ms.from_scipy(matrix)
+    for _ in range(4):
+        matrix.data[:] = 1 + random.random(matrix.nnz)
+        repeated, fresh = tensor @ tensor, ms.from_scipy(matrix) @ ms.from_scipy(matrix)
+        assert_same_matrix(repeated, fresh.to_scipy())
+    assert product_replay in repeated._pattern.structure.plans
+    np.testing.assert_allclose(repeated.values, (matrix @ matrix).sorted_indices().data, 1e-5)
 
 
 def check_every_kernel(matrix):
@@ -173,16 +228,16 @@ def test_float32_sums_do_not_stall_at_two_to_the_24():
     assert row.sum(1).item() == row.T.sum(0).item() == row.sum().item() == 2**24 + 8
 
 
-@pytest.mark.parametrize("make", [short_uneven_rows, stencil])
+@pytest.mark.parametrize("make", [short_uneven_rows, stencil, finite_elements])
 def test_bits_depend_neither_on_threads_nor_on_plans(make):
     matrix = make()
     matrix.data[:] = np.random.default_rng(5).standard_normal(matrix.nnz)
     dense = np.random.default_rng(6).standard_normal((matrix.shape[1], 16), np.float32)
     tensor, x = ms.from_scipy(matrix), dense[:, 0]
-    optimized = tensor.optimize() if make is stencil else tensor
+    optimized, y, other = tensor.optimize(), np.resize(x, matrix.shape[0]), tensor.T
 
     def results():
-        found = tensor @ x, x @ tensor, optimized @ x, tensor @ dense, (tensor @ tensor).values
+        found = tensor @ x, y @ tensor, optimized @ x, tensor @ dense, (tensor @ other).values
         return [result.asnumpy().tobytes() for result in (*found, tensor.sum(0), tensor.sum(1))]
 
     threads = ms.get_num_threads()
