@@ -26,8 +26,8 @@ def promoted(first: np.dtype, second: np.dtype) -> np.dtype:
 
 def with_number(dtype: np.dtype, number: complex) -> np.dtype:
     """The dtype beside a Python number, which counts only if it is of a higher kind."""
-    if isinstance(number, complex) and dtype.kind != "c":
-        return DTYPES["complex128" if dtype == np.float64 else "complex64"]
+    if isinstance(number, complex):
+        return promoted(dtype, DTYPES["complex64"])
     if isinstance(number, float):
         return fractional(dtype)
     return DTYPES["int64"] if dtype.kind == "b" else dtype

@@ -1,0 +1,47 @@
+"""A seeded slice of the random chains and malformed calls, and proof that they notice faults."""
+
+import numpy as np
+import pytest
+
+import msparse as ms
+from stress import chains, malformed
+from stress.large import large_chain
+from stress.runner import run
+
+FLOAT32 = ["float32"]  # every further dtype would compile dozens of kernels
+
+
+def failed_seeds(case, count, device="cpu"):
+    return run(case, range(count), FLOAT32, device).failed_seeds
+
+
+def test_chains_agree_with_numpy(device):
+    assert failed_seeds(chains.chain, 100 if device == "cpu" else 25, device) == []
+
+
+@pytest.mark.large
+def test_large_chains_agree_with_scipy(device):
+    assert failed_seeds(large_chain, 2, device) == []
+
+
+def test_malformed_calls_raise_cleanly(device):
+    assert failed_seeds(malformed.malformed_call, 300 if device == "cpu" else 25, device) == []
+
+
+def test_a_wrong_result_is_reported_and_repeats_from_its_seed(monkeypatch, capsys):
+    for format in (ms.CSRTensor, ms.COOTensor):
+        monkeypatch.setattr(
+            format, "sum", lambda self, *axes, right=format.sum: -right(self, *axes)
+        )
+    seed, *others = failed_seeds(chains.chain, 100)
+    report = capsys.readouterr().out
+    assert others
+    assert f"FAILED seed {seed}\n  construct" in report
+    assert "\n  dense_sum\n" in report
+    assert run(chains.chain, [seed], FLOAT32, "cpu").failed_seeds == [seed]
+
+
+@pytest.mark.parametrize("mv", [lambda self, x: x, lambda self, x: np.ones(2) @ np.ones(3)])
+def test_a_result_or_a_foreign_error_fails_a_malformed_call(monkeypatch, mv):
+    monkeypatch.setattr(ms.CSRTensor, "mv", mv)
+    assert failed_seeds(malformed.malformed_call, 100)
