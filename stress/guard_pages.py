@@ -25,7 +25,7 @@ from stress.guarded_memory import Side, guard_allocations
 
 # Each count of lanes and of registers that a tile can have with AVX2, then several tiles.
 WIDTHS = (1, 2, 3, 4, 5, 7, 8, 9, 13, 16, 17, 23, 25, 31, 33, 41, 49, 63, 64, 65, 100, 257)
-LARGE_WIDTHS = (2, 3, 7, 16, 41, 100)
+LARGE_WIDTHS = (2, 3, 7, 16, 41, 64, 100)
 
 
 def quick_calls() -> Iterator[calls.Call]:
@@ -34,10 +34,11 @@ def quick_calls() -> Iterator[calls.Call]:
         yield from calls.vector_products(calls.with_row_lengths([9, 0, last], 20, dtype))
     for size in (24, 29, 6003):
         yield from calls.vector_products(calls.banded(size, [-9, -1, 0, 1, 9], dtype))
-    yield from calls.vector_products(calls.uneven(30_000, 30_000, dtype))
-    for width in (3, 41):
-        yield from calls.matrix_products(calls.with_row_lengths([3, 0, 9], 20, dtype), width)
-    yield from calls.matrix_products(calls.with_row_lengths(range(230), 4000, dtype), 41)
+    for matrix in (calls.uneven(5000, 5000, dtype), calls.with_twin_rows(9, dtype)):
+        yield from calls.vector_products(matrix, are_scaled=False)
+    yield from calls.dense_products(calls.with_row_lengths([3, 0, 9], 20, dtype), 13)
+    yield from calls.matrix_products(calls.with_row_lengths(range(230), 2000, dtype), 41)
+    yield from calls.sparse_products(calls.uneven(5000, 5000, dtype))
     yield from calls.grouped_products(itertools.product((1, 27), (1, 7, 27), (5,)), dtype)
 
 
@@ -50,11 +51,17 @@ def all_calls() -> Iterator[calls.Call]:
         for columns in (30_000, 70_001):  # either side of what 16 bits can index
             yield from calls.vector_products(calls.uneven(30_000, columns, dtype))
             yield from calls.vector_products(calls.with_row_lengths(range(400), columns, dtype))
+        for last in range(8, 25):
+            yield from calls.vector_products(calls.with_twin_rows(last, dtype))
+        for size in (*range(1, 50), 5000, 30_000):
+            yield from calls.sparse_products(calls.uneven(size, size, dtype))
+        yield from calls.sparse_products(calls.with_row_lengths(range(400), 400, dtype))
         for width, last in itertools.product(WIDTHS, range(6)):
-            yield from calls.matrix_products(calls.with_row_lengths([3, 0, last], 20, dtype), width)
+            yield from calls.dense_products(calls.with_row_lengths([3, 0, last], 20, dtype), width)
         for width in LARGE_WIDTHS:
-            yield from calls.matrix_products(calls.uneven(30_000, 30_000, dtype), width)
-            yield from calls.matrix_products(calls.banded(6003, [-9, -1, 0, 1, 9], dtype), width)
+            yield from calls.dense_products(calls.uneven(30_000, 30_000, dtype), width)
+            yield from calls.dense_products(calls.banded(6003, [-9, -1, 0, 1, 9], dtype), width)
+            yield from calls.dense_products(calls.with_long_rows(dtype), width)
         extents = (*range(1, 27), 41, 67)
         for m in extents:
             yield from calls.grouped_products(itertools.product([m], extents, (1, 4, 7)), dtype)

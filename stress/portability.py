@@ -51,18 +51,21 @@ TARGETS = {
 
 
 def quick_calls() -> Iterator[calls.Call]:
-    yield from calls.vector_products(calls.banded(29, [-1, 0, 1], "float32"))
+    yield from calls.vector_products(calls.banded(29, [-1, 0, 1], "float32"), are_scaled=False)
     yield next(calls.matrix_products(calls.with_row_lengths([3, 0, 9], 20, "float32"), 141))
 
 
 def all_calls() -> Iterator[calls.Call]:
     for dtype in ("float32", "float64"):
         scattered = calls.uneven(30_000, 30_000, dtype)
-        for matrix in (scattered, calls.banded(6003, [-9, -1, 0, 1, 9], dtype)):
+        banded = calls.banded(6003, [-9, -1, 0, 1, 9], dtype)
+        for matrix in (scattered, banded, calls.with_twin_rows(9, dtype)):
             yield from calls.vector_products(matrix)
         for width in (3, 7, 16, 41, 141):
-            yield from calls.matrix_products(calls.with_row_lengths([3, 0, 9], 20, dtype), width)
-        yield from calls.matrix_products(scattered, 64)
+            yield from calls.dense_products(calls.with_row_lengths([3, 0, 9], 20, dtype), width)
+        yield from calls.dense_products(scattered, 64)
+        yield from calls.matrix_products(calls.with_long_rows(dtype), 141)
+        yield from calls.sparse_products(scattered)
         yield from calls.grouped_products([(5, 7, 3), (67, 131, 41)], dtype)
 
 
@@ -107,8 +110,9 @@ def _check(name: str, is_quick: bool) -> str:
     calls.verify(quick_calls() if is_quick else all_calls())
     tally = collections.Counter()
     for kernel, source in compiled_kernels():
+        assembly = assemble(source, target)  # kernels with no vector arithmetic must compile too
         if wanted := widest_operation(source):
-            if not re.search(instruction := target.instruction(*wanted), assemble(source, target)):
+            if not re.search(instruction := target.instruction(*wanted), assembly):
                 raise AssertionError(f"{name}: {kernel} has nothing like {instruction}")
             tally[wanted[0], min(wanted[1], target.register_bytes)] += 1
     if not tally["multiply-add", target.register_bytes]:
