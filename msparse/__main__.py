@@ -1,0 +1,97 @@
+"""The command line: `python -m msparse warmup`."""
+
+import argparse
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from time import perf_counter
+
+from msparse import _warmup
+from msparse.kernels_cpu import disk_cache
+
+_DTYPES = ["float32", "float64"]
+_WIDTHS = [16, 32, 64, 128, 256]
+_WIDEST = 1024
+_ADVICE = "Set NUMBA_CACHE_DIR to a writable folder with free space, here and where msparse runs."
+
+
+def _width(text: str) -> int:
+    if not (text.isdecimal() and 2 <= int(text) <= _WIDEST):
+        raise argparse.ArgumentTypeError(f"a width is from 2 to {_WIDEST} columns, not {text}")
+    return int(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("python -m msparse")
+    summary = "Compile the common CPU kernels into the disk cache, so that programs start quickly."
+    warmup = parser.add_subparsers(dest="command", required=True).add_parser(
+        "warmup",
+        help=summary,
+        description=summary,
+        epilog="The kernels serve this processor and these versions of Python, Numba and NumPy. "
+        "NUMBA_CACHE_DIR chooses the cache folder.",
+    )
+    warmup.add_argument(
+        "--dtypes",
+        nargs="+",
+        choices=_DTYPES,
+        default=_DTYPES,
+        help="of the values (default: both)",
+    )
+    warmup.add_argument(
+        "--widths",
+        nargs="*",
+        type=_width,
+        default=_WIDTHS,
+        metavar="COLUMNS",
+        help=f"of the dense operand in mm (default: {' '.join(map(str, _WIDTHS))})",
+    )
+    return parser
+
+
+def _require_writable_cache() -> None:
+    refusals = []
+    for folder in disk_cache.folders():
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryFile(dir=folder) as probe:
+                probe.write(b"room")
+        except OSError as error:
+            refusals.append(f"{folder} ({error.strerror})")
+        else:
+            return
+    sys.exit(f"No kernel can be cached: cannot write to {' or '.join(refusals)}. {_ADVICE}")
+
+
+def _run(steps: Sequence[_warmup.Step]) -> None:
+    """One line a step, and no control codes, so that a log reads as a terminal does."""
+    longest = max(len(title) for title, _ in steps)
+    for number, (title, step) in enumerate(steps, 1):
+        print(f"[{number:2}/{len(steps)}] {title:<{longest}}", end="", flush=True)
+        start = perf_counter()
+        step()
+        print(f"{perf_counter() - start:6.1f} s", flush=True)
+
+
+def _filled_folders() -> list[Path]:
+    return [folder for folder in disk_cache.folders() if any(folder.glob("*.nbc"))]
+
+
+def _main(arguments: Sequence[str] | None = None) -> None:
+    options = _parser().parse_args(arguments)
+    _require_writable_cache()
+    start = perf_counter()
+    _run(list(_warmup.steps(options.dtypes, options.widths)))
+    if not (folders := _filled_folders()):
+        tried = " or ".join(map(str, disk_cache.folders()))
+        sys.exit(f"No kernel was cached in {tried}. {_ADVICE}")
+    places = " and ".join(map(str, folders))
+    print(f"Done in {perf_counter() - start:.0f} s. The kernels are cached in {places}")
+
+
+if __name__ == "__main__":
+    try:
+        _main()
+    except KeyboardInterrupt:
+        sys.exit("\nInterrupted. The kernels compiled so far stay cached.")
