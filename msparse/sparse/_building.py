@@ -2,7 +2,7 @@
 
 import functools
 import numbers
-from collections.abc import Sequence, Sized
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from numpy.typing import DTypeLike
@@ -63,7 +63,7 @@ def diags(
     if not isinstance(given, list | tuple | range) and not getattr(given, "shape", ()):
         diagonals, given = [diagonals], [given]
     shifts = [as_integer(offset, "each offset") for offset in given]
-    if not isinstance(diagonals, Sized) or getattr(diagonals, "shape", None) == ():
+    if not hasattr(diagonals, "__len__") or getattr(diagonals, "shape", None) == ():
         raise TypeError(f"diagonals must hold one item for each offset, not be {diagonals!r}")
     if len(diagonals) != len(shifts) or not shifts:
         raise ValueError(f"{len(diagonals)} diagonals cannot lie at the offsets {shifts}")
