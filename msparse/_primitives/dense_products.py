@@ -9,7 +9,6 @@ from msparse._core.backends import device_of, kernels_of
 from msparse._core.graph import gradient_rule, is_recording, record
 from msparse._core.handles import Dense, Sparse, wrap
 from msparse._core.operands import as_dense, is_python_data
-from msparse._core.scoping import scoped
 from msparse._core.views import detached, note_write
 from msparse._primitives import formats
 from msparse._primitives.formats import in_dtype
@@ -28,14 +27,6 @@ def dense_operand(data: Any, sparse: Sparse, out: Any = None) -> Any:
     if out is not None and is_python_data(data):
         dtype = _dtypes.promote(dtype, as_dense(out, "out", device).dtype)
     return as_dense(data, "the dense operand", device, dtype)
-
-
-@scoped
-def sparse_times_vector(sparse: Sparse, data: Any, update: Update | None) -> Any:
-    vector = dense_operand(data, sparse, update and update.out)
-    if vector._array.ndim > 1 and vector.shape[-1] != 1:
-        raise ValueError(f"mv takes a vector of shape (N,) or (N, 1), not {vector.shape}")
-    return sparse_times_dense(sparse, vector, update)
 
 
 def sparse_times_dense(sparse: Sparse, dense: Dense, update: Update | None = None) -> Any:

@@ -12,8 +12,8 @@ from msparse._dtypes import float16
 _SHORT_VECTOR = 1 << 18  # its allocation needs no check, and is too small to recycle
 
 
-def plain_product(sparse: Sparse, operand: Any, most_axes: int = 2) -> Any:
-    """`sparse @ operand`, or None unless that is one launch on an operand of `most_axes`."""
+def plain_product(sparse: Sparse, operand: Any, ndim: int | None = None) -> Any:
+    """`sparse @ operand`, or None unless that is one launch on an operand of `ndim` axes."""
     pattern, stored = sparse._pattern, sparse._values
     matrix, values = pattern.plain_matrix, stored._array
     if isinstance(operand, Dense):
@@ -26,7 +26,7 @@ def plain_product(sparse: Sparse, operand: Any, most_axes: int = 2) -> Any:
     if not (matrix and type(operand) is type(values) and operand.dtype == dtype != float16):
         return None
     shape, kernels, rows = operand.shape, pattern.kernels, matrix.rows
-    if shape == (matrix.columns,):
+    if shape == (matrix.columns,) and ndim != 2:
         allocate = kernels.xp.empty if rows < _SHORT_VECTOR else kernels.empty
         out = allocate((rows,), dtype)
         if sparse._frozen_mv is None:
@@ -34,7 +34,7 @@ def plain_product(sparse: Sparse, operand: Any, most_axes: int = 2) -> Any:
         else:
             sparse._frozen_mv(operand, out, None)
         return wrap(out)
-    if len(shape) == 2 == most_axes and shape[0] == matrix.columns and shape[1] > 1:
+    if len(shape) == 2 and ndim != 1 and shape[0] == matrix.columns and shape[1] > 1:
         out = kernels.empty((rows, shape[1]), dtype)
         kernels.mm(matrix, values, operand, out, None)
         return wrap(out)

@@ -16,7 +16,6 @@ from msparse._primitives.dense_products import (
     dense_operand,
     dense_times_sparse,
     sparse_times_dense,
-    sparse_times_vector,
 )
 from msparse._primitives.freezing import optimized
 from msparse._primitives.plain_products import plain_product
@@ -144,11 +143,17 @@ class SparseTensor(
         A vector of shape (N,) gives (M,), and one of shape (N, 1) gives (M, 1).
         """
         if not (out is None and alpha is _ONE and beta is _ZERO):
-            return sparse_times_vector(self, dense_vector, Update(out, alpha, beta))
+            return self._mv(dense_vector, Update(out, alpha, beta))
         product = plain_product(self, dense_vector, 1) if self._pattern.device is CPU else None
-        return sparse_times_vector(self, dense_vector, None) if product is None else product
+        return self._mv(dense_vector, None) if product is None else product
 
     @scoped
+    def _mv(self, data: Any, update: Update | None) -> Tensor:
+        vector = dense_operand(data, self, update and update.out)
+        if vector._array.ndim > 1 and vector.shape[-1] != 1:
+            raise ValueError(f"mv takes a vector of shape (N,) or (N, 1), not {vector.shape}")
+        return sparse_times_dense(self, vector, update)
+
     def mm(
         self,
         matrix: "DenseLike | SparseTensor | None" = None,
@@ -168,21 +173,29 @@ class SparseTensor(
         Shape (M, N, H) with values (nnz, H) has H heads: it takes (H, N, K) or a shared (N, K),
         and gives (H, M, K).
         """
-        if dense_matrix is not None or matrix is None:
-            if matrix is not None or dense_matrix is None:
-                raise TypeError("mm takes exactly one matrix")
-        elif isinstance(matrix, Sparse):
-            if type(matrix._pattern) is not type(self._pattern):
-                names = f"{type(self).__name__} by a {type(matrix).__name__}"
-                raise TypeError(f"mm cannot multiply a {names}: use @, which mixes formats")
-            if not (out is None and alpha is _ONE and beta is _ZERO and reduce == "sum"):
-                raise TypeError("reduce, out, alpha and beta need a dense matrix")
-            return sparse_times_sparse(self, matrix)
-        dense = dense_operand(dense_matrix if matrix is None else matrix, self, out)
+        if (matrix is None) == (dense_matrix is None):
+            raise TypeError("mm takes exactly one matrix")
+        update = (
+            None if out is None and alpha is _ONE and beta is _ZERO else Update(out, alpha, beta)
+        )
+        if update is None and reduce == "sum" and self._pattern.device is CPU:
+            product = plain_product(self, matrix, 2)
+            if product is not None:
+                return product
+        if not isinstance(matrix, Sparse):
+            return self._mm(dense_matrix if matrix is None else matrix, reduce, update)
+        if type(matrix._pattern) is not type(self._pattern):
+            names = f"{type(self).__name__} by a {type(matrix).__name__}"
+            raise TypeError(f"mm cannot multiply a {names}: use @, which mixes formats")
+        if update is not None or reduce != "sum":
+            raise TypeError("reduce, out, alpha and beta need a dense matrix")
+        return self._matmul(matrix)
+
+    @scoped
+    def _mm(self, matrix: Any, reduce: Any, update: Update | None) -> Any:
+        dense = dense_operand(matrix, self, update and update.out)
         if dense._array.ndim < 2:
             raise ValueError(f"mm takes a matrix, not shape {dense.shape}: use mv for a vector")
-        is_plain = out is None and alpha is _ONE and beta is _ZERO
-        update = None if is_plain else Update(out, alpha, beta)
         if reduce != "sum" or self._pattern.dense_shape:
             return reduced_product(self, dense, reduce, update)
         return sparse_times_dense(self, dense, update)
@@ -194,10 +207,10 @@ class SparseTensor(
     def __matmul__(self, other: Any) -> Any:
         """Batches broadcast and formats mix. A sparse result is CSR if `self` is, or else COO."""
         product = plain_product(self, other) if self._pattern.device is CPU else None
-        return self._times(other) if product is None else product
+        return self._matmul(other) if product is None else product
 
     @scoped
-    def _times(self, other: Any) -> Any:
+    def _matmul(self, other: Any) -> Any:
         if isinstance(other, Sparse):
             return sparse_times_sparse(self, other)
         return sparse_times_dense(self, dense_operand(other, self))

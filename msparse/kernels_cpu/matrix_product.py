@@ -51,9 +51,9 @@ def mm(matrix: Structure, values: Array, dense: Array, out: Array, scale: Scale)
 
 @inlined
 def _add_entry(totals: Any, entry: int, operands: Any, column: int, span: int, ahead: Any) -> Any:
-    indices, values, dense = operands
+    indices, values, dense, width = operands
     prefetch_tile(totals, dense, indices, entry, column, ahead)
-    source = simd.load(totals, dense, indices[entry] * dense.shape[1] + column, span)
+    source = simd.load(totals, dense, indices[entry] * width + column, span)
     return simd.multiply_add(values[entry], source, totals)
 
 
@@ -67,7 +67,7 @@ def _store(out: Array, offset: int, span: int, totals: Any, scale: Scale, stream
 
 @functools.cache
 def _narrow_kernel(tile: Tile) -> ParallelKernel:
-    """Keeps a whole output row in registers, twice over, so that both pipelines have work."""
+    """Keeps a whole output row in registers, several times over, to fill both pipelines."""
     lanes, registers = tile
 
     def _multiply_narrow(
@@ -83,15 +83,24 @@ def _narrow_kernel(tile: Tile) -> ParallelKernel:
         ahead: int | None,
         streams: bool,
     ) -> None:
-        operands, width = (indices, values, dense), dense.shape[1]
+        width = lanes if registers == 1 else dense.shape[1]
+        operands = indices, values, dense, width
         for row in range(start, stop):
-            even = odd = simd.zeros(dense, lanes, registers)
+            first = second = third = fourth = simd.zeros(dense, lanes, registers)
             entry, last = np.intp(indptr[row]), indptr[row + 1]
+            while registers == 1 and entry + 3 < last:
+                first = _add_entry(first, entry, operands, 0, width, ahead)
+                second = _add_entry(second, entry + 1, operands, 0, width, ahead)
+                third = _add_entry(third, entry + 2, operands, 0, width, ahead)
+                fourth = _add_entry(fourth, entry + 3, operands, 0, width, ahead)
+                entry += 4
             while entry + 1 < last:
-                even = _add_entry(even, entry, operands, 0, width, ahead)
-                odd = _add_entry(odd, entry + 1, operands, 0, width, ahead)
+                first = _add_entry(first, entry, operands, 0, width, ahead)
+                second = _add_entry(second, entry + 1, operands, 0, width, ahead)
                 entry += 2
-            totals = simd.multiply_add(1, odd, even)
+            totals = simd.multiply_add(1, second, first)
+            if registers == 1:
+                totals = simd.multiply_add(1, simd.multiply_add(1, third, fourth), totals)
             if entry < last:
                 totals = _add_entry(totals, entry, operands, 0, width, ahead)
             _store(out, row * width, width, totals, scale, streams)
@@ -122,7 +131,8 @@ def _wide_kernel(tile: Tile) -> ParallelKernel:
         ahead: int | None,
         streams: bool,
     ) -> None:
-        operands, width = (indices, values, dense), dense.shape[1]
+        width = dense.shape[1]
+        operands = indices, values, dense, width
         for visit in range(start, stop) if bounds is None else range(bounds[start], bounds[stop]):
             if bounds is None:
                 row, first, last = visit, indptr[visit], indptr[visit + 1]

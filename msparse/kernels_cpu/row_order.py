@@ -6,7 +6,7 @@ from msparse._arrays import Array, Structure, position_dtype
 from msparse.kernels_cpu.sorting import sort_by_key
 
 _SHORT_MEAN = 32  # with longer rows than this, a misprediction in each is no matter
-_UNEVEN_SHARE = 0.25  # of rows that differ in length from the one before
+_UNEVENNESS = 0.15  # the change in length from row to row, over the mean length
 
 
 def has_short_rows(matrix: Structure) -> bool:
@@ -14,8 +14,10 @@ def has_short_rows(matrix: Structure) -> bool:
 
 
 def has_short_uneven_rows(matrix: Structure) -> bool:
-    changes = int(np.count_nonzero(np.diff(matrix.indptr, 2)))
-    return has_short_rows(matrix) and changes > _UNEVEN_SHARE * matrix.rows
+    if not has_short_rows(matrix):
+        return False
+    lengths = np.diff(matrix.indptr)
+    return bool(np.abs(np.diff(lengths)).sum() > _UNEVENNESS * matrix.nnz)
 
 
 def rows_by_class(matrix: Structure, classes: Array, window_work: int) -> tuple[Array, Array]:

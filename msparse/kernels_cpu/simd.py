@@ -6,6 +6,7 @@ and check no bounds.
 
 import functools
 import itertools
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -72,6 +73,18 @@ def _select_lanes(builder: Any, register: Any, lanes: Iterable[int]) -> Any:
     return builder.shuffle_vector(register, register, mask)
 
 
+def _load_register(builder: Any, pointer: Any) -> Any:
+    """One load, even of three or seven lanes: a mask keeps it from reading past them."""
+    lanes, element = pointer.type.pointee.count, pointer.type.pointee.element
+    whole = ir.VectorType(element, 1 << (lanes - 1).bit_length())
+    if whole.count == lanes:
+        return builder.load(pointer, align=1)
+    mask = ir.VectorType(cgutils.bool_t, whole.count)([k < lanes for k in range(whole.count)])
+    name = f"llvm.masked.load.v{whole.count}{element.intrinsic_name}.p0"
+    operands = builder.bitcast(pointer, whole.as_pointer()), cgutils.int32_t(1), mask, whole(None)
+    return _select_lanes(builder, call_llvm(builder, name, whole, *operands), range(lanes))
+
+
 @intrinsic(prefer_literal=True)
 def zeros(_: Any, array: Any, lanes: Any, registers: Any) -> Any:
     """A vector of zeros in the dtype of `array`. Its shape must be constant."""
@@ -93,7 +106,7 @@ def load(_: Any, like: Any, array: Any, offset: Any, width: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
         start = address(context, builder, array, *operands[1:3])
         pointers = like.pointers(builder, start, operands[3])
-        return like.pack(builder, (builder.load(pointer, align=1) for pointer in pointers))
+        return like.pack(builder, (_load_register(builder, pointer) for pointer in pointers))
 
     return like(like, array, types.intp, types.intp), generate
 
@@ -130,7 +143,7 @@ def stream(_: Any, vector: Any, array: Any, offset: Any, width: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
         start = address(context, builder, array, *operands[1:3])
         pointers = vector.pointers(builder, start, operands[3])
-        alignment = vector.lanes * vector.dtype.bitwidth // 8
+        alignment = math.gcd(vector.lanes * vector.dtype.bitwidth // 8, CACHE_LINE)
         hint = builder.module.add_metadata([cgutils.int32_t(1)])
         for register, pointer in zip(vector.unpack(builder, operands[0]), pointers, strict=True):
             builder.store(register, pointer, align=alignment).set_metadata("nontemporal", hint)

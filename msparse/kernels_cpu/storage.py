@@ -1,5 +1,6 @@
 """Arrays in host memory."""
 
+import ctypes
 import math
 
 import numpy as np
@@ -27,13 +28,15 @@ def empty(shape: Shape, dtype: DType) -> Array:
     nbytes = math.prod(shape) * dtype.itemsize
     if nbytes < _SMALL_BYTES:
         return np.empty(shape, dtype)
-    require_room(shape, dtype)
+    if nbytes > host_capacity():
+        require_room(shape, dtype)
     if nbytes >= _recycling.LEAST_BYTES:
         return np.ndarray(shape, dtype, _recycling.take(nbytes))
     if len(shape) == 1:
         return np.empty(shape, dtype)
     block = np.empty(nbytes + CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, block, -block.ctypes.data % CACHE_LINE)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(block))  # block.ctypes takes far longer
+    return np.ndarray(shape, dtype, block, -address % CACHE_LINE)
 
 
 def zeros(shape: Shape, dtype: DType) -> Array:

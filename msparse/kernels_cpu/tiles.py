@@ -31,7 +31,7 @@ def tiling(width: int, itemsize: int) -> tuple[Tile, Array]:
 
     All start on a whole register. A tile that falls short lets its last register overlap.
     """
-    lanes = min(simd.register_bytes() // itemsize, 1 << width.bit_length() - 1)
+    lanes = min(simd.register_bytes() // itemsize, width)
     registers = -(-width // lanes)
     count = -(-registers // TILE_REGISTERS)
     edges = np.minimum(np.arange(count + 1) * registers // count * lanes, width)
