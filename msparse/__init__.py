@@ -1,10 +1,6 @@
 """Fast sparse tensors, compiled with Numba."""
 
-from msparse import _collector
-
-with _collector.paused():  # this import brings in most of the others
-    from msparse import _numba_type as _numba_type  # registers CSRTensor with Numba
-
+from msparse import _numba_type as _numba_type  # registers CSRTensor with Numba
 from msparse import blas, initializer, interop, ops, sparse
 from msparse._config import show_config
 from msparse._dense.creation import (

@@ -1,6 +1,5 @@
 """Start-up: `python -m msparse warmup`, the import, and the benchmark of the first product."""
 
-import gc
 import os
 import re
 import subprocess
@@ -10,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks import startup
-from msparse import _collector, _warmup
+from msparse import _warmup
 from msparse.__main__ import _main
 from msparse.kernels_cpu import disk_cache
 
@@ -80,18 +79,6 @@ def test_help_and_bad_options(arguments, status, message, capsys):
         _main(arguments.split())
     assert stopped.value.code == status
     assert message in "".join(capsys.readouterr())
-
-
-@pytest.mark.parametrize("is_enabled", [True, False])
-def test_even_a_failed_import_leaves_the_collector_as_it_was(is_enabled):
-    try:
-        if not is_enabled:
-            gc.disable()
-        with pytest.raises(ImportError), _collector.paused():
-            raise ImportError
-        assert gc.isenabled() == is_enabled
-    finally:
-        gc.enable()
 
 
 def test_start_up_is_timed_in_a_new_process_and_judged_by_its_median():

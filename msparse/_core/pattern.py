@@ -4,30 +4,17 @@ import abc
 import functools
 import math
 from collections.abc import Callable, Hashable
-from typing import Any, Generic, Self, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 from msparse._arrays import Array, DType, Shape, Structure, position_dtype
 from msparse._core.backends import device_of, kernels_of, transfer
 from msparse._core.coordinates import Coordinates, is_increasing, ravel, unravel
 from msparse._devices import Device
 from msparse._dtypes import index_dtype_for, int64
+from msparse._lazy import lazy
 
-_Value = TypeVar("_Value")
 _Planner = TypeVar("_Planner", bound=Callable[..., Any])
 _MAX_ANCESTORS = 8  # or else `B = B.T` in a loop would keep every pattern that it makes
-
-
-class lazy(Generic[_Value]):
-    """A cached property without Python 3.11's lock, which a fork could leave held for ever."""
-
-    def __init__(self, compute: Callable[[Any], _Value]) -> None:
-        self._compute = compute
-
-    def __get__(self, instance: Any, owner: type | None = None) -> _Value:
-        if instance is None:
-            return cast(_Value, self)
-        value = instance.__dict__[self._compute.__name__] = self._compute(instance)
-        return value
 
 
 class Pattern(abc.ABC):

@@ -20,6 +20,7 @@ import numba
 import numpy as np
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 from numba.misc.appdirs import AppDirs
 
@@ -58,7 +59,7 @@ class DiskCache(NullCache):  # type: ignore[misc]
         self._module, self._name = module.rpartition(".")[2], name
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        rtsys.initialize(context)  # Numba's cache loads its whole compiler here, for half a second
         for path in self._paths(signature, context.codegen()):
             with contextlib.suppress(OSError):
                 content = path.read_bytes()

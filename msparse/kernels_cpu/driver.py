@@ -1,15 +1,16 @@
 """The parallel loop behind every CPU kernel: it cuts the work into chunks and shares them out."""
 
 import functools
+from typing import Any
 
 import numba
 import numpy as np
 from numba import types
+from numba.extending import register_jitable
 
-from msparse._arrays import Array
 from msparse.kernels_cpu.disk_cache import DiskCache
 from msparse.kernels_cpu.erasure import call_address, read_integer
-from msparse.kernels_cpu.intrinsics import fetch_increment
+from msparse.kernels_cpu.intrinsics import fetch_increment, stack_counters
 from msparse.kernels_cpu.threads import start_numba_threads
 
 _CHUNK_WORK = 12_000
@@ -24,21 +25,26 @@ _set_team_size = types.ExternalFunction("set_num_threads", types.void(types.intc
 @functools.cache
 def driver_address() -> int:
     """The address of `_drive` as a C function."""
-    start_numba_threads()
-    _drive._cache = DiskCache(__name__, "driver")
-    _drive.compile((types.intp,) * 7)
-    (compiled,) = _drive.overloads.values()
+    (compiled,) = _compile_driver().overloads.values()
     return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name)
 
 
-@numba.njit(parallel=True, no_cpython_wrapper=True, error_model="numpy")
+@functools.cache  # which also keeps the machine code alive
+def _compile_driver() -> Any:
+    start_numba_threads()
+    dispatcher = numba.njit(_drive, parallel=True, no_cpython_wrapper=True, error_model="numpy")
+    dispatcher._cache = DiskCache(__name__, "driver")
+    dispatcher.compile((types.intp,) * 7)
+    return dispatcher
+
+
 def _drive(
     task: int, closure: int, workers: int, work: int, count: int, offsets: int, itemsize: int
 ) -> int:
     """Run a task over items 0 to `count`. Return how many threads took part, or 0 if it raised."""
     share = max(1, min(work // (workers * _CHUNK_WORK), _CHUNKS_PER_WORKER))
     chunks = share * workers
-    claimed = _new_counters(workers + 1)
+    claimed = stack_counters((workers + 1) * _CURSOR_STRIDE)
     failures, helpers = workers * _CURSOR_STRIDE, workers * _CURSOR_STRIDE + 1
     team_size = _get_team_size()
     _set_team_size(workers)
@@ -52,21 +58,15 @@ def _drive(
                 start = _chunk_start(owner * share + turn, chunks, count, offsets, itemsize)
                 stop = _chunk_start(owner * share + turn + 1, chunks, count, offsets, itemsize)
                 if call_address(task, (closure, worker, start, stop)):
-                    claimed[failures] = 1
+                    fetch_increment(claimed, failures)
                 turn, has_helped = fetch_increment(claimed, owner * _CURSOR_STRIDE), True
         if has_helped:
             fetch_increment(claimed, helpers)
     _set_team_size(team_size)
-    return 0 if claimed[failures] else claimed[helpers]
+    return 0 if read_integer(claimed, 8, failures) else read_integer(claimed, 8, helpers)
 
 
-@numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)
-def _new_counters(count: int) -> Array:
-    """Kept out of the parallel function, where Numba would start the threads just to zero it."""
-    return np.zeros(count * _CURSOR_STRIDE, np.int64)
-
-
-@numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
+@register_jitable(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
 def _chunk_start(chunk: int, chunks: int, count: int, offsets: int, itemsize: int) -> int:
     """The first item of a chunk, where an item costs its entries plus one."""
     if offsets == 0:

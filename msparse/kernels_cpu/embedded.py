@@ -1,14 +1,14 @@
 """Products that run inside a user's own compiled function, on the thread that calls them."""
 
-import numba
 import numpy as np
+from numba.extending import register_jitable
 
 from msparse._arrays import Array
 from msparse.kernels_cpu.intrinsics import accumulate, multiply_add
 from msparse.kernels_cpu.pipeline import KernelCompiler
 from msparse.kernels_cpu.row_dot import row_dot
 
-_embedded = numba.njit(error_model="numpy", pipeline_class=KernelCompiler)
+_embedded = register_jitable(error_model="numpy", pipeline_class=KernelCompiler)
 
 
 @_embedded

@@ -33,14 +33,27 @@ def emit_prefetch(builder: Any, pointer: Any) -> None:
 
 
 @intrinsic
-def fetch_increment(_: Any, counters: Any, offset: Any) -> Any:
-    """Atomically add one to `counters[offset]` and return what it held."""
+def stack_counters(_: Any, count: Any) -> Any:
+    """The address of `count` 64-bit zeros, which last until the calling function returns."""
 
     def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        pointer = address(context, builder, counters, *operands)
-        return builder.atomic_rmw("add", pointer, pointer.type.pointee(1), "monotonic")
+        counters = builder.alloca(cgutils.intp_t, operands[0])
+        cgutils.memset(builder, counters, builder.mul(operands[0], cgutils.intp_t(8)), 0)
+        return builder.ptrtoint(counters, cgutils.intp_t)
 
-    return counters.dtype(counters, types.intp), generate
+    return types.intp(types.intp), generate
+
+
+@intrinsic
+def fetch_increment(_: Any, counters: Any, offset: Any) -> Any:
+    """Atomically add one to the `offset`th of `stack_counters`, and return what it held."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        first = builder.inttoptr(operands[0], cgutils.intp_t.as_pointer())
+        counter = builder.gep(first, [operands[1]])
+        return builder.atomic_rmw("add", counter, cgutils.intp_t(1), "monotonic")
+
+    return types.intp(types.intp, types.intp), generate
 
 
 @intrinsic

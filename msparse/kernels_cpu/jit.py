@@ -10,8 +10,10 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 
 from msparse._arrays import Array
+from msparse._lazy import lazy
 from msparse.kernels_cpu.disk_cache import DiskCache
 from msparse.kernels_cpu.driver import driver_address
 from msparse.kernels_cpu.erasure import call_address, erase
@@ -40,7 +42,7 @@ def _name(function: Callable[..., Any], variant: tuple[int, ...]) -> str:
 def inlined(function: Callable[..., Any], variant: tuple[int, ...] = ()) -> Any:
     """Compile a helper that only kernels call. A closure gives its constants as `variant`."""
     _name(function, variant)
-    return numba.njit(function, **HELPER_OPTIONS)
+    return register_jitable(**HELPER_OPTIONS)(function)
 
 
 class ParallelKernel:
@@ -51,11 +53,16 @@ class ParallelKernel:
     """
 
     def __init__(self, body: Callable[..., None], variant: tuple[int, ...] = ()) -> None:
-        name = _name(body, variant)
-        launch = _launcher(numba.njit(body, no_cpython_wrapper=True, **_OPTIONS))
-        launch.__qualname__ = f"launch_{name}"
-        self.compiled = numba.njit(launch, nogil=True, **_OPTIONS)
-        self.compiled._cache = DiskCache(body.__module__, name)
+        self._body, self._name = body, _name(body, variant)
+
+    @lazy
+    def compiled(self) -> Any:
+        """Numba's dispatcher, which takes too long to make for every kernel on import."""
+        launch = _launcher(numba.njit(self._body, no_cpython_wrapper=True, **_OPTIONS))
+        launch.__qualname__ = f"launch_{self._name}"
+        dispatcher = numba.njit(launch, nogil=True, **_OPTIONS)
+        dispatcher._cache = DiskCache(self._body.__module__, self._name)
+        return dispatcher
 
     def __call__(
         self, count: int, offsets: Array | None, work: int, *arguments: Any, threads: int = 0

@@ -36,7 +36,7 @@ def mm(matrix: Structure, values: Array, dense: Array, out: Array, scale: Scale)
         _multiply_generic(*launch, *operands, scratch, threads=threads)
         return
 
-    tile, edges = tiling(dense.shape[1], dense.itemsize)
+    tile, edges = tiling(dense)
     streams = out.nbytes > _STREAMED_BYTES and not (out.ctypes.data | out[0].nbytes) % CACHE_LINE
     if tile.registers <= TILE_REGISTERS // 2:
         _narrow_kernel(tile)(*launch, *operands, lookahead(matrix, dense), streams)

@@ -62,7 +62,7 @@ def _launch(matrix: Structure, dense: Array) -> tuple[int, Array, int]:
 def _reduce_tiles(
     matrix: Structure, values: Array, dense: Array, out: Array, *, is_mean: bool, sign: int
 ) -> None:
-    tile, edges = tiling(dense.shape[1], dense.itemsize)
+    tile, edges = tiling(dense)
     kernel = _tiled_kernel(tile, is_mean)
     operands = matrix.indptr, matrix.indices, contiguous(values), contiguous(dense), out
     kernel(*_launch(matrix, dense), *operands, sign, edges, lookahead(matrix, dense))

@@ -25,13 +25,17 @@ class Tile(NamedTuple):
     registers: int
 
 
-@functools.lru_cache(256)
-def tiling(width: int, itemsize: int) -> tuple[Tile, Array]:
+def tiling(dense: Array) -> tuple[Tile, Array]:
     """The tile, and the columns at which tiles start and end.
 
     All start on a whole register. A tile that falls short lets its last register overlap.
     """
-    lanes = min(simd.register_bytes() // itemsize, width)
+    return _tiling(dense.shape[1], simd.register_bytes() // dense.itemsize)
+
+
+@functools.lru_cache(256)
+def _tiling(width: int, most_lanes: int) -> tuple[Tile, Array]:
+    lanes = min(most_lanes, width)
     registers = -(-width // lanes)
     count = -(-registers // TILE_REGISTERS)
     edges = np.minimum(np.arange(count + 1) * registers // count * lanes, width)

@@ -12,11 +12,12 @@ import scipy  # loads scipy.sparse on first use
 from msparse import _dtypes
 from msparse._arrays import Array, DType, Shape, Structure, position_dtype
 from msparse._core.handles import Sparse, wrap, wrap_sparse
-from msparse._core.pattern import CSRPattern, lazy
+from msparse._core.pattern import CSRPattern
 from msparse._core.scoping import scoped
 from msparse._devices import CPU
 from msparse._exchange import from_scipy
 from msparse._io import load
+from msparse._lazy import lazy
 from msparse._primitives.formats import in_dtype
 from msparse._primitives.matrices import as_matrices, require_matrices
 
