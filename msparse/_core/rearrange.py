@@ -5,7 +5,7 @@ from typing import NamedTuple, cast
 
 from msparse._arrays import Array, Shape, Structure, position_dtype
 from msparse._core.backends import kernels_of
-from msparse._core.coordinates import group, ravel, sort_order, take, unravel
+from msparse._core.coordinates import Coordinates, group, ravel, sort_order, take, unravel
 from msparse._core.pattern import COOPattern, CSRPattern, Pattern, planned, stacked_rows
 from msparse._dtypes import int64
 
@@ -132,13 +132,19 @@ def _listed(pattern: Pattern) -> Pattern:
 @planned
 def elementwise(pattern: Pattern) -> Pattern:
     """COO with an entry for each stored number, in the order of the flattened values."""
-    xp, width = pattern.kernels.xp, math.prod(pattern.dense_shape)
-    count = pattern.nnz * width
-    pattern.kernels.require_room((len(pattern.shape), count), position_dtype(count))
-    flat = xp.arange(count, dtype=position_dtype(max(count, width)))
-    entries, *inside = unravel(flat, (pattern.nnz, *pattern.dense_shape))
-    coordinates = [*take(pattern.coordinates(), entries), *inside]
+    coordinates = split_coordinates(pattern, len(pattern.shape))
     return COOPattern.widened(coordinates, pattern.shape, pattern.index_dtype)
+
+
+def split_coordinates(pattern: Pattern, sparse_ndim: int) -> Coordinates:
+    """The coordinates if the dense axes before `sparse_ndim` were sparse, and stored in full."""
+    if not (split := pattern.shape[pattern.sparse_ndim : sparse_ndim]):
+        return pattern.coordinates()
+    count = pattern.nnz * math.prod(split)
+    dtype = position_dtype(max(count, *split))
+    pattern.kernels.require_room((sparse_ndim, count), dtype)
+    entries, *inside = unravel(pattern.kernels.xp.arange(count, dtype=dtype), (pattern.nnz, *split))
+    return [*take(pattern.coordinates(), entries), *inside]
 
 
 def facing(pattern: CSRPattern, other_batch: Shape) -> Structure:

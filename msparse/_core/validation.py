@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from msparse._arrays import Array, DType, Shape, Structure, position_dtype
+from msparse._arrays import Array, DType, Shape, Structure, first_true, position_dtype
 from msparse._core.backends import device_of, kernels_of, working_on
 from msparse._core.pattern import COOPattern, CSRPattern, RowPattern
 from msparse._dtypes import int16, int64
@@ -96,17 +96,13 @@ def _check_values(values_shape: Shape, nnz: int, dense_shape: Shape) -> None:
         )
 
 
-def _first(mask: Array) -> int:
-    return int(mask.argmax())
-
-
 def _checked_copy(positions: Array, extent: int, place: str) -> Array:
     """`place` names a bad position, whose number takes the place of its braces."""
     kernels, dtype = kernels_of(positions), position_dtype(extent)
     kernels.require_room(positions.shape, dtype)
     if len(positions) and not 0 <= int(positions.min()) <= int(positions.max()) < extent:
         last = min(extent - 1, int(positions.max()))  # a number that the dtype can compare with
-        bad = _first((positions < 0) | (positions > last)) if last >= 0 else 0
+        bad = first_true((positions < 0) | (positions > last)) if last >= 0 else 0
         raise ValueError(
             f"{place.format(bad)} is {int(positions[bad])}, outside an axis of size {extent}"
         )
@@ -118,18 +114,18 @@ def _stack_pointers(indptr: Array, matrices: int, rows: int, nnz: int) -> Array:
     kernels = kernels_of(indptr)
     stacked = kernels.zeros((matrices * rows + 1,), position_dtype(nnz))
     table = indptr.reshape(matrices, rows + 1 if matrices else 1)
-    if (starts := table[:, 0] != 0).any():
-        bad = _first(starts) * (rows + 1)
+    if (matrix := first_true(table[:, 0] != 0)) is not None:
+        bad = matrix * (rows + 1)
         raise ValueError(f"indptr[{bad}] is {int(indptr[bad])}, but each matrix must start at 0")
-    if (falls := table[:, 1:] < table[:, :-1]).any():
-        matrix, row = divmod(_first(falls), rows)
+    if (fall := first_true(table[:, 1:] < table[:, :-1])) is not None:
+        matrix, row = divmod(fall, rows)
         bad = matrix * (rows + 1) + row + 1
         raise ValueError(
             f"indptr[{bad}] is {int(indptr[bad])}, less than the {int(indptr[bad - 1])} before it"
         )
     counts = table[:, -1]
     if matrices and int(counts.max()) > nnz:
-        bad = _first(counts > nnz) * (rows + 1) + rows
+        bad = int((counts > nnz).argmax()) * (rows + 1) + rows
         raise ValueError(f"indptr[{bad}] is {int(indptr[bad])}, past the {nnz} stored values")
     if (total := int(counts.sum(dtype=int64))) != nnz:
         raise ValueError(

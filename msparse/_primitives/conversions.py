@@ -1,14 +1,14 @@
 """Changes of how a tensor is indexed: how many of its axes are sparse, and the index dtype."""
 
-import math
 from typing import Any
 
 from msparse import _dtypes
-from msparse._arrays import DType, position_dtype
+from msparse._arrays import DType
 from msparse._core.backends import kernels_of
-from msparse._core.coordinates import group, take, unravel
+from msparse._core.coordinates import group
 from msparse._core.handles import Sparse, wrap, wrap_sparse
 from msparse._core.pattern import COOPattern, CSRPattern, Pattern
+from msparse._core.rearrange import split_coordinates
 from msparse._primitives import densify
 from msparse._primitives.formats import coalesced
 from msparse._shapes import as_integer
@@ -75,12 +75,9 @@ def _joined_into_blocks(sparse: Sparse, sparse_ndim: int) -> Any:
 
 def _split_into_entries(sparse: Sparse, sparse_ndim: int) -> Any:
     old, values = sparse._pattern, sparse._values
-    coordinates = old.coordinates()
-    if split := old.shape[old.sparse_ndim : sparse_ndim]:
-        count = old.nnz * math.prod(split)
-        dtype = position_dtype(max(count, *split))
-        old.kernels.require_room((sparse_ndim, count), dtype)
-        entries, *inside = unravel(old.kernels.xp.arange(count, dtype=dtype), (old.nnz, *split))
-        coordinates = [*take(coordinates, entries), *inside]
-        values = values.reshape((count, *old.shape[sparse_ndim:]))
-    return wrap_sparse(COOPattern.from_sorted(coordinates, old.shape, old.index_dtype), values)
+    pattern = COOPattern.from_sorted(
+        split_coordinates(old, sparse_ndim), old.shape, old.index_dtype
+    )
+    if sparse_ndim > old.sparse_ndim:
+        values = values.reshape((pattern.nnz, *pattern.dense_shape))
+    return wrap_sparse(pattern, values)
