@@ -1,7 +1,6 @@
 """Huge shapes cost only what they store, and results that cannot fit are refused."""
 
 import pickle
-import tracemalloc
 import weakref
 
 import numpy as np
@@ -184,25 +183,25 @@ def test_numpy_cannot_densify_unasked(format, device):
         np.asarray(sparse([[1.0]], format, device))
 
 
-def peak_bytes(operation):
-    operation()  # compiling takes memory too
-    tracemalloc.start()
-    try:
-        operation()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+def test_a_broadcast_operand_is_read_only_at_the_entries():
+    a = ms.COOTensor([[0, 1], [5, 7]], np.array([1.0, 3]), (10**9, 10**9))
+    twos = np.broadcast_to(2.0, a.shape)
+    assert (a * twos).values.tolist() == [2, 6]
+    assert (a / twos).values.tolist() == [0.5, 1.5]
+    assert ms.sparse.mask_as(twos, a).values.tolist() == [2, 2]
 
 
 @pytest.mark.large
-def test_workspace_does_not_grow_with_the_number_of_products():
+def test_workspace_does_not_grow_with_the_number_of_products(peak_bytes):
     a = sparse(np.ones((512, 512)), "csr", "cpu")
+    a @ a  # compiling takes memory too
     assert peak_bytes(lambda: a @ a) < 512**3 // 4
 
 
 @pytest.mark.large
-def test_broadcasting_does_not_repeat_the_sparse_operand():
+def test_broadcasting_does_not_repeat_the_sparse_operand(peak_bytes):
     a, batch = sparse(np.ones((300, 300)), "csr", "cpu"), np.ones((200, 300, 1))
+    a @ batch
     assert peak_bytes(lambda: a @ batch) < 10 * batch.nbytes
 
 

@@ -146,9 +146,14 @@ def _is_plain_shape(shape: Any) -> bool:
 
 
 def _in_shape(tensor: Dense, shape: Shape) -> "Tensor":
-    if tensor._array.flags.c_contiguous:
+    array = tensor._array
+    if array.flags.c_contiguous or _squeezed(shape) == _squeezed(array.shape):  # surely a view
         return _viewed_in_shape(tensor, shape)
     return _viewed_or_copied(tensor, shape)
+
+
+def _squeezed(shape: Shape) -> list[int]:
+    return [extent for extent in shape if extent != 1]
 
 
 @scoped
