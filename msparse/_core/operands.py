@@ -67,10 +67,7 @@ def from_python(
     data: Any, what: str, dtype: DType | None = None, beside: DType | None = None
 ) -> Array:
     """A new host array from a number or from nested lists."""
-    try:
-        array = np.array(data)
-    except ValueError as error:
-        raise ValueError(f"{what} is not rectangular: {error}") from None
+    array = rectangular(data, what)
     leaf = _first_leaf(data)
     if array.dtype.kind not in "biufcO" or not (array.dtype.kind != "O" or _all_numbers(array)):
         raise TypeError(f"{what} must hold only numbers")
@@ -89,6 +86,14 @@ def from_python(
             return np.array(data, dtype) if dtype.kind in "iu" else array.astype(dtype)
     except (OverflowError, ValueError) as error:
         raise ValueError(f"{what} does not fit in {dtype}: {error}") from None
+
+
+def rectangular(data: Any, what: str) -> Array:
+    """Nested lists as NumPy reads them."""
+    try:
+        return np.array(data)
+    except ValueError as error:
+        raise ValueError(f"{what} is not rectangular: {error}") from None
 
 
 def _first_leaf(data: Any) -> Any:

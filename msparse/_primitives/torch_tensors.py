@@ -83,6 +83,8 @@ def flat_values_shape(sparse: Any) -> Shape:
 def pattern_of(sparse: Any, what: str) -> Pattern:
     """A checked copy of the indices of a sparse torch tensor, in their order."""
     indices = index_tensors(sparse, what)
+    if not sparse.sparse_dim():
+        raise ValueError(f"{what} has no sparse axis, and msparse needs one: call to_dense() first")
     shapes = tuple(sparse.shape), flat_values_shape(sparse)
     if sparse.is_sparse:
         return checked_coo(array_of(indices[0], what), *shapes, by_axis=True)

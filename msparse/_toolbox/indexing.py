@@ -139,8 +139,6 @@ def _as_item(item: Any, device: Device) -> Any:
         array = item._array if is_number else as_index(item, "the index", device)
     except TypeError as error:
         raise IndexError(str(error)) from None
-    except ValueError as error:
-        raise ValueError(f"this index cannot be used: {error}") from None
     if array.dtype.kind not in ("biu" if array.ndim else "iu"):
         raise IndexError(f"an index must be integers or an array of bools, not {array.dtype}")
     if array.dtype == uint8:

@@ -74,6 +74,8 @@ def test_a_bad_subscript_changes_nothing(device, key):
         (lambda x: x.index_select(0, [0.0]), TypeError, "integers"),
         (lambda x: x.index_select(0, [[0]]), ValueError, "one axis"),
         (lambda x: x.index_select(1, [0], sparse_grad=True), ValueError, "dim 0"),
+        (lambda x: x[[[0], [0, 1]]], ValueError, "index is not rectangular"),
+        (lambda x: x.masked_select([[True], []]), ValueError, "mask is not rectangular"),
         (lambda x: x.gather(2, [[[4]]]), IndexError, "index 4"),
         (lambda x: x.gather(2, [[0]]), ValueError, "as many axes"),
         (lambda x: x.masked_select([1]), TypeError, "bools"),

@@ -126,6 +126,12 @@ def test_bad_input():
         ms.from_torch(SAMPLE)
     with pytest.raises(TypeError, match="sparse_csc"):
         ms.from_torch(torch.eye(2).to_sparse_csc())
+    for shape in (), (2,):
+        no_axis = torch.sparse_coo_tensor(
+            torch.empty(0, 1), torch.ones(1, *shape), shape, check_invariants=False
+        )
+        with pytest.raises(ValueError, match="no sparse axis"):
+            ms.from_torch(no_axis)
     with pytest.raises(ValueError, match="on meta"):
         ms.from_torch(torch.ones(2, device="meta"))
     with pytest.raises(ValueError, match=r"indices\[0\] is 5"):

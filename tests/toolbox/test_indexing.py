@@ -135,7 +135,7 @@ def test_a_bad_slice_is_named(device, error, part):
 
 
 def test_a_ragged_index_is_named(device):
-    with pytest.raises(ValueError, match="index cannot be used"):
+    with pytest.raises(ValueError, match="index is not rectangular"):
         sparse(SAMPLE, "csr", device)[[[1], [1, 2]]]
 
 

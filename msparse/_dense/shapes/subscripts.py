@@ -8,7 +8,7 @@ import numpy as np
 from msparse._arrays import Array, Shape
 from msparse._core.backends import device_of, require_device, to_host, transfer
 from msparse._core.handles import Dense
-from msparse._core.operands import from_array, is_python_data
+from msparse._core.operands import from_array, is_python_data, rectangular
 from msparse._devices import Device
 from msparse._dtypes import bool_, int64, uint64
 from msparse._primitives.construction import has_device
@@ -114,7 +114,7 @@ def as_index(data: Any, what: str, device: Device) -> Array:
         require_device(array, device, what)
         return array
     if is_python_data(data):
-        data = np.array(data)
+        data = rectangular(data, what)
         if data.dtype.kind == "O":
             raise IndexError(f"{what} must hold only integers that fit in 64 bits")
         data = data if data.size else data.astype(np.int64)
