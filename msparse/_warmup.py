@@ -113,4 +113,3 @@ def _mm(dtype: str, width: int) -> None:
         _multiply(matrix, width)
         _differentiate(matrix, width)
     _multiply(_scattered(40, columns, 2000, dtype), width)
-    _multiply(_triplets(1200, dtype), width)

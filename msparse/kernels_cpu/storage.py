@@ -35,7 +35,7 @@ def empty(shape: Shape, dtype: DType) -> Array:
     if len(shape) == 1:
         return np.empty(shape, dtype)
     block = np.empty(nbytes + CACHE_LINE, np.uint8)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(block))  # block.ctypes takes far longer
+    address = ctypes.addressof(ctypes.c_char.from_buffer(block.data))  # block.ctypes is slower
     return np.ndarray(shape, dtype, block, -address % CACHE_LINE)
 
 
