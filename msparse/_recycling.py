@@ -5,8 +5,10 @@ before its next use. That takes longer than most of the products that then fill 
 """
 
 import contextlib
+import importlib
 import math
 import mmap
+import os
 import weakref
 
 import numpy as np
@@ -14,9 +16,18 @@ import numpy as np
 from msparse._arrays import Array
 from msparse._memory import host_capacity
 
+
+def _may_keep_memory() -> bool:
+    """Only if the system can take it back, and it counts against no limit meanwhile."""
+    if not hasattr(mmap, "MADV_FREE") or os.environ.get("MSPARSE_RECYCLE") == "0":
+        return False
+    resource = importlib.import_module("resource")  # which Windows lacks
+    limits = map(resource.getrlimit, (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    return all(soft == resource.RLIM_INFINITY for soft, _ in limits)
+
+
 _HUGE_PAGE = 2 << 20
-# Spare pages must stay the system's to take back, so without MADV_FREE nothing is kept.
-LEAST_BYTES = 2 * _HUGE_PAGE if hasattr(mmap, "MADV_FREE") else math.inf
+LEAST_BYTES = 2 * _HUGE_PAGE if _may_keep_memory() else math.inf
 _HELD_BYTES = 16 << 20  # smaller spares are not worth a system call, and malloc holds as much
 _MOST_SPARES = 8
 _SHARE_OF_MEMORY = 0.25
@@ -49,6 +60,9 @@ def _map(nbytes: int) -> mmap.mmap:
     try:
         mapping = mmap.mmap(-1, nbytes + -nbytes % _HUGE_PAGE, flags=mmap.MAP_PRIVATE)
     except OSError as error:
+        if _spares:
+            _spares.clear()
+            return _map(nbytes)
         raise MemoryError(f"cannot allocate {nbytes:,} bytes: {error.strerror}") from None
     with contextlib.suppress(AttributeError, OSError):  # not every system has huge pages
         mapping.madvise(mmap.MADV_HUGEPAGE, 0, nbytes - nbytes % _HUGE_PAGE)

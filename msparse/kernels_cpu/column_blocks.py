@@ -43,27 +43,42 @@ def cut_into_segments(
     sample = matrix.indices[matrix.nnz // 2 :][:_SAMPLE_ENTRIES] >> block_bits
     if np.count_nonzero(np.diff(sample)) * least_length > 2 * len(sample):
         return None
-    indptr, lengths, blocks = matrix.indptr, np.diff(matrix.indptr), matrix.indices >> block_bits
+    blocks = matrix.indices >> block_bits
+    cuts = _choose_cuts(matrix, blocks, least_length)
+    if cuts is None:
+        return None
+    cut_rows, positions = cuts
+    rows = np.append(np.arange(matrix.rows), cut_rows)
+    by_row = rows.argsort(kind="stable")
+    firsts = np.append(matrix.indptr[:-1], positions)[by_row]
+    return _in_bands(matrix, blocks, rows[by_row], firsts, threads)
+
+
+def _choose_cuts(matrix: Structure, blocks: Array, least_length: int) -> tuple[Array, Array] | None:
+    """The row and the entry of each change of block, within the rows that are worth cutting."""
+    indptr, lengths = matrix.indptr, np.diff(matrix.indptr)
     changes = np.flatnonzero(blocks[1:] != blocks[:-1]).astype(indptr.dtype) + 1
     counts = np.diff(changes.searchsorted(indptr))
     is_cut = (counts >= _LEAST_BLOCKS) & (lengths // least_length >= counts)
     if lengths[is_cut].sum() <= matrix.nnz // 2:
         return None
+    rows = np.arange(matrix.rows).repeat(counts)
+    is_kept = is_cut[rows] & (changes != indptr[rows])
+    return rows[is_kept], changes[is_kept]
 
-    every_row = np.arange(matrix.rows)
-    owners = every_row.repeat(counts)
-    is_kept = is_cut[owners] & (changes != indptr[owners])
-    rows, firsts = np.append(every_row, owners[is_kept]), np.append(indptr[:-1], changes[is_kept])
-    by_row = rows.argsort(kind="stable")
-    rows, firsts = rows[by_row], firsts[by_row]
-    lasts = np.append(firsts[1:], indptr[-1])
 
+def _in_bands(
+    matrix: Structure, blocks: Array, rows: Array, firsts: Array, threads: int
+) -> Segments:
+    """Segments, given in row order, sorted by block within bands of about equal work."""
     band_count = threads * max(1, matrix.nnz // (_USES_OF_A_COLUMN * matrix.columns * threads))
-    middles = (indptr[rows] + lengths[rows] / 2) / (matrix.nnz + 1)
-    bands = (middles * band_count).astype(np.int64)
-    turns = np.where(is_cut[rows], blocks[np.minimum(firsts, matrix.nnz - 1)], 0)
+    middles = matrix.indptr[rows] / 2 + matrix.indptr[rows + 1] / 2
+    bands = (middles * band_count / (matrix.nnz + 1)).astype(np.int64)
     # Unsorted columns can return to an earlier block, and must then wait their turn.
-    row_starts = rows * (int(turns.max()) + 1)
-    order = np.lexsort((np.maximum.accumulate(turns + row_starts) - row_starts, bands))
+    row_starts = rows * (int(blocks.max()) + 1)
+    is_cut = np.bincount(rows)[rows] > 1  # whole rows go first, in their order
+    turns = np.maximum.accumulate(is_cut * blocks[np.minimum(firsts, matrix.nnz - 1)] + row_starts)
+    order = np.lexsort((turns - row_starts, bands))
+    lasts = np.append(firsts[1:], matrix.indptr[-1])
     bounds = bands.searchsorted(np.arange(band_count + 1))
     return Segments(bounds, rows[order], firsts[order], lasts[order])

@@ -10,12 +10,13 @@ from numba.extending import register_jitable
 
 from msparse.kernels_cpu.disk_cache import DiskCache
 from msparse.kernels_cpu.erasure import call_address, read_integer
-from msparse.kernels_cpu.intrinsics import fetch_increment, stack_counters
+from msparse.kernels_cpu.intrinsics import fetch_add, stack_counters
 from msparse.kernels_cpu.threads import start_numba_threads
 
 _CHUNK_WORK = 12_000
 _CHUNKS_PER_WORKER = 16
 _CURSOR_STRIDE = 16  # keeps each worker's cursor on a cache line of its own
+_FAILURES, _CHUNKS_DONE, _LATECOMERS = range(3)  # the counters before the cursors
 
 # numba.set_num_threads goes through a ctypes pointer, which cannot be cached on disk.
 _get_team_size = types.ExternalFunction("get_num_threads", types.intp())
@@ -41,29 +42,29 @@ def _compile_driver() -> Any:
 def _drive(
     task: int, closure: int, workers: int, work: int, count: int, offsets: int, itemsize: int
 ) -> int:
-    """Run a task over items 0 to `count`. Return how many threads took part, or 0 if it raised."""
+    """Run a task over items 0 to `count`. Return how many threads came in time; 0 on error."""
     share = max(1, min(work // (workers * _CHUNK_WORK), _CHUNKS_PER_WORKER))
     chunks = share * workers
-    claimed = stack_counters((workers + 1) * _CURSOR_STRIDE)
-    failures, helpers = workers * _CURSOR_STRIDE, workers * _CURSOR_STRIDE + 1
+    counters = stack_counters((workers + 1) * _CURSOR_STRIDE)
     team_size = _get_team_size()
     _set_team_size(workers)
     for thread in numba.prange(workers):
-        worker, has_helped = np.int64(thread), False
+        worker, done = np.int64(thread), 0
         # Its own chunks first, which are still in its cache; then what the others have left.
         for neighbour in range(workers):
             owner = (worker + neighbour) % workers
-            turn = fetch_increment(claimed, owner * _CURSOR_STRIDE)
+            cursor = (owner + 1) * _CURSOR_STRIDE
+            turn = fetch_add(counters, cursor, 1)
             while turn < share:
                 start = _chunk_start(owner * share + turn, chunks, count, offsets, itemsize)
                 stop = _chunk_start(owner * share + turn + 1, chunks, count, offsets, itemsize)
                 if call_address(task, (closure, worker, start, stop)):
-                    fetch_increment(claimed, failures)
-                turn, has_helped = fetch_increment(claimed, owner * _CURSOR_STRIDE), True
-        if has_helped:
-            fetch_increment(claimed, helpers)
+                    fetch_add(counters, _FAILURES, 1)
+                turn, done = fetch_add(counters, cursor, 1), done + 1
+        if fetch_add(counters, _CHUNKS_DONE, done) == chunks:
+            fetch_add(counters, _LATECOMERS, 1)
     _set_team_size(team_size)
-    return 0 if read_integer(claimed, 8, failures) else read_integer(claimed, 8, helpers)
+    return 0 if fetch_add(counters, _FAILURES, 0) else workers - fetch_add(counters, _LATECOMERS, 0)
 
 
 @register_jitable(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")

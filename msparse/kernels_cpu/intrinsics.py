@@ -45,15 +45,15 @@ def stack_counters(_: Any, count: Any) -> Any:
 
 
 @intrinsic
-def fetch_increment(_: Any, counters: Any, offset: Any) -> Any:
-    """Atomically add one to the `offset`th of `stack_counters`, and return what it held."""
+def fetch_add(_: Any, counters: Any, offset: Any, amount: Any) -> Any:
+    """Atomically add to the `offset`th of `stack_counters`, and return what it held."""
 
     def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
         first = builder.inttoptr(operands[0], cgutils.intp_t.as_pointer())
         counter = builder.gep(first, [operands[1]])
-        return builder.atomic_rmw("add", counter, cgutils.intp_t(1), "monotonic")
+        return builder.atomic_rmw("add", counter, operands[2], "monotonic")
 
-    return types.intp(types.intp, types.intp), generate
+    return types.intp(types.intp, types.intp, types.intp), generate
 
 
 @intrinsic

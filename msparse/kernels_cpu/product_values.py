@@ -35,6 +35,10 @@ class Job(NamedTuple):
         return np.zeros((self.threads, length + CACHE_LINE), dtype)
 
 
+def longest_row(matrix: Structure) -> int:
+    return int(np.diff(matrix.indptr).max(initial=0))
+
+
 def add_values(job: Job, left_values: Array, right_values: Array, product: Structure) -> Array:
     out, right = empty((product.nnz,), left_values.dtype), job.right
     factors = left_values, right.indptr, right.indices, right_values

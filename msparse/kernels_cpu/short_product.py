@@ -9,7 +9,7 @@ from msparse._arrays import Array, Structure, position_dtype
 from msparse.kernels_cpu.bitmap import SPILL, sort_numbers
 from msparse.kernels_cpu.intrinsics import count_bits, mark_below, multiply_add
 from msparse.kernels_cpu.jit import ParallelKernel, inlined
-from msparse.kernels_cpu.product_values import Job
+from msparse.kernels_cpu.product_values import Job, longest_row
 from msparse.kernels_cpu.storage import empty
 
 _FEW, _SEVERAL = 8, 32  # a row of up to this many columns is ranked by comparing them all
@@ -25,7 +25,7 @@ def fill(job: Job, left_values: Array, right_values: Array, product: Structure) 
     scratch = (
         _new_stamps(job),
         job.scratch(right.columns, out.dtype),
-        job.scratch(int(np.diff(product.indptr).max()) + SPILL, right.indices.dtype),
+        job.scratch(longest_row(product) + SPILL, right.indices.dtype),
         job.scratch(right.columns // 64, np.int64),
     )
     factors = left_values, right.indptr, right.indices, right_values
@@ -62,7 +62,7 @@ def _count(
 
 @inlined
 def _rank(columns: Array, count: int, k: int) -> int:
-    """How many of the row's columns are below the `k`th. Many are sorted already."""
+    """How many of the row's columns are below the `k`th. Longer rows are sorted beforehand."""
     if count <= _FEW:
         return count_bits(mark_below(columns, _FEW, columns[k]) & (1 << count) - 1)
     if count <= _SEVERAL:

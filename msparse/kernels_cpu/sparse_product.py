@@ -35,15 +35,15 @@ def spgemm_values(
 ) -> Array:
     """The values of a product whose structure `spgemm` has found before."""
     factors, plans = (contiguous(left_values), contiguous(right_values)), product.plans
-    if _cost not in plans:
-        plans[_cost] = _cost(left, right)[0]
-    job = Job.of(left, right, plans[_cost])
+    if "products before" not in plans:
+        plans["products before"] = _cost(left, right)[0]
+    job = Job.of(left, right, plans["products before"])
     if not product_replay.is_worth_recording(job, product):
         return add_values(job, *factors, product)
-    if product_replay not in plans:
-        plans[product_replay] = product_replay.record(job, product)
+    if "replay" not in plans:
+        plans["replay"] = product_replay.record(job, product)
     out = empty((product.nnz,), left_values.dtype)
-    plans[product_replay](*factors, out)
+    plans["replay"](*factors, out)
     return out
 
 

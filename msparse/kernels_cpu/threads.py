@@ -13,7 +13,7 @@ from numba.core.compiler_lock import global_compiler_lock
 
 _FORKED_WITHOUT_EXEC = 0x40  # Linux's process flag PF_FORKNOEXEC
 _WAKING_SECONDS = 5e-4  # a thread that takes longer to arrive has no core to run on
-_LONGEST_PAUSE = 0.5
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.008, 0.5
 
 
 def _default_count() -> int:
@@ -52,7 +52,7 @@ class Pool:
         now = perf_counter()
         if now - started > _WAKING_SECONDS:
             recurs = started < self.crowded_until + self._pause
-            self._pause = min(4 * self._pause if recurs else now - started, _LONGEST_PAUSE)
+            self._pause = min(4 * self._pause, _LONGEST_PAUSE) if recurs else _FIRST_PAUSE
             self.crowded_until, self.uncrowded_count = now + self._pause, took_part
 
     def after_fork(self) -> None:

@@ -1,6 +1,6 @@
 """Neighbouring rows with the same columns, as the unknowns of one finite-element node have.
 
-A group of such *twins* reads its indices and the dense operand once.
+A group of such *twins* reads its indices and the vector once.
 """
 
 import functools
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from msparse._arrays import Array, Scale, Structure
+from msparse._arrays import Array, Scale, Structure, position_dtype
 from msparse.kernels_cpu import simd
 from msparse.kernels_cpu.intrinsics import multiply_add
 from msparse.kernels_cpu.jit import ParallelKernel, inlined
@@ -30,7 +30,7 @@ def twin_groups(matrix: Structure) -> Array | None:
     _confirm_repeats(matrix.rows, matrix.indptr, matrix.nnz, matrix.indptr, matrix.indices, repeats)
     if lengths[repeats].sum() <= _LEAST_SHARING * matrix.nnz:
         return None
-    rows = np.arange(matrix.rows, dtype=matrix.indptr.dtype)
+    rows = np.arange(matrix.rows, dtype=position_dtype(matrix.rows))
     eldest = np.maximum.accumulate(np.where(repeats, 0, rows))
     return np.append(rows[(rows - eldest) % GROUP_ROWS == 0], rows[-1] + 1)
 

@@ -26,9 +26,9 @@ def mv(
     rows, work = matrix.rows, matrix.nnz + matrix.rows
     if work < PARALLEL_WORK:
         # Straight to the machine code: at this size, each Python call is a tenth of the time.
-        indptr, indices = matrix.indptr, matrix.indices
+        indptr, columns, driver, workers, ahead = matrix.indptr, matrix.indices, 0, 1, None
         _multiply.compiled(
-            0, 1, 0, rows, indptr, indptr, indices, None, values, order, x, out, scale
+            driver, workers, 0, rows, indptr, indptr, columns, ahead, values, order, x, out, scale
         )
         return
     tune = tuned_float_mv if order is None and x.dtype.kind == "f" else tuned_mv

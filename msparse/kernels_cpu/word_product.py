@@ -6,7 +6,7 @@ from msparse._arrays import Array, Structure
 from msparse.kernels_cpu.bitmap import SPILL, as_words, expand_word, sort_numbers
 from msparse.kernels_cpu.intrinsics import count_bits
 from msparse.kernels_cpu.jit import ParallelKernel, inlined
-from msparse.kernels_cpu.product_values import Job, add_values
+from msparse.kernels_cpu.product_values import Job, add_values, longest_row
 from msparse.kernels_cpu.storage import CACHE_LINE
 
 
@@ -17,7 +17,7 @@ def count_columns(job: Job, out: Array) -> None:
 def fill(job: Job, left_values: Array, right_values: Array, product: Structure) -> Array:
     """Write the sorted columns of `product`, and return its values."""
     summaries = job.scratch(job.right.columns // 64**2, np.int64)
-    listed = job.scratch(int(np.diff(product.indptr).max()) + SPILL, product.indices.dtype)
+    listed = job.scratch(longest_row(product) + SPILL, product.indices.dtype)
     pattern = product.indptr, product.indices
     job.run(_list_columns, *_union_arguments(job), summaries, listed, *pattern)
     return add_values(job, left_values, right_values, product)

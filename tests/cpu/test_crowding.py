@@ -27,6 +27,6 @@ def test_a_quick_launch_says_nothing_about_the_cores(pool, launch):
 
 def test_the_pause_grows_while_threads_stay_away_and_is_then_forgotten(pool, launch):
     pauses = [launch(100, 0.004), *(launch(pool.crowded_until, 0.004) for _ in range(5))]
-    assert pauses == pytest.approx([0.004, 0.016, 0.064, 0.256, 0.5, 0.5])
+    assert pauses == pytest.approx([0.008, 0.032, 0.128, 0.5, 0.5, 0.5])
     assert pool.uncrowded_count == 3
-    assert launch(200, 0.004) == pytest.approx(0.004)
+    assert launch(200, 3) == pytest.approx(0.008)  # however long it took to compile

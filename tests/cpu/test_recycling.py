@@ -1,5 +1,8 @@
 """The memory of a large result serves a later one, but only once nothing can reach it."""
 
+import errno
+import mmap
+
 import numpy as np
 import pytest
 
@@ -55,3 +58,24 @@ def test_spares_are_limited_in_number_and_size(monkeypatch):
     monkeypatch.setattr(_recycling, "host_capacity", lambda: 250_000_000)
     filled(1)
     assert len(_recycling._spares) == 2
+
+
+def test_spares_give_way_when_the_system_refuses_memory(monkeypatch):
+    filled(1, 4 * ROWS)
+    map_memory = mmap.mmap
+
+    def refuse_while_spares_are_held(*arguments, **keywords):
+        if _recycling._spares:
+            raise OSError(errno.ENOMEM, "Cannot allocate memory")
+        return map_memory(*arguments, **keywords)
+
+    monkeypatch.setattr(mmap, "mmap", refuse_while_spares_are_held)
+    assert (filled(2).asnumpy() == 2).all()
+
+
+def test_nothing_is_kept_under_a_limit_or_on_request(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("resource.getrlimit", lambda _: (1 << 40, 1 << 40))
+        assert not _recycling._may_keep_memory()
+    monkeypatch.setenv("MSPARSE_RECYCLE", "0")
+    assert not _recycling._may_keep_memory()

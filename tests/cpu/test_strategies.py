@@ -9,7 +9,6 @@ import scipy.sparse as sp
 
 import msparse as ms
 from msparse import _arrays
-from msparse.kernels_cpu import product_replay
 from msparse.kernels_cpu.column_blocks import Segments
 from msparse.kernels_cpu.diagonals import mv_by_diagonals
 from msparse.kernels_cpu.row_order import has_short_uneven_rows
@@ -184,8 +183,15 @@ def test_a_repeated_product_is_replayed_with_the_same_bits():
         matrix.data[:] = 1 + random.random(matrix.nnz)
         repeated, fresh = tensor @ tensor, ms.from_scipy(matrix) @ ms.from_scipy(matrix)
         assert_same_matrix(repeated, fresh.to_scipy())
-    assert product_replay in repeated._pattern.structure.plans
+    assert "replay" in repeated._pattern.structure.plans
     np.testing.assert_allclose(repeated.values, (matrix @ matrix).sorted_indices().data, 1e-5)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(0, 3), (3, 0), (3, 10**6)])
+def test_sparse_product_with_no_row_to_compute(rows, columns):
+    left, right = (ms.from_scipy(sp.csr_array(shape)) for shape in ((rows, 3), (3, columns)))
+    for _ in range(4):
+        assert_same_matrix(left @ right, sp.csr_array((rows, columns)))
 
 
 def check_every_kernel(matrix):
