@@ -6,6 +6,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba import types
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
 from msparse.kernels_cpu.disk_cache import DiskCache
@@ -24,6 +25,7 @@ _set_team_size = types.ExternalFunction("set_num_threads", types.void(types.intc
 
 
 @functools.cache
+@global_compiler_lock
 def driver_address() -> int:
     """The address of `_drive` as a C function."""
     (compiled,) = _compile_driver().overloads.values()

@@ -10,6 +10,7 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
 from msparse._arrays import Array
@@ -56,6 +57,7 @@ class ParallelKernel:
         self._body, self._name = body, _name(body, variant)
 
     @lazy
+    @global_compiler_lock
     def compiled(self) -> Any:
         """Numba's dispatcher, which takes too long to make for every kernel on import."""
         launch = _launcher(numba.njit(self._body, no_cpython_wrapper=True, **_OPTIONS))

@@ -64,6 +64,7 @@ pool = Pool()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=pool.after_fork)
     # A child would wait for ever for a compilation that another of its parent's threads had begun.
+    # So everything here that calls into LLVM holds this lock.
     os.register_at_fork(
         before=global_compiler_lock.acquire,
         after_in_parent=global_compiler_lock.release,
