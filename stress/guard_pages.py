@@ -24,7 +24,7 @@ from stress import vector_calls as calls
 from stress.guarded_memory import Side, guard_allocations
 
 # Each count of lanes and of registers that a tile can have with AVX2, then several tiles.
-WIDTHS = (1, 2, 3, 4, 5, 7, 8, 9, 13, 16, 17, 23, 25, 31, 33, 41, 49, 63, 64, 65, 100, 257)
+WIDTHS = (1, 2, 3, 4, 5, 6, 7, 8, 9, 13, 16, 17, 23, 25, 31, 33, 41, 49, 63, 64, 65, 100, 257)
 LARGE_WIDTHS = (2, 3, 7, 16, 41, 64, 100)
 
 
@@ -32,12 +32,11 @@ def quick_calls() -> Iterator[calls.Call]:
     dtype = "float32"
     for last in (0, 1, 7, 8, 15):
         yield from calls.vector_products(calls.with_row_lengths([9, 0, last], 20, dtype))
-    for size in (24, 29, 6003):
-        yield from calls.vector_products(calls.banded(size, [-9, -1, 0, 1, 9], dtype))
-    for matrix in (calls.uneven(5000, 5000, dtype), calls.with_twin_rows(9, dtype)):
+    stencil = calls.banded(6003, [-9, -1, 0, 1, 9], dtype)
+    for matrix in (stencil, calls.uneven(13_000, 5000, dtype), calls.with_twin_rows(9, dtype)):
         yield from calls.vector_products(matrix, are_scaled=False)
-    yield from calls.dense_products(calls.with_row_lengths([3, 0, 9], 20, dtype), 13)
-    yield from calls.matrix_products(calls.with_row_lengths(range(230), 2000, dtype), 41)
+    yield from calls.dense_products(calls.with_row_lengths([3, 0, 9], 20, dtype), 3)
+    yield from calls.matrix_products(calls.with_row_lengths([3, 0, 9], 20, dtype), 13)
     yield from calls.sparse_products(calls.uneven(5000, 5000, dtype))
     yield from calls.grouped_products(itertools.product((1, 27), (1, 7, 27), (5,)), dtype)
 
@@ -46,7 +45,7 @@ def all_calls() -> Iterator[calls.Call]:
     for dtype in ("float32", "float64"):
         for first, last in itertools.product((0, 1, 8, 9), range(36)):
             yield from calls.vector_products(calls.with_row_lengths([first, 2, last], 40, dtype))
-        for size in (*range(1, 50), *range(6000, 6016), 480_001):
+        for size in (*range(1, 50), *range(210, 226), *range(6000, 6016), 480_001):
             yield from calls.vector_products(calls.banded(size, [-9, -1, 0, 1, 9], dtype))
         for columns in (30_000, 70_001):  # either side of what 16 bits can index
             yield from calls.vector_products(calls.uneven(30_000, columns, dtype))

@@ -51,7 +51,7 @@ TARGETS = {
 
 
 def quick_calls() -> Iterator[calls.Call]:
-    yield from calls.vector_products(calls.banded(29, [-1, 0, 1], "float32"), are_scaled=False)
+    yield from calls.vector_products(calls.banded(400, [-1, 0, 1], "float32"), are_scaled=False)
     yield next(calls.matrix_products(calls.with_row_lengths([3, 0, 9], 20, "float32"), 141))
 
 

@@ -11,7 +11,7 @@ from msparse.kernels_cpu.column_blocks import Segments, column_blocks
 from msparse.kernels_cpu.intrinsics import multiply_add
 from msparse.kernels_cpu.jit import ParallelKernel, inlined, worker_count
 from msparse.kernels_cpu.row_dot import store_scaled
-from msparse.kernels_cpu.storage import CACHE_LINE, contiguous
+from msparse.kernels_cpu.storage import CACHE_LINE, contiguous, should_stream
 from msparse.kernels_cpu.tiles import (
     TILE_REGISTERS,
     Tile,
@@ -21,7 +21,6 @@ from msparse.kernels_cpu.tiles import (
     tiling,
 )
 
-_STREAMED_BYTES = 6 << 20  # a larger result would only push the operands out of the cache
 _GENERIC_TILE = 256
 
 
@@ -37,7 +36,7 @@ def mm(matrix: Structure, values: Array, dense: Array, out: Array, scale: Scale)
         return
 
     tile, edges = tiling(dense)
-    streams = out.nbytes > _STREAMED_BYTES and not (out.ctypes.data | out[0].nbytes) % CACHE_LINE
+    streams = should_stream(out) and out.strides[0] % simd.register_bytes() == 0
     if tile.registers <= TILE_REGISTERS // 2:
         _narrow_kernel(tile)(*launch, *operands, lookahead(matrix, dense), streams)
     # A later segment resumes from the totals in `out`, so those must not be scaled.
@@ -55,14 +54,6 @@ def _add_entry(totals: Any, entry: int, operands: Any, column: int, span: int, a
     prefetch_tile(totals, dense, indices, entry, column, ahead)
     source = simd.load(totals, dense, indices[entry] * width + column, span)
     return simd.multiply_add(values[entry], source, totals)
-
-
-@inlined
-def _store(out: Array, offset: int, span: int, totals: Any, scale: Scale, streams: bool) -> None:
-    if scale is None and streams:
-        simd.stream(totals, out, offset, span)
-    else:
-        simd.store_scaled(out, offset, span, totals, scale)
 
 
 @functools.cache
@@ -103,7 +94,7 @@ def _narrow_kernel(tile: Tile) -> ParallelKernel:
                 totals = simd.multiply_add(1, simd.multiply_add(1, third, fourth), totals)
             if entry < last:
                 totals = _add_entry(totals, entry, operands, 0, width, ahead)
-            _store(out, row * width, width, totals, scale, streams)
+            simd.store_scaled(out, row * width, width, totals, scale, streams)
 
     return ParallelKernel(_multiply_narrow, tile)
 
@@ -145,7 +136,7 @@ def _wide_kernel(tile: Tile) -> ParallelKernel:
                     totals = simd.load(totals, out, row * width + column, span)
                 for entry in range(first, last):
                     totals = _add_entry(totals, entry, operands, column, span, ahead)
-                _store(out, row * width + column, span, totals, scale, streams)
+                simd.store_scaled(out, row * width + column, span, totals, scale, streams)
 
     return ParallelKernel(_multiply_wide, tile)
 

@@ -6,6 +6,7 @@ from msparse._arrays import Array, Structure, position_dtype
 from msparse.kernels_cpu.sorting import sort_by_key
 
 _SHORT_MEAN = 32  # with longer rows than this, a misprediction in each is no matter
+_LEARNED_ROWS = 12_000  # a branch predictor memorises the lengths of about this many
 _UNEVENNESS = 0.15  # the change in length from row to row, over the mean length
 
 
@@ -14,7 +15,7 @@ def has_short_rows(matrix: Structure) -> bool:
 
 
 def has_short_uneven_rows(matrix: Structure) -> bool:
-    if not has_short_rows(matrix):
+    if matrix.rows < _LEARNED_ROWS or not has_short_rows(matrix):
         return False
     lengths = np.diff(matrix.indptr)
     return bool(np.abs(np.diff(lengths)).sum() > _UNEVENNESS * matrix.nnz)

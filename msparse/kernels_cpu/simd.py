@@ -330,11 +330,16 @@ def has_nan(_: Any, vector: Any) -> Any:
 
 
 @inlined
-def store_scaled(out: Array, offset: int, width: int, totals: Any, scale: Scale) -> None:
+def store_scaled(
+    out: Array, offset: int, width: int, totals: Any, scale: Scale, streams: bool = False
+) -> None:
     """Store `alpha * totals + beta * out`, without reading `out` if beta is 0."""
     if scale is not None:
         alpha, beta = scale
         totals = multiply(alpha, totals)
         if beta != 0:
             totals = multiply_add(beta, load(totals, out, offset, width), totals)
-    store(totals, out, offset, width)
+    if scale is None and streams:
+        stream(totals, out, offset, width)
+    else:
+        store(totals, out, offset, width)

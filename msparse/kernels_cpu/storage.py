@@ -14,6 +14,7 @@ xp = np  # the namespace that does dense work on this device
 
 CACHE_LINE = 64
 _SMALL_BYTES = 1 << 14  # below this, aligning costs more than it gains
+_STREAMED_BYTES = 6 << 20  # a larger result would only push the operands out of the cache
 _TILE = 32
 
 
@@ -61,6 +62,11 @@ def contiguous(array: Array) -> Array:
     else:
         result[...] = array
     return result
+
+
+def should_stream(out: Array) -> bool:
+    """Whether to write a result past the cache."""
+    return out.nbytes > _STREAMED_BYTES and out.ctypes.data % CACHE_LINE == 0
 
 
 def as_bits(array: Array) -> Array:
