@@ -64,7 +64,8 @@ def _kinds(dtype: str) -> Iterator[CSRTensor]:
         yield _scattered(500, columns, 100, dtype)
         yield _triplets(columns, dtype)
     yield _banded(10_000, dtype)
-    yield _banded(500_000, dtype)  # beyond the cache
+    yield _banded(100_000, dtype)
+    yield _scattered(30_000, 70_000, 75, dtype)  # beyond the cache
 
 
 def _multiply(matrix: CSRTensor, *width: int) -> None:

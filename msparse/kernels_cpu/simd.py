@@ -38,6 +38,7 @@ class Vector(types.Type):  # type: ignore[misc]
 
     def __init__(self, dtype: Any, lanes: int, registers: int) -> None:
         self.dtype, self.lanes, self.registers = dtype, lanes, registers
+        self.count = lanes * registers
         element = ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType()
         self.register_type = ir.VectorType(element, lanes)
         super().__init__(f"Vector_{dtype}_{lanes}x{registers}")
@@ -119,7 +120,7 @@ def prefetch(_: Any, like: Any, array: Any, offset: Any) -> Any:
 
     def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
         start = address(context, builder, array, *operands[1:])
-        for step in range(0, like.lanes * like.registers, 8 * CACHE_LINE // like.dtype.bitwidth):
+        for step in range(0, like.count, 8 * CACHE_LINE // like.dtype.bitwidth):
             emit_prefetch(builder, builder.gep(start, [cgutils.intp_t(step)]))
 
     return types.void(like, array, types.intp), generate
@@ -190,6 +191,29 @@ def _load_in_pairs(builder: Any, pointer: Any, count: int) -> Iterator[Any]:
             yield builder.zext(builder.trunc(half, ir.IntType(bits)), cgutils.intp_t)
 
 
+def _collect(builder: Any, like: Vector, source: Any, positions: Iterable[Any]) -> Any:
+    """A vector of the elements at these distances from `source`."""
+    registers = [like.register_type(None)] * like.registers
+    for index, position in enumerate(positions):
+        element = builder.load(builder.gep(source, [position]))
+        register, lane = divmod(index, like.lanes)
+        place = cgutils.int32_t(lane)
+        registers[register] = builder.insert_element(registers[register], element, place)
+    return like.pack(builder, registers)
+
+
+@intrinsic
+def load_strided(_: Any, like: Any, array: Any, offset: Any, step: Any) -> Any:
+    """`array[offset + lane * step]` for each lane of a vector shaped `like` another."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        source = address(context, builder, array, *operands[1:3])
+        positions = (builder.mul(operands[3], cgutils.intp_t(lane)) for lane in range(like.count))
+        return _collect(builder, like, source, positions)
+
+    return like(like, array, types.intp, types.intp), generate
+
+
 @intrinsic
 def gather(_: Any, like: Any, array: Any, positions: Any, offset: Any) -> Any:
     """`array[positions[offset + lane]]` for each lane of a vector shaped `like` another.
@@ -200,15 +224,7 @@ def gather(_: Any, like: Any, array: Any, positions: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
         source = address(context, builder, array, operands[1], cgutils.intp_t(0))
         first_position = address(context, builder, positions, *operands[2:])
-        registers = [like.register_type(None)] * like.registers
-        count = like.registers * like.lanes
-        for index, position in enumerate(_load_in_pairs(builder, first_position, count)):
-            element = builder.load(builder.gep(source, [position]))
-            register, lane = divmod(index, like.lanes)
-            registers[register] = builder.insert_element(
-                registers[register], element, cgutils.int32_t(lane)
-            )
-        return like.pack(builder, registers)
+        return _collect(builder, like, source, _load_in_pairs(builder, first_position, like.count))
 
     return like(like, array, positions, types.intp), generate
 
@@ -314,7 +330,7 @@ def lanes(_: Any, vector: Any) -> Any:
         numbers = [builder.extract_element(each, cgutils.int32_t(lane)) for each, lane in places]
         return cgutils.pack_array(builder, numbers)
 
-    return types.UniTuple(vector.dtype, vector.lanes * vector.registers)(vector), generate
+    return types.UniTuple(vector.dtype, vector.count)(vector), generate
 
 
 @intrinsic

@@ -10,6 +10,7 @@ from msparse.kernels_cpu.jit import PARALLEL_WORK, ParallelKernel
 from msparse.kernels_cpu.row_dot import row_dot, store_scaled
 from msparse.kernels_cpu.row_order import has_short_uneven_rows, narrow_columns
 from msparse.kernels_cpu.runs import mv_by_runs
+from msparse.kernels_cpu.stencils import mv_by_stencil
 from msparse.kernels_cpu.storage import contiguous
 from msparse.kernels_cpu.twins import mv_by_twins, twin_groups
 
@@ -40,7 +41,9 @@ def mv(
 def tuned_float_mv(matrix: Structure) -> Callable[..., None]:
     """`mv` for floats in their stored order, less its matrix."""
     groups = matrix.plan(twin_groups)
-    return matrix.plan(tuned_mv) if groups is None else mv_by_twins(matrix, groups)
+    if groups is not None:
+        return mv_by_twins(matrix, groups)
+    return mv_by_stencil(matrix) or matrix.plan(tuned_mv)
 
 
 def tuned_mv(matrix: Structure) -> Callable[..., None]:

@@ -12,6 +12,7 @@ from msparse import _arrays
 from msparse.kernels_cpu.column_blocks import Segments
 from msparse.kernels_cpu.diagonals import mv_by_diagonals
 from msparse.kernels_cpu.row_order import has_short_uneven_rows
+from msparse.kernels_cpu.stencils import mv_by_stencil
 from msparse.kernels_cpu.tiles import is_scattered
 from msparse.kernels_cpu.twins import twin_groups
 
@@ -81,6 +82,8 @@ def test_the_matrices_reach_the_strategies_they_are_meant_for():
     assert not has_short_uneven_rows(structure(stencil()))
     assert set(np.diff(twin_groups(structure(finite_elements())))) == {1, 2, 3}
     assert twin_groups(structure(with_row_lengths([9] * 99, 10**6))) is None
+    assert mv_by_stencil(structure(stencil()))
+    assert not mv_by_stencil(structure(with_row_lengths([5] * 99, 10**6)))
     assert mv_by_diagonals(structure(stencil()), stencil().data)
     assert not mv_by_diagonals(structure(short_uneven_rows()), short_uneven_rows().data)
     assert is_scattered(structure(short_uneven_rows()))
@@ -95,6 +98,8 @@ def test_mv_before_and_after_tuning(name):
         np.testing.assert_array_equal(tensor.mv(x), matrix @ x)
         np.testing.assert_array_equal(y @ tensor, y @ matrix)
         matrix.data[::2] += 1  # shared, so no plan may have kept the old values
+    scaled = tensor.mv(x, out=y.copy(), alpha=2, beta=-3)
+    np.testing.assert_array_equal(scaled, 2 * (matrix @ x) - 3 * y)
     optimized = tensor.optimize()
     np.testing.assert_array_equal(optimized.mv(x), matrix @ x)
     scaled = optimized.mv(x, out=y.copy(), alpha=2, beta=-3)
