@@ -234,3 +234,9 @@ def test_a_dense_tensor_pickles(device, array):
         assert twin.device == tensor.device
         twin[...] = 1
         assert_dense(tensor, array)
+
+
+@pytest.mark.parametrize("convert", ["to_csr", "to_coo", "coalesce"])
+def test_a_result_with_no_entries_is_writable_like_any_other(convert):
+    rows = ms.RowTensor(np.zeros(0, int), np.broadcast_to(1.0, (0, 3)), (2, 3))
+    assert getattr(rows, convert)().values.asnumpy().flags.writeable

@@ -54,7 +54,8 @@ def put_back(gradient: Array, order: Array, merging: Structure | None, count: in
 def snapshot(result: Sparse, source: Sparse) -> Any:
     """`result`, with values of its own if they are still those of `source`."""
     kernels, values, old = result._pattern.kernels, result._values, source._values._array
-    if values._array is old or kernels.may_overlap(values._array, old):
+    # An empty view overlaps nothing, yet would stay read-only.
+    if not values._array.size or kernels.may_overlap(values._array, old):
         copy = wrap(kernels.cast(values._array, old.dtype))
         return wrap_sparse(result._pattern, record(copy, (values, unchanged)))
     return result
