@@ -240,3 +240,7 @@ def test_a_dense_tensor_pickles(device, array):
 def test_a_result_with_no_entries_is_writable_like_any_other(convert):
     rows = ms.RowTensor(np.zeros(0, int), np.broadcast_to(1.0, (0, 3)), (2, 3))
     assert getattr(rows, convert)().values.asnumpy().flags.writeable
+
+
+def test_a_result_with_no_entries_keeps_its_own_dtype():
+    assert ms.sparse.sum(ms.zeros(2, 3, dtype=ms.int8).to_coo(), 1).dtype == ms.int64

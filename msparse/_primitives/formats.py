@@ -56,7 +56,7 @@ def snapshot(result: Sparse, source: Sparse) -> Any:
     kernels, values, old = result._pattern.kernels, result._values, source._values._array
     # An empty view overlaps nothing, yet would stay read-only.
     if not values._array.size or kernels.may_overlap(values._array, old):
-        copy = wrap(kernels.cast(values._array, old.dtype))
+        copy = wrap(kernels.cast(values._array, values._array.dtype))
         return wrap_sparse(result._pattern, record(copy, (values, unchanged)))
     return result
 
