@@ -28,12 +28,12 @@ _VECTOR_OPERATIONS = {
 
 
 def _avx512_instruction(operation: str, nbytes: int) -> str:
-    register = "zmm" if nbytes >= 64 else "ymm" if nbytes == 32 else "xmm"
+    register = "zmm" if nbytes > 32 else "ymm" if nbytes > 16 else "xmm"
     return rf"{'vfmadd...' if operation == 'multiply-add' else 'vmul'}p[sd]\s.*%{register}"
 
 
 def _neon_instruction(operation: str, nbytes: int) -> str:
-    lanes = "(4s|2d)" if nbytes >= 16 else "2s"
+    lanes = "(4s|2d)" if nbytes > 8 else "2s"
     return rf"{'fmla' if operation == 'multiply-add' else 'fmul'}\s+v\d+\.{lanes}"
 
 
