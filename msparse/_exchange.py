@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import scipy  # loads scipy.sparse on first use
 
+from msparse._core.coordinates import is_increasing
 from msparse._core.handles import wrap, wrap_sparse
 from msparse._primitives import foreign_arrays, torch_tensors
 from msparse._tensors.coo import COOTensor
@@ -12,13 +13,44 @@ from msparse._tensors.csr import CSRTensor
 from msparse._tensors.dense import Tensor
 
 
-def from_scipy(matrix: Any) -> Any:
+def from_scipy(matrix: Any, copy: bool | None = None) -> Any:
     """A COOTensor from SciPy's COO or 1-D arrays, and a CSRTensor from any other format.
 
-    CSR and COO inputs share their values with the result, and keep their order.
+    CSR and COO keep their order. They share their values with the result, unless SciPy may sort
+    those in place while it only reads them, as it does with unsorted or repeated CSR columns.
+    `copy=True` always copies, and `copy=False` raises ValueError where it cannot share.
+
+    SciPy's `eliminate_zeros()` moves values in place, so it is a write to those that are shared.
     """
     if not scipy.sparse.issparse(matrix):
         raise TypeError(f"from_scipy takes a SciPy sparse array, not {type(matrix).__name__}")
+    if not isinstance(copy, bool | np.bool_ | None):
+        raise TypeError(f"copy must be True, False or None, not {copy!r}")
+    tensor = _converted(matrix)
+    if matrix.format not in ("csr", "coo") or not matrix.dtype.isnative:
+        obstacle = "only CSR and COO in this machine's byte order have values to share"
+    elif copy or _may_be_reordered(matrix, tensor):
+        obstacle = "SciPy may sort its values in place: call its sum_duplicates() first"
+        tensor = tensor.with_values(tensor.values.clone())
+    else:
+        return tensor
+    if not (copy or copy is None):
+        raise ValueError(f"copy=False cannot work for this {type(matrix).__name__}, as {obstacle}")
+    return tensor
+
+
+def _may_be_reordered(matrix: Any, tensor: Any) -> bool:
+    """Reading sorts CSR, CSC and vectors in place, and a COO from `tocoo()` has their values."""
+    if matrix.format == "csr" or matrix.ndim == 1:
+        return not tensor.is_coalesced()
+    for lines, positions in (matrix.coords[-2:], matrix.coords[:-3:-1]):
+        is_expanded = lines.flags.owndata and not positions.flags.owndata
+        if is_expanded and (lines[1:] >= lines[:-1]).all():
+            return not is_increasing([lines, positions])
+    return False
+
+
+def _converted(matrix: Any) -> Any:
     if matrix.format == "csr" and matrix.ndim == 1:
         row = _from_compressed(matrix, (1, *matrix.shape))
         return COOTensor(row.indices.asnumpy()[:, None], row.values, matrix.shape)

@@ -103,3 +103,60 @@ def test_scipy_solvers_take_a_tensor(format):
     assert_allclose(array @ solution, b)
     least_squares = linalg.lsqr(sparse(SAMPLE, format, "cpu"), b)[0]
     assert_allclose(least_squares, np.linalg.pinv(SAMPLE) @ b, atol=1e-8)
+
+
+def unsorted():
+    return sp.csr_array([[1.0, 2], [3, 4]])[:, [1, 0]]
+
+
+@pytest.mark.parametrize(
+    "read", [lambda S: S.sum(), lambda S: S.max(), abs, lambda S: S > 0, lambda S: S.tolil()]
+)
+@pytest.mark.parametrize(
+    "derive",
+    [lambda S: S, sp.csr_matrix, sp.coo_array, lambda S: S.tocoo().T, lambda S: S.T.tocoo()],
+)
+@pytest.mark.parametrize(
+    "make", [unsorted, lambda: sp.csr_array(([1.0, 2, 3], [0, 0, 1], [0, 3]), shape=(1, 2))]
+)
+def test_scipy_sorting_its_source_leaves_a_tensor_alone(make, derive, read):
+    source = make()
+    expected, tensor = derive(source).toarray(), ms.from_scipy(derive(source))
+    read(source)
+    assert_dense(tensor.to_dense(), expected)
+
+
+@pytest.mark.parametrize(
+    "parts", [([2.0, 1], [1, 0], [0, 2]), ([2.0, 1], ([1, 0],))], ids=["csr", "coo"]
+)
+def test_scipy_sorting_a_vector_leaves_a_tensor_alone(parts):
+    source = (sp.csr_array if len(parts) == 3 else sp.coo_array)(parts, shape=(2,))
+    tensor = ms.from_scipy(source)
+    source.tocsr().sum()
+    assert_dense(tensor.to_dense(), [1.0, 2])
+
+
+@pytest.mark.parametrize("copy", [None, False, True])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: sp.csr_array(SAMPLE),
+        lambda: sp.csr_array(SAMPLE).tocoo(),
+        lambda: sp.coo_array(([1.0, 2, 3], ([0, 0, 1], [1, 1, 0]))),
+    ],
+)
+def test_values_that_scipy_leaves_in_place_are_shared_unless_a_copy_is_asked(make, copy):
+    source = make()
+    tensor = ms.from_scipy(source, copy=copy)
+    assert np.shares_memory(tensor.values.asnumpy(), source.data) == (copy is not True)
+    source.sum()
+    assert_dense(tensor.to_dense(), source.toarray())
+
+
+def test_copy_false_raises_where_it_cannot_share():
+    with pytest.raises(ValueError, match="sum_duplicates"):
+        ms.from_scipy(unsorted(), copy=False)
+    with pytest.raises(ValueError, match="only CSR and COO"):
+        ms.from_scipy(sp.csc_array(SAMPLE), copy=False)
+    with pytest.raises(TypeError, match="copy must be"):
+        ms.from_scipy(unsorted(), copy="no")

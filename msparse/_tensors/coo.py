@@ -22,6 +22,9 @@ class COOTensor(SparseTensor):
 
     `indices` has the shape (nnz, sparse axes). Any further axes of `shape` are dense, and lie in
     the values. The indices are copied and the values are shared, as they are with `coo_tensor`.
+
+    For the arrays of a SciPy matrix use `from_scipy`: SciPy's `eliminate_zeros()`, and the sorting
+    that it does unasked, move values in place, which is a write to those that are shared.
     """
 
     __slots__ = ()

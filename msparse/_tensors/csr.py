@@ -23,6 +23,9 @@ class CSRTensor(SparseTensor):
     With 1-D values, axes before the last two are a batch, and `indptr` holds the pointers of one
     matrix after another, each starting at 0. Further axes of the values are dense axes at the end
     of `shape`. The indices are copied and the values are shared, as they are with `csr_tensor`.
+
+    For the arrays of a SciPy matrix use `from_scipy`: SciPy's `eliminate_zeros()`, and the sorting
+    that it does unasked, move values in place, which is a write to those that are shared.
     """
 
     __slots__ = ()
