@@ -15,7 +15,7 @@ from msparse._devices import CPU, Device
 from msparse._dtypes import int64, uint8
 from msparse._primitives import formats
 from msparse._toolbox.elements import elements_at
-from msparse._toolbox.reshaping import assembled_like
+from msparse._toolbox.reshaping import assembled_like, with_new_axes
 from msparse._toolbox.selection import selected
 
 
@@ -24,6 +24,27 @@ def get_item(sparse: Sparse, subscript: Any) -> Any:
     if (rows := _plain_rows(subscript, sparse._pattern)) is not None:
         return selected(sparse, 0, rows)
     parts = _parse(subscript, sparse._pattern)
+    result = _indexed(sparse, [part for part in parts if part is not None])
+    new_axes = _new_axes(parts)
+    if isinstance(result, Sparse):
+        return with_new_axes(result, new_axes, type(sparse._pattern)) if new_axes else result
+    for axis in new_axes:
+        result = result.unsqueeze(axis)
+    return result
+
+
+def _new_axes(parts: list[Any]) -> list[int]:
+    """Where each None lands in the result. Integers act first, and then NumPy's rule holds."""
+    remaining = [part for part in parts if not isinstance(part, int)]
+    arrays = [at for at, part in enumerate(remaining) if not isinstance(part, range | None)]
+    others = [part for part in remaining if isinstance(part, range | None)]
+    if arrays:  # together they give one block of axes, which comes first if they stand apart
+        start = arrays[0] if arrays[-1] - arrays[0] < len(arrays) else 0
+        others[start:start] = [range(0)] * max(remaining[at].ndim for at in arrays)
+    return [axis for axis, part in enumerate(others) if part is None]
+
+
+def _indexed(sparse: Sparse, parts: list[Any]) -> Any:
     arrays = [part for part in parts if not isinstance(part, int | range)]
     is_paired = len(arrays) > 1 or any(array.ndim > 1 for array in arrays)
     if is_paired and _is_open_mesh(parts, sparse._pattern):
@@ -104,30 +125,36 @@ def _dense_part(part: Any) -> Any:
 
 
 def _parse(subscript: Any, pattern: Pattern) -> list[Any]:
-    """For each axis an int, a range or a new int64 array, of positions counted from the front."""
+    """For each axis an int, a range or a new int64 array, of positions counted from the front.
+
+    A None, which stands for a new axis, stays in its place.
+    """
     given = subscript if isinstance(subscript, tuple) else (subscript,)
     items = [_as_item(item, pattern.device) for item in given]
     if sum(item is ... for item in items) > 1:
         raise IndexError("a subscript can have only one ellipsis")
     shape = pattern.shape
-    used = sum(item.ndim if _is_mask(item) else 1 for item in items if item is not ...)
+    indexing = [item for item in items if item is not ... and item is not None]
+    used = sum(item.ndim if _is_mask(item) else 1 for item in indexing)
     if used > len(shape):
         raise IndexError(f"too many indices: {used} for a tensor with {len(shape)} axes")
     parts: list[Any] = []
-    for item in items:
-        unread = shape[len(parts) :]
-        if item is ...:
+    for item in items if any(item is ... for item in items) else [*items, ...]:
+        unread = shape[sum(part is not None for part in parts) :]
+        if item is None:
+            parts.append(None)
+        elif item is ...:
             parts += map(range, unread[: len(shape) - used])
         elif _is_mask(item):
             parts += _true_positions(item, unread[: item.ndim])
         else:
             parts.append(_positions(item, unread[0]))
-    return [*parts, *map(range, shape[len(parts) :])]
+    return parts
 
 
 def _as_item(item: Any, device: Device) -> Any:
-    """An int, a slice, an ellipsis, or an array with axes on `device`."""
-    if type(item) is int or item is ... or isinstance(item, slice):
+    """An int, a slice, an ellipsis, None, or an array with axes on `device`."""
+    if type(item) is int or item is ... or isinstance(item, slice | None):
         return item
     is_sparse = isinstance(item, Sparse) or hasattr(item, "tocsr")
     if is_sparse or not (is_python_data(item) or hasattr(item, "dtype")):

@@ -37,6 +37,21 @@ def assembled_like(
     return assembled(type(like), coordinates, values, sparse_shape, like.index_dtype)
 
 
+def with_new_axes(sparse: Sparse, axes: list[int], format: type[Pattern]) -> Any:
+    """Axes of size 1 at these rising positions. They are sparse, unless among dense ones."""
+    like, values = sparse._pattern, sparse._values
+    coordinates, shape = list(like.coordinates()), list(like.sparse_shape)
+    for axis in axes:
+        if like.dense_shape and axis >= len(shape):
+            values = values.unsqueeze(axis - len(shape) + 1)
+            continue
+        if axis == len(shape) > 1:
+            format = COOPattern  # CSR would need a row pointer for every cell
+        coordinates.insert(axis, like.kernels.zeros((like.nnz,), _dtypes.int32))
+        shape.insert(axis, 1)
+    return assembled(format, coordinates, values, tuple(shape), like.index_dtype)
+
+
 def permuted(sparse: Sparse, permutation: Any) -> Any:
     """Axis `i` of the result is axis `permutation[i]`."""
     like, shape = sparse._pattern, sparse._pattern.shape

@@ -117,7 +117,7 @@ def test_huge_shapes_cost_what_they_store(device):
     "key",
     [
         3, -4, 2**70, [0, 3], [2**70], np.array([2**64 - 1], "uint64"), (0, 4), (0, 0, 0),
-        (..., ...), [True, False], 1.0, [0.5], "a", ["a"], None, True, ([0, 1], [0, 1, 2]),
+        (..., ...), [True, False], 1.0, [0.5], "a", ["a"], True, ([0, 1], [0, 1, 2]),
         [[0], [1]], np.array([1], "uint8"),
     ],
     ids=repr,
@@ -150,3 +150,39 @@ def test_diagonal_matches_numpy(device, data, format, offset):
     shape = tuple(data.draw(st.lists(extents, min_size=2, max_size=3)))
     drawn = data.draw(entries(format, shape))
     assert_dense(drawn.on(device).diagonal(offset), drawn.dense.diagonal(offset, -2, -1))
+
+
+@every_format
+@given(data=st.data())
+def test_none_adds_an_axis_as_in_numpy(device, format, data):
+    drawn = data.draw(any_entries(format))
+    key = [data.draw(basic_parts(extent)) for extent in drawn.shape[: data.draw(st.integers(0, 4))]]
+    key += [...] * data.draw(st.integers(0, 1))
+    for _ in range(data.draw(st.integers(1, 2))):
+        key.insert(data.draw(st.integers(0, len(key))), None)
+    assert_dense(drawn.on(device)[tuple(key)].to_dense(), drawn.dense[tuple(key)])
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        (None, [2, 0]),
+        ([2, 0], None),
+        (slice(None), None, [3, 0]),
+        (None, [2, 0], [3, 0]),
+        ([2, 0], None, [3, 0]),
+        (None, [2, 0], None, [3, 0]),
+        (None, SAMPLE != 0, None),
+        (None, *np.ix_([2, 0], [3, 0])),
+    ],
+)
+def test_none_beside_index_arrays(device, key):
+    key = tuple(part.tolist() if isinstance(part, np.ndarray) else part for part in key)
+    assert_dense(sparse(SAMPLE, "csr", device)[key].to_dense(), SAMPLE[key])
+
+
+def test_a_row_or_a_column_with_a_new_axis_is_a_csr_matrix(device):
+    A = sparse(SAMPLE, "csr", device)
+    assert_sparse(A[None, 2], "csr", SAMPLE[None, 2])
+    assert_sparse(A[:, 2, None], "csr", SAMPLE[:, 2, None])
+    assert_sparse(A[..., None], "coo", SAMPLE[..., None])
