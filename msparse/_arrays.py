@@ -1,5 +1,6 @@
 """The raw material of kernels: arrays, and the structure of one compressed sparse matrix."""
 
+import sys
 from collections.abc import Callable, Hashable
 from typing import Any, TypeAlias, TypeVar
 
@@ -54,3 +55,25 @@ class Structure:
 def first_true(mask: Array) -> int | None:
     """The first flat position at which `mask` holds, if there is one."""
     return int(mask.argmax()) if mask.any() else None
+
+
+def overlaps_itself(array: Array) -> bool:
+    """Whether two elements share memory, as in a broadcast array or a sliding window."""
+    if array.flags.c_contiguous or not array.size:
+        return False
+    pairs = zip(array.strides, array.shape, strict=True)
+    axes = sorted((abs(stride), extent) for stride, extent in pairs if extent > 1)
+    span, is_nested = array.itemsize, True
+    for stride, extent in axes:
+        is_nested &= stride >= span
+        span += stride * (extent - 1)
+    if is_nested or array.nbytes > span:
+        return not is_nested
+    # Only hand-made strides interleave, and they may yet miss each other.
+    offsets = sum(np.ix_(*(stride * np.arange(extent) for stride, extent in axes)))
+    return bool((np.diff(np.sort(offsets, axis=None)) < array.itemsize).any())
+
+
+def is_from_torch(value: object, class_name: str) -> bool:
+    """Whether `value` is of that class of PyTorch's, which this does not import."""
+    return isinstance(value, getattr(sys.modules.get("torch"), class_name, ()))

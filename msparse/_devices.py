@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from msparse import _cuda_loader
+from msparse._arrays import is_from_torch
 
 _DEVICE_NAME = re.compile(r"(cpu|cuda|gpu)(?::([0-9]+))?")
 
@@ -14,7 +15,8 @@ _DEVICE_NAME = re.compile(r"(cpu|cuda|gpu)(?::([0-9]+))?")
 class device:  # lower case, as in PyTorch
     """A place for data: `device("cpu")`, `device("cuda")`, `device("cuda:1")`, `device("cuda", 1)`.
 
-    `"gpu"` means `"cuda"`. A device equals its own name, and a name serves wherever a device does.
+    `"gpu"` means `"cuda"`. A device equals its own name, and a name or a `torch.device` serves
+    wherever a device does.
     """
 
     __module__ = "msparse"
@@ -23,7 +25,7 @@ class device:  # lower case, as in PyTorch
     _index: int | None
 
     def __init__(self, type: "DeviceLike", index: int | None = None) -> None:
-        if not isinstance(type, str | device):
+        if not _is_device_like(type):
             raise TypeError(f"a device is a name such as 'cpu' or 'cuda:0', not {type!r}")
         name = str(type) if index is None else f"{type}:{index}"
         match = _DEVICE_NAME.fullmatch(name)
@@ -54,13 +56,17 @@ class device:  # lower case, as in PyTorch
         return f"device({str(self)!r})"
 
     def __eq__(self, other: object) -> bool:
-        return str(self) == str(other) if isinstance(other, str | device) else NotImplemented
+        return str(self) == str(other) if _is_device_like(other) else NotImplemented
 
     def __hash__(self) -> int:
         return hash(str(self))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return device, (str(self),)
+
+
+def _is_device_like(target: object) -> bool:
+    return isinstance(target, str | device) or is_from_torch(target, "device")
 
 
 Device: TypeAlias = device
@@ -117,7 +123,7 @@ def synchronize(device: DeviceLike | None = None) -> None:
 def names_device(target: object) -> bool:
     """Whether the first argument of `.to()` is meant as a device rather than as a dtype."""
     if not isinstance(target, str):
-        return isinstance(target, device)
+        return _is_device_like(target)
     try:
         np.dtype(target)
     except (TypeError, ValueError, SyntaxError):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from msparse._arrays import DType
+from msparse._arrays import DType, is_from_torch
 
 bool_: DType = np.dtype(np.bool_)
 int8: DType = np.dtype(np.int8)
@@ -35,9 +35,11 @@ _defaults = {"b": bool_, "i": int64, "u": uint64, "f": float32, "c": complex64}
 
 
 def as_dtype(dtype: Any) -> DType:
-    """The native dtype that a NumPy dtype, a type or a string names."""
+    """The native dtype that a NumPy or PyTorch dtype, a type or a string names."""
     if isinstance(dtype, np.dtype) and dtype in _CANONICAL:
         return _CANONICAL[dtype]
+    if is_from_torch(dtype, "dtype"):
+        dtype = str(dtype).removeprefix("torch.")
     try:
         parsed = np.dtype(dtype).newbyteorder("=")
     except (TypeError, ValueError, SyntaxError):

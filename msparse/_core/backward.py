@@ -1,5 +1,8 @@
 """The backward pass. It knows no particular operation, and does not recurse."""
 
+import os
+import threading
+from collections import Counter
 from typing import Any, NamedTuple
 
 from msparse._arrays import Array, Shape, Structure
@@ -10,6 +13,14 @@ from msparse._core.handles import Dense, Sparse, wrap, wrap_sparse
 from msparse._core.pattern import RowPattern
 from msparse._core.views import note_write
 from msparse._dtypes import arithmetic_dtype, int64
+
+_adding_to_grads = threading.RLock()  # threads may share a leaf
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_adding_to_grads.acquire,
+        after_in_parent=_adding_to_grads.release,
+        after_in_child=_adding_to_grads.release,
+    )
 
 
 class Rows(NamedTuple):
@@ -82,7 +93,8 @@ def add_rows(array: Array, rows: Rows) -> None:
 
 def backward(root: Node, gradient: Array, retain_graph: bool) -> None:
     """Add to the `grad` of every leaf behind `root`. If this raises, none has changed."""
-    waiting = _count_consumers(root)
+    edges = _edges_behind(root)  # read once, as another thread's pass may free them
+    waiting = Counter(edge.source for listed in edges.values() for edge in listed)
     sums = {root: _Sum(root)}
     sums[root].add(_conjugated(gradient), is_owned=False)
     ready, kept = [root], []
@@ -91,7 +103,7 @@ def backward(root: Node, gradient: Array, retain_graph: bool) -> None:
         total = sums.pop(node)
         if node.keeps_grad:
             kept.append(total)
-        for edge in node.edges or ():
+        for edge in edges.pop(node):
             if edge.source not in sums:
                 sums[edge.source] = _Sum(edge.source)
             _follow(edge, total, sums[edge.source])
@@ -100,29 +112,30 @@ def backward(root: Node, gradient: Array, retain_graph: bool) -> None:
                 ready.append(edge.source)
         if node.edges and not retain_graph:
             node.edges = None
-    for total in kept:
-        with working_on(total.node.device):
-            _keep(total)
+    with _adding_to_grads:
+        for total in kept:
+            with working_on(total.node.device):
+                _keep(total)
 
 
-def _count_consumers(root: Node) -> dict[Node, int]:
-    """How many edges lead to each node, once all are known to be fit to follow."""
-    consumers, unvisited = {root: 0}, [root]
+def _edges_behind(root: Node) -> dict[Node, list[Edge]]:
+    """The edges of each node that `root` leads to, once all are known to be fit to follow."""
+    found, unvisited = {}, [root]
     while unvisited:
-        edges = unvisited.pop().edges
-        if edges is None:
+        if (node := unvisited.pop()) in found:
+            continue
+        if (edges := node.edges) is None:
             raise RuntimeError(
                 "an earlier backward() freed this graph: pass it retain_graph=True to go again"
             )
+        found[node] = edges
         for edge in edges:
             if any(version.writes != writes for version, writes in edge.versions):
                 raise RuntimeError(
                     "a tensor that the gradient needs was changed in place after it was used"
                 )
-            if edge.source not in consumers:
-                unvisited.append(edge.source)
-            consumers[edge.source] = consumers.get(edge.source, 0) + 1
-    return consumers
+            unvisited.append(edge.source)
+    return found
 
 
 def _follow(edge: Edge, outer: _Sum, inner: _Sum) -> None:

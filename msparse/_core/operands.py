@@ -23,6 +23,13 @@ def is_python_data(data: Any) -> bool:
     return isinstance(data, PYTHON_DATA) and not isinstance(data, np.generic)
 
 
+def multiplies_itself(data: Any) -> bool:
+    """Whether `tensor @ data` is left to `data.__rmatmul__`, as it is no array to read."""
+    if isinstance(data, Dense) or not hasattr(type(data), "__rmatmul__") or hasattr(data, "tocsr"):
+        return False
+    return not hasattr(data, "__array__") or getattr(data, "__array_ufunc__", True) is None
+
+
 def as_dense(data: Any, what: str, device: Device, beside: DType | None = None) -> "Tensor":
     """An operand on `device`, sharing memory with `data` where it can.
 

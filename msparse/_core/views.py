@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from numpy import ndarray
 
 from msparse import _dtypes
-from msparse._arrays import Array, Shape
+from msparse._arrays import Array, Shape, overlaps_itself
 from msparse._core.backends import device_of, kernels_of, require_device, working_on
 from msparse._core.graph import (
     History,
@@ -87,6 +87,21 @@ def prepare_write(target: Dense, *operands: Any) -> bool:
     If not, write to its array and call `note_write`. If so, compute all of its new contents as a
     recorded tensor, from `before_write(target)` in place of `target`, and call `overwrite`.
     """
+    is_recorded = prepare_assignment(target, *operands)
+    if not target._array.flags.c_contiguous:
+        require_own_elements(target._array, "this tensor")
+    return is_recorded
+
+
+def require_own_elements(array: Array, what: str) -> None:
+    if overlaps_itself(array):
+        raise ValueError(
+            f"{what} is broadcast or overlaps itself, so several of its elements share their memory"
+        )
+
+
+def prepare_assignment(target: Dense, *operands: Any) -> bool:
+    """`prepare_write` for a part of `target`, which may be sound though the whole overlaps."""
     array = target._array
     if not (
         array.flags.writeable if type(array) is ndarray else kernels_of(array).is_writable(array)

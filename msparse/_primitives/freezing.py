@@ -3,17 +3,20 @@
 from typing import Any
 
 from msparse import _dtypes
-from msparse._core.graph import record, unchanged
-from msparse._core.handles import Sparse, wrap, wrap_sparse
+from msparse._core.handles import Sparse
 from msparse._primitives import formats
 
 
 def optimized(sparse: Sparse) -> Any:
     """A canonical CSR copy with read-only values, laid out for repeated products."""
-    matrices = formats.snapshot(formats.compressed(formats.coalesced(sparse)), sparse)
-    pattern, values = matrices._pattern, matrices._values._array
-    locked = record(wrap(pattern.kernels.read_only(values)), (matrices._values, unchanged))
-    frozen = wrap_sparse(pattern, locked)
-    if pattern.plain_matrix and values.dtype != _dtypes.float16:
-        frozen._frozen_mv = pattern.kernels.frozen_mv(pattern.plain_matrix, values)
+    frozen = formats.snapshot(formats.compressed(formats.coalesced(sparse)), sparse)
+    freeze(frozen)
     return frozen
+
+
+def freeze(sparse: Sparse) -> None:
+    """Lock the values of canonical CSR, which nothing else may be able to write to."""
+    pattern, values = sparse._pattern, sparse._values._array
+    sparse._values._array = pattern.kernels.read_only(values)
+    if pattern.plain_matrix and values.dtype != _dtypes.float16:
+        sparse._frozen_mv = pattern.kernels.frozen_mv(pattern.plain_matrix, values)

@@ -12,7 +12,7 @@ from msparse._core.backends import device_of, is_gpu_array, kernels_for, transfe
 from msparse._core.graph import is_recording
 from msparse._core.handles import Dense
 from msparse._core.operands import from_array, from_python, is_python_data
-from msparse._core.views import note_write
+from msparse._core.views import note_write, require_own_elements
 from msparse._devices import CPU
 from msparse._gemm import Buffers, Products
 from msparse._primitives.gemm_groups import Groups, as_list
@@ -175,8 +175,7 @@ class BoundProducts:
             regions.runs[position] = 0  # it is copied before anything is written
             return kernels.address_of(copy)
 
-        if needed > 1 and not stride:
-            raise ValueError(f"{self._name(position)} is broadcast, so its elements share memory")
+        require_own_elements(original, self._name(position))
         shape = int(regions.runs[position]), int(regions.length[position]) // size
         leading = int(regions.pitch[position]) // size if shape[0] > 1 else 0
         as_strided = kernels.xp.lib.stride_tricks.as_strided

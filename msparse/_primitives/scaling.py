@@ -9,6 +9,7 @@ from msparse._arrays import Array, DType, Scale, Shape
 from msparse._core.backends import kernels_of
 from msparse._core.handles import Dense
 from msparse._core.operands import as_dense
+from msparse._core.views import require_own_elements
 from msparse._devices import Device
 
 
@@ -86,6 +87,5 @@ def _checked_out(out: Any, shape: Shape, dtype: DType, device: Device) -> Dense:
         raise TypeError(f"out has dtype {array.dtype}, which cannot hold a {dtype} result")
     if not kernels_of(array).is_writable(array):
         raise ValueError("out is read-only")
-    if array.size and any(n > 1 and not step for n, step in zip(shape, array.strides, strict=True)):
-        raise ValueError("out is broadcast, so several of its elements share their memory")
+    require_own_elements(array, "out")
     return tensor

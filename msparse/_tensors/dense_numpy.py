@@ -30,7 +30,7 @@ _COMPARISONS: dict[np.ufunc, str] = {
     np.greater: "__lt__",
     np.greater_equal: "__le__",
 }
-_REFLECTED = _ARITHMETIC | _COMPARISONS
+REFLECTED = _ARITHMETIC | _COMPARISONS
 _READS_ONLY_THE_SHAPE = (np.shape, np.ndim, np.size)
 
 
@@ -41,12 +41,12 @@ class NumPyMembers(Dense):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
         """NumPy's own result, except that `array + tensor` and its kin give a Tensor."""
-        if method == "__call__" and not keywords and ufunc in _REFLECTED:
+        if method == "__call__" and not keywords and ufunc in REFLECTED:
             left = inputs[0]
             if isinstance(left, np.ndarray | np.generic) or is_gpu_array(left):
                 if ufunc in _COMPARISONS and type(left) is np.ndarray and not left.ndim:
                     left = left[()]  # a NumPy scalar compares as an array with no axes
-                return getattr(self, _REFLECTED[ufunc])(left)
+                return getattr(self, REFLECTED[ufunc])(left)
         written = inputs[:1] if method == "at" else keywords.get("out", ())
         if any(isinstance(target, Dense) for target in written):
             raise TypeError(f"numpy.{ufunc.__name__} cannot write to a Tensor: pass its asnumpy()")

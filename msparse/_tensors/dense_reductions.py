@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from msparse._core.handles import Dense
+from msparse._core.operands import multiplies_itself
 from msparse._dense import grouped, reductions
 
 if TYPE_CHECKING:
@@ -38,9 +39,7 @@ class ReductionMembers(Dense):
     var = reductions.var
 
     def __matmul__(self, other: Any) -> "Tensor":
-        if getattr(type(other), "__array_ufunc__", True) is None:  # a sparse or distributed matrix
-            return NotImplemented
-        return reductions.matmul(self, other)
+        return NotImplemented if multiplies_itself(other) else reductions.matmul(self, other)
 
     def __rmatmul__(self, other: Any) -> "Tensor":
         return reductions.matmul(other, self)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msparse._arrays import DType
+from msparse._arrays import DType, is_from_torch
 from msparse._core.handles import Dense, Sparse
 from msparse._devices import Device, names_device, resolve
 from msparse._dtypes import as_dtype
@@ -10,9 +10,9 @@ from msparse._dtypes import as_dtype
 
 def destination(device: Any, dtype: Any, now_on: Device, now_in: DType) -> tuple[Device, DType]:
     """Where to and in what dtype. As in PyTorch, a dtype may come first and alone."""
-    if isinstance(device, Dense | Sparse) and dtype is None:  # "like this tensor"
+    if dtype is None and (isinstance(device, Dense | Sparse) or is_from_torch(device, "Tensor")):
         like: Any = device
-        return like.device, like.dtype
+        device, dtype = like.device, like.dtype
     if device is not None and dtype is None and not names_device(device):
         device, dtype = None, device
     return (

@@ -37,7 +37,7 @@ class RowTensor(SparseTensor):
         if not self._copies(row_tensor, "row_tensor", indices=indices, values=values, shape=shape):
             device, shape = device_of_parts(values, indices), as_shape(shape)
             stored = as_dense(values, "values", device)
-            if stored.shape == (0,):  # an empty list cannot show its other axes
+            if stored.shape == (0,) and shape[1:]:  # an empty list cannot show its other axes
                 stored = wrap(stored._array.reshape(0, *shape[1:]))
             rows = index_array(indices, "indices", device)
             self._assemble(checked_rows(rows, shape, stored.shape), stored)

@@ -1,13 +1,14 @@
 """What the three sparse tensors have in common."""
 
 import math
-from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 from numpy.typing import DTypeLike, NDArray
 
 from msparse import _dtypes
 from msparse._arrays import Array, DType, Shape
 from msparse._core.handles import Sparse, wrap
+from msparse._core.operands import multiplies_itself
 from msparse._core.pattern import Pattern
 from msparse._core.scoping import scoped
 from msparse._devices import CPU, Device
@@ -17,7 +18,7 @@ from msparse._primitives.dense_products import (
     dense_times_sparse,
     sparse_times_dense,
 )
-from msparse._primitives.freezing import optimized
+from msparse._primitives.freezing import freeze, optimized
 from msparse._primitives.plain_products import plain_product
 from msparse._primitives.reduced_products import reduced_product
 from msparse._primitives.scaling import Update
@@ -32,6 +33,7 @@ from msparse._tensors.showing import SparseShowingMembers
 from msparse._tensors.sparse_arithmetic import ArithmeticMembers
 from msparse._tensors.sparse_gradients import SparseGradientMembers
 from msparse._tensors.sparse_indexing import IndexingMembers
+from msparse._tensors.sparse_numpy import SparseNumPyMembers
 from msparse._tensors.sparse_spellings import SpellingMembers
 
 if TYPE_CHECKING:
@@ -47,6 +49,7 @@ class SparseTensor(
     IndexingMembers,
     SparseExchangeMembers,
     SparseGradientMembers,
+    SparseNumPyMembers,
     SparseShowingMembers,
     SpellingMembers,
 ):
@@ -56,7 +59,6 @@ class SparseTensor(
     """
 
     __slots__ = ()
-    __array_ufunc__ = None  # so that NumPy leaves `array @ self` to __rmatmul__
     _FORMAT: type[Pattern]
     _PARTS: tuple[str, ...] = ("indices", "values")
 
@@ -213,6 +215,8 @@ class SparseTensor(
     def _matmul(self, other: Any) -> Any:
         if isinstance(other, Sparse):
             return sparse_times_sparse(self, other)
+        if multiplies_itself(other):
+            return NotImplemented
         return sparse_times_dense(self, dense_operand(other, self))
 
     @scoped
@@ -306,19 +310,23 @@ class SparseTensor(
         """A copy as a SciPy `csr_array` or, unless this is one CSR matrix, as a `coo_array`."""
         return to_scipy(self)
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
-        raise TypeError(f"a {type(self).__name__} does not densify unasked: call to_dense()")
+    def __bool__(self) -> bool:
+        if self.numel() != 1:
+            raise ValueError(
+                f"only a tensor of one element is true or false, not shape {self.shape}: "
+                "test nnz(), or `is None`"
+            )
+        return bool(self.to_dense())
 
     def __reduce__(self) -> tuple[Any, ...]:
         parts = [getattr(self, part) for part in self._PARTS]
         state = {"optimized": self._frozen_mv is not None}
         return type(self), (*parts, self.shape), state
 
+    @scoped
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["optimized"]:
-            frozen = self.optimize()
-            self._pattern, self._values = frozen._pattern, frozen._values
-            self._frozen_mv = frozen._frozen_mv
+            freeze(self)
 
     def __repr__(self) -> str:
         parts = {part: getattr(self, part)._array for part in self._PARTS}

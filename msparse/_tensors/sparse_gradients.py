@@ -2,7 +2,9 @@
 
 from typing import Any, Self
 
-from msparse._core.handles import Sparse, wrap_sparse
+from msparse._core.handles import Sparse, wrap, wrap_sparse
+from msparse._core.scoping import scoped
+from msparse._toolbox.in_place import in_order_of
 
 
 class SparseGradientMembers(Sparse):
@@ -51,9 +53,9 @@ class SparseGradientMembers(Sparse):
 
     @grad.setter
     def grad(self, gradient: Self | None) -> None:
-        if gradient is not None and getattr(gradient, "_pattern", None) is not self._pattern:
+        if not isinstance(gradient, Sparse | None):
             raise ValueError("grad must be None, or have this pattern: make it with with_values")
-        self._values.grad = None if gradient is None else gradient._values
+        self._values.grad = None if gradient is None else in_order_of(self, gradient, "grad")
 
     def retain_grad(self) -> None:
         """Let `backward` fill `grad`, although this is not a leaf."""
@@ -65,19 +67,14 @@ class SparseGradientMembers(Sparse):
         alias._frozen_mv = self._frozen_mv
         return alias
 
+    @scoped
     def backward(self, gradient: Any = None, retain_graph: bool = False) -> None:
-        """`values.backward`. `gradient` is one for the values, or `with_values` of that.
+        """`values.backward`. `gradient` is one for the values, or sparse with an equal pattern.
 
-        By default, as in Paddle, it is all ones: the gradient of the sum.
+        By default, as in Paddle, it is all ones: the gradient of the sum, or of its real part.
         """
         if isinstance(gradient, Sparse):
-            if gradient._pattern is not self._pattern:
-                raise ValueError(
-                    "a sparse gradient must have this pattern: make it with with_values"
-                )
-            gradient = gradient._values
-        if gradient is None:
-            tensor: Any = self
-            tensor.sum().backward(retain_graph=retain_graph)
-        else:
-            self._values.backward(gradient, retain_graph)
+            gradient = in_order_of(self, gradient, "a sparse gradient")
+        elif gradient is None:
+            gradient = wrap(self._pattern.kernels.xp.ones_like(self._values._array))
+        self._values.backward(gradient, retain_graph)

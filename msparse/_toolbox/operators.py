@@ -34,13 +34,13 @@ def subtract_from(sparse: Sparse, other: Any) -> Any:
 def multiply(sparse: Sparse, other: Any) -> Any:
     if isinstance(other, Sparse):
         return arithmetic.multiply(sparse, other)
-    return _on_stored(dense.mul, sparse, _operand(other, sparse))
+    return _on_stored(dense.mul, sparse, other)
 
 
 def divide(sparse: Sparse, other: Any) -> Any:
     if isinstance(other, Sparse):
         return arithmetic.divide(sparse, other)
-    return _on_stored(dense.div, sparse, _operand(other, sparse))
+    return _on_stored(dense.div, sparse, other)
 
 
 def divide_into(sparse: Sparse, other: Any) -> Any:
@@ -81,6 +81,12 @@ def sampled(tensor: Dense, pattern: Pattern) -> Any:
     return get_item(table, tuple(wrap(coordinates[axis]) for axis in indexed))
 
 
+def at_values(data: Any, sparse: Sparse) -> Any:
+    """A scalar, or what a dense operand holds at each entry."""
+    operand = _operand(data, sparse)
+    return sampled(operand, sparse._pattern) if _has_axes(operand) else operand
+
+
 def _operand(data: Any, sparse: Sparse) -> Any:
     """A Python number or a Tensor. A list goes straight to the dtype of the operation."""
     if isinstance(number := plain_number(data), int | float | complex):
@@ -99,9 +105,7 @@ def _require_shape(tensor: Dense, pattern: Pattern) -> None:
 
 def _on_stored(function: Any, sparse: Sparse, operand: Any) -> Any:
     sparse = coalesced(sparse)
-    if _has_axes(operand):
-        operand = sampled(operand, sparse._pattern)
-    return wrap_sparse(sparse._pattern, function(sparse._values, operand))
+    return wrap_sparse(sparse._pattern, function(sparse._values, at_values(operand, sparse)))
 
 
 def _shifted(add_or_sub: Any, sparse: Sparse, other: Any) -> Any:

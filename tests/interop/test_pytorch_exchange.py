@@ -136,3 +136,30 @@ def test_bad_input():
         ms.from_torch(torch.ones(2, device="meta"))
     with pytest.raises(ValueError, match=r"indices\[0\] is 5"):
         ms.from_torch(torch.sparse_csr_tensor([0, 1], [5], [1.0], (1, 2), check_invariants=False))
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+@pytest.mark.parametrize("layout", ["csr", "coo"])
+def test_pytorch_reads_an_unsorted_source_without_moving_its_values(layout):
+    values = torch.tensor([2.0, 1, 4, 3])
+    if layout == "csr":
+        source = torch.sparse_csr_tensor([0, 2, 4], [1, 0, 1, 0], values, check_invariants=False)
+    else:
+        source = torch.sparse_coo_tensor(
+            [[0, 0, 1, 1], [1, 0, 1, 0]], values, check_invariants=False
+        )
+    tensor = ms.from_torch(source)
+    source.sum(), source.abs(), source + source, source @ source, source.to_sparse().coalesce()
+    assert tensor.to_dense().tolist() == [[1, 2], [3, 4]]
+
+
+def test_pytorch_devices_and_dtypes_serve_as_ours():
+    like = torch.ones(1, dtype=torch.float64)
+    for tensor in (ms.ones(2, 2), ms.ones(2, 2).to_csr()):
+        assert tensor.to(like.device) is tensor
+        assert tensor.device == like.device
+        assert tensor.to(like.device, like.dtype).dtype == tensor.to(like).dtype == ms.float64
+    assert ms.zeros(1, device=like.device, dtype=torch.int16).dtype == ms.int16
+    assert ms.device(torch.device("cuda", 1)) == "cuda:1"
+    with pytest.raises(ValueError, match="unknown device 'meta'"):
+        ms.ones(1).to(torch.device("meta"))

@@ -72,6 +72,9 @@ def deliver_pair(pair: ValuesAndIndices, out: Any) -> ValuesAndIndices:
         raise TypeError(f"the indices in out must be int64, not {found.dtype}")
     if found.size and found.shape != wanted.shape:
         raise ValueError(f"the indices in out must have shape {wanted.shape}, not {found.shape}")
-    require_device(found, device_of(wanted), "out")
+    for part in out:
+        require_device(part._array, device_of(wanted), "out")
+    if kernels_of(found).xp.shares_memory(out[0]._array, found):
+        raise ValueError("the values and the indices in out share their memory")
     prepare_write(out[1])
     return ValuesAndIndices(deliver(pair.values, out[0]), deliver(pair.indices, out[1]))

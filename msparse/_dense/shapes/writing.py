@@ -1,6 +1,6 @@
 """Assignment, and the methods that replace all of a tensor's elements."""
 
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -10,14 +10,11 @@ from msparse._core.graph import gradient_rule, record, unchanged
 from msparse._core.handles import Dense, wrap
 from msparse._core.operands import as_dense, is_python_data
 from msparse._core.scoping import scoped
-from msparse._core.views import note_write, overwrite, prepare_write
+from msparse._core.views import note_write, overwrite, prepare_assignment, require_own_elements
 from msparse._dense.shapes.reading import sliced
 from msparse._dense.shapes.selection import Selection, is_written_in_order
 from msparse._dense.shapes.subscripts import ALL, Key, parse, plain_index
 from msparse._primitives.construction import dense_from
-
-if TYPE_CHECKING:
-    pass
 
 _Tensor = TypeVar("_Tensor", bound=Dense)
 
@@ -83,7 +80,9 @@ def _assign(tensor: Dense, key: Key, value: Dense) -> None:
     view, values = tensor._array[key], value._array
     if values.shape != view.shape:
         values = _fitted(values, view.shape)
-    if prepare_write(tensor, value):
+    if values.ndim and not view.flags.c_contiguous:
+        require_own_elements(view, "this tensor")
+    if prepare_assignment(tensor, value):
         overwrite(sliced(tensor, key), record(wrap(values), (value, unchanged)))
         return
     if not values.ndim:
@@ -104,7 +103,7 @@ def _assign_by_numpy(tensor: Dense, subscript: Any, value: Any) -> bool:
         is_plain = type(value) in (int, float) and index.shape == array.shape
     else:
         is_plain = is_written_in_order(index)
-    if not is_plain or prepare_write(tensor, value):
+    if not is_plain or prepare_assignment(tensor, value):
         return False
     values = _as_value(value, array)._array
     if type(value) not in (int, float):
@@ -117,7 +116,7 @@ def _assign_by_numpy(tensor: Dense, subscript: Any, value: Any) -> bool:
 def _assign_selection(tensor: Dense, basic: Key, advanced: Key, value: Dense) -> None:
     view, kernels = tensor._array[basic], kernels_of(tensor._array)
     key: Key = tuple(part if part is ALL else _apart(part, view) for part in advanced)
-    is_recorded = prepare_write(tensor, value)
+    is_recorded = prepare_assignment(tensor, value)
     is_mask = len(key) == 1 and key[0].dtype.kind == "b"
     if is_mask and not value._array.ndim and not is_recorded:  # needs no positions
         view[key] = _ready(value._array, view)
