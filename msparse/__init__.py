@@ -2,6 +2,7 @@
 
 from msparse import _numba_type as _numba_type  # registers CSRTensor with Numba
 from msparse import blas, initializer, interop, ops, sparse
+from msparse._caches import empty_cache
 from msparse._config import show_config
 from msparse._dense.creation import (
     DoubleTensor,
@@ -199,6 +200,7 @@ __all__ = [
     "device",
     "div",
     "empty",
+    "empty_cache",
     "empty_like",
     "enable_grad",
     "eq",

@@ -1,19 +1,19 @@
 """The raw material of kernels: arrays, and the structure of one compressed sparse matrix."""
 
 import sys
-from collections.abc import Callable, Hashable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
+
+from msparse._plans import PlanCache
 
 Array: TypeAlias = Any  # a NumPy array on the CPU, its counterpart on another device
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
 Scale: TypeAlias = tuple[Any, Any] | None  # (alpha, beta) in the result's dtype; None is (1, 0)
 
-_Plan = TypeVar("_Plan")
 INT32_MAX = 2**31 - 1
-_USES_BEFORE_TUNING = 2
+_POINTERS_PER_ITEM, _FEW_POINTERS = 4, 1 << 16
 
 
 def position_dtype(largest: int) -> DType:
@@ -21,35 +21,33 @@ def position_dtype(largest: int) -> DType:
     return np.dtype(np.int32 if largest <= INT32_MAX else np.int64)
 
 
-class Structure:
+class Structure(PlanCache):
     """Valid, immutable row pointers and column indices, with the plans derived from them."""
 
-    __slots__ = ("columns", "indices", "indptr", "nnz", "plans", "rows")
+    __slots__ = ("columns", "indices", "indptr", "nnz", "rows")
 
     def __init__(self, indptr: Array, indices: Array, columns: int) -> None:
+        super().__init__()
         self.rows: int = len(indptr) - 1
         self.columns = columns
         self.nnz: int = len(indices)
         self.indptr = indptr.astype(position_dtype(self.nnz), copy=False)
         self.indices = indices.astype(position_dtype(columns), copy=False)
-        self.plans: dict[Hashable, Any] = {}
 
-    def plan(self, build: Callable[["Structure"], _Plan]) -> _Plan:
-        """`build(self)`, computed once."""
-        try:
-            return self.plans[build]
-        except KeyError:
-            return self.plans.setdefault(build, build(self))
+    @property
+    def nbytes(self) -> int:
+        return self.indptr.nbytes + self.indices.nbytes
 
-    def plan_once_reused(self, build: Callable[..., _Plan], *arguments: Hashable) -> _Plan | None:
-        """A plan that costs several products, or None until the pattern shows that it is reused."""
-        key = (build, *arguments) if arguments else build
-        if key in self.plans:
-            return self.plans[key]
-        uses = self.plans["uses", key] = self.plans.get(("uses", key), 0) + 1
-        if uses <= _USES_BEFORE_TUNING:
-            return None
-        return self.plans.setdefault(key, build(self, *arguments))
+    def _admits(self, plan: Any) -> bool:
+        return is_in_proportion(plan, self.nnz + self.rows)
+
+
+def is_in_proportion(plan: Any, items: int) -> bool:
+    """Whether a plan for so many entries and rows has no pointers for a long, empty axis."""
+    parts = plan if isinstance(plan, tuple) else [plan]
+    structures = (getattr(part, "structure", part) for part in parts)
+    most = max(_POINTERS_PER_ITEM * items, _FEW_POINTERS)
+    return all(each.rows <= most for each in structures if isinstance(each, Structure))
 
 
 def first_true(mask: Array) -> int | None:

@@ -2,10 +2,15 @@
 
 import contextlib
 import functools
+import mmap
 import os
 import sys
 from pathlib import Path
 
+if sys.platform != "win32":  # Windows has no such limits, and refuses oversized requests itself
+    import resource
+
+UNCHECKED_BYTES = 1 << 22  # less than this is allocated sooner than the limits are read
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -13,20 +18,34 @@ _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.
 def host_capacity() -> int:
     """Bytes of memory in this machine, or in this container if that is less."""
     limits = [sys.maxsize]
-    if hasattr(os, "sysconf"):  # Windows lacks it, but refuses oversized requests itself
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    if sys.platform != "win32":
+        limits.append(os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE)
     for path in _CONTAINER_LIMITS:
         with contextlib.suppress(OSError, ValueError):
             limits.append(int(Path(path).read_text()))
     return min(limits)
 
 
-def require_memory(nbytes: int, what: str, capacity: int | None = None) -> None:
-    """Raise MemoryError if `what` needs more than `capacity`, by default the host's."""
-    if capacity is None:
-        capacity = host_capacity()
-    if nbytes > capacity:
+def host_room() -> int:
+    """`host_capacity`, or what `ulimit -v` and `ulimit -d` still leave to this process."""
+    room = host_capacity()
+    if sys.platform == "linux":
+        for kind, field in (resource.RLIMIT_AS, 0), (resource.RLIMIT_DATA, 5):
+            if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+                with contextlib.suppress(OSError):
+                    limit -= (
+                        int(Path("/proc/self/statm").read_text().split()[field]) * mmap.PAGESIZE
+                    )
+                room = min(room, max(limit, 0))
+    return room
+
+
+def require_memory(nbytes: int, what: str, room: int | None = None) -> None:
+    """Raise MemoryError if `what` needs more than `room`, by default the host's."""
+    if room is None:
+        room = host_room() if nbytes > UNCHECKED_BYTES else UNCHECKED_BYTES
+    if nbytes > room:
         raise MemoryError(
             f"{what} needs {nbytes:,} bytes ({nbytes / 2**30:,.1f} GiB), "
-            f"but the device has {capacity / 2**30:,.1f} GiB of memory"
+            f"but this process can have only {room / 2**30:,.1f} GiB on the device"
         )

@@ -27,8 +27,9 @@ from numba.np.numpy_support import as_dtype, from_dtype
 from msparse import _dtypes
 from msparse._arrays import Array, Shape
 from msparse._core import rearrange
-from msparse._core.pattern import CSRPattern, planned
+from msparse._core.pattern import CSRPattern
 from msparse._devices import CPU
+from msparse._plans import planned
 from msparse._tensors.csr import CSRTensor
 from msparse.kernels_cpu import embedded, read_only
 

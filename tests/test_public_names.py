@@ -18,7 +18,8 @@ PUBLIC = {
         COOTensor CSRTensor DoubleTensor FloatTensor Generator HalfTensor RowTensor Tensor abs add
         addcdiv addcmul all allclose any arange argmax argmin argsort as_tensor bernoulli blas bmm
         bool bool_ cat ceil channels_last chunk clamp clone complex128 complex64 contiguous_format
-        cos cuda_is_available cummax cummin cumsum device div empty empty_like enable_grad eq equal
+        cos cuda_is_available cummax cummin cumsum device div empty empty_cache empty_like enable_grad
+        eq equal
         exp eye flatten float16 float32 float64 floor floor_divide fmod from_dlpack from_numpy
         from_scipy from_torch full full_like gather ge get_default_dtype get_num_threads grouped_mm
         gt index_select initializer int16 int32 int64 int8 interop is_grad_enabled le linspace load

@@ -1,29 +1,28 @@
 """Where a sparse tensor stores entries. Patterns are valid, immutable and freely shared."""
 
 import abc
-import functools
 import math
-from collections.abc import Callable, Hashable
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self
 
-from msparse._arrays import Array, DType, Shape, Structure, position_dtype
+from msparse._arrays import Array, DType, Shape, Structure, is_in_proportion, position_dtype
 from msparse._core.backends import device_of, kernels_of, transfer
 from msparse._core.coordinates import Coordinates, is_increasing, ravel, unravel
 from msparse._devices import Device
 from msparse._dtypes import index_dtype_for, int64
 from msparse._lazy import lazy
+from msparse._plans import PlanCache
 
-_Planner = TypeVar("_Planner", bound=Callable[..., Any])
 _MAX_ANCESTORS = 8  # or else `B = B.T` in a loop would keep every pattern that it makes
 
 
-class Pattern(abc.ABC):
+class Pattern(PlanCache, abc.ABC):
     """The first `sparse_ndim` axes of `shape` are indexed; each entry is dense along the rest.
 
     Indices are held in the width that kernels want. `index_dtype` is what users see.
     """
 
     def __init__(self, shape: Shape, sparse_ndim: int, index_dtype: DType, indices: Array) -> None:
+        super().__init__()
         self.shape = shape
         self.sparse_ndim = sparse_ndim
         self.sparse_shape, self.dense_shape = shape[:sparse_ndim], shape[sparse_ndim:]
@@ -31,7 +30,6 @@ class Pattern(abc.ABC):
         self.nnz = len(indices)
         self.device = device_of(indices)
         self.kernels = kernels_of(indices)
-        self.plans: dict[Hashable, Any] = {}
         self.ancestors = 0  # the patterns whose plans, one through the next, keep this one alive
 
     @classmethod
@@ -42,6 +40,11 @@ class Pattern(abc.ABC):
     @abc.abstractmethod
     def coordinates(self) -> Coordinates:
         """The position of each entry along each sparse axis."""
+
+    @property
+    @abc.abstractmethod
+    def nbytes(self) -> int:
+        """The size of the indices."""
 
     @abc.abstractmethod
     def to(self, device: Device) -> Self:
@@ -70,22 +73,12 @@ class Pattern(abc.ABC):
         derived.ancestors = self.ancestors + 1
         return True
 
-
-def planned(build: _Planner) -> _Planner:
-    """Cache a function of a pattern on that pattern. The result must not refer back to it."""
-
-    @functools.wraps(build)
-    def lookup(pattern: Pattern, *arguments: Hashable) -> Any:
-        key = build, *arguments
-        if key in pattern.plans:
-            return pattern.plans[key]
-        plan = build(pattern, *arguments)
+    def _admits(self, plan: Any) -> bool:
+        rows = self.structure.rows if isinstance(self, CSRPattern) else 0
         derived = getattr(plan, "pattern", plan)
-        if isinstance(derived, Pattern) and not pattern.adopt(derived):
-            return plan
-        return pattern.plans.setdefault(key, plan)
-
-    return cast(_Planner, lookup)
+        if not is_in_proportion(plan, self.nnz + rows):
+            return False
+        return not isinstance(derived, Pattern) or self.adopt(derived)
 
 
 class COOPattern(Pattern):
@@ -109,6 +102,10 @@ class COOPattern(Pattern):
 
     def coordinates(self) -> Coordinates:
         return self._coordinates
+
+    @property
+    def nbytes(self) -> int:
+        return sum(positions.nbytes for positions in self._coordinates)
 
     def to(self, device: Device) -> Self:
         moved = [transfer(positions, device) for positions in self._coordinates]
@@ -152,6 +149,10 @@ class CSRPattern(Pattern):
     def coordinates(self) -> Coordinates:
         rows = self.kernels.expand_rows(self.structure)
         return [*unravel(rows, self.sparse_shape[:-1]), self.structure.indices]
+
+    @property
+    def nbytes(self) -> int:
+        return self.structure.nbytes
 
     def to(self, device: Device) -> Self:
         indptr, indices = self.structure.indptr, self.structure.indices

@@ -6,8 +6,11 @@ from typing import NamedTuple, cast
 from msparse._arrays import Array, Shape, Structure, position_dtype
 from msparse._core.backends import kernels_of
 from msparse._core.coordinates import Coordinates, group, ravel, sort_order, take, unravel
-from msparse._core.pattern import COOPattern, CSRPattern, Pattern, planned, stacked_rows
+from msparse._core.pattern import COOPattern, CSRPattern, Pattern, stacked_rows
 from msparse._dtypes import int64
+from msparse._plans import planned
+
+_TRANSPOSED_PATTERN = "the transposed pattern, without the order of its values"
 
 
 class Rearrangement(NamedTuple):
@@ -60,7 +63,7 @@ def transposition(pattern: Pattern) -> Rearrangement:
     *batch_shape, row_count, column_count = pattern.sparse_shape
     shape = (*batch_shape, column_count, row_count, *pattern.dense_shape)
     if isinstance(pattern, CSRPattern) and not batch_shape:
-        if (known := pattern.plans.get(first_transposition)) is not None:
+        if (known := pattern.kept(_TRANSPOSED_PATTERN)) is not None:
             return Rearrangement(
                 known, pattern.kernels.sort_by_key(pattern.structure.indices, column_count)[1]
             )
@@ -84,15 +87,11 @@ def first_transposition(pattern: Pattern, values: Array) -> tuple[Pattern, Array
     Most matrices are transposed once, which is quicker with no record of the order.
     """
     matrix = pattern.plain_matrix
-    if matrix is None or transposed_structure in matrix.plans:
-        return None
-    if first_transposition in pattern.plans:
+    if matrix is None or matrix.kept(transposed_structure) or pattern.kept(_TRANSPOSED_PATTERN):
         return None
     structure, moved = _transpose(matrix, values)
     swapped = CSRPattern.widened(structure, pattern.shape[::-1], 2, pattern.index_dtype)
-    if pattern.adopt(swapped.known_canonical()):
-        pattern.plans[first_transposition] = swapped
-    return swapped, moved
+    return pattern.keep(swapped.known_canonical(), _TRANSPOSED_PATTERN), moved
 
 
 def transposed_structure(matrix: Structure) -> tuple[Structure, Array]:

@@ -9,8 +9,9 @@ from msparse._arrays import Array, Shape, Structure
 from msparse._core.backends import kernels_of
 from msparse._core.graph import gradient_rule, record
 from msparse._core.handles import Dense, Sparse, wrap, wrap_sparse
-from msparse._core.pattern import COOPattern, CSRPattern, Pattern, planned
+from msparse._core.pattern import COOPattern, CSRPattern, Pattern
 from msparse._dtypes import int64
+from msparse._plans import planned
 from msparse._primitives import formats
 
 

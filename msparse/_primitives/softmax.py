@@ -8,7 +8,8 @@ from msparse._core.backends import kernels_of
 from msparse._core.coordinates import group
 from msparse._core.graph import gradient_rule, record
 from msparse._core.handles import Sparse, wrap, wrap_sparse
-from msparse._core.pattern import CSRPattern, Pattern, planned
+from msparse._core.pattern import CSRPattern, Pattern
+from msparse._plans import planned
 from msparse._primitives.formats import as_rows, coalesced, in_dtype
 from msparse._shapes import as_axis, as_integer
 

@@ -2,12 +2,11 @@
 
 import math
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from msparse import _dtypes
-from msparse._arrays import Array, DType, Shape, Structure
+from msparse._arrays import DType, Shape, Structure, position_dtype
 from msparse._core import rearrange
 from msparse._core.backends import kernels_of, require_device
 from msparse._core.coordinates import Coordinates, group, take
@@ -18,24 +17,24 @@ from msparse._primitives import formats
 from msparse._primitives.formats import in_dtype
 from msparse._primitives.matrices import Batches, product_batches, require_matrices
 from msparse._primitives.product_gradients import masked_left, masked_right
+from msparse._primitives.repeated_products import Factors, ProductPlan, recall, remember
 
 _AFFORDABLE_EXTENT = 1 << 16
 
 
-class _Factors(NamedTuple):
-    """Two matrices as the kernels see them. None stands for the order that the values have."""
+class _Result(NamedTuple):
+    shape: Shape
+    dtype: DType
+    index_dtype: DType
+    is_listed: bool  # whether it needs coordinates, beside the columns that the kernels give
 
-    left: Structure
-    right: Structure
-    right_order: Array | None = None
-
-
-class _Plan(NamedTuple):
-    """All of a product but its values. It refers to neither operand's pattern."""
-
-    factors: _Factors
-    product: Structure
-    pattern: Pattern
+    @property
+    def entry_bytes(self) -> int:
+        """What an entry takes while the result is being made."""
+        working = _dtypes.arithmetic_dtype(self.dtype)
+        values = working.itemsize + (self.dtype.itemsize if working != self.dtype else 0)
+        listed = self.shape if self.is_listed else ()
+        return values + sum(position_dtype(n).itemsize for n in (*listed, self.shape[-1]))
 
 
 def sparse_times_sparse(left: Sparse, right: Sparse) -> Any:
@@ -43,35 +42,29 @@ def sparse_times_sparse(left: Sparse, right: Sparse) -> Any:
     require_matrices(left)
     require_matrices(right)
     require_device(right._values._array, left._pattern.device, "the right operand")
+    operands, is_csr = (left, right), isinstance(left._pattern, CSRPattern)
     batches = product_batches(left._pattern.shape, right._pattern.shape)
     shape = (*batches.result, left._pattern.shape[-2], right._pattern.shape[-1])
     dtype = _dtypes.promote(left._values._array.dtype, right._values._array.dtype)
     index_dtype = np.promote_types(left._pattern.index_dtype, right._pattern.index_dtype)
+    known = recall(left._pattern, right._pattern)
 
-    patterns = left._pattern, right._pattern
-    left, right = (formats.elementwise(formats.coalesced(factor)) for factor in (left, right))
-    is_renumbered = batches.folded or _is_mostly_empty(left._pattern, right._pattern)
+    left, right = (formats.elementwise(formats.coalesced(factor)) for factor in operands)
+    is_renumbered = bool(batches.folded) or _is_mostly_empty(left._pattern, right._pattern)
     if not is_renumbered:
         left, right = formats.compressed(left), formats.compressed(right)
-    plan = patterns[0].plans.get(_Plan, {}).get(patterns[1])
-    if plan is None:
+    if isinstance(known, CSRPattern):
+        known = ProductPlan(_stacked_factors(left, right, batches), known.structure, known)
+        remember(*operands, known)
+    if known is None:
+        result = _Result(shape, dtype, index_dtype, is_listed=is_renumbered or not is_csr)
         multiply = _multiply_renumbered if is_renumbered else _multiply_stacked
-        plan, values = multiply(left, right, batches, shape, dtype, index_dtype)
-        _remember(*patterns, plan)
+        known, values = multiply(left, right, batches, result)
+        remember(*operands, known)
     else:
-        _, values = _spgemm(plan.factors, left._values, right._values, dtype, plan.product)
-    product = formats.coalesced(wrap_sparse(plan.pattern, values))
-    is_csr = isinstance(patterns[0], CSRPattern)
+        values = _spgemm(known.factors, left._values, right._values, dtype, known)[1]
+    product = formats.coalesced(wrap_sparse(known.pattern, values))
     return formats.compressed(product) if is_csr else formats.listed(product)
-
-
-def _remember(left: Pattern, right: Pattern, plan: _Plan) -> None:
-    """Note the latest partner of `left`, and keep the plan once the same one comes again.
-
-    The partner is held weakly, so the plan goes with either pattern, and `A @ A` makes no cycle.
-    """
-    is_kept = right in left.plans.get(_Plan, ()) and left.adopt(plan.pattern)
-    left.plans[_Plan] = WeakKeyDictionary({right: plan if is_kept else None})
 
 
 def _is_mostly_empty(left: Pattern, right: Pattern) -> bool:
@@ -85,23 +78,23 @@ def _is_mostly_empty(left: Pattern, right: Pattern) -> bool:
 
 
 def _spgemm(
-    factors: _Factors,
+    factors: Factors,
     left_values: Dense,
     right_values: Dense,
     dtype: DType,
-    product: Structure | None = None,
+    wanted: _Result | ProductPlan,
 ) -> tuple[Structure, Dense]:
-    """The product's structure, which is found only if it is not given, and its values."""
+    """The product's structure, which is found only if there is no plan, and its values."""
     left, right, order = factors
     kernels, working = kernels_of(left.indices), _dtypes.arithmetic_dtype(dtype)
     if order is not None:
         ordered = wrap(kernels.gather(right_values._array, order))
         right_values = record(ordered, (right_values, formats.put_back, order, None, len(order)))
     first, second = (in_dtype(values._array, working) for values in (left_values, right_values))
-    if product is None:
-        product, values = kernels.spgemm(left, first, right, second)
+    if isinstance(wanted, ProductPlan):
+        product, values = wanted.product, wanted.multiply(first, second)
     else:
-        values = kernels.spgemm_values(left, first, right, second, product)
+        product, values = kernels.spgemm(left, first, right, second, wanted.entry_bytes)
     return product, record(
         wrap(in_dtype(values, dtype)),
         (left_values, masked_left, left, right, product, right_values),
@@ -109,20 +102,25 @@ def _spgemm(
     )
 
 
-def _multiply_stacked(
-    left: Any, right: Any, batches: Batches, shape: Shape, dtype: DType, index_dtype: DType
-) -> tuple[_Plan, Dense]:
+def _stacked_factors(left: Any, right: Any, batches: Batches) -> Factors:
     blocks = rearrange.facing(left._pattern, batches.faced(len(left._pattern.shape)))
-    factors = _Factors(blocks, right._pattern.structure)
-    product, values = _spgemm(factors, left._values, right._values, dtype)
-    pattern = CSRPattern.widened(product, shape, len(shape), index_dtype)
-    return _Plan(factors, product, pattern.known_canonical()), values
+    return Factors(blocks, right._pattern.structure)
+
+
+def _multiply_stacked(
+    left: Sparse, right: Sparse, batches: Batches, result: _Result
+) -> tuple[ProductPlan, Dense]:
+    factors = _stacked_factors(left, right, batches)
+    product, values = _spgemm(factors, left._values, right._values, result.dtype, result)
+    pattern = CSRPattern.widened(product, result.shape, len(result.shape), result.index_dtype)
+    return ProductPlan(factors, product, pattern.known_canonical()), values
 
 
 def _multiply_renumbered(
-    left: Any, right: Any, batches: Batches, shape: Shape, dtype: DType, index_dtype: DType
-) -> tuple[_Plan, Dense]:
+    left: Sparse, right: Sparse, batches: Batches, result: _Result
+) -> tuple[ProductPlan, Dense]:
     """Number only the rows, inner positions and columns that occur, and multiply those."""
+    shape, dtype, index_dtype, _ = result
     kernels, ndim, split = left._pattern.kernels, len(shape), left._pattern.nnz
     left_axes, right_axes = _padded(left._pattern, ndim), _padded(right._pattern, ndim)
     shared = [axis for axis in range(ndim - 2) if batches.left[axis] == batches.right[axis] != 1]
@@ -141,14 +139,14 @@ def _multiply_renumbered(
     right_columns = kernels.gather(columns.numbers(), order)
     left_matrix = Structure(rows.offsets, inner_numbers[:split], inner_count)
     right_matrix = Structure(right_indptr, right_columns, len(columns.offsets) - 1)
-    factors = _Factors(left_matrix, right_matrix, order)
-    product, values = _spgemm(factors, left._values, right._values, dtype)
+    factors = Factors(left_matrix, right_matrix, order)
+    product, values = _spgemm(factors, left._values, right._values, dtype, result)
 
     found = take(rows.distinct, kernels.expand_rows(product))
     found += take(columns.distinct, product.indices)
     by_axis = dict(zip(row_axes + column_axes, found, strict=True))
     pattern = COOPattern.widened([by_axis[axis] for axis in range(ndim)], shape, index_dtype)
-    return _Plan(factors, product, pattern), values
+    return ProductPlan(factors, product, pattern), values
 
 
 def _padded(pattern: Pattern, ndim: int) -> Coordinates:

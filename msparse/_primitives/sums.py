@@ -9,29 +9,28 @@ from msparse._core.handles import Sparse, wrap
 from msparse._core.pattern import CSRPattern, Pattern
 from msparse._core.rearrange import single_row
 from msparse._primitives.formats import as_rows, coalesced, in_dtype
-from msparse._shapes import as_axes
+from msparse._primitives.reducing import Axes, kept_shape, reduced
 
 
 def sum_axes(sparse: Sparse, axis: Any, keepdims: bool) -> Any:
     """A dense tensor. With no axis it has none either."""
-    shape, kernels = sparse._pattern.shape, sparse._pattern.kernels
-    axes = as_axes(axis, len(shape))
-    if keepdims and axis is not None:
-        shape = tuple(1 if index in axes else extent for index, extent in enumerate(shape))
-    else:
-        shape = tuple(extent for index, extent in enumerate(shape) if index not in axes)
     dtype = _dtypes.sum_dtype(sparse._values._array.dtype)
+    return reduced(sums, sparse, axis, keepdims, dtype, words_per_cell=1)
+
+
+def sums(sparse: Sparse, axes: Axes) -> Any:
+    shape, kernels = kept_shape(sparse._pattern, axes), sparse._pattern.kernels
     values = sparse._values._array
+    dtype = _dtypes.sum_dtype(values.dtype)
     if 0 in shape or not values.size:
-        sums = kernels.zeros(shape, dtype)
+        totals = kernels.zeros(shape, dtype)
     else:
-        kernels.require_room(shape, dtype)
         # Duplicates add up in their own dtype first, which shows only if the sums' is another.
         is_alike = values.dtype == _dtypes.arithmetic_dtype(dtype)
         merged = sparse if is_alike else coalesced(sparse)
         addends = in_dtype(merged._values._array, _dtypes.arithmetic_dtype(values.dtype))
-        sums = in_dtype(_sum_values(merged._pattern, addends, axes), dtype).reshape(shape)
-    return record(wrap(sums), (sparse._values, _repeated, sparse._pattern, axes))
+        totals = in_dtype(_sum_values(merged._pattern, addends, axes), dtype).reshape(shape)
+    return record(wrap(totals), (sparse._values, _repeated, sparse._pattern, axes))
 
 
 @gradient_rule

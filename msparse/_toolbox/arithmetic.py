@@ -85,7 +85,9 @@ def divide(left: Sparse, right: Sparse) -> Any:
     _require_match(left, right, "divide")
     model = left._pattern
     cells = math.prod(model.sparse_shape)
-    model.kernels.require_room((model.sparse_ndim, cells), position_dtype(cells))
+    dense_bytes = 3 * math.prod(model.shape) * max(left._values.itemsize, right._values.itemsize)
+    index_bytes = (model.sparse_ndim + 1) * cells * position_dtype(cells).itemsize
+    model.kernels.require_bytes(dense_bytes + index_bytes, "a quotient, which stores every cell,")
     quotients = dense.div(to_dense(left), to_dense(right))
     every_cell = model.kernels.xp.arange(cells, dtype=position_dtype(cells))
     index_dtype = _dtypes.promote(model.index_dtype, right._pattern.index_dtype)

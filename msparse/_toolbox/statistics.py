@@ -1,63 +1,70 @@
 """Means, variances and extremes along axes. Absent entries count as zeros."""
 
+import functools
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from msparse import _dtypes
-from msparse._arrays import Array, DType, Shape, Structure
+from msparse._arrays import Array, DType, Structure
 from msparse._core.graph import gradient_rule, record
 from msparse._core.handles import Sparse, wrap, wrap_sparse
-from msparse._core.pattern import CSRPattern, Pattern, planned
+from msparse._core.pattern import CSRPattern, Pattern
 from msparse._core.rearrange import single_row
 from msparse._dense.reductions.variance import chosen_correction
+from msparse._plans import planned
 from msparse._primitives.formats import coalesced, elementwise, in_dtype
-from msparse._primitives.sums import sum_axes
+from msparse._primitives.reducing import Axes, kept_shape, reduced
+from msparse._primitives.sums import sums
 from msparse._shapes import as_axes
 
 
-class _Reduction(NamedTuple):
-    """Each cell of a result of `shape` stands for so many `elements`, along the axes not `kept`."""
-
-    kept: tuple[int, ...]
-    shape: Shape
-    elements: int
-
-
-def _reduction(shape: Shape, axis: Any, keepdims: bool) -> _Reduction:
-    axes = as_axes(axis, len(shape))
-    kept = tuple(index for index in range(len(shape)) if index not in axes)
-    if keepdims and axis is not None:
-        result = tuple(1 if index in axes else extent for index, extent in enumerate(shape))
-    else:
-        result = tuple(shape[index] for index in kept)
-    return _Reduction(kept, result, math.prod(shape[index] for index in axes))
-
-
 def mean(sparse: Sparse, axis: Any, keepdims: bool) -> Any:
-    count = _reduction(sparse._pattern.shape, axis, keepdims).elements
-    means = sum_axes(_in_double_precision(sparse), axis, keepdims) / float(count)
-    return means.astype(_float_dtype(sparse._values.dtype))
+    dtype = _float_dtype(sparse._values.dtype)
+
+    def means(sparse: Sparse, axes: Axes) -> Any:
+        totals = sums(_in_double_precision(sparse), axes)
+        return (totals / float(_count(sparse._pattern, axes))).to(dtype=dtype)
+
+    return reduced(means, sparse, axis, keepdims, dtype, words_per_cell=2, words_per_value=1)
 
 
 def variance(sparse: Sparse, axis: Any, keepdims: bool, unbiased: Any, correction: Any) -> Any:
+    correction = chosen_correction(unbiased, correction)
+    dtype = np.finfo(_float_dtype(sparse._values.dtype)).dtype
+
+    def variances(sparse: Sparse, axes: Axes) -> Any:
+        return _variances(elementwise(_in_double_precision(sparse)), axes, correction).to(
+            dtype=dtype
+        )
+
+    return reduced(variances, sparse, axis, keepdims, dtype, words_per_cell=2, words_per_value=4)
+
+
+def _variances(sparse: Sparse, axes: Axes, correction: float) -> Any:
     """Two passes, so a large mean costs no precision."""
-    kept, shape, count = _reduction(sparse._pattern.shape, axis, keepdims)
-    freedom = max(count - chosen_correction(unbiased, correction), 0.0)
-    wide = elementwise(_in_double_precision(sparse))
-    pattern, values, kernels = wide._pattern, wide._values, wide._pattern.kernels
+    pattern, values, kernels = sparse._pattern, sparse._values, sparse._pattern.kernels
+    kept, count = _kept(pattern, axes), float(_count(pattern, axes))
+    freedom = max(count - correction, 0.0)
 
-    def sums(terms: Array) -> Array:
-        return sum_axes(wrap_sparse(pattern, wrap(terms)), axis, False)._array.reshape(-1)
+    def added_up(terms: Array) -> Array:
+        return sums(wrap_sparse(pattern, wrap(terms)), axes)._array.reshape(-1)
 
-    means = sums(values._array) / float(count)
+    means = added_up(values._array)
+    means /= count
     deviations = values._array - kernels.gather(means, _cells(pattern, kept))
-    absent = float(count) - sums(kernels.xp.ones(pattern.nnz))
-    squares = sums(_squared(deviations)) + kernels.xp.where(absent > 0, absent * _squared(means), 0)
-    result = wrap((squares / freedom).reshape(shape))
-    record(result, (values, _of_variance, deviations, pattern, kept, freedom))
-    return result.astype(np.finfo(_float_dtype(sparse._values.dtype)).dtype)
+    squares = _squared(means)
+    del means
+    minus_absent = added_up(kernels.xp.ones(pattern.nnz))
+    minus_absent -= count
+    squares *= minus_absent
+    squares[minus_absent == 0] = 0  # even if the mean is infinite
+    del minus_absent
+    squares = kernels.xp.subtract(added_up(_squared(deviations)), squares, out=squares)
+    squares /= freedom
+    result = wrap(squares.reshape(kept_shape(pattern, axes)))
+    return record(result, (values, _of_variance, deviations, pattern, kept, freedom))
 
 
 @gradient_rule
@@ -70,15 +77,19 @@ def _of_variance(
 
 def extreme(sparse: Sparse, axis: Any, keepdims: bool, *, is_max: bool) -> Any:
     """The largest or the smallest element, or NaN if there is one."""
-    name, dtype = "max" if is_max else "min", sparse._values.dtype
-    kept, shape, count = _reduction(sparse._pattern.shape, axis, keepdims)
+    name, dtype, shape = "max" if is_max else "min", sparse._values.dtype, sparse._pattern.shape
     if dtype.kind == "c":
         raise TypeError(f"{name} needs real numbers, not {dtype}")
-    if not count:
-        raise ValueError(f"{name} of an empty axis has no value: shape {sparse._pattern.shape}")
-    sparse._pattern.kernels.require_room(shape, _dtypes.int64)
+    if not _count(sparse._pattern, as_axes(axis, len(shape))):
+        raise ValueError(f"{name} of an empty axis has no value: shape {shape}")
+    extremes = functools.partial(_extremes, is_max=is_max)
+    return reduced(extremes, sparse, axis, keepdims, dtype, words_per_cell=2)
+
+
+def _extremes(sparse: Sparse, axes: Axes, is_max: bool) -> Any:
     sparse = elementwise(coalesced(sparse))
     pattern, values, kernels = sparse._pattern, sparse._values, sparse._pattern.kernels
+    kept, count, dtype = _kept(pattern, axes), _count(pattern, axes), values.dtype
     groups, order = _grouping(pattern, kept)
     working = _dtypes.uint8 if dtype.kind == "b" else _dtypes.arithmetic_dtype(dtype)
     numbers = in_dtype(values._array, working)
@@ -87,30 +98,35 @@ def extreme(sparse: Sparse, axis: Any, keepdims: bool, *, is_max: bool) -> Any:
         found = kernels.row_maxima(groups, numbers[:, None])[:, 0]
     else:
         found = _flipped(kernels.row_maxima(groups, _flipped(numbers)[:, None])[:, 0])
-    absent = float(count) - (groups.indptr[1:] - groups.indptr[:-1])
-    zero_wins = (absent > 0) & (found < 0 if is_max else found > 0)
-    result = wrap(
-        in_dtype(kernels.xp.where(zero_wins, working.type(0), found), dtype).reshape(shape)
-    )
-    return record(result, (values, _shared_by_ties, values, result, absent, pattern, kept))
+    zero_wins = groups.indptr[1:] - groups.indptr[:-1] <= min(count - 1, pattern.nnz)
+    zero_wins &= found < 0 if is_max else found > 0
+    found[zero_wins] = 0
+    result = wrap(in_dtype(found, dtype).reshape(kept_shape(pattern, axes)))
+    return record(result, (values, _shared_by_ties, values, result, pattern, axes))
 
 
 @gradient_rule
 def _shared_by_ties(
-    gradient: Array,
-    values: Array,
-    result: Array,
-    absent: Array,
-    pattern: Pattern,
-    kept: tuple[int, ...],
+    gradient: Array, values: Array, result: Array, pattern: Pattern, axes: Axes
 ) -> Array:
     """Equal extremes share the gradient evenly. The shares of absent zeros are lost."""
-    kernels, cells, extremes = pattern.kernels, _cells(pattern, kept), result.reshape(-1)
-    wins = (values == kernels.gather(extremes, cells)) | kernels.xp.isnan(values)
-    groups, order = _grouping(pattern, kept)
+    kernels, kept = pattern.kernels, _kept(pattern, axes)
+    cells, (groups, order) = _cells(pattern, kept), _grouping(pattern, kept)
+    extremes, indptr = kernels.gather(result.reshape(-1), cells), groups.indptr
+    wins = (values == extremes) | kernels.xp.isnan(values)
     ties = kernels.row_sums(groups, wins.astype(_dtypes.float64)[:, None], order, _dtypes.float64)
-    shares = gradient.reshape(-1) / (ties[:, 0] + absent * (extremes == 0))
-    return kernels.xp.where(wins, kernels.gather(shares, cells), 0)
+    absent = float(_count(pattern, axes)) - (indptr[1:][cells] - indptr[cells])
+    sharers = ties[cells, 0] + absent * (extremes == 0)
+    return kernels.xp.where(wins, kernels.gather(gradient.reshape(-1), cells) / sharers, 0)
+
+
+def _kept(pattern: Pattern, axes: Axes) -> Axes:
+    return tuple(axis for axis in range(len(pattern.shape)) if axis not in axes)
+
+
+def _count(pattern: Pattern, axes: Axes) -> int:
+    """The elements that each number of the result stands for."""
+    return math.prod(pattern.shape[axis] for axis in axes)
 
 
 def _cells(pattern: Pattern, kept: tuple[int, ...]) -> Array:

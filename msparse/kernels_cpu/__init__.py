@@ -23,7 +23,7 @@ from msparse.kernels_cpu.sorting import (
     stable_order,
     transpose,
 )
-from msparse.kernels_cpu.sparse_product import spgemm, spgemm_values
+from msparse.kernels_cpu.sparse_product import bind_spgemm, spgemm
 from msparse.kernels_cpu.storage import (
     contiguous,
     empty,
@@ -32,6 +32,8 @@ from msparse.kernels_cpu.storage import (
     is_writable,
     may_overlap,
     read_only,
+    release_memory,
+    require_bytes,
     require_room,
     to_host,
     xp,
@@ -44,6 +46,7 @@ __all__ = [
     "absolute",
     "address_of",
     "bind_gemm",
+    "bind_spgemm",
     "cast",
     "column_sums",
     "compress_rows",
@@ -65,6 +68,8 @@ __all__ = [
     "mm",
     "mv",
     "read_only",
+    "release_memory",
+    "require_bytes",
     "require_room",
     "row_maxima",
     "row_softmax",
@@ -74,7 +79,6 @@ __all__ = [
     "sddmm",
     "sort_by_key",
     "spgemm",
-    "spgemm_values",
     "stable_order",
     "survey",
     "take_rows",

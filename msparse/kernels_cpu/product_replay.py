@@ -1,10 +1,9 @@
 """A repeated sparse product as a flat list of multiplications, with no loop to mispredict."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
-from msparse._arrays import Array, Structure, position_dtype
+from msparse._arrays import Array, DType, Structure, position_dtype
 from msparse.kernels_cpu.batches import in_batches
 from msparse.kernels_cpu.intrinsics import multiply_add
 from msparse.kernels_cpu.jit import ParallelKernel
@@ -15,20 +14,30 @@ _PRODUCTS_PER_RESULT = 1.5  # which keeps the list in proportion to the result
 _SHORT_LOOP = 24  # products for each entry of the left operand
 
 
-def is_worth_recording(job: Job, product: Structure) -> bool:
+def is_worth_recording(job: Job, product: Structure, spare_bytes: int) -> bool:
     most = min(_PRODUCTS_PER_RESULT * product.nnz, _SHORT_LOOP * job.left.nnz)
-    return job.products_before[-1] <= most
+    step_bytes = 3 * _step_dtype(job, product).itemsize
+    return job.products_before[-1] <= min(most, spare_bytes // step_bytes)
 
 
-def record(job: Job, product: Structure) -> Callable[[Array, Array, Array], None]:
-    """A function of the left, the right and the resulting values."""
-    right, count = job.right, int(job.products_before[-1])
-    dtype = position_dtype(max(job.left.nnz, right.nnz, product.nnz))
+def record(job: Job, product: Structure) -> Callable[[Array, Array], Array]:
+    """A function from the left and the right values to those of the product."""
+    right, count, dtype = job.right, int(job.products_before[-1]), _step_dtype(job, product)
     steps = empty((3, count), dtype)
     patterns = right.indptr, right.indices, product.indptr, product.indices
     job.run(_record, *patterns, job.products_before, job.scratch(right.columns, dtype), steps)
     launch = product.rows, job.products_before, 2 * count + product.rows
-    return functools.partial(_replay, *launch, job.products_before, product.indptr, steps)
+
+    def replay(left_values: Array, right_values: Array) -> Array:
+        out = empty((product.nnz,), left_values.dtype)
+        _replay(*launch, job.products_before, product.indptr, steps, left_values, right_values, out)
+        return out
+
+    return replay
+
+
+def _step_dtype(job: Job, product: Structure) -> DType:
+    return position_dtype(max(job.left.nnz, job.right.nnz, product.nnz))
 
 
 @ParallelKernel

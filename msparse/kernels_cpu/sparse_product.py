@@ -1,63 +1,84 @@
 """Sparse matrix times sparse matrix: count each row, then list its columns and add its values."""
 
+from collections.abc import Callable
+from types import ModuleType
+
 import numpy as np
 
 from msparse._arrays import Array, Structure
-from msparse._memory import require_memory
+from msparse._memory import host_room, require_memory
+from msparse._product_size import require_product_room
 from msparse.kernels_cpu import product_replay, short_product, word_product
 from msparse.kernels_cpu.jit import ParallelKernel
 from msparse.kernels_cpu.product_values import Job, add_values
+from msparse.kernels_cpu.selection import take_rows
 from msparse.kernels_cpu.storage import contiguous, empty
 
 _SHORT_ROW = 64  # products, on average
 
 
 def spgemm(
-    left: Structure, left_values: Array, right: Structure, right_values: Array
+    left: Structure, left_values: Array, right: Structure, right_values: Array, entry_bytes: int
 ) -> tuple[Structure, Array]:
-    """The product, with sorted rows. Scratch space is a dense row or two for each thread."""
-    entry_bytes = left_values.itemsize + right.indices.itemsize
-    products_before, counts = _cost(left, right)
-    # Counting a result that is far too large would itself take long.
-    require_memory(int(counts.sum()) * entry_bytes, "even the least that this product can store")
+    """The product, with sorted rows, if there is room for `entry_bytes` for each of its entries.
 
-    job = Job.of(left, right, products_before)
-    strategy = short_product if products_before[-1] <= _SHORT_ROW * left.rows else word_product
-    strategy.count_columns(job, counts[1:])
+    Scratch space is a dense row or two for each thread.
+    """
+    job = _job(left, right)
+    _require_room(job, entry_bytes)
+    counts = _count_columns(job)
     nnz = int(np.cumsum(counts, out=counts)[-1])
     require_memory(nnz * entry_bytes, f"a product with {nnz:,} stored entries")
     product = Structure(counts, empty((nnz,), right.indices.dtype), right.columns)
-    return product, strategy.fill(job, contiguous(left_values), contiguous(right_values), product)
+    values = _strategy(job).fill(job, contiguous(left_values), contiguous(right_values), product)
+    return product, values
 
 
-def spgemm_values(
-    left: Structure, left_values: Array, right: Structure, right_values: Array, product: Structure
-) -> Array:
-    """The values of a product whose structure `spgemm` has found before."""
-    factors, plans = (contiguous(left_values), contiguous(right_values)), product.plans
-    if "products before" not in plans:
-        plans["products before"] = _cost(left, right)[0]
-    job = Job.of(left, right, plans["products before"])
-    if not product_replay.is_worth_recording(job, product):
-        return add_values(job, *factors, product)
-    if "replay" not in plans:
-        plans["replay"] = product_replay.record(job, product)
-    out = empty((product.nnz,), left_values.dtype)
-    plans["replay"](*factors, out)
-    return out
+def bind_spgemm(
+    left: Structure, right: Structure, product: Structure, spare_bytes: int
+) -> Callable[[Array, Array], Array]:
+    """A function from the factors' values to the product's, which holds up to `spare_bytes`."""
+    job = _job(left, right)
+    if product_replay.is_worth_recording(job, product, spare_bytes):
+        multiply = product_replay.record(job, product)
+        return lambda first, second: multiply(contiguous(first), contiguous(second))
+    return lambda first, second: add_values(
+        Job.of(left, right, job.products_before), contiguous(first), contiguous(second), product
+    )
 
 
-def _cost(left: Structure, right: Structure) -> tuple[Array, Array]:
-    """The multiplications before each row, and a 0 followed by each row's fewest entries."""
-    products, least_entries = (empty((left.rows + 1,), np.dtype(np.int64)) for _ in range(2))
-    products[0] = least_entries[0] = 0
-    operands = left.indptr, left.indices, right.indptr
-    _estimate(left.rows, left.indptr, left.nnz, *operands, products[1:], least_entries[1:])
-    return np.cumsum(products, out=products), least_entries
+def _job(left: Structure, right: Structure) -> Job:
+    products = empty((left.rows + 1,), np.dtype(np.int64))
+    products[0] = 0
+    operands = left.indptr, left.indices, right.indptr, products[1:]
+    _count_products(left.rows, left.indptr, left.nnz, *operands)
+    return Job.of(left, right, np.cumsum(products, out=products))
+
+
+def _strategy(job: Job) -> ModuleType:
+    return short_product if job.products_before[-1] <= _SHORT_ROW * job.left.rows else word_product
+
+
+def _count_columns(job: Job) -> Array:
+    """A 0, and then the entries in each row of the product."""
+    counts = empty(job.products_before.shape, job.products_before.dtype)
+    counts[0] = 0
+    _strategy(job).count_columns(job, counts[1:])
+    return counts
+
+
+def _require_room(job: Job, entry_bytes: int) -> None:
+    def count_rows(rows: Array) -> Array:
+        sample, _ = take_rows(job.left, job.left.indices[:, None], rows)
+        return _count_columns(_job(sample, job.right))[1:]
+
+    if int(job.products_before[-1]) * entry_bytes > (room := host_room()):
+        most = np.minimum(np.diff(job.products_before), job.right.columns)
+        require_product_room(most, count_rows, entry_bytes, room)
 
 
 @ParallelKernel
-def _estimate(
+def _count_products(
     worker: int,
     start: int,
     stop: int,
@@ -65,11 +86,9 @@ def _estimate(
     indices: Array,
     right_indptr: Array,
     products: Array,
-    least_entries: Array,
 ) -> None:
     for row in range(start, stop):
-        total = longest = 0
+        total = 0
         for entry in range(indptr[row], indptr[row + 1]):
-            length = right_indptr[indices[entry] + 1] - right_indptr[indices[entry]]
-            total, longest = total + length, max(longest, length)
-        products[row], least_entries[row] = total, longest
+            total += right_indptr[indices[entry] + 1] - right_indptr[indices[entry]]
+        products[row] = total

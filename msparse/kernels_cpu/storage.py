@@ -7,7 +7,7 @@ import numpy as np
 
 from msparse import _recycling
 from msparse._arrays import Array, DType, Shape
-from msparse._memory import host_capacity, require_memory
+from msparse._memory import UNCHECKED_BYTES, host_room, require_memory
 from msparse.kernels_cpu.jit import ParallelKernel
 
 xp = np  # the namespace that does dense work on this device
@@ -18,10 +18,20 @@ _STREAMED_BYTES = 6 << 20  # a larger result would only push the operands out of
 _TILE = 32
 
 
+def require_bytes(nbytes: int, what: str) -> None:
+    require_memory(nbytes, what)
+
+
 def require_room(shape: Shape, dtype: DType) -> None:
     """Raise MemoryError if such an array cannot fit."""
-    if (nbytes := math.prod(shape) * dtype.itemsize) > host_capacity():  # naming it is slow
+    nbytes = math.prod(shape) * dtype.itemsize
+    if nbytes > UNCHECKED_BYTES and nbytes > host_room():  # naming it is slow
         require_memory(nbytes, f"a {dtype} array of shape {shape}")
+
+
+def release_memory() -> None:
+    """Return what is kept for later results."""
+    _recycling.release_spares()
 
 
 def empty(shape: Shape, dtype: DType) -> Array:
@@ -29,7 +39,7 @@ def empty(shape: Shape, dtype: DType) -> Array:
     nbytes = math.prod(shape) * dtype.itemsize
     if nbytes < _SMALL_BYTES:
         return np.empty(shape, dtype)
-    if nbytes > host_capacity():
+    if nbytes > UNCHECKED_BYTES:
         require_room(shape, dtype)
     if nbytes >= _recycling.LEAST_BYTES:
         return np.ndarray(shape, dtype, _recycling.take(nbytes))

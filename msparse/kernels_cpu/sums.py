@@ -3,6 +3,7 @@
 Values have one row for each entry, and as many columns as an entry holds numbers.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -30,10 +31,13 @@ def row_sums(matrix: Structure, values: Array, order: Array | None, dtype: DType
 def column_sums(matrix: Structure, values: Array, dtype: DType) -> Array:
     """Row `j` is the sum of the values in column `j`."""
     parts, width = _part_count(matrix), None if values.shape[1] == 1 else values.shape[1]
-    out = empty((matrix.columns, values.shape[1]), dtype)
-    partial = empty((parts, out.size), widest_dtype(dtype))
+    shape = matrix.columns, values.shape[1]
+    partial = empty((parts, math.prod(shape)), widest_dtype(dtype))
     operands = contiguous(values).reshape(-1), width, matrix.indices, partial
     _scatter_parts(parts, None, 2 * values.size if parts > 1 else 0, *operands)
+    if parts == 1 and dtype == partial.dtype:
+        return partial.reshape(shape)
+    out = empty(shape, dtype)
     _add_parts(out.size, None, partial.size // 2, partial, out.reshape(-1))
     return out
 

@@ -34,7 +34,7 @@ def mv(
         return
     tune = tuned_float_mv if order is None and x.dtype.kind == "f" else tuned_mv
     # Every strategy gives the same bits, so the switch to a tuned one is invisible.
-    multiply = matrix.plans.get(tune) or matrix.plan_once_reused(tune)
+    multiply = matrix.kept(tune) or matrix.plan_once_reused(tune)
     (multiply or _mv_in_order(matrix, matrix.indices, None))(values, order, x, out, scale)
 
 

@@ -21,7 +21,7 @@ from msparse.kernels_cuda.sorting import (
     stable_order,
     transpose,
 )
-from msparse.kernels_cuda.sparse_product import spgemm, spgemm_values
+from msparse.kernels_cuda.sparse_product import bind_spgemm, spgemm
 from msparse.kernels_cuda.storage import (
     contiguous,
     empty,
@@ -30,6 +30,8 @@ from msparse.kernels_cuda.storage import (
     is_writable,
     may_overlap,
     read_only,
+    release_memory,
+    require_bytes,
     require_room,
     to_host,
     xp,
@@ -42,6 +44,7 @@ __all__ = [
     "absolute",
     "address_of",
     "bind_gemm",
+    "bind_spgemm",
     "cast",
     "column_sums",
     "compress_rows",
@@ -66,6 +69,8 @@ __all__ = [
     "mv",
     "on_device",
     "read_only",
+    "release_memory",
+    "require_bytes",
     "require_room",
     "row_maxima",
     "row_softmax",
@@ -75,7 +80,6 @@ __all__ = [
     "sddmm",
     "sort_by_key",
     "spgemm",
-    "spgemm_values",
     "stable_order",
     "survey",
     "synchronize",

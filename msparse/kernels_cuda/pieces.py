@@ -64,9 +64,7 @@ def run_in_pieces(
     """Cut rows after about `length` entries, and launch `stage` once or twice."""
     dtype = total_dtype(out.dtype)
     alpha, beta = (np.asarray(number).astype(dtype)[()] for number in scale or (1, 0))
-    if (_cut, length) not in matrix.plans:
-        matrix.plans[_cut, length] = _cut(matrix, length)
-    pieces, long_rows = matrix.plans[_cut, length]
+    pieces, long_rows = matrix.plan(_cut, length)
     if long_rows is None:
         stage(pieces, terms, None, alpha, beta)
     else:

@@ -4,17 +4,20 @@ Rows are binned by size, and each goes to a team: eight lanes, a warp or a block
 or accumulator lies in shared memory, and in global memory if the row overflows that.
 """
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from msparse._arrays import Array, Structure
+from msparse._product_size import require_product_room
 from msparse.kernels_cuda.pieces import running_total
 from msparse.kernels_cuda.product_columns import COLUMNS_PER_THREAD, columns_kernel
 from msparse.kernels_cuda.product_values import VALUES_PER_THREAD, values_kernel
 from msparse.kernels_cuda.runtime import BLOCK, WARP, cupy, launch
-from msparse.kernels_cuda.storage import empty, flat, require_bytes, zeros
+from msparse.kernels_cuda.selection import take_rows
+from msparse.kernels_cuda.storage import empty, flat, require_bytes, room, zeros
 from msparse.kernels_cuda.sums import row_sums
 
 _TEAMS = (8, WARP, BLOCK)
@@ -29,46 +32,58 @@ class _Bin(NamedTuple):
 
 
 def spgemm(
-    left: Structure, left_values: Array, right: Structure, right_values: Array
+    left: Structure, left_values: Array, right: Structure, right_values: Array, entry_bytes: int
 ) -> tuple[Structure, Array]:
-    """The product, with sorted rows."""
-    dtype, index_dtype = left_values.dtype, right.indices.dtype
-    entry_bytes = dtype.itemsize + index_dtype.itemsize
-    counts = zeros((left.rows,), _INT64)
-    if left.nnz and right.nnz:
-        right_lengths = (right.indptr[1:] - right.indptr[:-1]).reshape(-1, 1)
-        products = row_sums(left, right_lengths, left.indices, _INT64).reshape(-1)
-        # Counting a result that is far too large would itself take long.
-        least = products // cupy.maximum(left.indptr[1:] - left.indptr[:-1], 1)
-        require_bytes(int(least.sum()) * entry_bytes, "even the least that this product can store")
-        bounds = cupy.minimum(products, right.columns)
-        for part in _bins(bounds, COLUMNS_PER_THREAD, right):
-            _find_columns(part, bounds, left, right, counts, None)
+    """The product, with sorted rows, if there is room for `entry_bytes` for each of its entries."""
 
+    def count_rows(rows: Array) -> Array:
+        sample, _ = take_rows(left, left.indices[:, None], cupy.asarray(rows))
+        return _count_columns(sample, right, _bounds(sample, right)).get()
+
+    bounds = _bounds(left, right)
+    if int(bounds.sum()) * entry_bytes > room():
+        require_product_room(bounds.get(), count_rows, entry_bytes, room())
+    counts = _count_columns(left, right, bounds)
     indptr = running_total(counts)
     nnz = int(indptr[-1])
     require_bytes(nnz * entry_bytes, f"a product with {nnz:,} stored entries")
-    product = Structure(indptr, empty((nnz,), index_dtype), right.columns)
+    product = Structure(indptr, empty((nnz,), right.indices.dtype), right.columns)
     parts = _value_bins(product)
     for part in parts:
         _find_columns(part, counts, left, right, product.indptr, product.indices)
-    return product, _values(parts, left, left_values, right, right_values, product)
+    return product, _values(parts, left, right, product, left_values, right_values)
 
 
-def spgemm_values(
-    left: Structure, left_values: Array, right: Structure, right_values: Array, product: Structure
-) -> Array:
-    """The values of a product whose structure `spgemm` has found before."""
-    return _values(product.plan(_value_bins), left, left_values, right, right_values, product)
+def bind_spgemm(
+    left: Structure, right: Structure, product: Structure, spare_bytes: int
+) -> Callable[[Array, Array], Array]:
+    """A function from the factors' values to the product's, which holds up to `spare_bytes`."""
+    return functools.partial(_values, product.plan(_value_bins), left, right, product)
+
+
+def _bounds(left: Structure, right: Structure) -> Array:
+    """The most entries that each row of the product can have."""
+    if not (left.nnz and right.nnz):
+        return zeros((left.rows,), _INT64)
+    right_lengths = (right.indptr[1:] - right.indptr[:-1]).reshape(-1, 1)
+    products = row_sums(left, right_lengths, left.indices, _INT64).reshape(-1)
+    return cupy.minimum(products, right.columns)
+
+
+def _count_columns(left: Structure, right: Structure, bounds: Array) -> Array:
+    counts = zeros((left.rows,), _INT64)
+    for part in _bins(bounds, COLUMNS_PER_THREAD, right):
+        _find_columns(part, bounds, left, right, counts, None)
+    return counts
 
 
 def _values(
     parts: list[_Bin],
     left: Structure,
-    left_values: Array,
     right: Structure,
-    right_values: Array,
     product: Structure,
+    left_values: Array,
+    right_values: Array,
 ) -> Array:
     values = empty((product.nnz,), left_values.dtype)
     left_arrays = left.indptr, left.indices, flat(left_values)

@@ -19,14 +19,23 @@ def _capacity(device: int) -> int:
     return cupy.cuda.Device(device).mem_info[1]
 
 
+def room() -> int:
+    return _capacity(current_device())
+
+
 def require_bytes(nbytes: int, what: str) -> None:
-    require_memory(nbytes, what, _capacity(current_device()))
+    require_memory(nbytes, what, room())
 
 
 def require_room(shape: Shape, dtype: DType) -> None:
     """Raise MemoryError if such an array cannot fit."""
-    if (nbytes := math.prod(shape) * dtype.itemsize) > _capacity(current_device()):
+    if (nbytes := math.prod(shape) * dtype.itemsize) > room():
         require_bytes(nbytes, f"a {dtype} array of shape {shape}")
+
+
+def release_memory() -> None:
+    """Return the blocks that CuPy's pool keeps for later arrays."""
+    cupy.get_default_memory_pool().free_all_blocks()
 
 
 def empty(shape: Shape, dtype: DType) -> Array:

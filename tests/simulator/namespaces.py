@@ -100,6 +100,7 @@ _module(
     asarray=_asarray,
     from_dlpack=from_dlpack,
     asnumpy=_asnumpy,
+    get_default_memory_pool=lambda: SimpleNamespace(free_all_blocks=lambda: None),
     empty=_allocator(lambda *arguments: machine.spoil(np.empty(*arguments))),
     zeros=_allocator(np.zeros),
     ones=_allocator(np.ones),

@@ -1,0 +1,64 @@
+"""Plans: what follows from indices alone, kept on those indices for the next call."""
+
+import functools
+import gc
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar, cast
+
+_Plan = TypeVar("_Plan")
+_Planner = TypeVar("_Planner", bound=Callable[..., Any])
+_USES_BEFORE_TUNING = 2
+
+
+class PlanCache:
+    """The base of immutable indices. A plan can be dropped at any time, and is then built again."""
+
+    __slots__ = ("__weakref__", "_plans")
+
+    def __init__(self) -> None:
+        self._plans: dict[Hashable, Any] = {}
+
+    def plan(self, build: Callable[..., _Plan], *arguments: Hashable) -> _Plan:
+        """`build(self, *arguments)`, computed once. The result must not refer back to `self`."""
+        key = build, *arguments
+        try:
+            return self._plans[key]
+        except KeyError:
+            pass
+        return self.keep(build(self, *arguments), *key)
+
+    def plan_once_reused(self, build: Callable[..., _Plan], *arguments: Hashable) -> _Plan | None:
+        """A plan that costs several products, or None until the indices prove to be reused."""
+        key = "uses", build, *arguments
+        if (uses := self._plans.get(key, 0)) >= _USES_BEFORE_TUNING:
+            return self.plan(build, *arguments)
+        self._plans[key] = uses + 1
+        return None
+
+    def kept(self, *key: Hashable) -> Any:
+        """The plan for these arguments of `plan` or `keep`, or None. It builds nothing."""
+        return self._plans.get(key)
+
+    def keep(self, plan: _Plan, *key: Hashable) -> _Plan:
+        """Keep a plan if it is small enough, and return it or the one that another thread made."""
+        return self._plans.setdefault(key, plan) if self._admits(plan) else plan
+
+    def _admits(self, plan: Any) -> bool:
+        raise NotImplementedError
+
+
+def planned(build: _Planner) -> _Planner:
+    """Make a function of a pattern or a structure one of its plans."""
+
+    @functools.wraps(build)
+    def lookup(owner: PlanCache, *arguments: Hashable) -> Any:
+        return owner.plan(build, *arguments)
+
+    return cast(_Planner, lookup)
+
+
+def drop_all_plans() -> None:
+    """The collector knows every cache already, where a registry would slow each new tensor."""
+    for candidate in gc.get_objects():
+        if issubclass(type(candidate), PlanCache):
+            candidate._plans = {}

@@ -1,0 +1,86 @@
+"""What reductions along axes share: the shape of the result, and the memory to make it.
+
+A *cell* is one position of the result along the sparse axes that are kept.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from msparse import _dtypes
+from msparse._arrays import Array, DType, Shape
+from msparse._core.backends import kernels_of
+from msparse._core.coordinates import group, ravel
+from msparse._core.graph import gradient_rule, record, reshaped
+from msparse._core.handles import Dense, Sparse, wrap, wrap_sparse
+from msparse._core.pattern import COOPattern, Pattern
+from msparse._plans import planned
+from msparse._shapes import as_axes
+
+Axes: TypeAlias = tuple[int, ...]
+
+_CELLS_PER_ENTRY, _FEW_CELLS = 4, 1 << 16  # with more, only the occupied cells are worked on
+
+
+def kept_shape(pattern: Pattern, axes: Axes) -> Shape:
+    return tuple(extent for axis, extent in enumerate(pattern.shape) if axis not in axes)
+
+
+def reduced(
+    reduce: Callable[[Sparse, Axes], Any],
+    sparse: Sparse,
+    axis: Any,
+    keepdims: bool,
+    dtype: DType,
+    words_per_cell: int,
+    words_per_value: int = 0,
+) -> Any:
+    """`reduce(sparse, axes)`, which gives `dtype` and needs so many 64-bit temporaries."""
+    pattern, values = sparse._pattern, sparse._values._array
+    axes = as_axes(axis, len(pattern.shape))
+    shape = kept_shape(pattern, axes)
+    if keepdims and axis is not None:
+        shape = tuple(1 if at in axes else extent for at, extent in enumerate(pattern.shape))
+    kept = tuple(at for at in range(pattern.sparse_ndim) if at not in axes)
+    size, cells = math.prod(shape), math.prod(pattern.shape[at] for at in kept)
+    is_mostly_empty = size > _FEW_CELLS and cells > _CELLS_PER_ENTRY * pattern.nnz + 1
+
+    worked_on = size // cells * (pattern.nnz + 1) if is_mostly_empty else size
+    words = words_per_cell * worked_on + words_per_value * values.size
+    nbytes = size * dtype.itemsize + words * _dtypes.widest_dtype(values.dtype).itemsize
+    pattern.kernels.require_bytes(nbytes, f"a reduction to shape {shape}")
+
+    if is_mostly_empty:
+        compact, occupied = _without_empty_cells(pattern, kept)
+        result = _in_all_cells(reduce(wrap_sparse(compact, sparse._values), axes), occupied, cells)
+    else:
+        result = reduce(sparse, axes)
+    return record(wrap(result._array.reshape(shape)), (result, reshaped, result.shape))
+
+
+@planned
+def _without_empty_cells(pattern: Pattern, kept: Axes) -> tuple[Pattern, Array]:
+    """The entries in cells that are numbered afresh, and where those were. One more is empty."""
+    coordinates, shape = list(pattern.coordinates()), list(pattern.shape)
+    extents = tuple(shape[axis] for axis in kept)
+    cells = group([coordinates[axis] for axis in kept], extents)
+    for axis in kept:
+        coordinates[axis], shape[axis] = pattern.kernels.zeros((pattern.nnz,), _dtypes.int32), 1
+    coordinates[kept[0]], shape[kept[0]] = cells.numbers(), len(cells.offsets)
+    return COOPattern(coordinates, tuple(shape), _dtypes.int64), ravel(cells.distinct, extents)
+
+
+def _in_all_cells(compact: Dense, occupied: Array, cells: int) -> Any:
+    rows = compact._array.reshape(len(occupied) + 1, -1)
+    array = kernels_of(rows).zeros((cells, rows.shape[1]), rows.dtype)
+    if rows[-1].any():  # an empty cell's variance can be NaN
+        array[...] = rows[-1]
+    array[occupied] = rows[:-1]
+    return record(wrap(array), (compact, _of_occupied_cells, occupied, compact._array.shape))
+
+
+@gradient_rule
+def _of_occupied_cells(gradient: Array, occupied: Array, shape: Shape) -> Array:
+    rows = kernels_of(gradient).zeros((len(occupied) + 1, gradient.shape[1]), gradient.dtype)
+    rows[:-1] = gradient[occupied]
+    return rows.reshape(shape)
