@@ -1,7 +1,8 @@
 """Importing the CUDA back end on demand, so that nothing else has to load any of CUDA."""
 
-import importlib
 from typing import Any
+
+from msparse._extras import import_whole
 
 backend: Any = None  # msparse.kernels_cuda, once it is known to work
 
@@ -11,7 +12,7 @@ def load() -> Any:
     global backend
     if backend is None:
         try:
-            module = importlib.import_module("msparse.kernels_cuda")
+            module = import_whole("msparse.kernels_cuda")
         except (ImportError, OSError) as error:
             raise RuntimeError(
                 "a GPU needs CuPy and numba-cuda. Install msparse with the extra for your driver's "

@@ -1,15 +1,39 @@
-"""Optional libraries, which are imported on first use."""
+"""Optional and slow libraries, which are imported on first use."""
 
 import importlib
 from typing import Any
+
+from msparse._interrupts import uninterrupted
+from msparse._lazy import lazy
+
+
+@uninterrupted
+def import_whole(module: str) -> Any:
+    """`module`. Few libraries can be imported again once Ctrl-C has cut their import in half."""
+    return importlib.import_module(module)
 
 
 def import_extra(module: str, extra: str) -> Any:
     """`module`, or an ImportError that names the extra that installs it."""
     try:
-        return importlib.import_module(module)
+        return import_whole(module)
     except ModuleNotFoundError as error:
         raise ImportError(
             f'this needs the extra "{extra}": pip install ".[{extra}]" in the checkout of msparse '
             f"({error})"
         ) from error
+
+
+class _SciPy:
+    """Stands for `scipy`, whose own lazy imports can be interrupted."""
+
+    @lazy
+    def sparse(self) -> Any:
+        return import_whole("scipy.sparse")
+
+    @lazy
+    def io(self) -> Any:
+        return import_whole("scipy.io")
+
+
+scipy = _SciPy()

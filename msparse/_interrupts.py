@@ -1,0 +1,70 @@
+"""Keeping Ctrl-C out of code that it would leave broken, or that would swallow it.
+
+Python runs a signal's handler in the main thread: on entering a Python function, after calling a
+C one, and at each turn of a loop. Slow work holds the signal back. Quick work has no such moment.
+"""
+
+import contextlib
+import functools
+import itertools
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, ParamSpec, TypeVar
+
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
+
+# Those whose handlers customarily raise. Ctrl-C is last, so that it cannot cut their return short.
+_SIGNALS = [
+    getattr(signal, name) for name in ("SIGALRM", "SIGTERM", "SIGINT") if hasattr(signal, name)
+]
+
+
+def uninterrupted(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
+    """Put off the signals' Python handlers until `function` ends. That takes microseconds."""
+
+    @functools.wraps(function)
+    def call(*arguments: _Parameters.args, **keywords: _Parameters.kwargs) -> _Result:
+        handlers: dict[int, Any] = {number: signal.getsignal(number) for number in _SIGNALS}
+        arrived: set[int] = set()  # without their frames, which would keep garbage alive
+        holder: int | None = os.getpid()
+
+        def hold(number: int, frame: Any) -> None:
+            if holder == os.getpid():
+                arrived.add(number)
+            else:  # a forked child inherited this handler, or an imported library chained to it
+                handlers[number](number, frame)
+
+        try:
+            with contextlib.suppress(ValueError):  # not the main thread, so never interrupted
+                for number in reversed(handlers):
+                    if callable(handlers[number]):
+                        signal.signal(number, hold)
+            return function(*arguments, **keywords)
+        finally:
+            with contextlib.ExitStack() as delivery:  # which goes on after a handler raises
+                try:
+                    for number, handler in handlers.items():
+                        if signal.getsignal(number) is hold:
+                            signal.signal(number, handler)
+                finally:
+                    holder = None
+                    for number in arrived:
+                        delivery.callback(handlers[number], number, sys._getframe())
+
+    return call
+
+
+class _Steps(zip):  # type: ignore[type-arg]
+    advance = property(next)
+
+
+def indivisible(*steps: Iterator[Any]) -> Callable[..., Any]:
+    """A callback that advances each of `steps`, which must be lazy calls of C functions.
+
+    A finaliser or `__exit__` written in Python can be interrupted before its first line. This runs
+    no Python: `str.format` is the C function that ignores spare arguments, and here returns "".
+    """
+    return functools.partial("{0.advance[0]}".format, _Steps(itertools.repeat(""), *steps))
