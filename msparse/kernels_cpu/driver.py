@@ -6,12 +6,12 @@ from typing import Any
 import numba
 import numpy as np
 from numba import types
-from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
+from msparse.kernels_cpu.compiler_access import uses_compiler
 from msparse.kernels_cpu.disk_cache import DiskCache
 from msparse.kernels_cpu.erasure import call_address, read_integer
-from msparse.kernels_cpu.intrinsics import fetch_add, stack_counters
+from msparse.kernels_cpu.intrinsics import fetch_add, stack_counters, static_counter
 from msparse.kernels_cpu.threads import start_numba_threads
 
 _CHUNK_WORK = 12_000
@@ -25,7 +25,7 @@ _set_team_size = types.ExternalFunction("set_num_threads", types.void(types.intc
 
 
 @functools.cache
-@global_compiler_lock
+@uses_compiler
 def driver_address() -> int:
     """The address of `_drive` as a C function."""
     (compiled,) = _compile_driver().overloads.values()
@@ -45,6 +45,12 @@ def _drive(
     task: int, closure: int, workers: int, work: int, count: int, offsets: int, itemsize: int
 ) -> int:
     """Run a task over items 0 to `count`. Return how many threads came in time; 0 on error."""
+    # Numba's workqueue layer aborts on concurrent launches, and the others oversubscribe.
+    # The pool is claimed here because in Python, Ctrl-C could come before its release.
+    claims = static_counter()
+    if fetch_add(claims, 0, 1):
+        fetch_add(claims, 0, -1)
+        return 0 if call_address(task, (closure, 0, 0, count)) else workers
     share = max(1, min(work // (workers * _CHUNK_WORK), _CHUNKS_PER_WORKER))
     chunks = share * workers
     counters = stack_counters((workers + 1) * _CURSOR_STRIDE)
@@ -66,6 +72,7 @@ def _drive(
         if fetch_add(counters, _CHUNKS_DONE, done) == chunks:
             fetch_add(counters, _LATECOMERS, 1)
     _set_team_size(team_size)
+    fetch_add(claims, 0, -1)
     return 0 if fetch_add(counters, _FAILURES, 0) else workers - fetch_add(counters, _LATECOMERS, 0)
 
 

@@ -45,13 +45,25 @@ def stack_counters(_: Any, count: Any) -> Any:
 
 
 @intrinsic
+def static_counter(_: Any) -> Any:
+    """The address of a 64-bit counter that starts at zero, and that all calls from here share."""
+
+    def generate(context: Any, builder: Any, *_: Any) -> Any:
+        counter = cgutils.add_global_variable(builder.module, cgutils.intp_t, "counter")
+        counter.linkage, counter.initializer = "internal", cgutils.intp_t(0)
+        return builder.ptrtoint(counter, cgutils.intp_t)
+
+    return types.intp(), generate
+
+
+@intrinsic
 def fetch_add(_: Any, counters: Any, offset: Any, amount: Any) -> Any:
-    """Atomically add to the `offset`th of `stack_counters`, and return what it held."""
+    """Atomically add to the `offset`th counter at an address, and return what it held."""
 
     def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
         first = builder.inttoptr(operands[0], cgutils.intp_t.as_pointer())
         counter = builder.gep(first, [operands[1]])
-        return builder.atomic_rmw("add", counter, operands[2], "monotonic")
+        return builder.atomic_rmw("add", counter, operands[2], "acq_rel")
 
     return types.intp(types.intp, types.intp, types.intp), generate
 

@@ -10,11 +10,12 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
 from msparse._arrays import Array
+from msparse._interrupts import uninterrupted
 from msparse._lazy import lazy
+from msparse.kernels_cpu.compiler_access import uses_compiler
 from msparse.kernels_cpu.disk_cache import DiskCache
 from msparse.kernels_cpu.driver import driver_address
 from msparse.kernels_cpu.erasure import call_address, erase
@@ -57,14 +58,17 @@ class ParallelKernel:
         self._body, self._name = body, _name(body, variant)
 
     @lazy
-    @global_compiler_lock
+    @uses_compiler
     def compiled(self) -> Any:
         """Numba's dispatcher, which takes too long to make for every kernel on import."""
         launch = _launcher(numba.njit(self._body, no_cpython_wrapper=True, **_OPTIONS))
         launch.__qualname__ = f"launch_{self._name}"
         dispatcher = numba.njit(launch, nogil=True, **_OPTIONS)
         dispatcher._cache = DiskCache(self._body.__module__, self._name)
-        return dispatcher
+        # The only Python that a dispatcher calls, and only for types that are new to it.
+        dispatcher._compile_for_args = uses_compiler(dispatcher._compile_for_args)
+        dispatcher.typeof_pyval = uninterrupted(dispatcher.typeof_pyval)
+        return vars(self).setdefault("compiled", dispatcher)  # before a held Ctrl-C can drop it
 
     def __call__(
         self, count: int, offsets: Array | None, work: int, *arguments: Any, threads: int = 0
@@ -77,13 +81,9 @@ class ParallelKernel:
             workers, started = threads or pool.count, perf_counter()
             if started < pool.crowded_until:
                 workers = min(workers, pool.uncrowded_count)
-            if workers > 1 and pool.in_use.acquire(False):
-                try:
-                    took_part = self.compiled(
-                        driver_address(), workers, work, count, offsets, *arguments
-                    )
-                finally:
-                    pool.in_use.release()
+            if workers > 1:
+                driver = driver_address()
+                took_part = self.compiled(driver, workers, work, count, offsets, *arguments)
                 if took_part < workers:
                     pool.note_absences(started, took_part)
                 return

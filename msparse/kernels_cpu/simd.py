@@ -15,17 +15,17 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
-from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic, models, register_model
 
 from msparse._arrays import Array, Scale
+from msparse.kernels_cpu.compiler_access import uses_compiler
 from msparse.kernels_cpu.intrinsics import address, call_llvm, emit_prefetch, splat
 from msparse.kernels_cpu.jit import inlined
 from msparse.kernels_cpu.storage import CACHE_LINE
 
 
 @functools.cache
-@global_compiler_lock
+@uses_compiler
 def register_bytes() -> int:
     """The width of a vector register on the processor that Numba compiles for."""
     features = numba.config.CPU_FEATURES

@@ -4,12 +4,12 @@ import contextlib
 import operator
 import os
 import sys
-import threading
 from pathlib import Path
 from time import perf_counter
 
 import numba
-from numba.core.compiler_lock import global_compiler_lock
+
+from msparse.kernels_cpu.compiler_access import uses_compiler
 
 _FORKED_WITHOUT_EXEC = 0x40  # Linux's process flag PF_FORKNOEXEC
 _WAKING_SECONDS = 5e-4  # a thread that takes longer to arrive has no core to run on
@@ -39,8 +39,6 @@ class Pool:
         # GNU OpenMP hangs or kills a forked child that uses the threads of its parent.
         self.forked = _was_forked()
         self.count = 1 if self.forked else _default_count()
-        # Numba's workqueue layer aborts on concurrent launches, and the others oversubscribe.
-        self.in_use = threading.Lock()
         self.crowded_until, self.uncrowded_count, self._pause = 0.0, 1, 0.0
 
     def note_absences(self, started: float, took_part: int) -> None:
@@ -63,15 +61,9 @@ class Pool:
 pool = Pool()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=pool.after_fork)
-    # A child would wait for ever for a compilation that another of its parent's threads had begun.
-    # So everything here that calls into LLVM holds this lock.
-    os.register_at_fork(
-        before=global_compiler_lock.acquire,
-        after_in_parent=global_compiler_lock.release,
-        after_in_child=global_compiler_lock.release,
-    )
 
 
+@uses_compiler
 def start_numba_threads() -> None:
     """Start them, and undo their side effect on the OpenMP setting that PyTorch reads."""
     torch = sys.modules.get("torch")
