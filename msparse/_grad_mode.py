@@ -3,11 +3,19 @@
 import functools
 import inspect
 from collections.abc import Callable, Generator
-from typing import Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from msparse._core.graph import mode
+from msparse._interrupts import indivisible
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class _Exit(property):
+    """An `__exit__` that its getter makes before the block begins."""
+
+    def __call__(self, context: Any, *exception: object) -> Any:  # ExitStack asks the class
+        return context.__exit__(*exception)
 
 
 class _Recording:
@@ -18,11 +26,19 @@ class _Recording:
         self._before: list[bool] = []
 
     def __enter__(self) -> None:
-        self._before.append(mode.is_enabled)
+        self._before += [mode.is_enabled]  # Ctrl-C could follow a call of `append`
         mode.is_enabled = self._is_enabled
 
-    def __exit__(self, *exception: object) -> None:
-        mode.is_enabled = self._before.pop()
+    def _restorer(self) -> Callable[..., None]:
+        restore = functools.partial(setattr, mode, "is_enabled")
+        return indivisible(map(restore, iter(self._before.pop, None)))
+
+    if TYPE_CHECKING:
+
+        def __exit__(self, *exception: object) -> None: ...
+
+    else:
+        __exit__ = _Exit(_restorer)
 
     def __call__(self, function: _Function) -> _Function:
         def call(step: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
