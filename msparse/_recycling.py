@@ -4,16 +4,18 @@ The C allocator returns such blocks to the operating system, which must clear ev
 before its next use. That takes longer than most of the products that then fill them.
 """
 
-import contextlib
 import importlib
 import math
 import mmap
 import os
 import weakref
+from collections import deque
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from msparse._arrays import Array
+from msparse._interrupts import indivisible
 from msparse._memory import host_capacity
 
 
@@ -29,31 +31,47 @@ def _may_keep_memory() -> bool:
 _HUGE_PAGE = 2 << 20
 LEAST_BYTES = 2 * _HUGE_PAGE if _may_keep_memory() else math.inf
 _HELD_BYTES = 16 << 20  # smaller spares are not worth a system call, and malloc holds as much
-_MOST_SPARES = 8
+_PLACES = 8
 _SHARE_OF_MEMORY = 0.25
 
-# Finalisers run in any thread, and even inside this module, so each change is one atomic `pop`.
-_spares: dict[int, mmap.mmap] = {}
+# Oldest first. A spare too large for one place is followed by empty ones, so that `maxlen` limits
+# both number and size. Blocks come back in any thread at any time, so each change is one C call.
+_spares: deque[mmap.mmap | None] = deque(maxlen=_PLACES)
+_loans: dict[int, weakref.ref[Array]] = {}
 
 
 def take(nbytes: int) -> Array:
     """At least `nbytes` of uninitialised bytes, which are kept once no array uses them."""
-    mapping = _take_spare(nbytes) or _map(nbytes)
+    spare = _take_spare(nbytes)
+    mapping = spare or _map(nbytes)
     block = np.frombuffer(mapping, np.uint8)
-    weakref.finalize(block, _keep, mapping).atexit = False
+    if spare or _accepts(mapping, mmap.MADV_FREE):
+        _loans[id(mapping)] = weakref.ref(block, _keeper(mapping))
     return block
 
 
+def release_spares() -> None:
+    """Return every kept block to the system."""
+    _spares.clear()
+
+
 def _take_spare(nbytes: int) -> mmap.mmap | None:
-    by_size = sorted(_spares.copy().values(), key=len)
+    by_size = sorted(filter(None, _spares.copy()), key=len)
     for spare in by_size:
-        fits = nbytes <= len(spare) < nbytes * 1.25 + _HUGE_PAGE
-        if fits and _spares.pop(id(spare), None) is spare:
+        if nbytes <= len(spare) < nbytes * 1.25 + _HUGE_PAGE and _withdraw(spare):
             return spare
     for spare in by_size:
         if len(spare) < nbytes:  # or else results that keep growing would leave a trail
-            _spares.pop(id(spare), None)
+            _withdraw(spare)
     return None
+
+
+def _withdraw(spare: mmap.mmap) -> bool:
+    try:
+        _spares.remove(spare)
+    except ValueError:  # another thread was first
+        return False
+    return True
 
 
 def _map(nbytes: int) -> mmap.mmap:
@@ -61,21 +79,26 @@ def _map(nbytes: int) -> mmap.mmap:
         mapping = mmap.mmap(-1, nbytes + -nbytes % _HUGE_PAGE, flags=mmap.MAP_PRIVATE)
     except OSError as error:
         if _spares:
-            _spares.clear()
+            release_spares()
             return _map(nbytes)
         raise MemoryError(f"cannot allocate {nbytes:,} bytes: {error.strerror}") from None
-    with contextlib.suppress(AttributeError, OSError):  # not every system has huge pages
-        mapping.madvise(mmap.MADV_HUGEPAGE, 0, nbytes - nbytes % _HUGE_PAGE)
+    if hasattr(mmap, "MADV_HUGEPAGE"):
+        _accepts(mapping, mmap.MADV_HUGEPAGE, 0, nbytes - nbytes % _HUGE_PAGE)
     return mapping
 
 
-def _keep(mapping: mmap.mmap) -> None:
-    with contextlib.suppress(OSError):
-        if len(mapping) > _HELD_BYTES:
-            mapping.madvise(mmap.MADV_FREE)
-        _spares[id(mapping)] = mapping
-    kept = 0
-    for count, spare in enumerate(reversed(_spares.copy().values()), 1):
-        kept += len(spare)
-        if count > _MOST_SPARES or kept > _SHARE_OF_MEMORY * host_capacity():
-            _spares.pop(id(spare), None)
+def _accepts(mapping: mmap.mmap, *advice: int) -> bool:
+    try:
+        mapping.madvise(*advice)
+    except OSError:
+        return False
+    return True
+
+
+def _keeper(mapping: mmap.mmap) -> Callable[..., None]:
+    """The finaliser that makes `mapping` a spare."""
+    places = math.ceil(_PLACES * len(mapping) / (_SHARE_OF_MEMORY * host_capacity()))
+    steps: list[Iterator[object]] = [map(_loans.pop, [id(mapping)])]
+    if len(mapping) > _HELD_BYTES:
+        steps.append(map(mapping.madvise, [mmap.MADV_FREE]))
+    return indivisible(*steps, map(_spares.extend, [[mapping] + [None] * (places - 1)]))

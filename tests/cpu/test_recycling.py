@@ -2,6 +2,7 @@
 
 import errno
 import mmap
+import weakref
 
 import numpy as np
 import pytest
@@ -15,7 +16,11 @@ ROWS = 100_000
 
 @pytest.fixture(autouse=True)
 def _no_spares():
-    _recycling._spares.clear()
+    _recycling.release_spares()
+
+
+def spares():
+    return list(filter(None, _recycling._spares))
 
 
 def filled(number, rows=ROWS):
@@ -48,16 +53,34 @@ def test_any_view_keeps_its_memory(keep):
 def test_growing_results_leave_one_spare():
     for step in range(1, 6):
         filled(1, step * ROWS)
-    assert len(_recycling._spares) == 1
+    assert len(spares()) == 1
 
 
 def test_spares_are_limited_in_number_and_size(monkeypatch):
     results = [filled(1) for _ in range(12)]
     results.clear()
-    assert len(_recycling._spares) == 8
+    assert len(spares()) == 8
     monkeypatch.setattr(_recycling, "host_capacity", lambda: 250_000_000)
-    filled(1)
-    assert len(_recycling._spares) == 2
+    results = [filled(1) for _ in range(12)]
+    results.clear()
+    assert len(spares()) == 2
+    filled(1, 3 * ROWS)
+    assert not spares()
+
+
+def test_releasing_unmaps_the_spares_and_leaves_results_alone():
+    kept = filled(1)
+    filled(2)
+    spare = weakref.ref(spares()[0])
+    _recycling.release_spares()
+    assert spare() is None
+    assert (kept.asnumpy() == 1).all()
+
+
+def test_a_block_that_the_system_could_not_take_back_is_not_kept(monkeypatch):
+    monkeypatch.setattr(mmap, "MADV_FREE", -1)
+    assert (filled(1).asnumpy() == 1).all()
+    assert not spares()
 
 
 def test_spares_give_way_when_the_system_refuses_memory(monkeypatch):
