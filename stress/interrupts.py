@@ -1,0 +1,245 @@
+"""Press Ctrl-C at random moments, and check that it arrives and that the next call works.
+
+python -m stress.interrupts [--cold N] [--loads N] [--warm N] [--seed SEED]
+
+Each case runs in a child of this process, to which a kernel timer sends SIGINT. It needs Linux.
+"""
+
+import argparse
+import contextlib
+import ctypes
+import gc
+import multiprocessing
+import random
+import signal
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, field
+
+import numba
+import numpy as np
+from llvmlite.binding import ffi
+from numba.core.compiler_lock import global_compiler_lock
+
+import msparse as ms
+from msparse.kernels_cpu.jit import PARALLEL_WORK, ParallelKernel
+from msparse.kernels_cpu.threads import pool
+
+Work = Callable[[], None]
+_GRACE_SECONDS = 0.1  # an interrupt is lost if a whole call that began this late did not raise it
+
+
+def _shift(rows: int) -> ms.CSRTensor:
+    """The matrix whose product doubles its operand and rolls it up by one row."""
+    columns = np.roll(np.arange(rows), -1)
+    return ms.CSRTensor(np.arange(rows + 1), columns, np.full(rows, 2.0), (rows, rows))
+
+
+def product(rows: int, *width: int) -> Work:
+    matrix, dense = _shift(rows), np.random.default_rng(0).random((rows, *width))
+    expected = 2 * np.roll(dense, -1, axis=0)
+    sampled = slice(None, None, 1 + rows // 100)  # so that most of the time is msparse's
+
+    def work() -> None:
+        assert ((matrix @ dense).asnumpy()[sampled] == expected[sampled]).all(), "wrong product"
+
+    return work
+
+
+def training() -> Work:
+    matrix, weights = _shift(30), ms.from_numpy(np.ones(30)).requires_grad_()
+
+    def work() -> None:
+        weights.grad = None
+        (matrix @ weights).sum().backward()
+        with ms.no_grad():
+            weights.sub_(weights.grad)
+        assert (weights.grad.asnumpy() == 2).all(), "wrong gradient"
+
+    return work
+
+
+def first_products() -> None:
+    product(30)()
+    product(30_000)()
+
+
+LOOPS: dict[str, Callable[[], Work]] = {
+    "small products": lambda: product(30),
+    "threaded products": lambda: product(30_000),
+    "recycled results": lambda: product(40_000, 64),
+    "backward and no_grad": training,
+}
+
+
+def _mark_chunks(worker: int, start: int, stop: int, stops: np.ndarray) -> None:
+    if start < stop:
+        stops[start] = stop
+
+
+_mark_chunks.__module__ = ParallelKernel.__module__  # the disk cache knows only msparse's modules
+_chunk_marker = ParallelKernel(_mark_chunks)
+
+
+def is_threaded() -> bool:
+    """Whether a large launch is shared out in chunks."""
+    stops, pool.crowded_until = np.zeros(64, np.int64), 0.0
+    _chunk_marker(len(stops), None, PARALLEL_WORK, stops)
+    return bool(stops[0] < len(stops))
+
+
+def check_process() -> None:
+    assert not global_compiler_lock.is_locked(), "Numba's lock is held"
+    assert not ffi.lib._lock._lock._is_owned(), "LLVM's lock is held"
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler, "the handler has changed"
+    assert gc.isenabled(), "the garbage collector is off"
+    assert ms.is_grad_enabled(), "grad is off"
+    assert pool.count == 1 or is_threaded(), "launches are serial"
+
+
+@dataclass
+class Tally:
+    interrupts: int = 0
+    longest_delay: float = 0.0
+    faults: Counter[str] = field(default_factory=Counter)
+
+    def add(self, other: "Tally") -> None:
+        self.interrupts += other.interrupts
+        self.longest_delay = max(self.longest_delay, other.longest_delay)
+        self.faults += other.faults
+
+    @contextlib.contextmanager
+    def noting(self, when: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            summary = str(error).partition("\n")[0][:60]
+            self.faults[f"{when}: {type(error).__name__}: {summary}"] += 1
+
+    def __str__(self) -> str:
+        totals = (
+            f"{self.interrupts:,} interrupts, {self.faults.total():,} faults, "
+            f"longest delay {self.longest_delay:.3f} s"
+        )
+        return "\n".join([totals, *(f"{n:>8,}  {fault}" for fault, n in self.faults.most_common())])
+
+
+class Keyboard:
+    """A POSIX timer. A thread could send the signal only while the main one lets go of the GIL."""
+
+    def __init__(self) -> None:
+        self._library, self._timer = ctypes.CDLL("librt.so.1"), ctypes.c_void_p()
+        event = (ctypes.c_int * 16)(0, 0, signal.SIGINT)  # struct sigevent
+        if self._library.timer_create(time.CLOCK_MONOTONIC, event, ctypes.byref(self._timer)):
+            raise OSError("cannot create a timer")
+
+    def _press_in(self, seconds: float) -> None:
+        setting = (ctypes.c_long * 4)(0, 0, *divmod(int(seconds * 1e9), 10**9))  # itimerspec
+        self._library.timer_settime(self._timer, 0, setting, None)
+
+    def interrupt(self, work: Work, seconds: float, tally: Tally) -> bool:
+        """Repeat `work` until Ctrl-C comes, after `seconds`. Return whether it ever finished."""
+        due, has_finished = time.monotonic() + seconds, False
+        tally.interrupts += 1
+        with tally.noting("instead of KeyboardInterrupt"):
+            try:
+                self._press_in(seconds)
+                deadline, began = time.monotonic() + seconds + _GRACE_SECONDS, 0.0
+                while began < deadline:
+                    began = time.monotonic()
+                    work()
+                    has_finished = True
+                tally.faults["swallowed"] += 1
+            except KeyboardInterrupt:
+                tally.longest_delay = max(tally.longest_delay, time.monotonic() - due)
+            finally:
+                self._press_in(0)
+        return has_finished
+
+
+def interrupt_first_calls(seed: int, longest_wait: float) -> Tally:
+    """Interrupt a new process's products again and again, until they get through."""
+    draw, keyboard, tally = random.Random(seed), Keyboard(), Tally()
+    while not tally.faults:
+        if keyboard.interrupt(first_products, longest_wait * draw.uniform(0.01, 1) ** 2, tally):
+            break
+    with tally.noting("afterwards"):
+        first_products()
+        check_process()
+    return tally
+
+
+def interrupt_loop(seed: int, name: str, count: int) -> Tally:
+    """It ends early if the process is left broken, as every later check would fail too."""
+    draw, keyboard, tally, work = random.Random(seed), Keyboard(), Tally(), LOOPS[name]()
+    for _ in range(4):  # a pattern is tuned on its third product
+        work()
+    check_process()
+    started = time.monotonic()
+    work()
+    span = 3 * (time.monotonic() - started)
+    with tally.noting("afterwards"):
+        for _ in range(count):
+            keyboard.interrupt(work, draw.uniform(2e-5, 2e-5 + span), tally)
+            check_process()
+            work()
+    return tally
+
+
+def _prepare(cache: str) -> None:
+    numba.config.CACHE_DIR = cache
+    # The parent has started no threads, so this child may.
+    pool.forked, pool.count = False, numba.config.NUMBA_NUM_THREADS
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    sys.unraisablehook = lambda _: None  # swallowed interrupts are counted instead
+
+
+def in_child(cache: str, case: Callable[..., Tally], *arguments: object) -> Tally:
+    tally, context = Tally(), multiprocessing.get_context("fork")
+    with tally.noting("the process"), ProcessPoolExecutor(1, context, _prepare, (cache,)) as child:
+        tally.add(child.submit(case, *arguments).result())
+    return tally
+
+
+def run(cold: int, loads: int, warm: int, seed: int) -> Iterator[tuple[str, Tally]]:
+    seeds = iter(range(seed, sys.maxsize))
+    tally = Tally()
+    for _ in range(cold):
+        with tempfile.TemporaryDirectory() as cache:
+            tally.add(in_child(cache, interrupt_first_calls, next(seeds), 1.0))
+    yield "cold compiles", tally
+    with tempfile.TemporaryDirectory() as cache:
+        for name in LOOPS:  # which also fill the cache
+            tally = Tally()
+            while (left := warm - tally.interrupts) > 0:
+                found = in_child(cache, interrupt_loop, next(seeds), name, left)
+                tally.add(found)
+                if not found.interrupts:
+                    break
+            yield name, tally
+        tally = Tally()
+        for _ in range(loads):
+            tally.add(in_child(cache, interrupt_first_calls, next(seeds), 0.05))
+        yield "cache loads", tally
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--cold", type=int, default=8, help="processes with an empty cache")
+    parser.add_argument("--loads", type=int, default=100, help="processes with a full cache")
+    parser.add_argument("--warm", type=int, default=2500, help="interrupts of each loop")
+    parser.add_argument("--seed", type=int, default=0, help="of the waits before each interrupt")
+    total, start = Tally(), time.monotonic()
+    for name, tally in run(**vars(parser.parse_args())):
+        print(f"{name}: {tally}", flush=True)
+        total.add(tally)
+    print(f"in all, after {time.monotonic() - start:.0f} s: {total}")
+    sys.exit(1 if total.faults else 0)
+
+
+if __name__ == "__main__":
+    main()
