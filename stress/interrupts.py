@@ -229,9 +229,9 @@ def run(cold: int, loads: int, warm: int, seed: int) -> Iterator[tuple[str, Tall
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--cold", type=int, default=8, help="processes with an empty cache")
-    parser.add_argument("--loads", type=int, default=100, help="processes with a full cache")
-    parser.add_argument("--warm", type=int, default=2500, help="interrupts of each loop")
+    parser.add_argument("--cold", type=int, default=4, help="processes with an empty cache")
+    parser.add_argument("--loads", type=int, default=40, help="processes with a full cache")
+    parser.add_argument("--warm", type=int, default=1000, help="interrupts of each loop")
     parser.add_argument("--seed", type=int, default=0, help="of the waits before each interrupt")
     total, start = Tally(), time.monotonic()
     for name, tally in run(**vars(parser.parse_args())):
