@@ -108,6 +108,15 @@ def test_ways_of_saving_one_matrix(tmp_path, name, content):
         ("matrix array real general", "0 3", np.zeros((0, 3))),
         ("matrix array integer general", "3 0", np.zeros((3, 0), dtype=np.int64)),
         ("matrix array real skew-symmetric", "1 1", [[0.0]]),
+        ("matrix array real skew-symmetric", "1 1\n0", [[0.0]]),
+        ("matrix array real skew-symmetric", "2 2\n3", [[0.0, -3], [3, 0]]),
+        ("matrix array real skew-symmetric", "2 2\n0\n3\n0", [[0.0, -3], [3, 0]]),
+        ("matrix array complex skew-symmetric", "2 2\n0 0\n3 1\n-0 0", [[0, -3 - 1j], [3 + 1j, 0]]),
+        (
+            "matrix array integer skew-symmetric",
+            "3 3\n0\n1\n2\n0\n3\n0",
+            [[0, -1, -2], [1, 0, -3], [2, 3, 0]],
+        ),
         ("vector array real general", "2\n4\n5", [[4.0], [5]]),
         ("vector coordinate real general", "3 2\n3 4\n 1 5", [[5.0], [0], [4]]),
     ],
@@ -158,6 +167,13 @@ def test_bad_entry_names_its_line(tmp_path, banner, entry):
         ("matrix array real general", f"{10**9} {10**9}\n1", f"promises {10**18} entries"),
         ("matrix array real general", "2 1\n1 2\n3 4", "line 3: expected a real number"),
         ("matrix array real symmetric", "2 2\n1\n2", "promises 3 entries, but the file holds 2"),
+        ("matrix array real skew-symmetric", "2 2\n0\n3\n4", "line 5: .* diagonal.* '4'"),
+        ("matrix array real skew-symmetric", "2 2\n0\n3", "promises 1 entries, but .* holds 2"),
+        (REAL, "2 3 2\n1 1 1\n\n0 1 1", "line 5: the row .* 1 and 2; indices count from 1"),
+        (REAL, "2 3 1\n1 00 1", "line 3: the column .* 1 and 3; indices count from 1"),
+        (REAL, "2 3 1\n1 4 1", "line 3: the column is not between 1 and 3"),
+        ("matrix coordinate pattern symmetric", "2 2 1\n1 0", "line 3: .* count from 1"),
+        ("vector coordinate real general", "2 1\n0 5", "line 3: .* count from 1"),
         ("matrix array complex general", "1 1\ninf 1e999", "line 3: .* overflows"),
         ("matrix coordinate complex general", "1 1 1\n1 1 1", "line 3: .* an imaginary part"),
         ("matrix coordinate pattern general", "1 1 1\n1 1 5", "line 3: expected a row, a column;"),
@@ -167,6 +183,11 @@ def test_bad_entry_names_its_line(tmp_path, banner, entry):
 )
 def test_invalid_matrix_market(tmp_path, banner, rest, cause):
     assert_refused(write_mtx(tmp_path, banner, rest), cause)
+
+
+def test_a_zero_index_deep_in_a_large_file_names_its_line(tmp_path):
+    rest = "2 2 600001\n" + "1 1 1\n\n" * 600_000 + "0 1 1\n"
+    assert_refused(write_mtx(tmp_path, REAL, rest), "line 1200003: .* count from 1")
 
 
 @settings(max_examples=200, derandomize=True, deadline=None)

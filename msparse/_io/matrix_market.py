@@ -14,7 +14,7 @@ import re
 import stat
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import IO, Any
 
@@ -58,6 +58,7 @@ class _Header:
     entry_count: int
     line_count: int
     has_whole_lines: bool
+    lists_zero_diagonal: bool = False  # as MATLAB does in a skew-symmetric array file
 
 
 def read_matrix_market(file: IO[bytes], suffix: str) -> Any:
@@ -74,7 +75,7 @@ def read_matrix_market(file: IO[bytes], suffix: str) -> Any:
     body += b"\n"
     if b"%" in body:
         body = re.sub(rb"(?m)^[ \t]*%.*", b"", body)
-    _check_syntax(header, body)
+    header = _check_count(header, _count_entries(header, body))
 
     entries = _parse_entries(header, body)
     if header.index_names:
@@ -82,6 +83,8 @@ def read_matrix_market(file: IO[bytes], suffix: str) -> Any:
         return entries if header.symmetry == "general" else _mirror_sparse(header, body, entries)
     values = entries.ravel()
     _check_range(header, body, values)
+    if header.lists_zero_diagonal:
+        values = _drop_zero_diagonal(header, body, values)
     return _arrange_dense(header, values)
 
 
@@ -152,8 +155,8 @@ def _check_room(header: _Header, file: os.stat_result) -> None:
         )
 
 
-def _check_syntax(header: _Header, body: bytes) -> None:
-    """Check that the body is the promised number of well-formed entries, one to a line."""
+def _count_entries(header: _Header, body: bytes) -> int:
+    """Count the entries, which must be well-formed and one to a line."""
     value_syntax, value_names = _FIELDS[header.field]
     fields = [_UNSIGNED] * len(header.index_names) + value_syntax
     entry = re.compile(rb"[ \t]*" + rb"[ \t]+".join(fields) + rb"[ \t]*\n", re.IGNORECASE)
@@ -172,11 +175,19 @@ def _check_syntax(header: _Header, body: bytes) -> None:
             )
             expected = ", ".join(header.index_names + value_names)
             raise ValueError(f"line {number}: expected {expected}; found {_quote(line.decode())}")
+    return entry_count
+
+
+def _check_count(header: _Header, entry_count: int) -> _Header:
+    is_skew_array = header.symmetry == "skew-symmetric" and not header.index_names
+    if is_skew_array and entry_count == header.entry_count + header.shape[0]:
+        return replace(header, entry_count=entry_count, lists_zero_diagonal=True)
     if entry_count != header.entry_count:
         raise ValueError(
             f"line {header.line_count} promises {header.entry_count} entries, "
             f"but the file holds {entry_count}"
         )
+    return header
 
 
 def _parse_entries(header: _Header, body: bytes) -> Any:
@@ -190,7 +201,15 @@ def _parse_entries(header: _Header, body: bytes) -> Any:
         body = re.sub(rb"(?m)^[ \t]*\d+", rb"\g<0> 1", body)  # a vector is column 1
     padding = "%\n" * (header.line_count - 2)  # keeps the line numbers in SciPy's errors right
     start = f"%%MatrixMarket matrix {layout} {header.field} general\n{padding}{sizes}\n"
-    return scipy.io.mmread(io.BytesIO(start.encode() + body), spmatrix=False)
+    try:
+        return scipy.io.mmread(io.BytesIO(start.encode() + body), spmatrix=False)
+    except ValueError as error:
+        if not (found := re.match(r"Line (\d+): (Row|Column) index out of bounds", str(error))):
+            raise
+        axis, size = found[2].lower(), header.shape[found[2] == "Column"]
+        raise ValueError(
+            f"line {found[1]}: the {axis} is not between 1 and {size}; indices count from 1"
+        ) from None
 
 
 def _check_range(header: _Header, body: bytes, values: NDArray[Any]) -> None:
@@ -230,6 +249,16 @@ def _check_no_mirror_images(
             f"line {number}: {_quote(line.decode())} mirrors an earlier entry, but a "
             f"{header.symmetry} file stores one triangle; if it has both, label it 'general'"
         )
+
+
+def _drop_zero_diagonal(header: _Header, body: bytes, values: NDArray[Any]) -> NDArray[Any]:
+    on_diagonal = np.equal(*np.triu_indices(header.shape[0]))
+    for number, line in _entry_lines(header, body, on_diagonal & (values != 0)):
+        raise ValueError(
+            f"line {number}: the file has enough entries to list the diagonal, which is 0 in a "
+            f"skew-symmetric matrix; found {_quote(line.decode())}"
+        )
+    return values[~on_diagonal]
 
 
 def _arrange_dense(header: _Header, values: NDArray[Any]) -> NDArray[Any]:
