@@ -1,0 +1,34 @@
+"""The full matrix from a file that stores one triangle."""
+
+from typing import Any
+
+import numpy as np
+import scipy  # loads scipy.sparse on first use
+from numpy.typing import NDArray
+
+
+def mirror_values(values: NDArray[Any], symmetry: str) -> NDArray[Any]:
+    if symmetry == "skew-symmetric":
+        return -values
+    return values.conj() if symmetry == "hermitian" else values
+
+
+def mirror_entries(entries: Any, symmetry: str) -> Any:
+    """Return the coo_array with an image of each entry off the diagonal."""
+    rows, columns = entries.coords
+    off_diagonal = rows != columns
+    values = np.concatenate([entries.data, mirror_values(entries.data[off_diagonal], symmetry)])
+    all_rows = np.concatenate([rows, columns[off_diagonal]])
+    all_columns = np.concatenate([columns, rows[off_diagonal]])
+    return scipy.sparse.coo_array((values, (all_rows, all_columns)), shape=entries.shape)
+
+
+def find_mirror_images(rows: NDArray[Any], columns: NDArray[Any]) -> NDArray[np.bool_]:
+    """Mark each (i, j) that follows a (j, i): mirroring would double them."""
+    is_mirror_image = np.zeros(len(rows), dtype=bool)
+    if (rows < columns).any() and (rows > columns).any():
+        low, high = np.minimum(rows, columns), np.maximum(rows, columns)
+        order = np.lexsort((low, high))
+        same_pair = (np.diff(low[order]) == 0) & (np.diff(high[order]) == 0)
+        is_mirror_image[order[1:]] = same_pair & (np.diff(rows[order]) != 0)
+    return is_mirror_image
