@@ -28,7 +28,7 @@ def read_scipy_matrix(archive: zipfile.ZipFile, file: IO[bytes]) -> Any:
     if matrix.ndim != 2:
         raise ValueError(f"expected a matrix, found a sparse array of shape {matrix.shape}")
     if matrix.format in ("csr", "csc", "bsr"):
-        _check_compressed(matrix)
+        check_compressed(matrix)
     return matrix
 
 
@@ -40,7 +40,7 @@ def _check_offsets(archive: zipfile.ZipFile) -> None:
         raise ValueError(f"a diagonal at distance {farthest} lies far outside the matrix")
 
 
-def _check_compressed(matrix: Any) -> None:
+def check_compressed(matrix: Any) -> None:
     # SciPy's own check_format skips all of this when the last pointer is 0.
     indptr, indices = matrix.indptr, matrix.indices
     for position in np.flatnonzero(indptr[1:] < indptr[:-1]) + 1:
