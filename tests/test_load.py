@@ -2,6 +2,7 @@ import bz2
 import gzip
 import io
 import os
+import re
 import zipfile
 from pathlib import Path
 
@@ -74,6 +75,9 @@ def test_reads_what_scipy_writes(tmp_path, container, dtype, symmetry):
         ("m.mtx.bz2", bz2.compress(SAMPLE.encode())),
         ("M.MTX.GZ", gzip.compress(SAMPLE.encode(), mtime=0)),
         ("größe.mtx", SAMPLE),
+        ("text.mat", SAMPLE),
+        ("text.rb", "\ufeff\n" + SAMPLE),
+        ("text.mat.gz", gzip.compress(SAMPLE.encode(), mtime=0)),
         ("bom.mtx", "\ufeff" + SAMPLE),
         ("crlf.mtx", SAMPLE.replace("\n", "\r\n")),
         ("cr.mtx", SAMPLE.replace("\n", "\r")),
@@ -285,6 +289,60 @@ def test_damaged_archive_is_refused_or_still_right(tmp_path, name):
         except ValueError:
             continue
         assert_array_equal(dense(loaded), SAMPLE_DENSE)
+
+
+def saved_bytes(save, *arguments):
+    file = io.BytesIO()
+    save(file, *arguments)
+    return file.getvalue()
+
+
+def assert_plain_message(path):
+    with pytest.raises(ValueError, match="cannot load") as caught:
+        ms.load(path)
+    message = str(caught.value)
+    assert message.isascii(), message
+    assert message.isprintable(), message
+    assert not re.search(r"\\[xu]|0x|[ (]b['\"]|REPLACEMENT", message), message
+    return message
+
+
+@pytest.mark.parametrize("suffix", ["mtx", "mtx.gz", "mtx.bz2", "npz", "mat", "rb", "tar", "tgz"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        pytest.param(saved_bytes(scipy.io.savemat, {"x": np.eye(2)}), id="matlab"),
+        pytest.param(saved_bytes(np.savez, np.eye(2)), id="zip"),
+        pytest.param(gzip.compress(bytes(range(256)), mtime=0), id="gzip"),
+        pytest.param(SAMPLE.encode("utf-16"), id="utf-16"),
+        pytest.param(SAMPLE.encode("utf-16-le"), id="utf-16-le"),
+        pytest.param(np.random.default_rng(0).bytes(2000), id="noise"),
+        pytest.param(SAMPLE.replace("real", "r\1al").encode(), id="banner"),
+    ],
+)
+def test_no_message_quotes_binary_bytes(tmp_path, suffix, content):
+    assert_plain_message(write(tmp_path, content, f"m.{suffix}"))
+
+
+@pytest.mark.parametrize(("text", "number"), [(b"2 3 3", 3), (b"1e2", 5)])
+@pytest.mark.parametrize("junk", [b"\0", b"\xff\xfe", b"\x1b[0m"])
+def test_junk_is_named_with_its_line(tmp_path, text, number, junk):
+    message = assert_plain_message(write(tmp_path, SAMPLE.encode().replace(text, junk)))
+    assert re.search(f"line {number}: .* not UTF-8 text", message)
+
+
+def test_a_look_alike_is_spelled_out(tmp_path):
+    assert_refused(write_mtx(tmp_path, REAL, "1 1 1\n1\xa01 5"), "line 3: .*NO-BREAK SPACE")
+
+
+@pytest.mark.parametrize("junk", [b"\x80\x81" * 9, b"\x93NUMPY\1\0\4\0\xff\0\1\n"])
+def test_junk_in_an_npz_is_not_quoted(tmp_path, junk):
+    with zipfile.ZipFile(path := write_npz(tmp_path), "a") as archive:
+        archive.writestr("row.npy", junk)
+    assert_plain_message(path)
+    assert_plain_message(write_npz(tmp_path, format=junk))
+    whole = write_npz(tmp_path).read_bytes()
+    assert_plain_message(write(tmp_path, whole.replace(b"data", junk[:4], 1), "m.npz"))
 
 
 @pytest.mark.parametrize("name", ["absent.mtx", "absent.mtx.gz", "absent.npz"])

@@ -10,8 +10,8 @@ import scipy  # loads scipy.sparse on first use
 from msparse._core.scoping import scoped
 from msparse._exchange import from_scipy
 from msparse._io.atomic import replacing
-from msparse._io.matrix_market import read_matrix_market
 from msparse._io.matrix_market_writer import COMPRESSORS, write_matrix_market
+from msparse._io.messages import shows_bytes
 from msparse._io.npz import open_archive
 from msparse._io.scipy_npz import read_scipy_matrix
 from msparse._io.tensor_npz import AnyTensor, holds_tensor, read_tensor, write_tensor
@@ -54,28 +54,31 @@ def save(path: str | os.PathLike[str], tensor: SparseTensor | DenseLike) -> None
 
 
 def load(path: str | os.PathLike[str]) -> AnyTensor:
-    """Read a .npz file from `save` or from SciPy, or Matrix Market (.mtx, .mtx.gz, .mtx.bz2).
+    """Read a .npz file from `save` or SciPy, or a .mtx, .rb, .mat or SuiteSparse .tar.gz file.
 
+    Matrix Market, Rutherford-Boeing and MATLAB files may also be compressed, as .gz or .bz2.
     A .npz file from `save` gives the tensor as it was saved, on the CPU. Any other sparse file
     gives a CSRTensor with sorted columns, duplicates added and stored zeros kept. A Matrix Market
     array file gives a Tensor. An invalid file raises ValueError.
     """
+    from msparse._io.formats import read_matrix  # here, so as not to slow `import msparse`
+
     path = Path(path)
-    suffix = path.suffix.lower()
     with path.open("rb") as file:
         try:
-            if suffix == ".npz":
+            if path.suffix.lower() == ".npz":
                 with open_archive(file) as archive:
                     if holds_tensor(archive):
                         return read_tensor(archive)
                     matrix = read_scipy_matrix(archive, file)
             else:
-                matrix = read_matrix_market(file, suffix)
+                matrix = read_matrix(file, path)
         except MemoryError:
             raise
         except Exception as error:  # damaged archives fail with a dozen unrelated types
-            cause = str(error) or "the file is truncated or damaged"
-            raise ValueError(f"cannot load {path}: {cause}") from error
+            if not str(error) or shows_bytes(str(error)):
+                raise ValueError(f"cannot load {path}: the file is truncated or damaged") from None
+            raise ValueError(f"cannot load {path}: {error}") from error
     return Tensor.from_numpy(matrix) if isinstance(matrix, np.ndarray) else _as_csr(matrix, path)
 
 

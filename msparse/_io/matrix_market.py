@@ -5,13 +5,9 @@ on NUL bytes, empty arrays and an unfinished last line. So it only ever gets che
 a plain "general" header, and symmetry is applied here.
 """
 
-import bz2
-import gzip
 import io
 import math
-import os
 import re
-import stat
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -22,10 +18,11 @@ import numpy as np
 import scipy  # loads scipy.io and scipy.sparse on first use
 from numpy.typing import NDArray
 
+from msparse._io.messages import quote
+from msparse._io.symmetry import find_mirror_images, mirror_entries, mirror_values
+
 # Other programs may leave the last line open, so only this tells a cut number from a shorter one.
 WHOLE_LINES_COMMENT = "% Saved by msparse. The last line ends with a line break.\n"
-
-_DECOMPRESSORS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open}
 
 _UNSIGNED = rb"\+?\d+"
 _REAL = rb"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:[ed][+-]?\d+)?|nan|inf|infinity)"
@@ -61,14 +58,16 @@ class _Header:
     lists_zero_diagonal: bool = False  # as MATLAB does in a skew-symmetric array file
 
 
-def read_matrix_market(file: IO[bytes], suffix: str) -> Any:
+def has_banner(start: bytes) -> bool:
+    return bool(re.match(r"\s*%%?matrixmarket", start.decode("utf-8-sig", "replace").lower()))
+
+
+def read_matrix_market(file: IO[bytes], size: int | None = None) -> Any:
     """Return a coo_array for a coordinate file and an ndarray for an array file."""
-    if suffix in _DECOMPRESSORS:
-        file = _DECOMPRESSORS[suffix](file)
     with io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace") as text:
         header = _read_header(text)
-        if suffix not in _DECOMPRESSORS:
-            _check_room(header, os.fstat(file.fileno()))
+        if size is not None:
+            _check_room(header, size)
         body = text.read().encode()
     if header.has_whole_lines and body[body.rfind(b"\n") + 1 :].strip():
         raise ValueError(_CUT_LINE)
@@ -108,7 +107,7 @@ def _read_header(text: IO[str]) -> _Header:
     words = line.split()
     if len(words) != len(names) or not all(re.fullmatch(r"\+?[0-9]{1,30}", w) for w in words):
         expected = f"the numbers of {', '.join(names)}"
-        raise ValueError(f"line {line_number}: expected {expected}, found {_quote(line)}")
+        raise ValueError(f"line {line_number}: expected {expected}, found {quote(line)}")
     sizes = [int(word) for word in words]
     if max(sizes) >= 2**63:
         raise ValueError(f"line {line_number}: {max(sizes)} does not fit in 64 bits")
@@ -134,24 +133,27 @@ def _parse_banner(line: str) -> list[str]:
     if len(words) != 5 or words[0] not in ("%%matrixmarket", "%matrixmarket"):
         raise ValueError(
             "expected UTF-8 text that starts with a banner such as "
-            f"'%%MatrixMarket matrix coordinate real general', found {_quote(line)}"
+            f"'%%MatrixMarket matrix coordinate real general', found {quote(line)}; "
+            "other formats need a name that ends in .npz, .mat, .rb, .tar, .gz or .bz2"
         )
     for word, (name, choices) in zip(words[1:], _BANNER_WORDS.items(), strict=True):
         if word not in choices:
-            raise ValueError(f"the banner's {name} is {word!r}, not one of {', '.join(choices)}")
+            raise ValueError(
+                f"the banner's {name} is {quote(word)}, not one of {', '.join(choices)}"
+            )
     for first, second in [("array", "pattern"), ("unsigned-integer", "skew-symmetric")]:
         if first in words and second in words:
             raise ValueError(f"the banner cannot say both {first!r} and {second!r}")
     return words[1:]
 
 
-def _check_room(header: _Header, file: os.stat_result) -> None:
+def _check_room(header: _Header, size: int) -> None:
     """Refuse, without reading it, a file too small for a digit and a space in each field."""
     fields = len(header.index_names) + len(_FIELDS[header.field][0])
-    if stat.S_ISREG(file.st_mode) and 2 * fields * header.entry_count > file.st_size:
+    if 2 * fields * header.entry_count > size:
         raise ValueError(
             f"line {header.line_count} promises {header.entry_count} entries, "
-            f"more than a file of {file.st_size} bytes can hold"
+            f"more than a file of {size} bytes can hold"
         )
 
 
@@ -174,7 +176,7 @@ def _count_entries(header: _Header, body: bytes) -> int:
                 if line.translate(_DIGITS_TO_ZERO) == form
             )
             expected = ", ".join(header.index_names + value_names)
-            raise ValueError(f"line {number}: expected {expected}; found {_quote(line.decode())}")
+            raise ValueError(f"line {number}: expected {expected}; found {quote(line.decode())}")
     return entry_count
 
 
@@ -217,38 +219,19 @@ def _check_range(header: _Header, body: bytes, values: NDArray[Any]) -> None:
     for number, line in _entry_lines(header, body, np.isinf(values)):
         for word in line.translate(_FORTRAN_EXPONENT).lower().split():
             if b"inf" not in word and math.isinf(float(word)):
-                raise ValueError(f"line {number}: {_quote(line.decode())} overflows float64")
+                raise ValueError(f"line {number}: {quote(line.decode())} overflows float64")
     if header.symmetry == "skew-symmetric" and header.field == "integer":
         for number, _ in _entry_lines(header, body, values == -(2**63)):
             raise ValueError(f"line {number}: the negated value overflows int64")
 
 
 def _mirror_sparse(header: _Header, body: bytes, entries: Any) -> Any:
-    rows, columns = entries.coords
-    _check_no_mirror_images(header, body, rows, columns)
-    off_diagonal = rows != columns
-    values = np.concatenate([entries.data, _mirror_values(header, entries.data[off_diagonal])])
-    all_rows = np.concatenate([rows, columns[off_diagonal]])
-    all_columns = np.concatenate([columns, rows[off_diagonal]])
-    return scipy.sparse.coo_array((values, (all_rows, all_columns)), shape=header.shape)
-
-
-def _check_no_mirror_images(
-    header: _Header, body: bytes, rows: NDArray[Any], columns: NDArray[Any]
-) -> None:
-    """Refuse a file that stores both (i, j) and (j, i): mirroring would double them."""
-    if (rows >= columns).all() or (rows <= columns).all():
-        return
-    low, high = np.minimum(rows, columns), np.maximum(rows, columns)
-    order = np.lexsort((low, high))
-    same_pair = (np.diff(low[order]) == 0) & (np.diff(high[order]) == 0)
-    is_mirror_image = np.zeros(len(rows), dtype=bool)
-    is_mirror_image[order[1:]] = same_pair & (np.diff(rows[order]) != 0)
-    for number, line in _entry_lines(header, body, is_mirror_image):
+    for number, line in _entry_lines(header, body, find_mirror_images(*entries.coords)):
         raise ValueError(
-            f"line {number}: {_quote(line.decode())} mirrors an earlier entry, but a "
+            f"line {number}: {quote(line.decode())} mirrors an earlier entry, but a "
             f"{header.symmetry} file stores one triangle; if it has both, label it 'general'"
         )
+    return mirror_entries(entries, header.symmetry)
 
 
 def _drop_zero_diagonal(header: _Header, body: bytes, values: NDArray[Any]) -> NDArray[Any]:
@@ -256,7 +239,7 @@ def _drop_zero_diagonal(header: _Header, body: bytes, values: NDArray[Any]) -> N
     for number, line in _entry_lines(header, body, on_diagonal & (values != 0)):
         raise ValueError(
             f"line {number}: the file has enough entries to list the diagonal, which is 0 in a "
-            f"skew-symmetric matrix; found {_quote(line.decode())}"
+            f"skew-symmetric matrix; found {quote(line.decode())}"
         )
     return values[~on_diagonal]
 
@@ -267,15 +250,9 @@ def _arrange_dense(header: _Header, values: NDArray[Any]) -> NDArray[Any]:
     # The file lists the lower triangle by columns, which is the upper one's order by rows.
     upper = np.triu(np.ones(header.shape, dtype=bool), int(header.symmetry == "skew-symmetric"))
     matrix = np.zeros(header.shape, dtype=values.dtype)
-    matrix[upper] = _mirror_values(header, values)
+    matrix[upper] = mirror_values(values, header.symmetry)
     matrix.T[upper] = values
     return matrix
-
-
-def _mirror_values(header: _Header, values: NDArray[Any]) -> NDArray[Any]:
-    if header.symmetry == "skew-symmetric":
-        return -values
-    return values.conj() if header.symmetry == "hermitian" else values
 
 
 def _entry_lines(
@@ -285,7 +262,3 @@ def _entry_lines(
     if chosen.any():
         lines = enumerate(io.BytesIO(body), header.line_count + 1)
         yield from compress(((number, line) for number, line in lines if line.strip()), chosen)
-
-
-def _quote(line: str) -> str:
-    return ascii(line.strip(" \t\n")[:80]) if line else "the end of the file"
