@@ -1,6 +1,7 @@
 """Keeping blocks on workers, running a task beside each, and replacing those that are lost."""
 
 import contextlib
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -14,8 +15,13 @@ _Result = TypeVar("_Result")
 
 _ATTEMPTS = 4
 _SECONDS_FOR_A_WORKER = 60
+_SECONDS_PER_CHECK = 1
 _INLINE_BYTES = 1 << 20  # smaller operands travel inside their task, which saves a round trip
 _WAVE_BYTES = 1 << 28  # of operands and results in the client at once, if blocks outnumber threads
+
+
+class _NotRunningError(Exception):
+    """The chosen worker has stopped taking data. Nothing need be lost."""
 
 
 def require_connected(client: Any) -> None:
@@ -98,29 +104,54 @@ class PlacedBlocks:
         return self._gather(submit, range(len(self._sources)))
 
     def _gather(self, submit: Callable[[int, str], Any], indices: Sequence[int]) -> list[Any]:
-        holders = self._holders()
+        futures: dict[int, Any] = {}
         with contextlib.ExitStack() as releases:  # a traceback must not keep results on workers
-            futures = []
-            for index in indices:
-                futures.append(submit(index, holders[index]))
-                releases.callback(futures[-1].release)
-            return self._client.gather(futures)
+            while unassigned := [index for index in indices if index not in futures]:
+                with contextlib.suppress(_NotRunningError):
+                    holders = self._holders()
+                    for index in unassigned:
+                        futures[index] = submit(index, holders[index])
+                        releases.callback(futures[index].release)
+                    for index in self._stranded(futures):
+                        futures.pop(index).release()
+            return self._client.gather([futures[index] for index in indices])
+
+    def _stranded(self, futures: dict[int, Any]) -> list[int]:
+        """Wait for the tasks, and name the unfinished ones if a paused worker holds them up.
+
+        Dask leaves a task with a worker that pauses before starting it, perhaps for ever.
+        """
+        for paused in _paused_while_waiting(self._client, list(futures.values())):
+            pending = {index: each for index, each in futures.items() if not each.done()}
+            keys = {each.key for each in (*pending.values(), *self._futures.values())}
+            with contextlib.suppress(KeyError, OSError):  # a worker has just gone
+                assigned = self._client.processing(paused) if paused else {}
+                is_held_up = any(keys.intersection(each) for each in assigned.values())
+                # A task that has started will finish, even on a paused worker.
+                if is_held_up and not self._client.call_stack(list(pending.values())):
+                    return list(pending)
+        return []
 
     def _holders(self) -> dict[int, str]:
-        """The worker of each block. Blocks that none holds go to those that hold the fewest."""
+        """A running worker for each block: one that holds it, or else one that holds the fewest.
+
+        Dask copies a block from a paused worker to the task. Lost blocks are placed again.
+        """
+        threads = _await_running(self._client)
         ready = {at: each for at, each in self._futures.items() if each.status == "finished"}
         copies = self._client.who_has(list(ready.values()))
-        holders = {at: min(copies[each.key]) for at, each in ready.items() if copies.get(each.key)}
-        missing = [index for index in range(len(self._sources)) if index not in holders]
-        if missing:
-            threads, held = worker_threads(self._client), Counter(holders.values())
+        stored = {at: copies[each.key] for at, each in ready.items() if copies.get(each.key)}
+        holders = {at: min(both) for at in stored if (both := threads.keys() & stored[at])}
+        held = Counter(holders.values())
+        for index in range(len(self._sources)):
+            if index not in holders:
+                holders[index] = min(threads, key=lambda each: (held[each] + 1) / threads[each])
+                held[holders[index]] += 1
+        if missing := [index for index in holders if index not in stored]:
             # In one graph, so that a step that several delayed blocks share runs once.
             sources = self._client.compute([self._sources[at] for at in missing], traverse=False)
             for index, source in zip(missing, sources, strict=True):
-                holder = min(threads, key=lambda worker: (held[worker] + 1) / threads[worker])
-                self._futures[index] = self._place(index, source, holder)
-                holders[index] = holder
-                held[holder] += 1
+                self._futures[index] = self._place(index, source, holders[index])
         return holders
 
     def _place(self, index: int, source: Any, holder: str) -> Any:
@@ -140,9 +171,62 @@ class PlacedBlocks:
 
     def _scatter(self, data: Any, holder: str) -> Any:
         try:
-            return self._client.scatter([data], workers=[holder], hash=False)[0]
+            return self._client.scatter(
+                [data], workers=[holder], hash=False, timeout=_SECONDS_PER_CHECK
+            )[0]
+        except TimeoutError as error:  # of the wait for `holder` to run, not of the transfer
+            raise _NotRunningError from error
         except (KeyError, OSError) as error:  # the scheduler has dropped the worker, or soon will
             raise CancelledError(f"cannot send data to {holder}: {error!r}") from error
+
+
+def _running(client: Any) -> dict[str, int]:
+    """The threads of each worker that is neither paused for memory nor retiring."""
+    require_connected(client)  # it may close during a wait
+    return client.sync(client.scheduler.ncores_running)
+
+
+def _await_running(client: Any) -> dict[str, int]:
+    while not (threads := _running(client)):
+        worker_threads(client)
+        probe = client.submit(int, pure=False)  # so that Dask's no-workers-timeout applies
+        for paused in _paused_while_waiting(client, [probe]):
+            if not paused or _running(client):
+                break
+        else:
+            if error := probe.exception():  # Dask may blame restrictions, but the probe has none
+                error.add_note("every Dask worker is paused for memory or retiring")
+                raise error
+    return threads
+
+
+def _paused_while_waiting(client: Any, futures: list[Any]) -> Iterator[list[str]]:
+    """The paused and retiring workers at each check, until all futures finish or one fails."""
+    checks_with_a_pause = 0
+    for future in futures:
+        while not _is_done_by_next_check(future):
+            if any(each.status in ("error", "cancelled") for each in futures):
+                return
+            running = _running(client)
+            paused = sorted(client.nthreads().keys() - running.keys())
+            checks_with_a_pause = checks_with_a_pause + 1 if paused else 0
+            if checks_with_a_pause == _SECONDS_FOR_A_WORKER // _SECONDS_PER_CHECK:
+                warnings.warn(
+                    f"still waiting for Dask, whose workers {paused} are paused for memory or "
+                    "retiring: free their memory or add workers",
+                    RuntimeWarning,
+                    stacklevel=1,
+                )
+            yield paused
+        if future.status in ("error", "cancelled"):
+            return
+
+
+def _is_done_by_next_check(future: Any) -> bool:
+    if not future.done():
+        with contextlib.suppress(TimeoutError):
+            future.exception(timeout=_SECONDS_PER_CHECK)  # waits without fetching the result
+    return future.done()
 
 
 def _despite_losses(step: Callable[..., _Result], *arguments: Any) -> _Result:
