@@ -1,6 +1,5 @@
 """The raw material of kernels: arrays, and the structure of one compressed sparse matrix."""
 
-import sys
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -70,8 +69,3 @@ def overlaps_itself(array: Array) -> bool:
     # Only hand-made strides interleave, and they may yet miss each other.
     offsets = sum(np.ix_(*(stride * np.arange(extent) for stride, extent in axes)))
     return bool((np.diff(np.sort(offsets, axis=None)) < array.itemsize).any())
-
-
-def is_from_torch(value: object, class_name: str) -> bool:
-    """Whether `value` is of that class of PyTorch's, which this does not import."""
-    return isinstance(value, getattr(sys.modules.get("torch"), class_name, ()))

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from msparse import _cuda_loader
-from msparse._arrays import is_from_torch
+from msparse._extras import is_instance_if_loaded
 
 _DEVICE_NAME = re.compile(r"(cpu|cuda|gpu)(?::([0-9]+))?")
 
@@ -66,7 +66,7 @@ class device:  # lower case, as in PyTorch
 
 
 def _is_device_like(target: object) -> bool:
-    return isinstance(target, str | device) or is_from_torch(target, "device")
+    return isinstance(target, str | device) or is_instance_if_loaded(target, "torch", "device")
 
 
 Device: TypeAlias = device

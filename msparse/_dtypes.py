@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from msparse._arrays import DType, is_from_torch
+from msparse._arrays import DType
+from msparse._extras import is_instance_if_loaded
 
 bool_: DType = np.dtype(np.bool_)
 int8: DType = np.dtype(np.int8)
@@ -38,7 +39,7 @@ def as_dtype(dtype: Any) -> DType:
     """The native dtype that a NumPy or PyTorch dtype, a type or a string names."""
     if isinstance(dtype, np.dtype) and dtype in _CANONICAL:
         return _CANONICAL[dtype]
-    if is_from_torch(dtype, "dtype"):
+    if is_instance_if_loaded(dtype, "torch", "dtype"):
         dtype = str(dtype).removeprefix("torch.")
     try:
         parsed = np.dtype(dtype).newbyteorder("=")

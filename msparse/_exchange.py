@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-import scipy  # loads scipy.sparse on first use
 
 from msparse._core.coordinates import is_increasing
 from msparse._core.handles import wrap, wrap_sparse
+from msparse._extras import scipy
 from msparse._primitives import foreign_arrays, torch_tensors
 from msparse._tensors.coo import COOTensor
 from msparse._tensors.csr import CSRTensor

@@ -1,6 +1,7 @@
 """Optional and slow libraries, which are imported on first use."""
 
 import importlib
+import sys
 from typing import Any
 
 from msparse._interrupts import uninterrupted
@@ -22,6 +23,11 @@ def import_extra(module: str, extra: str) -> Any:
             f'this needs the extra "{extra}": pip install ".[{extra}]" in the checkout of msparse '
             f"({error})"
         ) from error
+
+
+def is_instance_if_loaded(value: object, module: str, class_name: str) -> bool:
+    """`isinstance` without the import: until a module is loaded, its classes have no instances."""
+    return isinstance(value, getattr(sys.modules.get(module), class_name, ()))
 
 
 class _SciPy:

@@ -1,7 +1,6 @@
 """The kernels that serve each device, and moving arrays between devices."""
 
 import contextlib
-import sys
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from msparse import _cuda_loader, kernels_cpu
 from msparse._arrays import Array
 from msparse._devices import CPU, Device, gpu
+from msparse._extras import is_instance_if_loaded
 
 _NO_SWITCH = contextlib.nullcontext()
 
@@ -27,8 +27,7 @@ def kernels_of(array: Array) -> Any:
 
 def is_gpu_array(data: Any) -> bool:
     """Whether `data` is a CuPy array, in which case the back end is loaded to serve it."""
-    cupy = sys.modules.get("cupy")
-    return cupy is not None and isinstance(data, cupy.ndarray) and bool(_cuda_loader.load())
+    return is_instance_if_loaded(data, "cupy", "ndarray") and bool(_cuda_loader.load())
 
 
 def working_on(device: Device) -> Any:

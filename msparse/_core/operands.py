@@ -10,6 +10,7 @@ from msparse._core.backends import is_gpu_array, require_device, transfer
 from msparse._core.graph import is_recording
 from msparse._core.handles import Dense, Sparse, wrap
 from msparse._devices import Device
+from msparse._extras import is_instance_if_loaded
 
 if TYPE_CHECKING:
     from msparse._tensors.dense import Tensor
@@ -61,7 +62,7 @@ def from_array(data: Any, what: str) -> Array:
         return data.view()
     if isinstance(data, Sparse) or hasattr(data, "tocsr"):
         raise TypeError(f"{what} must be dense, not a {type(data).__name__}")
-    if isinstance(data, np.ma.MaskedArray):
+    if is_instance_if_loaded(data, "numpy.ma", "MaskedArray"):
         raise TypeError(f"{what} is a masked array: choose what fills it with .filled()")
     array = np.asarray(data)
     if array.dtype.kind not in "biufc":

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy  # loads scipy.sparse on first use
 
 from msparse._core.scoping import scoped
 from msparse._exchange import from_scipy
+from msparse._extras import scipy
 from msparse._io.atomic import replacing
 from msparse._io.matrix_market_writer import COMPRESSORS, write_matrix_market
 from msparse._io.messages import shows_bytes

@@ -10,8 +10,8 @@ import zlib
 from typing import IO, Any
 
 import numpy as np
-import scipy  # loads scipy.io and scipy.sparse on first use
 
+from msparse._extras import scipy
 from msparse._io.scipy_npz import check_compressed
 
 _HEADER_SIZE = 128

@@ -15,9 +15,9 @@ from itertools import compress
 from typing import IO, Any
 
 import numpy as np
-import scipy  # loads scipy.io and scipy.sparse on first use
 from numpy.typing import NDArray
 
+from msparse._extras import scipy
 from msparse._io.messages import quote
 from msparse._io.symmetry import find_mirror_images, mirror_entries, mirror_values
 

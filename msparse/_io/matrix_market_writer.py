@@ -12,10 +12,10 @@ from collections.abc import Callable
 from typing import IO, Any
 
 import numpy as np
-import scipy  # loads scipy.io and scipy.sparse on first use
 
 from msparse import _dtypes
 from msparse._arrays import DType
+from msparse._extras import scipy
 from msparse._io.matrix_market import WHOLE_LINES_COMMENT
 from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse import SparseTensor

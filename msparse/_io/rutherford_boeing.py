@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterator
 from typing import IO, Any, TypeAlias
 
 import numpy as np
-import scipy  # loads scipy.sparse on first use
 from numpy.typing import NDArray
 
+from msparse._extras import scipy
 from msparse._io.messages import quote
 from msparse._io.symmetry import find_mirror_images, mirror_entries
 

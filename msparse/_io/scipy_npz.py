@@ -7,8 +7,8 @@ import zipfile
 from typing import IO, Any
 
 import numpy as np
-import scipy  # loads scipy.sparse on first use
 
+from msparse._extras import scipy
 from msparse._io.npz import check_arrays, has_array, read_array
 
 

@@ -3,8 +3,9 @@
 from typing import Any
 
 import numpy as np
-import scipy  # loads scipy.sparse on first use
 from numpy.typing import NDArray
+
+from msparse._extras import scipy
 
 
 def mirror_values(values: NDArray[Any], symmetry: str) -> NDArray[Any]:

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-import scipy  # loads scipy.sparse on first use
-
 from msparse import _dtypes
 from msparse._arrays import Array
 from msparse._core.backends import to_host
 from msparse._core.handles import Sparse
 from msparse._core.pattern import CSRPattern
+from msparse._extras import scipy
 from msparse._primitives import formats
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy  # loads scipy.sparse on first use
 
 from msparse import _dtypes
 from msparse._arrays import Array, DType, Shape, Structure, position_dtype
@@ -16,6 +15,7 @@ from msparse._core.pattern import CSRPattern
 from msparse._core.scoping import scoped
 from msparse._devices import CPU
 from msparse._exchange import from_scipy
+from msparse._extras import scipy
 from msparse._io import load
 from msparse._lazy import lazy
 from msparse._primitives.formats import in_dtype

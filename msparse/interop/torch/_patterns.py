@@ -13,12 +13,13 @@ from msparse._core.pattern import CSRPattern, Pattern
 from msparse._primitives.torch_tensors import array_of, flat_values_shape, index_tensors, pattern_of
 
 # By the storage of the indices, which outlives a tensor that is rebuilt from them for each step.
-_kept: weakref.WeakKeyDictionary[Any, Pattern] = weakref.WeakKeyDictionary()
+_kept: dict[weakref.ref[Any], Pattern] = {}
 
 
 def kept_pattern(sparse: Any, what: str) -> Pattern:
     indices = index_tensors(sparse, what)
-    storage = indices[-1].untyped_storage()
+    # The callback of a WeakKeyDictionary is Python code, which could swallow a Ctrl-C.
+    storage = weakref.ref(indices[-1].untyped_storage(), _kept.pop)
     pattern = _kept.get(storage)
     if pattern is None or not _describes(pattern, sparse, [array_of(i, what) for i in indices]):
         pattern = _kept[storage] = pattern_of(sparse, what)
