@@ -5,6 +5,7 @@ from gradients import Case, numbers
 
 from msparse import sparse
 
+NOTHING = sparse.random(3, 100_000, density=0)
 FUNCTIONS = {
     "rows": lambda A: A[[2, 0, 2]].values,
     "columns": lambda A: A[1:, [3, 1, 3, 2]].values,
@@ -14,6 +15,7 @@ FUNCTIONS = {
     "sparse sum": lambda A: sparse.sum(A, 0).values,
     "hstack": lambda A: sparse.hstack([A, A]).values,
     "mean": lambda A: A.mean(0),
+    "sum to mostly empty cells": lambda A: sparse.hstack([A, NOTHING.to(A)]).sum(0)[:, :5],
     "var": lambda A: A.var(1),
     "max": lambda A: A.max(1),
     "min": lambda A: A.min(0),
