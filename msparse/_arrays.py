@@ -12,7 +12,7 @@ Shape: TypeAlias = tuple[int, ...]
 Scale: TypeAlias = tuple[Any, Any] | None  # (alpha, beta) in the result's dtype; None is (1, 0)
 
 INT32_MAX = 2**31 - 1
-_POINTERS_PER_ITEM, _FEW_POINTERS = 4, 1 << 16
+_POINTERS_PER_ITEM, _FEW_POINTERS = 32, 1 << 21
 
 
 def position_dtype(largest: int) -> DType:

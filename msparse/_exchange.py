@@ -1,5 +1,7 @@
 """Tensors from other libraries' objects."""
 
+import itertools
+import sys
 from typing import Any
 
 import numpy as np
@@ -43,11 +45,16 @@ def _may_be_reordered(matrix: Any, tensor: Any) -> bool:
     """Reading sorts CSR, CSC and vectors in place, and a COO from `tocoo()` has their values."""
     if matrix.format == "csr" or matrix.ndim == 1:
         return not tensor.is_coalesced()
-    for lines, positions in (matrix.coords[-2:], matrix.coords[:-3:-1]):
-        is_expanded = lines.flags.owndata and not positions.flags.owndata
-        if is_expanded and (lines[1:] >= lines[:-1]).all():
+    for lines, positions in itertools.permutations(matrix.coords[-2:]):
+        # `tocoo()` makes sorted lines of its own, and borrows the positions.
+        if _holders(positions) > _holders(lines) and (lines[1:] >= lines[:-1]).all():
             return not is_increasing([lines, positions])
     return False
+
+
+def _holders(array: Any) -> int:
+    """A count that grows with the objects that can reach this memory."""
+    return sys.getrefcount(array) + (0 if array.base is None else sys.getrefcount(array.base))
 
 
 def _converted(matrix: Any) -> Any:

@@ -18,7 +18,7 @@ from support import any_entries, assert_dense
 import msparse as ms
 from msparse._product_size import require_product_room
 
-WIDE = 2_000_000
+WIDE = 3_000_000
 REDUCTIONS = ["sum", "mean", "var", "max", "min"]
 
 
@@ -100,6 +100,16 @@ def test_a_reduction_to_empty_cells_needs_only_its_result(name, peak_bytes):
     result = reduce()
     assert peak_bytes(reduce) < 1.05 * result.nbytes
     assert_allclose(result[0, 4:7], [np.nan] * 3 if name == "var" else [0, 2, 0])
+
+
+@pytest.mark.parametrize("name", REDUCTIONS)
+def test_numpy_reductions_and_transposes_need_only_their_result(name, peak_bytes):
+    def wide():
+        return ms.CSRTensor([0, 1], [5], [2.0], (1, WIDE))
+
+    for call in (lambda: getattr(np, name.replace("var", "std"))(wide(), 0), lambda: wide().T):
+        call()
+        assert peak_bytes(call) < 1.05 * 4 * WIDE
 
 
 @pytest.mark.parametrize("name", REDUCTIONS)

@@ -39,7 +39,10 @@ def test_numpy_reductions_follow_numpy(function, dtype, options, format):
 def test_numpy_reductions_take_a_dtype_and_ddof():
     A = sparse(SAMPLE / 2, "csr", "cpu").requires_grad_()
     assert_array_equal(np.sum(A, 0, np.int32), np.sum(SAMPLE / 2, 0, np.int32), strict=True)
-    assert_allclose(np.std(A, ddof=1), np.std(SAMPLE / 2, ddof=1))
+    assert_allclose(np.std(A, ddof=1, out=None), np.std(SAMPLE / 2, ddof=1))
+    assert_array_equal(np.mean(8 * A, 0, int), np.mean(4 * SAMPLE, 0, int), strict=True)
+    with pytest.raises(TypeError, match="max of a sparse tensor takes no initial"):
+        np.max(A, initial=0)
 
 
 def test_other_numpy_functions_do_not_densify(format):

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -117,7 +119,12 @@ def unsorted():
     [lambda S: S, sp.csr_matrix, sp.coo_array, lambda S: S.tocoo().T, lambda S: S.T.tocoo()],
 )
 @pytest.mark.parametrize(
-    "make", [unsorted, lambda: sp.csr_array(([1.0, 2, 3], [0, 0, 1], [0, 3]), shape=(1, 2))]
+    "make",
+    [
+        unsorted,
+        lambda: pickle.loads(pickle.dumps(unsorted())),
+        lambda: sp.csr_array(([1.0, 2, 3], [0, 0, 1], [0, 3]), shape=(1, 2)),
+    ],
 )
 def test_scipy_sorting_its_source_leaves_a_tensor_alone(make, derive, read):
     source = make()
@@ -143,6 +150,7 @@ def test_scipy_sorting_a_vector_leaves_a_tensor_alone(parts):
         lambda: sp.csr_array(SAMPLE),
         lambda: sp.csr_array(SAMPLE).tocoo(),
         lambda: sp.coo_array(([1.0, 2, 3], ([0, 0, 1], [1, 1, 0]))),
+        lambda: sp.coo_array((np.ones(3), np.array([[0, 0, 1], [1, 0, 0]]))),
     ],
 )
 def test_values_that_scipy_leaves_in_place_are_shared_unless_a_copy_is_asked(make, copy):

@@ -29,12 +29,15 @@ def _choose(paths: Collection[PurePosixPath], suffixes: Collection[str]) -> Pure
     matrices = [p for p in paths if p.suffix.lower() in suffixes and not p.name.startswith("._")]
     if not matrices:
         raise ValueError(f"the archive holds no file that ends in {', '.join(suffixes)}")
-    candidates = [path for path in matrices if path.stem == path.parent.name] or matrices
+    # Right-hand sides and the like are called name_b.mtx, name_coord.mtx, ...
+    prefixes = tuple(f"{path.stem}_" for path in matrices)
+    mains = [path for path in matrices if not path.stem.startswith(prefixes)]
+    candidates = [path for path in matrices if path.stem == path.parent.name] or mains
     if len(candidates) > 1:
         names = ", ".join(map(str, candidates[:10])) + ", ..." * (len(candidates) > 10)
         raise ValueError(f"the archive holds several matrices; extract one of {names}")
     (path,) = candidates
-    if path.stem.startswith(f"{path.parent.name}_"):
+    if path.stem == f"{path.parent.name}_b":
         raise ValueError(
             f"the archive holds {path}, but not the matrix it belongs to; extract it to load it"
         )

@@ -41,8 +41,10 @@ def reduced(
     shape = kept_shape(pattern, axes)
     if keepdims and axis is not None:
         shape = tuple(1 if at in axes else extent for at, extent in enumerate(pattern.shape))
+    if (size := math.prod(shape)) + values.size <= _FEW_CELLS:
+        return _in_shape(reduce(sparse, axes), shape)
     kept = tuple(at for at in range(pattern.sparse_ndim) if at not in axes)
-    size, cells = math.prod(shape), math.prod(pattern.shape[at] for at in kept)
+    cells = math.prod(pattern.shape[at] for at in kept)
     is_mostly_empty = size > _FEW_CELLS and cells > _CELLS_PER_ENTRY * pattern.nnz + 1
 
     worked_on = size // cells * (pattern.nnz + 1) if is_mostly_empty else size
@@ -50,12 +52,19 @@ def reduced(
     nbytes = size * dtype.itemsize + words * _dtypes.widest_dtype(values.dtype).itemsize
     pattern.kernels.require_bytes(nbytes, f"a reduction to shape {shape}")
 
-    if is_mostly_empty:
-        compact, occupied = _without_empty_cells(pattern, kept)
-        result = _in_all_cells(reduce(wrap_sparse(compact, sparse._values), axes), occupied, cells)
-    else:
-        result = reduce(sparse, axes)
-    return record(wrap(result._array.reshape(shape)), (result, reshaped, result.shape))
+    if not is_mostly_empty:
+        return _in_shape(reduce(sparse, axes), shape)
+    compact, occupied = _without_empty_cells(pattern, kept)
+    result = reduce(wrap_sparse(compact, sparse._values), axes)
+    return _in_shape(_in_all_cells(result, occupied, cells), shape)
+
+
+def _in_shape(result: Dense, shape: Shape) -> Any:
+    array = result._array
+    if array.shape == shape:
+        return result
+    shaped = wrap(array.reshape(shape))
+    return record(shaped, (result, reshaped, array.shape)) if result._history else shaped
 
 
 @planned

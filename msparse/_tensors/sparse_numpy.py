@@ -1,5 +1,6 @@
 """How NumPy's functions and operators treat a sparse tensor."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -11,15 +12,32 @@ from msparse._devices import CPU
 from msparse._grad_mode import no_grad
 from msparse._tensors.dense_numpy import REFLECTED
 
+_REDUCTIONS: dict[Any, str] = {
+    np.sum: "sum",
+    np.mean: "mean",
+    np.var: "var",
+    np.std: "var",
+    np.max: "max",
+    np.amax: "max",
+    np.min: "min",
+    np.amin: "min",
+}
+
 
 def _ufunc(sparse: Any, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
     """Serve `array + sparse` and its kin, `array += sparse` and `array -= sparse`."""
     left, outputs = inputs[0], keywords.pop("out", ())
-    if method != "__call__" or keywords or not isinstance(left, np.ndarray | np.generic):
-        return NotImplemented
+    reflected = getattr(sparse, REFLECTED.get(ufunc, ""), None)
+    is_operator = (
+        method == "__call__" and not keywords and isinstance(left, np.ndarray | np.generic)
+    )
+    if not (is_operator and reflected):
+        raise TypeError(
+            f"numpy.{ufunc.__name__} cannot take this {type(sparse).__name__}: "
+            "use its own operators and methods, or call to_dense()"
+        )
     if not outputs:
-        reflected = getattr(sparse, REFLECTED.get(ufunc, ""), None)
-        return NotImplemented if reflected is None else reflected(left)
+        return reflected(left)
     if ufunc not in (np.add, np.subtract) or outputs[0] is not left:
         raise TypeError(f"{ufunc.__name__} in place needs a dense operand: call to_dense()")
     if not left.dtype.isnative:
@@ -36,53 +54,22 @@ class _UfuncsForNumPyAlone:
         return _ufunc if sparse is None else None
 
 
-def _sum(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    terms = a if dtype is None else a.astype(dtype)
-    return _reduced(terms.sum, axis, keepdims).astype(np.zeros(0, a.dtype).sum(dtype=dtype).dtype)
-
-
-def _mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    return _reduced(_inexact(a, dtype).mean, axis, keepdims)
-
-
-def _var(
-    a: Any, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
-) -> Any:
-    return _reduced(_inexact(a, dtype).var, axis, keepdims, correction=ddof)
-
-
-def _std(*arguments: Any, **keywords: Any) -> Any:
-    return np.sqrt(_var(*arguments, **keywords))
-
-
-def _max(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return _reduced(a.max, axis, keepdims)
-
-
-def _min(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return _reduced(a.min, axis, keepdims)
-
-
-def _inexact(sparse: Any, dtype: Any) -> Any:
-    """NumPy averages integers in float64."""
-    return sparse.to(dtype=np.float64 if dtype is None and sparse.dtype.kind in "biu" else dtype)
-
-
-def _reduced(method: Any, axis: Any, keepdims: bool, **options: Any) -> Any:
-    axes = tuple(range(method.__self__.ndim)) if axis is None else axis
-    return np.asarray(method(axes, keepdims, **options))[()]
-
-
-_REDUCTIONS: dict[Any, Callable[..., Any]] = {
-    np.sum: _sum,
-    np.mean: _mean,
-    np.var: _var,
-    np.std: _std,
-    np.max: _max,
-    np.amax: _max,
-    np.min: _min,
-    np.amin: _min,
-}
+def _reduce(function: Any, a: Any, axis: Any = None, keepdims: bool = False, **options: Any) -> Any:
+    name, dtype = _REDUCTIONS[function], options.pop("dtype", None)
+    correction = options.pop("correction", options.pop("ddof", 0))
+    if refused := [option for option, value in options.items() if value is not None]:
+        raise TypeError(f"numpy.{function.__name__} of a sparse tensor takes no {refused[0]}")
+    wanted = function(np.zeros(1, a.dtype), **({} if dtype is None else {"dtype": dtype})).dtype
+    if dtype is not None or (name != "sum" and a.dtype.kind not in "fc"):
+        a = a.to(dtype=wanted if dtype is None else dtype)
+    axes = tuple(range(a.ndim)) if axis is None else axis
+    reduced = getattr(a, name)(
+        axes, keepdims, **({"correction": correction} if name == "var" else {})
+    )
+    result = np.asarray(reduced)
+    if function is np.std:
+        np.sqrt(result, out=result)
+    return result.astype(wanted, copy=False)[()]
 
 
 class SparseNumPyMembers(Sparse):
@@ -96,8 +83,9 @@ class SparseNumPyMembers(Sparse):
         """Reductions by NumPy's rules, which keep no axis and divide a variance by n."""
         if function not in _REDUCTIONS:  # NumPy's own code, which may need only the shape or dtype
             return np.empty(0).__array_function__(function, (), arguments, keywords)
+        named = inspect.signature(function).bind(*arguments, **keywords).arguments
         with no_grad():
-            return _REDUCTIONS[function](*arguments, **keywords)
+            return _reduce(function, **named)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
         raise TypeError(f"a {type(self).__name__} does not densify unasked: call to_dense()")

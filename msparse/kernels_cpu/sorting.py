@@ -13,22 +13,22 @@ _SORT_WORK = 6  # a scattered write, in multiply-adds
 def sort_by_key(keys: Array, key_count: int) -> tuple[Array, Array]:
     """A stable sort of keys below `key_count`: where each key's run starts, and the order."""
     bounds = _split(len(keys), key_count)
-    offsets, slots = _allot_slots(keys, key_count, bounds)
-    order = np.empty(len(keys), offsets.dtype)
+    block, slots = _allot_slots(keys, key_count, bounds)
+    order = np.empty(len(keys), slots.dtype)
     _place_keys(*_launch(slots, keys), keys, bounds, slots, order)
-    return offsets, order
+    return _offsets(block, slots), order
 
 
 def transpose(matrix: Structure, values: Array | None) -> tuple[Structure, Array]:
     """The transpose, with sorted rows, and 1-D `values` in its order. None gives the order."""
     indptr, columns = matrix.indptr, matrix.indices
     row_bounds = indptr.searchsorted(_split(matrix.nnz, matrix.columns))
-    offsets, slots = _allot_slots(columns, matrix.columns, indptr[row_bounds])
+    block, slots = _allot_slots(columns, matrix.columns, indptr[row_bounds])
     rows = np.empty(matrix.nnz, position_dtype(matrix.rows))
-    moved = np.empty(matrix.nnz, offsets.dtype if values is None else values.dtype)
+    moved = np.empty(matrix.nnz, slots.dtype if values is None else values.dtype)
     payload = (None, moved) if values is None else (as_bits(contiguous(values)), as_bits(moved))
     _place_rows(*_launch(slots, columns), indptr, columns, row_bounds, slots, rows, *payload)
-    return Structure(offsets, rows, matrix.rows), moved
+    return Structure(_offsets(block, slots), rows, matrix.rows), moved
 
 
 def has_increasing_rows(matrix: Structure) -> bool:
@@ -77,13 +77,20 @@ def _launch(slots: Array, keys: Array) -> tuple[int, None, int]:
 
 
 def _allot_slots(keys: Array, key_count: int, bounds: Array) -> tuple[Array, Array]:
-    """Where each key's run starts in sorted order, and where each part's share of it does."""
-    offsets = empty((key_count + 1,), bounds.dtype)
-    slots = empty((len(bounds) - 1, key_count), bounds.dtype)
+    """A block of memory, and within it where each part's share of each key's run starts."""
+    parts = len(bounds) - 1
+    block = empty((1 + parts * key_count,), bounds.dtype)
+    slots = block[1:].reshape(parts, key_count)
     _count_keys(*_launch(slots, keys), keys, bounds, slots)
-    _counts_to_slots(key_count, None, 0, slots, offsets)
-    offsets[-1] = len(keys)
-    return offsets, slots
+    _counts_to_slots(key_count, None, 0, slots)
+    return block, slots
+
+
+def _offsets(block: Array, slots: Array) -> Array:
+    """Once all keys are placed, the last part's slots have moved on to where each run ends."""
+    offsets = block[-1 - slots.shape[1] :]
+    offsets[0] = 0
+    return offsets if len(slots) == 1 else offsets.copy()
 
 
 @ParallelKernel
@@ -99,11 +106,10 @@ def _count_keys(
 
 
 @ParallelKernel
-def _counts_to_slots(worker: int, start: int, stop: int, slots: Array, offsets: Array) -> None:
+def _counts_to_slots(worker: int, start: int, stop: int, slots: Array) -> None:
     """A running total, so it is launched with no work to share."""
     taken = 0
     for key in range(start, stop):
-        offsets[key] = taken
         for part in range(len(slots)):
             slots[part, key], taken = taken, taken + slots[part, key]
 
