@@ -36,7 +36,7 @@ def driver_address() -> int:
 def _compile_driver() -> Any:
     start_numba_threads()
     dispatcher = numba.njit(_drive, parallel=True, no_cpython_wrapper=True, error_model="numpy")
-    dispatcher._cache = DiskCache(__name__, "driver")
+    dispatcher._cache = DiskCache("driver")
     dispatcher.compile((types.intp,) * 7)
     return dispatcher
 

@@ -36,8 +36,8 @@ HELPER_OPTIONS = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
 
 def _name(function: Callable[..., Any], variant: tuple[int, ...]) -> str:
     """Name a function. That becomes its symbol, which must be unique among all cached kernels."""
-    module = function.__module__.rpartition(".")[2]
-    function.__qualname__ = "_".join([module, function.__name__, *map(str, variant)])
+    module = function.__module__.removeprefix("msparse.kernels_cpu.").replace(".", "_")
+    function.__qualname__ = "_".join([module, function.__name__.lstrip("_"), *map(str, variant)])
     return function.__qualname__
 
 
@@ -63,8 +63,9 @@ class ParallelKernel:
         """Numba's dispatcher, which takes too long to make for every kernel on import."""
         launch = _launcher(numba.njit(self._body, no_cpython_wrapper=True, **_OPTIONS))
         launch.__qualname__ = f"launch_{self._name}"
+        launch.__code__ = launch.__code__.replace(co_name=self._name)  # which profilers show
         dispatcher = numba.njit(launch, nogil=True, **_OPTIONS)
-        dispatcher._cache = DiskCache(self._body.__module__, self._name)
+        dispatcher._cache = DiskCache(self._name)
         # The only Python that a dispatcher calls, and only for types that are new to it.
         dispatcher._compile_for_args = uses_compiler(dispatcher._compile_for_args)
         dispatcher.typeof_pyval = uninterrupted(dispatcher.typeof_pyval)

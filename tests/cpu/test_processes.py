@@ -170,7 +170,7 @@ def test_cold_processes_share_a_cache_that_survives_damage(tmp_path):
     for process in [start(COUNT_COMPILATIONS, NUMBA_CACHE_DIR=tmp_path) for _ in range(8)]:
         finish(process)
     assert run(COUNT_COMPILATIONS, NUMBA_CACHE_DIR=tmp_path) == "0"
-    (cached,) = tmp_path.glob("msparse/vector_product*")
+    (cached,) = tmp_path.glob("msparse/*/vector_product*")
     for damaged in (b"", cached.read_bytes()[:-1] + b"?"):
         cached.write_bytes(damaged)
         assert run(COUNT_COMPILATIONS, NUMBA_CACHE_DIR=tmp_path) == "1"
