@@ -1,9 +1,25 @@
 """Fast sparse tensors, compiled with Numba."""
 
-from msparse import _numba_type as _numba_type  # registers CSRTensor with Numba
 from msparse import blas, initializer, interop, ops, sparse
-from msparse._caches import empty_cache
-from msparse._config import show_config
+from msparse._base.devices import cuda_is_available, device, set_device, synchronize
+from msparse._base.dtypes import (
+    bool_,
+    complex64,
+    complex128,
+    float16,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from msparse._base.dtypes import bool_ as bool
+from msparse._core.autograd.grad_mode import enable_grad, is_grad_enabled, no_grad
 from msparse._dense.creation import (
     DoubleTensor,
     FloatTensor,
@@ -43,7 +59,6 @@ from msparse._dense.creation import (
     zeros,
     zeros_like,
 )
-from msparse._dense.grouped import bmm, grouped_mm, segment_mm
 from msparse._dense.pointwise import (
     abs,
     add,
@@ -86,6 +101,7 @@ from msparse._dense.pointwise import (
     tanh,
     where,
 )
+from msparse._dense.products import bmm, grouped_mm, matmul, mm, mv, segment_mm
 from msparse._dense.reductions import (
     all,
     any,
@@ -96,13 +112,10 @@ from msparse._dense.reductions import (
     cummin,
     cumsum,
     log_softmax,
-    matmul,
     max,
     mean,
     median,
     min,
-    mm,
-    mv,
     prod,
     softmax,
     sort,
@@ -128,32 +141,19 @@ from msparse._dense.shapes import (
     transpose,
     unsqueeze,
 )
-from msparse._devices import cuda_is_available, device, set_device, synchronize
-from msparse._dtypes import (
-    bool_,
-    complex64,
-    complex128,
-    float16,
-    float32,
-    float64,
-    int8,
-    int16,
-    int32,
-    int64,
-    uint8,
-    uint16,
-    uint32,
-    uint64,
-)
-from msparse._dtypes import bool_ as bool
-from msparse._exchange import from_dlpack, from_scipy, from_torch
-from msparse._grad_mode import enable_grad, is_grad_enabled, no_grad
+from msparse._exchange import from_dlpack
+from msparse._exchange.scipy_arrays import from_scipy
+from msparse._exchange.torch_tensors import from_torch
 from msparse._io import load, save
-from msparse._tensors.coo import COOTensor
-from msparse._tensors.csr import CSRTensor
 from msparse._tensors.dense import Tensor
-from msparse._tensors.row import RowTensor
-from msparse.kernels_cpu.threads import get_num_threads, set_num_threads
+from msparse._tensors.sparse import SparseTensor
+from msparse._tensors.sparse.coo import COOTensor
+from msparse._tensors.sparse.csr import CSRTensor
+from msparse._tensors.sparse.row import RowTensor
+from msparse._tools.caches import empty_cache
+from msparse._tools.config import show_config
+from msparse.interop import _numba as _numba
+from msparse.kernels_cpu.compiler.threads import get_num_threads, set_num_threads
 
 __version__ = "0.1.0"
 
@@ -165,6 +165,7 @@ __all__ = [
     "Generator",
     "HalfTensor",
     "RowTensor",
+    "SparseTensor",
     "Tensor",
     "abs",
     "add",

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from time import perf_counter
 
-from msparse import _warmup
-from msparse.kernels_cpu import disk_cache
+from msparse._tools import warmup
+from msparse.kernels_cpu.compiler import disk_cache
 
 _DTYPES = ["float32", "float64"]
 _WIDTHS = [16, 32, 64, 128, 256]
@@ -25,21 +25,21 @@ def _width(text: str) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m msparse")
     summary = "Compile the common CPU kernels into the disk cache, so that programs start quickly."
-    warmup = parser.add_subparsers(dest="command", required=True).add_parser(
+    command = parser.add_subparsers(dest="command", required=True).add_parser(
         "warmup",
         help=summary,
         description=summary,
         epilog="The kernels serve this processor and these versions of Python, Numba and NumPy. "
         "NUMBA_CACHE_DIR chooses the cache folder.",
     )
-    warmup.add_argument(
+    command.add_argument(
         "--dtypes",
         nargs="+",
         choices=_DTYPES,
         default=_DTYPES,
         help="of the values (default: both)",
     )
-    warmup.add_argument(
+    command.add_argument(
         "--widths",
         nargs="*",
         type=_width,
@@ -64,7 +64,7 @@ def _require_writable_cache() -> None:
     sys.exit(f"No kernel can be cached: cannot write to {' or '.join(refusals)}. {_ADVICE}")
 
 
-def _run(steps: Sequence[_warmup.Step]) -> None:
+def _run(steps: Sequence[warmup.Step]) -> None:
     """One line a step, and no control codes, so that a log reads as a terminal does."""
     longest = max(len(title) for title, _ in steps)
     for number, (title, step) in enumerate(steps, 1):
@@ -82,7 +82,7 @@ def _main(arguments: Sequence[str] | None = None) -> None:
     options = _parser().parse_args(arguments)
     _require_writable_cache()
     start = perf_counter()
-    _run(list(_warmup.steps(options.dtypes, options.widths)))
+    _run(list(warmup.steps(options.dtypes, options.widths)))
     if not (folders := _filled_folders()):
         tried = " or ".join(map(str, disk_cache.folders()))
         sys.exit(f"No kernel was cached in {tried}. {_ADVICE}")

@@ -19,7 +19,8 @@ import numpy as np
 
 import msparse as ms
 from msparse._core import scoping
-from msparse.kernels_cpu import simd, storage
+from msparse.kernels_cpu import storage
+from msparse.kernels_cpu.compiler import simd
 from stress import vector_calls as calls
 from stress.guarded_memory import Side, guard_allocations
 

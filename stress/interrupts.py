@@ -26,8 +26,8 @@ from llvmlite.binding import ffi
 from numba.core.compiler_lock import global_compiler_lock
 
 import msparse as ms
-from msparse.kernels_cpu.jit import PARALLEL_WORK, ParallelKernel
-from msparse.kernels_cpu.threads import pool
+from msparse.kernels_cpu.compiler.jit import PARALLEL_WORK, ParallelKernel
+from msparse.kernels_cpu.compiler.threads import pool
 
 Work = Callable[[], None]
 _GRACE_SECONDS = 0.1  # an interrupt is lost if a whole call that began this late did not raise it

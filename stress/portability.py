@@ -17,8 +17,8 @@ from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
-from msparse.kernels_cpu import simd
-from msparse.kernels_cpu.jit import ParallelKernel
+from msparse.kernels_cpu.compiler import simd
+from msparse.kernels_cpu.compiler.jit import ParallelKernel
 from stress import vector_calls as calls
 
 _VECTOR_OPERATIONS = {

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from simulator.machine import activity
 
-pytest.register_assert_rewrite("support", "gradients", "pytorch_oracle")
+pytest.register_assert_rewrite("support")
 
 settings.register_profile(
     "msparse",
@@ -92,7 +92,9 @@ def simulator(request, gpu):
 @pytest.fixture
 def peak_bytes(monkeypatch):
     """A function that makes a call and returns the most memory that it held."""
-    monkeypatch.setattr("msparse._recycling.LEAST_BYTES", math.inf)  # those blocks are untraced
+    monkeypatch.setattr(
+        "msparse.kernels_cpu.recycling.LEAST_BYTES", math.inf
+    )  # those blocks are untraced
 
     def measure(call):
         tracemalloc.start()

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from msparse import _cuda_loader, kernels_cpu
-from msparse._arrays import Array
-from msparse._devices import CPU, Device, gpu
-from msparse._extras import is_instance_if_loaded
+from msparse import kernels_cpu
+from msparse._base import cuda_loader
+from msparse._base.arrays import Array, DType
+from msparse._base.devices import CPU, Device, gpu
+from msparse._base.imports import is_instance_if_loaded
 
 _NO_SWITCH = contextlib.nullcontext()
 
@@ -18,21 +19,21 @@ def device_of(array: Array) -> Device:
 
 
 def kernels_for(device: Device) -> Any:
-    return kernels_cpu if device is CPU else _cuda_loader.backend
+    return kernels_cpu if device is CPU else cuda_loader.backend
 
 
 def kernels_of(array: Array) -> Any:
-    return kernels_cpu if type(array) is np.ndarray else _cuda_loader.backend
+    return kernels_cpu if type(array) is np.ndarray else cuda_loader.backend
 
 
 def is_gpu_array(data: Any) -> bool:
     """Whether `data` is a CuPy array, in which case the back end is loaded to serve it."""
-    return is_instance_if_loaded(data, "cupy", "ndarray") and bool(_cuda_loader.load())
+    return is_instance_if_loaded(data, "cupy", "ndarray") and bool(cuda_loader.load())
 
 
 def working_on(device: Device) -> Any:
     """A context in which new arrays and launches go to `device`."""
-    return _NO_SWITCH if device is CPU else _cuda_loader.backend.on_device(device.index)
+    return _NO_SWITCH if device is CPU else cuda_loader.backend.on_device(device.index)
 
 
 def to_host(array: Array) -> Array:
@@ -53,3 +54,7 @@ def require_device(array: Array, device: Device, what: str) -> None:
         raise ValueError(
             f"{what} is on {found}, but the operation runs on {device}: move it with .to()"
         )
+
+
+def in_dtype(array: Array, dtype: DType) -> Array:
+    return array if array.dtype == dtype else kernels_of(array).cast(array, dtype)

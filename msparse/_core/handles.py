@@ -1,14 +1,13 @@
 """What the public tensor classes hold, and how lower layers make them without importing them."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
-from msparse._arrays import Array, Scale
-from msparse._core.pattern import Pattern
+from msparse._base.arrays import Array, Scale
+from msparse._core.patterns.pattern import COOPattern, CSRPattern, Pattern
 
 if TYPE_CHECKING:
-    from msparse._core.graph import History
-    from msparse._tensors.dense import Tensor
+    from msparse._core.autograd.graph import History
 
 _Class = TypeVar("_Class", bound=type)
 _public_class: dict[type, Any] = {}
@@ -25,32 +24,52 @@ class Dense:
 class Sparse:
     """A pattern, and one row of `_values` for each of its entries."""
 
-    __slots__ = ("__weakref__", "_frozen_mv", "_pattern", "_values")
+    __slots__ = ("__weakref__", "_optimized_mv", "_pattern", "_values")
     _pattern: Pattern
     _values: "Tensor"
-    _frozen_mv: Callable[[Array, Array, Scale], None] | None  # set by optimize()
+    _optimized_mv: Callable[[Array, Array, Scale], None] | None  # set by optimize()
 
 
-def wraps(held: type) -> Callable[[_Class], _Class]:
+# Lower layers return the public classes, and name them in annotations through these aliases.
+if TYPE_CHECKING:
+    from msparse import COOTensor, CSRTensor, SparseTensor, Tensor
+else:
+    Tensor = Dense
+    SparseTensor = COOTensor = CSRTensor = Sparse
+
+AnySparse = TypeVar("AnySparse", bound=Sparse)
+
+
+def public_class_for(held: type) -> Callable[[_Class], _Class]:
     """Register the public class for `Dense` data, or for a class of pattern."""
 
     def register(public: _Class) -> _Class:
         _public_class[held] = public
-        public.__module__ = "msparse"  # pickles must not name a private module
         return public
 
     return register
 
 
-def wrap(array: Array) -> "Tensor":
+def wrap(array: Array) -> Tensor:
     tensor = _new(_public_class[Dense])
     tensor._array, tensor._history = array, None
     return tensor
 
 
-def wrap_sparse(pattern: Pattern, values: Dense) -> Any:
+@overload
+def wrap_sparse(pattern: CSRPattern, values: Dense) -> CSRTensor: ...
+@overload
+def wrap_sparse(pattern: COOPattern, values: Dense) -> COOTensor: ...
+@overload
+def wrap_sparse(pattern: Pattern, values: Dense) -> SparseTensor: ...
+def wrap_sparse(pattern: Pattern, values: Dense) -> SparseTensor:
     """The CSRTensor, COOTensor or RowTensor that goes with `pattern`."""
     tensor = _new(_public_class[type(pattern)])
-    tensor._pattern, tensor._values, tensor._frozen_mv = pattern, values, None
+    tensor._pattern, tensor._values, tensor._optimized_mv = pattern, values, None
     values._is_stored = True
     return tensor
+
+
+def wrap_like(sparse: AnySparse, values: Dense, pattern: Pattern | None = None) -> AnySparse:
+    """A tensor in the format of `sparse`, by default with its pattern."""
+    return cast(AnySparse, wrap_sparse(pattern or sparse._pattern, values))

@@ -1,19 +1,16 @@
 """Turning what callers pass (tensors, arrays, nested lists, numbers) into dense operands."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from msparse import _dtypes
-from msparse._arrays import Array, DType
+from msparse._base import dtypes
+from msparse._base.arrays import Array, DType
+from msparse._base.devices import Device
+from msparse._base.imports import is_instance_if_loaded
+from msparse._core.autograd.graph import is_recording
 from msparse._core.backends import is_gpu_array, require_device, transfer
-from msparse._core.graph import is_recording
-from msparse._core.handles import Dense, Sparse, wrap
-from msparse._devices import Device
-from msparse._extras import is_instance_if_loaded
-
-if TYPE_CHECKING:
-    from msparse._tensors.dense import Tensor
+from msparse._core.handles import Dense, Sparse, Tensor, wrap
 
 PYTHON_DATA = (list, tuple, range, bool, int, float, complex)
 _PLAIN_NUMBERS = frozenset({bool, int, float, complex})
@@ -55,10 +52,10 @@ def refuse_lost_gradients(data: Any, what: str) -> None:
 
 def from_array(data: Any, what: str) -> Array:
     """The memory of a NumPy or CuPy array, or a copy if its byte order is foreign."""
-    if type(data) is np.ndarray and data.dtype in _dtypes.VALUE_DTYPES:
+    if type(data) is np.ndarray and data.dtype in dtypes.VALUE_DTYPES:
         return data.view()  # so that reshaping `data` in place cannot reach a checked operand
     if is_gpu_array(data):
-        _dtypes.as_dtype(data.dtype)
+        dtypes.as_dtype(data.dtype)
         return data.view()
     if isinstance(data, Sparse) or hasattr(data, "tocsr"):
         raise TypeError(f"{what} must be dense, not a {type(data).__name__}")
@@ -68,7 +65,7 @@ def from_array(data: Any, what: str) -> Array:
     if array.dtype.kind not in "biufc":
         found = f"dtype {array.dtype}" if isinstance(data, np.ndarray) else type(data).__name__
         raise TypeError(f"{what} must be a Tensor, an array or a list of numbers, not {found}")
-    return array.astype(_dtypes.as_dtype(array.dtype), copy=False).view()
+    return array.astype(dtypes.as_dtype(array.dtype), copy=False).view()
 
 
 def from_python(
@@ -81,9 +78,9 @@ def from_python(
         raise TypeError(f"{what} must hold only numbers")
     if dtype is None:
         has_own_dtype = not is_python_data(leaf)
-        dtype = _dtypes.as_dtype(array.dtype) if has_own_dtype else _natural_dtype(array, data)
+        dtype = dtypes.as_dtype(array.dtype) if has_own_dtype else _natural_dtype(array, data)
         if beside is not None:
-            promote = _dtypes.promote if has_own_dtype else _dtypes.promote_scalar
+            promote = dtypes.promote if has_own_dtype else dtypes.promote_scalar
             dtype = promote(beside, dtype) if array.size else beside
     if array.dtype.kind == "c" and dtype.kind not in "bc":
         raise TypeError(f"{what} holds complex numbers, which {dtype} cannot")
@@ -121,6 +118,20 @@ def _natural_dtype(array: Array, data: Any) -> DType:
     may_be_rounded = kind == "f" and isinstance(_first_leaf(data), int)
     if kind == "O" or (may_be_rounded and array.max() >= 2**63):
         if not all(isinstance(item, int) for item in np.array(data, object).flat):
-            return _dtypes.default_dtype("f")
+            return dtypes.default_dtype("f")
         kind = "u"
-    return _dtypes.default_dtype(kind)
+    return dtypes.default_dtype(kind)
+
+
+def as_number(number: Any, name: str) -> complex:
+    """A Python number from one, or from a NumPy scalar."""
+    if isinstance(number, np.generic):
+        number = number.item()
+    if not isinstance(number, int | float | complex):
+        raise TypeError(f"{name} must be a number, not {type(number).__name__}")
+    return number
+
+
+def number_dtype(number: complex) -> DType:
+    kind = "i" if isinstance(number, int) else "f" if isinstance(number, float) else "c"
+    return dtypes.default_dtype("b" if isinstance(number, bool) else kind)

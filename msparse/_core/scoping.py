@@ -7,10 +7,10 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from msparse import _cuda_loader
+from msparse._base import cuda_loader
+from msparse._base.devices import CPU, Device
 from msparse._core.backends import device_of, working_on
 from msparse._core.handles import Dense, Sparse
-from msparse._devices import CPU, Device
 
 _Operation = TypeVar("_Operation", bound=Callable[..., Any])
 
@@ -24,7 +24,7 @@ def scoped(operation: _Operation) -> _Operation:
 
     @functools.wraps(operation)
     def call(*arguments: Any, **keywords: Any) -> Any:
-        if _cuda_loader.backend is None:
+        if cuda_loader.backend is None:
             if not keywords:
                 return _QUIET.copy().run(operation, *arguments)
             return _QUIET.copy().run(operation, *arguments, **keywords)

@@ -6,22 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from msparse._base.imports import scipy
+from msparse._base.memory import require_memory
+from msparse._core.construction import as_input
 from msparse._core.scoping import scoped
-from msparse._exchange import from_scipy
-from msparse._extras import scipy
+from msparse._exchange.scipy_arrays import from_scipy
 from msparse._io.atomic import replacing
 from msparse._io.matrix_market_writer import COMPRESSORS, write_matrix_market
 from msparse._io.messages import shows_bytes
 from msparse._io.npz import open_archive
 from msparse._io.scipy_npz import read_scipy_matrix
 from msparse._io.tensor_npz import AnyTensor, holds_tensor, read_tensor, write_tensor
-from msparse._memory import require_memory
-from msparse._primitives.construction import as_input
-from msparse._tensors.csr import CSRTensor
 from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse import DenseLike, SparseTensor
-
-__all__ = ["load", "save"]
+from msparse._tensors.sparse.csr import CSRTensor
 
 
 @scoped

@@ -11,7 +11,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from msparse._extras import scipy
+from msparse._base.imports import scipy
 from msparse._io.scipy_npz import check_compressed
 
 _HEADER_SIZE = 128

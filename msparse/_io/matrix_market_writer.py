@@ -13,9 +13,9 @@ from typing import IO, Any
 
 import numpy as np
 
-from msparse import _dtypes
-from msparse._arrays import DType
-from msparse._extras import scipy
+from msparse._base import dtypes
+from msparse._base.arrays import DType
+from msparse._base.imports import scipy
 from msparse._io.matrix_market import WHOLE_LINES_COMMENT
 from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse import SparseTensor
@@ -55,10 +55,10 @@ def write_matrix_market(file: IO[bytes], suffix: str, matrix: Tensor | SparseTen
 
 def _field_of(dtype: DType) -> tuple[str, DType]:
     """The field and its dtype, in which float32's shortest digits would be another number."""
-    if dtype == _dtypes.uint64:
-        return "unsigned-integer", _dtypes.uint64
-    inexact = {"f": ("real", _dtypes.float64), "c": ("complex", _dtypes.complex128)}
-    return inexact.get(dtype.kind, ("integer", _dtypes.int64))
+    if dtype == dtypes.uint64:
+        return "unsigned-integer", dtypes.uint64
+    inexact = {"f": ("real", dtypes.float64), "c": ("complex", dtypes.complex128)}
+    return inexact.get(dtype.kind, ("integer", dtypes.int64))
 
 
 def _entry_lines(entries: Any) -> bytes:

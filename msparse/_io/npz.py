@@ -8,7 +8,7 @@ from typing import IO, Any
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from msparse._memory import require_memory
+from msparse._base.memory import require_memory
 
 _INTEGER_ARRAYS = {"shape", "indices", "indptr", "offsets", "row", "col", "coords"}
 _VALUE_ARRAYS = {"data", "values"}

@@ -13,7 +13,7 @@ from typing import IO, Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from msparse._extras import scipy
+from msparse._base.imports import scipy
 from msparse._io.messages import quote
 from msparse._io.symmetry import find_mirror_images, mirror_entries
 

@@ -8,7 +8,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from msparse._extras import scipy
+from msparse._base.imports import scipy
 from msparse._io.npz import check_arrays, has_array, read_array
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from msparse._extras import scipy
+from msparse._base.imports import scipy
 
 
 def mirror_values(values: NDArray[Any], symmetry: str) -> NDArray[Any]:

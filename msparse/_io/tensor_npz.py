@@ -1,7 +1,7 @@
 """msparse's own archives, which docs/files.md specifies.
 
 Every version that was ever written must stay readable. To change the format, raise the version,
-keep the old reader, and add the new version's files under tests/files.
+keep the old reader, and add the new version's files under tests/data.
 """
 
 import zipfile
@@ -10,12 +10,12 @@ from typing import IO, Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from msparse import _dtypes
+from msparse._base import dtypes
 from msparse._io.npz import check_arrays, has_array, read_array
-from msparse._tensors.coo import COOTensor
-from msparse._tensors.csr import CSRTensor
 from msparse._tensors.dense import Tensor
-from msparse._tensors.row import RowTensor
+from msparse._tensors.sparse.coo import COOTensor
+from msparse._tensors.sparse.csr import CSRTensor
+from msparse._tensors.sparse.row import RowTensor
 
 AnyTensor: TypeAlias = Tensor | CSRTensor | COOTensor | RowTensor
 _Arrays: TypeAlias = dict[str, Any]
@@ -44,7 +44,7 @@ def _take_apart(tensor: AnyTensor) -> tuple[str, _Arrays]:
 def _also_for_scipy(layout: str, arrays: _Arrays) -> _Arrays:
     """Add what scipy.sparse.load_npz reads, and drop the arrays that this only repeats."""
     indices, values = arrays["indices"], arrays["values"]
-    data = values.astype(_dtypes.arithmetic_dtype(values.dtype), copy=False)  # it has no float16
+    data = values.astype(dtypes.arithmetic_dtype(values.dtype), copy=False)  # it has no float16
     arrays = arrays | {"format": layout.encode(), "_is_array": True, "data": data.reshape(-1)}
     if values.ndim == 2:  # SciPy has no dense axes, so it gets each number of each row
         entries, columns = np.divmod(np.arange(values.size), values.shape[1])

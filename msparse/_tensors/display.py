@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from msparse._arrays import Array
+from msparse._base.arrays import Array
+from msparse._base.devices import CPU
 from msparse._core.backends import device_of, kernels_of, to_host, working_on
-from msparse._core.pattern import CSRPattern
-from msparse._devices import CPU
+from msparse._core.patterns.pattern import CSRPattern
 
 _MAX_PREVIEW = 10_000  # numbers that a notebook's summary may read to show the contents
 

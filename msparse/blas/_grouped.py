@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from msparse._primitives.gemm_buffers import BoundProducts
-from msparse._primitives.gemm_groups import checked_groups
+from msparse._dense.products.blas_arguments import checked_groups
+from msparse._dense.products.blas_buffers import BoundProducts
 
 
 class GroupedGemm:

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from msparse._arrays import Array, Structure, position_dtype
-from msparse.kernels_cpu.jit import ParallelKernel
+from msparse._base.arrays import Array, position_dtype
+from msparse._base.csr_index import Structure
+from msparse.kernels_cpu.compiler.jit import ParallelKernel
 from msparse.kernels_cpu.storage import as_bits, contiguous, empty, zeros
 
 

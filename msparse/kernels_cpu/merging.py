@@ -4,8 +4,9 @@ import itertools
 
 import numpy as np
 
-from msparse._arrays import Array, Structure, position_dtype
-from msparse.kernels_cpu.jit import ParallelKernel, worker_count
+from msparse._base.arrays import Array, position_dtype
+from msparse._base.csr_index import Structure
+from msparse.kernels_cpu.compiler.jit import ParallelKernel, worker_count
 from msparse.kernels_cpu.storage import contiguous, empty
 
 _MERGE_WORK = 4  # one step of a merge, in multiply-adds

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from msparse._arrays import Array, DType
-from msparse.kernels_cpu.jit import ParallelKernel
+from msparse._base.arrays import Array, DType
+from msparse.kernels_cpu.compiler.jit import ParallelKernel
 from msparse.kernels_cpu.storage import empty, is_contiguous
 
 _LARGE = 1 << 18  # elements; NumPy's single thread is as fast below this

@@ -8,13 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from msparse._arrays import Array, Structure
-from msparse.kernels_cpu import simd
-from msparse.kernels_cpu.intrinsics import as_element
-from msparse.kernels_cpu.jit import ParallelKernel, inlined
+from msparse._base.arrays import Array
+from msparse._base.csr_index import Structure
+from msparse.kernels_cpu.compiler import simd
+from msparse.kernels_cpu.compiler.intrinsics import as_element
+from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
 from msparse.kernels_cpu.matrix_product import mm
+from msparse.kernels_cpu.matrix_product.tiles import (
+    Tile,
+    lookahead,
+    prefetch_tile,
+    product_work,
+    tiling,
+)
 from msparse.kernels_cpu.storage import contiguous, zeros
-from msparse.kernels_cpu.tiles import Tile, lookahead, prefetch_tile, product_work, tiling
 
 
 def mean_mm(matrix: Structure, values: Array, dense: Array, out: Array) -> None:

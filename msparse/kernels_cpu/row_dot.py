@@ -5,10 +5,10 @@ from typing import Any
 from numba import types
 from numba.extending import overload
 
-from msparse._arrays import Array, Scale
-from msparse.kernels_cpu import simd
-from msparse.kernels_cpu.intrinsics import as_element, multiply_add, prefetch
-from msparse.kernels_cpu.jit import HELPER_OPTIONS, inlined
+from msparse._base.arrays import Array, Scale
+from msparse.kernels_cpu.compiler import simd
+from msparse.kernels_cpu.compiler.intrinsics import as_element, multiply_add, prefetch
+from msparse.kernels_cpu.compiler.jit import HELPER_OPTIONS, inlined
 
 
 def row_dot(values: Array, order: Any, x: Array, columns: Array, row: Any, ahead: Any) -> Any:

@@ -5,13 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from msparse._arrays import Array, Structure
-from msparse.kernels_cpu import simd
-from msparse.kernels_cpu.intrinsics import as_element, multiply_add
-from msparse.kernels_cpu.jit import ParallelKernel, inlined, worker_count
+from msparse._base.arrays import Array
+from msparse._base.csr_index import Structure
+from msparse.kernels_cpu.compiler import simd
+from msparse.kernels_cpu.compiler.intrinsics import CACHE_LINE, as_element, multiply_add
+from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined, worker_count
+from msparse.kernels_cpu.matrix_product.tiles import (
+    TILE_REGISTERS,
+    lookahead,
+    prefetch_tile,
+    product_work,
+)
 from msparse.kernels_cpu.row_dot import row_dot
-from msparse.kernels_cpu.storage import CACHE_LINE, contiguous, empty
-from msparse.kernels_cpu.tiles import TILE_REGISTERS, lookahead, prefetch_tile, product_work
+from msparse.kernels_cpu.storage import contiguous, empty
 
 
 def sddmm(mask: Structure, left: Array, right: Array) -> Array:

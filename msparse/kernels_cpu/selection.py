@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from msparse._arrays import Array, Structure
-from msparse.kernels_cpu.intrinsics import prefetch
-from msparse.kernels_cpu.jit import ParallelKernel
+from msparse._base.arrays import Array
+from msparse._base.csr_index import Structure
+from msparse.kernels_cpu.compiler.intrinsics import prefetch
+from msparse.kernels_cpu.compiler.jit import ParallelKernel
 from msparse.kernels_cpu.storage import as_bits, contiguous, empty
 
 _ROW_WORK = 8  # finding a row, in multiply-adds

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from msparse._arrays import Array, Structure
-from msparse._dtypes import lowest
-from msparse.kernels_cpu.jit import ParallelKernel, inlined
+from msparse._base.arrays import Array
+from msparse._base.csr_index import Structure
+from msparse._base.dtypes import lowest
+from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
 from msparse.kernels_cpu.storage import contiguous, empty
 
 

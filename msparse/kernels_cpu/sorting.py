@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from msparse._arrays import Array, Structure, position_dtype
-from msparse.kernels_cpu.intrinsics import accumulate, as_element
-from msparse.kernels_cpu.jit import ParallelKernel, worker_count
+from msparse._base.arrays import Array, position_dtype
+from msparse._base.csr_index import Structure
+from msparse.kernels_cpu.compiler.intrinsics import accumulate, as_element
+from msparse.kernels_cpu.compiler.jit import ParallelKernel, worker_count
 from msparse.kernels_cpu.storage import as_bits, contiguous, empty, zeros
 
 _SORT_WORK = 6  # a scattered write, in multiply-adds

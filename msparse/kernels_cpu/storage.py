@@ -5,14 +5,14 @@ import math
 
 import numpy as np
 
-from msparse import _recycling
-from msparse._arrays import Array, DType, Shape
-from msparse._memory import UNCHECKED_BYTES, host_room, require_memory
-from msparse.kernels_cpu.jit import ParallelKernel
+from msparse._base.arrays import Array, DType, Shape
+from msparse._base.memory import UNCHECKED_BYTES, host_room, require_memory
+from msparse.kernels_cpu import recycling
+from msparse.kernels_cpu.compiler.intrinsics import CACHE_LINE
+from msparse.kernels_cpu.compiler.jit import ParallelKernel
 
 xp = np  # the namespace that does dense work on this device
 
-CACHE_LINE = 64
 _SMALL_BYTES = 1 << 14  # below this, aligning costs more than it gains
 _STREAMED_BYTES = 6 << 20  # a larger result would only push the operands out of the cache
 _TILE = 32
@@ -31,7 +31,7 @@ def require_room(shape: Shape, dtype: DType) -> None:
 
 def release_memory() -> None:
     """Return what is kept for later results."""
-    _recycling.release_spares()
+    recycling.release_spares()
 
 
 def empty(shape: Shape, dtype: DType) -> Array:
@@ -41,8 +41,8 @@ def empty(shape: Shape, dtype: DType) -> Array:
         return np.empty(shape, dtype)
     if nbytes > UNCHECKED_BYTES:
         require_room(shape, dtype)
-    if nbytes >= _recycling.LEAST_BYTES:
-        return np.ndarray(shape, dtype, _recycling.take(nbytes))
+    if nbytes >= recycling.LEAST_BYTES:
+        return np.ndarray(shape, dtype, recycling.take(nbytes))
     if len(shape) == 1:
         return np.empty(shape, dtype)
     block = np.empty(nbytes + CACHE_LINE, np.uint8)

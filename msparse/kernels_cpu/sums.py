@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from msparse._arrays import Array, DType, Structure
-from msparse._dtypes import widest_dtype
-from msparse.kernels_cpu.intrinsics import accumulate
-from msparse.kernels_cpu.jit import ParallelKernel, inlined
+from msparse._base.arrays import Array, DType
+from msparse._base.csr_index import Structure
+from msparse._base.dtypes import widest_dtype
+from msparse.kernels_cpu.compiler.intrinsics import accumulate
+from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
 from msparse.kernels_cpu.storage import contiguous, empty
 
 _MAX_PARTS = 8

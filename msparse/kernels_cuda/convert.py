@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from msparse._arrays import Array, Structure, position_dtype
-from msparse.kernels_cuda.lanes import lower_bound
+from msparse._base.arrays import Array, position_dtype
+from msparse._base.csr_index import Structure
 from msparse.kernels_cuda.runtime import cuda, cupy, kernel, kernel_factory, launch
 from msparse.kernels_cuda.storage import empty, zeros
+from msparse.kernels_cuda.warp import lower_bound
 
 
 def expand_rows(matrix: Structure) -> Array:

@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from msparse._arrays import Array, DType
-from msparse._gemm import Buffers, Products
-from msparse.kernels_cuda.lanes import WHOLE_WARP
+from msparse._base.arrays import Array, DType
+from msparse._base.gemm_table import Buffers, Products
 from msparse.kernels_cuda.runtime import (
     BLOCK,
     WARP,
@@ -22,6 +21,7 @@ from msparse.kernels_cuda.runtime import (
     launch,
 )
 from msparse.kernels_cuda.storage import from_host, is_writable
+from msparse.kernels_cuda.warp import WHOLE_WARP
 
 _TILE = 32
 _DEPTH = 8  # of the slices of A and B in shared memory

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from msparse._arrays import Array, DType, Scale, Structure
-from msparse.kernels_cuda.lanes import group_mask, shuffle_for, total_dtype
-from msparse.kernels_cuda.pieces import Pieces, Terms, Uses, run_in_pieces, store_for
+from msparse._base.arrays import Array, DType, Scale
+from msparse._base.csr_index import Structure
+from msparse.kernels_cuda.row_splitting import Pieces, Terms, Uses, run_in_pieces, store_for
 from msparse.kernels_cuda.runtime import WARP, cuda, kernel, kernel_factory, launch
 from msparse.kernels_cuda.storage import flat
+from msparse.kernels_cuda.warp import group_mask, shuffle_for, total_dtype
 
 _PIECE_LENGTH = 128
 _BATCH = 4  # entries whose dense rows are requested together; also the fewest lanes

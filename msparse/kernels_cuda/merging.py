@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from msparse._arrays import Array, Structure
-from msparse._dtypes import int64
+from msparse._base.arrays import Array
+from msparse._base.csr_index import Structure
+from msparse._base.dtypes import int64
 from msparse.kernels_cuda.convert import expand_rows
-from msparse.kernels_cuda.lanes import lower_bound
 from msparse.kernels_cuda.runtime import cuda, cupy, kernel, kernel_factory, launch
 from msparse.kernels_cuda.storage import empty, zeros
+from msparse.kernels_cuda.warp import lower_bound
 
 
 def merge(

@@ -1,6 +1,6 @@
 """Absolute values and casts: dense work on the values, which CuPy's own kernels do."""
 
-from msparse._arrays import Array, DType
+from msparse._base.arrays import Array, DType
 from msparse.kernels_cuda.runtime import cupy
 from msparse.kernels_cuda.storage import require_room
 

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from msparse._arrays import Array, DType, Structure
+from msparse._base.arrays import Array, DType
+from msparse._base.csr_index import Structure
 from msparse.kernels_cuda.convert import expand_rows
-from msparse.kernels_cuda.lanes import group_sum_for, lanes_for
 from msparse.kernels_cuda.matrix_product import mm
 from msparse.kernels_cuda.runtime import cuda, cupy, kernel, kernel_factory, launch
 from msparse.kernels_cuda.storage import empty, flat
+from msparse.kernels_cuda.warp import group_sum_for, lanes_for
 
 
 def mean_mm(matrix: Structure, values: Array, dense: Array, out: Array) -> None:

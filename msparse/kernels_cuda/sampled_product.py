@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from msparse._arrays import Array, DType, Structure
+from msparse._base.arrays import Array, DType
+from msparse._base.csr_index import Structure
 from msparse.kernels_cuda.convert import expand_rows
-from msparse.kernels_cuda.lanes import group_sum_for, lanes_for, lower_bound, total_dtype
 from msparse.kernels_cuda.runtime import cuda, kernel, kernel_factory, launch
 from msparse.kernels_cuda.storage import empty, flat
+from msparse.kernels_cuda.warp import group_sum_for, lanes_for, lower_bound, total_dtype
 
 _COLUMNS_PER_LANE = 4  # so that a lane has several loads in flight, and the shuffles are fewer
 

@@ -1,7 +1,8 @@
 """Copying chosen rows of a compressed matrix."""
 
-from msparse._arrays import Array, Structure
-from msparse._dtypes import int64
+from msparse._base.arrays import Array
+from msparse._base.csr_index import Structure
+from msparse._base.dtypes import int64
 from msparse.kernels_cuda.convert import segment_of_each
 from msparse.kernels_cuda.runtime import cupy
 from msparse.kernels_cuda.sorting import gather

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from msparse._arrays import Array, DType, Structure
-from msparse._dtypes import lowest
+from msparse._base.arrays import Array, DType
+from msparse._base.csr_index import Structure
+from msparse._base.dtypes import lowest
 from msparse.kernels_cuda.convert import expand_rows
-from msparse.kernels_cuda.lanes import total_dtype
-from msparse.kernels_cuda.pieces import Pieces, Terms, run_in_pieces, store_for
+from msparse.kernels_cuda.row_splitting import Pieces, Terms, run_in_pieces, store_for
 from msparse.kernels_cuda.runtime import cuda, cupy, kernel, kernel_factory, launch
 from msparse.kernels_cuda.storage import empty, flat
 from msparse.kernels_cuda.sums import row_sums
+from msparse.kernels_cuda.warp import total_dtype
 
 _ENTRIES_PER_PIECE = 32
 

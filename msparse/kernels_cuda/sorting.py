@@ -1,6 +1,7 @@
 """Putting entries in order, for transposing, coalescing and compressing rows."""
 
-from msparse._arrays import Array, Structure, position_dtype
+from msparse._base.arrays import Array, position_dtype
+from msparse._base.csr_index import Structure
 from msparse.kernels_cuda.convert import compress_rows, expand_rows
 from msparse.kernels_cuda.runtime import cupy
 from msparse.kernels_cuda.storage import empty, require_room, zeros

@@ -4,8 +4,8 @@ import functools
 import math
 import weakref
 
-from msparse._arrays import Array, DType, Shape
-from msparse._memory import require_memory
+from msparse._base.arrays import Array, DType, Shape
+from msparse._base.memory import require_memory
 from msparse.kernels_cuda.runtime import cupy, current_device
 
 xp = cupy  # the namespace that does dense work on this device

@@ -3,10 +3,11 @@
 Values have one row for each entry, and as many columns as an entry holds numbers.
 """
 
-from msparse._arrays import Array, DType, Structure
-from msparse._dtypes import widest_dtype
+from msparse._base.arrays import Array, DType
+from msparse._base.csr_index import Structure
+from msparse._base.dtypes import widest_dtype
 from msparse.kernels_cuda.matrix_product import add_up_wide_rows
-from msparse.kernels_cuda.pieces import Terms
+from msparse.kernels_cuda.row_splitting import Terms
 from msparse.kernels_cuda.sorting import sort_by_key
 from msparse.kernels_cuda.storage import empty, flat
 from msparse.kernels_cuda.vector_product import add_up_rows

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from msparse._arrays import Array, DType, Scale, Structure
-from msparse.kernels_cuda.lanes import group_sum_for, lanes_for, total_dtype
-from msparse.kernels_cuda.pieces import Pieces, Terms, Uses, run_in_pieces, store_for
+from msparse._base.arrays import Array, DType, Scale
+from msparse._base.csr_index import Structure
+from msparse.kernels_cuda.row_splitting import Pieces, Terms, Uses, run_in_pieces, store_for
 from msparse.kernels_cuda.runtime import cuda, kernel, kernel_factory, launch
 from msparse.kernels_cuda.storage import flat
+from msparse.kernels_cuda.warp import group_sum_for, lanes_for, total_dtype
 
 _ENTRIES_PER_LANE = 2  # in a row of average length
 _STEPS_PER_PIECE = 16
@@ -23,7 +24,7 @@ def mv(
     add_up_rows(matrix, Terms(flat(values), order, matrix.indices, flat(x)), out, scale)
 
 
-def frozen_mv(matrix: Structure, values: Array) -> Callable[[Array, Array, Scale], None]:
+def optimized_mv(matrix: Structure, values: Array) -> Callable[[Array, Array, Scale], None]:
     """`mv` bound to a matrix. CSR is already the layout that these kernels read best."""
     return functools.partial(mv, matrix, values, None)
 

@@ -2,18 +2,17 @@
 
 from msparse._dense.creation import ones_like, zeros_like
 from msparse.ops._arithmetic import coo_add, csr_add, csr_div, csr_gather, csr_mul, row_tensor_add
-from msparse.ops._concat import coo_concat
 from msparse.ops._conversions import (
     coalesce,
     coo2csr,
+    coo_concat,
     csr2coo,
     csr_to_coo,
     csr_to_dense,
     dense_to_sparse_coo,
     dense_to_sparse_csr,
 )
-from msparse.ops._products import csr_mm
-from msparse.ops._rows import csr_mv, csr_reduce_sum, csr_softmax
+from msparse.ops._products import csr_mm, csr_mv, csr_reduce_sum, csr_softmax
 from msparse.ops._unary import (
     coo_abs,
     coo_acos,

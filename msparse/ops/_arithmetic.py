@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
+from msparse._base.shapes import as_shape
+from msparse._core.construction import device_of_parts, index_array
 from msparse._core.handles import Sparse
 from msparse._core.operands import as_dense
+from msparse._core.patterns.validation import checked_csr
 from msparse._core.scoping import scoped
-from msparse._core.validation import checked_csr
-from msparse._primitives.construction import device_of_parts, index_array
-from msparse._shapes import as_shape
-from msparse._tensors.coo import COOTensor
-from msparse._tensors.csr import CSRTensor
+from msparse._sparse import arithmetic, operators
 from msparse._tensors.dense import Tensor
-from msparse._tensors.row import RowTensor
 from msparse._tensors.sparse import DenseLike
-from msparse._toolbox import arithmetic, operators
+from msparse._tensors.sparse.coo import COOTensor
+from msparse._tensors.sparse.csr import CSRTensor
+from msparse._tensors.sparse.row import RowTensor
 
 
 def csr_add(

@@ -2,19 +2,20 @@
 
 from collections.abc import Sequence
 
-from msparse import _dtypes
-from msparse._arrays import first_true
+from msparse._base import dtypes
+from msparse._base.arrays import first_true
+from msparse._base.shapes import as_axis, as_shape
 from msparse._core.backends import kernels_for, working_on
+from msparse._core.construction import as_input, device_of_parts, index_array
 from msparse._core.handles import wrap
+from msparse._core.patterns.validation import checked_csr, checked_rows
 from msparse._core.scoping import scoped
-from msparse._core.validation import checked_csr, checked_rows
-from msparse._primitives.construction import as_input, device_of_parts, index_array
-from msparse._shapes import as_shape
-from msparse._tensors.coo import COOTensor
-from msparse._tensors.csr import CSRTensor
+from msparse._sparse.stacking import as_blocks, joined
+from msparse._tensors.arguments import require_format
 from msparse._tensors.dense import Tensor
-from msparse._tensors.mapping import require_format
 from msparse._tensors.sparse import DenseLike
+from msparse._tensors.sparse.coo import COOTensor
+from msparse._tensors.sparse.csr import CSRTensor
 from msparse.sparse._creation import sparse_coo_tensor
 
 
@@ -46,9 +47,9 @@ def csr2coo(indptr: DenseLike, nnz: int) -> Tensor:
     with working_on(device):
         pointers, kernels = index_array(indptr, "indptr", device), kernels_for(device)
         rows = max(pointers.size - 1, 0)
-        columns = kernels.zeros(entries, _dtypes.int16)  # any will do, to have the pointers checked
+        columns = kernels.zeros(entries, dtypes.int16)  # any will do, to have the pointers checked
         pattern = checked_csr(pointers, columns, (rows, 1), entries)
-        dtype = _dtypes.index_dtype_for(rows - 1, pattern.index_dtype)
+        dtype = dtypes.index_dtype_for(rows - 1, pattern.index_dtype)
         return wrap(kernels.cast(kernels.expand_rows(pattern.structure), dtype))
 
 
@@ -64,7 +65,7 @@ def coo2csr(row_indices: DenseLike, height: int) -> Tensor:
                 f"row_indices must be sorted, but row_indices[{bad + 1}] is less than the one "
                 "before it: use COOTensor.to_csr for entries in any order"
             )
-        dtype = _dtypes.index_dtype_for(pattern.nnz, pattern.index_dtype)
+        dtype = dtypes.index_dtype_for(pattern.nnz, pattern.index_dtype)
         return wrap(kernels.cast(kernels.compress_rows(rows, pattern.shape[0]), dtype))
 
 
@@ -76,4 +77,16 @@ def coalesce(
     shape = as_shape(x_shape)
     merged = sparse_coo_tensor(x_indices, x_values, shape).coalesce()
     indices = merged._pattern.kernels.cast(merged._pattern.public_indices.T, merged.indices.dtype)
-    return wrap(indices), merged.values, Tensor(shape, _dtypes.int64, device=merged.device)
+    return wrap(indices), merged.values, Tensor(shape, dtypes.int64, device=merged.device)
+
+
+@scoped
+def coo_concat(sp_input: Sequence[COOTensor], concat_dim: int = 0) -> COOTensor:
+    """Two or more COO tensors, end to end along `concat_dim`."""
+    blocks = as_blocks(sp_input, "sp_input")
+    for position, block in enumerate(blocks):
+        if not isinstance(block, COOTensor):
+            raise TypeError(f"sp_input[{position}] must be a COOTensor, not {type(block).__name__}")
+    if len(blocks) < 2:
+        raise ValueError("sp_input must hold at least two tensors")
+    return joined(blocks, (as_axis(concat_dim, sp_input[0].ndim),))

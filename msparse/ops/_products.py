@@ -2,10 +2,16 @@
 
 from typing import Any
 
+from numpy.typing import DTypeLike
+
 from msparse._core.scoping import scoped
-from msparse._primitives import formats
-from msparse._primitives.sparse_products import sparse_times_sparse
-from msparse._tensors.csr import CSRTensor
+from msparse._sparse import formats
+from msparse._sparse.products.times_sparse import sparse_times_sparse
+from msparse._sparse.softmax import softmax
+from msparse._tensors.arguments import require_format
+from msparse._tensors.dense import Tensor
+from msparse._tensors.sparse import DenseLike
+from msparse._tensors.sparse.csr import CSRTensor
 
 
 @scoped
@@ -31,3 +37,22 @@ def _factor(name: str, matrix: CSRTensor, trans: bool, adjoint: bool) -> Any:
     if trans and adjoint:
         raise ValueError(f"adjoint_{name} transposes already, so trans_{name} must be False")
     return matrix._adjoint() if adjoint else formats.transposed(matrix) if trans else matrix
+
+
+@scoped
+def csr_softmax(logits: CSRTensor, dtype: DTypeLike | None = None) -> CSRTensor:
+    """The softmax of each row's stored entries, after a cast to `dtype` if that is given."""
+    require_format(logits, CSRTensor, "csr_softmax")
+    return softmax(logits if dtype is None else logits.to(dtype=dtype), -1)
+
+
+def csr_mv(csr_tensor: CSRTensor, dense: DenseLike) -> Tensor:
+    """The product with a dense vector: shape (N, 1) gives (M, 1), and (N,) gives (M,)."""
+    require_format(csr_tensor, CSRTensor, "csr_mv")
+    return csr_tensor.mv(dense)
+
+
+def csr_reduce_sum(csr_tensor: CSRTensor, axis: int) -> Tensor:
+    """Dense sums along `axis`, which stays with size 1."""
+    require_format(csr_tensor, CSRTensor, "csr_reduce_sum")
+    return csr_tensor.sum(axis)

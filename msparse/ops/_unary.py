@@ -5,9 +5,10 @@ from typing import Any, Protocol, TypeVar
 from msparse._core.scoping import scoped
 from msparse._dense.pointwise import sparse_table, table
 from msparse._dense.pointwise.operation import Operation
-from msparse._tensors.coo import COOTensor
-from msparse._tensors.csr import CSRTensor
-from msparse._tensors.mapping import mapped, published, require_format
+from msparse._sparse.pointwise import mapped
+from msparse._tensors.arguments import published, require_format
+from msparse._tensors.sparse.coo import COOTensor
+from msparse._tensors.sparse.csr import CSRTensor
 
 _Format = TypeVar("_Format", CSRTensor, COOTensor)
 

@@ -2,12 +2,13 @@
 
 import math
 
-from msparse._core.handles import Sparse
+from msparse._core.handles import AnySparse, Sparse
 from msparse._core.scoping import scoped
 from msparse._dense.pointwise import sparse_table, table
 from msparse._dense.pointwise.promotion import as_factor
-from msparse._primitives.softmax import softmax as stored_softmax
-from msparse._tensors.mapping import AnySparse, mapped, require_format
+from msparse._sparse.pointwise import mapped
+from msparse._sparse.softmax import softmax as stored_softmax
+from msparse._tensors.arguments import require_format
 
 
 @scoped

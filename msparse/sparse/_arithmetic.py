@@ -4,10 +4,10 @@ from typing import Any, TypeVar, overload
 
 from msparse._core.operands import as_dense
 from msparse._core.scoping import scoped
+from msparse._sparse import operators
+from msparse._tensors.arguments import shape_of
 from msparse._tensors.dense import Tensor
-from msparse._tensors.dense_spellings import shape_of
 from msparse._tensors.sparse import DenseLike, SparseTensor
-from msparse._toolbox import operators
 
 _Sparse = TypeVar("_Sparse", bound=SparseTensor)
 

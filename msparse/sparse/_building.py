@@ -7,25 +7,25 @@ from typing import Any, Literal
 
 from numpy.typing import DTypeLike
 
-from msparse import _dtypes
-from msparse._arrays import Array, DType, Shape
+from msparse._base import dtypes
+from msparse._base.arrays import Array, DType, Shape
+from msparse._base.devices import Device, DeviceLike, resolve
+from msparse._base.shapes import as_integer, as_shape
+from msparse._core import construction
 from msparse._core.backends import kernels_for, require_device, working_on
-from msparse._core.coordinates import Coordinates, group, take, unravel
 from msparse._core.handles import Dense, wrap
 from msparse._core.operands import is_python_data
-from msparse._core.pattern import COOPattern, CSRPattern, Pattern
+from msparse._core.patterns.coordinates import Coordinates, group, take, unravel
+from msparse._core.patterns.pattern import COOPattern, CSRPattern, Pattern
 from msparse._core.scoping import scoped
 from msparse._dense.creation import Generator, draws
 from msparse._dense.creation.arguments import exact_integers
 from msparse._dense.shapes import cat
-from msparse._devices import Device, DeviceLike, resolve
-from msparse._primitives import construction
-from msparse._shapes import as_integer, as_shape
+from msparse._sparse.indexing.elements import diagonal_length
+from msparse._sparse.indexing.selection import gathered
+from msparse._sparse.reshaping import assembled, reshaped
+from msparse._sparse.stacking import as_blocks, joined
 from msparse._tensors.sparse import SparseTensor
-from msparse._toolbox.elements import diagonal_length
-from msparse._toolbox.reshaping import assembled, reshaped
-from msparse._toolbox.selection import gathered
-from msparse._toolbox.stacking import as_blocks, joined
 
 Format = Literal["csr", "coo"] | None
 
@@ -90,7 +90,7 @@ def _as_bands(diagonals: Any, dtype: DTypeLike | None, device: Device, may_move:
         if isinstance(part, Dense) and not may_move:
             require_device(part._array, device, "a diagonal")
     tensors = [construction.dense_from(part, dtype, device, copy=False) for part in parts]
-    common = functools.reduce(_dtypes.promote, (tensor.dtype for tensor in tensors))
+    common = functools.reduce(dtypes.promote, (tensor.dtype for tensor in tensors))
     return [
         construction.dense_from(
             part if is_python_data(part) else tensor, common, device, copy=False
@@ -107,10 +107,10 @@ def _band_entries(band: Any, offset: int, shape: Shape) -> tuple[Dense, Dense, D
             f"the diagonal at offset {offset} of shape {shape} takes {length} numbers or one, "
             f"not shape {band.shape}"
         )
-    kernels.require_room((3, length), _dtypes.int64)
+    kernels.require_room((3, length), dtypes.int64)
     steps = kernels.xp.arange(length)
     if band.shape != (length,):
-        band = gathered(band.reshape(1), kernels.zeros((length,), _dtypes.int32))
+        band = gathered(band.reshape(1), kernels.zeros((length,), dtypes.int32))
     shift = offset if length else 0
     return wrap(steps + max(-shift, 0)), wrap(steps + max(shift, 0)), band
 
@@ -136,7 +136,7 @@ def random(
         raise ValueError(f"density must be from 0 to 1, not {density}")
     count, target = round(float(density) * (shape[0] * shape[1])), resolve(device)
     with working_on(target):
-        kernels_for(target).require_room((8, count), _dtypes.int64)
+        kernels_for(target).require_room((8, count), dtypes.int64)
         coordinates = _random_cells(shape, count, target, generator)
         if dtype.kind in "fc":
             values = draws.uniform((count,), dtype, target, generator)
@@ -154,13 +154,13 @@ def _random_cells(
     xp = kernels_for(device).xp
 
     def some_of(total: int) -> Array:
-        return xp.sort(draws.permutation((total,), _dtypes.int64, device, generator)[:count])
+        return xp.sort(draws.permutation((total,), dtypes.int64, device, generator)[:count])
 
     if 4 * count >= shape[0] * shape[1]:
         return unravel(some_of(shape[0] * shape[1]), shape)
     attempts = (count + count // 4 + 16,)  # nearly always enough to make up for repeats
     while True:
-        drawn = [draws.integers(attempts, _dtypes.int64, device, generator, 0, n) for n in shape]
+        drawn = [draws.integers(attempts, dtypes.int64, device, generator, 0, n) for n in shape]
         distinct = group(drawn, shape).distinct
         if len(distinct[0]) >= count:
             return take(distinct, some_of(len(distinct[0])))
@@ -214,4 +214,4 @@ def _as_format(format: Any) -> type[Pattern] | None:
 
 
 def _dtype_or_default(dtype: DTypeLike | None) -> DType:
-    return _dtypes.default_dtype("f") if dtype is None else _dtypes.as_dtype(dtype)
+    return dtypes.default_dtype("f") if dtype is None else dtypes.as_dtype(dtype)

@@ -2,11 +2,11 @@
 
 from numpy.typing import DTypeLike
 
-from msparse._core.handles import Sparse
+from msparse._base.dtypes import as_dtype
+from msparse._core.handles import AnySparse, Sparse
 from msparse._core.scoping import scoped
-from msparse._dtypes import as_dtype
-from msparse._primitives import conversions, formats, pointwise
-from msparse._tensors.mapping import AnySparse, require_format
+from msparse._sparse import conversions, formats, pointwise
+from msparse._tensors.arguments import require_format
 
 
 @scoped

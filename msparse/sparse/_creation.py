@@ -5,18 +5,18 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from msparse._arrays import Array
+from msparse._base.arrays import Array
+from msparse._base.devices import DeviceLike, resolve
+from msparse._base.shapes import as_shape
 from msparse._core.backends import device_of, working_on
+from msparse._core.construction import dense_from, device_of_parts, has_device, index_array
 from msparse._core.handles import wrap, wrap_sparse
 from msparse._core.operands import as_dense, is_python_data
-from msparse._core.validation import checked_coo
-from msparse._devices import DeviceLike, resolve
-from msparse._primitives.construction import dense_from, device_of_parts, has_device, index_array
-from msparse._shapes import as_shape
-from msparse._tensors.coo import COOTensor
-from msparse._tensors.csr import CSRTensor
+from msparse._core.patterns.validation import checked_coo
 from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse import DenseLike
+from msparse._tensors.sparse.coo import COOTensor
+from msparse._tensors.sparse.csr import CSRTensor
 
 
 def sparse_csr_tensor(

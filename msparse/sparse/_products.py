@@ -2,20 +2,19 @@
 
 from typing import Any, TypeVar, overload
 
+from msparse._base.dtypes import arithmetic_dtype, bool_, float16, promote
 from msparse._core.backends import kernels_of
 from msparse._core.handles import wrap
-from msparse._core.operands import as_dense, is_python_data
+from msparse._core.operands import as_dense, as_number, is_python_data
 from msparse._core.scoping import scoped
 from msparse._dense.pointwise import where
-from msparse._dtypes import arithmetic_dtype, bool_, float16, promote
-from msparse._primitives import formats
-from msparse._primitives.dense_products import dense_operand
-from msparse._primitives.sampled_products import sampled_product
-from msparse._primitives.scaling import as_number
-from msparse._tensors.coo import COOTensor
-from msparse._tensors.csr import CSRTensor
+from msparse._sparse import formats
+from msparse._sparse.products.sddmm import sampled_product
+from msparse._sparse.products.times_dense import dense_operand
 from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse import DenseLike, SparseTensor
+from msparse._tensors.sparse.coo import COOTensor
+from msparse._tensors.sparse.csr import CSRTensor
 
 _Mask = TypeVar("_Mask", CSRTensor, COOTensor)
 

@@ -6,13 +6,13 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
+from msparse._base.dtypes import as_dtype
+from msparse._base.shapes import as_axes, as_axis, as_integer
 from msparse._core.scoping import scoped
-from msparse._dtypes import as_dtype
-from msparse._primitives.formats import snapshot
-from msparse._shapes import as_axes, as_axis, as_integer
+from msparse._sparse import reshaping
+from msparse._sparse.formats import snapshot
+from msparse._sparse.indexing.subscripts import get_item
 from msparse._tensors.sparse import SparseTensor
-from msparse._toolbox import reshaping
-from msparse._toolbox.indexing import get_item
 
 
 @scoped

@@ -2,11 +2,13 @@
 
 from typing import Any, Protocol
 
+from msparse._core.handles import AnySparse
 from msparse._core.scoping import scoped
 from msparse._dense.pointwise import sparse_table, table
 from msparse._dense.pointwise.operation import Operation
 from msparse._dense.pointwise.promotion import as_factor
-from msparse._tensors.mapping import AnySparse, mapped, published
+from msparse._sparse.pointwise import mapped
+from msparse._tensors.arguments import published
 
 
 class _Unary(Protocol):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pytorch_oracle import assert_close, assert_like_pytorch, torch
+from support.pytorch_oracle import assert_close, assert_like_pytorch, torch
 
 import msparse as ms
 

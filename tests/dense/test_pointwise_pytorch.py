@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
-from pytorch_oracle import assert_like_pytorch
+from support.pytorch_oracle import assert_like_pytorch
 
 REALS = ["uint8", "int8", "int32", "int64", "float32", "float64"]
 FLOATS = ["float32", "float64"]

@@ -4,11 +4,11 @@ import random
 
 import numpy as np
 import pytest
-from gradients import numbers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes
-from pytorch_oracle import assert_like_pytorch
+from support.gradients import numbers
+from support.pytorch_oracle import assert_like_pytorch
 
 pytestmark = pytest.mark.filterwarnings("ignore:grad and param do not obey")  # PyTorch's
 

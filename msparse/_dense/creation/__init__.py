@@ -30,12 +30,3 @@ from msparse._dense.creation.tokens import (
     preserve_format,
     strided,
 )
-
-__all__ = [
-    "DoubleTensor", "FloatTensor", "Generator", "HalfTensor", "arange", "as_tensor", "bernoulli",
-    "channels_last", "contiguous_format", "empty", "empty_like", "eye", "from_numpy", "full",
-    "full_like", "get_default_dtype", "linspace", "logspace", "manual_seed", "multinomial",
-    "normal", "ones", "ones_like", "poisson", "preserve_format", "rand", "rand_like", "randint",
-    "randn", "randn_like", "randperm", "set_default_dtype", "set_default_tensor_type", "strided",
-    "tensor", "zeros", "zeros_like",
-]  # fmt: skip

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from msparse._arrays import DType, Shape
+from msparse._base.arrays import DType, Shape
+from msparse._base.shapes import as_shape
 from msparse._core.backends import to_host
 from msparse._core.handles import Dense
-from msparse._primitives.scaling import as_number
-from msparse._shapes import as_shape
+from msparse._core.operands import as_number
 
 _SHORT_SHAPE = 8
 

@@ -1,20 +1,17 @@
 """Tensors from existing data."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from msparse._core.graph import set_requires_grad
-from msparse._core.handles import Dense, wrap
+from msparse._base.devices import DeviceLike
+from msparse._core.autograd.graph import set_requires_grad
+from msparse._core.construction import dense_from
+from msparse._core.dlpack import borrowed
+from msparse._core.handles import Dense, Tensor, wrap
 from msparse._core.operands import from_array
 from msparse._dense.creation.options import pinned
-from msparse._devices import DeviceLike
-from msparse._primitives.construction import dense_from
-from msparse._primitives.foreign_arrays import borrowed
-
-if TYPE_CHECKING:
-    from msparse._tensors.dense import Tensor
 
 
 def tensor(

@@ -2,23 +2,23 @@
 
 from numpy.typing import DTypeLike
 
-from msparse import _dtypes
-from msparse._arrays import DType
+from msparse._base import dtypes
+from msparse._base.arrays import DType
+from msparse._base.devices import set_device
 from msparse._dense.creation.tokens import TensorType
-from msparse._devices import set_device
 
 
 def get_default_dtype() -> DType:
     """The dtype of Python floats: float32, unless it has been set."""
-    return _dtypes.default_dtype("f")
+    return dtypes.default_dtype("f")
 
 
 def set_default_dtype(d: DTypeLike) -> None:
     """Choose the dtype of Python floats, and with it that of complex numbers, for the process."""
-    dtype = _dtypes.as_dtype(d)
+    dtype = dtypes.as_dtype(d)
     if dtype.kind != "f":
         raise TypeError(f"the default dtype must be a float, not {dtype}")
-    _dtypes.set_default_float(dtype)
+    dtypes.set_default_float(dtype)
 
 
 def set_default_tensor_type(t: TensorType | str) -> None:

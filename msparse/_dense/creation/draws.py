@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from msparse import _dtypes
-from msparse._arrays import Array, DType, Shape
+from msparse._base import dtypes
+from msparse._base.arrays import Array, DType, Shape
+from msparse._base.devices import CPU, Device
 from msparse._core.backends import kernels_for
 from msparse._dense.creation.arguments import require_exact
 from msparse._dense.creation.generator import Generator, stream_of
-from msparse._devices import CPU, Device
 
 
 def uniform(
@@ -64,17 +64,17 @@ def integers(
         raise TypeError(f"random integers cannot have dtype {dtype}")
     require_exact(low, high - 1, dtype)
     stream = stream_of(generator, device)
-    if device is CPU and dtype is _dtypes.int64 and shape:
+    if device is CPU and dtype is dtypes.int64 and shape:
         return stream.integers(low, high, shape)
     count, kernels = math.prod(shape), kernels_for(device)
     if not count:
         return kernels.empty(shape, dtype)
-    kernels.require_room(shape, _dtypes.uint64)
+    kernels.require_room(shape, dtypes.uint64)
     drawn = stream.integers(0, high - low, count, dtype=np.uint64)  # any span fits in this
     if low:
         drawn += np.uint64(low % 2**64)
     if dtype.kind != "u":
-        drawn = drawn.view(_dtypes.int64)
+        drawn = drawn.view(dtypes.int64)
     return drawn.astype(dtype, copy=False).reshape(shape)
 
 
@@ -82,11 +82,11 @@ def permutation(shape: Shape, dtype: DType, device: Device, generator: Generator
     if dtype.kind in "bc":
         raise TypeError(f"a permutation cannot have dtype {dtype}")
     require_exact(0, max(shape[0] - 1, 0), dtype)
-    kernels_for(device).require_room(shape, _dtypes.int64)
+    kernels_for(device).require_room(shape, dtypes.int64)
     if device is CPU:
         order = stream_of(generator, device).permutation(shape[0])
     else:  # CuPy's generator cannot shuffle
-        order = uniform(shape, _dtypes.float64, device, generator).argsort()
+        order = uniform(shape, dtypes.float64, device, generator).argsort()
     return order.astype(dtype, copy=False)
 
 
@@ -118,7 +118,7 @@ def _parts(
     """Flat float32 or float64 draws: two for each complex element, or else one."""
     stream, kernels = stream_of(generator, device), kernels_for(device)
     count = math.prod(shape) * (2 if dtype.kind == "c" else 1)
-    drawn_dtype = _dtypes.float64 if dtype.char in "dD" else _dtypes.float32
+    drawn_dtype = dtypes.float64 if dtype.char in "dD" else dtypes.float32
     if not count:
         return kernels.empty((0,), drawn_dtype)
     if dtype.itemsize < drawn_dtype.itemsize:

@@ -1,18 +1,15 @@
 """Tensors of one repeated value, and identity matrices."""
 
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
-from msparse._arrays import Array, DType, Shape
+from msparse._base.arrays import Array, DType, Shape
+from msparse._base.devices import Device
 from msparse._core.backends import kernels_for
-from msparse._core.operands import from_python
+from msparse._core.handles import Tensor
+from msparse._core.operands import from_python, number_dtype
 from msparse._core.scoping import scoped
 from msparse._dense.creation.arguments import as_scalar, as_size
 from msparse._dense.creation.options import LikeOptions, Options, create, create_like
-from msparse._devices import Device
-from msparse._primitives.scaling import number_dtype
-
-if TYPE_CHECKING:
-    from msparse._tensors.dense import Tensor
 
 
 def empty(*extents: Any, size: Any = None, **options: Unpack[Options]) -> "Tensor":

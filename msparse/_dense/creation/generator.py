@@ -3,9 +3,9 @@
 import secrets
 from typing import Any
 
+from msparse._base.devices import Device, DeviceLike, resolve
+from msparse._base.shapes import as_integer
 from msparse._core.backends import kernels_for
-from msparse._devices import Device, DeviceLike, resolve
-from msparse._shapes import as_integer
 
 _FIRST_SEED = 67280421310721  # as in PyTorch, where new generators all start alike
 

@@ -1,23 +1,20 @@
 """The keyword arguments that all creation functions share."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
+from typing import Any, TypeAlias, TypedDict
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from msparse import _cuda_loader, _dtypes
-from msparse._arrays import Array, DType, Shape
+from msparse._base import cuda_loader, dtypes
+from msparse._base.arrays import Array, DType, Shape
+from msparse._base.devices import CPU, Device, DeviceLike, resolve
+from msparse._core.autograd.graph import set_requires_grad
+from msparse._core.autograd.views import deliver
 from msparse._core.backends import device_of, kernels_for, working_on
-from msparse._core.graph import set_requires_grad
-from msparse._core.handles import Dense, wrap
-from msparse._core.views import deliver
+from msparse._core.construction import as_input
+from msparse._core.handles import Dense, Tensor, wrap
 from msparse._dense.creation import tokens
-from msparse._devices import CPU, Device, DeviceLike, resolve
-from msparse._primitives.construction import as_input
-
-if TYPE_CHECKING:
-    from msparse._tensors.dense import Tensor
 
 # A function and its last arguments: `function(shape, dtype, device, *arguments)` is a new array.
 Recipe: TypeAlias = tuple[Callable[..., Array], *tuple[Any, ...]]
@@ -62,9 +59,9 @@ def create(
     if out is not None:
         dtype, device = _agree_with(out, dtype, device)
     if dtype is not None:
-        dtype = _dtypes.as_dtype(dtype)
+        dtype = dtypes.as_dtype(dtype)
     else:
-        dtype = _dtypes.default_dtype("f") if usual_dtype is None else usual_dtype
+        dtype = dtypes.default_dtype("f") if usual_dtype is None else usual_dtype
     target = device if device is CPU else resolve(device)
     if axis_order:
         shape = tuple(shape[axis] for axis in axis_order)
@@ -102,7 +99,7 @@ def pinned(array: Array) -> Array:
     """A copy in page-locked host memory, from which transfers to a GPU are quicker."""
     if (device := device_of(array)) is not CPU:
         raise ValueError(f"pin_memory is for tensors on the CPU, but this one is on {device}")
-    memory = _cuda_loader.load().xp.cuda.alloc_pinned_memory(max(array.nbytes, 1))
+    memory = cuda_loader.load().xp.cuda.alloc_pinned_memory(max(array.nbytes, 1))
     copy: Array = np.ndarray(array.shape, array.dtype, memory)
     copy[...] = array
     return copy
@@ -116,7 +113,7 @@ def _follow(recipe: Recipe, shape: Shape, dtype: DType, device: Device) -> Array
 def _agree_with(out: Any, dtype: Any, device: DeviceLike | None) -> tuple[DType, DeviceLike]:
     if not isinstance(out, Dense):
         raise TypeError(f"out must be a Tensor, not {type(out).__name__}")
-    if dtype is not None and (asked := _dtypes.as_dtype(dtype)) != out._array.dtype:
+    if dtype is not None and (asked := dtypes.as_dtype(dtype)) != out._array.dtype:
         raise TypeError(f"dtype is {asked}, but out has dtype {out._array.dtype}")
     return out._array.dtype, device_of(out._array) if device is None else device
 

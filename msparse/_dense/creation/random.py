@@ -1,20 +1,17 @@
 """Random tensors whose elements all have one distribution."""
 
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
-from msparse import _dtypes
+from msparse._base import dtypes
+from msparse._base.shapes import as_integer
+from msparse._core.autograd.views import note_write, overwrite, prepare_write
 from msparse._core.backends import device_of
-from msparse._core.handles import wrap
+from msparse._core.handles import Tensor, wrap
 from msparse._core.scoping import scoped
-from msparse._core.views import note_write, overwrite, prepare_write
 from msparse._dense.creation import draws
 from msparse._dense.creation.arguments import as_finite, as_size
 from msparse._dense.creation.generator import Generator
 from msparse._dense.creation.options import LikeOptions, Options, create, create_like
-from msparse._shapes import as_integer
-
-if TYPE_CHECKING:
-    from msparse._tensors.dense import Tensor
 
 
 def rand(
@@ -64,13 +61,13 @@ def randint(
     if low >= high:
         raise ValueError(f"low must be below high, but they are {low} and {high}")
     recipe = draws.integers, generator, low, high
-    return create(recipe, as_size((size,)), _dtypes.int64, **options)
+    return create(recipe, as_size((size,)), dtypes.int64, **options)
 
 
 def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Options]) -> "Tensor":
     """The integers from 0 to `n - 1`, in a random order."""
     shape = as_size((as_integer(n, "n"),))
-    return create((draws.permutation, generator), shape, _dtypes.int64, **options)
+    return create((draws.permutation, generator), shape, dtypes.int64, **options)
 
 
 @scoped

@@ -1,13 +1,16 @@
 """Evenly spaced numbers."""
 
 import math
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
-from msparse import _dtypes
-from msparse._arrays import Array, DType, Shape
+from msparse._base import dtypes
+from msparse._base.arrays import Array, DType, Shape
+from msparse._base.devices import Device
+from msparse._base.shapes import as_integer
 from msparse._core.backends import kernels_for
+from msparse._core.handles import Tensor
 from msparse._core.scoping import scoped
 from msparse._dense.creation.arguments import (
     as_finite,
@@ -17,11 +20,6 @@ from msparse._dense.creation.arguments import (
     require_exact,
 )
 from msparse._dense.creation.options import Options, create
-from msparse._devices import Device
-from msparse._shapes import as_integer
-
-if TYPE_CHECKING:
-    from msparse._tensors.dense import Tensor
 
 
 @scoped
@@ -30,7 +28,7 @@ def arange(
 ) -> "Tensor":
     """The numbers from `start`, `step` apart, that come before `end`. `arange(n)` starts at 0."""
     if end is None and type(start) is type(step) is int and step == 1 and 0 <= start < 2**63:
-        return create((_arange, 0, start, 1), (start,), _dtypes.int64, **options)
+        return create((_arange, 0, start, 1), (start,), dtypes.int64, **options)
     if end is None:
         start, end = 0, start
     elif start is None:
@@ -42,7 +40,7 @@ def arange(
     count = -((start - end) // step) if is_integral else (end - start) / step
     if count >= 2**63:
         raise ValueError(f"steps of {step} from {start} to {end} give more than 2**63 - 1 numbers")
-    usual_dtype = _dtypes.int64 if is_integral else None
+    usual_dtype = dtypes.int64 if is_integral else None
     return create((_arange, start, end, step), (math.ceil(count),), usual_dtype, **options)
 
 
@@ -64,7 +62,7 @@ def _between(start: Any, end: Any, steps: int, base: float | None, options: Opti
     start, end = as_scalar(start, "start"), as_scalar(end, "end")
     if (steps := as_integer(steps, "steps")) < 0:
         raise ValueError(f"steps must not be negative, but is {steps}")
-    usual_dtype = _dtypes.default_dtype("c" if isinstance(start + end, complex) else "f")
+    usual_dtype = dtypes.default_dtype("c" if isinstance(start + end, complex) else "f")
     return create((_spaced, start, end, base), as_size((steps,)), usual_dtype, **options)
 
 
@@ -75,7 +73,7 @@ def _arange(shape: Shape, dtype: DType, device: Device, start: Any, end: Any, st
     if not start and step == 1 and end == count <= exact_integers(dtype)[1]:
         return kernels.xp.arange(count, dtype=dtype)
     if dtype.kind == "f":
-        values = _counting(count, _dtypes.float64, kernels)
+        values = _counting(count, dtypes.float64, kernels)
         if step != 1:
             values *= float(step)
         if start:
@@ -90,7 +88,7 @@ def _arange(shape: Shape, dtype: DType, device: Device, start: Any, end: Any, st
     least, greatest = exact_integers(dtype)
     if least <= step <= greatest:
         return kernels.xp.arange(start, start + count * step, step, dtype=dtype)
-    values = _counting(count, _dtypes.uint64, kernels)  # wraps around to the right numbers
+    values = _counting(count, dtypes.uint64, kernels)  # wraps around to the right numbers
     return (values * np.uint64(step % 2**64) + np.uint64(start % 2**64)).astype(dtype)
 
 
@@ -103,9 +101,9 @@ def _spaced(
         raise TypeError(f"{dtype} cannot hold the numbers from {start} to {end}")
     if dtype.kind in "iu":
         start, end = int(as_finite(start, "start")), int(as_finite(end, "end"))
-    values = _counting(steps, _dtypes.float64, kernels)
+    values = _counting(steps, dtypes.float64, kernels)
     if dtype.kind == "c":
-        values = values.astype(_dtypes.complex128)
+        values = values.astype(dtypes.complex128)
     # Each half counts from its own end, so that both ends are exact.
     front, back = values[: max(steps // 2, 1)], values[max(steps // 2, 1) :]
     back -= steps - 1

@@ -1,27 +1,24 @@
 """Random tensors in which each element, or each row, has its own distribution."""
 
 import math
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
-from msparse import _dtypes
-from msparse._arrays import Array
+from msparse._base import dtypes
+from msparse._base.arrays import Array
+from msparse._base.shapes import as_integer
+from msparse._core.autograd.graph import gradient_rule, is_recording, record
+from msparse._core.autograd.views import deliver
 from msparse._core.backends import device_of, kernels_for, kernels_of
-from msparse._core.graph import gradient_rule, is_recording, record
-from msparse._core.handles import wrap
+from msparse._core.construction import as_input, device_of_parts
+from msparse._core.handles import Tensor, wrap
 from msparse._core.operands import as_dense
 from msparse._core.scoping import scoped
-from msparse._core.views import deliver
 from msparse._dense.creation import draws
 from msparse._dense.creation.arguments import as_finite, as_size
 from msparse._dense.creation.generator import Generator, stream_of
 from msparse._dense.creation.options import Options, create
-from msparse._primitives.construction import as_input, device_of_parts
-from msparse._shapes import as_integer
-
-if TYPE_CHECKING:
-    from msparse._tensors.dense import Tensor
 
 _SMALL = 1024  # elements
 _LARGEST_RATE = 2.0**62  # counts are drawn as int64
@@ -43,7 +40,7 @@ def bernoulli(
         _require_within(_floats(array, "probabilities"), 1, "probabilities", "from 0 to 1")
     elif not 0 <= (p := as_finite(p, "p")) <= 1:
         raise ValueError(f"p must be from 0 to 1, not {p}")
-    drawn_dtype = _dtypes.arithmetic_dtype(array.dtype) if p is None else _dtypes.float64
+    drawn_dtype = dtypes.arithmetic_dtype(array.dtype) if p is None else dtypes.float64
     kernels.require_room(array.shape, drawn_dtype)
     drawn = draws.uniform(array.shape, drawn_dtype, device_of(array), generator)
     kernels.xp.less(drawn, array if p is None else p, out=drawn)
@@ -57,7 +54,7 @@ def poisson(input: Any, generator: Generator | None = None) -> "Tensor":
     rates = _floats(input._array, "rates")
     _require_within(rates, _LARGEST_RATE, "rates", "from 0 to 2**62")
     stream = stream_of(generator, device_of(rates))
-    flat = kernels_of(rates).cast(rates, _dtypes.float64).reshape(-1)
+    flat = kernels_of(rates).cast(rates, dtypes.float64).reshape(-1)
     counts = stream.poisson(flat) if flat.size else flat
     return _sample(counts.astype(rates.dtype).reshape(rates.shape), input)
 
@@ -86,9 +83,7 @@ def normal(
     else:
         mean = as_dense(mean, "mean", device)
         std = as_finite(std, "std") if _is_number(std) else std
-        std = as_dense(
-            std, "std", device, _dtypes.float32 if mean.itemsize < 8 else _dtypes.float64
-        )
+        std = as_dense(std, "std", device, dtypes.float32 if mean.itemsize < 8 else dtypes.float64)
     if std.dtype.kind == "c":
         raise TypeError(f"std must be real, not {std.dtype}")
     _require_within(std._array, math.inf, "std", "0 or more")
@@ -121,8 +116,8 @@ def multinomial(
             f"cannot draw {count} of {weights.shape[-1]} categories without replacement"
         )
     shape = (*weights.shape[:-1], count)
-    kernels.require_room(shape, _dtypes.int64)
-    rows = kernels.cast(weights, _dtypes.float64).reshape(-1, weights.shape[-1])
+    kernels.require_room(shape, dtypes.int64)
+    rows = kernels.cast(weights, dtypes.float64).reshape(-1, weights.shape[-1])
     _require_within(rows, np.finfo(rows.dtype).max, "weights", "finite and not negative")
     largest = rows.max(axis=1, keepdims=True)
     if not largest.all():
@@ -130,7 +125,7 @@ def multinomial(
     if replacement:
         rows /= largest  # so that their sum cannot overflow
     chosen = (_with_replacement if replacement else _without_replacement)(rows, count, generator)
-    return deliver(wrap(chosen.astype(_dtypes.int64, copy=False).reshape(shape)), out)
+    return deliver(wrap(chosen.astype(dtypes.int64, copy=False).reshape(shape)), out)
 
 
 def _with_replacement(weights: Array, count: int, generator: Generator | None) -> Array:
@@ -138,12 +133,12 @@ def _with_replacement(weights: Array, count: int, generator: Generator | None) -
     xp, (rows, categories) = kernels_of(weights).xp, weights.shape
     totals = weights.cumsum(axis=1)
     shares = (totals / totals[:, -1:]).reshape(-1)
-    drawn = draws.uniform((rows, count), _dtypes.float64, device_of(weights), generator)
+    drawn = draws.uniform((rows, count), dtypes.float64, device_of(weights), generator)
     if rows == 1:
         return xp.searchsorted(shares, drawn, side="right")
     # Bisect all rows at once. Shifting them into one sorted array would round small shares away.
     starts = xp.arange(rows)[:, None] * categories
-    found, candidates = starts + xp.zeros(drawn.shape, _dtypes.int64), categories
+    found, candidates = starts + xp.zeros(drawn.shape, dtypes.int64), categories
     while half := candidates // 2:
         found += half * (shares[found + (half - 1)] <= drawn)
         candidates -= half
@@ -153,7 +148,7 @@ def _with_replacement(weights: Array, count: int, generator: Generator | None) -
 def _without_replacement(weights: Array, count: int, generator: Generator | None) -> Array:
     """The first to finish a race in which each category's time is exponential at its weight."""
     xp = kernels_of(weights).xp
-    drawn = draws.uniform(weights.shape, _dtypes.float64, device_of(weights), generator)
+    drawn = draws.uniform(weights.shape, dtypes.float64, device_of(weights), generator)
     log_times = xp.log(-xp.log1p(-drawn)) - xp.log(weights)
     winners = xp.argpartition(log_times, count - 1, axis=1)[:, :count]
     order = xp.argsort(xp.take_along_axis(log_times, winners, axis=1), axis=1)

@@ -1,14 +1,12 @@
 """Arithmetic between tensors, which broadcast together."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from msparse._core.handles import Tensor
 from msparse._core.scoping import scoped
 from msparse._dense.pointwise import table, variants
 from msparse._dense.pointwise.evaluation import apply
 from msparse._dense.pointwise.promotion import as_factor
-
-if TYPE_CHECKING:
-    from msparse._tensors.dense import Tensor
 
 
 @scoped

@@ -1,16 +1,13 @@
 """Comparing tensors."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from msparse._core.handles import Dense
+from msparse._core.construction import device_of_parts
+from msparse._core.handles import Dense, Tensor
 from msparse._core.scoping import scoped
 from msparse._dense.pointwise import table
 from msparse._dense.pointwise.evaluation import apply
 from msparse._dense.pointwise.promotion import as_factor, plain_number, promoted
-from msparse._primitives.construction import device_of_parts
-
-if TYPE_CHECKING:
-    from msparse._tensors.dense import Tensor
 
 
 @scoped

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from msparse._arrays import Array
+from msparse._base.arrays import Array
+from msparse._core.autograd.graph import gradient_rule
 from msparse._core.backends import kernels_of
-from msparse._core.graph import gradient_rule
 from msparse._dense.pointwise.formulas import is_number
 
 

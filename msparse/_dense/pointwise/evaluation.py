@@ -1,23 +1,20 @@
 """Running a pointwise operation on tensors: into a new one, into `out`, or in place."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from msparse import _dtypes
-from msparse._arrays import Array, DType
+from msparse._base import dtypes
+from msparse._base.arrays import Array, DType
+from msparse._core.autograd.graph import is_recording, node_of, record
+from msparse._core.autograd.views import before_write, deliver, note_write, overwrite, prepare_write
 from msparse._core.backends import device_of, kernels_for, working_on
-from msparse._core.graph import is_recording, node_of, record
-from msparse._core.handles import Dense, wrap
-from msparse._core.views import before_write, deliver, note_write, overwrite, prepare_write
+from msparse._core.construction import device_of_parts
+from msparse._core.handles import Dense, Tensor, wrap
 from msparse._dense.pointwise.operation import Operation
 from msparse._dense.pointwise.promotion import broadcast_shape, plain_number, promoted
 from msparse._dense.pointwise.shortcut import computed_in_floats, plain_arrays
-from msparse._primitives.construction import device_of_parts
-
-if TYPE_CHECKING:
-    from msparse._tensors.dense import Tensor
 
 _Target = TypeVar("_Target", bound=Dense)
 
@@ -60,7 +57,7 @@ def update(operation: Operation, target: _Target, *others: Any) -> _Target:
         return _filled(target, operation, np, arrays)
     elif (result := _evaluate(operation, (target, *others), target, in_place=True)) is target:
         return target
-    if not _dtypes.can_cast(result.dtype, array.dtype):
+    if not dtypes.can_cast(result.dtype, array.dtype):
         raise TypeError(
             f"{operation.name} gives {result.dtype}, which cannot be stored in place "
             f"in a tensor of {array.dtype}"
@@ -131,7 +128,7 @@ def _recorded(operation: Operation, terms: Sequence[Any], result: "Tensor") -> "
 
 def _result_dtype(operation: Operation, dtype: DType) -> DType:
     if operation.result == "bool":
-        return _dtypes.bool_
+        return dtypes.bool_
     return np.finfo(dtype).dtype if operation.result == "real" and dtype.kind == "c" else dtype
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from msparse._arrays import Array
-from msparse._dtypes import arithmetic_dtype
+from msparse._base.arrays import Array
+from msparse._base.dtypes import arithmetic_dtype
 
 _NUMBERS = (int, float, np.generic)
 

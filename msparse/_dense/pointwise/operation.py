@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from msparse._arrays import Array, DType
-from msparse._core.graph import RULES, gradient_rule
-from msparse._dtypes import VALUE_DTYPES, float16
+from msparse._base.arrays import Array, DType
+from msparse._base.dtypes import VALUE_DTYPES, float16
+from msparse._core.autograd.graph import RULES, gradient_rule
 
 # What a gradient rule can read: positions among the operands, and the result.
 FIRST, SECOND, THIRD, FOURTH, RESULT = 0, 1, 2, 3, -1

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from msparse import _dtypes
-from msparse._arrays import DType, Shape
+from msparse._base import dtypes
+from msparse._base.arrays import DType, Shape
+from msparse._base.devices import Device
+from msparse._core.autograd.graph import is_recording
 from msparse._core.backends import device_of, is_gpu_array, kernels_for
-from msparse._core.graph import is_recording
+from msparse._core.construction import dense_from
 from msparse._core.handles import Dense, wrap
 from msparse._core.operands import PYTHON_DATA, as_dense, is_python_data
 from msparse._dense.pointwise.operation import Operation
-from msparse._devices import Device
-from msparse._primitives.construction import dense_from
 
 _KIND_OF_NUMBER = {bool: "b", int: "i", float: "f", complex: "c"}
 _OPERANDS = (Dense, *PYTHON_DATA, np.ndarray, np.number, np.bool_)
@@ -55,7 +55,7 @@ def promoted(
     """Tensors and NumPy scalars that are ready to compute with, and the dtype they promote to."""
     terms = _as_terms(operands, f"an operand of {operation.name}", device)
     dtype = _operation_dtype(operation, terms)
-    working = _dtypes.arithmetic_dtype(dtype) if operation.scales else dtype
+    working = dtypes.arithmetic_dtype(dtype) if operation.scales else dtype
     if working is not dtype and all(isinstance(term, Dense) and term._array.ndim for term in terms):
         working = dtype
     terms = [
@@ -96,8 +96,8 @@ def _as_terms(operands: Sequence[Any], what: str, device: Device) -> list[Any]:
         return list(operands)
     terms = [term if is_python_data(term) else as_dense(term, what, device) for term in operands]
     if any(isinstance(term, list | tuple | range) for term in terms):
-        dtypes = [term._array.dtype for term in terms if isinstance(term, Dense)]
-        beside = functools.reduce(_dtypes.promote, dtypes) if dtypes else None
+        found = [term._array.dtype for term in terms if isinstance(term, Dense)]
+        beside = functools.reduce(dtypes.promote, found) if found else None
         return [
             term if type(term) in _KIND_OF_NUMBER else as_dense(term, what, device, beside)
             for term in terms
@@ -108,7 +108,7 @@ def _as_terms(operands: Sequence[Any], what: str, device: Device) -> list[Any]:
 def _dtype_of(term: Any) -> DType:
     if isinstance(term, Dense):
         return term._array.dtype
-    return _dtypes.default_dtype(_KIND_OF_NUMBER[type(term)])
+    return dtypes.default_dtype(_KIND_OF_NUMBER[type(term)])
 
 
 def _common_dtype(terms: Sequence[Any]) -> DType:
@@ -126,10 +126,10 @@ def _common_dtype(terms: Sequence[Any]) -> DType:
 def _promote_by_rank(*ranked: tuple[int, DType]) -> DType:
     by_rank: dict[int, DType] = {}
     for rank, dtype in ranked:
-        by_rank[rank] = _dtypes.promote(by_rank[rank], dtype) if rank in by_rank else dtype
+        by_rank[rank] = dtypes.promote(by_rank[rank], dtype) if rank in by_rank else dtype
     common, *higher_ranks = (by_rank[rank] for rank in sorted(by_rank, reverse=True))
     for dtype in higher_ranks:
-        common = _dtypes.promote_scalar(dtype, common)
+        common = dtypes.promote_scalar(dtype, common)
     return common
 
 
@@ -138,10 +138,10 @@ def _operation_dtype(operation: Operation, terms: Sequence[Any]) -> DType:
     if dtype.kind not in operation.kinds:
         if not operation.lifts_to:
             raise TypeError(f"{operation.name} is not defined for {dtype} tensors")
-        dtype = _dtypes.default_dtype(operation.lifts_to)
+        dtype = dtypes.default_dtype(operation.lifts_to)
     if operation.factor:
         is_whole = type(terms[-1]) is int
-        if not (is_whole or _dtypes.can_cast(_dtype_of(terms[-1]), dtype)):
+        if not (is_whole or dtypes.can_cast(_dtype_of(terms[-1]), dtype)):
             raise TypeError(f"{operation.factor}={terms[-1]} cannot scale {dtype} tensors")
     return dtype
 
@@ -165,12 +165,12 @@ def _scalar(operation: Operation, number: Any, dtype: DType) -> Any:
 
 def _needs_casts(operation: Operation, terms: Sequence[Any], dtype: DType) -> bool:
     """A ufunc converts as it goes, which saves a pass if it arrives at the right dtype."""
-    dtypes = {term._array.dtype for term in terms if isinstance(term, Dense)}
-    if dtypes == {dtype}:
+    found = {term._array.dtype for term in terms if isinstance(term, Dense)}
+    if found == {dtype}:
         return False
     if operation.result == "bool":
         kinds = {(term._array if isinstance(term, Dense) else term).dtype.kind for term in terms}
         return not kinds <= set("biu")  # integers of any two dtypes compare exactly
     if not isinstance(operation.compute, str) or is_recording(*terms):
         return True
-    return dtype not in dtypes or np.result_type(*dtypes) != dtype
+    return dtype not in found or np.result_type(*found) != dtype

@@ -1,25 +1,22 @@
 """Choosing each element from one of several tensors."""
 
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
 import numpy as np
 
-from msparse._arrays import Array
+from msparse._base.arrays import Array
+from msparse._core.autograd.graph import is_recording, record
+from msparse._core.autograd.views import deliver
 from msparse._core.backends import kernels_for, kernels_of, working_on
-from msparse._core.graph import is_recording, record
-from msparse._core.handles import Dense, wrap
+from msparse._core.construction import as_input, device_of_parts
+from msparse._core.handles import Dense, Tensor, wrap
 from msparse._core.operands import as_dense
 from msparse._core.scoping import scoped
-from msparse._core.views import deliver
 from msparse._dense.pointwise import table, variants
 from msparse._dense.pointwise.derivatives import dropped, kept
 from msparse._dense.pointwise.evaluation import apply
 from msparse._dense.pointwise.promotion import broadcast_shape, plain_number, promoted
 from msparse._dense.pointwise.shortcut import plain_arrays
-from msparse._primitives.construction import as_input, device_of_parts
-
-if TYPE_CHECKING:
-    from msparse._tensors.dense import Tensor
 
 
 @scoped

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from msparse._arrays import Array
-from msparse._core.graph import node_of
+from msparse._base.arrays import Array
+from msparse._base.dtypes import VALUE_DTYPES, default_dtype, promote
+from msparse._core.autograd.graph import node_of
 from msparse._core.handles import Dense
 from msparse._dense.pointwise.operation import Operation
-from msparse._dtypes import VALUE_DTYPES, default_dtype, promote
 
 _SURELY_FITS = 1 << 24  # elements
 _NUMPY_FLOATS = frozenset({np.float16, np.float32, np.float64})

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from msparse._arrays import Array
+from msparse._base.arrays import Array
 from msparse._dense.pointwise.derivatives import kept, xp_of
 from msparse._dense.pointwise.operation import ALL, FIRST, INEXACT, REALS, RESULT, SECOND, Operation
 from msparse._dense.pointwise.table import _float_function

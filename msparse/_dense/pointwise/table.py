@@ -7,7 +7,7 @@ import functools
 import math
 from typing import Any
 
-from msparse._core.graph import unchanged
+from msparse._core.autograd.graph import unchanged
 from msparse._dense.pointwise import derivatives, formulas
 from msparse._dense.pointwise.derivatives import divided, dropped, flat, kept, negated, times, xp_of
 from msparse._dense.pointwise.operation import (

@@ -1,13 +1,11 @@
 """Functions of each element of one tensor."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from msparse._core.handles import Tensor
 from msparse._core.scoping import scoped
 from msparse._dense.pointwise import table, variants
 from msparse._dense.pointwise.evaluation import apply
-
-if TYPE_CHECKING:
-    from msparse._tensors.dense import Tensor
 
 
 @scoped

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from msparse._base.shapes import as_integer
 from msparse._dense.pointwise import table
 from msparse._dense.pointwise.operation import Operation
 from msparse._dense.pointwise.promotion import as_factor
-from msparse._shapes import as_integer
 
 Call = tuple[Operation, *tuple[Any, ...]]
 

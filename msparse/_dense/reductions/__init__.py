@@ -1,35 +1,8 @@
-"""Reductions, sorting, scans and products of dense tensors."""
+"""Reductions, sorting and scans of dense tensors."""
 
 from msparse._dense.reductions.extremes import argmax, argmin, max, median, min
 from msparse._dense.reductions.normalizing import log_softmax, softmax
-from msparse._dense.reductions.products import matmul, mm, mv
 from msparse._dense.reductions.scans import cummax, cummin, cumsum
 from msparse._dense.reductions.sorting import argsort, sort, topk
 from msparse._dense.reductions.totals import all, any, mean, prod, sum
 from msparse._dense.reductions.variance import std, var
-
-__all__ = [
-    "all",
-    "any",
-    "argmax",
-    "argmin",
-    "argsort",
-    "cummax",
-    "cummin",
-    "cumsum",
-    "log_softmax",
-    "matmul",
-    "max",
-    "mean",
-    "median",
-    "min",
-    "mm",
-    "mv",
-    "prod",
-    "softmax",
-    "sort",
-    "std",
-    "sum",
-    "topk",
-    "var",
-]

@@ -5,9 +5,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from msparse import _dtypes
-from msparse._arrays import Array, DType, Shape
-from msparse._shapes import as_axes, as_axis
+from msparse._base import dtypes
+from msparse._base.arrays import Array, DType, Shape
+from msparse._base.shapes import as_axes, as_axis
 
 Axes: TypeAlias = tuple[int, ...] | None  # None is all of them
 Dims: TypeAlias = int | tuple[int, ...] | list[int] | None
@@ -62,12 +62,12 @@ def accumulator(array: Array, axes: Axes, dtype: DType) -> DType:
     float32 sum would drift.
     """
     if dtype.kind in "biu":
-        return _dtypes.int64
+        return dtypes.int64
     if array.size > LONGEST_FLOAT32_CHAIN and count_along(array, axes) > LONGEST_FLOAT32_CHAIN:
         is_pairwise = array.flags.c_contiguous and axes in (None, (array.ndim - 1,))
         if not is_pairwise:
-            return _dtypes.widest_dtype(dtype)
-    return _dtypes.arithmetic_dtype(dtype)
+            return dtypes.widest_dtype(dtype)
+    return dtypes.arithmetic_dtype(dtype)
 
 
 def added_up(array: Array, axes: Axes, keepdim: bool = True) -> Array:

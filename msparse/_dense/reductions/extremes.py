@@ -1,22 +1,19 @@
 """The largest, smallest and middle elements. A NaN beats every number at all three."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from msparse import _dtypes
-from msparse._arrays import Array
+from msparse._base import dtypes
+from msparse._base.arrays import Array
+from msparse._core.autograd.graph import gradient_rule, is_recording, record
+from msparse._core.autograd.views import deliver
 from msparse._core.backends import kernels_of
-from msparse._core.graph import gradient_rule, is_recording, record
-from msparse._core.handles import Dense, wrap
+from msparse._core.handles import Dense, Tensor, wrap
 from msparse._core.scoping import scoped
-from msparse._core.views import deliver
 from msparse._dense import pointwise
 from msparse._dense.reductions.axes import either_dim, either_keepdim
 from msparse._dense.reductions.picking import lanes_of, ordered_input, picked
-
-if TYPE_CHECKING:
-    from msparse._tensors.dense import Tensor
 
 _OPERANDS = (Dense, np.ndarray, list)
 
@@ -176,7 +173,7 @@ def _of_whole(tensor: Dense, element: Array, keepdim: bool, out: Any) -> "Tensor
 def _shared_by_ties(gradient: Array, array: Array, result: Array) -> Array:
     xp = kernels_of(array).xp
     is_tied = xp.asarray((array == result) | xp.isnan(array))
-    share = xp.divide(gradient, is_tied.sum(), dtype=_dtypes.float64)
+    share = xp.divide(gradient, is_tied.sum(), dtype=dtypes.float64)
     return xp.where(is_tied, xp.asarray(share, gradient.dtype), 0)
 
 

@@ -1,22 +1,19 @@
 """Softmax and its logarithm."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from msparse import _dtypes
-from msparse._arrays import Array
+from msparse._base import dtypes
+from msparse._base.arrays import Array
+from msparse._core.autograd.graph import gradient_rule, is_recording, record
+from msparse._core.autograd.views import deliver
 from msparse._core.backends import kernels_of
-from msparse._core.graph import gradient_rule, is_recording, record
-from msparse._core.handles import wrap
+from msparse._core.construction import as_input, dense_from
+from msparse._core.handles import Tensor, wrap
 from msparse._core.scoping import scoped
-from msparse._core.views import deliver
 from msparse._dense.reductions.axes import Axes, added_up, either_dim, one_axis
-from msparse._primitives.construction import as_input, dense_from
-
-if TYPE_CHECKING:
-    from msparse._tensors.dense import Tensor
 
 
 @scoped
@@ -73,19 +70,19 @@ def _below_largest(array: Array, axes: Axes) -> Array:
     """A new array in which the largest of each lane is 0, so that `exp` cannot overflow."""
     if type(array) is np.ndarray and axes and array.size and array.itemsize > 2:
         return array - np.maximum.reduce(array, axes, keepdims=True)
-    xp, dtype = kernels_of(array).xp, _dtypes.arithmetic_dtype(array.dtype)
+    xp, dtype = kernels_of(array).xp, dtypes.arithmetic_dtype(array.dtype)
     largest = array.max(axis=axes, keepdims=True) if array.size else array
     return xp.asarray(xp.subtract(array, largest, dtype=dtype))
 
 
 def _sums(array: Array, axes: Axes) -> Array:
-    sums, dtype = added_up(array, axes), _dtypes.arithmetic_dtype(array.dtype)
+    sums, dtype = added_up(array, axes), dtypes.arithmetic_dtype(array.dtype)
     return sums if sums.dtype is dtype else sums.astype(dtype)
 
 
 @gradient_rule
 def _of_softmax(gradient: Array, result: Array, axes: Axes) -> Array:
-    dtype = _dtypes.arithmetic_dtype(result.dtype)
+    dtype = dtypes.arithmetic_dtype(result.dtype)
     weighted = kernels_of(result).xp.multiply(gradient, result, dtype=dtype)
     weighted -= result * _sums(weighted, axes)
     return weighted
@@ -93,5 +90,5 @@ def _of_softmax(gradient: Array, result: Array, axes: Axes) -> Array:
 
 @gradient_rule
 def _of_log_softmax(gradient: Array, result: Array, axes: Axes) -> Array:
-    dtype = _dtypes.arithmetic_dtype(result.dtype)
+    dtype = dtypes.arithmetic_dtype(result.dtype)
     return gradient - kernels_of(result).xp.exp(result, dtype=dtype) * _sums(gradient, axes)

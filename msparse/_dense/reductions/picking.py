@@ -1,19 +1,16 @@
 """What all operations share that pick elements by their order and say where they were."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-from msparse import _dtypes
-from msparse._arrays import Array, Shape
+from msparse._base import dtypes
+from msparse._base.arrays import Array, Shape
+from msparse._core.autograd.graph import gradient_rule, is_recording, record
+from msparse._core.autograd.views import deliver, prepare_write
 from msparse._core.backends import device_of, kernels_of, require_device
-from msparse._core.graph import gradient_rule, is_recording, record
-from msparse._core.handles import Dense, wrap
-from msparse._core.views import deliver, prepare_write
-from msparse._dense.lanes import along
+from msparse._core.construction import as_input
+from msparse._core.handles import Dense, Tensor, wrap
+from msparse._dense.along_axis import along
 from msparse._dense.reductions.axes import one_axis
-from msparse._primitives.construction import as_input
-
-if TYPE_CHECKING:
-    from msparse._tensors.dense import Tensor
 
 OutPair: TypeAlias = "tuple[Tensor, Tensor] | None"
 
@@ -68,7 +65,7 @@ def deliver_pair(pair: ValuesAndIndices, out: Any) -> ValuesAndIndices:
     if not isinstance(out, tuple | list) or [isinstance(part, Dense) for part in out] != [True] * 2:
         raise TypeError("out must be a pair of Tensors, for the values and the indices")
     found, wanted = out[1]._array, pair.indices._array
-    if found.dtype != _dtypes.int64:
+    if found.dtype != dtypes.int64:
         raise TypeError(f"the indices in out must be int64, not {found.dtype}")
     if found.size and found.shape != wanted.shape:
         raise ValueError(f"the indices in out must have shape {wanted.shape}, not {found.shape}")

@@ -1,20 +1,20 @@
 """Running sums and running extremes."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from msparse import _dtypes
-from msparse._arrays import Array, DType, Shape
+from msparse._base import dtypes
+from msparse._base.arrays import Array, DType, Shape
+from msparse._core.autograd.backward import Rows, add_rows
+from msparse._core.autograd.graph import gradient_rule, is_recording, record
+from msparse._core.autograd.views import deliver
 from msparse._core.backends import kernels_of
-from msparse._core.backward import Rows, add_rows
-from msparse._core.graph import gradient_rule, is_recording, record
-from msparse._core.handles import wrap
+from msparse._core.handles import Tensor, wrap
 from msparse._core.scoping import scoped
-from msparse._core.views import deliver
-from msparse._dense.lanes import along
+from msparse._dense.along_axis import along
 from msparse._dense.reductions.axes import either_dim
 from msparse._dense.reductions.picking import (
     OutPair,
@@ -24,9 +24,6 @@ from msparse._dense.reductions.picking import (
     ordered_input,
 )
 from msparse._dense.reductions.totals import summable
-
-if TYPE_CHECKING:
-    from msparse._tensors.dense import Tensor
 
 _LONGEST_FLOAT32_SCAN = 1024  # beyond this, rounding errors would pile up
 
@@ -52,9 +49,9 @@ def cumsum(
 
 def _running_sums(lanes: Array, axis: int, dtype: DType) -> Array:
     if dtype.kind in "fc" and lanes.shape[axis] <= _LONGEST_FLOAT32_SCAN:
-        working = _dtypes.arithmetic_dtype(dtype)
+        working = dtypes.arithmetic_dtype(dtype)
     else:
-        working = _dtypes.widest_dtype(dtype)
+        working = dtypes.widest_dtype(dtype)
     sums = lanes.cumsum(axis, working)
     return sums if working is dtype else sums.astype(dtype, copy=False)
 

@@ -1,15 +1,16 @@
 """Sorting. Equal elements always keep their order, and NaN is the largest."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from msparse._arrays import Array
+from msparse._base.arrays import Array
+from msparse._base.shapes import as_integer
+from msparse._core.autograd.views import deliver
 from msparse._core.backends import kernels_of
-from msparse._core.handles import wrap
+from msparse._core.handles import Tensor, wrap
 from msparse._core.scoping import scoped
-from msparse._core.views import deliver
-from msparse._dense.lanes import along
+from msparse._dense.along_axis import along
 from msparse._dense.reductions.axes import either_dim
 from msparse._dense.reductions.picking import (
     OutPair,
@@ -18,10 +19,6 @@ from msparse._dense.reductions.picking import (
     ordered_input,
     picked,
 )
-from msparse._shapes import as_integer
-
-if TYPE_CHECKING:
-    from msparse._tensors.dense import Tensor
 
 _FEW_ENOUGH_TO_SORT = 1024
 

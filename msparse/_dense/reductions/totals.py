@@ -1,17 +1,18 @@
 """Sums, means, products and truth tests."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from msparse import _dtypes
-from msparse._arrays import Array, DType, Shape
+from msparse._base import dtypes
+from msparse._base.arrays import Array, DType, Shape
+from msparse._core.autograd.graph import gradient_rule, is_recording, record
+from msparse._core.autograd.views import deliver
 from msparse._core.backends import kernels_of
-from msparse._core.graph import gradient_rule, is_recording, record
-from msparse._core.handles import Dense, wrap
+from msparse._core.construction import as_input, dense_from
+from msparse._core.handles import Dense, Tensor, wrap
 from msparse._core.scoping import scoped
-from msparse._core.views import deliver
 from msparse._dense.reductions.axes import (
     Axes,
     Dims,
@@ -24,21 +25,17 @@ from msparse._dense.reductions.axes import (
     some_axes,
     sums_in,
 )
-from msparse._primitives.construction import as_input, dense_from
-
-if TYPE_CHECKING:
-    from msparse._tensors.dense import Tensor
 
 
 def summable(input: Any, dtype: DTypeLike | None, out: Any) -> tuple["Tensor", DType]:
     """The operand and the result's dtype. Only a cast that can change values is made first."""
     tensor = as_input(input)
     if dtype is None:
-        natural = _dtypes.sum_dtype(tensor._array.dtype)
-        if not isinstance(out, Dense) or not _dtypes.can_cast(natural, out._array.dtype):
+        natural = dtypes.sum_dtype(tensor._array.dtype)
+        if not isinstance(out, Dense) or not dtypes.can_cast(natural, out._array.dtype):
             return tensor, natural
         dtype = out._array.dtype
-    wanted = _dtypes.as_dtype(dtype)
+    wanted = dtypes.as_dtype(dtype)
     if not np.can_cast(tensor._array.dtype, wanted):
         tensor = dense_from(tensor, wanted, None, copy=False)
     return tensor, wanted
@@ -97,7 +94,7 @@ def _shared_out(gradient: Array, shape: Shape, axes: Axes, divisor: int) -> Arra
     shares = kernels_of(gradient).empty(shape, gradient.dtype)
     kept = gradient.reshape(kept_shape(shape, axes))
     if divisor != 1:  # which float16 may be unable to hold
-        kept = kept.astype(_dtypes.arithmetic_dtype(kept.dtype), copy=False) / float(divisor)
+        kept = kept.astype(dtypes.arithmetic_dtype(kept.dtype), copy=False) / float(divisor)
     shares[...] = kept
     return shares
 
@@ -117,7 +114,7 @@ def prod(
     tensor, result_dtype = summable(input, dtype, out)
     array, dim = tensor._array, either_dim(dim, axis)
     axes = None if dim is None else some_axes(array, one_axis(array, dim))
-    working = _dtypes.arithmetic_dtype(_dtypes.sum_dtype(result_dtype))
+    working = dtypes.arithmetic_dtype(dtypes.sum_dtype(result_dtype))
     products = array.prod(axis=axes, dtype=working, keepdims=either_keepdim(keepdim, keepdims))
     result = wrap(kernels_of(array).xp.asarray(products, result_dtype))
     if is_recording(tensor):
@@ -173,5 +170,5 @@ def _truth(test: str, input: Any, dim: Dims, keepdim: bool) -> "Tensor":
     array = as_input(input)._array
     axes = () if isinstance(dim, tuple | list) and not dim else some_axes(array, dim)
     verdicts = getattr(array, test)(axis=axes, keepdims=keepdim)
-    dtype = _dtypes.uint8 if array.dtype == _dtypes.uint8 else _dtypes.bool_
+    dtype = dtypes.uint8 if array.dtype == dtypes.uint8 else dtypes.bool_
     return wrap(kernels_of(array).xp.asarray(verdicts, dtype))

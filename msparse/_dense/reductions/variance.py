@@ -1,17 +1,18 @@
 """Variance and standard deviation."""
 
 import numbers
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from msparse import _dtypes
-from msparse._arrays import Array
+from msparse._base import dtypes
+from msparse._base.arrays import Array
+from msparse._core.autograd.graph import gradient_rule, is_recording, record
+from msparse._core.autograd.views import deliver
 from msparse._core.backends import kernels_of
-from msparse._core.graph import gradient_rule, is_recording, record
-from msparse._core.handles import wrap
+from msparse._core.construction import as_input
+from msparse._core.handles import Tensor, wrap
 from msparse._core.scoping import scoped
-from msparse._core.views import deliver
 from msparse._dense.reductions.axes import (
     LONGEST_FLOAT32_CHAIN,
     Axes,
@@ -23,10 +24,6 @@ from msparse._dense.reductions.axes import (
     kept_shape,
     some_axes,
 )
-from msparse._primitives.construction import as_input
-
-if TYPE_CHECKING:
-    from msparse._tensors.dense import Tensor
 
 _FIRST, _ALL = slice(1), slice(None)
 
@@ -99,7 +96,7 @@ def chosen_correction(unbiased: Any, correction: Any) -> float:
 
 def _deviations(array: Array, axes: Axes) -> Array:
     """`array - mean`. Measuring from the first element makes that exactly 0 for equal ones."""
-    xp, dtype = kernels_of(array).xp, _dtypes.arithmetic_dtype(array.dtype)
+    xp, dtype = kernels_of(array).xp, dtypes.arithmetic_dtype(array.dtype)
     first = [_FIRST if axes is None or axis in axes else _ALL for axis in range(array.ndim)]
     deviations = xp.subtract(array, array[tuple(first)], dtype=dtype)
     sums = added_up(deviations, axes, keepdim=axes is not None)
@@ -120,12 +117,12 @@ def _sum_of_squares(deviations: Array, axes: Axes, keepdim: bool) -> Array:
 @gradient_rule
 def _of_var(gradient: Array, array: Array, axes: Axes, freedom: float) -> Array:
     kept = gradient.reshape(kept_shape(array.shape, axes))
-    kept = kept.astype(_dtypes.arithmetic_dtype(kept.dtype), copy=False)
+    kept = kept.astype(dtypes.arithmetic_dtype(kept.dtype), copy=False)
     return _deviations(array, axes).conj() * (kept * 2 / freedom)
 
 
 @gradient_rule
 def _of_std(gradient: Array, array: Array, axes: Axes, freedom: float, result: Array) -> Array:
-    xp, dtype = kernels_of(array).xp, _dtypes.arithmetic_dtype(result.dtype)
+    xp, dtype = kernels_of(array).xp, dtypes.arithmetic_dtype(result.dtype)
     halved = xp.asarray(xp.divide(gradient, result, dtype=dtype) / 2)
     return _of_var(xp.where(result == 0, 0, halved), array, axes, freedom)

@@ -12,21 +12,3 @@ from msparse._dense.shapes.layout import (
     unsqueeze,
 )
 from msparse._dense.shapes.reading import gather, index_select, masked_select
-
-__all__ = [
-    "cat",
-    "chunk",
-    "clone",
-    "flatten",
-    "gather",
-    "index_select",
-    "masked_select",
-    "permute",
-    "reshape",
-    "split",
-    "squeeze",
-    "stack",
-    "t",
-    "transpose",
-    "unsqueeze",
-]

@@ -3,25 +3,22 @@
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from msparse import _dtypes
-from msparse._arrays import Array, Shape
+from msparse._base import dtypes
+from msparse._base.arrays import Array, Shape
+from msparse._base.shapes import as_axis, as_integer
+from msparse._core.autograd.graph import gradient_rule, is_recording, node_of, record
+from msparse._core.autograd.views import deliver
 from msparse._core.backends import device_of, kernels_of
-from msparse._core.graph import gradient_rule, is_recording, node_of, record
-from msparse._core.handles import Dense, wrap
+from msparse._core.construction import as_input, device_of_parts
+from msparse._core.handles import Dense, Tensor, wrap
 from msparse._core.operands import as_dense, is_python_data
 from msparse._core.scoping import scoped
-from msparse._core.views import deliver
 from msparse._dense.shapes.reading import sliced
 from msparse._dense.shapes.subscripts import ALL, Key
-from msparse._primitives.construction import as_input, device_of_parts
-from msparse._shapes import as_axis, as_integer
-
-if TYPE_CHECKING:
-    from msparse._tensors.dense import Tensor
 
 _SMALL = 4096  # elements
 
@@ -135,8 +132,8 @@ def _as_parts(tensors: Any) -> Sequence[Dense]:
         return tensors
     device = device_of_parts(*tensors)
     typed = (part for part in tensors if not is_python_data(part))
-    dtypes = [as_dense(part, "each tensor", device)._array.dtype for part in typed]
-    beside = functools.reduce(_dtypes.promote, dtypes) if dtypes else None
+    found = [as_dense(part, "each tensor", device)._array.dtype for part in typed]
+    beside = functools.reduce(dtypes.promote, found) if found else None
     return [as_dense(part, "each tensor", device, beside) for part in tensors]
 
 
@@ -147,7 +144,7 @@ def _joined(parts: Sequence[Dense], arrays: list[Array], axis: int) -> "Tensor":
     for array in arrays:
         sizes.append(array.shape[axis])
         if array.dtype != dtype:
-            dtype = _dtypes.promote(dtype, array.dtype)
+            dtype = dtypes.promote(dtype, array.dtype)
     shape[axis] = sum(sizes)
     result = wrap(kernels.empty(tuple(shape), dtype))
     kernels.xp.concatenate(arrays, axis, out=result._array, casting="unsafe")

@@ -5,20 +5,17 @@ Taking a view computes nothing on any device, so only the functions that copy ar
 
 import math
 from operator import methodcaller
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from msparse._arrays import Array, Shape
+from msparse._base.arrays import Array, Shape
+from msparse._base.shapes import as_axes, as_axis, as_integer, as_shape
+from msparse._core.autograd.graph import gradient_rule, is_recording, record, reshaped, unchanged
+from msparse._core.autograd.views import view_of
 from msparse._core.backends import kernels_of
-from msparse._core.graph import gradient_rule, is_recording, record, reshaped, unchanged
-from msparse._core.handles import Dense, wrap
+from msparse._core.construction import as_input
+from msparse._core.handles import Dense, Tensor, wrap
 from msparse._core.scoping import scoped
-from msparse._core.views import view_of
 from msparse._dense.shapes.selection import inverse
-from msparse._primitives.construction import as_input
-from msparse._shapes import as_axes, as_axis, as_integer, as_shape
-
-if TYPE_CHECKING:
-    from msparse._tensors.dense import Tensor
 
 
 def reshape(input: Any, shape: Any, *extents: int) -> "Tensor":

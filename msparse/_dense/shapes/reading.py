@@ -1,18 +1,21 @@
 """Picking elements: by subscript, by index and by mask."""
 
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from msparse._arrays import Array, Shape
+from msparse._base.arrays import Array, Shape
+from msparse._base.dtypes import int64
+from msparse._base.shapes import as_axis
+from msparse._core.autograd.backward import Part, Rows
+from msparse._core.autograd.graph import gradient_rule, is_recording, record
+from msparse._core.autograd.views import deliver, view_of
 from msparse._core.backends import device_of, kernels_of
-from msparse._core.backward import Part, Rows
-from msparse._core.graph import gradient_rule, is_recording, record
-from msparse._core.handles import Dense, wrap
+from msparse._core.construction import as_input
+from msparse._core.handles import Dense, Tensor, wrap
 from msparse._core.scoping import scoped
-from msparse._core.views import deliver, view_of
-from msparse._dense.lanes import along
+from msparse._dense.along_axis import along
 from msparse._dense.shapes.selection import Selection, summed_at
 from msparse._dense.shapes.subscripts import (
     ALL,
@@ -24,12 +27,6 @@ from msparse._dense.shapes.subscripts import (
     plain_key,
     require_in_range,
 )
-from msparse._dtypes import int64
-from msparse._primitives.construction import as_input
-from msparse._shapes import as_axis
-
-if TYPE_CHECKING:
-    from msparse._tensors.dense import Tensor
 
 _SURELY_FITS = 2**24  # elements
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from msparse._arrays import Array, Shape
+from msparse._base.arrays import Array, Shape
+from msparse._base.dtypes import int64, uint64
+from msparse._core.autograd.backward import Rows, add_rows
+from msparse._core.autograd.graph import gradient_rule
 from msparse._core.backends import kernels_of
-from msparse._core.backward import Rows, add_rows
-from msparse._core.coordinates import group
-from msparse._core.graph import gradient_rule
+from msparse._core.patterns.coordinates import group
 from msparse._dense.shapes.subscripts import ALL, Key, require_in_range
-from msparse._dtypes import int64, uint64
 
 
 class Selection:

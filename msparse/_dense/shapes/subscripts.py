@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from msparse._arrays import Array, Shape
+from msparse._base.arrays import Array, Shape
+from msparse._base.devices import Device
+from msparse._base.dtypes import bool_, int64, uint64
 from msparse._core.backends import device_of, require_device, to_host, transfer
+from msparse._core.construction import has_device
 from msparse._core.handles import Dense
 from msparse._core.operands import from_array, is_python_data, rectangular
-from msparse._devices import Device
-from msparse._dtypes import bool_, int64, uint64
-from msparse._primitives.construction import has_device
 
 Key = tuple[Any, ...]
 ALL = slice(None)

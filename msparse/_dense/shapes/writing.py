@@ -4,17 +4,22 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from msparse._arrays import Array, Shape
+from msparse._base.arrays import Array, Shape
+from msparse._core.autograd.graph import gradient_rule, record, unchanged
+from msparse._core.autograd.views import (
+    note_write,
+    overwrite,
+    prepare_assignment,
+    require_own_elements,
+)
 from msparse._core.backends import device_of, kernels_of
-from msparse._core.graph import gradient_rule, record, unchanged
+from msparse._core.construction import dense_from
 from msparse._core.handles import Dense, wrap
 from msparse._core.operands import as_dense, is_python_data
 from msparse._core.scoping import scoped
-from msparse._core.views import note_write, overwrite, prepare_assignment, require_own_elements
 from msparse._dense.shapes.reading import sliced
 from msparse._dense.shapes.selection import Selection, is_written_in_order
 from msparse._dense.shapes.subscripts import ALL, Key, parse, plain_index
-from msparse._primitives.construction import dense_from
 
 _Tensor = TypeVar("_Tensor", bound=Dense)
 

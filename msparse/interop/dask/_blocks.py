@@ -8,18 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from msparse import _dtypes
-from msparse._arrays import Array, DType, Shape, Structure, position_dtype
+from msparse._base import dtypes
+from msparse._base.arrays import Array, DType, Shape, position_dtype
+from msparse._base.csr_index import Structure
+from msparse._base.devices import CPU
+from msparse._base.imports import scipy
+from msparse._base.lazy import lazy
+from msparse._core.backends import in_dtype
 from msparse._core.handles import Sparse, wrap, wrap_sparse
-from msparse._core.pattern import CSRPattern
+from msparse._core.patterns.pattern import CSRPattern
 from msparse._core.scoping import scoped
-from msparse._devices import CPU
-from msparse._exchange import from_scipy
-from msparse._extras import scipy
+from msparse._exchange.scipy_arrays import from_scipy
 from msparse._io import load
-from msparse._lazy import lazy
-from msparse._primitives.formats import in_dtype
-from msparse._primitives.matrices import as_matrices, require_matrices
+from msparse._sparse.products.batching import as_matrices, require_matrices
 
 _BITS_IN_AN_INDEX = 32
 
@@ -143,7 +144,7 @@ def sum_along(block: Block, checksum: bytes, axes: tuple[int, ...]) -> Array:
     _require_unchanged(block, checksum)
     matrix = block.matrix
     if matrix.dtype.kind in "fc":
-        matrix = matrix.to(dtype=_dtypes.widest_dtype(matrix.dtype))
+        matrix = matrix.to(dtype=dtypes.widest_dtype(matrix.dtype))
     return matrix.sum(axes, keepdims=False)._array
 
 
@@ -164,7 +165,7 @@ def _squeezed(matrix: Any, start: int, stop: int, name: str) -> Block:
     indptr = np.append(pointers[rows], pointers[-1]) - pointers[0]
     structure = Structure(indptr, indices, len(columns))
     values = matrix._values._array[entries].copy()
-    pattern = CSRPattern.widened(structure, (len(rows), len(columns)), 2, _dtypes.int32)
+    pattern = CSRPattern.widened(structure, (len(rows), len(columns)), 2, dtypes.int32)
 
     shape = stop - start, whole.columns
     digest = hashlib.sha256(repr((shape, pattern.shape, values.dtype)).encode())

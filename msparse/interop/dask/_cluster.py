@@ -8,7 +8,7 @@ from concurrent.futures import CancelledError
 from pathlib import Path
 from typing import Any, TypeVar
 
-from msparse._arrays import Array
+from msparse._base.arrays import Array
 from msparse.interop.dask._blocks import Block, Outline, build, outline_of
 
 _Result = TypeVar("_Result")

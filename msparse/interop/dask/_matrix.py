@@ -11,15 +11,16 @@ from typing import Any, NoReturn, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from msparse import _dtypes, kernels_cpu
-from msparse._arrays import Array, DType, Shape
-from msparse._core.graph import is_recording
+from msparse import kernels_cpu
+from msparse._base import dtypes
+from msparse._base.arrays import Array, DType, Shape
+from msparse._base.devices import CPU
+from msparse._base.imports import import_extra
+from msparse._base.shapes import as_axes, as_integer
+from msparse._core.autograd.graph import is_recording
+from msparse._core.backends import in_dtype
 from msparse._core.handles import wrap
 from msparse._core.operands import as_dense
-from msparse._devices import CPU
-from msparse._extras import import_extra
-from msparse._primitives.formats import in_dtype
-from msparse._shapes import as_axes, as_integer
 from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse import DenseLike
 from msparse.interop.dask import _blocks
@@ -177,7 +178,7 @@ class DistributedMatrix:
         if not axes:
             raise ValueError("a sum along no axes would make the whole matrix dense")
         kept = [each for each in range(2) if each not in axes]
-        dtype = _dtypes.widest_dtype(self.dtype)
+        dtype = dtypes.widest_dtype(self.dtype)
         sums = kernels_cpu.zeros(tuple(self.shape[each] for each in kept), dtype)
         stored_axes = tuple(self._stored(each) for each in axes)
         parts = self._placed.map(_blocks.sum_along, stored_axes, bytes_per_row=dtype.itemsize)
@@ -185,7 +186,7 @@ class DistributedMatrix:
             self._add(sums, part, index, kept[0] if kept else None)
         if keepdims and axis is not None:
             sums = sums.reshape([self.shape[each] if each in kept else 1 for each in range(2)])
-        return wrap(in_dtype(sums, _dtypes.sum_dtype(self.dtype)))
+        return wrap(in_dtype(sums, dtypes.sum_dtype(self.dtype)))
 
     def close(self) -> None:
         """Free the blocks now, rather than when the last reference to them goes."""
@@ -219,8 +220,8 @@ class DistributedMatrix:
         self._placed.require_open()
         if len(dense) != self.shape[1]:
             raise ValueError(f"cannot multiply shapes {self.shape} and {dense.shape}")
-        dtype = _dtypes.promote(self.dtype, dense.dtype)
-        working = _dtypes.arithmetic_dtype(dtype)
+        dtype = dtypes.promote(self.dtype, dense.dtype)
+        working = dtypes.arithmetic_dtype(dtype)
         product = kernels_cpu.zeros((self.shape[0], *dense.shape[1:]), working)
 
         def needed_rows(index: int) -> Array:

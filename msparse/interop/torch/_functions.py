@@ -4,21 +4,21 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, cast
 
-from msparse._arrays import Array
-from msparse._core import rearrange
+from msparse._base.arrays import Array
+from msparse._core.autograd.grad_mode import no_grad
+from msparse._core.autograd.graph import history_of
 from msparse._core.backends import device_of, working_on
-from msparse._core.graph import history_of
 from msparse._core.handles import Dense, wrap, wrap_sparse
-from msparse._core.pattern import CSRPattern, Pattern
+from msparse._core.patterns import rearrange
+from msparse._core.patterns.pattern import CSRPattern, Pattern
 from msparse._core.scoping import scoped
-from msparse._dense.grouped import segment_mm
-from msparse._grad_mode import no_grad
-from msparse._primitives import grouped_products
-from msparse._primitives.formats import put_back
-from msparse._primitives.matrices import as_matrices, product_batches
-from msparse._primitives.product_gradients import sampled, transposed_product
-from msparse._primitives.sampled_products import sampled_product
-from msparse._primitives.torch_tensors import array_of, load_torch, tensor_of
+from msparse._dense.products import grouped_arrays
+from msparse._dense.products.grouped import segment_mm
+from msparse._exchange.torch_tensors import array_of, load_torch, tensor_of
+from msparse._sparse.formats import put_back
+from msparse._sparse.products.batching import as_matrices, product_batches
+from msparse._sparse.products.gradients import sampled, transposed_product
+from msparse._sparse.products.sddmm import sampled_product
 
 if TYPE_CHECKING:
     import torch
@@ -148,6 +148,6 @@ class SegmentProduct(torch.autograd.Function):  # type: ignore[misc]
     @_on_arrays
     def backward(ctx: Any, gradient: Dense, x: Array, weights: Array) -> Gradients:
         known = gradient._array, ctx.offsets
-        of_x = None if weights is None else grouped_products.of_rows(*known, weights)
-        of_weights = None if x is None else grouped_products.of_weights(*known, x)
+        of_x = None if weights is None else grouped_arrays.of_rows(*known, weights)
+        of_weights = None if x is None else grouped_arrays.of_weights(*known, x)
         return of_x, of_weights, None

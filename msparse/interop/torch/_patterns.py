@@ -7,10 +7,10 @@ pattern is compared with the indices on every use.
 import weakref
 from typing import Any
 
-from msparse._arrays import Array
+from msparse._base.arrays import Array
 from msparse._core.backends import working_on
-from msparse._core.pattern import CSRPattern, Pattern
-from msparse._primitives.torch_tensors import array_of, flat_values_shape, index_tensors, pattern_of
+from msparse._core.patterns.pattern import CSRPattern, Pattern
+from msparse._exchange.torch_tensors import array_of, flat_values_shape, index_tensors, pattern_of
 
 # By the storage of the indices, which outlives a tensor that is rebuilt from them for each step.
 _kept: dict[weakref.ref[Any], Pattern] = {}

@@ -4,11 +4,11 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from msparse._core.graph import is_recording
+from msparse._core.autograd.graph import is_recording
+from msparse._core.construction import dense_from
 from msparse._core.handles import Dense, Sparse
-from msparse._core.pattern import Pattern
-from msparse._primitives.construction import dense_from
-from msparse._primitives.torch_tensors import is_dense, load_torch, stored_values
+from msparse._core.patterns.pattern import Pattern
+from msparse._exchange.torch_tensors import is_dense, load_torch, stored_values
 from msparse.interop.torch._functions import SampledProduct, SegmentProduct, SparseProduct
 from msparse.interop.torch._patterns import kept_pattern
 

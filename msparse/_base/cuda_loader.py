@@ -1,0 +1,29 @@
+"""Importing the CUDA back end on demand, so that nothing else has to load any of CUDA."""
+
+from typing import Any
+
+from msparse._base.imports import import_whole
+
+backend: Any = None  # msparse.kernels_cuda, once it is known to work
+
+
+def load() -> Any:
+    """The back end, or a RuntimeError that says what is missing."""
+    global backend
+    if backend is None:
+        try:
+            module = import_whole("msparse.kernels_cuda")
+        except (ImportError, OSError) as error:
+            raise RuntimeError(
+                "a GPU needs CuPy and numba-cuda. Install msparse with the extra for your driver's "
+                f'CUDA version: pip install ".[cuda13]" or ".[cuda12]" in its checkout ({error})'
+            ) from error
+        try:
+            module.device_count()
+        except RuntimeError as error:
+            raise RuntimeError(
+                "no usable GPU. Install an NVIDIA driver, and the extra of msparse that matches "
+                f"the CUDA version shown by nvidia-smi: cuda13 or cuda12 ({error})"
+            ) from error
+        backend = module
+    return backend

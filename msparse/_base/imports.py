@@ -1,0 +1,45 @@
+"""Optional and slow libraries, which are imported on first use."""
+
+import importlib
+import sys
+from typing import Any
+
+from msparse._base.interrupts import uninterrupted
+from msparse._base.lazy import lazy
+
+
+@uninterrupted
+def import_whole(module: str) -> Any:
+    """`module`. Few libraries can be imported again once Ctrl-C has cut their import in half."""
+    return importlib.import_module(module)
+
+
+def import_extra(module: str, extra: str) -> Any:
+    """`module`, or an ImportError that names the extra that installs it."""
+    try:
+        return import_whole(module)
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            f'this needs the extra "{extra}": pip install ".[{extra}]" in the checkout of msparse '
+            f"({error})"
+        ) from error
+
+
+def is_instance_if_loaded(value: object, module: str, class_name: str) -> bool:
+    """`isinstance` without the import: until a module is loaded, its classes have no instances."""
+    return isinstance(value, getattr(sys.modules.get(module), class_name, ()))
+
+
+class _SciPy:
+    """Stands for `scipy`, whose own lazy imports can be interrupted."""
+
+    @lazy
+    def sparse(self) -> Any:
+        return import_whole("scipy.sparse")
+
+    @lazy
+    def io(self) -> Any:
+        return import_whole("scipy.io")
+
+
+scipy = _SciPy()

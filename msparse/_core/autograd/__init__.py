@@ -1,0 +1,1 @@
+"""The gradient engine. It knows dense tensors, and no particular operation."""

@@ -1,0 +1,198 @@
+"""The backward pass. It knows no particular operation, and does not recurse."""
+
+import os
+import threading
+from collections import Counter
+from typing import Any, NamedTuple
+
+from msparse._base.arrays import Array, Shape
+from msparse._base.csr_index import Structure
+from msparse._base.dtypes import arithmetic_dtype, int64
+from msparse._core.autograd.graph import Edge, Node
+from msparse._core.autograd.views import note_write
+from msparse._core.backends import kernels_for, kernels_of, working_on
+from msparse._core.handles import Dense, Sparse, wrap, wrap_sparse
+from msparse._core.patterns.coordinates import group
+from msparse._core.patterns.pattern import RowPattern
+
+_adding_to_grads = threading.RLock()  # threads may share a leaf
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_adding_to_grads.acquire,
+        after_in_parent=_adding_to_grads.release,
+        after_in_child=_adding_to_grads.release,
+    )
+
+
+class Rows(NamedTuple):
+    """What a rule returns for a gradient that is zero outside some rows, which may repeat."""
+
+    indices: Array
+    values: Array
+
+
+class Part(NamedTuple):
+    """What a rule returns for a gradient that is zero outside the view `array[key]`."""
+
+    key: Any
+    values: Array
+
+
+class _Sum:
+    """The gradients that have reached a node so far."""
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+        self.dense: Array | None = None
+        self.is_owned = False  # whether nothing else can see `dense`
+        self.rows: list[Rows] = []
+
+    def add(self, gradient: Array | Rows | Part, is_owned: bool) -> None:
+        if isinstance(gradient, Rows):
+            self.rows.append(gradient)
+        elif isinstance(gradient, Part):
+            part = self.owned_array()[gradient.key]
+            part += gradient.values
+        elif self.dense is None:
+            self.dense, self.is_owned = gradient, is_owned
+        elif self.is_owned:
+            self.dense += gradient
+        else:
+            self.dense = kernels_for(self.node.device).xp.asarray(self.dense + gradient)
+            self.is_owned = True
+
+    def joined_rows(self) -> Rows:
+        xp = kernels_for(self.node.device).xp
+        return Rows(*(xp.concatenate(parts) for parts in zip(*self.rows, strict=True)))
+
+    def owned_array(self) -> Array:
+        kernels = kernels_for(self.node.device)
+        if self.dense is None:
+            self.dense = kernels.zeros(self.node.shape, self.node.dtype)
+        elif not self.is_owned:
+            self.dense = kernels.cast(self.dense, self.node.dtype)
+        self.is_owned = True
+        if self.rows:
+            add_rows(self.dense, self.joined_rows())
+            self.rows = []
+        return self.dense
+
+    def array(self) -> Array:
+        return self.owned_array() if self.rows else self.dense
+
+
+def add_rows(array: Array, rows: Rows) -> None:
+    """`array[indices] += values`, where repeated rows add up in a fixed order."""
+    if rows.values.size:
+        kernels = kernels_of(array)
+        (distinct,), order, offsets = group([rows.indices], array.shape[:1])
+        dtype = arithmetic_dtype(rows.values.dtype)
+        addends = rows.values.reshape(len(order), -1).astype(dtype, copy=False)
+        sums = kernels.row_sums(Structure(offsets, order, len(order)), addends, order, dtype)
+        array[distinct] += sums.reshape(len(distinct), *array.shape[1:])
+
+
+def backward(root: Node, gradient: Array, retain_graph: bool) -> None:
+    """Add to the `grad` of every leaf behind `root`. If this raises, none has changed."""
+    edges = _edges_behind(root)  # read once, as another thread's pass may free them
+    waiting = Counter(edge.source for listed in edges.values() for edge in listed)
+    sums = {root: _Sum(root)}
+    sums[root].add(_conjugated(gradient), is_owned=False)
+    ready, kept = [root], []
+    while ready:
+        node = ready.pop()
+        total = sums.pop(node)
+        if node.keeps_grad:
+            kept.append(total)
+        for edge in edges.pop(node):
+            if edge.source not in sums:
+                sums[edge.source] = _Sum(edge.source)
+            _follow(edge, total, sums[edge.source])
+            waiting[edge.source] -= 1
+            if not waiting[edge.source]:
+                ready.append(edge.source)
+        if node.edges and not retain_graph:
+            node.edges = None
+    with _adding_to_grads:
+        for total in kept:
+            with working_on(total.node.device):
+                _keep(total)
+
+
+def _edges_behind(root: Node) -> dict[Node, list[Edge]]:
+    """The edges of each node that `root` leads to, once all are known to be fit to follow."""
+    found, unvisited = {}, [root]
+    while unvisited:
+        if (node := unvisited.pop()) in found:
+            continue
+        if (edges := node.edges) is None:
+            raise RuntimeError(
+                "an earlier backward() freed this graph: pass it retain_graph=True to go again"
+            )
+        found[node] = edges
+        for edge in edges:
+            if any(version.writes != writes for version, writes in edge.versions):
+                raise RuntimeError(
+                    "a tensor that the gradient needs was changed in place after it was used"
+                )
+            unvisited.append(edge.source)
+    return found
+
+
+def _follow(edge: Edge, outer: _Sum, inner: _Sum) -> None:
+    with working_on(outer.node.device):
+        incoming = outer.array()
+        gradient = edge.rule(incoming, *edge.arguments)
+    with working_on(inner.node.device):
+        if isinstance(gradient, Rows | Part):
+            outer.is_owned = False
+            inner.add(gradient, is_owned=False)
+            return
+        gradient = _fitted(gradient, inner.node)
+        is_shared = outer.node.device is inner.node.device and (
+            kernels_of(gradient).may_overlap(gradient, incoming)
+        )
+        outer.is_owned &= not is_shared
+        inner.add(gradient, not is_shared and kernels_of(gradient).is_contiguous(gradient))
+
+
+def _fitted(gradient: Array, node: Node) -> Array:
+    """Undo the broadcasting and the casting of an operand."""
+    kernels = kernels_for(node.device)
+    gradient = kernels.xp.asarray(gradient)
+    if gradient.shape != node.shape:
+        gradient = _summed_to(gradient, node.shape)
+    return gradient if gradient.dtype == node.dtype else kernels.cast(gradient, node.dtype)
+
+
+def _summed_to(gradient: Array, shape: Shape) -> Array:
+    padded = (1,) * (gradient.ndim - len(shape)) + shape
+    pairs = enumerate(zip(gradient.shape, padded[len(padded) - gradient.ndim :], strict=True))
+    axes = tuple(axis for axis, (found, wanted) in pairs if found != wanted)
+    if axes:
+        gradient = kernels_of(gradient).total(gradient, axes, gradient.dtype)
+    return gradient.reshape(shape)
+
+
+def _conjugated(array: Array) -> Array:
+    return kernels_of(array).xp.asarray(array.conj()) if array.dtype.kind == "c" else array
+
+
+def _keep(total: _Sum) -> None:
+    node = total.node
+    earlier: Any = node.grad
+    if isinstance(earlier, Sparse):
+        (indices,) = earlier._pattern.coordinates()
+        total.rows.insert(0, Rows(indices, _conjugated(earlier._values._array)))
+    if total.dense is None and not isinstance(earlier, Dense):
+        indices, values = total.joined_rows()
+        node.grad = wrap_sparse(RowPattern([indices], node.shape, int64), wrap(_conjugated(values)))
+    elif isinstance(earlier, Dense):
+        if total.dense is None:
+            indices, values = total.joined_rows()
+            add_rows(earlier._array, Rows(indices, _conjugated(values)))
+        else:
+            earlier._array += _conjugated(total.array())
+        note_write(earlier)
+    else:
+        node.grad = wrap(_conjugated(total.owned_array()))

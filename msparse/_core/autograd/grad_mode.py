@@ -1,0 +1,85 @@
+"""Turning the recording of gradients off and on, for the current thread."""
+
+import functools
+import inspect
+from collections.abc import Callable, Generator
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+from msparse._base.interrupts import indivisible
+from msparse._core.autograd.graph import mode
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class _Exit(property):
+    """An `__exit__` that its getter makes before the block begins."""
+
+    def __call__(self, context: Any, *exception: object) -> Any:  # ExitStack asks the class
+        return context.__exit__(*exception)
+
+
+class _Recording:
+    """A context that can be entered any number of times, and a decorator."""
+
+    def __init__(self, is_enabled: bool) -> None:
+        self._is_enabled = is_enabled
+        self._before: list[bool] = []
+
+    def __enter__(self) -> None:
+        self._before += [mode.is_enabled]  # Ctrl-C could follow a call of `append`
+        mode.is_enabled = self._is_enabled
+
+    def _restorer(self) -> Callable[..., None]:
+        restore = functools.partial(setattr, mode, "is_enabled")
+        return indivisible(map(restore, iter(self._before.pop, None)))
+
+    if TYPE_CHECKING:
+
+        def __exit__(self, *exception: object) -> None: ...
+
+    else:
+        __exit__ = _Exit(_restorer)
+
+    def __call__(self, function: _Function) -> _Function:
+        def call(step: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+            with _Recording(self._is_enabled):  # a new one, as threads may share the function
+                return step(*arguments, **keywords)
+
+        def plain(*arguments: Any, **keywords: Any) -> Any:
+            return call(function, *arguments, **keywords)
+
+        def resumed(*arguments: Any, **keywords: Any) -> Generator[Any, Any, Any]:
+            """The caller has its own mode back at each yield."""
+            generator = function(*arguments, **keywords)
+            resume, message = generator.send, None
+            while True:
+                try:
+                    item = call(resume, message)
+                except StopIteration as stop:
+                    return stop.value
+                try:
+                    resume, message = generator.send, (yield item)
+                except BaseException as error:
+                    resume, message = generator.throw, error
+
+        wrapper: Any = resumed if inspect.isgeneratorfunction(function) else plain
+        return functools.update_wrapper(wrapper, function)  # type: ignore[return-value]
+
+
+@overload
+def no_grad() -> _Recording: ...
+@overload
+def no_grad(function: _Function, /) -> _Function: ...
+def no_grad(function: Any = None, /) -> Any:
+    """A context, or a decorator, in which results do not require grad and leaves may be changed."""
+    return _Recording(False) if function is None else _Recording(False)(function)
+
+
+def enable_grad() -> _Recording:
+    """A context that undoes an enclosing `no_grad`."""
+    return _Recording(True)
+
+
+def is_grad_enabled() -> bool:
+    """Whether this thread records operations for `backward`."""
+    return mode.is_enabled

@@ -1,0 +1,95 @@
+"""Tensors from what callers pass to constructors."""
+
+from typing import Any
+
+import numpy as np
+
+from msparse._base import dtypes
+from msparse._base.arrays import Array, DType
+from msparse._base.devices import CPU, Device, DeviceLike, resolve
+from msparse._core.autograd.graph import gradient_rule, record
+from msparse._core.backends import (
+    device_of,
+    is_gpu_array,
+    kernels_for,
+    kernels_of,
+    transfer,
+    working_on,
+)
+from msparse._core.handles import Dense, Sparse, wrap, wrap_sparse
+from msparse._core.operands import (
+    as_dense,
+    from_array,
+    from_python,
+    is_python_data,
+    refuse_lost_gradients,
+)
+
+
+def has_device(data: Any) -> bool:
+    """Whether `data` stays where it is when no device is named. Host data goes to the default."""
+    return isinstance(data, Dense) or is_gpu_array(data)
+
+
+def device_of_parts(*parts: Any) -> Device:
+    """The device of the first part that has one. Lists have none."""
+    for part in parts:
+        if not is_python_data(part):
+            array = part._array if isinstance(part, Dense) else part
+            return device_of(array) if has_device(part) else CPU
+    return resolve(None)
+
+
+def dense_from(data: Any, dtype: Any, device: DeviceLike | None, *, copy: bool) -> Any:
+    """A Tensor of `data`, which without `copy` shares its memory if nothing has to change."""
+    dtype = None if dtype is None else dtypes.as_dtype(dtype)
+    if is_python_data(data):
+        if not copy:
+            refuse_lost_gradients(data, "the data")
+        array, copy = from_python(data, "the data", dtype), False
+        target = resolve(device)
+    else:
+        array = data._array if isinstance(data, Dense) else from_array(data, "the data")
+        target = device_of(array) if device is None and has_device(data) else resolve(device)
+    if device_of(array) != target:
+        array, copy = transfer(array, target), False
+    if copy or (dtype is not None and dtype != array.dtype):
+        with working_on(target):
+            array = kernels_of(array).cast(array, dtype or array.dtype)
+    if not isinstance(data, Dense):
+        return wrap(array)
+    if array is data._array:
+        return data
+    return record(wrap(array), (data, _moved_back, device_of(data._array)))
+
+
+@gradient_rule
+def _moved_back(gradient: Array, device: Device) -> Array:
+    return transfer(gradient, device)
+
+
+def as_input(data: Any, what: str = "input") -> Any:
+    """A lone dense operand: a tensor, an array where it lies, or lists on the default device."""
+    return data if isinstance(data, Dense) else as_dense(data, what, device_of_parts(data))
+
+
+def filled(shape: tuple[int, ...], value: Any, dtype: DType, device: Device) -> Any:
+    element = from_python(np.asarray(value).tolist(), "the fill value", dtype)[()]
+    with working_on(device):
+        array = kernels_for(device).empty(shape, dtype)
+        array[...] = element
+    return wrap(array)
+
+
+def index_array(data: Any, name: str, device: Device) -> Array:
+    array = as_dense(data, name, device)._array
+    is_empty_list = is_python_data(data) and not array.size  # which would count as floats
+    return transfer(np.empty(array.shape, np.int64), device) if is_empty_list else array
+
+
+def with_values(sparse: Sparse, data: Any) -> Any:
+    old = sparse._values._array
+    values = as_dense(data, "values", sparse._pattern.device, old.dtype)
+    if values._array.shape != old.shape:
+        raise ValueError(f"values must have shape {old.shape}, not {values._array.shape}")
+    return wrap_sparse(sparse._pattern, values)

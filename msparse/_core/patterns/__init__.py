@@ -1,0 +1,1 @@
+"""Where entries are stored: patterns, their checks, and the plans between them."""

@@ -1,0 +1,172 @@
+"""Plans that lead from one pattern to another. They hold no values, so they never go stale."""
+
+import math
+from typing import NamedTuple, cast
+
+from msparse._base.arrays import Array, Shape, position_dtype
+from msparse._base.csr_index import Structure
+from msparse._base.dtypes import int64
+from msparse._base.plans import planned
+from msparse._core.backends import kernels_of
+from msparse._core.patterns.coordinates import Coordinates, group, ravel, sort_order, take, unravel
+from msparse._core.patterns.pattern import COOPattern, CSRPattern, Pattern, stacked_rows
+
+_TRANSPOSED_PATTERN = "the transposed pattern, without the order of its values"
+
+
+class Rearrangement(NamedTuple):
+    """The values of `pattern` are the old `values[order]`, added up in the rows of `merging`.
+
+    None stands for the old order, and for no adding.
+    """
+
+    pattern: Pattern
+    order: Array | None = None
+    merging: Structure | None = None
+
+
+def coalescing(pattern: Pattern) -> Rearrangement:
+    """To sorted, distinct entries in the same format."""
+    return Rearrangement(pattern) if pattern.is_canonical else _coalescing(pattern)
+
+
+@planned
+def _coalescing(pattern: Pattern) -> Rearrangement:
+    distinct, order, offsets = group(pattern.coordinates(), pattern.sparse_shape)
+    merged = pattern.from_sorted(distinct, pattern.shape, pattern.index_dtype)
+    merging = Structure(offsets, order, pattern.nnz) if merged.nnz < pattern.nnz else None
+    return Rearrangement(merged, order, merging)
+
+
+def compression(pattern: Pattern) -> Rearrangement:
+    """To CSR, keeping the order within each row."""
+    return Rearrangement(pattern) if isinstance(pattern, CSRPattern) else _compression(pattern)
+
+
+@planned
+def _compression(pattern: Pattern) -> Rearrangement:
+    coordinates = pattern.coordinates()
+    if pattern.is_canonical:
+        return Rearrangement(
+            CSRPattern.from_sorted(coordinates, pattern.shape, pattern.index_dtype)
+        )
+    rows = stacked_rows(coordinates, pattern.shape)
+    indptr, order = pattern.kernels.sort_by_key(rows, math.prod(pattern.sparse_shape[:-1]))
+    columns = pattern.kernels.gather(coordinates[-1], order)
+    structure = Structure(indptr, columns, pattern.sparse_shape[-1])
+    compressed = CSRPattern.widened(structure, pattern.shape, len(coordinates), pattern.index_dtype)
+    return Rearrangement(compressed, order)
+
+
+@planned
+def transposition(pattern: Pattern) -> Rearrangement:
+    """From a canonical pattern to the canonical one with its last two sparse axes swapped."""
+    *batch_shape, row_count, column_count = pattern.sparse_shape
+    shape = (*batch_shape, column_count, row_count, *pattern.dense_shape)
+    if isinstance(pattern, CSRPattern) and not batch_shape:
+        if (known := pattern.kept(_TRANSPOSED_PATTERN)) is not None:
+            return Rearrangement(
+                known, pattern.kernels.sort_by_key(pattern.structure.indices, column_count)[1]
+            )
+        structure, order = pattern.structure.plan(transposed_structure)
+        single = CSRPattern.widened(structure, shape, 2, pattern.index_dtype)
+        return Rearrangement(single.known_canonical(), order)
+    *batch, rows, columns = pattern.coordinates()
+    coordinates = [*batch, columns, rows]
+    # The old rows are in order already, so a stable sort on the other axes is enough.
+    if isinstance(pattern, CSRPattern):
+        swapped, order, _ = _compression(COOPattern(coordinates, shape, pattern.index_dtype))
+        return Rearrangement(swapped.known_canonical(), order)
+    order = sort_order(coordinates[:-1], (*batch_shape, column_count))
+    swapped = COOPattern.from_sorted(take(coordinates, order), shape, pattern.index_dtype)
+    return Rearrangement(swapped, order)
+
+
+def first_transposition(pattern: Pattern, values: Array) -> tuple[Pattern, Array] | None:
+    """The transpose of a plain matrix with its values. None for others, or if there is a plan.
+
+    Most matrices are transposed once, which is quicker with no record of the order.
+    """
+    matrix = pattern.plain_matrix
+    if matrix is None or matrix.kept(transposed_structure) or pattern.kept(_TRANSPOSED_PATTERN):
+        return None
+    structure, moved = _transpose(matrix, values)
+    swapped = CSRPattern.widened(structure, pattern.shape[::-1], 2, pattern.index_dtype)
+    return pattern.keep(swapped.known_canonical(), _TRANSPOSED_PATTERN), moved
+
+
+def transposed_structure(matrix: Structure) -> tuple[Structure, Array]:
+    """The transpose, with sorted rows, and the order of the values in it."""
+    return _transpose(matrix, None)
+
+
+def _transpose(matrix: Structure, values: Array | None) -> tuple[Structure, Array]:
+    kernels = kernels_of(matrix.indices)
+    kernels.require_room((matrix.columns + 1,), int64)
+    return kernels.transpose(matrix, values)
+
+
+@planned
+def permuted_matrix(pattern: Pattern, transpose: bool) -> tuple[Structure, Array | None] | None:
+    """The matrix or its transpose, and the order of the values in it. None with duplicates."""
+    current, order, merging = coalescing(pattern)
+    if merging is not None:
+        return None
+    if transpose:
+        current, step, _ = transposition(current)
+        if step is not None:
+            order = step if order is None else pattern.kernels.gather(order, step)
+    return cast(CSRPattern, compression(current).pattern).structure, order
+
+
+def listed(pattern: Pattern) -> Pattern:
+    """The same entries, in the same order, as COO."""
+    return pattern if type(pattern) is COOPattern else _listed(pattern)
+
+
+@planned
+def _listed(pattern: Pattern) -> Pattern:
+    return COOPattern.widened(pattern.coordinates(), pattern.shape, pattern.index_dtype)
+
+
+@planned
+def elementwise(pattern: Pattern) -> Pattern:
+    """COO with an entry for each stored number, in the order of the flattened values."""
+    coordinates = split_coordinates(pattern, len(pattern.shape))
+    return COOPattern.widened(coordinates, pattern.shape, pattern.index_dtype)
+
+
+def split_coordinates(pattern: Pattern, sparse_ndim: int) -> Coordinates:
+    """The coordinates if the dense axes before `sparse_ndim` were sparse, and stored in full."""
+    if not (split := pattern.shape[pattern.sparse_ndim : sparse_ndim]):
+        return pattern.coordinates()
+    count = pattern.nnz * math.prod(split)
+    dtype = position_dtype(max(count, *split))
+    pattern.kernels.require_room((sparse_ndim, count), dtype)
+    entries, *inside = unravel(pattern.kernels.xp.arange(count, dtype=dtype), (pattern.nnz, *split))
+    return [*take(pattern.coordinates(), entries), *inside]
+
+
+def facing(pattern: CSRPattern, other_batch: Shape) -> Structure:
+    """One matrix that multiplies a whole batch of right operands, stacked on top of each other.
+
+    `other_batch` has as many axes as the pattern's batch, each equal to it or 1.
+    """
+    return pattern.structure if math.prod(other_batch) == 1 else _block_matrix(pattern, other_batch)
+
+
+@planned
+def _block_matrix(pattern: CSRPattern, other_batch: Shape) -> Structure:
+    *batch, _, columns = pattern.coordinates()
+    shared = [axis for axis, extent in enumerate(other_batch) if extent != 1]
+    extents = (*(other_batch[axis] for axis in shared), pattern.structure.columns)
+    block_columns = ravel([*(batch[axis] for axis in shared), columns], extents)
+    return Structure(pattern.structure.indptr, block_columns, math.prod(extents))
+
+
+@planned
+def single_row(pattern: Pattern, axes: tuple[int, ...]) -> Structure:
+    """All entries in one row, whose columns are their flattened positions along `axes`."""
+    coordinates, extents = pattern.coordinates(), tuple(pattern.shape[axis] for axis in axes)
+    columns = ravel([coordinates[axis] for axis in axes], extents)
+    return Structure(pattern.kernels.xp.asarray([0, pattern.nnz]), columns, math.prod(extents))

@@ -1,0 +1,80 @@
+"""Ways to fill a new tensor."""
+
+import abc
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from msparse._base.arrays import DType, Shape
+from msparse._base.devices import Device
+from msparse._core.construction import filled
+from msparse._core.operands import as_number
+from msparse._dense.creation import draws, normal
+from msparse._dense.creation.options import create
+
+
+class Initializer(abc.ABC):
+    def __init_subclass__(cls) -> None:
+        if cls.__module__ == __name__:
+            cls.__module__ = "msparse.initializer"  # pickles must not name a private module
+
+    @abc.abstractmethod
+    def _generate(self, shape: Shape, dtype: DType, device: Device) -> Any:
+        """A new tensor."""
+
+
+@dataclass(frozen=True)
+class Constant(Initializer):
+    """Every element is `value`."""
+
+    value: complex
+
+    def _generate(self, shape: Shape, dtype: DType, device: Device) -> Any:
+        return filled(shape, as_number(self.value, "the constant"), dtype, device)
+
+
+@dataclass(frozen=True)
+class One(Initializer):
+    """Every element is 1."""
+
+    def _generate(self, shape: Shape, dtype: DType, device: Device) -> Any:
+        return filled(shape, 1, dtype, device)
+
+
+@dataclass(frozen=True)
+class Zero(Initializer):
+    """Every element is 0."""
+
+    def _generate(self, shape: Shape, dtype: DType, device: Device) -> Any:
+        return filled(shape, 0, dtype, device)
+
+
+@dataclass(frozen=True)
+class Normal(Initializer):
+    """Elements are drawn from a normal distribution with standard deviation `sigma`."""
+
+    sigma: float = 0.01
+    mean: float = 0.0
+
+    def _generate(self, shape: Shape, dtype: DType, device: Device) -> Any:
+        _check_spread(self.sigma, "sigma", dtype)
+        return normal(self.mean, self.sigma, shape, dtype=dtype, device=device)
+
+
+@dataclass(frozen=True)
+class Uniform(Initializer):
+    """Elements are drawn uniformly from `-scale` to `scale`."""
+
+    scale: float = 0.07
+
+    def _generate(self, shape: Shape, dtype: DType, device: Device) -> Any:
+        _check_spread(self.scale, "scale", dtype)
+        recipe = draws.uniform, None, -self.scale, self.scale
+        return create(recipe, shape, dtype=dtype, device=device)
+
+
+def _check_spread(spread: float, name: str, dtype: DType) -> None:
+    if not 0 <= as_number(spread, name).real < math.inf:
+        raise ValueError(f"{name} must be finite and not negative, but is {spread}")
+    if dtype.kind != "f":
+        raise TypeError(f"a random initializer needs a float dtype, not {dtype}")

@@ -1,0 +1,203 @@
+"""Checking the buffers of a grouped GEMM, and binding them to the kernels."""
+
+from collections.abc import Callable, Iterable
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from msparse._base import dtypes
+from msparse._base.arrays import Array, DType, first_true
+from msparse._base.devices import CPU
+from msparse._base.gemm_table import Buffers, Products
+from msparse._core.autograd.graph import is_recording
+from msparse._core.autograd.views import note_write, require_own_elements
+from msparse._core.backends import device_of, is_gpu_array, kernels_for, transfer, working_on
+from msparse._core.handles import Dense
+from msparse._core.operands import from_array, from_python, is_python_data
+from msparse._dense.products.blas_arguments import Groups, as_list
+from msparse._dense.products.overlap import Regions, find_conflict
+
+_NAMES = "abc"
+_get_history = attrgetter("_history")
+
+
+class BoundProducts:
+    """All buffers lie in one list: those of a, then of b, then of c."""
+
+    def __init__(self, groups: Groups, *lists: Any) -> None:
+        self._count = count = sum(groups.sizes.tolist())
+        given = [
+            buffer
+            for name, items in zip(_NAMES, lists, strict=True)
+            for buffer in _listed(items, name, count)
+        ]
+        self._group_of = np.repeat(np.arange(len(groups.sizes)), groups.sizes)
+        self._device, self._launch = CPU, None
+        self._outputs: list[Dense] = []  # those that are tensors, whose writes autograd counts
+        self._copies: dict[Any, tuple[Array, Array]] = {}  # of buffers that kernels cannot use
+        self._copies_back: list[tuple[Array, Array]] = []
+        if count:
+            self._arrays = self._unwrapped(given)
+            with working_on(self._device):
+                self._launch = self._bound(groups)
+
+    def run(self) -> None:
+        watched = list(filter(_get_history, self._outputs))
+        _refuse_gradients(watched)
+        if self._launch:
+            with working_on(self._device):
+                for original, copy in self._copies.values():
+                    copy[...] = original
+                self._launch()
+                for original, copy in self._copies_back:
+                    original[...] = copy
+        for tensor in watched:
+            note_write(tensor)
+
+    def _name(self, position: int) -> str:
+        operand, index = divmod(position, self._count)
+        return f"group {self._group_of[index]}: {_NAMES[operand]}[{index}]"
+
+    def _unwrapped(self, given: list[Any]) -> list[Array]:
+        """The arrays, all on one device. The usual lists are handled without a Python loop."""
+        kinds, first_output = set(map(type, given)), 2 * self._count
+        if kinds == {np.ndarray}:
+            return given
+        if all(issubclass(kind, Dense) for kind in kinds):
+            arrays = list(map(attrgetter("_array"), given))
+            tensors, self._outputs = given, given[first_output:]
+        else:
+            arrays = [
+                each if type(each) is np.ndarray else self._array_at(position, given)
+                for position, each in enumerate(given)
+            ]
+            tensors = [each for each in given if isinstance(each, Dense)]
+            self._outputs = [each for each in given[first_output:] if isinstance(each, Dense)]
+        _refuse_gradients(filter(_get_history, tensors))
+        if set(map(type, arrays)) != {np.ndarray}:
+            self._device = device_of(arrays[first_output])
+            for position, array in enumerate(arrays):
+                if device_of(array) is not self._device:
+                    found = f"is on {device_of(array)}, but c[0] is on {self._device}"
+                    raise ValueError(f"{self._name(position)} {found}")
+        return arrays
+
+    def _array_at(self, position: int, given: list[Any]) -> Array:
+        buffer = given[position]
+        if isinstance(buffer, Dense):
+            return buffer._array
+        name, is_array = self._name(position), isinstance(buffer, np.ndarray)
+        if position >= 2 * self._count and not (is_array or is_gpu_array(buffer)):
+            raise TypeError(f"{name} is updated in place, so it must be a Tensor or an array")
+        if is_python_data(buffer):
+            output = self._array_at(2 * self._count, given)
+            listed = from_python(buffer, name, dtypes.as_dtype(output.dtype))
+            return transfer(listed, device_of(output))
+        array = from_array(buffer, name)
+        return np.asarray(buffer) if is_array else array  # never a copy
+
+    def _bound(self, groups: Groups) -> Callable[[], None] | None:
+        kernels = kernels_for(self._device)
+        buffers = kernels.survey(self._arrays)
+        dtype, is_foreign = self._checked_dtype(buffers)
+        layouts = groups.layouts.values()
+        rows, columns, leading = (
+            np.concatenate([field[self._group_of] for field in fields])
+            for fields in zip(*layouts, strict=True)
+        )
+        needed = np.concatenate([layout.needed[self._group_of] for layout in layouts])
+        is_output = np.arange(len(needed)) >= 2 * self._count
+        self._check_buffers(buffers, needed, is_output)
+
+        with np.errstate(over="ignore"):
+            alpha, beta = (
+                scale.astype(dtype)[self._group_of] for scale in (groups.alpha, groups.beta)
+            )
+        m, n, k = (extent[self._group_of] for extent in (groups.m, groups.n, groups.k))
+        is_used = is_output | np.tile((alpha != 0) & (m > 0) & (n > 0), 3)
+        start, size = buffers.address.copy(), dtype.itemsize
+        regions = Regions(
+            buffers.address, rows * size, columns * is_used, leading * size, is_output
+        )
+        for position in np.flatnonzero(
+            (is_foreign | (buffers.is_plain == 0)) & (needed > 0)
+        ).tolist():
+            start[position] = self._stage(position, int(needed[position]), dtype, regions)
+        if conflict := find_conflict(regions):
+            written, other = map(self._name, conflict)
+            raise ValueError(
+                f"{written} overlaps {other.replace(':', '')}: an output needs memory of its own"
+            )
+
+        (a, b, c), (lda, ldb, ldc) = np.split(start // size, 3), np.split(leading, 3)
+        is_a, is_b = groups.transposes_a[self._group_of], groups.transposes_b[self._group_of]
+        a_steps = np.where(is_a, lda, 1), np.where(is_a, 1, lda)
+        b_steps = np.where(is_b, ldb, 1), np.where(is_b, 1, ldb)
+        products = Products(m, n, k, a, *a_steps, b, *b_steps, c, ldc, alpha, beta).simplified()
+        return kernels.bind_gemm(products, dtype) if len(products.m) else None
+
+    def _checked_dtype(self, buffers: Buffers) -> tuple[DType, Array]:
+        """The one dtype, and which buffers hold it in a foreign byte order."""
+        first = 2 * self._count
+        dtype = self._arrays[first].dtype.newbyteorder("=")
+        if dtype not in (dtypes.float32, dtypes.float64):
+            raise TypeError(f"{self._name(first)} must be float32 or float64, not {dtype}")
+        is_foreign = np.full(len(self._arrays), not self._arrays[first].dtype.isnative)
+        for position in np.flatnonzero(buffers.kind != buffers.kind[first]).tolist():
+            found = self._arrays[position].dtype
+            if found.newbyteorder("=") != dtype:
+                raise TypeError(f"{self._name(position)} is {found}, but c[0] is {dtype}")
+            is_foreign[position] = not found.isnative
+        return dtypes.as_dtype(dtype), is_foreign
+
+    def _check_buffers(self, buffers: Buffers, needed: Array, is_output: Array) -> None:
+        if (position := first_true(buffers.ndim != 1)) is not None:
+            shape = self._arrays[position].shape
+            raise ValueError(f"{self._name(position)} must be flat, not of shape {shape}")
+        if (position := first_true(buffers.length < needed)) is not None:
+            raise ValueError(
+                f"{self._name(position)} has {buffers.length[position]} elements, but its "
+                f"sizes and leading dimension need {needed[position]:.0f}"
+            )
+        if (position := first_true(is_output & (buffers.is_writable == 0))) is not None:
+            raise ValueError(f"{self._name(position)} is read-only")
+
+    def _stage(self, position: int, needed: int, dtype: DType, regions: Regions) -> int:
+        """Give a buffer that kernels cannot use a plain copy, and return the address of that."""
+        original, size = self._arrays[position][:needed], dtype.itemsize
+        (stride,), kernels = original.strides, kernels_for(self._device)
+        key = kernels.address_of(original), stride, needed, original.dtype
+        if key not in self._copies:
+            self._copies[key] = original, kernels.empty((needed,), dtype)
+        copy = self._copies[key][1]
+        if not regions.is_written[position]:
+            regions.runs[position] = 0  # it is copied before anything is written
+            return kernels.address_of(copy)
+
+        require_own_elements(original, self._name(position))
+        shape = int(regions.runs[position]), int(regions.length[position]) // size
+        leading = int(regions.pitch[position]) // size if shape[0] > 1 else 0
+        as_strided = kernels.xp.lib.stride_tricks.as_strided
+        matrix = as_strided(original, shape, (leading * stride, stride))
+        self._copies_back.append((matrix, as_strided(copy, shape, (leading * size, size))))
+        if stride != size:  # every element is a stretch of its own
+            regions.start[position] += min(stride, 0) * (needed - 1)
+            regions.length[position], regions.pitch[position] = size, abs(stride)
+            regions.runs[position] = needed
+        return kernels.address_of(copy)
+
+
+def _refuse_gradients(tensors: Iterable[Dense]) -> None:
+    if is_recording(*tensors):
+        raise RuntimeError(
+            "a grouped GEMM records no gradient, but one of its buffers requires grad: "
+            "run it under no_grad(), or use grouped_mm"
+        )
+
+
+def _listed(items: Any, name: str, count: int) -> list[Any]:
+    buffers = as_list(items, name)
+    if len(buffers) != count:
+        raise ValueError(f"{name} has {len(buffers)} buffers, but group_size adds up to {count}")
+    return buffers

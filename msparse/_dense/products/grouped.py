@@ -1,0 +1,138 @@
+"""Grouped products of ordinary tensors."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from msparse._base import dtypes
+from msparse._base.arrays import Array, DType, first_true
+from msparse._base.devices import CPU, Device
+from msparse._core.autograd.graph import record
+from msparse._core.autograd.views import deliver
+from msparse._core.backends import device_of, require_device, to_host, working_on
+from msparse._core.construction import as_input, device_of_parts
+from msparse._core.handles import Dense, Tensor, wrap
+from msparse._core.operands import as_dense, is_python_data
+from msparse._core.scoping import scoped
+from msparse._dense.products import grouped_arrays as products
+from msparse._dense.products.blas_arguments import as_list
+from msparse._dense.products.single import matmul
+
+
+@scoped
+def grouped_mm(list_of_a: Sequence[Any], list_of_b: Sequence[Any]) -> list[Tensor]:
+    """`[a @ b for a, b in zip(list_of_a, list_of_b)]` for float matrices, in one launch."""
+    lefts, rights = as_list(list_of_a, "list_of_a"), as_list(list_of_b, "list_of_b")
+    if len(lefts) != len(rights):
+        raise ValueError(f"list_of_a has {len(lefts)} matrices, but list_of_b has {len(rights)}")
+    if not lefts:
+        return []
+    device = device_of_parts(*lefts, *rights)
+    by_dtype: dict[DType, list[int]] = {}
+    for index, (left, right) in enumerate(zip(lefts, rights, strict=True)):
+        if not (isinstance(left, Dense) and isinstance(right, Dense)):
+            named = {f"list_of_a[{index}]": left, f"list_of_b[{index}]": right}
+            left, right = lefts[index], rights[index] = _operands(named, device)[0]
+        by_dtype.setdefault(_pair_dtype(left._array, right._array, index, device), []).append(index)
+
+    results: list[Any] = [None] * len(lefts)
+    for dtype, chosen in by_dtype.items():
+        _require_floats(dtype)
+        sides = [lefts[at]._array for at in chosen], [rights[at]._array for at in chosen]
+        with working_on(device):
+            for index, product in zip(chosen, products.pairwise(*sides, dtype), strict=True):
+                results[index] = _recorded(product, lefts[index], rights[index])
+    return results
+
+
+def _pair_dtype(left: Array, right: Array, index: int, device: Device) -> DType:
+    if not device_of(left) is device_of(right) is device:
+        require_device(left, device, f"list_of_a[{index}]")
+        require_device(right, device, f"list_of_b[{index}]")
+    if not left.ndim == right.ndim == 2 or left.shape[1] != len(right):
+        raise ValueError(f"pair {index}: cannot multiply matrices {left.shape} and {right.shape}")
+    return left.dtype if left.dtype is right.dtype else dtypes.promote(left.dtype, right.dtype)
+
+
+@scoped
+def bmm(input: Any, mat2: Any, *, out: Tensor | None = None) -> Tensor:
+    """The products of two batches of matrices, of shapes (B, M, K) and (B, K, N)."""
+    (left, right), dtype = _operands({"input": input, "mat2": mat2})
+    if not left.ndim == right.ndim == 3 or left.shape[::2] != right.shape[:2]:
+        raise ValueError(
+            f"bmm takes shapes (B, M, K) and (B, K, N), not {left.shape}, {right.shape}"
+        )
+    if dtype.kind != "f":
+        return matmul(left, right, out=out)
+    return deliver(_recorded(products.batched(left._array, right._array, dtype), left, right), out)
+
+
+@scoped
+def segment_mm(x: Any, offsets: Any, weights: Any) -> Tensor:
+    """Rows `offsets[g]:offsets[g + 1]` of `x`, times `weights[g]`, for each segment `g`.
+
+    `x` is (N, K), `weights` is (G, K, M), and the G + 1 offsets rise from 0 to N. They are read on
+    the host, wherever they lie.
+    """
+    (rows, matrices), dtype = _operands({"x": x, "weights": weights})
+    if (rows.ndim, matrices.ndim) != (2, 3) or rows.shape[1] != matrices.shape[1]:
+        found = f"{rows.shape} and {matrices.shape}"
+        raise ValueError(f"x must have shape (N, K) and weights (G, K, M), not {found}")
+    _require_floats(dtype)
+    bounds = _checked_offsets(offsets, len(matrices), len(rows))
+    with working_on(rows.device):
+        result = wrap(products.segmented(rows._array, bounds, matrices._array, dtype))
+    return record(
+        result,
+        (rows, products.of_rows, bounds, matrices),
+        (matrices, products.of_weights, bounds, rows),
+    )
+
+
+def _operands(named: dict[str, Any], device: Device | None = None) -> tuple[list[Tensor], DType]:
+    """Tensors on one device, and their common dtype, which lists go straight to."""
+    device = device or device_of_parts(*named.values())
+    typed = {name: as_dense(x, name, device) for name, x in named.items() if not is_python_data(x)}
+    beside = _promoted(typed.values()) if typed else None
+    tensors = [
+        typed[name] if name in typed else as_dense(x, name, device, beside)
+        for name, x in named.items()
+    ]
+    return tensors, _promoted(tensors)
+
+
+def _promoted(tensors: Iterable[Tensor]) -> DType:
+    return functools.reduce(dtypes.promote, {tensor.dtype for tensor in tensors})
+
+
+def _require_floats(dtype: DType) -> None:
+    if dtype.kind != "f":
+        raise TypeError(f"grouped products need float16, float32 or float64, not {dtype}")
+
+
+def _recorded(product: Array, left: Tensor, right: Tensor) -> Tensor:
+    result = wrap(product)
+    if left._history or right._history:
+        record(result, (left, products.of_left, right), (right, products.of_right, left))
+    return result
+
+
+def _checked_offsets(offsets: Any, segments: int, rows: int) -> Array:
+    given = as_dense(offsets, "offsets", CPU) if is_python_data(offsets) else as_input(offsets)
+    bounds = to_host(given._array)
+    if bounds.dtype.kind not in "iu":
+        raise TypeError(f"offsets must hold integers, not {bounds.dtype}")
+    if bounds.shape != (segments + 1,):
+        raise ValueError(
+            f"{segments} weights need {segments + 1} offsets, not shape {bounds.shape}"
+        )
+    if (bounds[0], bounds[-1]) != (0, rows):
+        raise ValueError(f"offsets must run from 0 to {rows}, not from {bounds[0]} to {bounds[-1]}")
+    if (position := first_true(bounds[1:] < bounds[:-1])) is not None:
+        position += 1
+        raise ValueError(f"offsets[{position}] is {bounds[position]}, less than the one before it")
+    return bounds.astype(np.int64)

@@ -1,0 +1,1 @@
+"""Every sparse operation once, with its checks and its gradient rules."""

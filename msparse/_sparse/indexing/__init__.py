@@ -1,0 +1,1 @@
+"""Subscripts, single elements and diagonals."""

@@ -1,0 +1,134 @@
+"""Choosing positions along one sparse axis."""
+
+import math
+from typing import Any, TypeAlias
+
+from msparse._base import dtypes
+from msparse._base.arrays import Array
+from msparse._base.csr_index import Structure
+from msparse._core.autograd.graph import gradient_rule, record
+from msparse._core.backends import in_dtype, kernels_of
+from msparse._core.handles import Dense, Sparse, wrap, wrap_sparse
+from msparse._core.patterns.coordinates import take
+from msparse._core.patterns.pattern import CSRPattern, Pattern
+from msparse._sparse.formats import as_rows, coalesced
+from msparse._sparse.reshaping import assembled_like
+
+Chosen: TypeAlias = range | Array  # positions within bounds; an array is 1-D and int64
+
+
+def selected(sparse: Sparse, axis: int, chosen: Chosen) -> Any:
+    """A coalesced copy whose position `i` along `axis` is the old `chosen[i]`."""
+    pattern = sparse._pattern
+    shape = (*pattern.shape[:axis], len(chosen), *pattern.shape[axis + 1 :])
+    if isinstance(pattern, CSRPattern) and axis < pattern.sparse_ndim - 1:
+        rows, values = _stacked_rows(pattern, axis, chosen), sparse._values
+        structure, taken = pattern.kernels.take_rows(
+            pattern.structure, as_rows(values._array), rows
+        )
+        result = CSRPattern.widened(structure, shape, pattern.sparse_ndim, pattern.index_dtype)
+        stored = wrap(taken.reshape(structure.nnz, *pattern.dense_shape))
+        record(stored, (values, _added_to_rows, pattern.structure, rows))
+        return coalesced(wrap_sparse(result.known_canonical(pattern.is_canonical), stored))
+    old = pattern.coordinates()
+    is_sorted = axis == 0 and pattern.is_canonical
+    if isinstance(chosen, range) or not len(chosen):
+        span = chosen if isinstance(chosen, range) else range(0)
+        entries, positions = _within_range(old[axis], span, is_sorted)
+    elif is_sorted:
+        positions, entries = _matches(old[axis], chosen.astype(old[axis].dtype))
+    else:
+        entries, positions = _among(old[axis], chosen, pattern.shape[axis])
+    coordinates = [*take(old[:axis], entries), positions, *take(old[axis + 1 :], entries)]
+    values = gathered(sparse._values, entries)
+    return assembled_like(pattern, coordinates, values, shape[: pattern.sparse_ndim])
+
+
+def gathered(values: Dense, entries: Array) -> Any:
+    """`values[entries]`, where entries may repeat."""
+    result = wrap(kernels_of(entries).gather(values._array, entries))
+    return record(result, (values, _added_to_entries, entries, len(values._array)))
+
+
+@gradient_rule
+def _added_to_entries(gradient: Array, entries: Array, count: int) -> Array:
+    kernels, shape = kernels_of(gradient), (count, *gradient.shape[1:])
+    if not gradient.size:
+        return kernels.zeros(shape, gradient.dtype)
+    terms = in_dtype(as_rows(gradient), dtypes.arithmetic_dtype(gradient.dtype))
+    one_row = Structure(kernels.xp.asarray([0, len(entries)]), entries, count)
+    return kernels.column_sums(one_row, terms, terms.dtype).reshape(shape)
+
+
+@gradient_rule
+def _added_to_rows(gradient: Array, matrix: Structure, rows: Array) -> Array:
+    kernels = kernels_of(gradient)
+    _, entries = kernels.take_rows(matrix, kernels.xp.arange(matrix.nnz)[:, None], rows)
+    return _added_to_entries(gradient, entries.reshape(-1), matrix.nnz)
+
+
+def _stacked_rows(pattern: Pattern, axis: int, chosen: Chosen) -> Array:
+    """The rows of a batch's one tall matrix that lie at `chosen` along `axis`."""
+    xp, row_shape = pattern.kernels.xp, pattern.sparse_shape[:-1]
+    outer, inner = math.prod(row_shape[:axis]), math.prod(row_shape[axis + 1 :])
+    if not outer * len(chosen) * inner:
+        return xp.arange(0)
+    pattern.kernels.require_room((outer, len(chosen), inner), dtypes.int64)
+    if isinstance(chosen, range):
+        chosen = xp.arange(chosen.start, chosen.stop, chosen.step)
+    if outer == inner == 1:
+        return chosen
+    blocks = xp.arange(outer)[:, None] * row_shape[axis] + chosen
+    return (blocks[:, :, None] * inner + xp.arange(inner)).reshape(-1)
+
+
+def _within_range(positions: Array, chosen: range, is_sorted: bool) -> tuple[Array, Array]:
+    """The entries whose positions are in `chosen`, and where in it."""
+    kernels = kernels_of(positions)
+    xp = kernels.xp
+    if not chosen:
+        return xp.arange(0), xp.arange(0)
+    low, high = sorted((chosen[0], chosen[-1]))
+    if is_sorted:
+        bounds = xp.searchsorted(positions, xp.asarray([low, high + 1], positions.dtype))
+        entries = xp.arange(*bounds.tolist())
+    else:
+        entries = xp.flatnonzero((positions >= low) & (positions <= high))
+    distances = kernels.gather(positions, entries) - chosen.start
+    if chosen.step == 1:
+        return entries, distances
+    steps, remainders = divmod(distances, chosen.step)
+    return entries[remainders == 0], steps[remainders == 0]
+
+
+def _among(positions: Array, chosen: Array, extent: int) -> tuple[Array, Array]:
+    """Each pair of an entry and a place in `chosen` that holds its position."""
+    kernels = kernels_of(positions)
+    if extent <= len(positions) + len(chosen):  # a table is no larger than the operands
+        offsets, order = kernels.sort_by_key(chosen, extent)
+        starts, stops = offsets[:-1], offsets[1:]
+        hits = kernels.xp.flatnonzero(kernels.gather(starts < stops, positions))
+        owners, places = _spans(*take([starts, stops], kernels.gather(positions, hits)))
+        entries = kernels.gather(hits, owners)
+    else:
+        order = kernels.stable_order(chosen, extent)
+        entries, places = _matches(kernels.gather(chosen, order), positions)
+    return entries, kernels.gather(order, places)
+
+
+def _matches(ascending: Array, wanted: Array) -> tuple[Array, Array]:
+    """Each pair of a place in `wanted` and a place in `ascending` that hold the same number."""
+    search = kernels_of(wanted).xp.searchsorted
+    return _spans(search(ascending, wanted), search(ascending, wanted, side="right"))
+
+
+def _spans(starts: Array, stops: Array) -> tuple[Array, Array]:
+    """Each pair of an `i` and a number from `starts[i]` up to `stops[i]`."""
+    kernels = kernels_of(starts)
+    offsets = kernels.zeros((len(starts) + 1,), dtypes.int64)
+    offsets[1:] = kernels.xp.cumsum(stops - starts, dtype=dtypes.int64)
+    count = int(offsets[-1])
+    kernels.require_room((count, 3), dtypes.int64)
+    numbers = kernels.xp.arange(count)
+    owners = kernels.expand_rows(Structure(offsets, numbers, count))
+    return owners, numbers + kernels.gather(starts - offsets[:-1], owners)

@@ -1,0 +1,121 @@
+"""A sparse tensor's `+`, `-`, `*` and `/`, with a sparse tensor, a dense one or a scalar."""
+
+from typing import Any
+
+from msparse._core.autograd.graph import is_recording
+from msparse._core.handles import Dense, Sparse, wrap, wrap_sparse
+from msparse._core.operands import as_dense
+from msparse._core.patterns.pattern import Pattern
+from msparse._dense import pointwise as dense
+from msparse._dense.pointwise.promotion import plain_number
+from msparse._dense.shapes.layout import reshape
+from msparse._dense.shapes.reading import get_item
+from msparse._sparse import arithmetic
+from msparse._sparse.densify import to_dense
+from msparse._sparse.formats import coalesced
+
+
+def add(sparse: Sparse, other: Any) -> Any:
+    if isinstance(other, Sparse):
+        return arithmetic.add(sparse, other)
+    return _shifted(dense.add, sparse, other)
+
+
+def subtract(sparse: Sparse, other: Any) -> Any:
+    if isinstance(other, Sparse):
+        return arithmetic.subtract(sparse, other)
+    return _shifted(dense.sub, sparse, other)
+
+
+def subtract_from(sparse: Sparse, other: Any) -> Any:
+    return _shifted(lambda own, minuend: dense.sub(minuend, own), sparse, other)
+
+
+def multiply(sparse: Sparse, other: Any) -> Any:
+    if isinstance(other, Sparse):
+        return arithmetic.multiply(sparse, other)
+    return _on_stored(dense.mul, sparse, other)
+
+
+def divide(sparse: Sparse, other: Any) -> Any:
+    if isinstance(other, Sparse):
+        return arithmetic.divide(sparse, other)
+    return _on_stored(dense.div, sparse, other)
+
+
+def divide_into(sparse: Sparse, other: Any) -> Any:
+    """`other / sparse`, which is dense."""
+    other = _operand(other, sparse)
+    if not _has_axes(other):
+        raise TypeError("a scalar divided by a sparse tensor is dense: call to_dense() first")
+    _require_shape(other, sparse._pattern)
+    return dense.div(other, to_dense(sparse))
+
+
+def negative(sparse: Sparse) -> Any:
+    sparse = coalesced(sparse)
+    return wrap_sparse(sparse._pattern, dense.neg(sparse._values))
+
+
+def masked(tensor: Dense, mask: Sparse) -> Any:
+    """The elements of `tensor` that lie where `mask` has entries."""
+    _require_shape(tensor, mask._pattern)
+    pattern = coalesced(mask)._pattern
+    return wrap_sparse(pattern, sampled(tensor, pattern))
+
+
+def sampled(tensor: Dense, pattern: Pattern) -> Any:
+    """What `tensor` holds at each entry. Axes that it broadcasts along are not expanded."""
+    shape = tensor._array.shape
+    extents = (1,) * (len(pattern.shape) - len(shape)) + shape
+    if len(extents) > len(pattern.shape) or any(
+        extent not in (1, full) for extent, full in zip(extents, pattern.shape, strict=True)
+    ):
+        raise ValueError(f"shape {shape} does not broadcast to the sparse shape {pattern.shape}")
+    indexed = [axis for axis, full in enumerate(pattern.sparse_shape) if extents[axis] == full]
+    dense_extents = extents[pattern.sparse_ndim :]
+    if not indexed:
+        return reshape(tensor, (1, *dense_extents))
+    table = reshape(tensor, (*(extents[axis] for axis in indexed), *dense_extents))
+    coordinates = pattern.coordinates()
+    return get_item(table, tuple(wrap(coordinates[axis]) for axis in indexed))
+
+
+def at_values(data: Any, sparse: Sparse) -> Any:
+    """A scalar, or what a dense operand holds at each entry."""
+    operand = _operand(data, sparse)
+    return sampled(operand, sparse._pattern) if _has_axes(operand) else operand
+
+
+def _operand(data: Any, sparse: Sparse) -> Any:
+    """A Python number or a Tensor. A list goes straight to the dtype of the operation."""
+    if isinstance(number := plain_number(data), int | float | complex):
+        return number
+    return as_dense(data, "the dense operand", sparse._pattern.device, sparse._values.dtype)
+
+
+def _has_axes(operand: Any) -> bool:
+    return isinstance(operand, Dense) and operand._array.ndim > 0
+
+
+def _require_shape(tensor: Dense, pattern: Pattern) -> None:
+    if (shape := tensor._array.shape) != pattern.shape:
+        raise ValueError(f"the dense operand must have the shape {pattern.shape}, not {shape}")
+
+
+def _on_stored(function: Any, sparse: Sparse, operand: Any) -> Any:
+    sparse = coalesced(sparse)
+    return wrap_sparse(sparse._pattern, function(sparse._values, at_values(operand, sparse)))
+
+
+def _shifted(add_or_sub: Any, sparse: Sparse, other: Any) -> Any:
+    other = _operand(other, sparse)
+    if _has_axes(other):
+        _require_shape(other, sparse._pattern)
+        return add_or_sub(to_dense(sparse), other)
+    if other != 0 or is_recording(other):  # 0 is let through for the built-in `sum`
+        raise ValueError(
+            "adding or subtracting a scalar other than a constant 0 would make a sparse tensor "
+            "dense: call to_dense() first, or change its values"
+        )
+    return _on_stored(add_or_sub, sparse, other)

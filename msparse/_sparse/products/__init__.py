@@ -1,0 +1,1 @@
+"""Products with a sparse factor or a sparse mask."""

@@ -1,0 +1,22 @@
+"""`optimize()`: the one operation that may keep something derived from values."""
+
+from typing import Any
+
+from msparse._base import dtypes
+from msparse._core.handles import Sparse
+from msparse._sparse import formats
+
+
+def optimized(sparse: Sparse) -> Any:
+    """A canonical CSR copy with read-only values, laid out for repeated products."""
+    frozen = formats.snapshot(formats.compressed(formats.coalesced(sparse)), sparse)
+    freeze(frozen)
+    return frozen
+
+
+def freeze(sparse: Sparse) -> None:
+    """Lock the values of canonical CSR, which nothing else may be able to write to."""
+    pattern, values = sparse._pattern, sparse._values._array
+    sparse._values._array = pattern.kernels.read_only(values)
+    if pattern.plain_matrix and values.dtype != dtypes.float16:
+        sparse._optimized_mv = pattern.kernels.optimized_mv(pattern.plain_matrix, values)

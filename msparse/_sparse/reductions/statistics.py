@@ -1,0 +1,169 @@
+"""Means, variances and extremes along axes. Absent entries count as zeros."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from msparse._base import dtypes
+from msparse._base.arrays import Array, DType
+from msparse._base.csr_index import Structure
+from msparse._base.plans import planned
+from msparse._base.shapes import as_axes
+from msparse._core.autograd.graph import gradient_rule, record
+from msparse._core.backends import in_dtype
+from msparse._core.handles import Sparse, wrap, wrap_sparse
+from msparse._core.patterns.pattern import CSRPattern, Pattern
+from msparse._core.patterns.rearrange import single_row
+from msparse._dense.reductions.variance import chosen_correction
+from msparse._sparse.formats import coalesced, elementwise
+from msparse._sparse.reductions.cells import Axes, kept_shape, reduced
+from msparse._sparse.reductions.sums import sums
+
+
+def mean(sparse: Sparse, axis: Any, keepdims: bool) -> Any:
+    dtype = _float_dtype(sparse._values.dtype)
+
+    def means(sparse: Sparse, axes: Axes) -> Any:
+        totals = sums(_in_double_precision(sparse), axes)
+        return (totals / float(_count(sparse._pattern, axes))).to(dtype=dtype)
+
+    return reduced(means, sparse, axis, keepdims, dtype, words_per_cell=2, words_per_value=1)
+
+
+def variance(sparse: Sparse, axis: Any, keepdims: bool, unbiased: Any, correction: Any) -> Any:
+    correction = chosen_correction(unbiased, correction)
+    dtype = np.finfo(_float_dtype(sparse._values.dtype)).dtype
+
+    def variances(sparse: Sparse, axes: Axes) -> Any:
+        return _variances(elementwise(_in_double_precision(sparse)), axes, correction).to(
+            dtype=dtype
+        )
+
+    return reduced(variances, sparse, axis, keepdims, dtype, words_per_cell=2, words_per_value=4)
+
+
+def _variances(sparse: Sparse, axes: Axes, correction: float) -> Any:
+    """Two passes, so a large mean costs no precision."""
+    pattern, values, kernels = sparse._pattern, sparse._values, sparse._pattern.kernels
+    kept, count = _kept(pattern, axes), float(_count(pattern, axes))
+    freedom = max(count - correction, 0.0)
+
+    def added_up(terms: Array) -> Array:
+        return sums(wrap_sparse(pattern, wrap(terms)), axes)._array.reshape(-1)
+
+    means = added_up(values._array)
+    means /= count
+    deviations = values._array - kernels.gather(means, _cells(pattern, kept))
+    squares = _squared(means)
+    del means
+    minus_absent = added_up(kernels.xp.ones(pattern.nnz))
+    minus_absent -= count
+    squares *= minus_absent
+    squares[minus_absent == 0] = 0  # even if the mean is infinite
+    del minus_absent
+    squares = kernels.xp.subtract(added_up(_squared(deviations)), squares, out=squares)
+    squares /= freedom
+    result = wrap(squares.reshape(kept_shape(pattern, axes)))
+    return record(result, (values, _of_variance, deviations, pattern, kept, freedom))
+
+
+@gradient_rule
+def _of_variance(
+    gradient: Array, deviations: Array, pattern: Pattern, kept: tuple[int, ...], freedom: float
+) -> Array:
+    scales = gradient.reshape(-1) * 2 / freedom
+    return deviations.conj() * pattern.kernels.gather(scales, _cells(pattern, kept))
+
+
+def extreme(sparse: Sparse, axis: Any, keepdims: bool, *, is_max: bool) -> Any:
+    """The largest or the smallest element, or NaN if there is one."""
+    name, dtype, shape = "max" if is_max else "min", sparse._values.dtype, sparse._pattern.shape
+    if dtype.kind == "c":
+        raise TypeError(f"{name} needs real numbers, not {dtype}")
+    if not _count(sparse._pattern, as_axes(axis, len(shape))):
+        raise ValueError(f"{name} of an empty axis has no value: shape {shape}")
+    extremes = functools.partial(_extremes, is_max=is_max)
+    return reduced(extremes, sparse, axis, keepdims, dtype, words_per_cell=2)
+
+
+def _extremes(sparse: Sparse, axes: Axes, is_max: bool) -> Any:
+    sparse = elementwise(coalesced(sparse))
+    pattern, values, kernels = sparse._pattern, sparse._values, sparse._pattern.kernels
+    kept, count, dtype = _kept(pattern, axes), _count(pattern, axes), values.dtype
+    groups, order = _grouping(pattern, kept)
+    working = dtypes.uint8 if dtype.kind == "b" else dtypes.arithmetic_dtype(dtype)
+    numbers = in_dtype(values._array, working)
+    numbers = numbers if order is None else kernels.gather(numbers, order)
+    if is_max:
+        found = kernels.row_maxima(groups, numbers[:, None])[:, 0]
+    else:
+        found = _flipped(kernels.row_maxima(groups, _flipped(numbers)[:, None])[:, 0])
+    zero_wins = groups.indptr[1:] - groups.indptr[:-1] <= min(count - 1, pattern.nnz)
+    zero_wins &= found < 0 if is_max else found > 0
+    found[zero_wins] = 0
+    result = wrap(in_dtype(found, dtype).reshape(kept_shape(pattern, axes)))
+    return record(result, (values, _shared_by_ties, values, result, pattern, axes))
+
+
+@gradient_rule
+def _shared_by_ties(
+    gradient: Array, values: Array, result: Array, pattern: Pattern, axes: Axes
+) -> Array:
+    """Equal extremes share the gradient evenly. The shares of absent zeros are lost."""
+    kernels, kept = pattern.kernels, _kept(pattern, axes)
+    cells, (groups, order) = _cells(pattern, kept), _grouping(pattern, kept)
+    extremes, indptr = kernels.gather(result.reshape(-1), cells), groups.indptr
+    wins = (values == extremes) | kernels.xp.isnan(values)
+    ties = kernels.row_sums(groups, wins.astype(dtypes.float64)[:, None], order, dtypes.float64)
+    absent = float(_count(pattern, axes)) - (indptr[1:][cells] - indptr[cells])
+    sharers = ties[cells, 0] + absent * (extremes == 0)
+    return kernels.xp.where(wins, kernels.gather(gradient.reshape(-1), cells) / sharers, 0)
+
+
+def _kept(pattern: Pattern, axes: Axes) -> Axes:
+    return tuple(axis for axis in range(len(pattern.shape)) if axis not in axes)
+
+
+def _count(pattern: Pattern, axes: Axes) -> int:
+    """The elements that each number of the result stands for."""
+    return math.prod(pattern.shape[axis] for axis in axes)
+
+
+def _cells(pattern: Pattern, kept: tuple[int, ...]) -> Array:
+    """The flat position in the result that each entry belongs to."""
+    if not kept or not pattern.nnz:
+        return pattern.kernels.zeros((pattern.nnz,), dtypes.int32)
+    return single_row(pattern, kept).indices
+
+
+@planned
+def _grouping(pattern: Pattern, kept: tuple[int, ...]) -> tuple[Structure, Array | None]:
+    """A matrix with a row for each cell of the result, and the order of the values in it."""
+    if isinstance(pattern, CSRPattern) and kept == tuple(range(pattern.sparse_ndim - 1)):
+        return pattern.structure, None
+    cells, total = _cells(pattern, kept), math.prod(pattern.shape[axis] for axis in kept)
+    if not kept or not pattern.nnz:
+        return Structure(pattern.kernels.compress_rows(cells, total), cells, 1), None
+    offsets, order = pattern.kernels.sort_by_key(cells, total)
+    return Structure(offsets, order, pattern.nnz), order
+
+
+def _in_double_precision(sparse: Sparse) -> Any:
+    sparse = coalesced(sparse)
+    dtype = dtypes.promote(sparse._values.dtype, dtypes.float64)
+    return wrap_sparse(sparse._pattern, sparse._values.to(dtype=dtype))
+
+
+def _float_dtype(dtype: DType) -> DType:
+    return dtype if dtype.kind in "fc" else dtypes.default_dtype("f")
+
+
+def _squared(numbers: Array) -> Array:
+    return (numbers * numbers.conj()).real if numbers.dtype.kind == "c" else numbers * numbers
+
+
+def _flipped(numbers: Array) -> Array:
+    """Reverse the order of numbers. Negating the lowest integer would overflow."""
+    return -numbers if numbers.dtype.kind == "f" else ~numbers

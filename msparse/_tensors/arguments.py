@@ -1,0 +1,49 @@
+"""The arguments of `.to()`."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from msparse._base.arrays import DType, Shape
+from msparse._base.devices import Device, names_device, resolve
+from msparse._base.dtypes import as_dtype
+from msparse._base.imports import is_instance_if_loaded
+from msparse._core.construction import as_input
+from msparse._core.handles import Dense, Sparse
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def destination(device: Any, dtype: Any, now_on: Device, now_in: DType) -> tuple[Device, DType]:
+    """Where to and in what dtype. As in PyTorch, a dtype may come first and alone."""
+    if dtype is None and (
+        isinstance(device, Dense | Sparse) or is_instance_if_loaded(device, "torch", "Tensor")
+    ):
+        like: Any = device
+        device, dtype = like.device, like.dtype
+    if device is not None and dtype is None and not names_device(device):
+        device, dtype = None, device
+    return (
+        now_on if device is None else resolve(device),
+        now_in if dtype is None else as_dtype(dtype),
+    )
+
+
+def shape_of(tensor: Any) -> Shape:
+    return tensor._pattern.shape if isinstance(tensor, Sparse) else as_input(tensor).shape
+
+
+def require_format(argument: Any, format: type, name: str) -> None:
+    """`format` is one of the sparse classes, or `Sparse` for any of them."""
+    if not isinstance(argument, format):
+        wanted = "sparse tensor" if format is Sparse else format.__name__
+        raise TypeError(f"{name} takes a {wanted}, not {type(argument).__name__}")
+
+
+def published(function: _Function, module: str, name: str, summary: str) -> _Function:
+    """Give a generated function the name and the docstring that `help` and `pickle` look for."""
+    function.__module__, function.__name__, function.__qualname__ = module, name, name
+    function.__doc__ = (
+        f"Apply to each stored value: {summary}.\n\n"
+        "Duplicates are added up first, and absent entries stay absent."
+    )
+    return function

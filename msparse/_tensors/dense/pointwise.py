@@ -1,0 +1,236 @@
+"""The members of `Tensor` for pointwise operations and operators."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+from msparse._core.handles import Dense, Sparse, Tensor
+from msparse._core.scoping import scoped
+from msparse._dense import pointwise
+from msparse._dense.pointwise import table, variants
+from msparse._dense.pointwise.evaluation import apply, update
+from msparse._dense.pointwise.operation import Operation
+from msparse._dense.pointwise.promotion import as_factor, is_operand
+from msparse._sparse.in_place import add_into
+
+
+def _operator(operation: Operation) -> "Callable[[Any, Any], Tensor]":
+    @scoped
+    def operator(self: Dense, other: Any) -> Any:
+        return apply(operation, self, other) if is_operand(other) else NotImplemented
+
+    return operator
+
+
+def _reflected(operation: Operation) -> "Callable[[Any, Any], Tensor]":
+    @scoped
+    def operator(self: Dense, other: Any) -> Any:
+        return apply(operation, other, self) if is_operand(other) else NotImplemented
+
+    return operator
+
+
+def _augmented(operation: Operation) -> "Callable[[Any, Any], Tensor]":
+    @scoped
+    def operator(self: Dense, other: Any) -> Any:
+        if is_operand(other):
+            return update(operation, self, other)
+        if isinstance(other, Sparse):  # or Python would rebind the name to a new tensor
+            raise TypeError(f"{operation.name} in place needs a dense operand: call to_dense()")
+        return NotImplemented
+
+    return operator
+
+
+def _in_place(operation: Operation) -> "Callable[[Any], Tensor]":
+    def method(self: Dense) -> Any:
+        return update(operation, self)
+
+    method.__name__ = method.__qualname__ = f"{operation.name}_"
+    method.__doc__ = f"`{operation.name}` in place."
+    return scoped(method)
+
+
+class PointwiseMembers(Dense):
+    __slots__ = ()
+
+    abs = pointwise.abs
+    add = pointwise.add
+    addcdiv = pointwise.addcdiv
+    addcmul = pointwise.addcmul
+    allclose = pointwise.allclose
+    ceil = pointwise.ceil
+    clamp = pointwise.clamp
+    cos = pointwise.cos
+    div = pointwise.div
+    eq = pointwise.eq
+    equal = pointwise.equal
+    exp = pointwise.exp
+    floor = pointwise.floor
+    floor_divide = pointwise.floor_divide
+    fmod = pointwise.fmod
+    ge = pointwise.ge
+    gt = pointwise.gt
+    le = pointwise.le
+    log = pointwise.log
+    log10 = pointwise.log10
+    log1p = pointwise.log1p
+    log2 = pointwise.log2
+    lt = pointwise.lt
+    maximum = pointwise.maximum
+    minimum = pointwise.minimum
+    mul = pointwise.mul
+    ne = pointwise.ne
+    neg = pointwise.neg
+    pow = pointwise.pow
+    relu = pointwise.relu
+    remainder = pointwise.remainder
+    round = pointwise.round
+    sigmoid = pointwise.sigmoid
+    sin = pointwise.sin
+    sqrt = pointwise.sqrt
+    square = pointwise.square
+    sub = pointwise.sub
+    tan = pointwise.tan
+    tanh = pointwise.tanh
+
+    def where(self, condition: Any, other: Any) -> "Tensor":
+        """This tensor where `condition` holds, else `other`."""
+        return pointwise.where(condition, self, other)
+
+    abs_ = _in_place(table.ABS)
+    ceil_ = _in_place(table.CEIL)
+    cos_ = _in_place(table.COS)
+    exp_ = _in_place(table.EXP)
+    floor_ = _in_place(table.FLOOR)
+    log_ = _in_place(table.LOG)
+    log10_ = _in_place(table.LOG10)
+    log1p_ = _in_place(table.LOG1P)
+    log2_ = _in_place(table.LOG2)
+    neg_ = _in_place(table.NEG)
+    relu_ = _in_place(table.RELU)
+    sigmoid_ = _in_place(table.SIGMOID)
+    sin_ = _in_place(table.SIN)
+    sqrt_ = _in_place(table.SQRT)
+    square_ = _in_place(table.SQUARE)
+    tan_ = _in_place(table.TAN)
+    tanh_ = _in_place(table.TANH)
+
+    @scoped
+    def add_(self, other: Any, *, alpha: Any = 1) -> Self:
+        """`add` in place. A sparse `other` touches only the positions that it stores."""
+        if isinstance(other, Sparse):
+            add_into(self, other, as_factor(alpha, "alpha"))
+            return self
+        return update(*variants.addition(self, other, alpha))
+
+    @scoped
+    def sub_(self, other: Any, *, alpha: Any = 1) -> Self:
+        """`sub` in place. A sparse `other` touches only the positions that it stores."""
+        if isinstance(other, Sparse):
+            add_into(self, other, -as_factor(alpha, "alpha"))
+            return self
+        return update(*variants.subtraction(self, other, alpha))
+
+    @scoped
+    def mul_(self, other: Any) -> Self:
+        """`mul` in place."""
+        return update(table.MUL, self, other)
+
+    @scoped
+    def div_(self, other: Any, *, rounding_mode: str | None = None) -> Self:
+        """`div` in place."""
+        return update(variants.division(rounding_mode), self, other)
+
+    @scoped
+    def floor_divide_(self, other: Any) -> Self:
+        """`floor_divide` in place."""
+        return update(table.FLOOR_DIVIDE, self, other)
+
+    @scoped
+    def fmod_(self, other: Any) -> Self:
+        """`fmod` in place."""
+        return update(table.FMOD, self, other)
+
+    @scoped
+    def remainder_(self, other: Any) -> Self:
+        """`remainder` in place."""
+        return update(table.REMAINDER, self, other)
+
+    @scoped
+    def pow_(self, exponent: Any) -> Self:
+        """`pow` in place."""
+        return update(table.POW, self, exponent)
+
+    @scoped
+    def addcmul_(self, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Self:
+        """`addcmul` in place."""
+        return update(table.ADDCMUL, self, tensor1, tensor2, as_factor(value, "value"))
+
+    @scoped
+    def addcdiv_(self, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Self:
+        """`addcdiv` in place."""
+        return update(table.ADDCDIV, self, tensor1, tensor2, as_factor(value, "value"))
+
+    @scoped
+    def clamp_(self, min: Any = None, max: Any = None) -> Self:
+        """`clamp` in place."""
+        return update(*variants.clamping(self, min, max))
+
+    @scoped
+    def round_(self, *, decimals: int = 0) -> Self:
+        """`round` in place."""
+        return update(variants.rounding(decimals), self)
+
+    __add__, __radd__ = _operator(table.ADD), _reflected(table.ADD)
+    __sub__, __rsub__ = _operator(table.SUB), _reflected(table.SUB)
+    __mul__, __rmul__ = _operator(table.MUL), _reflected(table.MUL)
+    __truediv__, __rtruediv__ = _operator(table.DIV), _reflected(table.DIV)
+    __floordiv__, __rfloordiv__ = _operator(table.FLOOR_DIVIDE), _reflected(table.FLOOR_DIVIDE)
+    __mod__, __rmod__ = _operator(table.REMAINDER), _reflected(table.REMAINDER)
+    __pow__, __rpow__ = _operator(table.POW), _reflected(table.POW)
+    __xor__, __rxor__ = _operator(table.XOR), _reflected(table.XOR)
+    __and__, __rand__ = _operator(table.AND), _reflected(table.AND)
+    __or__, __ror__ = _operator(table.OR), _reflected(table.OR)
+
+    __imul__ = _augmented(table.MUL)
+    __itruediv__ = _augmented(table.DIV)
+    __ifloordiv__ = _augmented(table.FLOOR_DIVIDE)
+    __imod__ = _augmented(table.REMAINDER)
+    __ipow__ = _augmented(table.POW)
+    __ixor__ = _augmented(table.XOR)
+    __iand__ = _augmented(table.AND)
+    __ior__ = _augmented(table.OR)
+
+    @scoped
+    def __iadd__(self, other: Any) -> Self:
+        if is_operand(other):
+            return update(table.ADD, self, other)
+        return self.add_(other) if isinstance(other, Sparse) else NotImplemented
+
+    @scoped
+    def __isub__(self, other: Any) -> Self:
+        if is_operand(other):
+            return update(table.SUB, self, other)
+        return self.sub_(other) if isinstance(other, Sparse) else NotImplemented
+
+    __eq__ = _operator(table.EQ)  # type: ignore[assignment]
+    __ne__ = _operator(table.NE)  # type: ignore[assignment]
+    __ge__ = _operator(table.GE)
+    __gt__ = _operator(table.GT)
+    __le__ = _operator(table.LE)
+    __lt__ = _operator(table.LT)
+    __hash__ = object.__hash__
+
+    __abs__ = pointwise.abs
+    __neg__ = pointwise.neg
+
+    def __pos__(self) -> Self:
+        return self
+
+    @scoped
+    def __invert__(self) -> "Tensor":
+        return apply(table.INVERT, self)
+
+    @scoped
+    def __contains__(self, element: Any) -> bool:
+        return bool(apply(table.EQ, self, element)._array.any())

@@ -1,0 +1,68 @@
+"""Coordinate lists."""
+
+from collections.abc import Sequence
+
+from msparse._base.arrays import Shape
+from msparse._base.shapes import as_shape
+from msparse._core.construction import device_of_parts, index_array
+from msparse._core.handles import public_class_for
+from msparse._core.operands import as_dense
+from msparse._core.patterns.pattern import COOPattern
+from msparse._core.patterns.validation import checked_coo
+from msparse._core.scoping import scoped
+from msparse._sparse import arithmetic, formats
+from msparse._tensors.dense import Tensor
+from msparse._tensors.sparse import DenseLike, SparseTensor
+
+
+@public_class_for(COOPattern)
+class COOTensor(SparseTensor):
+    """A sparse tensor that holds `values[k]` at the position `indices[k]`.
+
+    `indices` has the shape (nnz, sparse axes). Any further axes of `shape` are dense, and lie in
+    the values. The indices are copied and the values are shared, as they are with `coo_tensor`.
+
+    For the arrays of a SciPy matrix use `from_scipy`: SciPy's `eliminate_zeros()`, and the sorting
+    that it does unasked, move values in place, which is a write to those that are shared.
+    """
+
+    __slots__ = ()
+    _FORMAT = COOPattern
+    _pattern: COOPattern
+
+    def __init__(
+        self,
+        indices: DenseLike | None = None,
+        values: DenseLike | None = None,
+        shape: Sequence[int] | None = None,
+        coo_tensor: "COOTensor | None" = None,
+    ) -> None:
+        if not self._copies(coo_tensor, "coo_tensor", indices=indices, values=values, shape=shape):
+            device = device_of_parts(values, indices)
+            stored = as_dense(values, "values", device)
+            positions = index_array(indices, "indices", device)
+            pattern = checked_coo(positions, as_shape(shape), stored.shape, by_axis=False)
+            self._assemble(pattern, stored)
+
+    @property
+    @scoped
+    def indices(self) -> Tensor:
+        """The position of each value, with the shape (nnz, sparse axes). Read-only."""
+        return self._exposed(self._pattern.public_indices)
+
+    @property
+    @scoped
+    def T(self) -> "COOTensor":
+        """A coalesced copy with the two matrix axes swapped."""
+        return formats.snapshot(formats.transposed(self), self)
+
+    @scoped
+    def add(self, other: "COOTensor", thresh: Tensor | float) -> "COOTensor":
+        """The sum, without the entries that both have and whose magnitude is below `thresh`."""
+        if not isinstance(other, COOTensor):
+            raise TypeError(f"other must be a COOTensor, not {type(other).__name__}")
+        return arithmetic.add_above(self, other, thresh)
+
+    def to_tuple(self) -> tuple[Tensor, Tensor, Shape]:
+        """`(indices, values, shape)`."""
+        return self.indices, self.values, self.shape

@@ -1,0 +1,86 @@
+"""Compressed sparse rows."""
+
+from collections.abc import Sequence
+
+from msparse._base.arrays import Shape
+from msparse._base.shapes import as_shape
+from msparse._core.construction import device_of_parts, index_array
+from msparse._core.handles import public_class_for
+from msparse._core.operands import as_dense
+from msparse._core.patterns.pattern import CSRPattern
+from msparse._core.patterns.validation import checked_csr
+from msparse._core.scoping import scoped
+from msparse._sparse import arithmetic, formats
+from msparse._tensors.dense import Tensor
+from msparse._tensors.sparse import DenseLike, SparseTensor
+
+
+@public_class_for(CSRPattern)
+class CSRTensor(SparseTensor):
+    """A sparse matrix whose row `i` is `values[indptr[i]:indptr[i + 1]]`, in those `indices`.
+
+    With 1-D values, axes before the last two are a batch, and `indptr` holds the pointers of one
+    matrix after another, each starting at 0. Further axes of the values are dense axes at the end
+    of `shape`. The indices are copied and the values are shared, as they are with `csr_tensor`.
+
+    For the arrays of a SciPy matrix use `from_scipy`: SciPy's `eliminate_zeros()`, and the sorting
+    that it does unasked, move values in place, which is a write to those that are shared.
+    """
+
+    __slots__ = ()
+    _FORMAT = CSRPattern
+    _PARTS = ("indptr", "indices", "values")
+    _pattern: CSRPattern
+
+    def __init__(
+        self,
+        indptr: DenseLike | None = None,
+        indices: DenseLike | None = None,
+        values: DenseLike | None = None,
+        shape: Sequence[int] | None = None,
+        csr_tensor: "CSRTensor | None" = None,
+    ) -> None:
+        parts = {"indptr": indptr, "indices": indices, "values": values, "shape": shape}
+        if not self._copies(csr_tensor, "csr_tensor", **parts):
+            device = device_of_parts(values, indices, indptr)
+            stored = as_dense(values, "values", device)
+            pointers = index_array(indptr, "indptr", device)
+            columns = index_array(indices, "indices", device)
+            self._assemble(checked_csr(pointers, columns, as_shape(shape), stored.shape), stored)
+
+    @property
+    @scoped
+    def indptr(self) -> Tensor:
+        """Where each row starts among the values. Read-only."""
+        return self._exposed(self._pattern.public_indptr)
+
+    @property
+    @scoped
+    def indices(self) -> Tensor:
+        """The column of each value. Read-only."""
+        return self._exposed(self._pattern.public_indices)
+
+    def crows(self) -> Tensor:
+        """Paddle's name for `indptr`."""
+        return self.indptr
+
+    def cols(self) -> Tensor:
+        """Paddle's name for `indices`."""
+        return self.indices
+
+    @property
+    @scoped
+    def T(self) -> "CSRTensor":
+        """A coalesced copy with the two matrix axes swapped."""
+        return formats.snapshot(formats.transposed(self), self)
+
+    @scoped
+    def add(self, b: "CSRTensor", alpha: Tensor | complex, beta: Tensor | complex) -> "CSRTensor":
+        """`alpha * self + beta * b`, stored wherever either has an entry."""
+        if not isinstance(b, CSRTensor):
+            raise TypeError(f"b must be a CSRTensor, not {type(b).__name__}: + mixes formats")
+        return arithmetic.add_scaled(self, b, alpha, beta)
+
+    def to_tuple(self) -> tuple[Tensor, Tensor, Tensor, Shape]:
+        """`(indptr, indices, values, shape)`."""
+        return self.indptr, self.indices, self.values, self.shape

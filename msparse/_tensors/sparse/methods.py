@@ -1,0 +1,119 @@
+"""The members of the sparse tensors for indexing, statistics, conversions and showing."""
+
+from typing import Any
+
+from msparse._base.arrays import Shape
+from msparse._core.handles import COOTensor, CSRTensor, Sparse
+from msparse._core.patterns.pattern import COOPattern, CSRPattern
+from msparse._core.scoping import scoped
+from msparse._exchange import torch_tensors
+from msparse._sparse import conversions, formats
+from msparse._sparse.indexing import elements, subscripts
+from msparse._sparse.reductions import statistics
+from msparse._tensors.arguments import shape_of
+from msparse._tensors.dense import Tensor
+from msparse._tensors.display import sparse_html
+from msparse._tensors.spy import draw
+
+
+class OperationMembers(Sparse):
+    __slots__ = ()
+    __iter__ = None  # or else Python would subscript each of perhaps 10**12 empty rows
+
+    @scoped
+    def __getitem__(self, subscript: Any) -> Any:
+        """A copy: sparse while a sparse axis remains, and dense for elements or paired arrays."""
+        return subscripts.get_item(self, subscript)
+
+    @scoped
+    def diagonal(self, offset: int = 0) -> Tensor:
+        """Each matrix's dense diagonal, `offset` places above the main one."""
+        return elements.diagonal(self, offset)
+
+    @scoped
+    def mean(self, axis: int | Shape | None = None, keepdims: bool = True) -> Tensor:
+        """Means that count absent entries as zeros, shaped like `sum`. Integers give floats."""
+        return statistics.mean(self, axis, keepdims)
+
+    @scoped
+    def var(
+        self,
+        axis: int | Shape | None = None,
+        keepdims: bool = True,
+        *,
+        correction: float | None = None,
+        unbiased: bool | None = None,
+    ) -> Tensor:
+        """Squared deviations from `mean`, summed and divided by `n - correction` (default 1)."""
+        return statistics.variance(self, axis, keepdims, unbiased, correction)
+
+    @scoped
+    def max(self, axis: int | Shape | None = None, keepdims: bool = True) -> Tensor:
+        """Maxima that count absent entries as zeros, shaped like `sum`. NaN propagates."""
+        return statistics.extreme(self, axis, keepdims, is_max=True)
+
+    @scoped
+    def min(self, axis: int | Shape | None = None, keepdims: bool = True) -> Tensor:
+        """Minima that count absent entries as zeros, shaped like `sum`. NaN propagates."""
+        return statistics.extreme(self, axis, keepdims, is_max=False)
+
+    @scoped
+    def to_sparse_csr(self) -> "CSRTensor":
+        """A coalesced CSR copy."""
+        return formats.snapshot(formats.compressed(formats.coalesced(self)), self)
+
+    @scoped
+    def to_sparse_coo(self, sparse_dim: int | None = None) -> "COOTensor":
+        """A coalesced COO copy with `sparse_dim` sparse axes: by default, as many as now."""
+        count = self._pattern.sparse_ndim if sparse_dim is None else sparse_dim
+        return formats.snapshot(conversions.with_sparse_axes(self, count), self)
+
+    def is_sparse(self) -> bool:
+        """True, in every sparse format."""
+        return True
+
+    def is_sparse_csr(self) -> bool:
+        """Whether this is a CSRTensor."""
+        return type(self._pattern) is CSRPattern
+
+    def is_sparse_coo(self) -> bool:
+        """Whether this is a COOTensor."""
+        return type(self._pattern) is COOPattern
+
+    @scoped
+    def is_coalesced(self) -> bool:
+        """Whether the entries are sorted and distinct."""
+        return self._pattern.is_canonical
+
+    def sparse_dim(self) -> int:
+        """The number of axes that are indexed, batch axes included."""
+        return self._pattern.sparse_ndim
+
+    def dense_dim(self) -> int:
+        """The number of trailing axes that lie in the values."""
+        return len(self._pattern.dense_shape)
+
+    def is_same_shape(self, y: Any) -> bool:
+        """Whether `y`, sparse or dense, has this shape."""
+        return self._pattern.shape == shape_of(y)
+
+    def spy(self, ax: Any = None) -> Any:
+        """Draw where entries are stored, on `ax` or in a new figure. Returns the Matplotlib Axes.
+
+        Each of at most 256 by 256 blocks is coloured by its stored entries per cell, zeros and
+        duplicates included, and is blank only if it has none. The last two sparse axes are drawn,
+        with the matrices of a batch on top of each other.
+        """
+        return draw(self._pattern, ax)
+
+    def _repr_html_(self) -> str:
+        return sparse_html(self)
+
+    @scoped
+    def to_torch(self) -> Any:
+        """A torch tensor with shared values and copied indices: CSR from CSR, and otherwise COO.
+
+        Values that are read-only or not contiguous are copied. So are those of CSR with unsorted
+        or repeated columns, which PyTorch forbids. A tensor that requires grad must be detached.
+        """
+        return torch_tensors.sparse_to_torch(self)

@@ -1,0 +1,91 @@
+"""How NumPy's functions and operators treat a sparse tensor."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from msparse._base.devices import CPU
+from msparse._core.autograd.grad_mode import no_grad
+from msparse._core.handles import Sparse
+from msparse._core.operands import as_dense
+from msparse._tensors.dense.numpy_protocols import REFLECTED
+
+_REDUCTIONS: dict[Any, str] = {
+    np.sum: "sum",
+    np.mean: "mean",
+    np.var: "var",
+    np.std: "var",
+    np.max: "max",
+    np.amax: "max",
+    np.min: "min",
+    np.amin: "min",
+}
+
+
+def _ufunc(sparse: Any, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+    """Serve `array + sparse` and its kin, `array += sparse` and `array -= sparse`."""
+    left, outputs = inputs[0], keywords.pop("out", ())
+    reflected = getattr(sparse, REFLECTED.get(ufunc, ""), None)
+    is_operator = (
+        method == "__call__" and not keywords and isinstance(left, np.ndarray | np.generic)
+    )
+    if not (is_operator and reflected):
+        raise TypeError(
+            f"numpy.{ufunc.__name__} cannot take this {type(sparse).__name__}: "
+            "use its own operators and methods, or call to_dense()"
+        )
+    if not outputs:
+        return reflected(left)
+    if ufunc not in (np.add, np.subtract) or outputs[0] is not left:
+        raise TypeError(f"{ufunc.__name__} in place needs a dense operand: call to_dense()")
+    if not left.dtype.isnative:
+        raise ValueError(f"the array must have this machine's byte order, not {left.dtype.str!r}")
+    target = as_dense(left, "the array", CPU)
+    (target.add_ if ufunc is np.add else target.sub_)(sparse.detach())
+    return left
+
+
+class _UfuncsForNumPyAlone:
+    """NumPy asks the class. CuPy and masked arrays ask the instance, and defer when told None."""
+
+    def __get__(self, sparse: Sparse | None, owner: type | None = None) -> Any:
+        return _ufunc if sparse is None else None
+
+
+def _reduce(function: Any, a: Any, axis: Any = None, keepdims: bool = False, **options: Any) -> Any:
+    name, dtype = _REDUCTIONS[function], options.pop("dtype", None)
+    correction = options.pop("correction", options.pop("ddof", 0))
+    if refused := [option for option, value in options.items() if value is not None]:
+        raise TypeError(f"numpy.{function.__name__} of a sparse tensor takes no {refused[0]}")
+    wanted = function(np.zeros(1, a.dtype), **({} if dtype is None else {"dtype": dtype})).dtype
+    if dtype is not None or (name != "sum" and a.dtype.kind not in "fc"):
+        a = a.to(dtype=wanted if dtype is None else dtype)
+    axes = tuple(range(a.ndim)) if axis is None else axis
+    reduced = getattr(a, name)(
+        axes, keepdims, **({"correction": correction} if name == "var" else {})
+    )
+    result = np.asarray(reduced)
+    if function is np.std:
+        np.sqrt(result, out=result)
+    return result.astype(wanted, copy=False)[()]
+
+
+class SparseNumPyMembers(Sparse):
+    __slots__ = ()
+
+    __array_ufunc__: Any = _UfuncsForNumPyAlone()
+
+    def __array_function__(
+        self, function: Callable[..., Any], types: Any, arguments: Any, keywords: dict[str, Any]
+    ) -> Any:
+        """Reductions by NumPy's rules, which keep no axis and divide a variance by n."""
+        if function not in _REDUCTIONS:  # NumPy's own code, which may need only the shape or dtype
+            return np.empty(0).__array_function__(function, (), arguments, keywords)
+        named = inspect.signature(function).bind(*arguments, **keywords).arguments
+        with no_grad():
+            return _reduce(function, **named)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+        raise TypeError(f"a {type(self).__name__} does not densify unasked: call to_dense()")

@@ -1,1 +1,0 @@
-"""Sparse operations that are composed of primitives and of dense operations on the values."""

@@ -1,0 +1,17 @@
+"""Giving back the memory that only makes later calls faster."""
+
+from msparse import kernels_cpu
+from msparse._base import cuda_loader
+from msparse._base.plans import drop_all_plans
+
+
+def empty_cache() -> None:
+    """Drop every tensor's plans, and return the freed blocks that are kept for reuse.
+
+    That includes CuPy's pool on the current GPU. No result changes, and the layouts that
+    `optimize()` made stay.
+    """
+    drop_all_plans()
+    kernels_cpu.release_memory()
+    if cuda_loader.backend is not None:
+        cuda_loader.backend.release_memory()

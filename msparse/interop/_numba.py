@@ -1,0 +1,210 @@
+"""A CSRTensor as an argument of a user's own `@njit` function."""
+
+import operator
+from typing import Any, NamedTuple, NoReturn
+
+import numba
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.core.errors import TypingError
+from numba.core.imputils import lower_constant
+from numba.extending import (
+    NativeValue,
+    box,
+    make_attribute_wrapper,
+    models,
+    overload,
+    overload_attribute,
+    overload_method,
+    register_jitable,
+    register_model,
+    typeof_impl,
+    unbox,
+)
+from numba.np.numpy_support import as_dtype, from_dtype
+
+from msparse._base import dtypes
+from msparse._base.arrays import Array, Shape
+from msparse._base.devices import CPU
+from msparse._base.plans import planned
+from msparse._core.patterns import rearrange
+from msparse._core.patterns.pattern import CSRPattern
+from msparse._tensors.sparse.csr import CSRTensor
+from msparse.kernels_cpu import in_user_code, read_only
+
+
+class Layout(NamedTuple):
+    """A pattern as its user sees it, and then as products do: sorted, with no duplicates."""
+
+    indptr: Array
+    indices: Array
+    shape: Shape
+    sorted_indptr: Array
+    sorted_indices: Array
+    order: Array  # with `offsets`, the values to add up for each entry. Empty if there is no need
+    offsets: Array
+
+
+@planned
+def _layout(pattern: CSRPattern) -> tuple[Layout, Any]:
+    """The layout, and its Numba type."""
+    merged: Any
+    merged, order, merging = rearrange.coalescing(pattern)
+    if order is None:
+        order = offsets = pattern.structure.indptr[:0]
+    else:
+        offsets = merging.indptr if merging else np.arange(len(order) + 1, dtype=order.dtype)
+    public = read_only(pattern.public_indptr), read_only(pattern.public_indices)
+    plain = merged.structure.indptr, merged.structure.indices, order, offsets
+    layout = Layout(*public, pattern.shape, *map(read_only, plain))
+    return layout, numba.typeof(layout)
+
+
+class CSRType(types.Type):  # type: ignore[misc]
+    def __init__(self, layout: Any, values: Any) -> None:
+        self.layout, self.values = layout, values
+        super().__init__(f"CSRTensor({values}, {', '.join(map(str, layout))})")
+
+
+@register_model(CSRType)
+class _CSRModel(models.StructModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, csr: CSRType) -> None:
+        super().__init__(manager, csr, [("layout", csr.layout), ("values", csr.values)])
+
+
+make_attribute_wrapper(CSRType, "layout", "_layout")
+make_attribute_wrapper(CSRType, "values", "values")
+
+
+@typeof_impl.register(CSRTensor)
+def _typeof(tensor: CSRTensor, context: Any) -> CSRType:
+    # Numba quotes a ValueError from here in its own TypingError.
+    if tensor.ndim != 2:
+        raise ValueError(f"@njit takes a CSRTensor with two axes, not shape {tensor.shape}")
+    if tensor.device is not CPU:
+        raise ValueError(f"@njit takes a CSRTensor on the CPU, not on {tensor.device}")
+    if tensor.dtype == dtypes.float16:
+        raise ValueError("Numba has no float16: convert the CSRTensor with astype(float32)")
+    return CSRType(_layout(tensor._pattern)[1], typeof_impl(tensor._values._array, context))
+
+
+def _parts(tensor: CSRTensor) -> tuple[Layout, Array]:
+    return _layout(tensor._pattern)[0], tensor._values._array
+
+
+def _from_parts(parts: tuple[Layout, Array]) -> CSRTensor:
+    layout, values = parts
+    return CSRTensor(layout.indptr, layout.indices, values, layout.shape)
+
+
+def _call_python(python: Any, function: Any, argument: Any) -> Any:
+    callee = python.unserialize(python.serialize_object(function))
+    result = python.call_function_objargs(callee, [argument])
+    python.decref(callee)
+    return result
+
+
+@unbox(CSRType)
+def _unbox(csr: CSRType, tensor: Any, c: Any) -> Any:
+    """The native form is that of the tuple from `_parts`."""
+    native = cgutils.alloca_once_value(c.builder, c.context.get_constant_null(csr))
+    parts = _call_python(c.pyapi, _parts, tensor)
+    with c.builder.if_then(cgutils.is_not_null(c.builder, parts)):
+        c.builder.store(c.unbox(types.Tuple([csr.layout, csr.values]), parts).value, native)
+        c.pyapi.decref(parts)
+    return NativeValue(c.builder.load(native), is_error=c.pyapi.c_api_error())
+
+
+@box(CSRType)
+def _box(csr: CSRType, native: Any, c: Any) -> Any:
+    parts = c.box(types.Tuple([csr.layout, csr.values]), native)
+    tensor = _call_python(c.pyapi, _from_parts, parts)
+    c.pyapi.decref(parts)
+    return tensor
+
+
+@lower_constant(CSRType)
+def _refuse_constant(*_: Any) -> NoReturn:
+    raise TypingError("pass the CSRTensor as an argument: Numba would freeze a global's values")
+
+
+overload_attribute(CSRType, "indptr")(lambda self: lambda self: self._layout.indptr)
+overload_attribute(CSRType, "indices")(lambda self: lambda self: self._layout.indices)
+overload_attribute(CSRType, "shape")(lambda self: lambda self: self._layout.shape)
+overload_attribute(CSRType, "dtype")(lambda self: lambda self: self.values.dtype)
+overload_method(CSRType, "nnz")(lambda self: lambda self: len(self.values))
+
+
+def _in_dtype(array: Array, dtype: Any) -> Array:
+    """`array` if it is contiguous and has that dtype, or else such a copy."""
+    raise TypeError("_in_dtype can only be called from compiled code")
+
+
+@overload(_in_dtype, strict=False)
+def _choose_in_dtype(array: Any, dtype: Any) -> Any:
+    if array.dtype == dtype.dtype:
+        return lambda array, dtype: np.ascontiguousarray(array)
+    return lambda array, dtype: np.ascontiguousarray(array.astype(dtype))
+
+
+def _widened(values: Array) -> Array:
+    """`values` in the dtype in which duplicates add up, so that each sum is rounded once."""
+    raise TypeError("_widened can only be called from compiled code")
+
+
+@overload(_widened, strict=False)
+def _choose_widened(values: Any) -> Any:
+    widest = from_dtype(dtypes.widest_dtype(as_dtype(values.dtype)))
+    return lambda values: _in_dtype(values, widest)
+
+
+@register_jitable
+def _operands(matrix: Any, dense: Array, dtype: Any) -> tuple[Array, Array, Array, Array]:
+    layout = matrix._layout
+    if len(dense) != layout.shape[1]:
+        raise ValueError("the dense operand needs as many rows as the CSRTensor has columns")
+    values = _in_dtype(matrix.values, dtype)
+    if len(layout.order):
+        merged = in_user_code.merge_duplicates(
+            _widened(matrix.values), layout.order, layout.offsets
+        )
+        values = _in_dtype(_in_dtype(merged, matrix.dtype), dtype)
+    return layout.sorted_indptr, layout.sorted_indices, values, _in_dtype(dense, dtype)
+
+
+def _product_dtype(matrix: CSRType, dense: Any, name: str, axes: tuple[int, ...]) -> Any:
+    if not isinstance(dense, types.Array) or dense.ndim not in axes:
+        expected = " or ".join(f"{count}-D" for count in axes)
+        raise TypingError(f"in compiled code, {name} takes a {expected} NumPy array, not {dense}")
+    return from_dtype(dtypes.promote(as_dtype(matrix.values.dtype), as_dtype(dense.dtype)))
+
+
+@overload_method(CSRType, "mv", strict=False)
+def _mv(self: CSRType, dense_vector: Any) -> Any:
+    dtype = _product_dtype(self, dense_vector, "mv", (1, 2))
+
+    def times_column(self: Any, dense_vector: Array) -> Array:
+        if dense_vector.shape[1] != 1:
+            raise ValueError("mv takes a vector of shape (N,) or (N, 1)")
+        return self.mv(dense_vector[:, 0]).reshape(self.shape[0], 1)
+
+    if dense_vector.ndim == 2:
+        return times_column
+    return lambda self, dense_vector: in_user_code.mv(*_operands(self, dense_vector, dtype))
+
+
+@overload_method(CSRType, "mm", strict=False)
+def _mm(self: CSRType, matrix: Any) -> Any:
+    dtype = _product_dtype(self, matrix, "mm", (2,))
+    return lambda self, matrix: in_user_code.mm(*_operands(self, matrix, dtype))
+
+
+@overload(operator.matmul, strict=False)
+def _matmul(left: Any, right: Any) -> Any:
+    if not isinstance(left, CSRType):
+        return None
+    _product_dtype(left, right, "@", (1, 2))
+    if right.ndim == 1:
+        return lambda left, right: left.mv(right)
+    return lambda left, right: left.mm(right)

@@ -1,0 +1,162 @@
+"""Single machine instructions that Numba has no word for."""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+CACHE_LINE = 64
+
+
+def address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+    """The pointer to an element of a contiguous array, counted from its start."""
+    return builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
+
+
+def call_llvm(builder: Any, name: str, result_type: Any, *operands: Any) -> Any:
+    signature = ir.FunctionType(result_type, [operand.type for operand in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), operands)
+
+
+def splat(builder: Any, number: Any, lanes: int) -> Any:
+    """A register with `number` in every lane."""
+    blank = ir.VectorType(number.type, lanes)(None)
+    first = builder.insert_element(blank, number, cgutils.int32_t(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, lanes)(None))
+
+
+def emit_prefetch(builder: Any, pointer: Any) -> None:
+    read, keep_close, data = map(cgutils.int32_t, (0, 3, 1))
+    byte = builder.bitcast(pointer, cgutils.voidptr_t)
+    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), byte, read, keep_close, data)
+
+
+@intrinsic
+def stack_counters(_: Any, count: Any) -> Any:
+    """The address of `count` 64-bit zeros, which last until the calling function returns."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        counters = builder.alloca(cgutils.intp_t, operands[0])
+        cgutils.memset(builder, counters, builder.mul(operands[0], cgutils.intp_t(8)), 0)
+        return builder.ptrtoint(counters, cgutils.intp_t)
+
+    return types.intp(types.intp), generate
+
+
+@intrinsic
+def static_counter(_: Any) -> Any:
+    """The address of a 64-bit counter that starts at zero, and that all calls from here share."""
+
+    def generate(context: Any, builder: Any, *_: Any) -> Any:
+        counter = cgutils.add_global_variable(builder.module, cgutils.intp_t, "counter")
+        counter.linkage, counter.initializer = "internal", cgutils.intp_t(0)
+        return builder.ptrtoint(counter, cgutils.intp_t)
+
+    return types.intp(), generate
+
+
+@intrinsic
+def fetch_add(_: Any, counters: Any, offset: Any, amount: Any) -> Any:
+    """Atomically add to the `offset`th counter at an address, and return what it held."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        first = builder.inttoptr(operands[0], cgutils.intp_t.as_pointer())
+        counter = builder.gep(first, [operands[1]])
+        return builder.atomic_rmw("add", counter, operands[2], "acq_rel")
+
+    return types.intp(types.intp, types.intp, types.intp), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start loading the cache line of an element. An offset out of bounds is harmless."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        emit_prefetch(builder, address(context, builder, array, *operands))
+
+    return types.void(array, types.intp), generate
+
+
+@intrinsic
+def peek(_: Any, array: Any, offset: Any) -> Any:
+    """The element at any distance from the start of an array, even outside it."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        return builder.load(address(context, builder, array, *operands))
+
+    return array.dtype(array, types.intp), generate
+
+
+@intrinsic
+def count_bits(_: Any, word: Any) -> Any:
+    """The number of bits set in a 64-bit word."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        return builder.ctpop(operands[0])
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
+def lowest_bit(_: Any, word: Any) -> Any:
+    """The position of the lowest bit set in a 64-bit word, or 64 if there is none."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        return builder.cttz(operands[0], cgutils.false_bit)
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic(prefer_literal=True)
+def mark_below(_: Any, array: Any, count: Any, limit: Any) -> Any:
+    """A bit for each of the first `count` integers that is below `limit`. `count` is constant."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        vector = ir.VectorType(operands[2].type, count.literal_value)
+        start = address(context, builder, array, operands[0], cgutils.intp_t(0))
+        numbers = builder.load(builder.bitcast(start, vector.as_pointer()), align=1)
+        is_below = builder.icmp_signed("<", numbers, splat(builder, operands[2], vector.count))
+        return builder.zext(builder.bitcast(is_below, ir.IntType(vector.count)), ir.IntType(64))
+
+    return types.int64(array, count, array.dtype), generate
+
+
+@intrinsic
+def multiply_add(_: Any, left: Any, right: Any, total: Any) -> Any:
+    """`left * right + total` in the type of `total`: integers wrap and bools use or."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        a, b, c = operands
+        if isinstance(total, types.Boolean):
+            return builder.or_(builder.and_(a, b), c)
+        if isinstance(total, types.Integer):
+            return builder.add(builder.mul(a, b), c)
+        if isinstance(total, types.Float):
+            return call_llvm(builder, f"llvm.fmuladd.f{total.bitwidth}", c.type, a, b, c)
+        return context.compile_internal(builder, lambda a, b, c: a * b + c, signature, operands)
+
+    signature = total(total, total, total)
+    return signature, generate
+
+
+@intrinsic
+def accumulate(_: Any, total: Any, number: Any) -> Any:
+    """`total + number` in the type of `total`. Numba would add int64 and uint64 as floats."""
+
+    def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        return context.get_function(operator.add, signature)(builder, operands)
+
+    return total(total, total), generate
+
+
+@intrinsic
+def as_element(_: Any, array: Any, number: Any) -> Any:
+    """`number` in the dtype of `array`."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        return context.cast(builder, operands[1], number, array.dtype)
+
+    return array.dtype(array, number), generate

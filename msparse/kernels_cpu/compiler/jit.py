@@ -1,0 +1,115 @@
+"""The JIT policy of every CPU kernel: lazy, cached on disk, exact, and parallel when that pays.
+
+No fast-math flag is set. Kernels fix their own order of summation, and the threads only share out
+independent items, so neither the thread count nor the schedule can change a bit of the result.
+"""
+
+from collections.abc import Callable
+from time import perf_counter
+from typing import Any
+
+import numba
+import numpy as np
+from numba.extending import register_jitable
+
+from msparse._base.arrays import Array
+from msparse._base.interrupts import uninterrupted
+from msparse._base.lazy import lazy
+from msparse.kernels_cpu.compiler.access import uses_compiler
+from msparse.kernels_cpu.compiler.disk_cache import DiskCache
+from msparse.kernels_cpu.compiler.driver import driver_address
+from msparse.kernels_cpu.compiler.pipeline import KernelCompiler
+from msparse.kernels_cpu.compiler.tasks import call_address, erase
+from msparse.kernels_cpu.compiler.threads import pool
+
+# Work is counted in multiply-adds of a matrix-vector product: about half a nanosecond each.
+PARALLEL_WORK = 24_000  # less than this is done before a second thread would have started
+
+_OPTIONS = {
+    "error_model": "numpy",
+    "pipeline_class": KernelCompiler,
+    "no_cfunc_wrapper": True,
+    "_nrt": False,  # Python allocates and kernels fill, so they need no reference counting
+}
+HELPER_OPTIONS = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+
+
+def _name(function: Callable[..., Any], variant: tuple[int, ...]) -> str:
+    """Name a function. That becomes its symbol, which must be unique among all cached kernels."""
+    module = function.__module__.removeprefix("msparse.kernels_cpu.").replace(".", "_")
+    function.__qualname__ = "_".join([module, function.__name__.lstrip("_"), *map(str, variant)])
+    return function.__qualname__
+
+
+def inlined(function: Callable[..., Any], variant: tuple[int, ...] = ()) -> Any:
+    """Compile a helper that only kernels call. A closure gives its constants as `variant`."""
+    _name(function, variant)
+    return register_jitable(**HELPER_OPTIONS)(function)
+
+
+class ParallelKernel:
+    """A kernel `body(worker, start, stop, *arguments)` over independent items.
+
+    `worker` is below the launch's thread count, and selects scratch space where a kernel has any.
+    A closure gives its constants as `variant`.
+    """
+
+    def __init__(self, body: Callable[..., None], variant: tuple[int, ...] = ()) -> None:
+        self._body, self._name = body, _name(body, variant)
+
+    @lazy
+    @uses_compiler
+    def compiled(self) -> Any:
+        """Numba's dispatcher, which takes too long to make for every kernel on import."""
+        launch = _launcher(numba.njit(self._body, no_cpython_wrapper=True, **_OPTIONS))
+        launch.__qualname__ = f"launch_{self._name}"
+        launch.__code__ = launch.__code__.replace(co_name=self._name)  # which profilers show
+        dispatcher = numba.njit(launch, nogil=True, **_OPTIONS)
+        dispatcher._cache = DiskCache(self._name)
+        # The only Python that a dispatcher calls, and only for types that are new to it.
+        dispatcher._compile_for_args = uses_compiler(dispatcher._compile_for_args)
+        dispatcher.typeof_pyval = uninterrupted(dispatcher.typeof_pyval)
+        return vars(self).setdefault("compiled", dispatcher)  # before a held Ctrl-C can drop it
+
+    def __call__(
+        self, count: int, offsets: Array | None, work: int, *arguments: Any, threads: int = 0
+    ) -> None:
+        """Run items 0 to `count`. If their costs differ, `offsets` holds the running total.
+
+        A caller that sized scratch space by `worker_count(work)` passes that as `threads`.
+        """
+        if work >= PARALLEL_WORK:
+            workers, started = threads or pool.count, perf_counter()
+            if started < pool.crowded_until:
+                workers = min(workers, pool.uncrowded_count)
+            if workers > 1:
+                driver = driver_address()
+                took_part = self.compiled(driver, workers, work, count, offsets, *arguments)
+                if took_part < workers:
+                    pool.note_absences(started, took_part)
+                return
+        self.compiled(0, 1, work, count, offsets, *arguments)
+
+
+def worker_count(work: int) -> int:
+    """The most threads that a launch of this size will use."""
+    return pool.count if work >= PARALLEL_WORK else 1
+
+
+def _launcher(body: Any) -> Callable[..., int]:
+    def launch(
+        driver: int, workers: int, work: int, count: int, offsets: Array | None, *arguments: Any
+    ) -> int:
+        """Return how many threads took part."""
+        task, closure = erase(body, arguments)
+        if workers == 1:
+            took_part = 1 - call_address(task, (closure, 0, 0, count))
+        else:
+            table = (0, 0) if offsets is None else (np.intp(offsets.ctypes.data), offsets.itemsize)
+            job = task, closure, workers, work, count, table[0], table[1]
+            took_part = call_address(driver, job)
+        if not took_part:  # kernels raise nothing of their own
+            raise IndexError("a kernel failed a check enabled by NUMBA_BOUNDSCHECK")
+        return took_part
+
+    return launch

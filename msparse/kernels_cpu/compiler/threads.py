@@ -1,0 +1,91 @@
+"""How many threads a kernel may use, and when it must use one."""
+
+import contextlib
+import operator
+import os
+import sys
+from pathlib import Path
+from time import perf_counter
+
+import numba
+
+from msparse.kernels_cpu.compiler.access import uses_compiler
+
+_FORKED_WITHOUT_EXEC = 0x40  # Linux's process flag PF_FORKNOEXEC
+_WAKING_SECONDS = 5e-4  # a thread that takes longer to arrive has no core to run on
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.008, 0.5
+
+
+def _default_count() -> int:
+    available = numba.config.NUMBA_NUM_THREADS
+    requested = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if "NUMBA_NUM_THREADS" in os.environ or not requested.isdecimal():
+        return available
+    return min(int(requested), available) or available
+
+
+def _was_forked() -> bool:
+    """Whether the fork came before msparse was imported, where no fork handler could see it."""
+    with contextlib.suppress(OSError):
+        flags = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6]
+        return bool(int(flags) & _FORKED_WITHOUT_EXEC)
+    return False
+
+
+class Pool:
+    """This process's use of Numba's thread pool."""
+
+    def __init__(self) -> None:
+        # GNU OpenMP hangs or kills a forked child that uses the threads of its parent.
+        self.forked = _was_forked()
+        self.count = 1 if self.forked else _default_count()
+        self.crowded_until, self.uncrowded_count, self._pause = 0.0, 1, 0.0
+
+    def note_absences(self, started: float, took_part: int) -> None:
+        """Launch only as many threads as found a core, for longer each time that this recurs.
+
+        A launch waits for all its threads, even those that come too late to work. That can take
+        milliseconds when others hold the cores, as BLAS's threads do by spinning after each call.
+        """
+        now = perf_counter()
+        if now - started > _WAKING_SECONDS:
+            recurs = started < self.crowded_until + self._pause
+            self._pause = min(4 * self._pause, _LONGEST_PAUSE) if recurs else _FIRST_PAUSE
+            self.crowded_until, self.uncrowded_count = now + self._pause, took_part
+
+    def after_fork(self) -> None:
+        self.forked = True
+        self.count = 1
+
+
+pool = Pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=pool.after_fork)
+
+
+@uses_compiler
+def start_numba_threads() -> None:
+    """Start them, and undo their side effect on the OpenMP setting that PyTorch reads."""
+    torch = sys.modules.get("torch")
+    torch_count = torch and torch.get_num_threads()
+    numba.get_num_threads()
+    if torch and torch.get_num_threads() != torch_count:
+        torch.set_num_threads(torch_count)
+
+
+def get_num_threads() -> int:
+    """The number of threads that msparse's CPU kernels use. A forked process uses one."""
+    return pool.count
+
+
+def set_num_threads(count: int) -> None:
+    """Let CPU kernels use `count` threads, or as many as there are if that is fewer.
+
+    The setting covers the whole process. It changes neither results nor other libraries.
+    """
+    if isinstance(count, bool) or not hasattr(count, "__index__"):
+        raise TypeError(f"the number of threads must be an integer, not {count!r}")
+    if count < 1:
+        raise ValueError(f"the number of threads must be at least 1, not {count}")
+    if not pool.forked:
+        pool.count = min(operator.index(count), numba.config.NUMBA_NUM_THREADS)

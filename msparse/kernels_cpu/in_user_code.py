@@ -1,0 +1,43 @@
+"""Products that run inside a user's own compiled function, on the thread that calls them."""
+
+import numpy as np
+from numba.extending import register_jitable
+
+from msparse._base.arrays import Array
+from msparse.kernels_cpu.compiler.intrinsics import accumulate, multiply_add
+from msparse.kernels_cpu.compiler.pipeline import KernelCompiler
+from msparse.kernels_cpu.row_dot import row_dot
+
+_embedded = register_jitable(error_model="numpy", pipeline_class=KernelCompiler)
+
+
+@_embedded
+def merge_duplicates(values: Array, order: Array, offsets: Array) -> Array:
+    """The sum of each run `values[order[offsets[k]:offsets[k + 1]]]`."""
+    merged = np.empty(len(offsets) - 1, values.dtype)
+    for k in range(len(merged)):
+        total = values[order[offsets[k]]]
+        for position in range(offsets[k] + 1, offsets[k + 1]):
+            total = accumulate(total, values[order[position]])
+        merged[k] = total
+    return merged
+
+
+@_embedded
+def mv(indptr: Array, indices: Array, values: Array, x: Array) -> Array:
+    out = np.empty(len(indptr) - 1, x.dtype)
+    for row in range(len(out)):
+        span = indptr[row], indptr[row], indptr[row + 1] - indptr[row]
+        out[row] = row_dot(values, None, x, indices, span, None)
+    return out
+
+
+@_embedded
+def mm(indptr: Array, indices: Array, values: Array, dense: Array) -> Array:
+    out = np.zeros((len(indptr) - 1, dense.shape[1]), dense.dtype)
+    for row in range(len(out)):
+        for entry in range(indptr[row], indptr[row + 1]):
+            value, inner = values[entry], indices[entry]
+            for column in range(dense.shape[1]):
+                out[row, column] = multiply_add(value, dense[inner, column], out[row, column])
+    return out

@@ -1,0 +1,96 @@
+"""Sparse matrix times sparse matrix: count each row, then list its columns and add its values."""
+
+from collections.abc import Callable
+from types import ModuleType
+
+import numpy as np
+
+from msparse._base.arrays import Array
+from msparse._base.csr_index import Structure
+from msparse._base.memory import host_room, require_memory
+from msparse._base.product_size import require_product_room
+from msparse.kernels_cpu.compiler.jit import ParallelKernel
+from msparse.kernels_cpu.selection import take_rows
+from msparse.kernels_cpu.sparse_product import long_rows, replay, short_rows
+from msparse.kernels_cpu.sparse_product.job import Job
+from msparse.kernels_cpu.sparse_product.values import add_values
+from msparse.kernels_cpu.storage import contiguous, empty
+
+_SHORT_ROW = 64  # products, on average
+
+
+def spgemm(
+    left: Structure, left_values: Array, right: Structure, right_values: Array, entry_bytes: int
+) -> tuple[Structure, Array]:
+    """The product, with sorted rows, if there is room for `entry_bytes` for each of its entries.
+
+    Scratch space is a dense row or two for each thread.
+    """
+    job = _job(left, right)
+    _require_room(job, entry_bytes)
+    counts = _count_columns(job)
+    nnz = int(np.cumsum(counts, out=counts)[-1])
+    require_memory(nnz * entry_bytes, f"a product with {nnz:,} stored entries")
+    product = Structure(counts, empty((nnz,), right.indices.dtype), right.columns)
+    values = _strategy(job).fill(job, contiguous(left_values), contiguous(right_values), product)
+    return product, values
+
+
+def bind_spgemm(
+    left: Structure, right: Structure, product: Structure, spare_bytes: int
+) -> Callable[[Array, Array], Array]:
+    """A function from the factors' values to the product's, which holds up to `spare_bytes`."""
+    job = _job(left, right)
+    if replay.is_worth_recording(job, product, spare_bytes):
+        multiply = replay.record(job, product)
+        return lambda first, second: multiply(contiguous(first), contiguous(second))
+    return lambda first, second: add_values(
+        Job.of(left, right, job.products_before), contiguous(first), contiguous(second), product
+    )
+
+
+def _job(left: Structure, right: Structure) -> Job:
+    products = empty((left.rows + 1,), np.dtype(np.int64))
+    products[0] = 0
+    operands = left.indptr, left.indices, right.indptr, products[1:]
+    _count_products(left.rows, left.indptr, left.nnz, *operands)
+    return Job.of(left, right, np.cumsum(products, out=products))
+
+
+def _strategy(job: Job) -> ModuleType:
+    return short_rows if job.products_before[-1] <= _SHORT_ROW * job.left.rows else long_rows
+
+
+def _count_columns(job: Job) -> Array:
+    """A 0, and then the entries in each row of the product."""
+    counts = empty(job.products_before.shape, job.products_before.dtype)
+    counts[0] = 0
+    _strategy(job).count_columns(job, counts[1:])
+    return counts
+
+
+def _require_room(job: Job, entry_bytes: int) -> None:
+    def count_rows(rows: Array) -> Array:
+        sample, _ = take_rows(job.left, job.left.indices[:, None], rows)
+        return _count_columns(_job(sample, job.right))[1:]
+
+    if int(job.products_before[-1]) * entry_bytes > (room := host_room()):
+        most = np.minimum(np.diff(job.products_before), job.right.columns)
+        require_product_room(most, count_rows, entry_bytes, room)
+
+
+@ParallelKernel
+def _count_products(
+    worker: int,
+    start: int,
+    stop: int,
+    indptr: Array,
+    indices: Array,
+    right_indptr: Array,
+    products: Array,
+) -> None:
+    for row in range(start, stop):
+        total = 0
+        for entry in range(indptr[row], indptr[row + 1]):
+            total += right_indptr[indices[entry] + 1] - right_indptr[indices[entry]]
+        products[row] = total

@@ -1,0 +1,110 @@
+"""Sets of columns as bitmaps: how a sparse product finds its pattern, already sorted.
+
+A *word* is 64 neighbouring columns. A row of the right operand is kept as its occupied words, so
+that clustered columns cost one step, and a row of the product is the union of some of those.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from msparse._base.arrays import Array
+from msparse._base.csr_index import Structure
+from msparse.kernels_cpu.compiler.intrinsics import count_bits, lowest_bit
+from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
+
+SPILL = 4  # how far `expand_word` may write past the last position that it lists
+
+
+class Words(NamedTuple):
+    """Row `r` occupies the words `numbers[offsets[r]:offsets[r + 1]]`, with these `bits` set."""
+
+    offsets: Array
+    numbers: Array
+    bits: Array
+
+
+def as_words(matrix: Structure) -> Words:
+    offsets = np.zeros_like(matrix.indptr)
+    launch = matrix.rows, matrix.indptr, matrix.nnz + matrix.rows
+    _count_words(*launch, matrix.indptr, matrix.indices, offsets[1:])
+    np.cumsum(offsets, out=offsets)
+    numbers = np.empty(offsets[-1], matrix.indices.dtype)
+    words = Words(offsets, numbers, np.empty(offsets[-1], np.int64))
+    _fill_words(*launch, matrix.indptr, matrix.indices, *words)
+    return words
+
+
+@ParallelKernel
+def _count_words(
+    worker: int, start: int, stop: int, indptr: Array, indices: Array, counts: Array
+) -> None:
+    for row in range(start, stop):
+        count, previous = 0, -1
+        for entry in range(indptr[row], indptr[row + 1]):
+            count += indices[entry] >> 6 != previous
+            previous = indices[entry] >> 6
+        counts[row] = count
+
+
+@ParallelKernel
+def _fill_words(
+    worker: int,
+    start: int,
+    stop: int,
+    indptr: Array,
+    indices: Array,
+    offsets: Array,
+    numbers: Array,
+    bits: Array,
+) -> None:
+    for row in range(start, stop):
+        position, previous, word = offsets[row] - 1, -1, 0
+        for entry in range(indptr[row], indptr[row + 1]):
+            number = indices[entry] >> 6
+            position += number != previous
+            word = (word if number == previous else 0) | 1 << (indices[entry] & 63)
+            numbers[position], bits[position], previous = number, word, number
+
+
+@inlined
+def expand_word(number: int, word: int, out: Array, count: int) -> int:
+    """List the word's set bits from `out[count]` on, and return the new count.
+
+    Writing a fixed batch, and counting only the true ones, saves a misprediction on most words.
+    """
+    new_count = count + count_bits(word)
+    while count < new_count:
+        for k in range(SPILL):
+            out[count + k] = number * 64 + lowest_bit(word)
+            word &= word - 1
+        count += SPILL
+    return new_count
+
+
+@inlined
+def sort_numbers(numbers: Array, count: int, summary: Array) -> None:
+    """Sort distinct numbers. `summary` is a zeroed bitmap with a bit for each that can occur."""
+    lowest, highest = len(summary), 0
+    for k in range(count):
+        lowest, highest = min(lowest, numbers[k] >> 6), max(highest, numbers[k] >> 6)
+    if count > 12 and highest - lowest < 8 * count:
+        for k in range(count):
+            summary[numbers[k] >> 6] |= 1 << (numbers[k] & 63)
+        listed = 0
+        for group in range(lowest, highest + 1):
+            listed = expand_word(group, summary[group], numbers, listed)
+            summary[group] = 0
+        return
+    # Too few or too far apart for a scan: Shell's sort, which needs no memory.
+    gap = 1
+    while gap < count // 9:
+        gap = 3 * gap + 1
+    while gap:
+        for k in range(gap, count):
+            number, slot = numbers[k], k
+            while slot >= gap and numbers[slot - gap] > number:
+                numbers[slot] = numbers[slot - gap]
+                slot -= gap
+            numbers[slot] = number
+        gap //= 3

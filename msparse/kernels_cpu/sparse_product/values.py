@@ -1,0 +1,55 @@
+"""The values of a sparse product whose pattern is known, added up in one dense row a thread."""
+
+from typing import Any
+
+from msparse._base.arrays import Array
+from msparse._base.csr_index import Structure
+from msparse.kernels_cpu.compiler.intrinsics import multiply_add
+from msparse.kernels_cpu.compiler.jit import ParallelKernel
+from msparse.kernels_cpu.compiler.unrolling import in_batches
+from msparse.kernels_cpu.sparse_product.job import Job
+from msparse.kernels_cpu.storage import empty
+
+
+def add_values(job: Job, left_values: Array, right_values: Array, product: Structure) -> Array:
+    out, right = empty((product.nnz,), left_values.dtype), job.right
+    factors = left_values, right.indptr, right.indices, right_values
+    totals = job.scratch(right.columns, out.dtype)
+    job.run(_add_values, *factors, totals, product.indptr, product.indices, out)
+    return out
+
+
+@in_batches
+def _add_products(k: int, column: int, operands: Any) -> None:
+    value, right_values, totals = operands
+    totals[column] = multiply_add(value, right_values[k], totals[column])
+
+
+@in_batches
+def _collect_totals(k: int, column: int, operands: Any) -> None:
+    totals, out = operands
+    out[k], totals[column] = totals[column], 0
+
+
+@ParallelKernel
+def _add_values(
+    worker: int,
+    start: int,
+    stop: int,
+    indptr: Array,
+    indices: Array,
+    values: Array,
+    right_indptr: Array,
+    right_indices: Array,
+    right_values: Array,
+    dense_rows: Array,
+    out_indptr: Array,
+    out_indices: Array,
+    out_values: Array,
+) -> None:
+    totals = dense_rows[worker]
+    for row in range(start, stop):
+        for entry in range(indptr[row], indptr[row + 1]):
+            first, last = right_indptr[indices[entry]], right_indptr[indices[entry] + 1]
+            _add_products(right_indices, first, last, (values[entry], right_values, totals))
+        _collect_totals(out_indices, out_indptr[row], out_indptr[row + 1], (totals, out_values))

@@ -1,0 +1,43 @@
+"""Visiting rows in order of length, so that the processor can predict where each one ends."""
+
+import numpy as np
+
+from msparse._base.arrays import Array, position_dtype
+from msparse._base.csr_index import Structure
+from msparse.kernels_cpu.sorting import sort_by_key
+
+_SHORT_MEAN = 32  # with longer rows than this, a misprediction in each is no matter
+_LEARNED_ROWS = 12_000  # a branch predictor memorises the lengths of about this many
+_UNEVENNESS = 0.15  # the change in length from row to row, over the mean length
+
+
+def has_short_rows(matrix: Structure) -> bool:
+    return matrix.nnz < _SHORT_MEAN * matrix.rows
+
+
+def has_short_uneven_rows(matrix: Structure) -> bool:
+    if matrix.rows < _LEARNED_ROWS or not has_short_rows(matrix):
+        return False
+    lengths = np.diff(matrix.indptr)
+    return bool(np.abs(np.diff(lengths)).sum() > _UNEVENNESS * matrix.nnz)
+
+
+def rows_by_class(matrix: Structure, classes: Array, window_work: int) -> tuple[Array, Array]:
+    """The bounds of each run of one class, and the rows in that order.
+
+    A row moves only within its window of about `window_work` entries and rows, which stays cached.
+    """
+    class_count = int(classes.max()) + 1
+    key_count = ((matrix.nnz + matrix.rows) // window_work + 1) * class_count
+    keys = np.arange(matrix.rows, dtype=position_dtype(max(key_count, matrix.nnz + matrix.rows)))
+    keys += matrix.indptr[:-1]
+    keys //= window_work
+    keys *= class_count
+    keys += classes
+    bounds, rows = sort_by_key(keys, key_count)
+    return np.append(bounds[:-1][bounds[:-1] < bounds[1:]], bounds[-1]), rows
+
+
+def narrow_columns(matrix: Structure) -> Array:
+    """The column indices, in 16 bits if they fit."""
+    return matrix.indices.astype(np.uint16) if matrix.columns <= 1 << 16 else matrix.indices

@@ -1,0 +1,86 @@
+"""Device functions for threads that work together, and the types in which they compute."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from msparse._base.arrays import Array, DType
+from msparse.kernels_cuda.runtime import WARP, cuda, device_function
+
+WHOLE_WARP = 0xFFFFFFFF
+
+
+def total_dtype(dtype: DType) -> DType:
+    """What a sum is kept in. Cast back, an int64 wraps as a narrow integer would, or is an or."""
+    return np.dtype(np.int64) if dtype.kind in "biu" else dtype
+
+
+@device_function
+def group_mask(lanes: int) -> int:
+    """The bits of the `lanes` neighbouring lanes that this thread is one of."""
+    return ((1 << lanes) - 1) << (int(cuda.laneid) & -lanes)
+
+
+@functools.cache
+def shuffle_for(dtype: DType) -> Any:
+    """`shuffle(mask, value, lane)`: the value in that lane of the warp."""
+    Number = dtype.type
+
+    @device_function
+    def shuffle(mask: int, value: Any, lane: int) -> Any:
+        return cuda.shfl_sync(mask, value, lane)
+
+    @device_function
+    def shuffle_parts(mask: int, value: Any, lane: int) -> Any:
+        real = cuda.shfl_sync(mask, value.real, lane)
+        return Number(complex(real, cuda.shfl_sync(mask, value.imag, lane)))
+
+    return shuffle_parts if dtype.kind == "c" else shuffle
+
+
+def lanes_for(items: int) -> int:
+    """The power of two, from 2 to a warp, that has a lane for each item."""
+    return min(1 << max(items - 1, 1).bit_length(), WARP)
+
+
+@functools.cache
+def group_sum_for(dtype: DType, lanes: int) -> Any:
+    """The sum of a value over each group of lanes. The whole warp calls it, idle lanes too."""
+    shuffle, lane_bits = shuffle_for(dtype), lanes.bit_length() - 1
+
+    @device_function
+    def group_sum(total: Any) -> Any:
+        for bit in range(lane_bits):
+            total += shuffle(WHOLE_WARP, total, cuda.laneid ^ (1 << bit))
+        return total
+
+    return group_sum
+
+
+@functools.cache
+def barrier_for(team: int) -> Any:
+    """A barrier for a team that is part of a warp, or else the whole block."""
+
+    @device_function
+    def lanes_barrier() -> None:
+        cuda.syncwarp(group_mask(team))
+
+    @device_function
+    def block_barrier() -> None:
+        cuda.syncthreads()
+
+    return lanes_barrier if team <= WARP else block_barrier
+
+
+@device_function
+def lower_bound(ascending: Array, low: int, high: int, target: int) -> int:
+    """The first position from `low` to `high` that holds at least `target`."""
+    low, high = int(low), int(high)
+    while low < high:
+        middle = (low + high) >> 1
+        if ascending[np.uint64(middle)] < target:
+            low = middle + 1
+        else:
+            high = middle
+    return low

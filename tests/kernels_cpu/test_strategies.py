@@ -1,0 +1,286 @@
+"""Matrices large and particular enough to reach each strategy of the CPU kernels."""
+
+import itertools
+import pickle
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import msparse as ms
+from msparse._base import arrays
+from msparse.kernels_cpu.matrix_product.column_blocks import Segments
+from msparse.kernels_cpu.matrix_product.tiles import is_scattered
+from msparse.kernels_cpu.vector_product.dia import mv_by_diagonals
+from msparse.kernels_cpu.vector_product.row_order import has_short_uneven_rows
+from msparse.kernels_cpu.vector_product.stencils import mv_by_stencil
+from msparse.kernels_cpu.vector_product.supernodes import twin_groups
+
+
+def with_row_lengths(lengths, columns, dtype=np.float32):
+    """Small integers, so that sums are exact in any order."""
+    random = np.random.default_rng(0)
+    rows = np.repeat(np.arange(len(lengths)), lengths)
+    positions = rows, random.integers(columns, size=len(rows))
+    values = random.integers(1, 4, len(rows)).astype(dtype)
+    return sp.coo_array((values, positions), shape=(len(lengths), columns)).tocsr()
+
+
+def short_uneven_rows():
+    lengths = np.random.default_rng(1).integers(0, 12, 30_000)
+    lengths[[5, 20_000]] = 9000, 70
+    return with_row_lengths(lengths, 30_000)
+
+
+def stencil(rows=20_003):
+    offsets = [-140, -1, 0, 1, 140]
+    values = np.random.default_rng(2).integers(1, 4, (5, rows)).astype(np.float32)
+    values[1, ::105] = 0  # gaps, which the diagonal layout pads
+    matrix = sp.dia_array((values, offsets), shape=(rows, rows)).tocsr()
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def finite_elements():
+    """Each node has from one to seven rows with the same columns, and others as many entries."""
+    nodes = with_row_lengths(8 + np.arange(1500) // 2 % 29, 5000)
+    matrix = nodes[np.repeat(np.arange(1500), 1 + np.arange(1500) % 7)]
+    matrix.data[:] = np.random.default_rng(3).integers(1, 4, matrix.nnz)
+    return matrix
+
+
+def some_long_rows():
+    return with_row_lengths(np.tile([0, 3, 2500, 0, 40, 9000, 0], 5), 20_000)
+
+
+MATRICES = {
+    "finite elements": finite_elements,
+    "short uneven rows": short_uneven_rows,
+    "stencil": stencil,
+    "long rows, wide": lambda: with_row_lengths(np.arange(400), 70_000),
+    "beyond the cache": lambda: stencil(480_001),
+}
+
+
+def integers(*shape, dtype=np.float32):
+    return np.random.default_rng(3).integers(-3, 4, shape).astype(dtype)
+
+
+def assert_same_matrix(tensor, expected):
+    expected = expected.tocsr().sorted_indices()
+    np.testing.assert_array_equal(tensor.indptr, expected.indptr)
+    np.testing.assert_array_equal(tensor.indices, expected.indices)
+    np.testing.assert_array_equal(tensor.values, expected.data)
+
+
+def structure(matrix):
+    return ms.from_scipy(matrix)._pattern.structure
+
+
+def test_the_matrices_reach_the_strategies_they_are_meant_for():
+    assert has_short_uneven_rows(structure(short_uneven_rows()))
+    assert not has_short_uneven_rows(structure(stencil()))
+    assert set(np.diff(twin_groups(structure(finite_elements())))) == {1, 2, 3}
+    assert twin_groups(structure(with_row_lengths([9] * 99, 10**6))) is None
+    assert mv_by_stencil(structure(stencil()))
+    assert not mv_by_stencil(structure(with_row_lengths([5] * 99, 10**6)))
+    assert mv_by_diagonals(structure(stencil()), stencil().data)
+    assert not mv_by_diagonals(structure(short_uneven_rows()), short_uneven_rows().data)
+    assert is_scattered(structure(short_uneven_rows()))
+    assert not is_scattered(structure(sp.csr_array(np.ones((200, 50)))))
+
+
+@pytest.mark.parametrize("name", MATRICES)
+def test_mv_before_and_after_tuning(name):
+    matrix = MATRICES[name]()
+    tensor, x, y = ms.from_scipy(matrix), integers(matrix.shape[1]), integers(matrix.shape[0])
+    for _ in range(4):
+        np.testing.assert_array_equal(tensor.mv(x), matrix @ x)
+        np.testing.assert_array_equal(y @ tensor, y @ matrix)
+        matrix.data[::2] += 1  # shared, so no plan may have kept the old values
+    scaled = tensor.mv(x, out=y.copy(), alpha=2, beta=-3)
+    np.testing.assert_array_equal(scaled, 2 * (matrix @ x) - 3 * y)
+    optimized = tensor.optimize()
+    np.testing.assert_array_equal(optimized.mv(x), matrix @ x)
+    scaled = optimized.mv(x, out=y.copy(), alpha=2, beta=-3)
+    np.testing.assert_array_equal(scaled, 2 * (matrix @ x) - 3 * y)
+
+
+@pytest.mark.parametrize("special", [np.nan, np.inf])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("make", [stencil, short_uneven_rows])
+def test_padding_does_not_spread_nan(special, dtype, make):
+    matrix = make().astype(dtype)
+    x = integers(matrix.shape[1], dtype=dtype)
+    x[::21] = special
+    np.testing.assert_array_equal(ms.from_scipy(matrix).optimize().mv(x), matrix @ x)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "widths"),
+    [(np.float32, [2, 3, 7, 9, 16, 41, 64, 65, 100, 257]), (np.float64, [3, 5, 33]), (int, [300])],
+)
+def test_mm_at_every_kind_of_width(dtype, widths):
+    matrix = with_row_lengths(np.arange(300) % 23, 4000, dtype)
+    tensor = ms.from_scipy(matrix)
+    for width in widths:
+        dense = integers(4000, width, dtype=dtype)
+        np.testing.assert_array_equal(tensor.mm(dense), matrix @ dense)
+
+
+@pytest.mark.parametrize("is_sorted", [True, False])
+def test_mm_by_blocks_of_columns_keeps_its_bits(is_sorted):
+    matrix, random = some_long_rows(), np.random.default_rng(7)
+    matrix.data[:] = random.random(matrix.nnz)
+    if not is_sorted:
+        for first, last in itertools.pairwise(matrix.indptr):
+            matrix.indices[first:last] = np.roll(matrix.indices[first:last], 700)
+    tensor, dense = ms.from_scipy(matrix), random.random((20_000, 100), np.float32)
+    first = tensor.mm(dense)
+    np.testing.assert_allclose(first, matrix @ dense, rtol=1e-4)
+    for _ in range(3):
+        np.testing.assert_array_equal(tensor.mm(dense), first)
+    assert any(isinstance(plan, Segments) for plan in tensor._pattern.structure._plans.values())
+    scaled = tensor.mm(dense, out=first.clone(), alpha=2, beta=1)
+    np.testing.assert_allclose(scaled, 3 * first, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("width", "shift"), [(64, 0), (64, 1), (65, 0)])
+def test_a_result_beyond_the_cache_wherever_it_lies(width, shift):
+    matrix, dense = short_uneven_rows(), integers(30_000, width)
+    out = ms.empty(30_001, width).asnumpy().reshape(-1)[shift:][: dense.size].reshape(dense.shape)
+    ms.from_scipy(matrix).mm(dense, out=out)
+    np.testing.assert_array_equal(out, matrix @ dense)
+
+
+def test_overlapping_registers_scale_the_output_once():
+    matrix, dense, before = with_row_lengths([3, 0, 9], 20), integers(20, 13), integers(3, 13)
+    result = ms.from_scipy(matrix).mm(dense, out=before.copy(), alpha=2, beta=3)
+    np.testing.assert_array_equal(result, 2 * (matrix @ dense) + 3 * before)
+
+
+def test_dense_times_sparse_transposes_a_large_operand():
+    matrix = short_uneven_rows()
+    dense = integers(9, matrix.shape[0])
+    np.testing.assert_array_equal(dense @ ms.from_scipy(matrix), dense @ matrix)
+
+
+@pytest.mark.parametrize(
+    ("row_lengths", "columns"),
+    [
+        pytest.param(np.arange(600) % 90, 700, id="whole bitmap scanned"),
+        pytest.param(np.arange(600) % 24, 60_000, id="summary scanned"),
+        pytest.param(np.r_[np.arange(599) % 24, 2_000_000], 6_000_000, id="words sorted"),
+        pytest.param(np.arange(600) % 14, 300, id="short rows, ranked or scanned"),
+        pytest.param(np.arange(600) % 14, 60_000, id="short rows, ranked or sorted"),
+    ],
+)
+def test_sparse_product_lists_columns_in_order(row_lengths, columns):
+    left = sp.hstack([with_row_lengths(np.arange(900) % 17, 599), sp.csr_array((900, 1))], "csr")
+    left, right = left.astype(np.float32), with_row_lengths(row_lengths, columns)
+    assert_same_matrix(ms.from_scipy(left) @ ms.from_scipy(right), left @ right)
+
+
+def test_a_repeated_product_is_replayed_with_the_same_bits(monkeypatch):
+    matrix, random = short_uneven_rows(), np.random.default_rng(8)
+    monkeypatch.setattr("msparse._sparse.products.repeated._SMALL_BYTES", 1 << 30)
+    monkeypatch.delattr("msparse.kernels_cpu.sparse_product.add_values")
+    tensor = ms.from_scipy(matrix)
+    for _ in range(4):
+        matrix.data[:] = 1 + random.random(matrix.nnz)
+        repeated, fresh = tensor @ tensor, ms.from_scipy(matrix) @ ms.from_scipy(matrix)
+        assert_same_matrix(repeated, fresh.to_scipy())
+    np.testing.assert_allclose(repeated.values, (matrix @ matrix).sorted_indices().data, 1e-5)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(0, 3), (3, 0), (3, 10**6)])
+def test_sparse_product_with_no_row_to_compute(rows, columns):
+    left, right = (ms.from_scipy(sp.csr_array(shape)) for shape in ((rows, 3), (3, columns)))
+    for _ in range(4):
+        assert_same_matrix(left @ right, sp.csr_array((rows, columns)))
+
+
+def check_every_kernel(matrix):
+    tensor, x = ms.from_scipy(matrix), integers(matrix.shape[1])
+    for _ in range(3):
+        np.testing.assert_array_equal(tensor.mv(x), matrix @ x)
+    np.testing.assert_array_equal(tensor.optimize().mv(x), matrix @ x)
+    np.testing.assert_array_equal(tensor.mm(np.c_[x, x]), matrix @ np.c_[x, x])
+    assert_same_matrix(tensor @ tensor, matrix @ matrix)
+    assert_same_matrix(tensor.T, matrix.T)
+    for axis in (0, 1):
+        np.testing.assert_array_equal(tensor.sum(axis, keepdims=False), matrix.sum(axis))
+    listed = matrix.tocoo()
+    order = np.random.default_rng(4).permutation(2 * matrix.nnz) % matrix.nnz
+    twice = ms.COOTensor(np.c_[listed.coords][order], listed.data[order], matrix.shape)
+    assert_same_matrix(twice.coalesce().to_csr(), 2 * matrix)
+
+
+def test_every_kernel_on_many_threads():
+    check_every_kernel(short_uneven_rows())
+
+
+def test_every_kernel_with_64_bit_positions(monkeypatch):
+    monkeypatch.setattr(arrays, "INT32_MAX", -1)
+    assert structure(stencil()).indptr.dtype == np.int64
+    check_every_kernel(stencil())
+
+
+def test_large_conversions_abs_and_casts():
+    dense = integers(700, 600)
+    tensor = ms.Tensor(dense).to_csr()
+    assert_same_matrix(tensor, sp.csr_array(dense))
+    np.testing.assert_array_equal(tensor.abs().to_dense(), abs(dense))
+    np.testing.assert_array_equal(tensor.astype(ms.float64).to_dense(), dense)
+    np.testing.assert_array_equal(tensor.sum(0), dense.sum(0, keepdims=True))
+
+
+def test_float32_sums_do_not_stall_at_two_to_the_24():
+    row = ms.CSRTensor([0, 9], np.arange(9), [2.0**24] + [1.0] * 8, (1, 9))
+    assert row.sum(1).item() == row.T.sum(0).item() == row.sum().item() == 2**24 + 8
+
+
+@pytest.mark.parametrize("make", [short_uneven_rows, stencil, finite_elements])
+def test_bits_depend_neither_on_threads_nor_on_plans(make):
+    matrix = make()
+    matrix.data[:] = np.random.default_rng(5).standard_normal(matrix.nnz)
+    dense = np.random.default_rng(6).standard_normal((matrix.shape[1], 16), np.float32)
+    tensor, x = ms.from_scipy(matrix), dense[:, 0]
+    optimized, y, other = tensor.optimize(), np.resize(x, matrix.shape[0]), tensor.T
+
+    def results():
+        found = tensor @ x, y @ tensor, optimized @ x, tensor @ dense, (tensor @ other).values
+        return [result.asnumpy().tobytes() for result in (*found, tensor.sum(0), tensor.sum(1))]
+
+    threads = ms.get_num_threads()
+    try:
+        ms.set_num_threads(1)
+        alone = results()
+    finally:
+        ms.set_num_threads(threads)
+    assert all(results() == alone for _ in range(3))
+
+
+def test_an_unpickled_dtype_still_reaches_the_frozen_layout(monkeypatch):
+    matrix = pickle.loads(pickle.dumps(stencil()))
+    optimized, x = ms.from_scipy(matrix).optimize(), integers(matrix.shape[1])
+    monkeypatch.delattr("msparse.kernels_cpu.mv")
+    np.testing.assert_array_equal(optimized.mv(x), matrix @ x)
+
+
+@pytest.mark.parametrize("register_bytes", [16, 64])
+def test_other_register_widths(register_bytes, monkeypatch):
+    """LLVM splits or joins the vectors, so NEON's and AVX-512's kernels run on any processor."""
+    monkeypatch.setattr("msparse.kernels_cpu.compiler.simd.register_bytes", lambda: register_bytes)
+    matrix = with_row_lengths([3, 0, 9], 20)
+    dense, seed = integers(20, 141), integers(3, 141)
+    tensor = ms.from_scipy(matrix).requires_grad_()
+    product = tensor.mm(dense)
+    product.backward(seed)
+    np.testing.assert_array_equal(product, matrix @ dense)
+    np.testing.assert_array_equal(tensor.grad.values, (seed @ dense.T)[matrix.nonzero()])
+    maxima = [(row.data[:, None] * dense[row.indices]).max(0) for row in (matrix[[0]], matrix[[2]])]
+    np.testing.assert_array_equal(tensor.detach().mm(dense, reduce="max")[::2], maxima)
+    rights = [integers(7, columns) for columns in range(1, 100)]
+    for found, right in zip(ms.grouped_mm([dense[:5, :7]] * 99, rights), rights, strict=True):
+        np.testing.assert_array_equal(found, dense[:5, :7] @ right)

@@ -1,0 +1,120 @@
+"""The GPU benchmark's own logic, with a fake CuPy and every library on the CPU."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import msparse as ms
+from benchmarks import matrices, operations
+from benchmarks.__main__ import main
+from benchmarks.libraries import is_installed
+from benchmarks.results import Case
+
+
+@pytest.fixture
+def benchmark_on_fake_gpu(tmp_path, monkeypatch):
+    shutil.copy(Path(__file__).parents[1] / "support" / "fake_cupy.py", tmp_path / "cupy.py")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setattr(ms, "cuda_is_available", lambda: True, raising=False)
+    monkeypatch.setattr(operations, "MIN_GPU_ENTRIES", 1000)
+    monkeypatch.setattr(operations, "MAX_SCALAR_PRODUCTS", 1000)
+    small = {"small": lambda: matrices.uniform_rows(30, 3)}
+    large = {"large": lambda: matrices.uniform_rows(1500, 4)}
+    monkeypatch.setitem(matrices.GENERATED_FOR, "cuda", (small, large))
+
+    def run(options):
+        quick = "--device cuda --dtypes float32 --columns 16 --threads 1 --rounds 2 --budget 0"
+        status = main([*quick.split(), *options.split(), "--output", str(tmp_path)])
+        cases = json.loads((tmp_path / "results.json").read_text())["cases"]
+        text = (tmp_path / "results.md").read_text(encoding="utf-8")
+        return status, {case["operation"]: case for case in cases}, text
+
+    return run
+
+
+def timed_libraries(case):
+    return {timing["library"] for timing in case["timings"]}
+
+
+def test_a_run_names_the_card_and_the_gpu_targets(benchmark_on_fake_gpu, tmp_path):
+    status, cases, text = benchmark_on_fake_gpu("--peers cupy")
+
+    assert status == 0
+    used = {key: case["matrix"] for key, case in cases.items()}
+    assert used == {"mv": "large", "mm": "large", "spgemm": "small"}
+    assert all(timed_libraries(case) == {"msparse", "cupy"} for case in cases.values())
+    assert "GPU: Fake card, 50 MB of L2 cache" in text
+    assert "driver for CUDA 12.8" in text
+    assert (text.count("| 1.2x, m"), text.count("| 1.0x, m")) == (1, 2)
+    assert "| mv | large | float32 |" in text.partition("copy on the GPU")[2]
+    assert (tmp_path / "results.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.skipif(not is_installed("torch"), reason="needs PyTorch")
+def test_pytorch_gives_the_dense_products(benchmark_on_fake_gpu):
+    # Its sparse @ sparse is sorted only by cuSPARSE.
+    status, cases, _ = benchmark_on_fake_gpu("--peers torch --operations mv mm")
+    assert status == 0
+    assert [timed_libraries(case) for case in cases.values()] == [{"msparse", "torch"}] * 2
+
+
+def test_peers_that_lack_memory_or_cannot_start_are_named(
+    benchmark_on_fake_gpu, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("FAKE_CUPY_FAULT", "no memory")
+    (tmp_path / "torch.py").write_text("raise ImportError('broken')")
+
+    status, cases, text = benchmark_on_fake_gpu("--operations spgemm mv")
+
+    assert status == 0
+    assert timed_libraries(cases["spgemm"]) == {"msparse"}
+    assert timed_libraries(cases["mv"]) == {"msparse", "cupy"}
+    assert "cupy: OutOfMemoryError" in text
+    assert "Peer skipped, torch" in text or "Peers skipped, not installed: torch" in text
+
+
+def test_one_wrong_element_fails_the_run(benchmark_on_fake_gpu, monkeypatch):
+    monkeypatch.setenv("FAKE_CUPY_FAULT", "wrong mm")
+    status, cases, text = benchmark_on_fake_gpu("--peers cupy --operations mm")
+    assert status == 1
+    assert timed_libraries(cases["mm"]) == {"msparse"}
+    assert "wrong values in 1 rows, first in row 1499" in text
+
+
+@pytest.mark.parametrize(
+    ("failure", "is_fault"),
+    [
+        ("cupy: CuSparseError: CUSPARSE_STATUS_INSUFFICIENT_RESOURCES", False),
+        ("torch: RuntimeError: CUDA error: insufficient resources when calling", False),
+        ("torch: RuntimeError: CUDA error: an illegal memory access", True),
+        ("msparse: OutOfMemoryError: Out of memory", True),
+    ],
+)
+def test_only_a_peer_may_run_out_of_memory(failure, is_fault):
+    assert Case("mv", "a", "float32", failures=[failure]).has_fault == is_fault
+
+
+def test_uniform_rows_are_sorted_and_equally_long():
+    matrix = matrices.uniform_rows(50, 4)
+    assert np.diff(matrix.indptr).tolist() == [4] * 50
+    assert matrix.has_sorted_indices
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--device cuda", "needs an NVIDIA GPU"),
+        ("--device cuda --peers mkl", "mkl is not timed on cuda"),
+        ("--device cuda --operations mv-tiny", "mv-tiny is not timed on cuda"),
+        ("--peers cupy", "cupy is not timed on cpu"),
+    ],
+)
+def test_what_cannot_run_is_refused(options, message, monkeypatch, capsys):
+    monkeypatch.setattr(ms, "cuda_is_available", lambda: False, raising=False)
+    with pytest.raises(SystemExit):
+        main(options.split())
+    assert message in capsys.readouterr().err

@@ -1,0 +1,66 @@
+"""The grouped GEMM benchmark runs end to end, and rejects wrong answers."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import msparse as ms
+from benchmarks.gemm.__main__ import check, main
+from benchmarks.gemm.problems import ROWS_ON, Problem, Row, mix
+from benchmarks.libraries import is_installed
+from benchmarks.libraries.msparse import Adapter
+from benchmarks.results import Case
+from benchmarks.worker import Worker
+
+TINY = mix(0, largest=9, groups=3, size=2)
+
+
+def run_on_tiny_groups(device, folder, monkeypatch):
+    """The libraries timed in each case, and the report."""
+    rows = [Row(**vars(row) | {"workloads": {"tiny": TINY}}) for row in ROWS_ON[device]]
+    monkeypatch.setitem(ROWS_ON, device, rows)
+    quick = f"--device {device} --threads 1 --rounds 1 --budget 0 --transposes NT TN"
+    assert main([*quick.split(), "--output", str(folder)]) == 0
+    cases = json.loads((folder / "gemm.json").read_text())["cases"]
+    libraries = [{timing["library"] for timing in case["timings"]} for case in cases]
+    return libraries, (folder / "gemm.md").read_text(encoding="utf-8")
+
+
+def test_every_library_is_checked_and_timed(tmp_path, monkeypatch):
+    libraries, text = run_on_tiny_groups("cpu", tmp_path, monkeypatch)
+    planned = {"msparse", *filter(is_installed, ["mkl", "torch"])}
+    assert libraries == [planned] * 8 + [{"msparse", "numpy"}] * 4
+    assert text.count("| 1.0x, m") == 2
+
+
+@pytest.mark.skipif(not is_installed("torch"), reason="needs PyTorch")
+def test_the_gpu_row_with_a_fake_cupy(tmp_path, monkeypatch):
+    shutil.copy(Path(__file__).parents[1] / "support" / "fake_cupy.py", tmp_path / "cupy.py")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setattr(ms, "cuda_is_available", lambda: True)
+    libraries, text = run_on_tiny_groups("cuda", tmp_path, monkeypatch)
+    assert libraries == [{"msparse", "torch"}] * 4
+    assert "GPU: Fake card" in text
+    assert text.count("| 3.0x, m") == 2
+
+
+def test_a_wrong_result_is_not_timed(monkeypatch):
+    problem, case = Problem(TINY, "NN", "float32"), Case("gemm", "tiny", "float32")
+    expected = problem.expected()
+    expected.fingerprint.projection[-1] *= 1.0001
+    monkeypatch.setattr(Problem, "expected", lambda self: expected)
+    with Worker("numpy", threads=1) as worker:
+        assert check(case, "gemm_one_off", problem, [worker]) == []
+    assert "wrong values in 1 rows" in case.failures[0]
+    assert case.has_fault
+
+
+def test_msparse_gets_the_aligned_operands_themselves():
+    problem, adapter = Problem(TINY, "TT", "float64"), Adapter(ms.get_num_threads())
+    for stacks in problem.operands():
+        assert [stack.ctypes.data % 64 for stack in stacks] == [0, 0, 0]
+        assert all(np.shares_memory(adapter.stack(each).asnumpy(), each) for each in stacks)

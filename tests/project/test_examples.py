@@ -1,0 +1,55 @@
+"""The scripts in examples/ run, and print what they promise."""
+
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.fixture
+def run_example(monkeypatch, capsys):
+    monkeypatch.syspath_prepend(EXAMPLES)
+
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_quickstart(run_example):
+    assert "the row sums are [10.0, 2.0]" in run_example("quickstart.py")
+
+
+def test_pagerank_on_a_generated_graph(run_example):
+    assert "Agrees with SciPy" in run_example("pagerank.py")
+
+
+def test_pagerank_on_a_file(run_example, tmp_path):
+    path = tmp_path / "one-link.mtx"
+    path.write_text("%%MatrixMarket matrix coordinate pattern general\n2 2 1\n1 2\n")
+    # r0 = (1 - 0.85 r0) / 2, so r1 = 1 - 1 / 2.85.
+    assert "node        1  rank 0.649123" in run_example("pagerank.py", path)
+
+
+def test_poisson_is_solved_alike_with_and_without_msparse(run_example, monkeypatch):
+    monkeypatch.setenv("OPENBLAS_THREAD_TIMEOUT", "4")  # or the example's own would outlast it
+    size, peer, *ours = run_example("poisson_cg.py", "--points", 10).splitlines()
+    assert size.startswith("1,000 unknowns, 6,400 entries")
+    assert peer.startswith("SciPy")
+    assert [float(line.split()[-1]) < 1e-8 for line in ours] == [True, True]
+
+
+@pytest.mark.parametrize(("name", "epochs"), [("gcn.py", 60), ("graph_attention.py", 30)])
+def test_a_network_learns_a_generated_graph(run_example, name, epochs):
+    output = run_example(name, "--seeds", 1, "--epochs", epochs)
+    assert float(output.rpartition(": ")[2].strip("%\n")) > 80  # chance is 14%
+
+
+def test_mixture_of_experts_learns(run_example):
+    first, *_, last = run_example("mixture_of_experts.py", "--steps", 150).splitlines()
+    assert float(last.split()[-1]) < float(first.split()[-1]) / 10
