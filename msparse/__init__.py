@@ -1,5 +1,7 @@
 """Fast sparse tensors, compiled with Numba."""
 
+import sys as _sys
+
 from msparse import blas, initializer, interop, ops, sparse
 from msparse._base.devices import cuda_is_available, device, set_device, synchronize
 from msparse._base.dtypes import (
@@ -152,6 +154,7 @@ from msparse._tensors.sparse.csr import CSRTensor
 from msparse._tensors.sparse.row import RowTensor
 from msparse._tools.caches import empty_cache
 from msparse._tools.config import show_config
+from msparse._tools.naming import publish as _publish
 from msparse.interop import _numba as _numba
 from msparse.kernels_cpu.compiler.threads import get_num_threads, set_num_threads
 
@@ -318,3 +321,5 @@ __all__ = [
     "zeros",
     "zeros_like",
 ]
+
+_publish(_sys.modules[__name__], blas, initializer, ops, sparse, sparse.nn.functional)

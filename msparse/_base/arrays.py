@@ -1,5 +1,6 @@
 """The raw material of kernels: arrays, and the structure of one compressed sparse matrix."""
 
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -43,3 +44,8 @@ def enumerate_runs(counts: Array) -> tuple[Array, Array]:
     """For runs of these lengths laid end to end: each item's run, and its place in that."""
     owners = np.repeat(np.arange(len(counts)), counts)
     return owners, np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
+
+
+def as_rows(values: Array) -> Array:
+    """Values with their dense axes flattened into one, as the kernels take them."""
+    return values.reshape(len(values), math.prod(values.shape[1:]))

@@ -8,7 +8,7 @@ from msparse._base.plans import PlanCache
 _POINTERS_PER_ITEM, _FEW_POINTERS = 32, 1 << 21
 
 
-class Structure(PlanCache):
+class CSRIndex(PlanCache):
     """Valid, immutable row pointers and column indices, with the plans derived from them."""
 
     __slots__ = ("columns", "indices", "indptr", "nnz", "rows")
@@ -32,6 +32,6 @@ class Structure(PlanCache):
 def is_in_proportion(plan: Any, items: int) -> bool:
     """Whether a plan for so many entries and rows has no pointers for a long, empty axis."""
     parts = plan if isinstance(plan, tuple) else [plan]
-    structures = (getattr(part, "structure", part) for part in parts)
+    indexes = (getattr(part, "csr", part) for part in parts)
     most = max(_POINTERS_PER_ITEM * items, _FEW_POINTERS)
-    return all(each.rows <= most for each in structures if isinstance(each, Structure))
+    return all(each.rows <= most for each in indexes if isinstance(each, CSRIndex))

@@ -1,13 +1,19 @@
 """Importing the CUDA back end on demand, so that nothing else has to load any of CUDA."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
+from msparse._base.backend import GPUBackend
 from msparse._base.imports import import_whole
 
-backend: Any = None  # msparse.kernels_cuda, once it is known to work
+if TYPE_CHECKING:  # so that mypy holds the package to the protocol
+    from msparse import kernels_cuda
+
+    _checked: GPUBackend = kernels_cuda
+
+backend: GPUBackend | None = None  # msparse.kernels_cuda, once it is known to work
 
 
-def load() -> Any:
+def load() -> GPUBackend:
     """The back end, or a RuntimeError that says what is missing."""
     global backend
     if backend is None:

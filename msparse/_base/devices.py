@@ -19,7 +19,6 @@ class device:  # lower case, as in PyTorch
     wherever a device does.
     """
 
-    __module__ = "msparse"
     __slots__ = ("_index", "_type")
     _type: str
     _index: int | None
@@ -116,8 +115,8 @@ def synchronize(device: DeviceLike | None = None) -> None:
     """Wait for all work on a GPU: by default the current one, if any has been used."""
     if device is None and cuda_loader.backend is None:
         return
-    if (target := resolve(device or "cuda")) is not CPU:
-        cuda_loader.backend.synchronize(target.index)
+    if (index := resolve(device or "cuda").index) is not None:
+        cuda_loader.load().synchronize(index)
 
 
 def names_device(target: object) -> bool:

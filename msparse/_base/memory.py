@@ -11,6 +11,7 @@ if sys.platform != "win32":  # Windows has no such limits, and refuses oversized
     import resource
 
 UNCHECKED_BYTES = 1 << 22  # less than this is allocated sooner than the limits are read
+UNCHECKED_ELEMENTS = 1 << 24  # a dense result this small is left to NumPy's own check
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from msparse import kernels_cpu
 from msparse._base import cuda_loader
 from msparse._base.arrays import Array, DType
+from msparse._base.backend import Backend
 from msparse._base.devices import CPU, Device, gpu
 from msparse._base.imports import is_instance_if_loaded
 
@@ -18,12 +19,12 @@ def device_of(array: Array) -> Device:
     return CPU if type(array) is np.ndarray else gpu(array.device.id)
 
 
-def kernels_for(device: Device) -> Any:
-    return kernels_cpu if device is CPU else cuda_loader.backend
+def kernels_for(device: Device) -> Backend:
+    return kernels_cpu if device is CPU else cuda_loader.load()
 
 
-def kernels_of(array: Array) -> Any:
-    return kernels_cpu if type(array) is np.ndarray else cuda_loader.backend
+def kernels_of(array: Array) -> Backend:
+    return kernels_cpu if type(array) is np.ndarray else cuda_loader.load()
 
 
 def is_gpu_array(data: Any) -> bool:
@@ -33,7 +34,7 @@ def is_gpu_array(data: Any) -> bool:
 
 def working_on(device: Device) -> Any:
     """A context in which new arrays and launches go to `device`."""
-    return _NO_SWITCH if device is CPU else cuda_loader.backend.on_device(device.index)
+    return _NO_SWITCH if device is CPU else cuda_loader.load().on_device(device.index or 0)
 
 
 def to_host(array: Array) -> Array:

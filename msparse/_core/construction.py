@@ -16,7 +16,7 @@ from msparse._core.backends import (
     transfer,
     working_on,
 )
-from msparse._core.handles import Dense, Sparse, wrap, wrap_sparse
+from msparse._core.handles import AnySparse, Dense, Tensor, wrap, wrap_like
 from msparse._core.operands import (
     as_dense,
     from_array,
@@ -40,7 +40,7 @@ def device_of_parts(*parts: Any) -> Device:
     return resolve(None)
 
 
-def dense_from(data: Any, dtype: Any, device: DeviceLike | None, *, copy: bool) -> Any:
+def dense_from(data: Any, dtype: Any, device: DeviceLike | None, *, copy: bool) -> Tensor:
     """A Tensor of `data`, which without `copy` shares its memory if nothing has to change."""
     dtype = None if dtype is None else dtypes.as_dtype(dtype)
     if is_python_data(data):
@@ -56,24 +56,24 @@ def dense_from(data: Any, dtype: Any, device: DeviceLike | None, *, copy: bool) 
     if copy or (dtype is not None and dtype != array.dtype):
         with working_on(target):
             array = kernels_of(array).cast(array, dtype or array.dtype)
-    if not isinstance(data, Dense):
+    if not isinstance(data, Tensor):
         return wrap(array)
     if array is data._array:
         return data
-    return record(wrap(array), (data, _moved_back, device_of(data._array)))
+    return record(wrap(array), (data, _transfer_gradient, device_of(data._array)))
 
 
 @gradient_rule
-def _moved_back(gradient: Array, device: Device) -> Array:
+def _transfer_gradient(gradient: Array, device: Device) -> Array:
     return transfer(gradient, device)
 
 
-def as_input(data: Any, what: str = "input") -> Any:
+def as_input(data: Any, what: str = "input") -> Tensor:
     """A lone dense operand: a tensor, an array where it lies, or lists on the default device."""
-    return data if isinstance(data, Dense) else as_dense(data, what, device_of_parts(data))
+    return data if isinstance(data, Tensor) else as_dense(data, what, device_of_parts(data))
 
 
-def filled(shape: tuple[int, ...], value: Any, dtype: DType, device: Device) -> Any:
+def filled(shape: tuple[int, ...], value: Any, dtype: DType, device: Device) -> Tensor:
     element = from_python(np.asarray(value).tolist(), "the fill value", dtype)[()]
     with working_on(device):
         array = kernels_for(device).empty(shape, dtype)
@@ -87,9 +87,9 @@ def index_array(data: Any, name: str, device: Device) -> Array:
     return transfer(np.empty(array.shape, np.int64), device) if is_empty_list else array
 
 
-def with_values(sparse: Sparse, data: Any) -> Any:
+def with_values(sparse: AnySparse, data: Any) -> AnySparse:
     old = sparse._values._array
     values = as_dense(data, "values", sparse._pattern.device, old.dtype)
     if values._array.shape != old.shape:
         raise ValueError(f"values must have shape {old.shape}, not {values._array.shape}")
-    return wrap_sparse(sparse._pattern, values)
+    return wrap_like(sparse, values)

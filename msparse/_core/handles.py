@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 from msparse._base.arrays import Array, Scale
+from msparse._base.backend import BoundMV
 from msparse._core.patterns.pattern import COOPattern, CSRPattern, Pattern
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ class Sparse:
     __slots__ = ("__weakref__", "_optimized_mv", "_pattern", "_values")
     _pattern: Pattern
     _values: "Tensor"
-    _optimized_mv: Callable[[Array, Array, Scale], None] | None  # set by optimize()
+    _optimized_mv: BoundMV | None  # set by optimize()
 
 
 # Lower layers return the public classes, and name them in annotations through these aliases.

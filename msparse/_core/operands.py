@@ -135,3 +135,13 @@ def as_number(number: Any, name: str) -> complex:
 def number_dtype(number: complex) -> DType:
     kind = "i" if isinstance(number, int) else "f" if isinstance(number, float) else "c"
     return dtypes.default_dtype("b" if isinstance(number, bool) else kind)
+
+
+def require_format(*formats: type, **operands: object) -> None:
+    """Check that each operand is of one of the sparse classes. `Sparse` stands for any of them."""
+    for name, operand in operands.items():
+        if not isinstance(operand, formats):
+            wanted = " or a ".join(
+                "sparse tensor" if it is Sparse else it.__name__ for it in formats
+            )
+            raise TypeError(f"{name} must be a {wanted}, not {type(operand).__name__}")

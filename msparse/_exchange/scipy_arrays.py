@@ -22,11 +22,11 @@ from msparse._sparse import formats
 
 def to_scipy(sparse: Sparse) -> Any:
     """Everything is copied, since SciPy sorts its arrays in place. It has no float16."""
-    sparse = formats.elementwise(sparse)
+    sparse = formats.without_dense_axes(sparse)
     pattern, values = sparse._pattern, to_host(sparse._values._array)
     data = values.astype(dtypes.arithmetic_dtype(values.dtype))
     if isinstance(pattern, CSRPattern) and len(pattern.shape) == 2:
-        indices, indptr = _copy(pattern.structure.indices), _copy(pattern.structure.indptr)
+        indices, indptr = _copy(pattern.csr.indices), _copy(pattern.csr.indptr)
         return scipy.sparse.csr_array((data, indices, indptr), shape=pattern.shape)
     coordinates = tuple(map(_copy, pattern.coordinates()))
     return scipy.sparse.coo_array((data, coordinates), shape=pattern.shape)

@@ -123,11 +123,11 @@ def _csr_to_torch(sparse: Any) -> Any:
             "use to_coo().to_torch()"
         )
     dtype = np.promote_types(pattern.index_dtype, int32)
-    indices = pointers, pattern.structure.indices.reshape(*batch, count)
+    indices = pointers, pattern.csr.indices.reshape(*batch, count)
     values = pattern.kernels.contiguous(sparse._values._array)
     return load_torch().sparse_csr_tensor(
         *(tensor_of(pattern.kernels.cast(each, dtype)) for each in indices),
-        tensor_of(values.reshape(*batch, count, *pattern.dense_shape)),
+        tensor_of(values.reshape(*batch, count, *pattern.entry_shape)),
         pattern.shape,
         check_invariants=False,
     )
@@ -158,5 +158,5 @@ def from_torch(tensor: Any) -> Any:
     if is_dense(tensor):
         return wrap(array_of(tensor, "the tensor", is_kept=True))
     pattern = pattern_of(tensor, "the tensor")
-    values = stored_values(tensor).reshape(pattern.nnz, *pattern.dense_shape)
+    values = stored_values(tensor).reshape(pattern.nnz, *pattern.entry_shape)
     return wrap_sparse(pattern, wrap(array_of(values, "the tensor", is_kept=True)))

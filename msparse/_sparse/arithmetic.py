@@ -1,51 +1,43 @@
 """Elementwise arithmetic of two sparse tensors. A result has the left operand's format."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 from msparse._base import dtypes
-from msparse._base.arrays import position_dtype
+from msparse._base.arrays import as_rows, position_dtype
 from msparse._core.autograd.graph import is_recording
 from msparse._core.backends import in_dtype, require_device
 from msparse._core.construction import dense_from
-from msparse._core.handles import Sparse, wrap, wrap_sparse
+from msparse._core.handles import AnySparse, Sparse, Tensor, wrap, wrap_like
 from msparse._core.patterns.coordinates import take, unravel
 from msparse._core.patterns.pattern import COOPattern, RowPattern
 from msparse._dense import pointwise as dense
 from msparse._dense.pointwise.promotion import plain_number
 from msparse._dense.shapes.layout import reshape
 from msparse._sparse.densify import to_dense
-from msparse._sparse.formats import as_rows
-from msparse._sparse.union import (
-    Union,
-    laid_out,
-    merged_by_row,
-    merges_by_row,
-    picked,
-    placed,
-    union,
-)
+from msparse._sparse.entries import picked, placed
+from msparse._sparse.union import Union, laid_out, merged_by_row, merges_by_row, union
 
 
-def add(left: Sparse, right: Sparse) -> Any:
+def add(left: AnySparse, right: Sparse) -> AnySparse:
     return _combined(dense.add, *_aligned(left, right, "add"))
 
 
-def subtract(left: Sparse, right: Sparse) -> Any:
+def subtract(left: AnySparse, right: Sparse) -> AnySparse:
     return _combined(dense.sub, *_aligned(left, right, "subtract"))
 
 
-def add_scaled(left: Sparse, right: Sparse, alpha: Any, beta: Any) -> Any:
+def add_scaled(left: AnySparse, right: Sparse, alpha: Any, beta: Any) -> AnySparse:
     """`alpha * left + beta * right`, scaled in the dtype of the sum."""
     left, right = _aligned(left, right, "add")
     dtype, terms = dtypes.promote(left._values.dtype, right._values.dtype), []
     for term, factor, name in ((left, alpha, "alpha"), (right, beta, "beta")):
         values = dense_from(term._values, dtype, None, copy=False)
-        terms.append(wrap_sparse(term._pattern, dense.mul(values, _single(factor, name))))
+        terms.append(wrap_like(left, dense.mul(values, _single(factor, name)), term._pattern))
     return _combined(dense.add, *terms)
 
 
-def add_above(left: Sparse, right: Sparse, threshold: Any) -> Any:
+def add_above(left: AnySparse, right: Sparse, threshold: Any) -> AnySparse:
     """The sum, without the shared entries whose magnitude is below `threshold` throughout."""
     threshold = _single(threshold, "thresh")
     threshold = threshold if isinstance(threshold, int | float | complex) else threshold.item()
@@ -55,7 +47,7 @@ def add_above(left: Sparse, right: Sparse, threshold: Any) -> Any:
         return add(left, right)
     left, right = _aligned(left, right, "add")
     pattern, in_left, in_right = both = union(left._pattern, right._pattern)
-    sums, xp = dense.add(*_spread(left, right, both)), pattern.kernels.xp
+    sums, xp = dense.add(*_on_union(left, right, both)), pattern.kernels.xp
     numbers = as_rows(sums._array)
     if numbers.dtype.kind not in "fc":  # the lowest integer has no absolute value in its dtype
         numbers = in_dtype(numbers, dtypes.float64)
@@ -63,24 +55,24 @@ def add_above(left: Sparse, right: Sparse, threshold: Any) -> Any:
     kept = xp.flatnonzero(~(is_small & in_left & in_right))
     coordinates = take(pattern.coordinates(), kept)
     remaining = pattern.from_sorted(coordinates, pattern.shape, pattern.index_dtype)
-    return wrap_sparse(remaining, picked(sums, kept))
+    return wrap_like(left, picked(sums, kept), remaining)
 
 
-def multiply(left: Sparse, right: Sparse) -> Any:
+def multiply(left: AnySparse, right: Sparse) -> AnySparse:
     """Stored on the union. What only one side has is 0, even if it is NaN there."""
     left, right = _aligned(left, right, "multiply")
     if left._pattern is right._pattern:
-        return wrap_sparse(left._pattern, dense.mul(left._values, right._values))
+        return wrap_like(left, dense.mul(left._values, right._values))
     pattern, in_left, in_right = union(left._pattern, right._pattern)
     where = pattern.kernels.xp.flatnonzero
     products = dense.mul(
         picked(left._values, where(in_right[in_left])),
         picked(right._values, where(in_left[in_right])),
     )
-    return wrap_sparse(pattern, placed(products, where(in_left & in_right), pattern.nnz))
+    return wrap_like(left, placed(products, where(in_left & in_right), pattern.nnz), pattern)
 
 
-def divide(left: Sparse, right: Sparse) -> Any:
+def divide(left: AnySparse, right: Sparse) -> AnySparse:
     """Stored in every cell, because absent over absent is NaN."""
     _require_match(left, right, "divide")
     model = left._pattern
@@ -92,7 +84,7 @@ def divide(left: Sparse, right: Sparse) -> Any:
     every_cell = model.kernels.xp.arange(cells, dtype=position_dtype(cells))
     index_dtype = dtypes.promote(model.index_dtype, right._pattern.index_dtype)
     full = model.from_sorted(unravel(every_cell, model.sparse_shape), model.shape, index_dtype)
-    return wrap_sparse(full, reshape(quotients, (cells, *model.dense_shape)))
+    return wrap_like(left, reshape(quotients, (cells, *model.entry_shape)), full)
 
 
 def _require_match(left: Sparse, right: Sparse, verb: str) -> None:
@@ -102,32 +94,34 @@ def _require_match(left: Sparse, right: Sparse, verb: str) -> None:
         raise ValueError(f"cannot {verb} sparse tensors of different shapes, {shapes}")
 
 
-def _aligned(left: Sparse, right: Sparse, verb: str) -> tuple[Any, Any]:
+def _aligned(left: AnySparse, right: Sparse, verb: str) -> tuple[AnySparse, Sparse]:
     """Both with the more sparse axes of the two: filling up dense ones would densify."""
     _require_match(left, right, verb)
     sparse_ndim = max(left._pattern.sparse_ndim, right._pattern.sparse_ndim)
     format = type(left._pattern)
     if format is RowPattern and sparse_ndim > 1:
         format = COOPattern
-    return laid_out(left, format, sparse_ndim), laid_out(right, format, sparse_ndim)
+    return cast(AnySparse, laid_out(left, format, sparse_ndim)), laid_out(
+        right, format, sparse_ndim
+    )
 
 
-def _combined(add_or_sub: Any, left: Sparse, right: Sparse) -> Any:
+def _combined(add_or_sub: Any, left: AnySparse, right: Sparse) -> AnySparse:
     pattern, other = left._pattern, right._pattern
     if pattern is other:
-        return wrap_sparse(pattern, add_or_sub(left._values, right._values))
+        return wrap_like(left, add_or_sub(left._values, right._values), pattern)
     dtype = dtypes.promote(left._values.dtype, right._values.dtype)
-    is_plain = not (pattern.dense_shape or is_recording(left._values, right._values))
+    is_plain = not (pattern.entry_shape or is_recording(left._values, right._values))
     if is_plain and dtype.kind != "b" and merges_by_row(pattern, other):
         first, second = (in_dtype(term._values._array, dtype) for term in (left, right))
         second = second if add_or_sub is dense.add else dtype.type(0) - second
         merged, sums = merged_by_row(pattern, first, other, second)
-        return wrap_sparse(merged, wrap(sums))
+        return wrap_like(left, wrap(sums), merged)
     both = union(pattern, other)
-    return wrap_sparse(both.pattern, add_or_sub(*_spread(left, right, both)))
+    return wrap_like(left, add_or_sub(*_on_union(left, right, both)), both.pattern)
 
 
-def _spread(left: Sparse, right: Sparse, both: Union) -> tuple[Any, Any]:
+def _on_union(left: Sparse, right: Sparse, both: Union) -> tuple[Tensor, Tensor]:
     """The values of each operand on the union's pattern."""
     where, count = both.pattern.kernels.xp.flatnonzero, both.pattern.nnz
     return (
@@ -136,7 +130,7 @@ def _spread(left: Sparse, right: Sparse, both: Union) -> tuple[Any, Any]:
     )
 
 
-def _single(data: Any, name: str) -> Any:
+def _single(data: Any, name: str) -> Tensor | complex:
     """A number, or a tensor with no axes from one with a single element."""
     if isinstance(number := plain_number(data), int | float | complex):
         return number

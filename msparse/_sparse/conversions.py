@@ -6,7 +6,7 @@ from msparse._base import dtypes
 from msparse._base.arrays import DType
 from msparse._base.shapes import as_integer
 from msparse._core.backends import kernels_of
-from msparse._core.handles import Sparse, wrap, wrap_sparse
+from msparse._core.handles import AnySparse, COOTensor, Sparse, wrap, wrap_like, wrap_sparse
 from msparse._core.patterns.coordinates import group
 from msparse._core.patterns.pattern import COOPattern, CSRPattern, Pattern
 from msparse._core.patterns.rearrange import split_coordinates
@@ -14,14 +14,14 @@ from msparse._sparse import densify
 from msparse._sparse.formats import coalesced
 
 
-def with_index_dtype(sparse: Sparse, dtype: DType) -> Any:
+def with_index_dtype(sparse: AnySparse, dtype: DType) -> AnySparse:
     """The same entries, sharing the values."""
     if dtype not in dtypes.INDEX_DTYPES:
         raise TypeError(f"indices must be int16, int32 or int64, not {dtype}")
     old = sparse._pattern
     new: Pattern
     if isinstance(old, CSRPattern):
-        new = CSRPattern.widened(old.structure, old.shape, old.sparse_ndim, dtype)
+        new = CSRPattern.widened(old.csr, old.shape, old.sparse_ndim, dtype)
     else:
         assert isinstance(old, COOPattern)
         new = type(old).widened(old.coordinates(), old.shape, dtype)
@@ -29,10 +29,10 @@ def with_index_dtype(sparse: Sparse, dtype: DType) -> Any:
         raise ValueError(
             f"{old.nnz} entries in shape {old.shape} need {new.index_dtype} indices, not {dtype}"
         )
-    return wrap_sparse(new.known_canonical(old.is_canonical), sparse._values)
+    return wrap_like(sparse, sparse._values, new.known_canonical(old.is_canonical))
 
 
-def blocks_of_dense(dense: Any, sparse_ndim: Any) -> Any:
+def blocks_of_dense(dense: Any, sparse_ndim: Any) -> COOTensor:
     """COO that stores the blocks, over the axes after `sparse_ndim`, that are not all zero."""
     array = dense._array
     sparse_ndim = _checked_count(sparse_ndim, array.ndim)
@@ -44,7 +44,7 @@ def blocks_of_dense(dense: Any, sparse_ndim: Any) -> Any:
     return wrap_sparse(pattern, dense[tuple(map(wrap, pattern.coordinates()))])
 
 
-def with_sparse_axes(sparse: Sparse, sparse_ndim: Any) -> Any:
+def with_sparse_axes(sparse: Sparse, sparse_ndim: Any) -> COOTensor:
     """Coalesced COO with that many sparse axes. It may share the values."""
     sparse_ndim = _checked_count(sparse_ndim, len(sparse._pattern.shape))
     sparse = coalesced(sparse)
@@ -60,24 +60,24 @@ def _checked_count(sparse_ndim: Any, ndim: int) -> int:
     return count
 
 
-def _joined_into_blocks(sparse: Sparse, sparse_ndim: int) -> Any:
+def _joined_into_blocks(sparse: Sparse, sparse_ndim: int) -> COOTensor:
     old = sparse._pattern
     coordinates = old.coordinates()
     blocks = group(coordinates[:sparse_ndim], old.shape[:sparse_ndim])
     pattern = COOPattern.from_sorted(blocks.distinct, old.shape, old.index_dtype)
     inside = COOPattern.from_sorted(
         [blocks.numbers(), *coordinates[sparse_ndim:]],
-        (pattern.nnz, *pattern.dense_shape),
+        (pattern.nnz, *pattern.entry_shape),
         old.index_dtype,
     )
     return wrap_sparse(pattern, densify.to_dense(wrap_sparse(inside, sparse._values)))
 
 
-def _split_into_entries(sparse: Sparse, sparse_ndim: int) -> Any:
+def _split_into_entries(sparse: Sparse, sparse_ndim: int) -> COOTensor:
     old, values = sparse._pattern, sparse._values
     pattern = COOPattern.from_sorted(
         split_coordinates(old, sparse_ndim), old.shape, old.index_dtype
     )
     if sparse_ndim > old.sparse_ndim:
-        values = values.reshape((pattern.nnz, *pattern.dense_shape))
+        values = values.reshape((pattern.nnz, *pattern.entry_shape))
     return wrap_sparse(pattern, values)

@@ -8,20 +8,21 @@ from msparse._core import backends
 from msparse._core.autograd.graph import record, unchanged
 from msparse._core.autograd.views import before_write, note_write, overwrite, prepare_write
 from msparse._core.backends import in_dtype, require_device
-from msparse._core.handles import Dense, Sparse, wrap
+from msparse._core.handles import Dense, Sparse, Tensor, wrap
 from msparse._core.patterns import rearrange
 from msparse._core.patterns.pattern import Pattern
 from msparse._core.scoping import scoped
 from msparse._dense.pointwise import evaluation, table
 from msparse._dense.pointwise.operation import Operation
-from msparse._sparse import formats, operators, pointwise
+from msparse._sparse import formats, operators
 from msparse._sparse.densify import at_entries
-from msparse._sparse.formats import coalesced, elementwise, put_back
+from msparse._sparse.entries import rearrangement_gradient
+from msparse._sparse.formats import coalesced, without_dense_axes
 from msparse._sparse.union import laid_out, union
 
 
 @scoped
-def in_order_of(sparse: Sparse, other: Sparse, what: str) -> Any:
+def in_order_of(sparse: Sparse, other: Sparse, what: str) -> Tensor:
     """The values of `other`, which stores the same entries, in the order of `sparse`."""
     pattern = sparse._pattern
     require_device(other._values._array, pattern.device, what)
@@ -32,7 +33,11 @@ def in_order_of(sparse: Sparse, other: Sparse, what: str) -> Any:
     if merging is not None or not _lists_same_entries(canonical, other._pattern):
         raise ValueError(f"{what} must have this pattern: make it with with_values")
     values = other._values
-    return values if order is None else wrap(put_back(values._array, order, None, pattern.nnz))
+    return (
+        values
+        if order is None
+        else wrap(rearrangement_gradient(values._array, order, None, pattern.nnz))
+    )
 
 
 def _lists_same_entries(first: Pattern, second: Pattern) -> bool:
@@ -62,14 +67,14 @@ def assign(sparse: Sparse, result: Any, symbol: str) -> None:
         raise TypeError(
             f"{symbol} gives {totals.dtype}, which a leaf of {values.dtype} cannot hold"
         )
-    own = elementwise(sparse)
+    own = without_dense_axes(sparse)
     _, order, merging = rearrange.coalescing(own._pattern)
     if merging is not None:
         before, xp = coalesced(own)._values._array, own._pattern.kernels.xp
         counts = in_dtype(merging.indptr[1:] - merging.indptr[:-1], totals.dtype)
         totals = xp.where(totals == before, 0, totals - before) / counts
     if order is not None:
-        totals = put_back(totals, order, merging, own._pattern.nnz)
+        totals = rearrangement_gradient(totals, order, merging, own._pattern.nnz)
     if merging is None:
         values.copy_(wrap(totals.reshape(values.shape)))
     else:
@@ -78,7 +83,7 @@ def assign(sparse: Sparse, result: Any, symbol: str) -> None:
 
 def _at_entries(result: Sparse, sparse: Sparse, drops_others: bool) -> Array | None:
     """What `result` holds at each distinct number of `sparse`. None if it stores others too."""
-    own = rearrange.coalescing(elementwise(sparse)._pattern).pattern
+    own = rearrange.coalescing(without_dense_axes(sparse)._pattern).pattern
     result = laid_out(result, type(own), own.sparse_ndim)
     if result._pattern is own:
         return result._values._array
@@ -97,7 +102,7 @@ def add_into(target: Dense, sparse: Sparse, alpha: Any = 1) -> None:
         raise ValueError(
             f"cannot add shape {sparse._pattern.shape} to shape {array.shape} in place"
         )
-    sparse = formats.coalesced(sparse) if alpha == 1 else pointwise.scaled(sparse, alpha)
+    sparse = formats.coalesced(sparse) if alpha == 1 else operators.multiply(sparse, alpha)
     values = sparse._values
     if not dtypes.can_cast(values._array.dtype, array.dtype):
         raise TypeError(f"cannot add {values._array.dtype} to {array.dtype} in place")

@@ -1,9 +1,9 @@
 """A sparse tensor's `+`, `-`, `*` and `/`, with a sparse tensor, a dense one or a scalar."""
 
-from typing import Any
+from typing import Any, TypeGuard
 
 from msparse._core.autograd.graph import is_recording
-from msparse._core.handles import Dense, Sparse, wrap, wrap_sparse
+from msparse._core.handles import AnySparse, Dense, Sparse, Tensor, wrap, wrap_like
 from msparse._core.operands import as_dense
 from msparse._core.patterns.pattern import Pattern
 from msparse._dense import pointwise as dense
@@ -15,35 +15,35 @@ from msparse._sparse.densify import to_dense
 from msparse._sparse.formats import coalesced
 
 
-def add(sparse: Sparse, other: Any) -> Any:
+def add(sparse: AnySparse, other: Any) -> AnySparse | Tensor:
     if isinstance(other, Sparse):
         return arithmetic.add(sparse, other)
     return _shifted(dense.add, sparse, other)
 
 
-def subtract(sparse: Sparse, other: Any) -> Any:
+def subtract(sparse: AnySparse, other: Any) -> AnySparse | Tensor:
     if isinstance(other, Sparse):
         return arithmetic.subtract(sparse, other)
     return _shifted(dense.sub, sparse, other)
 
 
-def subtract_from(sparse: Sparse, other: Any) -> Any:
+def subtract_from(sparse: AnySparse, other: Any) -> AnySparse | Tensor:
     return _shifted(lambda own, minuend: dense.sub(minuend, own), sparse, other)
 
 
-def multiply(sparse: Sparse, other: Any) -> Any:
+def multiply(sparse: AnySparse, other: Any) -> AnySparse:
     if isinstance(other, Sparse):
         return arithmetic.multiply(sparse, other)
     return _on_stored(dense.mul, sparse, other)
 
 
-def divide(sparse: Sparse, other: Any) -> Any:
+def divide(sparse: AnySparse, other: Any) -> AnySparse:
     if isinstance(other, Sparse):
         return arithmetic.divide(sparse, other)
     return _on_stored(dense.div, sparse, other)
 
 
-def divide_into(sparse: Sparse, other: Any) -> Any:
+def divide_into(sparse: Sparse, other: Any) -> Tensor:
     """`other / sparse`, which is dense."""
     other = _operand(other, sparse)
     if not _has_axes(other):
@@ -52,19 +52,14 @@ def divide_into(sparse: Sparse, other: Any) -> Any:
     return dense.div(other, to_dense(sparse))
 
 
-def negative(sparse: Sparse) -> Any:
-    sparse = coalesced(sparse)
-    return wrap_sparse(sparse._pattern, dense.neg(sparse._values))
-
-
-def masked(tensor: Dense, mask: Sparse) -> Any:
+def masked(tensor: Dense, mask: AnySparse) -> AnySparse:
     """The elements of `tensor` that lie where `mask` has entries."""
     _require_shape(tensor, mask._pattern)
     pattern = coalesced(mask)._pattern
-    return wrap_sparse(pattern, sampled(tensor, pattern))
+    return wrap_like(mask, at_pattern(tensor, pattern), pattern)
 
 
-def sampled(tensor: Dense, pattern: Pattern) -> Any:
+def at_pattern(tensor: Dense, pattern: Pattern) -> Tensor:
     """What `tensor` holds at each entry. Axes that it broadcasts along are not expanded."""
     shape = tensor._array.shape
     extents = (1,) * (len(pattern.shape) - len(shape)) + shape
@@ -81,20 +76,20 @@ def sampled(tensor: Dense, pattern: Pattern) -> Any:
     return get_item(table, tuple(wrap(coordinates[axis]) for axis in indexed))
 
 
-def at_values(data: Any, sparse: Sparse) -> Any:
+def at_values(data: Any, sparse: Sparse) -> Tensor | complex:
     """A scalar, or what a dense operand holds at each entry."""
     operand = _operand(data, sparse)
-    return sampled(operand, sparse._pattern) if _has_axes(operand) else operand
+    return at_pattern(operand, sparse._pattern) if _has_axes(operand) else operand
 
 
-def _operand(data: Any, sparse: Sparse) -> Any:
+def _operand(data: Any, sparse: Sparse) -> Tensor | complex:
     """A Python number or a Tensor. A list goes straight to the dtype of the operation."""
     if isinstance(number := plain_number(data), int | float | complex):
         return number
     return as_dense(data, "the dense operand", sparse._pattern.device, sparse._values.dtype)
 
 
-def _has_axes(operand: Any) -> bool:
+def _has_axes(operand: Any) -> TypeGuard[Tensor]:
     return isinstance(operand, Dense) and operand._array.ndim > 0
 
 
@@ -103,12 +98,12 @@ def _require_shape(tensor: Dense, pattern: Pattern) -> None:
         raise ValueError(f"the dense operand must have the shape {pattern.shape}, not {shape}")
 
 
-def _on_stored(function: Any, sparse: Sparse, operand: Any) -> Any:
+def _on_stored(function: Any, sparse: AnySparse, operand: Any) -> AnySparse:
     sparse = coalesced(sparse)
-    return wrap_sparse(sparse._pattern, function(sparse._values, at_values(operand, sparse)))
+    return wrap_like(sparse, function(sparse._values, at_values(operand, sparse)))
 
 
-def _shifted(add_or_sub: Any, sparse: Sparse, other: Any) -> Any:
+def _shifted(add_or_sub: Any, sparse: AnySparse, other: Any) -> AnySparse | Tensor:
     other = _operand(other, sparse)
     if _has_axes(other):
         _require_shape(other, sparse._pattern)

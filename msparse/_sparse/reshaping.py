@@ -5,8 +5,8 @@ from typing import Any
 
 from msparse._base import dtypes
 from msparse._base.arrays import DType, Shape
-from msparse._base.shapes import as_axes, as_axis, as_integer, as_shape
-from msparse._core.handles import Dense, Sparse, wrap_sparse
+from msparse._base.shapes import as_axis, as_integer, as_shape
+from msparse._core.handles import Dense, Sparse, SparseTensor, wrap_sparse
 from msparse._core.patterns.coordinates import Coordinates
 from msparse._core.patterns.pattern import COOPattern, CSRPattern, Pattern, RowPattern
 from msparse._sparse import formats
@@ -18,7 +18,7 @@ def assembled(
     values: Dense,
     sparse_shape: Shape,
     index_dtype: DType = dtypes.int32,
-) -> Any:
+) -> SparseTensor:
     """A coalesced tensor in `format`, or COO if that cannot have so many sparse axes.
 
     It shares `values` if they are in order.
@@ -28,21 +28,21 @@ def assembled(
     result = formats.coalesced(
         wrap_sparse(listing.widened(coordinates, shape, index_dtype), values)
     )
-    return formats.compressed(result) if format is CSRPattern and len(coordinates) > 1 else result
+    return formats.as_csr(result) if format is CSRPattern and len(coordinates) > 1 else result
 
 
 def assembled_like(
     like: Pattern, coordinates: Coordinates, values: Dense, sparse_shape: Shape
-) -> Any:
+) -> SparseTensor:
     return assembled(type(like), coordinates, values, sparse_shape, like.index_dtype)
 
 
-def with_new_axes(sparse: Sparse, axes: list[int], format: type[Pattern]) -> Any:
+def with_new_axes(sparse: Sparse, axes: list[int], format: type[Pattern]) -> SparseTensor:
     """Axes of size 1 at these rising positions. They are sparse, unless among dense ones."""
     like, values = sparse._pattern, sparse._values
     coordinates, shape = list(like.coordinates()), list(like.sparse_shape)
     for axis in axes:
-        if like.dense_shape and axis >= len(shape):
+        if like.entry_shape and axis >= len(shape):
             values = values.unsqueeze(axis - len(shape) + 1)
             continue
         if axis == len(shape) > 1:
@@ -52,7 +52,7 @@ def with_new_axes(sparse: Sparse, axes: list[int], format: type[Pattern]) -> Any
     return assembled(format, coordinates, values, tuple(shape), like.index_dtype)
 
 
-def permuted(sparse: Sparse, permutation: Any) -> Any:
+def permuted(sparse: Sparse, permutation: Any) -> SparseTensor:
     """Axis `i` of the result is axis `permutation[i]`."""
     like, shape = sparse._pattern, sparse._pattern.shape
     order = [as_axis(axis, len(shape)) for axis in permutation]
@@ -62,21 +62,21 @@ def permuted(sparse: Sparse, permutation: Any) -> Any:
     if count > 1 and order == [*range(count - 2), count - 1, count - 2, *range(count, len(shape))]:
         return formats.transposed(sparse)
     if max(order[:count]) >= count:
-        sparse, count = formats.elementwise(sparse), len(shape)
+        sparse, count = formats.without_dense_axes(sparse), len(shape)
     coordinates = sparse._pattern.coordinates()
     values = sparse._values.permute([0, *(axis - count + 1 for axis in order[count:])])
     moved = [coordinates[axis] for axis in order[:count]]
     return assembled_like(like, moved, values, tuple(shape[axis] for axis in order[:count]))
 
 
-def reshaped(sparse: Sparse, extents: Any) -> Any:
+def reshaped(sparse: Sparse, extents: Any) -> SparseTensor:
     """The same elements in row-major order. Dense axes stay dense if the new shape ends in them."""
     like = sparse._pattern
     shape = _resolved_shape(extents, like.shape)
-    count = len(shape) - len(like.dense_shape)
+    count = len(shape) - len(like.entry_shape)
     least = 2 if isinstance(like, CSRPattern) else 1
-    if count < least or shape[count:] != like.dense_shape or 0 in like.dense_shape:
-        sparse, count = formats.elementwise(sparse), len(shape)
+    if count < least or shape[count:] != like.entry_shape or 0 in like.entry_shape:
+        sparse, count = formats.without_dense_axes(sparse), len(shape)
     coordinates = _regrouped(sparse._pattern, shape[:count])
     return assembled_like(like, coordinates, sparse._values, shape[:count])
 
@@ -112,22 +112,3 @@ def _regrouped(pattern: Pattern, shape: Shape) -> Coordinates:
         coordinates.append(positions)
         span //= extent
     return coordinates[::-1]
-
-
-def sparse_sum(sparse: Sparse, axis: Any, dtype: DType | None, keepdim: bool) -> Any:
-    """Sums that are stored wherever a term is. Axes that the format needs stay, with size 1."""
-    like = sparse._pattern
-    axes = as_axes(axis, len(like.shape))
-    least = 2 if isinstance(like, CSRPattern) else 1
-    sparse = formats.coalesced(sparse)
-    loses_sparse_axes = not keepdim and len(set(range(like.sparse_ndim)) - set(axes)) < least
-    if loses_sparse_axes or axes[-1] >= like.sparse_ndim:
-        sparse = formats.elementwise(sparse)
-    pattern = sparse._pattern
-    dropped = () if keepdim else axes[: pattern.sparse_ndim - least]
-    remaining = [index for index in range(pattern.sparse_ndim) if index not in dropped]
-    old, origin = pattern.coordinates(), pattern.kernels.zeros((pattern.nnz,), dtypes.int32)
-    coordinates = [origin if index in axes else old[index] for index in remaining]
-    shape = tuple(1 if index in axes else pattern.shape[index] for index in remaining)
-    terms = sparse._values.astype(dtype or dtypes.sum_dtype(sparse._values.dtype))
-    return assembled_like(like, coordinates, terms, shape)

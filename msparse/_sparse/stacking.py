@@ -6,10 +6,11 @@ from typing import Any
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array, Shape, position_dtype
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse._base.shapes import as_shape
 from msparse._core.backends import kernels_of, require_device
-from msparse._core.handles import Sparse, wrap_sparse
+from msparse._core.handles import Sparse, SparseTensor, wrap_sparse
+from msparse._core.operands import require_format
 from msparse._core.patterns.pattern import COOPattern, CSRPattern, Pattern
 from msparse._dense.shapes import cat
 from msparse._sparse import formats
@@ -23,17 +24,14 @@ def as_blocks(blocks: Any, what: str) -> Sequence[Sparse]:
     if not blocks:
         raise ValueError(f"{what} must hold at least one tensor")
     for position, block in enumerate(blocks):
-        if not isinstance(block, Sparse):
-            raise TypeError(
-                f"{what}[{position}] must be a sparse tensor, not a {type(block).__name__}"
-            )
+        require_format(Sparse, **{f"{what}[{position}]": block})
         require_device(block._values._array, blocks[0]._pattern.device, f"{what}[{position}]")
     return blocks
 
 
 def joined(
     blocks: Sequence[Sparse], axes: tuple[int, ...], format: type[Pattern] | None = None
-) -> Any:
+) -> SparseTensor:
     """Each block starts where the one before it ends, along all of `axes`.
 
     The format is by default that of the blocks, or COO if they differ.
@@ -50,13 +48,13 @@ def joined(
     ranks = {pattern.sparse_ndim for pattern in patterns}
     lacks_columns = format is CSRPattern and first.sparse_ndim < 2
     if len(ranks) > 1 or max(axes) >= first.sparse_ndim or lacks_columns:
-        blocks = [formats.elementwise(block) for block in blocks]
+        blocks = [formats.without_dense_axes(block) for block in blocks]
     patterns, values = [b._pattern for b in blocks], cat([b._values for b in blocks])
     count = patterns[0].sparse_ndim
 
-    structures = [pattern.structure for pattern in patterns if isinstance(pattern, CSRPattern)]
-    if format is CSRPattern and axes[0] == 0 and len(structures) == len(patterns):
-        stacked = _stacked(structures, shape[count - 1], count - 1 in axes)
+    indexes = [pattern.csr for pattern in patterns if isinstance(pattern, CSRPattern)]
+    if format is CSRPattern and axes[0] == 0 and len(indexes) == len(patterns):
+        stacked = _stacked(indexes, shape[count - 1], count - 1 in axes)
         pattern = CSRPattern.widened(stacked, shape, count, index_dtype)
         return wrap_sparse(pattern.known_canonical(), values)
     coordinates = []
@@ -65,7 +63,7 @@ def joined(
         coordinates.append(_end_to_end(pieces, steps, shape[axis]))
     if format is CSRPattern:  # within each row, the blocks' columns are in order already
         listing = COOPattern.widened(coordinates, shape, index_dtype)
-        return formats.compressed(wrap_sparse(listing, values))
+        return formats.as_csr(wrap_sparse(listing, values))
     return assembled(format, coordinates, values, shape[:count], index_dtype)
 
 
@@ -83,13 +81,13 @@ def _joined_shape(shapes: list[Shape], axes: tuple[int, ...]) -> Shape:
     return as_shape([sum(extents) if axis in axes else extents[0] for axis, extents in by_axis])
 
 
-def _stacked(matrices: list[Structure], columns: int, shifts_columns: bool) -> Structure:
+def _stacked(matrices: list[CSRIndex], columns: int, shifts_columns: bool) -> CSRIndex:
     """The rows of each matrix in turn."""
     counts = [matrix.nnz for matrix in matrices]
     pointers = [matrices[0].indptr, *(matrix.indptr[1:] for matrix in matrices[1:])]
     steps = [matrix.columns if shifts_columns else 0 for matrix in matrices]
     indices = _end_to_end([matrix.indices for matrix in matrices], steps, columns)
-    return Structure(_end_to_end(pointers, counts, sum(counts)), indices, columns)
+    return CSRIndex(_end_to_end(pointers, counts, sum(counts)), indices, columns)
 
 
 def _end_to_end(pieces: Sequence[Array], steps: list[int], largest: int) -> Array:

@@ -1,19 +1,18 @@
 """Bringing two sparse tensors to one layout, and merging their patterns."""
 
 import math
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array
-from msparse._base.csr_index import Structure
-from msparse._core.autograd.graph import gradient_rule, record
-from msparse._core.backends import in_dtype, kernels_of
-from msparse._core.handles import Dense, Sparse, wrap, wrap_sparse
+from msparse._base.csr_index import CSRIndex
+from msparse._core.backends import in_dtype
+from msparse._core.handles import Sparse, wrap_sparse
 from msparse._core.patterns import rearrange
 from msparse._core.patterns.coordinates import group
 from msparse._core.patterns.pattern import CSRPattern, Pattern
 from msparse._sparse.conversions import with_sparse_axes
-from msparse._sparse.formats import coalesced, put_back
+from msparse._sparse.formats import coalesced
 
 _ROWS_PER_ENTRY = 8  # with more, sorting coordinates is cheaper than making row pointers
 _LEFT, _RIGHT = 1, 2
@@ -60,21 +59,21 @@ def merged_by_row(
     """The union's pattern, and the sums of 1-D values that have one dtype."""
     dtype = left_values.dtype
     working = dtypes.arithmetic_dtype(dtype)
-    structure, sums = left.kernels.merge(
+    csr, sums = left.kernels.merge(
         _rows(left), in_dtype(left_values, working), _rows(right), in_dtype(right_values, working)
     )
     index_dtype = dtypes.promote(left.index_dtype, right.index_dtype)
-    pattern: Pattern = CSRPattern.widened(structure, left.shape, left.sparse_ndim, index_dtype)
+    pattern: Pattern = CSRPattern.widened(csr, left.shape, left.sparse_ndim, index_dtype)
     if not isinstance(left, CSRPattern):
         pattern = left.from_sorted(pattern.coordinates(), left.shape, index_dtype)
     return pattern.known_canonical(), in_dtype(sums, dtype)
 
 
-def _rows(pattern: Pattern) -> Structure:
-    return cast(CSRPattern, rearrange.compression(pattern).pattern).structure
+def _rows(pattern: Pattern) -> CSRIndex:
+    return cast(CSRPattern, rearrange.compression(pattern).pattern).csr
 
 
-def laid_out(sparse: Sparse, format: type[Pattern], sparse_ndim: int) -> Any:
+def laid_out(sparse: Sparse, format: type[Pattern], sparse_ndim: int) -> Sparse:
     """`sparse`, coalesced, in `format` and with at least as many sparse axes as it has."""
     if type(sparse._pattern) is format and sparse._pattern.sparse_ndim == sparse_ndim:
         return coalesced(sparse)
@@ -82,20 +81,3 @@ def laid_out(sparse: Sparse, format: type[Pattern], sparse_ndim: int) -> Any:
     pattern = split._pattern
     relaid = format.from_sorted(pattern.coordinates(), pattern.shape, pattern.index_dtype)
     return wrap_sparse(relaid, split._values)
-
-
-def placed(values: Dense, slots: Array, count: int) -> Any:
-    """`count` rows of zeros, but for `values` in the distinct `slots`."""
-    array = kernels_of(slots).scatter(values._array, slots, count)
-    return record(wrap(array), (values, _in_slots, slots))
-
-
-def picked(values: Dense, slots: Array) -> Any:
-    """The rows of `values` in the distinct `slots`."""
-    array = kernels_of(slots).gather(values._array, slots)
-    return record(wrap(array), (values, put_back, slots, None, len(values._array)))
-
-
-@gradient_rule
-def _in_slots(gradient: Array, slots: Array) -> Array:
-    return kernels_of(slots).gather(gradient, slots)

@@ -1,4 +1,4 @@
-"""The arguments of `.to()`."""
+"""What the public spellings share: reading their arguments, and naming those that are generated."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -32,16 +32,9 @@ def shape_of(tensor: Any) -> Shape:
     return tensor._pattern.shape if isinstance(tensor, Sparse) else as_input(tensor).shape
 
 
-def require_format(argument: Any, format: type, name: str) -> None:
-    """`format` is one of the sparse classes, or `Sparse` for any of them."""
-    if not isinstance(argument, format):
-        wanted = "sparse tensor" if format is Sparse else format.__name__
-        raise TypeError(f"{name} takes a {wanted}, not {type(argument).__name__}")
-
-
-def published(function: _Function, module: str, name: str, summary: str) -> _Function:
+def published(function: _Function, name: str, summary: str) -> _Function:
     """Give a generated function the name and the docstring that `help` and `pickle` look for."""
-    function.__module__, function.__name__, function.__qualname__ = module, name, name
+    function.__name__ = function.__qualname__ = name
     function.__doc__ = (
         f"Apply to each stored value: {summary}.\n\n"
         "Duplicates are added up first, and absent entries stay absent."

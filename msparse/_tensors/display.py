@@ -52,7 +52,7 @@ def dense_html(tensor: Any) -> str:
 def sparse_html(tensor: Any) -> str:
     pattern = tensor._pattern
     if isinstance(pattern, CSRPattern):
-        arrays = [tensor._values._array, pattern.structure.indptr, pattern.structure.indices]
+        arrays = [tensor._values._array, pattern.csr.indptr, pattern.csr.indices]
     else:
         arrays = [tensor._values._array, *pattern.coordinates()]
     facts = {

@@ -50,7 +50,7 @@ def _matplotlib(module: str) -> Any:
 def matrix_shape(pattern: Pattern) -> tuple[int, int]:
     """The last two sparse axes; or the only one, by the next axis or as a column."""
     if pattern.sparse_ndim == 1:
-        return pattern.shape[0], (*pattern.dense_shape, 1)[0]
+        return pattern.shape[0], (*pattern.entry_shape, 1)[0]
     return pattern.sparse_shape[-2], pattern.sparse_shape[-1]
 
 
@@ -82,8 +82,8 @@ def _cut(extent: int, most: int) -> list[int]:
 def _blocks_of(pattern: Pattern, heights: list[int], widths: list[int]) -> _Blocks:
     xp, height, width = pattern.kernels.xp, heights[0], widths[0]
     if isinstance(pattern, CSRPattern):  # whose coordinates() would expand every row at once
-        structure = pattern.structure
-        band_starts = structure.indptr[:-1].reshape(-1, sum(heights))[:, ::height].ravel()
+        csr = pattern.csr
+        band_starts = csr.indptr[:-1].reshape(-1, sum(heights))[:, ::height].ravel()
         first_blocks = xp.arange(len(band_starts)) % len(heights) * len(widths)
 
         def of_compressed(start: int, stop: int) -> Array:
@@ -91,7 +91,7 @@ def _blocks_of(pattern: Pattern, heights: list[int], widths: list[int]) -> _Bloc
             first = int(xp.searchsorted(band_starts, entries[:1], side="right")[0])
             last = int(xp.searchsorted(band_starts, entries[-1:], side="right")[0])
             bands = xp.searchsorted(band_starts[first:last], entries, side="right")
-            return first_blocks[first - 1 : last][bands] + structure.indices[start:stop] // width
+            return first_blocks[first - 1 : last][bands] + csr.indices[start:stop] // width
 
         return of_compressed
     if pattern.sparse_ndim == 1:

@@ -4,17 +4,16 @@ import importlib.metadata
 import platform
 from collections.abc import Callable
 
-import llvmlite
 import numba
 import numpy as np
-from llvmlite.binding import get_host_cpu_name
 
 import msparse
 from msparse._base import cuda_loader
 from msparse.kernels_cpu.compiler import disk_cache, simd, threads
 
 _NOT_IMPORTED = (
-    "scipy", "torch", "dask", "matplotlib", "numba-cuda", "cupy", "cupy-cuda12x", "cupy-cuda13x",
+    "llvmlite", "scipy", "torch", "dask", "matplotlib",
+    "numba-cuda", "cupy", "cupy-cuda12x", "cupy-cuda13x",
 )  # fmt: skip
 
 
@@ -27,7 +26,7 @@ def show_config() -> None:
         "msparse": msparse.__version__,
         "Python": f"{platform.python_version()} on {platform.platform()}",
         "Libraries": _libraries(),
-        "Processor": numba.config.CPU_NAME or get_host_cpu_name(),
+        "Processor": simd.processor_name(),
         "SIMD width": f"{8 * simd.register_bytes()} bits",
         "Threads": f"{threads.get_num_threads()} of {numba.config.NUMBA_NUM_THREADS}",
         "Threading layer": _or_failure(_threading_layer),
@@ -39,7 +38,7 @@ def show_config() -> None:
 
 
 def _libraries() -> str:
-    versions = {module.__name__: module.__version__ for module in (numba, llvmlite, np)}
+    versions = {module.__name__: module.__version__ for module in (numba, np)}
     for name in _NOT_IMPORTED:
         if installed := next(iter(importlib.metadata.distributions(name=name)), None):
             versions[name] = installed.version

@@ -16,8 +16,6 @@ class GroupedGemm:
     and `ldc` are the distances between columns. The plan keeps its buffers alive.
     """
 
-    __module__ = "msparse.blas"
-
     def __init__(
         self,
         transa: Sequence[str],

@@ -1,28 +1,19 @@
 """A CSRTensor as an argument of a user's own `@njit` function."""
 
 import operator
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from numba import types
-from numba.core import cgutils
-from numba.core.errors import TypingError
-from numba.core.imputils import lower_constant
+from numba import TypingError, from_dtype, types
 from numba.extending import (
-    NativeValue,
-    box,
     make_attribute_wrapper,
-    models,
     overload,
     overload_attribute,
     overload_method,
     register_jitable,
-    register_model,
     typeof_impl,
-    unbox,
 )
-from numba.np.numpy_support import as_dtype, from_dtype
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array, Shape
@@ -32,6 +23,7 @@ from msparse._core.patterns import rearrange
 from msparse._core.patterns.pattern import CSRPattern
 from msparse._tensors.sparse.csr import CSRTensor
 from msparse.kernels_cpu import in_user_code, read_only
+from msparse.kernels_cpu.compiler.boxing import pass_as_parts
 
 
 class Layout(NamedTuple):
@@ -52,11 +44,11 @@ def _layout(pattern: CSRPattern) -> tuple[Layout, Any]:
     merged: Any
     merged, order, merging = rearrange.coalescing(pattern)
     if order is None:
-        order = offsets = pattern.structure.indptr[:0]
+        order = offsets = pattern.csr.indptr[:0]
     else:
         offsets = merging.indptr if merging else np.arange(len(order) + 1, dtype=order.dtype)
     public = read_only(pattern.public_indptr), read_only(pattern.public_indices)
-    plain = merged.structure.indptr, merged.structure.indices, order, offsets
+    plain = merged.csr.indptr, merged.csr.indices, order, offsets
     layout = Layout(*public, pattern.shape, *map(read_only, plain))
     return layout, numba.typeof(layout)
 
@@ -65,16 +57,6 @@ class CSRType(types.Type):  # type: ignore[misc]
     def __init__(self, layout: Any, values: Any) -> None:
         self.layout, self.values = layout, values
         super().__init__(f"CSRTensor({values}, {', '.join(map(str, layout))})")
-
-
-@register_model(CSRType)
-class _CSRModel(models.StructModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, csr: CSRType) -> None:
-        super().__init__(manager, csr, [("layout", csr.layout), ("values", csr.values)])
-
-
-make_attribute_wrapper(CSRType, "layout", "_layout")
-make_attribute_wrapper(CSRType, "values", "values")
 
 
 @typeof_impl.register(CSRTensor)
@@ -98,37 +80,15 @@ def _from_parts(parts: tuple[Layout, Array]) -> CSRTensor:
     return CSRTensor(layout.indptr, layout.indices, values, layout.shape)
 
 
-def _call_python(python: Any, function: Any, argument: Any) -> Any:
-    callee = python.unserialize(python.serialize_object(function))
-    result = python.call_function_objargs(callee, [argument])
-    python.decref(callee)
-    return result
-
-
-@unbox(CSRType)
-def _unbox(csr: CSRType, tensor: Any, c: Any) -> Any:
-    """The native form is that of the tuple from `_parts`."""
-    native = cgutils.alloca_once_value(c.builder, c.context.get_constant_null(csr))
-    parts = _call_python(c.pyapi, _parts, tensor)
-    with c.builder.if_then(cgutils.is_not_null(c.builder, parts)):
-        c.builder.store(c.unbox(types.Tuple([csr.layout, csr.values]), parts).value, native)
-        c.pyapi.decref(parts)
-    return NativeValue(c.builder.load(native), is_error=c.pyapi.c_api_error())
-
-
-@box(CSRType)
-def _box(csr: CSRType, native: Any, c: Any) -> Any:
-    parts = c.box(types.Tuple([csr.layout, csr.values]), native)
-    tensor = _call_python(c.pyapi, _from_parts, parts)
-    c.pyapi.decref(parts)
-    return tensor
-
-
-@lower_constant(CSRType)
-def _refuse_constant(*_: Any) -> NoReturn:
-    raise TypingError("pass the CSRTensor as an argument: Numba would freeze a global's values")
-
-
+pass_as_parts(
+    CSRType,
+    ("layout", "values"),
+    _parts,
+    _from_parts,
+    "pass the CSRTensor as an argument: Numba would freeze a global's values",
+)
+make_attribute_wrapper(CSRType, "layout", "_layout")
+make_attribute_wrapper(CSRType, "values", "values")
 overload_attribute(CSRType, "indptr")(lambda self: lambda self: self._layout.indptr)
 overload_attribute(CSRType, "indices")(lambda self: lambda self: self._layout.indices)
 overload_attribute(CSRType, "shape")(lambda self: lambda self: self._layout.shape)
@@ -155,7 +115,7 @@ def _widened(values: Array) -> Array:
 
 @overload(_widened, strict=False)
 def _choose_widened(values: Any) -> Any:
-    widest = from_dtype(dtypes.widest_dtype(as_dtype(values.dtype)))
+    widest = from_dtype(dtypes.widest_dtype(np.dtype(values.dtype.name)))
     return lambda values: _in_dtype(values, widest)
 
 
@@ -177,7 +137,9 @@ def _product_dtype(matrix: CSRType, dense: Any, name: str, axes: tuple[int, ...]
     if not isinstance(dense, types.Array) or dense.ndim not in axes:
         expected = " or ".join(f"{count}-D" for count in axes)
         raise TypingError(f"in compiled code, {name} takes a {expected} NumPy array, not {dense}")
-    return from_dtype(dtypes.promote(as_dtype(matrix.values.dtype), as_dtype(dense.dtype)))
+    return from_dtype(
+        dtypes.promote(np.dtype(matrix.values.dtype.name), np.dtype(dense.dtype.name))
+    )
 
 
 @overload_method(CSRType, "mv", strict=False)

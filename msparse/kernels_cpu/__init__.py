@@ -1,15 +1,10 @@
-"""The CPU back end. Internal: nothing here is part of msparse's public API.
+"""The CPU back end, which is a `Backend`. Nothing here is part of msparse's public API."""
 
-Launchers take raw arrays, choose a strategy and check nothing. Their inputs may have any layout;
-an `out` is contiguous and overlaps no input. Those that do arithmetic never see float16.
-"""
-
-from msparse.kernels_cpu.convert import compress_rows, expand_rows, from_dense, to_dense
+from msparse.kernels_cpu.convert import cast, compress_rows, expand_rows, from_dense, to_dense
 from msparse.kernels_cpu.gemm import bind_gemm
 from msparse.kernels_cpu.gemm.array_headers import address_of, survey
 from msparse.kernels_cpu.matrix_product import mm
 from msparse.kernels_cpu.merging import merge
-from msparse.kernels_cpu.pointwise import absolute, cast
 from msparse.kernels_cpu.reduced_product import extreme_mm, mean_mm, winners_mm, winners_sddmm
 from msparse.kernels_cpu.sampled_product import masked_product, sddmm
 from msparse.kernels_cpu.selection import take_rows

@@ -1,14 +1,17 @@
-"""Conversions between row pointers, row numbers and dense arrays."""
+"""Conversions between row pointers, row numbers and dense arrays, and between dtypes."""
 
 import numpy as np
 
-from msparse._base.arrays import Array, position_dtype
-from msparse._base.csr_index import Structure
+from msparse._base.arrays import Array, DType, position_dtype
+from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler.jit import ParallelKernel
-from msparse.kernels_cpu.storage import as_bits, contiguous, empty, zeros
+from msparse.kernels_cpu.storage import as_bits, contiguous, empty, is_contiguous, zeros
+
+_LARGE = 1 << 18  # elements; NumPy's single thread is as fast below this
+_KERNEL_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 
 
-def expand_rows(matrix: Structure) -> Array:
+def expand_rows(matrix: CSRIndex) -> Array:
     """The row of each entry."""
     rows = np.empty(matrix.nnz, position_dtype(matrix.rows))
     _expand_rows(matrix.rows, matrix.indptr, matrix.nnz + matrix.rows, matrix.indptr, rows)
@@ -22,15 +25,15 @@ def compress_rows(rows: Array, row_count: int) -> Array:
     return np.maximum.accumulate(indptr, out=indptr)
 
 
-def to_dense(matrix: Structure, values: Array) -> Array:
+def to_dense(matrix: CSRIndex, values: Array) -> Array:
     """A (rows, columns, width) array from duplicate-free entries of `width` numbers each."""
     out = zeros((matrix.rows, matrix.columns, values.shape[1]), values.dtype)
     operands = matrix.indptr, matrix.indices, as_bits(contiguous(values)), as_bits(out)
-    _scatter(matrix.rows, matrix.indptr, 4 * values.size, *operands)
+    _densify(matrix.rows, matrix.indptr, 4 * values.size, *operands)
     return out
 
 
-def from_dense(dense: Array) -> tuple[Structure, Array]:
+def from_dense(dense: Array) -> tuple[CSRIndex, Array]:
     """The entries of a 2-D array that are not zero. NaN is one of them."""
     dense = contiguous(dense)
     launch = len(dense), None, dense.size // 2
@@ -40,7 +43,7 @@ def from_dense(dense: Array) -> tuple[Structure, Array]:
     indices = empty((int(indptr[-1]),), position_dtype(dense.shape[1]))
     values = empty(indices.shape, dense.dtype)
     _collect_nonzero(*launch, dense, indptr, indices, values)
-    return Structure(indptr, indices, dense.shape[1]), values
+    return CSRIndex(indptr, indices, dense.shape[1]), values
 
 
 @ParallelKernel
@@ -58,7 +61,7 @@ def _mark_row_ends(worker: int, start: int, stop: int, rows: Array, indptr: Arra
 
 
 @ParallelKernel
-def _scatter(
+def _densify(
     worker: int, start: int, stop: int, indptr: Array, indices: Array, values: Array, out: Array
 ) -> None:
     for row in range(start, stop):
@@ -88,3 +91,24 @@ def _collect_nonzero(
                 break
             indices[entry], values[entry] = column, dense[row, column]
             entry += dense[row, column] != 0
+
+
+def cast(values: Array, dtype: DType) -> Array:
+    """A contiguous copy in `dtype`. NumPy does the casts on which C is undefined."""
+    out = empty(values.shape, dtype)
+    is_plain = values.dtype.kind in "biu" or values.dtype in _KERNEL_FLOATS
+    if is_plain and dtype in _KERNEL_FLOATS and values.size >= _LARGE and is_contiguous(values):
+        _cast(values.size, None, values.size, values.reshape(-1), out.reshape(-1))
+    elif dtype == values.dtype:
+        out[...] = values
+    else:
+        drops_imaginary = values.dtype.kind == "c" and dtype.kind not in "bc"
+        with np.errstate(all="ignore"):
+            out[...] = values.real if drops_imaginary else values
+    return out
+
+
+@ParallelKernel
+def _cast(worker: int, start: int, stop: int, values: Array, out: Array) -> None:
+    for position in range(start, stop):
+        out[position] = values[position]

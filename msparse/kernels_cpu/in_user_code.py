@@ -6,7 +6,7 @@ from numba.extending import register_jitable
 from msparse._base.arrays import Array
 from msparse.kernels_cpu.compiler.intrinsics import accumulate, multiply_add
 from msparse.kernels_cpu.compiler.pipeline import KernelCompiler
-from msparse.kernels_cpu.row_dot import row_dot
+from msparse.kernels_cpu.row_dot import store_row_product
 
 _embedded = register_jitable(error_model="numpy", pipeline_class=KernelCompiler)
 
@@ -27,8 +27,7 @@ def merge_duplicates(values: Array, order: Array, offsets: Array) -> Array:
 def mv(indptr: Array, indices: Array, values: Array, x: Array) -> Array:
     out = np.empty(len(indptr) - 1, x.dtype)
     for row in range(len(out)):
-        span = indptr[row], indptr[row], indptr[row + 1] - indptr[row]
-        out[row] = row_dot(values, None, x, indices, span, None)
+        store_row_product(row, (indptr, indices, values), x, out, None)
     return out
 
 

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from msparse._base.arrays import Array, position_dtype
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, worker_count
 from msparse.kernels_cpu.storage import contiguous, empty
 
@@ -13,8 +13,8 @@ _MERGE_WORK = 4  # one step of a merge, in multiply-adds
 
 
 def merge(
-    left: Structure, left_values: Array, right: Structure, right_values: Array
-) -> tuple[Structure, Array]:
+    left: CSRIndex, left_values: Array, right: CSRIndex, right_values: Array
+) -> tuple[CSRIndex, Array]:
     """The union of the entries, and their sums. The values are 1-D and have one dtype.
 
     Counting first would cost as much as merging. So each thread's rows get the room that they
@@ -42,7 +42,7 @@ def merge(
             sums[start - gap : stop - gap] = sums[start:stop]
             indptr[first_row + 1 : last_row + 1] -= gap
     nnz = indptr[-1]
-    return Structure(indptr, indices[:nnz], left.columns), sums[:nnz]
+    return CSRIndex(indptr, indices[:nnz], left.columns), sums[:nnz]
 
 
 @ParallelKernel

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from msparse._base.arrays import Array
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler import simd
 from msparse.kernels_cpu.compiler.intrinsics import as_element
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
@@ -24,7 +24,7 @@ from msparse.kernels_cpu.matrix_product.tiles import (
 from msparse.kernels_cpu.storage import contiguous, zeros
 
 
-def mean_mm(matrix: Structure, values: Array, dense: Array, out: Array) -> None:
+def mean_mm(matrix: CSRIndex, values: Array, dense: Array, out: Array) -> None:
     """`matrix @ dense`, each row over its number of entries. An empty row gives 0."""
     if dense.dtype.kind == "f":
         _reduce_tiles(matrix, values, dense, out, is_mean=True, sign=1)
@@ -34,7 +34,7 @@ def mean_mm(matrix: Structure, values: Array, dense: Array, out: Array) -> None:
 
 
 def extreme_mm(
-    matrix: Structure, values: Array, dense: Array, is_max: bool, out: Array, winners: Array | None
+    matrix: CSRIndex, values: Array, dense: Array, is_max: bool, out: Array, winners: Array | None
 ) -> None:
     """`out[i]` is the extreme of `matrix[i, j] * dense[j]`. NaN wins, and an empty row gives 0."""
     if dense.dtype.kind == "f" and winners is None:
@@ -44,30 +44,30 @@ def extreme_mm(
         _find_winners(*_launch(matrix, dense), *operands, winners, is_max)
 
 
-def winners_sddmm(mask: Structure, winners: Array, left: Array, right: Array) -> Array:
+def winners_sddmm(mask: CSRIndex, winners: Array, left: Array, right: Array) -> Array:
     """For each entry (i, j), the sum of `left[i] * right[j]` over the columns that it won."""
     out = zeros((mask.nnz,), left.dtype)
     operands = mask.indices, winners, contiguous(left), contiguous(right), out
-    _sample_winners(mask.rows, None, winners.size, *operands)
+    _sddmm_winners(mask.rows, None, winners.size, *operands)
     return out
 
 
 def winners_mm(
-    transposed: Structure, values: Array, order: Array, winners: Array, dense: Array
+    transposed: CSRIndex, values: Array, order: Array, winners: Array, dense: Array
 ) -> Array:
     """`transposed @ dense`, whose entry k is `order[k]` and counts only in columns that it won."""
     out = zeros((transposed.rows, dense.shape[1]), dense.dtype)
     sparse = transposed.indptr, transposed.indices, contiguous(values), order
-    _multiply_winners(*_launch(transposed, dense), *sparse, winners, contiguous(dense), out)
+    _mm_winners(*_launch(transposed, dense), *sparse, winners, contiguous(dense), out)
     return out
 
 
-def _launch(matrix: Structure, dense: Array) -> tuple[int, Array, int]:
+def _launch(matrix: CSRIndex, dense: Array) -> tuple[int, Array, int]:
     return matrix.rows, matrix.indptr, product_work(matrix, dense)
 
 
 def _reduce_tiles(
-    matrix: Structure, values: Array, dense: Array, out: Array, *, is_mean: bool, sign: int
+    matrix: CSRIndex, values: Array, dense: Array, out: Array, *, is_mean: bool, sign: int
 ) -> None:
     tile, edges = tiling(dense)
     kernel = _tiled_kernel(tile, is_mean)
@@ -80,7 +80,7 @@ def _tiled_kernel(tile: Tile, is_mean: bool) -> ParallelKernel:
     """Keeps a tile of sums or maxima in registers. Two flips by a `sign` of -1 give minima."""
     lanes, registers = tile
 
-    def _reduce(
+    def _mm_reduced(
         worker: int,
         start: int,
         stop: int,
@@ -114,7 +114,7 @@ def _tiled_kernel(tile: Tile, is_mean: bool) -> ParallelKernel:
                     held = simd.multiply(flip, held) if first < last else nothing
                 simd.store(held, out, row * width + column, span)
 
-    return ParallelKernel(_reduce, (*tile, is_mean))
+    return ParallelKernel(_mm_reduced, (*tile, is_mean))
 
 
 @inlined
@@ -155,7 +155,7 @@ def _find_winners(
 
 
 @ParallelKernel
-def _sample_winners(
+def _sddmm_winners(
     worker: int,
     start: int,
     stop: int,
@@ -173,7 +173,7 @@ def _sample_winners(
 
 
 @ParallelKernel
-def _multiply_winners(
+def _mm_winners(
     worker: int,
     start: int,
     stop: int,

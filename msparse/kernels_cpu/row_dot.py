@@ -91,3 +91,11 @@ def store_scaled(out: Array, position: int, total: Any, scale: Scale) -> None:
         elif beta != 0:
             total = multiply_add(beta, out[position], total)
     out[position] = total
+
+
+@inlined
+def store_row_product(row: int, matrix: Any, x: Array, out: Array, scale: Scale) -> None:
+    """One element of mv, from a `matrix` that is (indptr, columns, values) in plain CSR."""
+    indptr, columns, values = matrix
+    span = indptr[row], indptr[row], indptr[row + 1] - indptr[row]
+    store_scaled(out, row, row_dot(values, None, x, columns, span, None), scale)

@@ -1,4 +1,4 @@
-"""Products computed only at the entries of a pattern: what the gradient of stored values needs."""
+"""Products computed only at the entries of a pattern: SDDMM, and its form for sparse factors."""
 
 import functools
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from msparse._base.arrays import Array
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler import simd
 from msparse.kernels_cpu.compiler.intrinsics import CACHE_LINE, as_element, multiply_add
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined, worker_count
@@ -20,14 +20,14 @@ from msparse.kernels_cpu.row_dot import row_dot
 from msparse.kernels_cpu.storage import contiguous, empty
 
 
-def sddmm(mask: Structure, left: Array, right: Array) -> Array:
+def sddmm(mask: CSRIndex, left: Array, right: Array) -> Array:
     """For each entry (i, j) of `mask`, the sum of `left[i] * right[j]`."""
     left, right = contiguous(left), contiguous(right)
     width, out = left.shape[1], empty((mask.nnz,), left.dtype)
     launch = mask.rows, mask.indptr, product_work(mask, right)
     operands = mask.indptr, mask.indices, left, right, out
     if left.dtype.kind != "f" or width == 1:
-        _sample_generic(*launch, *operands)
+        _sddmm_generic(*launch, *operands)
     else:
         lanes = min(simd.register_bytes() // left.itemsize, 1 << width.bit_length() - 1)
         registers = min(width // lanes, TILE_REGISTERS)
@@ -37,7 +37,7 @@ def sddmm(mask: Structure, left: Array, right: Array) -> Array:
 
 
 def masked_product(
-    mask: Structure, left: Structure, left_values: Array, right: Structure, right_values: Array
+    mask: CSRIndex, left: CSRIndex, left_values: Array, right: CSRIndex, right_values: Array
 ) -> Array:
     """For each entry (i, j) of `mask`, the sum of `left[i] * right[j]`, for two sparse matrices.
 
@@ -49,7 +49,7 @@ def masked_product(
     dense_rows = np.empty((threads, left.columns + CACHE_LINE), out.dtype)
     arrays = mask.indptr, mask.indices, left.indptr, left.indices, contiguous(left_values)
     others = right.indptr, right.indices, contiguous(right_values), dense_rows, out
-    _multiply_masked(mask.rows, left.indptr, work, *arrays, *others, threads=threads)
+    _spgemm_masked(mask.rows, left.indptr, work, *arrays, *others, threads=threads)
     return out
 
 
@@ -65,7 +65,7 @@ def _sampling_kernel(lanes: int, registers: int) -> ParallelKernel:
     """A kernel that keeps a tile of the left row in registers while it meets each right row."""
     tile = lanes * registers
 
-    def _sample(
+    def _sddmm_tiles(
         worker: int,
         start: int,
         stop: int,
@@ -98,11 +98,11 @@ def _sampling_kernel(lanes: int, registers: int) -> ParallelKernel:
                 total = out[entry] + simd.add_lanes(totals)
                 out[entry] = _tail_dot(left, row, right, indices[entry], vector_width, total)
 
-    return ParallelKernel(_sample, (lanes, registers))
+    return ParallelKernel(_sddmm_tiles, (lanes, registers))
 
 
 @ParallelKernel
-def _sample_generic(
+def _sddmm_generic(
     worker: int,
     start: int,
     stop: int,
@@ -118,7 +118,7 @@ def _sample_generic(
 
 
 @ParallelKernel
-def _multiply_masked(
+def _spgemm_masked(
     worker: int,
     start: int,
     stop: int,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from msparse._base.arrays import Array
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler.intrinsics import prefetch
 from msparse.kernels_cpu.compiler.jit import ParallelKernel
 from msparse.kernels_cpu.storage import as_bits, contiguous, empty
@@ -12,7 +12,7 @@ _ROW_WORK = 8  # finding a row, in multiply-adds
 _ROWS_AHEAD = 8
 
 
-def take_rows(matrix: Structure, values: Array, rows: Array) -> tuple[Structure, Array]:
+def take_rows(matrix: CSRIndex, values: Array, rows: Array) -> tuple[CSRIndex, Array]:
     """The matrix of `rows`, which may repeat, and its part of the 2-D `values`."""
     count, width = len(rows), values.shape[1]
     starts, indptr = np.empty(count, np.int64), np.empty(count + 1, np.int64)
@@ -23,7 +23,7 @@ def take_rows(matrix: Structure, values: Array, rows: Array) -> tuple[Structure,
     sources = matrix.indices, as_bits(contiguous(values).reshape(-1)), None if width == 1 else width
     work = _ROW_WORK * count + nnz + taken.size
     _copy_rows(count, indptr, work, starts, indptr, *sources, indices, as_bits(taken))
-    return Structure(indptr, indices, matrix.columns), taken.reshape(nnz, width)
+    return CSRIndex(indptr, indices, matrix.columns), taken.reshape(nnz, width)
 
 
 @ParallelKernel

@@ -8,29 +8,29 @@ from typing import Any
 import numpy as np
 
 from msparse._base.arrays import Array
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse._base.dtypes import lowest
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
 from msparse.kernels_cpu.storage import contiguous, empty
 
 
-def row_maxima(matrix: Structure, values: Array) -> Array:
+def row_maxima(matrix: CSRIndex, values: Array) -> Array:
     """The largest real value of each row, or NaN if it has one. An empty row gives `lowest`."""
     out = empty((matrix.rows, values.shape[1]), values.dtype)
-    _over_rows(_find_maxima, matrix, out, values, floor=lowest(values.dtype))
+    _over_rows(_find_maxima, matrix, out, values, constants=(lowest(values.dtype), False))
     return out
 
 
-def row_softmax(matrix: Structure, values: Array) -> Array:
+def row_softmax(matrix: CSRIndex, values: Array) -> Array:
     """`exp(values)`, scaled to add up to 1 in each row."""
     out = empty(values.shape, values.dtype)
-    _over_rows(_subtract_maxima, matrix, out, values, floor=lowest(values.dtype))
+    _over_rows(_find_maxima, matrix, out, values, constants=(lowest(values.dtype), True))
     np.exp(out, out=out)  # NumPy's is vectorised, and Numba's is not
     _over_rows(_divide_by_sums, matrix, out)
     return out
 
 
-def row_softmax_gradient(matrix: Structure, result: Array, gradient: Array) -> Array:
+def row_softmax_gradient(matrix: CSRIndex, result: Array, gradient: Array) -> Array:
     """The gradient of the values that `row_softmax` turned into `result`."""
     out = empty(result.shape, result.dtype)
     _over_rows(_project_gradient, matrix, out, result, gradient)
@@ -38,12 +38,15 @@ def row_softmax_gradient(matrix: Structure, result: Array, gradient: Array) -> A
 
 
 def _over_rows(
-    kernel: ParallelKernel, matrix: Structure, out: Array, *inputs: Array, floor: Any = None
+    kernel: ParallelKernel,
+    matrix: CSRIndex,
+    out: Array,
+    *inputs: Array,
+    constants: tuple[Any, ...] = (),
 ) -> None:
     width = None if out.shape[1] == 1 else out.shape[1]  # None compiles without the column loop
     flat = [contiguous(array).reshape(-1) for array in (*inputs, out)]
     work = 2 * (matrix.nnz + matrix.rows) * out.shape[1]
-    constants = () if floor is None else (floor,)
     kernel(matrix.rows, matrix.indptr, work, matrix.indptr, width, *flat, *constants)
 
 
@@ -68,32 +71,19 @@ def _find_maxima(
     values: Array,
     out: Array,
     floor: Any,
+    subtracts: bool,
 ) -> None:
-    stride = 1 if width is None else width
-    for row in range(start, stop):
-        first, last = indptr[row], indptr[row + 1]
-        for column in range(stride):
-            out[row * stride + column] = _largest(values, first, last, stride, column, floor)
-
-
-@ParallelKernel
-def _subtract_maxima(
-    worker: int,
-    start: int,
-    stop: int,
-    indptr: Array,
-    width: int | None,
-    values: Array,
-    out: Array,
-    floor: Any,
-) -> None:
+    """Write each row's maximum or, if it `subtracts`, each value less that maximum."""
     stride = 1 if width is None else width
     for row in range(start, stop):
         first, last = indptr[row], indptr[row + 1]
         for column in range(stride):
             largest = _largest(values, first, last, stride, column, floor)
-            for entry in range(first, last):
-                out[entry * stride + column] = values[entry * stride + column] - largest
+            if subtracts:
+                for entry in range(first, last):
+                    out[entry * stride + column] = values[entry * stride + column] - largest
+            else:
+                out[row * stride + column] = largest
 
 
 @ParallelKernel

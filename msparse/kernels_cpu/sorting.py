@@ -3,7 +3,7 @@
 import numpy as np
 
 from msparse._base.arrays import Array, position_dtype
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler.intrinsics import accumulate, as_element
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, worker_count
 from msparse.kernels_cpu.storage import as_bits, contiguous, empty, zeros
@@ -20,7 +20,7 @@ def sort_by_key(keys: Array, key_count: int) -> tuple[Array, Array]:
     return _offsets(block, slots), order
 
 
-def transpose(matrix: Structure, values: Array | None) -> tuple[Structure, Array]:
+def transpose(matrix: CSRIndex, values: Array | None) -> tuple[CSRIndex, Array]:
     """The transpose, with sorted rows, and 1-D `values` in its order. None gives the order."""
     indptr, columns = matrix.indptr, matrix.indices
     row_bounds = indptr.searchsorted(_split(matrix.nnz, matrix.columns))
@@ -29,10 +29,10 @@ def transpose(matrix: Structure, values: Array | None) -> tuple[Structure, Array
     moved = np.empty(matrix.nnz, slots.dtype if values is None else values.dtype)
     payload = (None, moved) if values is None else (as_bits(contiguous(values)), as_bits(moved))
     _place_rows(*_launch(slots, columns), indptr, columns, row_bounds, slots, rows, *payload)
-    return Structure(_offsets(block, slots), rows, matrix.rows), moved
+    return CSRIndex(_offsets(block, slots), rows, matrix.rows), moved
 
 
-def has_increasing_rows(matrix: Structure) -> bool:
+def has_increasing_rows(matrix: CSRIndex) -> bool:
     """Whether the columns of every row are sorted and distinct."""
     is_increasing = np.ones(1, bool)
     operands = matrix.indptr, matrix.indices, is_increasing

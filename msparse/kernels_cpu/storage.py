@@ -68,7 +68,7 @@ def contiguous(array: Array) -> Array:
     result = empty(array.shape, array.dtype)
     if array.ndim == 2 and flags.f_contiguous and flags.aligned and array.size > _SMALL_BYTES:
         tiles = -(-len(array) // _TILE)
-        _transpose(tiles, None, array.size, as_bits(array.T), as_bits(result))
+        _transpose_dense(tiles, None, array.size, as_bits(array.T), as_bits(result))
     else:
         result[...] = array
     return result
@@ -106,7 +106,7 @@ def to_host(array: Array) -> Array:
 
 
 @ParallelKernel
-def _transpose(worker: int, start: int, stop: int, source: Array, out: Array) -> None:
+def _transpose_dense(worker: int, start: int, stop: int, source: Array, out: Array) -> None:
     rows, columns = out.shape
     for first_row in range(start * _TILE, stop * _TILE, _TILE):
         for first_column in range(0, columns, _TILE):

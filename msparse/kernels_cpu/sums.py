@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from msparse._base.arrays import Array, DType
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse._base.dtypes import widest_dtype
 from msparse.kernels_cpu.compiler.intrinsics import accumulate
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
@@ -19,7 +19,7 @@ _MAX_PARTS = 8
 _ENTRIES_PER_PARTIAL_SUM = 16  # another part has to earn the zeroing and merging of its sums
 
 
-def row_sums(matrix: Structure, values: Array, order: Array | None, dtype: DType) -> Array:
+def row_sums(matrix: CSRIndex, values: Array, order: Array | None, dtype: DType) -> Array:
     """Row `i` is the sum of row `i` of a matrix that holds `values[order]`."""
     out, offsets = empty((matrix.rows, values.shape[1]), dtype), matrix.indptr
     zero = widest_dtype(dtype).type(0)
@@ -29,13 +29,13 @@ def row_sums(matrix: Structure, values: Array, order: Array | None, dtype: DType
     return out
 
 
-def column_sums(matrix: Structure, values: Array, dtype: DType) -> Array:
+def column_sums(matrix: CSRIndex, values: Array, dtype: DType) -> Array:
     """Row `j` is the sum of the values in column `j`."""
     parts, width = _part_count(matrix), None if values.shape[1] == 1 else values.shape[1]
     shape = matrix.columns, values.shape[1]
     partial = empty((parts, math.prod(shape)), widest_dtype(dtype))
     operands = contiguous(values).reshape(-1), width, matrix.indices, partial
-    _scatter_parts(parts, None, 2 * values.size if parts > 1 else 0, *operands)
+    _sum_columns(parts, None, 2 * values.size if parts > 1 else 0, *operands)
     if parts == 1 and dtype == partial.dtype:
         return partial.reshape(shape)
     out = empty(shape, dtype)
@@ -49,7 +49,7 @@ def total(values: Array, axes: tuple[int, ...], dtype: DType) -> Array:
         return values.sum(axes, widest_dtype(dtype), keepdims=True).astype(dtype, copy=False)
 
 
-def _part_count(matrix: Structure) -> int:
+def _part_count(matrix: CSRIndex) -> int:
     """It follows from the pattern alone, so the thread count cannot change the result."""
     per_column = matrix.nnz // max(matrix.columns, 1024)
     if per_column < 2:
@@ -93,7 +93,7 @@ def _entry(order: Array | None, position: int) -> int:
 
 
 @ParallelKernel
-def _scatter_parts(
+def _sum_columns(
     worker: int,
     start: int,
     stop: int,

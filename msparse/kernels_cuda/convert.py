@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from msparse._base.arrays import Array, position_dtype
-from msparse._base.csr_index import Structure
+from msparse._base.arrays import Array, DType, position_dtype
+from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cuda.runtime import cuda, cupy, kernel, kernel_factory, launch
-from msparse.kernels_cuda.storage import empty, zeros
+from msparse.kernels_cuda.storage import empty, require_room, zeros
 from msparse.kernels_cuda.warp import lower_bound
 
 
-def expand_rows(matrix: Structure) -> Array:
+def expand_rows(matrix: CSRIndex) -> Array:
     """The row of each entry."""
     return segment_of_each(matrix.indptr, matrix.nnz)
 
@@ -29,19 +29,19 @@ def compress_rows(rows: Array, row_count: int) -> Array:
     return indptr
 
 
-def to_dense(matrix: Structure, values: Array) -> Array:
+def to_dense(matrix: CSRIndex, values: Array) -> Array:
     """A (rows, columns, width) array from duplicate-free entries of `width` numbers each."""
     out = zeros((matrix.rows, matrix.columns, values.shape[1]), values.dtype)
     out[expand_rows(matrix), matrix.indices] = values
     return out
 
 
-def from_dense(dense: Array) -> tuple[Structure, Array]:
+def from_dense(dense: Array) -> tuple[CSRIndex, Array]:
     """The entries of a 2-D array that are not zero. NaN is one of them."""
     rows, columns = cupy.nonzero(dense != 0)
     # nonzero gives strided views of one array
     rows, columns = cupy.ascontiguousarray(rows), cupy.ascontiguousarray(columns)
-    return Structure(compress_rows(rows, len(dense)), columns, dense.shape[1]), dense[rows, columns]
+    return CSRIndex(compress_rows(rows, len(dense)), columns, dense.shape[1]), dense[rows, columns]
 
 
 @kernel_factory
@@ -55,3 +55,10 @@ def _search_kernel(shift: int) -> Any:
             out[item] = lower_bound(ascending, 0, len(ascending), item + shift) - shift
 
     return search
+
+
+def cast(values: Array, dtype: DType) -> Array:
+    """A contiguous copy in `dtype`."""
+    require_room(values.shape, dtype)
+    drops_imaginary = values.dtype.kind == "c" and dtype.kind not in "bc"
+    return (values.real if drops_imaginary else values).astype(dtype, order="C")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from msparse._base.arrays import Array, DType, Scale
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cuda.row_splitting import Pieces, Terms, Uses, run_in_pieces, store_for
 from msparse.kernels_cuda.runtime import WARP, cuda, kernel, kernel_factory, launch
 from msparse.kernels_cuda.storage import flat
@@ -19,12 +19,12 @@ _PIECE_LENGTH = 128
 _BATCH = 4  # entries whose dense rows are requested together; also the fewest lanes
 
 
-def mm(matrix: Structure, values: Array, dense: Array, out: Array, scale: Scale) -> None:
+def mm(matrix: CSRIndex, values: Array, dense: Array, out: Array, scale: Scale) -> None:
     """`out = alpha * matrix @ dense + beta * out`, all in one dtype, for two columns or more."""
     add_up_wide_rows(matrix, Terms(flat(values), None, matrix.indices, flat(dense)), out, scale)
 
 
-def add_up_wide_rows(matrix: Structure, terms: Terms, out: Array, scale: Scale) -> None:
+def add_up_wide_rows(matrix: CSRIndex, terms: Terms, out: Array, scale: Scale) -> None:
     width = out.shape[1]
     columns_per_lane = 4 if width > 32 else 2 if width > 8 else 1
     lanes = min(max(1 << ((width - 1) // columns_per_lane).bit_length(), _BATCH), WARP)

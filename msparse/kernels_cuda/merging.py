@@ -3,7 +3,7 @@
 from typing import Any
 
 from msparse._base.arrays import Array
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse._base.dtypes import int64
 from msparse.kernels_cuda.convert import expand_rows
 from msparse.kernels_cuda.runtime import cuda, cupy, kernel, kernel_factory, launch
@@ -12,8 +12,8 @@ from msparse.kernels_cuda.warp import lower_bound
 
 
 def merge(
-    left: Structure, left_values: Array, right: Structure, right_values: Array
-) -> tuple[Structure, Array]:
+    left: CSRIndex, left_values: Array, right: CSRIndex, right_values: Array
+) -> tuple[CSRIndex, Array]:
     """The union of the entries, and their sums. The values are 1-D and have one dtype."""
     left_slots, shared_before = _slots(left, right)
     right_slots, _ = _slots(right, left)
@@ -24,10 +24,10 @@ def merge(
         indices[left_slots], sums[left_slots] = left.indices, left_values
     if right.nnz:
         indices[right_slots], sums[right_slots] = right.indices, sums[right_slots] + right_values
-    return Structure(indptr, indices, left.columns), sums
+    return CSRIndex(indptr, indices, left.columns), sums
 
 
-def _slots(matrix: Structure, other: Structure) -> tuple[Array, Array]:
+def _slots(matrix: CSRIndex, other: CSRIndex) -> tuple[Array, Array]:
     """Where each entry lies in the union, and the running count of those that `other` shares."""
     ranks, is_shared = cupy.arange(matrix.nnz, dtype=int64), zeros((matrix.nnz + 1,), int64)
     if matrix.nnz and other.nnz:

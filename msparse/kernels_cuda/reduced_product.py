@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from msparse._base.arrays import Array, DType
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cuda.convert import expand_rows
 from msparse.kernels_cuda.matrix_product import mm
 from msparse.kernels_cuda.runtime import cuda, cupy, kernel, kernel_factory, launch
@@ -17,7 +17,7 @@ from msparse.kernels_cuda.storage import empty, flat
 from msparse.kernels_cuda.warp import group_sum_for, lanes_for
 
 
-def mean_mm(matrix: Structure, values: Array, dense: Array, out: Array) -> None:
+def mean_mm(matrix: CSRIndex, values: Array, dense: Array, out: Array) -> None:
     """`matrix @ dense`, each row over its number of entries. An empty row gives 0."""
     mm(matrix, values, dense, out, None)
     counts = cupy.maximum(matrix.indptr[1:] - matrix.indptr[:-1], 1)
@@ -25,7 +25,7 @@ def mean_mm(matrix: Structure, values: Array, dense: Array, out: Array) -> None:
 
 
 def extreme_mm(
-    matrix: Structure, values: Array, dense: Array, is_max: bool, out: Array, winners: Array | None
+    matrix: CSRIndex, values: Array, dense: Array, is_max: bool, out: Array, winners: Array | None
 ) -> None:
     """`out[i]` is the extreme of `matrix[i, j] * dense[j]`. NaN wins, and an empty row gives 0."""
     find = _extreme_kernel(out.dtype, is_max, winners is not None)
@@ -33,7 +33,7 @@ def extreme_mm(
     launch(find, out.size, *operands, flat(out), None if winners is None else flat(winners))
 
 
-def winners_sddmm(mask: Structure, winners: Array, left: Array, right: Array) -> Array:
+def winners_sddmm(mask: CSRIndex, winners: Array, left: Array, right: Array) -> Array:
     """For each entry (i, j), the sum of `left[i] * right[j]` over the columns that it won."""
     width, out = left.shape[1], empty((mask.nnz,), left.dtype)
     lanes = lanes_for(width)
@@ -43,7 +43,7 @@ def winners_sddmm(mask: Structure, winners: Array, left: Array, right: Array) ->
 
 
 def winners_mm(
-    transposed: Structure, values: Array, order: Array, winners: Array, dense: Array
+    transposed: CSRIndex, values: Array, order: Array, winners: Array, dense: Array
 ) -> Array:
     """`transposed @ dense`, whose entry k is `order[k]` and counts only in columns that it won."""
     out = empty((transposed.rows, dense.shape[1]), dense.dtype)

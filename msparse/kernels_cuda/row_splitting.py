@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from msparse._base.arrays import Array, DType, Scale, position_dtype
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cuda.convert import segment_of_each
 from msparse.kernels_cuda.runtime import cupy, device_function
 from msparse.kernels_cuda.storage import empty
@@ -60,7 +60,7 @@ Stage = Callable[[Pieces, Terms, Array | None, Any, Any], None]
 
 
 def run_in_pieces(
-    stage: Stage, matrix: Structure, length: int, terms: Terms, out: Array, scale: Scale
+    stage: Stage, matrix: CSRIndex, length: int, terms: Terms, out: Array, scale: Scale
 ) -> None:
     """Cut rows after about `length` entries, and launch `stage` once or twice."""
     dtype = total_dtype(out.dtype)
@@ -79,7 +79,7 @@ def running_total(counts: Array) -> Array:
     return cupy.concatenate([cupy.zeros(1, np.int64), cupy.cumsum(counts, dtype=np.int64)])
 
 
-def _cut(matrix: Structure, length: int) -> tuple[Pieces, Pieces | None]:
+def _cut(matrix: CSRIndex, length: int) -> tuple[Pieces, Pieces | None]:
     """The pieces of all rows and, if any row has several, those rows' partial sums."""
     whole_rows = Pieces(matrix.indptr, None, matrix.nnz), None
     # Longer pieces keep the partial sums within the operands' size, and the second launch short.

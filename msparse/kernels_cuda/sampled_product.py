@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from msparse._base.arrays import Array, DType
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cuda.convert import expand_rows
 from msparse.kernels_cuda.runtime import cuda, kernel, kernel_factory, launch
 from msparse.kernels_cuda.storage import empty, flat
@@ -17,7 +17,7 @@ from msparse.kernels_cuda.warp import group_sum_for, lanes_for, lower_bound, tot
 _COLUMNS_PER_LANE = 4  # so that a lane has several loads in flight, and the shuffles are fewer
 
 
-def sddmm(mask: Structure, left: Array, right: Array) -> Array:
+def sddmm(mask: CSRIndex, left: Array, right: Array) -> Array:
     """For each entry (i, j) of `mask`, the sum of `left[i] * right[j]`."""
     width, out = left.shape[1], empty((mask.nnz,), left.dtype)
     lanes = lanes_for(-(-width // _COLUMNS_PER_LANE))
@@ -27,7 +27,7 @@ def sddmm(mask: Structure, left: Array, right: Array) -> Array:
 
 
 def masked_product(
-    mask: Structure, left: Structure, left_values: Array, right: Structure, right_values: Array
+    mask: CSRIndex, left: CSRIndex, left_values: Array, right: CSRIndex, right_values: Array
 ) -> Array:
     """For each entry (i, j) of `mask`, the sum of `left[i] * right[j]`, for two sparse matrices.
 

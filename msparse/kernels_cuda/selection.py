@@ -1,7 +1,7 @@
 """Copying chosen rows of a compressed matrix."""
 
 from msparse._base.arrays import Array
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse._base.dtypes import int64
 from msparse.kernels_cuda.convert import segment_of_each
 from msparse.kernels_cuda.runtime import cupy
@@ -9,7 +9,7 @@ from msparse.kernels_cuda.sorting import gather
 from msparse.kernels_cuda.storage import require_room, zeros
 
 
-def take_rows(matrix: Structure, values: Array, rows: Array) -> tuple[Structure, Array]:
+def take_rows(matrix: CSRIndex, values: Array, rows: Array) -> tuple[CSRIndex, Array]:
     """The matrix of `rows`, which may repeat, and its part of the 2-D `values`."""
     starts = gather(matrix.indptr, rows)
     indptr = zeros((len(rows) + 1,), int64)
@@ -17,5 +17,5 @@ def take_rows(matrix: Structure, values: Array, rows: Array) -> tuple[Structure,
     nnz = int(indptr[-1])
     require_room((nnz,), int64)
     entries = gather(starts - indptr[:-1], segment_of_each(indptr, nnz)) + cupy.arange(nnz)
-    taken = Structure(indptr, gather(matrix.indices, entries), matrix.columns)
+    taken = CSRIndex(indptr, gather(matrix.indices, entries), matrix.columns)
     return taken, gather(values, entries)

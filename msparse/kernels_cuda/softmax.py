@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from msparse._base.arrays import Array, DType
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse._base.dtypes import lowest
 from msparse.kernels_cuda.convert import expand_rows
 from msparse.kernels_cuda.row_splitting import Pieces, Terms, run_in_pieces, store_for
@@ -20,7 +20,7 @@ from msparse.kernels_cuda.warp import total_dtype
 _ENTRIES_PER_PIECE = 32
 
 
-def row_maxima(matrix: Structure, values: Array) -> Array:
+def row_maxima(matrix: CSRIndex, values: Array) -> Array:
     """The largest real value of each row, or NaN if it has one. An empty row gives `lowest`."""
     width = values.shape[1]
     out = empty((matrix.rows, width), values.dtype)
@@ -36,7 +36,7 @@ def row_maxima(matrix: Structure, values: Array) -> Array:
     return out
 
 
-def row_softmax(matrix: Structure, values: Array) -> Array:
+def row_softmax(matrix: CSRIndex, values: Array) -> Array:
     """`exp(values)`, scaled to add up to 1 in each row."""
     rows = matrix.plan(expand_rows)
     powers = cupy.exp(values - row_maxima(matrix, values)[rows])
@@ -44,7 +44,7 @@ def row_softmax(matrix: Structure, values: Array) -> Array:
     return powers
 
 
-def row_softmax_gradient(matrix: Structure, result: Array, gradient: Array) -> Array:
+def row_softmax_gradient(matrix: CSRIndex, result: Array, gradient: Array) -> Array:
     """The gradient of the values that `row_softmax` turned into `result`."""
     means = row_sums(matrix, result * gradient, None, result.dtype)
     return result * (gradient - means[matrix.plan(expand_rows)])

@@ -1,7 +1,7 @@
 """Putting entries in order, for transposing, coalescing and compressing rows."""
 
 from msparse._base.arrays import Array, position_dtype
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cuda.convert import compress_rows, expand_rows
 from msparse.kernels_cuda.runtime import cupy
 from msparse.kernels_cuda.storage import empty, require_room, zeros
@@ -13,14 +13,14 @@ def sort_by_key(keys: Array, key_count: int) -> tuple[Array, Array]:
     return compress_rows(gather(keys, order), key_count), order
 
 
-def transpose(matrix: Structure, values: Array | None) -> tuple[Structure, Array]:
+def transpose(matrix: CSRIndex, values: Array | None) -> tuple[CSRIndex, Array]:
     """The transpose, with sorted rows, and 1-D `values` in its order. None gives the order."""
     indptr, order = sort_by_key(matrix.indices, matrix.columns)
     moved = order if values is None else gather(values, order)
-    return Structure(indptr, gather(expand_rows(matrix), order), matrix.rows), moved
+    return CSRIndex(indptr, gather(expand_rows(matrix), order), matrix.rows), moved
 
 
-def has_increasing_rows(matrix: Structure) -> bool:
+def has_increasing_rows(matrix: CSRIndex) -> bool:
     """Whether the columns of every row are sorted and distinct."""
     rises = cupy.ones(matrix.nnz + 1, bool)
     cupy.greater(matrix.indices[1:], matrix.indices[:-1], out=rises[1:-1])

@@ -4,7 +4,7 @@ Values have one row for each entry, and as many columns as an entry holds number
 """
 
 from msparse._base.arrays import Array, DType
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse._base.dtypes import widest_dtype
 from msparse.kernels_cuda.matrix_product import add_up_wide_rows
 from msparse.kernels_cuda.row_splitting import Terms
@@ -13,7 +13,7 @@ from msparse.kernels_cuda.storage import empty, flat
 from msparse.kernels_cuda.vector_product import add_up_rows
 
 
-def row_sums(matrix: Structure, values: Array, order: Array | None, dtype: DType) -> Array:
+def row_sums(matrix: CSRIndex, values: Array, order: Array | None, dtype: DType) -> Array:
     """Row `i` is the sum of row `i` of a matrix that holds `values[order]`."""
     out = empty((matrix.rows, values.shape[1]), dtype)
     terms = Terms(None, None, order, flat(values))
@@ -24,7 +24,7 @@ def row_sums(matrix: Structure, values: Array, order: Array | None, dtype: DType
     return out
 
 
-def column_sums(matrix: Structure, values: Array, dtype: DType) -> Array:
+def column_sums(matrix: CSRIndex, values: Array, dtype: DType) -> Array:
     """Row `j` is the sum of the values in column `j`."""
     columns = matrix.plan(_entries_by_column)
     return row_sums(columns, values, columns.indices, dtype)
@@ -36,5 +36,5 @@ def total(values: Array, axes: tuple[int, ...], dtype: DType) -> Array:
     return sums.astype(dtype, copy=False)
 
 
-def _entries_by_column(matrix: Structure) -> Structure:
-    return Structure(*sort_by_key(matrix.indices, matrix.columns), matrix.nnz)
+def _entries_by_column(matrix: CSRIndex) -> CSRIndex:
+    return CSRIndex(*sort_by_key(matrix.indices, matrix.columns), matrix.nnz)

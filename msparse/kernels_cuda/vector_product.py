@@ -1,13 +1,13 @@
 """Sparse matrix times dense vector: several lanes read a row, and shuffles add up their sums."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from msparse._base.arrays import Array, DType, Scale
-from msparse._base.csr_index import Structure
+from msparse._base.backend import BoundMV
+from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cuda.row_splitting import Pieces, Terms, Uses, run_in_pieces, store_for
 from msparse.kernels_cuda.runtime import cuda, kernel, kernel_factory, launch
 from msparse.kernels_cuda.storage import flat
@@ -18,18 +18,18 @@ _STEPS_PER_PIECE = 16
 
 
 def mv(
-    matrix: Structure, values: Array, order: Array | None, x: Array, out: Array, scale: Scale
+    matrix: CSRIndex, values: Array, order: Array | None, x: Array, out: Array, scale: Scale
 ) -> None:
     """`out = alpha * matrix @ x + beta * out`, where the matrix holds `values[order]`."""
     add_up_rows(matrix, Terms(flat(values), order, matrix.indices, flat(x)), out, scale)
 
 
-def optimized_mv(matrix: Structure, values: Array) -> Callable[[Array, Array, Scale], None]:
+def optimized_mv(matrix: CSRIndex, values: Array) -> BoundMV:
     """`mv` bound to a matrix. CSR is already the layout that these kernels read best."""
     return functools.partial(mv, matrix, values, None)
 
 
-def add_up_rows(matrix: Structure, terms: Terms, out: Array, scale: Scale) -> None:
+def add_up_rows(matrix: CSRIndex, terms: Terms, out: Array, scale: Scale) -> None:
     def stage(pieces: Pieces, terms: Terms, partial: Array | None, alpha: Any, beta: Any) -> None:
         count = len(pieces.offsets) - 1
         lanes = _lanes_for(pieces.entries, count)

@@ -1,12 +1,11 @@
 """MindSpore's elementwise arithmetic."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from msparse._base.shapes import as_shape
 from msparse._core.construction import device_of_parts, index_array
 from msparse._core.handles import Sparse
-from msparse._core.operands import as_dense
+from msparse._core.operands import as_dense, require_format
 from msparse._core.patterns.validation import checked_csr
 from msparse._core.scoping import scoped
 from msparse._sparse import arithmetic, operators
@@ -21,34 +20,34 @@ def csr_add(
     a: CSRTensor, b: CSRTensor, alpha: Tensor | complex, beta: Tensor | complex
 ) -> CSRTensor:
     """`alpha * a + beta * b`, stored wherever either has an entry."""
-    _require(CSRTensor, a=a)
+    require_format(CSRTensor, a=a)
     return a.add(b, alpha, beta)
 
 
 def coo_add(x1: COOTensor, x2: COOTensor, thresh: Tensor | float) -> COOTensor:
     """`x1 + x2`, without the entries that both have and whose magnitude is below `thresh`."""
-    _require(COOTensor, x1=x1, x2=x2)
+    require_format(COOTensor, x1=x1, x2=x2)
     return x1.add(x2, thresh)
 
 
 @scoped
 def row_tensor_add(x: RowTensor, y: RowTensor) -> RowTensor:
     """`x + y`, with the rows that either has."""
-    _require(RowTensor, x=x, y=y)
+    require_format(RowTensor, x=x, y=y)
     return arithmetic.add(x, y)
 
 
 @scoped
 def csr_mul(x: CSRTensor, y: DenseLike | complex) -> CSRTensor:
     """The stored values of `x` times `y`, which broadcasts to its shape."""
-    _require(CSRTensor, x=x)
+    require_format(CSRTensor, x=x)
     return operators.multiply(x, y)
 
 
 @scoped
 def csr_div(x: CSRTensor, y: DenseLike | complex) -> CSRTensor:
     """The stored values of `x` divided by `y`, which broadcasts to its shape."""
-    _require(CSRTensor, x=x)
+    require_format(CSRTensor, x=x)
     if isinstance(y, Sparse):
         raise TypeError(f"y must be dense or a number, not a {type(y).__name__}")
     return operators.divide(x, y)
@@ -65,12 +64,6 @@ def csr_gather(
         raise ValueError(f"dense has shape {source.shape}, but sparse_shape is {shape}")
     pointers = index_array(indptr, "indptr", device)
     columns = index_array(indices, "indices", device)
-    return operators.sampled(
+    return operators.at_pattern(
         source, checked_csr(pointers, columns, shape, (columns.size, *shape[2:]))
     )
-
-
-def _require(format: type, **operands: Any) -> None:
-    for name, operand in operands.items():
-        if not isinstance(operand, format):
-            raise TypeError(f"{name} must be a {format.__name__}, not {type(operand).__name__}")

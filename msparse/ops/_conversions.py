@@ -1,6 +1,7 @@
 """MindSpore's conversions between formats, and between their raw index arrays."""
 
 from collections.abc import Sequence
+from typing import cast
 
 from msparse._base import dtypes
 from msparse._base.arrays import first_true
@@ -8,10 +9,10 @@ from msparse._base.shapes import as_axis, as_shape
 from msparse._core.backends import kernels_for, working_on
 from msparse._core.construction import as_input, device_of_parts, index_array
 from msparse._core.handles import wrap
+from msparse._core.operands import require_format
 from msparse._core.patterns.validation import checked_csr, checked_rows
 from msparse._core.scoping import scoped
 from msparse._sparse.stacking import as_blocks, joined
-from msparse._tensors.arguments import require_format
 from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse import DenseLike
 from msparse._tensors.sparse.coo import COOTensor
@@ -21,13 +22,13 @@ from msparse.sparse._creation import sparse_coo_tensor
 
 def csr_to_coo(tensor: CSRTensor) -> COOTensor:
     """A COO copy with the entries in the same order."""
-    require_format(tensor, CSRTensor, "csr_to_coo")
+    require_format(CSRTensor, tensor=tensor)
     return tensor.to_coo()
 
 
 def csr_to_dense(csr_tensor: CSRTensor) -> Tensor:
     """The dense equivalent, in which duplicates are added up."""
-    require_format(csr_tensor, CSRTensor, "csr_to_dense")
+    require_format(CSRTensor, csr_tensor=csr_tensor)
     return csr_tensor.to_dense()
 
 
@@ -50,7 +51,7 @@ def csr2coo(indptr: DenseLike, nnz: int) -> Tensor:
         columns = kernels.zeros(entries, dtypes.int16)  # any will do, to have the pointers checked
         pattern = checked_csr(pointers, columns, (rows, 1), entries)
         dtype = dtypes.index_dtype_for(rows - 1, pattern.index_dtype)
-        return wrap(kernels.cast(kernels.expand_rows(pattern.structure), dtype))
+        return wrap(kernels.cast(kernels.expand_rows(pattern.csr), dtype))
 
 
 def coo2csr(row_indices: DenseLike, height: int) -> Tensor:
@@ -84,9 +85,7 @@ def coalesce(
 def coo_concat(sp_input: Sequence[COOTensor], concat_dim: int = 0) -> COOTensor:
     """Two or more COO tensors, end to end along `concat_dim`."""
     blocks = as_blocks(sp_input, "sp_input")
-    for position, block in enumerate(blocks):
-        if not isinstance(block, COOTensor):
-            raise TypeError(f"sp_input[{position}] must be a COOTensor, not {type(block).__name__}")
+    require_format(COOTensor, **{f"sp_input[{at}]": block for at, block in enumerate(blocks)})
     if len(blocks) < 2:
         raise ValueError("sp_input must hold at least two tensors")
-    return joined(blocks, (as_axis(concat_dim, sp_input[0].ndim),))
+    return cast(COOTensor, joined(blocks, (as_axis(concat_dim, sp_input[0].ndim),)))

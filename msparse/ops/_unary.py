@@ -2,11 +2,12 @@
 
 from typing import Any, Protocol, TypeVar
 
+from msparse._core.operands import require_format
 from msparse._core.scoping import scoped
 from msparse._dense.pointwise import sparse_table, table
 from msparse._dense.pointwise.operation import Operation
 from msparse._sparse.pointwise import mapped
-from msparse._tensors.arguments import published, require_format
+from msparse._tensors.arguments import published
 from msparse._tensors.sparse.coo import COOTensor
 from msparse._tensors.sparse.csr import CSRTensor
 
@@ -19,10 +20,10 @@ class _Unary(Protocol[_Format]):
 
 def _on(format: type[_Format], name: str, operation: Operation, summary: str) -> _Unary[_Format]:
     def function(x: Any) -> Any:
-        require_format(x, format, name)
+        require_format(format, x=x)
         return mapped(operation, x)
 
-    return scoped(published(function, "msparse.ops", name, summary))
+    return scoped(published(function, name, summary))
 
 
 def _pair(

@@ -3,12 +3,12 @@
 import math
 
 from msparse._core.handles import AnySparse, Sparse
+from msparse._core.operands import require_format
 from msparse._core.scoping import scoped
 from msparse._dense.pointwise import sparse_table, table
 from msparse._dense.pointwise.promotion import as_factor
 from msparse._sparse.pointwise import mapped
 from msparse._sparse.softmax import softmax as stored_softmax
-from msparse._tensors.arguments import require_format
 
 
 @scoped
@@ -41,5 +41,5 @@ def softmax(x: AnySparse, axis: int = -1, name: str | None = None) -> AnySparse:
     A negative axis counts back from the last sparse axis, if there are two or more. So with shape
     (M, N, H) and values of shape (nnz, H), each of the H heads is normalised along each row.
     """
-    require_format(x, Sparse, "softmax")
+    require_format(Sparse, x=x)
     return stored_softmax(x, axis)

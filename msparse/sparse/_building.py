@@ -21,8 +21,8 @@ from msparse._core.scoping import scoped
 from msparse._dense.creation import Generator, draws
 from msparse._dense.creation.arguments import exact_integers
 from msparse._dense.shapes import cat
+from msparse._sparse.entries import gathered
 from msparse._sparse.indexing.elements import diagonal_length
-from msparse._sparse.indexing.selection import gathered
 from msparse._sparse.reshaping import assembled, reshaped
 from msparse._sparse.stacking import as_blocks, joined
 from msparse._tensors.sparse import SparseTensor

@@ -5,7 +5,7 @@ from typing import Any, TypeVar, overload
 from msparse._base.dtypes import arithmetic_dtype, bool_, float16, promote
 from msparse._core.backends import kernels_of
 from msparse._core.handles import wrap
-from msparse._core.operands import as_dense, as_number, is_python_data
+from msparse._core.operands import as_dense, as_number, is_python_data, require_format
 from msparse._core.scoping import scoped
 from msparse._dense.pointwise import where
 from msparse._sparse import formats
@@ -33,7 +33,7 @@ def matmul(
     CSR or COO times dense is dense, CSR times CSR is CSR, and COO times COO is COO. The `@`
     operator also broadcasts and mixes formats. `name` is ignored.
     """
-    _require_sparse(x, "x")
+    require_format(CSRTensor, COOTensor, x=x)
     right = y if isinstance(y, SparseTensor) else dense_operand(y, x)
     if isinstance(right, SparseTensor) and right._FORMAT is not x._FORMAT:
         names = f"{type(x).__name__} by a {type(y).__name__}"
@@ -48,7 +48,7 @@ def matmul(
 
 def mv(x: CSRTensor | COOTensor, vec: DenseLike, name: str | None = None) -> Tensor:
     """Multiply shapes (M, N) and (N,), which gives (M,)."""
-    _require_sparse(x, "x")
+    require_format(CSRTensor, COOTensor, x=x)
     vector = dense_operand(vec, x)
     if x.ndim != 2 or vector.ndim != 1:
         raise ValueError(f"mv takes shapes (M, N) and (N,), not {x.shape} and {vector.shape}")
@@ -66,7 +66,7 @@ def addmm(
 ) -> Any:
     """`beta * input + alpha * matmul(x, y)`, where `input` has the product's class and shape."""
     beta, alpha = as_number(beta, "beta"), as_number(alpha, "alpha")
-    _require_sparse(x, "x")
+    require_format(CSRTensor, COOTensor, x=x)
     right: Any = y if isinstance(y, SparseTensor) else dense_operand(y, x)
     dtype = promote(x.dtype, right.dtype)
     left, right = (_term(factor.to(arithmetic_dtype(dtype)), alpha != 0) for factor in (x, right))
@@ -103,14 +103,9 @@ def masked_matmul(x: DenseLike, y: DenseLike, mask: _Mask, name: str | None = No
     Shapes (*, M, K) and (*, K, N) take a mask of shape (*, M, N). With one (M, N) mask, shapes
     (H, M, K) and (H, K, N) give H heads: shape (M, N, H), with values of shape (nnz, H).
     """
-    _require_sparse(mask, "mask")
+    require_format(CSRTensor, COOTensor, mask=mask)
     if is_python_data(x) and not is_python_data(y):
         right = as_dense(y, "y", mask.device)
         return sampled_product(as_dense(x, "x", mask.device, right.dtype), right, mask)
     left = as_dense(x, "x", mask.device)
     return sampled_product(left, as_dense(y, "y", mask.device, left.dtype), mask)
-
-
-def _require_sparse(tensor: object, name: str) -> None:
-    if not isinstance(tensor, CSRTensor | COOTensor):
-        raise TypeError(f"{name} must be a CSRTensor or a COOTensor, not {type(tensor).__name__}")

@@ -8,10 +8,13 @@ from numpy.typing import DTypeLike
 
 from msparse._base.dtypes import as_dtype
 from msparse._base.shapes import as_axes, as_axis, as_integer
+from msparse._core.handles import Sparse
+from msparse._core.operands import require_format
 from msparse._core.scoping import scoped
 from msparse._sparse import reshaping
 from msparse._sparse.formats import snapshot
 from msparse._sparse.indexing.subscripts import get_item
+from msparse._sparse.reductions import sums
 from msparse._tensors.sparse import SparseTensor
 
 
@@ -24,7 +27,7 @@ def slice(
     name: str | None = None,
 ) -> Any:
     """`x` from `starts` up to `ends` along `axes`. The bounds act as in a Python slice."""
-    _require_sparse(x)
+    require_format(Sparse, x=x)
     axes, starts = _as_integers(axes, "axes"), _as_integers(starts, "starts")
     ends = _as_integers(ends, "ends")
     if not len(axes) == len(starts) == len(ends):
@@ -39,14 +42,14 @@ def slice(
 @scoped
 def transpose(x: SparseTensor, perm: Sequence[int], name: str | None = None) -> Any:
     """A copy whose axis `i` is axis `perm[i]` of `x`."""
-    _require_sparse(x)
+    require_format(Sparse, x=x)
     return snapshot(reshaping.permuted(x, _as_integers(perm, "perm")), x)
 
 
 @scoped
 def reshape(x: SparseTensor, shape: Sequence[int], name: str | None = None) -> Any:
     """A copy in another shape, where -1 is inferred and 0 copies the extent of that axis."""
-    _require_sparse(x)
+    require_format(Sparse, x=x)
     return snapshot(reshaping.reshaped(x, _as_integers(shape, "shape")), x)
 
 
@@ -59,16 +62,11 @@ def sum(
     name: str | None = None,
 ) -> Any:
     """Sparse sums along `axis`. CSR keeps at least two axes and COO one, if only of size 1."""
-    _require_sparse(x)
+    require_format(Sparse, x=x)
     if isinstance(axis, list | tuple) and not axis:
         axis = None
     parsed = None if dtype is None else as_dtype(dtype)
-    return snapshot(reshaping.sparse_sum(x, axis, parsed, keepdim), x)
-
-
-def _require_sparse(x: Any) -> None:
-    if not isinstance(x, SparseTensor):
-        raise TypeError(f"x must be a sparse tensor, not {type(x).__name__}")
+    return snapshot(sums.sparse_sum(x, axis, parsed, keepdim), x)
 
 
 def _as_integers(given: Any, what: str) -> list[int]:

@@ -19,7 +19,7 @@ def _unary(operation: Operation, summary: str) -> _Unary:
     def function(x: Any, name: str | None = None) -> Any:
         return mapped(operation, x)
 
-    return scoped(published(function, "msparse.sparse", operation.name, summary))
+    return scoped(published(function, operation.name, summary))
 
 
 abs = _unary(table.ABS, "absolute value")

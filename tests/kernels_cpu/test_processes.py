@@ -34,9 +34,9 @@ FORK_AND_CHECK = """
     assert os.waitpid(child, 0)[1] == 0
 """
 COUNT_COMPILATIONS = """
-    from msparse.kernels_cpu.vector_product import _multiply
+    from msparse.kernels_cpu.vector_product import _mv_csr
     check(30)
-    print(len(_multiply.compiled._cache_misses))
+    print(len(_mv_csr.compiled._cache_misses))
 """
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
 
@@ -196,9 +196,10 @@ def test_editing_an_intrinsic_outdates_the_kernels_that_use_it(installation):
         return run(COUNT_COMPILATIONS, folder=installation, NUMBA_CACHE_DIR=None)
 
     assert (compilations(), compilations()) == ("1", "0")
-    with (installation / "msparse" / "kernels_cpu" / "simd.py").open("a") as source:
+    with (installation / "msparse" / "kernels_cpu" / "compiler" / "simd.py").open("a") as source:
         source.write("# edited\n")
     assert compilations() == "1"
+    assert len(list(installation.glob("msparse/kernels_cpu/__pycache__/kernels-*"))) == 1
 
 
 def test_a_process_that_outlives_an_upgrade_does_not_poison_the_cache(installation):
@@ -215,3 +216,12 @@ def test_importing_compiles_nothing_and_starts_no_threads(tmp_path):
     script = "import msparse, numba; print(numba.np.ufunc.parallel._is_initialized)"
     assert run(script, NUMBA_CACHE_DIR=tmp_path) == "False"
     assert not list(tmp_path.iterdir())
+
+
+def test_the_cache_works_from_a_zip(installation):
+    archive = shutil.make_archive(installation / "zipped", "zip", installation, "msparse")
+    shutil.rmtree(installation / "msparse")
+    places = {"PYTHONPATH": archive, "XDG_CACHE_HOME": installation, "HOME": installation}
+    script = COUNT_COMPILATIONS + "    import msparse; assert 'zipped.zip' in msparse.__file__"
+    for expected in "10":
+        assert run(script, folder=installation, NUMBA_CACHE_DIR=None, **places) == expected

@@ -11,10 +11,10 @@ import msparse as ms
 from msparse._base import arrays
 from msparse.kernels_cpu.matrix_product.column_blocks import Segments
 from msparse.kernels_cpu.matrix_product.tiles import is_scattered
-from msparse.kernels_cpu.vector_product.dia import mv_by_diagonals
+from msparse.kernels_cpu.vector_product.dia import bind_dia
 from msparse.kernels_cpu.vector_product.row_order import has_short_uneven_rows
-from msparse.kernels_cpu.vector_product.stencils import mv_by_stencil
-from msparse.kernels_cpu.vector_product.supernodes import twin_groups
+from msparse.kernels_cpu.vector_product.stencils import bind_stencil
+from msparse.kernels_cpu.vector_product.supernodes import find_supernodes
 
 
 def with_row_lengths(lengths, columns, dtype=np.float32):
@@ -74,18 +74,18 @@ def assert_same_matrix(tensor, expected):
 
 
 def structure(matrix):
-    return ms.from_scipy(matrix)._pattern.structure
+    return ms.from_scipy(matrix)._pattern.csr
 
 
 def test_the_matrices_reach_the_strategies_they_are_meant_for():
     assert has_short_uneven_rows(structure(short_uneven_rows()))
     assert not has_short_uneven_rows(structure(stencil()))
-    assert set(np.diff(twin_groups(structure(finite_elements())))) == {1, 2, 3}
-    assert twin_groups(structure(with_row_lengths([9] * 99, 10**6))) is None
-    assert mv_by_stencil(structure(stencil()))
-    assert not mv_by_stencil(structure(with_row_lengths([5] * 99, 10**6)))
-    assert mv_by_diagonals(structure(stencil()), stencil().data)
-    assert not mv_by_diagonals(structure(short_uneven_rows()), short_uneven_rows().data)
+    assert set(np.diff(find_supernodes(structure(finite_elements())))) == {1, 2, 3}
+    assert find_supernodes(structure(with_row_lengths([9] * 99, 10**6))) is None
+    assert bind_stencil(structure(stencil()))
+    assert not bind_stencil(structure(with_row_lengths([5] * 99, 10**6)))
+    assert bind_dia(structure(stencil()), stencil().data)
+    assert not bind_dia(structure(short_uneven_rows()), short_uneven_rows().data)
     assert is_scattered(structure(short_uneven_rows()))
     assert not is_scattered(structure(sp.csr_array(np.ones((200, 50)))))
 
@@ -140,7 +140,7 @@ def test_mm_by_blocks_of_columns_keeps_its_bits(is_sorted):
     np.testing.assert_allclose(first, matrix @ dense, rtol=1e-4)
     for _ in range(3):
         np.testing.assert_array_equal(tensor.mm(dense), first)
-    assert any(isinstance(plan, Segments) for plan in tensor._pattern.structure._plans.values())
+    assert any(isinstance(plan, Segments) for plan in tensor._pattern.csr._plans.values())
     scaled = tensor.mm(dense, out=first.clone(), alpha=2, beta=1)
     np.testing.assert_allclose(scaled, 3 * first, rtol=1e-6)
 

@@ -6,7 +6,7 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from msparse._base.arrays import Array, Shape
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse._base.dtypes import arithmetic_dtype, int64
 from msparse._core.autograd.graph import Edge, Node
 from msparse._core.autograd.views import note_write
@@ -88,7 +88,7 @@ def add_rows(array: Array, rows: Rows) -> None:
         (distinct,), order, offsets = group([rows.indices], array.shape[:1])
         dtype = arithmetic_dtype(rows.values.dtype)
         addends = rows.values.reshape(len(order), -1).astype(dtype, copy=False)
-        sums = kernels.row_sums(Structure(offsets, order, len(order)), addends, order, dtype)
+        sums = kernels.row_sums(CSRIndex(offsets, order, len(order)), addends, order, dtype)
         array[distinct] += sums.reshape(len(distinct), *array.shape[1:])
 
 

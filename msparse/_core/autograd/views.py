@@ -47,7 +47,7 @@ class View:
             if base_node is None:
                 history.node = None
             else:
-                edge = link(base_node, _spread, self.path, base_node.shape)
+                edge = link(base_node, _view_gradient, self.path, base_node.shape)
                 _succeed(history, Node(tensor._array, [edge]))
 
 
@@ -148,10 +148,10 @@ def overwrite(target: Dense, contents: Dense) -> None:
     if history.view is None:
         edges = [link(source, unchanged)] if source else []
     else:
-        edges = [link(source, _pick, history.view.path)] if source else []
-        edges += [link(previous, _clear, history.view.path)] if previous else []
+        edges = [link(source, _written_part_gradient, history.view.path)] if source else []
+        edges += [link(previous, _unwritten_part_gradient, history.view.path)] if previous else []
     if previous and not edges:  # a constant: the gradient stops here, as zeros
-        edges = [link(previous, _clear, None)]
+        edges = [link(previous, _unwritten_part_gradient, None)]
     target._array[...] = kernels_of(target._array).cast(contents._array, target._array.dtype)
     note_write(target)
     if edges:
@@ -220,19 +220,19 @@ def _write_along(path: Path, array: Array, values: Any) -> None:
 
 
 @gradient_rule
-def _spread(gradient: Array, path: Path, base_shape: Shape) -> Array:
+def _view_gradient(gradient: Array, path: Path, base_shape: Shape) -> Array:
     spread = kernels_of(gradient).zeros(base_shape, gradient.dtype)
     _write_along(path, spread, gradient)
     return spread
 
 
 @gradient_rule
-def _pick(gradient: Array, path: Path) -> Array:
+def _written_part_gradient(gradient: Array, path: Path) -> Array:
     return _follow(path, gradient)
 
 
 @gradient_rule
-def _clear(gradient: Array, path: Path) -> Array:
+def _unwritten_part_gradient(gradient: Array, path: Path) -> Array:
     cleared = kernels_of(gradient).cast(gradient, gradient.dtype)
     _write_along(path, cleared, 0)
     return cleared

@@ -5,7 +5,7 @@ import math
 from typing import Any, Self
 
 from msparse._base.arrays import Array, DType, Shape, position_dtype
-from msparse._base.csr_index import Structure, is_in_proportion
+from msparse._base.csr_index import CSRIndex, is_in_proportion
 from msparse._base.devices import Device
 from msparse._base.dtypes import index_dtype_for, int64
 from msparse._base.lazy import lazy
@@ -26,7 +26,7 @@ class Pattern(PlanCache, abc.ABC):
         super().__init__()
         self.shape = shape
         self.sparse_ndim = sparse_ndim
-        self.sparse_shape, self.dense_shape = shape[:sparse_ndim], shape[sparse_ndim:]
+        self.sparse_shape, self.entry_shape = shape[:sparse_ndim], shape[sparse_ndim:]
         self.index_dtype = index_dtype
         self.nnz = len(indices)
         self.device = device_of(indices)
@@ -57,7 +57,7 @@ class Pattern(PlanCache, abc.ABC):
         return is_increasing(self.coordinates())
 
     @lazy
-    def plain_matrix(self) -> Structure | None:
+    def plain_matrix(self) -> CSRIndex | None:
         """The structure, if this is one matrix that kernels can read as it stands."""
         return None
 
@@ -75,7 +75,7 @@ class Pattern(PlanCache, abc.ABC):
         return True
 
     def _admits(self, plan: Any) -> bool:
-        rows = self.structure.rows if isinstance(self, CSRPattern) else 0
+        rows = self.csr.rows if isinstance(self, CSRPattern) else 0
         derived = getattr(plan, "pattern", plan)
         if not is_in_proportion(plan, self.nnz + rows):
             return False
@@ -123,13 +123,11 @@ class RowPattern(COOPattern):
 
 
 class CSRPattern(Pattern):
-    """Compressed rows. The matrices of a batch are stacked in one tall `structure`."""
+    """Compressed rows. The matrices of a batch are stacked in one tall `csr`."""
 
-    def __init__(
-        self, structure: Structure, shape: Shape, sparse_ndim: int, index_dtype: DType
-    ) -> None:
-        super().__init__(shape, sparse_ndim, index_dtype, structure.indices)
-        self.structure = structure
+    def __init__(self, csr: CSRIndex, shape: Shape, sparse_ndim: int, index_dtype: DType) -> None:
+        super().__init__(shape, sparse_ndim, index_dtype, csr.indices)
+        self.csr = csr
 
     @classmethod
     def from_sorted(cls, coordinates: Coordinates, shape: Shape, index_dtype: DType) -> Self:
@@ -137,47 +135,43 @@ class CSRPattern(Pattern):
         kernels = kernels_of(coordinates[0])
         rows = stacked_rows(coordinates, shape)
         indptr = kernels.compress_rows(rows, math.prod(row_shape))
-        structure = Structure(indptr, coordinates[-1], columns)
-        return cls.widened(structure, shape, len(coordinates), index_dtype).known_canonical()
+        csr = CSRIndex(indptr, coordinates[-1], columns)
+        return cls.widened(csr, shape, len(coordinates), index_dtype).known_canonical()
 
     @classmethod
-    def widened(
-        cls, structure: Structure, shape: Shape, sparse_ndim: int, index_dtype: DType
-    ) -> Self:
-        largest = max(structure.nnz, structure.columns - 1)
-        return cls(structure, shape, sparse_ndim, index_dtype_for(largest, index_dtype))
+    def widened(cls, csr: CSRIndex, shape: Shape, sparse_ndim: int, index_dtype: DType) -> Self:
+        largest = max(csr.nnz, csr.columns - 1)
+        return cls(csr, shape, sparse_ndim, index_dtype_for(largest, index_dtype))
 
     def coordinates(self) -> Coordinates:
-        rows = self.kernels.expand_rows(self.structure)
-        return [*unravel(rows, self.sparse_shape[:-1]), self.structure.indices]
+        rows = self.kernels.expand_rows(self.csr)
+        return [*unravel(rows, self.sparse_shape[:-1]), self.csr.indices]
 
     @property
     def nbytes(self) -> int:
-        return self.structure.nbytes
+        return self.csr.nbytes
 
     def to(self, device: Device) -> Self:
-        indptr, indices = self.structure.indptr, self.structure.indices
-        moved = Structure(
-            transfer(indptr, device), transfer(indices, device), self.structure.columns
-        )
+        indptr, indices = self.csr.indptr, self.csr.indices
+        moved = CSRIndex(transfer(indptr, device), transfer(indices, device), self.csr.columns)
         return type(self)(moved, self.shape, self.sparse_ndim, self.index_dtype)
 
     @lazy
     def is_canonical(self) -> bool:
-        return self.kernels.has_increasing_rows(self.structure)
+        return self.kernels.has_increasing_rows(self.csr)
 
     @lazy
-    def plain_matrix(self) -> Structure | None:
-        return self.structure if len(self.shape) == 2 and self.is_canonical else None
+    def plain_matrix(self) -> CSRIndex | None:
+        return self.csr if len(self.shape) == 2 and self.is_canonical else None
 
     @lazy
     def public_indices(self) -> Array:
-        return self.structure.indices.astype(self.index_dtype, copy=False)
+        return self.csr.indices.astype(self.index_dtype, copy=False)
 
     @lazy
     def public_indptr(self) -> Array:
         """Row pointers that restart at 0 for each matrix of a batch."""
-        indptr = self.structure.indptr
+        indptr = self.csr.indptr
         if self.sparse_ndim == 2:
             return indptr.astype(self.index_dtype, copy=False)
         matrices, rows = math.prod(self.sparse_shape[:-2]), self.sparse_shape[-2]

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple, cast
 
 from msparse._base.arrays import Array, Shape, position_dtype
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse._base.dtypes import int64
 from msparse._base.plans import planned
 from msparse._core.backends import kernels_of
@@ -22,7 +22,7 @@ class Rearrangement(NamedTuple):
 
     pattern: Pattern
     order: Array | None = None
-    merging: Structure | None = None
+    merging: CSRIndex | None = None
 
 
 def coalescing(pattern: Pattern) -> Rearrangement:
@@ -34,7 +34,7 @@ def coalescing(pattern: Pattern) -> Rearrangement:
 def _coalescing(pattern: Pattern) -> Rearrangement:
     distinct, order, offsets = group(pattern.coordinates(), pattern.sparse_shape)
     merged = pattern.from_sorted(distinct, pattern.shape, pattern.index_dtype)
-    merging = Structure(offsets, order, pattern.nnz) if merged.nnz < pattern.nnz else None
+    merging = CSRIndex(offsets, order, pattern.nnz) if merged.nnz < pattern.nnz else None
     return Rearrangement(merged, order, merging)
 
 
@@ -53,8 +53,8 @@ def _compression(pattern: Pattern) -> Rearrangement:
     rows = stacked_rows(coordinates, pattern.shape)
     indptr, order = pattern.kernels.sort_by_key(rows, math.prod(pattern.sparse_shape[:-1]))
     columns = pattern.kernels.gather(coordinates[-1], order)
-    structure = Structure(indptr, columns, pattern.sparse_shape[-1])
-    compressed = CSRPattern.widened(structure, pattern.shape, len(coordinates), pattern.index_dtype)
+    csr = CSRIndex(indptr, columns, pattern.sparse_shape[-1])
+    compressed = CSRPattern.widened(csr, pattern.shape, len(coordinates), pattern.index_dtype)
     return Rearrangement(compressed, order)
 
 
@@ -62,14 +62,14 @@ def _compression(pattern: Pattern) -> Rearrangement:
 def transposition(pattern: Pattern) -> Rearrangement:
     """From a canonical pattern to the canonical one with its last two sparse axes swapped."""
     *batch_shape, row_count, column_count = pattern.sparse_shape
-    shape = (*batch_shape, column_count, row_count, *pattern.dense_shape)
+    shape = (*batch_shape, column_count, row_count, *pattern.entry_shape)
     if isinstance(pattern, CSRPattern) and not batch_shape:
         if (known := pattern.kept(_TRANSPOSED_PATTERN)) is not None:
             return Rearrangement(
-                known, pattern.kernels.sort_by_key(pattern.structure.indices, column_count)[1]
+                known, pattern.kernels.sort_by_key(pattern.csr.indices, column_count)[1]
             )
-        structure, order = pattern.structure.plan(transposed_structure)
-        single = CSRPattern.widened(structure, shape, 2, pattern.index_dtype)
+        csr, order = pattern.csr.plan(transposed_csr)
+        single = CSRPattern.widened(csr, shape, 2, pattern.index_dtype)
         return Rearrangement(single.known_canonical(), order)
     *batch, rows, columns = pattern.coordinates()
     coordinates = [*batch, columns, rows]
@@ -88,26 +88,26 @@ def first_transposition(pattern: Pattern, values: Array) -> tuple[Pattern, Array
     Most matrices are transposed once, which is quicker with no record of the order.
     """
     matrix = pattern.plain_matrix
-    if matrix is None or matrix.kept(transposed_structure) or pattern.kept(_TRANSPOSED_PATTERN):
+    if matrix is None or matrix.kept(transposed_csr) or pattern.kept(_TRANSPOSED_PATTERN):
         return None
-    structure, moved = _transpose(matrix, values)
-    swapped = CSRPattern.widened(structure, pattern.shape[::-1], 2, pattern.index_dtype)
+    csr, moved = _transpose(matrix, values)
+    swapped = CSRPattern.widened(csr, pattern.shape[::-1], 2, pattern.index_dtype)
     return pattern.keep(swapped.known_canonical(), _TRANSPOSED_PATTERN), moved
 
 
-def transposed_structure(matrix: Structure) -> tuple[Structure, Array]:
+def transposed_csr(matrix: CSRIndex) -> tuple[CSRIndex, Array]:
     """The transpose, with sorted rows, and the order of the values in it."""
     return _transpose(matrix, None)
 
 
-def _transpose(matrix: Structure, values: Array | None) -> tuple[Structure, Array]:
+def _transpose(matrix: CSRIndex, values: Array | None) -> tuple[CSRIndex, Array]:
     kernels = kernels_of(matrix.indices)
     kernels.require_room((matrix.columns + 1,), int64)
     return kernels.transpose(matrix, values)
 
 
 @planned
-def permuted_matrix(pattern: Pattern, transpose: bool) -> tuple[Structure, Array | None] | None:
+def permuted_matrix(pattern: Pattern, transpose: bool) -> tuple[CSRIndex, Array | None] | None:
     """The matrix or its transpose, and the order of the values in it. None with duplicates."""
     current, order, merging = coalescing(pattern)
     if merging is not None:
@@ -116,21 +116,21 @@ def permuted_matrix(pattern: Pattern, transpose: bool) -> tuple[Structure, Array
         current, step, _ = transposition(current)
         if step is not None:
             order = step if order is None else pattern.kernels.gather(order, step)
-    return cast(CSRPattern, compression(current).pattern).structure, order
+    return cast(CSRPattern, compression(current).pattern).csr, order
 
 
-def listed(pattern: Pattern) -> Pattern:
+def as_coo(pattern: Pattern) -> COOPattern:
     """The same entries, in the same order, as COO."""
-    return pattern if type(pattern) is COOPattern else _listed(pattern)
+    return pattern if type(pattern) is COOPattern else _as_coo(pattern)
 
 
 @planned
-def _listed(pattern: Pattern) -> Pattern:
+def _as_coo(pattern: Pattern) -> COOPattern:
     return COOPattern.widened(pattern.coordinates(), pattern.shape, pattern.index_dtype)
 
 
 @planned
-def elementwise(pattern: Pattern) -> Pattern:
+def without_dense_axes(pattern: Pattern) -> Pattern:
     """COO with an entry for each stored number, in the order of the flattened values."""
     coordinates = split_coordinates(pattern, len(pattern.shape))
     return COOPattern.widened(coordinates, pattern.shape, pattern.index_dtype)
@@ -147,26 +147,26 @@ def split_coordinates(pattern: Pattern, sparse_ndim: int) -> Coordinates:
     return [*take(pattern.coordinates(), entries), *inside]
 
 
-def facing(pattern: CSRPattern, other_batch: Shape) -> Structure:
+def block_matrix(pattern: CSRPattern, other_batch: Shape) -> CSRIndex:
     """One matrix that multiplies a whole batch of right operands, stacked on top of each other.
 
     `other_batch` has as many axes as the pattern's batch, each equal to it or 1.
     """
-    return pattern.structure if math.prod(other_batch) == 1 else _block_matrix(pattern, other_batch)
+    return pattern.csr if math.prod(other_batch) == 1 else _block_matrix(pattern, other_batch)
 
 
 @planned
-def _block_matrix(pattern: CSRPattern, other_batch: Shape) -> Structure:
+def _block_matrix(pattern: CSRPattern, other_batch: Shape) -> CSRIndex:
     *batch, _, columns = pattern.coordinates()
     shared = [axis for axis, extent in enumerate(other_batch) if extent != 1]
-    extents = (*(other_batch[axis] for axis in shared), pattern.structure.columns)
+    extents = (*(other_batch[axis] for axis in shared), pattern.csr.columns)
     block_columns = ravel([*(batch[axis] for axis in shared), columns], extents)
-    return Structure(pattern.structure.indptr, block_columns, math.prod(extents))
+    return CSRIndex(pattern.csr.indptr, block_columns, math.prod(extents))
 
 
 @planned
-def single_row(pattern: Pattern, axes: tuple[int, ...]) -> Structure:
+def single_row(pattern: Pattern, axes: tuple[int, ...]) -> CSRIndex:
     """All entries in one row, whose columns are their flattened positions along `axes`."""
     coordinates, extents = pattern.coordinates(), tuple(pattern.shape[axis] for axis in axes)
     columns = ravel([coordinates[axis] for axis in axes], extents)
-    return Structure(pattern.kernels.xp.asarray([0, pattern.nnz]), columns, math.prod(extents))
+    return CSRIndex(pattern.kernels.xp.asarray([0, pattern.nnz]), columns, math.prod(extents))

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from msparse._base.arrays import Array, DType, Shape, first_true, position_dtype
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse._base.dtypes import int16, int64
 from msparse._core.backends import device_of, kernels_of, working_on
 from msparse._core.patterns.pattern import COOPattern, CSRPattern, RowPattern
@@ -45,8 +45,8 @@ def checked_csr(indptr: Array, indices: Array, shape: Shape, values_shape: Shape
             "one more than the rows of each matrix"
         )
     stacked = _stack_pointers(indptr, matrices, rows, len(indices))
-    structure = Structure(stacked, _checked_copy(indices, columns, "indices[{}]"), columns)
-    return CSRPattern(structure, shape, sparse_ndim, index_dtype)
+    csr = CSRIndex(stacked, _checked_copy(indices, columns, "indices[{}]"), columns)
+    return CSRPattern(csr, shape, sparse_ndim, index_dtype)
 
 
 @_on_device_of_indices
@@ -89,10 +89,10 @@ def _index_dtype(indices: Array, name: str, ndim: int) -> DType:
     return int64 if indices.itemsize == 8 else np.promote_types(indices.dtype, int16)
 
 
-def _check_values(values_shape: Shape, nnz: int, dense_shape: Shape) -> None:
-    if values_shape != (nnz, *dense_shape):
+def _check_values(values_shape: Shape, nnz: int, entry_shape: Shape) -> None:
+    if values_shape != (nnz, *entry_shape):
         raise ValueError(
-            f"values must have shape {(nnz, *dense_shape)}, with one row for each of the {nnz} "
+            f"values must have shape {(nnz, *entry_shape)}, with one row for each of the {nnz} "
             f"indices, not {values_shape}"
         )
 

@@ -13,7 +13,6 @@ _FIRST_SEED = 67280421310721  # as in PyTorch, where new generators all start al
 class Generator:
     """A source of random numbers for one device. The same seed gives the same draws there."""
 
-    __module__ = "msparse"
     __slots__ = ("_device", "_seed", "_streams")
 
     def __init__(self, device: DeviceLike = "cpu") -> None:

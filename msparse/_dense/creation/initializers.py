@@ -14,10 +14,6 @@ from msparse._dense.creation.options import create
 
 
 class Initializer(abc.ABC):
-    def __init_subclass__(cls) -> None:
-        if cls.__module__ == __name__:
-            cls.__module__ = "msparse.initializer"  # pickles must not name a private module
-
     @abc.abstractmethod
     def _generate(self, shape: Shape, dtype: DType, device: Device) -> Any:
         """A new tensor."""

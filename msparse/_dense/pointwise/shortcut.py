@@ -9,11 +9,11 @@ from numpy import ndarray
 
 from msparse._base.arrays import Array
 from msparse._base.dtypes import VALUE_DTYPES, default_dtype, promote
+from msparse._base.memory import UNCHECKED_ELEMENTS
 from msparse._core.autograd.graph import node_of
 from msparse._core.handles import Dense
 from msparse._dense.pointwise.operation import Operation
 
-_SURELY_FITS = 1 << 24  # elements
 _NUMPY_FLOATS = frozenset({np.float16, np.float32, np.float64})
 _INTEGERS = frozenset({int, np.int32, np.int64})
 
@@ -57,7 +57,7 @@ def plain_arrays(
         else:
             return None
         arrays.append(operand)
-    if first is None or most_elements > _SURELY_FITS or dtype not in operation.plain_dtypes:
+    if first is None or most_elements > UNCHECKED_ELEMENTS or dtype not in operation.plain_dtypes:
         return None
     if kinds and (dtype.kind not in kinds or (operation.factor and type(arrays[1]) is not ndarray)):
         return None  # a factor times another Python number would not have the operation's dtype
@@ -74,7 +74,11 @@ def computed_in_floats(operation: Operation, operands: Sequence[Any]) -> Array |
             array = operand._array
             if type(array) is not ndarray or (operand._history and node_of(operand)):
                 return None
-            if not array.ndim or array.size > _SURELY_FITS or shape not in (None, array.shape):
+            if (
+                not array.ndim
+                or array.size > UNCHECKED_ELEMENTS
+                or shape not in (None, array.shape)
+            ):
                 return None
             if array.dtype.kind not in "biu":
                 if dtype is not None or array.dtype.kind == "c":

@@ -88,8 +88,8 @@ def segment_mm(x: Any, offsets: Any, weights: Any) -> Tensor:
         result = wrap(products.segmented(rows._array, bounds, matrices._array, dtype))
     return record(
         result,
-        (rows, products.of_rows, bounds, matrices),
-        (matrices, products.of_weights, bounds, rows),
+        (rows, products.rows_gradient, bounds, matrices),
+        (matrices, products.weights_gradient, bounds, rows),
     )
 
 
@@ -117,7 +117,9 @@ def _require_floats(dtype: DType) -> None:
 def _recorded(product: Array, left: Tensor, right: Tensor) -> Tensor:
     result = wrap(product)
     if left._history or right._history:
-        record(result, (left, products.of_left, right), (right, products.of_right, left))
+        record(
+            result, (left, products.left_gradient, right), (right, products.right_gradient, left)
+        )
     return result
 
 

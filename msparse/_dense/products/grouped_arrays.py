@@ -113,26 +113,26 @@ def _segments(array: Array, offsets: Array) -> _Matrices:
 
 
 @gradient_rule
-def of_left(gradient: Array, right: Array) -> Array:
+def left_gradient(gradient: Array, right: Array) -> Array:
     if gradient.ndim == 2:
-        return of_left(gradient[None], right[None])[0]
+        return left_gradient(gradient[None], right[None])[0]
     return batched(gradient, right.swapaxes(1, 2), gradient.dtype)
 
 
 @gradient_rule
-def of_right(gradient: Array, left: Array) -> Array:
+def right_gradient(gradient: Array, left: Array) -> Array:
     if gradient.ndim == 2:
-        return of_right(gradient[None], left[None])[0]
+        return right_gradient(gradient[None], left[None])[0]
     return batched(left.swapaxes(1, 2), gradient, gradient.dtype)
 
 
 @gradient_rule
-def of_rows(gradient: Array, offsets: Array, weights: Array) -> Array:
+def rows_gradient(gradient: Array, offsets: Array, weights: Array) -> Array:
     return segmented(gradient, offsets, weights.swapaxes(1, 2), gradient.dtype)
 
 
 @gradient_rule
-def of_weights(gradient: Array, offsets: Array, x: Array) -> Array:
+def weights_gradient(gradient: Array, offsets: Array, x: Array) -> Array:
     """An empty segment is a product of depth 0, which writes zeros."""
     working = dtypes.arithmetic_dtype(gradient.dtype)
     x, gradient = _readable(x, working), _readable(gradient, working)

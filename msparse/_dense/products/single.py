@@ -6,6 +6,7 @@ import numpy as np
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array, Shape
+from msparse._base.memory import UNCHECKED_ELEMENTS
 from msparse._core.autograd.graph import gradient_rule, is_recording, record
 from msparse._core.autograd.views import deliver
 from msparse._core.backends import device_of, kernels_of
@@ -13,8 +14,6 @@ from msparse._core.construction import as_input
 from msparse._core.handles import Dense, Sparse, Tensor, wrap
 from msparse._core.operands import as_dense, is_python_data
 from msparse._core.scoping import scoped
-
-_SURELY_FITS = 2**24  # elements
 
 
 @scoped
@@ -56,7 +55,7 @@ def _are_plain_matrices(left: Any, right: Any) -> bool:
         and first.dtype is second.dtype
         and first.dtype.char != "e"
         and first.shape[1] == len(second)
-        and len(first) * second.shape[1] < _SURELY_FITS
+        and len(first) * second.shape[1] < UNCHECKED_ELEMENTS
         and not is_recording(left, right)
     )
 
@@ -88,7 +87,11 @@ def _product(left: Any, right: Any, out: Any) -> Any:
     kernels.require_room(_product_shape(first.shape, second.shape), dtype)
     result = wrap(kernels.xp.asarray(_times(first, second), dtype))
     if is_recording(left, right):
-        record(result, (left, _of_left, right, first.shape), (right, _of_right, left, second.shape))
+        record(
+            result,
+            (left, _left_gradient, right, first.shape),
+            (right, _right_gradient, left, second.shape),
+        )
     return deliver(result, out)
 
 
@@ -153,14 +156,14 @@ def _summed_products(first: Array, second: Array, shape: Shape) -> Array:
 
 
 @gradient_rule
-def _of_left(gradient: Array, right: Array, shape: Shape) -> Array:
+def _left_gradient(gradient: Array, right: Array, shape: Shape) -> Array:
     gradient = _as_matrices(gradient, len(shape), right.ndim)
     transposed = right[None, :] if right.ndim == 1 else right.swapaxes(-1, -2)
     return _summed_products(gradient.swapaxes(-1, -2), transposed, shape)
 
 
 @gradient_rule
-def _of_right(gradient: Array, left: Array, shape: Shape) -> Array:
+def _right_gradient(gradient: Array, left: Array, shape: Shape) -> Array:
     gradient = _as_matrices(gradient, left.ndim, len(shape))
     product = _summed_products(left[None, :] if left.ndim == 1 else left, gradient, shape)
     return product[..., 0] if len(shape) == 1 else product

@@ -13,7 +13,7 @@ from msparse._core.handles import Dense, Tensor, wrap
 from msparse._core.scoping import scoped
 from msparse._dense import pointwise
 from msparse._dense.reductions.axes import either_dim, either_keepdim
-from msparse._dense.reductions.picking import lanes_of, ordered_input, picked
+from msparse._dense.reductions.picking import array_and_axis, ordered_input, picked
 
 _OPERANDS = (Dense, np.ndarray, list)
 
@@ -99,8 +99,8 @@ def median(
     tensor = ordered_input(input, "median")
     array, xp = tensor._array, kernels_of(tensor._array).xp
     if dim is not None:
-        lanes, axis = _filled_lanes("median", tensor, dim)
-        return picked(tensor, _median_positions(lanes, axis), axis, out, keepdim)
+        lines, axis = _filled_lanes("median", tensor, dim)
+        return picked(tensor, _median_positions(lines, axis), axis, out, keepdim)
     if not array.size and array.dtype.kind == "f":
         return _of_whole(tensor, xp.full((), np.nan, array.dtype), keepdim, out)
     _require_elements("median", array)
@@ -119,10 +119,10 @@ def _require_elements(name: str, array: Array) -> None:
 
 
 def _filled_lanes(name: str, tensor: Dense, dim: Any) -> tuple[Array, int]:
-    lanes, axis = lanes_of(tensor, dim)
-    if not lanes.shape[axis]:
-        raise ValueError(f"axis {axis} of shape {lanes.shape} is empty, so it has no {name}")
-    return lanes, axis
+    lines, axis = array_and_axis(tensor, dim)
+    if not lines.shape[axis]:
+        raise ValueError(f"axis {axis} of shape {lines.shape} is empty, so it has no {name}")
+    return lines, axis
 
 
 def _position(name: str, input: Any, dim: Any, keepdim: bool) -> "Tensor":
@@ -132,21 +132,21 @@ def _position(name: str, input: Any, dim: Any, keepdim: bool) -> "Tensor":
         _require_elements(name, array)
         positions = _first_extremes(name, array.reshape(-1), 0)
         return wrap(positions.reshape((1,) * array.ndim if keepdim else ()))
-    lanes, axis = _filled_lanes(name, tensor, dim)
-    positions = _first_extremes(name, lanes, axis)
+    lines, axis = _filled_lanes(name, tensor, dim)
+    positions = _first_extremes(name, lines, axis)
     return wrap(positions if keepdim and array.ndim else positions.squeeze(axis))
 
 
-def _first_extremes(name: str, lanes: Array, axis: int) -> Array:
-    positions = (lanes.argmax if name == "max" else lanes.argmin)(axis=axis, keepdims=True)
-    if type(lanes) is np.ndarray or lanes.dtype.kind != "f":
+def _first_extremes(name: str, lines: Array, axis: int) -> Array:
+    positions = (lines.argmax if name == "max" else lines.argmin)(axis=axis, keepdims=True)
+    if type(lines) is np.ndarray or lines.dtype.kind != "f":
         return positions
-    return _preferring_nan(positions, lanes, axis)  # CuPy may find any of several
+    return _preferring_nan(positions, lines, axis)  # CuPy may find any of several
 
 
-def _preferring_nan(positions: Array, lanes: Array, axis: int) -> Array:
-    xp = kernels_of(lanes).xp
-    is_nan = xp.isnan(lanes)
+def _preferring_nan(positions: Array, lines: Array, axis: int) -> Array:
+    xp = kernels_of(lines).xp
+    is_nan = xp.isnan(lines)
     first_nan = is_nan.argmax(axis=axis, keepdims=True)
     return xp.where(is_nan.any(axis=axis, keepdims=True), first_nan, positions)
 
@@ -154,8 +154,8 @@ def _preferring_nan(positions: Array, lanes: Array, axis: int) -> Array:
 def _extreme(name: str, input: Any, dim: Any, keepdim: bool, out: Any) -> Any:
     tensor = ordered_input(input, name)
     if dim is not None:
-        lanes, axis = _filled_lanes(name, tensor, dim)
-        return picked(tensor, _first_extremes(name, lanes, axis), axis, out, keepdim)
+        lines, axis = _filled_lanes(name, tensor, dim)
+        return picked(tensor, _first_extremes(name, lines, axis), axis, out, keepdim)
     array = tensor._array
     _require_elements(name, array)
     return _of_whole(tensor, array.max() if name == "max" else array.min(), keepdim, out)
@@ -177,21 +177,21 @@ def _shared_by_ties(gradient: Array, array: Array, result: Array) -> Array:
     return xp.where(is_tied, xp.asarray(share, gradient.dtype), 0)
 
 
-def _medians(lanes: Array, axis: int) -> Array:
-    xp, middle = kernels_of(lanes).xp, (lanes.shape[axis] - 1) // 2
-    upper_half = xp.partition(lanes, middle, axis=axis)[(slice(None),) * axis + (np.s_[middle:],)]
+def _medians(lines: Array, axis: int) -> Array:
+    xp, middle = kernels_of(lines).xp, (lines.shape[axis] - 1) // 2
+    upper_half = xp.partition(lines, middle, axis=axis)[(slice(None),) * axis + (np.s_[middle:],)]
     return upper_half.min(axis=axis, keepdims=True)  # any NaN is in this half, and propagates
 
 
-def _median_positions(lanes: Array, axis: int) -> Array:
+def _median_positions(lines: Array, axis: int) -> Array:
     """The element that a stable sort would put in the middle, found without sorting."""
-    xp, middle = kernels_of(lanes).xp, (lanes.shape[axis] - 1) // 2
-    medians = _medians(lanes, axis)
-    is_tied = lanes == medians
-    if lanes.dtype.kind == "f":
-        is_tied |= xp.isnan(lanes)
+    xp, middle = kernels_of(lines).xp, (lines.shape[axis] - 1) // 2
+    medians = _medians(lines, axis)
+    is_tied = lines == medians
+    if lines.dtype.kind == "f":
+        is_tied |= xp.isnan(lines)
     if int(xp.count_nonzero(is_tied)) == medians.size:
         return is_tied.argmax(axis=axis, keepdims=True)
-    ties_to_skip = middle - (lanes < medians).sum(axis=axis, keepdims=True)
+    ties_to_skip = middle - (lines < medians).sum(axis=axis, keepdims=True)
     positions = (xp.cumsum(is_tied, axis=axis) > ties_to_skip).argmax(axis=axis, keepdims=True)
-    return _preferring_nan(positions, lanes, axis) if lanes.dtype.kind == "f" else positions
+    return _preferring_nan(positions, lines, axis) if lines.dtype.kind == "f" else positions

@@ -67,7 +67,7 @@ def _logits(name: str, input: Any, dim: Any, dtype: DTypeLike | None) -> tuple["
 
 
 def _below_largest(array: Array, axes: Axes) -> Array:
-    """A new array in which the largest of each lane is 0, so that `exp` cannot overflow."""
+    """A new array in which the largest of each line is 0, so that `exp` cannot overflow."""
     if type(array) is np.ndarray and axes and array.size and array.itemsize > 2:
         return array - np.maximum.reduce(array, axes, keepdims=True)
     xp, dtype = kernels_of(array).xp, dtypes.arithmetic_dtype(array.dtype)

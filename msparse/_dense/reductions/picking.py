@@ -29,7 +29,7 @@ def ordered_input(input: Any, name: str) -> "Tensor":
     return tensor
 
 
-def lanes_of(tensor: Dense, dim: Any) -> tuple[Array, int]:
+def array_and_axis(tensor: Dense, dim: Any) -> tuple[Array, int]:
     """The array, with at least one axis, and the axis that `dim` names."""
     array = tensor._array
     return array if array.ndim else array.reshape(1), one_axis(array, dim)
@@ -38,7 +38,7 @@ def lanes_of(tensor: Dense, dim: Any) -> tuple[Array, int]:
 def picked(
     tensor: Dense, indices: Array, axis: int, out: OutPair, keepdim: bool = True
 ) -> ValuesAndIndices:
-    """The result of picking the elements at `indices`, of which no lane repeats one."""
+    """The result of picking the elements at `indices`, of which no line repeats one."""
     array = tensor._array if tensor._array.ndim else tensor._array.reshape(1)
     values, picked_shape = array[along(indices, axis)], indices.shape
     if not (keepdim and tensor._array.ndim):

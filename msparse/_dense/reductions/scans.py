@@ -19,8 +19,8 @@ from msparse._dense.reductions.axes import either_dim
 from msparse._dense.reductions.picking import (
     OutPair,
     ValuesAndIndices,
+    array_and_axis,
     deliver_pair,
-    lanes_of,
     ordered_input,
 )
 from msparse._dense.reductions.totals import summable
@@ -39,20 +39,20 @@ def cumsum(
 ) -> "Tensor":
     """The running sum along `dim`. Bools and integers give int64."""
     tensor, result_dtype = summable(input, dtype, out)
-    lanes, axis = lanes_of(tensor, either_dim(dim, axis))
-    sums = _running_sums(lanes, axis, result_dtype)
-    result = wrap(sums if lanes is tensor._array else sums.reshape(()))
+    lines, axis = array_and_axis(tensor, either_dim(dim, axis))
+    sums = _running_sums(lines, axis, result_dtype)
+    result = wrap(sums if lines is tensor._array else sums.reshape(()))
     if is_recording(tensor):
-        record(result, (tensor, _summed_backwards, lanes.shape, axis))
+        record(result, (tensor, _summed_backwards, lines.shape, axis))
     return deliver(result, out)
 
 
-def _running_sums(lanes: Array, axis: int, dtype: DType) -> Array:
-    if dtype.kind in "fc" and lanes.shape[axis] <= _LONGEST_FLOAT32_SCAN:
+def _running_sums(lines: Array, axis: int, dtype: DType) -> Array:
+    if dtype.kind in "fc" and lines.shape[axis] <= _LONGEST_FLOAT32_SCAN:
         working = dtypes.arithmetic_dtype(dtype)
     else:
         working = dtypes.widest_dtype(dtype)
-    sums = lanes.cumsum(axis, working)
+    sums = lines.cumsum(axis, working)
     return sums if working is dtype else sums.astype(dtype, copy=False)
 
 
@@ -81,23 +81,23 @@ def cummin(
 
 
 def _running_extremes(ufunc: str, tensor: "Tensor", dim: Any) -> ValuesAndIndices:
-    lanes, axis = lanes_of(tensor, dim)
-    xp, shape = kernels_of(lanes).xp, tensor._array.shape
-    values = _accumulated(getattr(xp, ufunc), lanes, axis)
-    is_record = (lanes == values) | (lanes != lanes)
-    steps = xp.arange(lanes.shape[axis]).reshape(lanes.shape[axis], *[1] * (lanes.ndim - axis - 1))
+    lines, axis = array_and_axis(tensor, dim)
+    xp, shape = kernels_of(lines).xp, tensor._array.shape
+    values = _accumulated(getattr(xp, ufunc), lines, axis)
+    is_record = (lines == values) | (lines != lines)
+    steps = xp.arange(lines.shape[axis]).reshape(lines.shape[axis], *[1] * (lines.ndim - axis - 1))
     indices = _accumulated(xp.maximum, is_record * steps, axis)
     pair = ValuesAndIndices(wrap(values.reshape(shape)), wrap(indices.reshape(shape)))
     if is_recording(tensor):
-        record(pair.values, (tensor, _added_to_records, pair.indices, lanes.shape, axis))
+        record(pair.values, (tensor, _added_to_records, pair.indices, lines.shape, axis))
     return pair
 
 
-def _accumulated(ufunc: Any, lanes: Array, axis: int) -> Array:
+def _accumulated(ufunc: Any, lines: Array, axis: int) -> Array:
     """`ufunc.accumulate`, which CuPy lacks for extremes: there, each pass doubles its reach."""
-    if type(lanes) is np.ndarray:
-        return ufunc.accumulate(lanes, axis)
-    result = lanes.copy()
+    if type(lines) is np.ndarray:
+        return ufunc.accumulate(lines, axis)
+    result = lines.copy()
     scanned, reach = result.swapaxes(0, axis), 1
     while reach < len(scanned):
         scanned[reach:] = ufunc(scanned[:-reach], scanned[reach:])

@@ -15,7 +15,7 @@ from msparse._dense.reductions.axes import either_dim
 from msparse._dense.reductions.picking import (
     OutPair,
     ValuesAndIndices,
-    lanes_of,
+    array_and_axis,
     ordered_input,
     picked,
 )
@@ -35,8 +35,8 @@ def sort(
 ) -> ValuesAndIndices:
     """The elements in order along `dim` (the last by default), and where they were."""
     tensor = ordered_input(input, "sort")
-    lanes, axis = lanes_of(tensor, _last_by_default(dim, axis))
-    return picked(tensor, _order(lanes, axis, descending), axis, out)
+    lines, axis = array_and_axis(tensor, _last_by_default(dim, axis))
+    return picked(tensor, _order(lines, axis, descending), axis, out)
 
 
 @scoped
@@ -51,8 +51,8 @@ def argsort(
 ) -> "Tensor":
     """The indices that `sort` gives."""
     tensor = ordered_input(input, "argsort")
-    lanes, axis = lanes_of(tensor, _last_by_default(dim, axis))
-    return deliver(wrap(_order(lanes, axis, descending).reshape(tensor._array.shape)), out)
+    lines, axis = array_and_axis(tensor, _last_by_default(dim, axis))
+    return deliver(wrap(_order(lines, axis, descending).reshape(tensor._array.shape)), out)
 
 
 @scoped
@@ -68,14 +68,14 @@ def topk(
 ) -> ValuesAndIndices:
     """The `k` largest or smallest elements along `dim`, always in order, and where they were."""
     tensor, k = ordered_input(input, "topk"), as_integer(k, "k")
-    lanes, axis = lanes_of(tensor, _last_by_default(dim, axis))
-    if not 0 <= k <= lanes.shape[axis]:
-        raise ValueError(f"k must be from 0 to {lanes.shape[axis]}, the axis's size, not {k}")
+    lines, axis = array_and_axis(tensor, _last_by_default(dim, axis))
+    if not 0 <= k <= lines.shape[axis]:
+        raise ValueError(f"k must be from 0 to {lines.shape[axis]}, the axis's size, not {k}")
     k = k if tensor._array.ndim else 1
-    if axis == lanes.ndim - 1:
-        indices = _leading(lanes, k, largest)
+    if axis == lines.ndim - 1:
+        indices = _leading(lines, k, largest)
     else:
-        indices = _leading(lanes.swapaxes(axis, -1), k, largest).swapaxes(axis, -1)
+        indices = _leading(lines.swapaxes(axis, -1), k, largest).swapaxes(axis, -1)
     return picked(tensor, indices.copy(), axis, out)
 
 
@@ -84,31 +84,31 @@ def _last_by_default(dim: Any, axis: Any) -> Any:
     return -1 if dim is None else dim
 
 
-def _order(lanes: Array, axis: int, descending: bool) -> Array:
-    if not lanes.size:
-        return kernels_of(lanes).xp.empty(lanes.shape, "int64")
+def _order(lines: Array, axis: int, descending: bool) -> Array:
+    if not lines.size:
+        return kernels_of(lines).xp.empty(lines.shape, "int64")
     if not descending:
-        return lanes.argsort(axis=axis, kind="stable")
+        return lines.argsort(axis=axis, kind="stable")
     backwards = (slice(None),) * axis + (slice(None, None, -1),)  # twice, so ties keep their order
-    return lanes.shape[axis] - 1 - lanes[backwards].argsort(axis=axis, kind="stable")[backwards]
+    return lines.shape[axis] - 1 - lines[backwards].argsort(axis=axis, kind="stable")[backwards]
 
 
-def _leading(lanes: Array, k: int, largest: bool) -> Array:
+def _leading(lines: Array, k: int, largest: bool) -> Array:
     """The first `k` of the order along the last axis, sorting only those where that pays."""
-    xp, last, length = kernels_of(lanes).xp, lanes.ndim - 1, lanes.shape[-1]
-    if lanes.size <= _FEW_ENOUGH_TO_SORT or not 0 < k <= length // 2:
-        return _order(lanes, last, largest)[..., :k]
-    if xp is not np and xp.isnan(lanes).any():  # CuPy's partition does not order NaN
-        return _order(lanes, last, largest)[..., :k]
+    xp, last, length = kernels_of(lines).xp, lines.ndim - 1, lines.shape[-1]
+    if lines.size <= _FEW_ENOUGH_TO_SORT or not 0 < k <= length // 2:
+        return _order(lines, last, largest)[..., :k]
+    if xp is not np and xp.isnan(lines).any():  # CuPy's partition does not order NaN
+        return _order(lines, last, largest)[..., :k]
     rank = length - k if largest else k - 1
-    cutoffs = xp.partition(lanes, rank, axis=-1)[..., rank : rank + 1]
+    cutoffs = xp.partition(lines, rank, axis=-1)[..., rank : rank + 1]
     if xp.isnan(cutoffs).any():
-        return _order(lanes, last, largest)[..., :k]
-    is_chosen = ~(lanes < cutoffs) if largest else lanes <= cutoffs
+        return _order(lines, last, largest)[..., :k]
+    is_chosen = ~(lines < cutoffs) if largest else lines <= cutoffs
     if int(xp.count_nonzero(is_chosen)) > k * cutoffs.size:
-        is_tied = lanes == cutoffs
+        is_tied = lines == cutoffs
         is_chosen &= ~is_tied
         vacancies = k - is_chosen.sum(axis=-1, keepdims=True)
         is_chosen |= is_tied & (xp.cumsum(is_tied, axis=-1) <= vacancies)
-    chosen = (xp.flatnonzero(is_chosen) % length).reshape(*lanes.shape[:-1], k)
-    return chosen[along(_order(lanes[along(chosen, last)], last, largest), last)]
+    chosen = (xp.flatnonzero(is_chosen) % length).reshape(*lines.shape[:-1], k)
+    return chosen[along(_order(lines[along(chosen, last)], last, largest), last)]

@@ -126,11 +126,11 @@ def prod(
 def _times_the_others(gradient: Array, factors: Array, axes: Axes, dtype: DType) -> Array:
     """Multiplies what precedes and what follows each factor, as dividing by it fails at zero."""
     xp = kernels_of(factors).xp
-    lanes = factors.reshape(-1) if axes is None else factors.swapaxes(axes[0], -1)
-    others = xp.ones(lanes.shape, dtype)
-    if lanes.size and lanes.shape[-1] > 1:
-        others[..., 1:] = xp.cumprod(lanes[..., :-1], axis=-1, dtype=dtype)
-        others[..., :-1] *= xp.cumprod(lanes[..., :0:-1], axis=-1, dtype=dtype)[..., ::-1]
+    lines = factors.reshape(-1) if axes is None else factors.swapaxes(axes[0], -1)
+    others = xp.ones(lines.shape, dtype)
+    if lines.size and lines.shape[-1] > 1:
+        others[..., 1:] = xp.cumprod(lines[..., :-1], axis=-1, dtype=dtype)
+        others[..., :-1] *= xp.cumprod(lines[..., :0:-1], axis=-1, dtype=dtype)[..., ::-1]
     others = others.reshape(factors.shape) if axes is None else others.swapaxes(axes[0], -1)
     return others * gradient.reshape(kept_shape(factors.shape, axes))
 

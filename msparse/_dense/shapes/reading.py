@@ -7,6 +7,7 @@ import numpy as np
 
 from msparse._base.arrays import Array, Shape
 from msparse._base.dtypes import int64
+from msparse._base.memory import UNCHECKED_ELEMENTS
 from msparse._base.shapes import as_axis
 from msparse._core.autograd.backward import Part, Rows
 from msparse._core.autograd.graph import gradient_rule, is_recording, record
@@ -27,8 +28,6 @@ from msparse._dense.shapes.subscripts import (
     plain_key,
     require_in_range,
 )
-
-_SURELY_FITS = 2**24  # elements
 
 
 def sliced(tensor: Dense, key: Key) -> "Tensor":
@@ -81,7 +80,7 @@ def _picked_by_numpy(tensor: Dense, subscript: Any) -> Array | None:
             most_elements *= index.size if index.dtype == int64 else 1
         else:
             return None
-    if not 0 < most_elements < _SURELY_FITS or is_recording(tensor):
+    if not 0 < most_elements < UNCHECKED_ELEMENTS or is_recording(tensor):
         return None
     picked = array[tuple(key)]
     # NumPy may skip its checks for an empty result, and a key without indices gives a view.
@@ -108,7 +107,7 @@ def index_select(
     require_in_range(index, 0, shape[axis])
     index = index if index.dtype is int64 else index.astype(int64, copy=False)
     if array.size and kernels.is_contiguous(array):
-        if len(index) * array.size > _SURELY_FITS:
+        if len(index) * array.size > UNCHECKED_ELEMENTS:
             kernels.require_room((len(index), array.size // shape[axis]), array.dtype)
         result = wrap(array.take(index, axis))
     else:

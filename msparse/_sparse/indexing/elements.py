@@ -5,18 +5,17 @@ from typing import Any
 from msparse._base import dtypes
 from msparse._base.arrays import Array
 from msparse._base.shapes import as_integer
-from msparse._core.autograd.graph import gradient_rule, record
 from msparse._core.backends import kernels_of
-from msparse._core.handles import Sparse, wrap
+from msparse._core.handles import Sparse, Tensor, wrap
 from msparse._core.patterns.coordinates import Coordinates, ravel, take
 from msparse._core.patterns.pattern import COOPattern, CSRPattern, Pattern
 from msparse._sparse.densify import to_dense
+from msparse._sparse.entries import gathered, placed
 from msparse._sparse.formats import coalesced, with_matrix_axes
-from msparse._sparse.indexing.selection import gathered
 from msparse._sparse.reshaping import assembled
 
 
-def elements_at(sparse: Sparse, wanted: Coordinates, trailing_key: tuple[Any, ...]) -> Any:
+def elements_at(sparse: Sparse, wanted: Coordinates, trailing_key: tuple[Any, ...]) -> Tensor:
     """One row for each of the `wanted` int64 coordinates: what is stored there, or else zeros.
 
     They cover at least the sparse axes, and `trailing_key` subscripts the rest.
@@ -27,21 +26,15 @@ def elements_at(sparse: Sparse, wanted: Coordinates, trailing_key: tuple[Any, ..
     found = kernels.xp.flatnonzero(starts < stops)
     values = sparse._values[tuple(map(wrap, take([starts, *wanted[count:]], found)))]
     values = values[(slice(None), *trailing_key)]
-    result = wrap(kernels.scatter(values._array, found, len(starts)))
-    return record(result, (values, _where_found, found))
-
-
-@gradient_rule
-def _where_found(gradient: Array, found: Array) -> Array:
-    return kernels_of(gradient).gather(gradient, found)
+    return placed(values, found, len(starts))
 
 
 def _locate(pattern: Pattern, wanted: Coordinates) -> tuple[Array, Array]:
     """For each coordinate, the span of a canonical pattern's entries there: one or none."""
     if isinstance(pattern, CSRPattern):
-        indptr, rows = pattern.structure.indptr, ravel(wanted[:-1], pattern.sparse_shape[:-1])
+        indptr, rows = pattern.csr.indptr, ravel(wanted[:-1], pattern.sparse_shape[:-1])
         starts, stops = take([indptr[:-1], indptr[1:]], rows)
-        searches = [(pattern.structure.indices, wanted[-1])]
+        searches = [(pattern.csr.indices, wanted[-1])]
     else:
         starts = pattern.kernels.zeros(wanted[0].shape, dtypes.int64)
         stops = starts + pattern.nnz
@@ -65,7 +58,7 @@ def _first_at_least(positions: Array, low: Array, high: Array, targets: Array) -
     return low
 
 
-def diagonal(sparse: Sparse, offset: Any) -> Any:
+def diagonal(sparse: Sparse, offset: Any) -> Tensor:
     """The two matrix axes give way to one, along the diagonal `offset` above the main one."""
     offset = as_integer(offset, "offset")
     sparse = with_matrix_axes(sparse, "a diagonal")

@@ -1,34 +1,33 @@
 """Choosing positions along one sparse axis."""
 
 import math
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from msparse._base import dtypes
-from msparse._base.arrays import Array
-from msparse._base.csr_index import Structure
+from msparse._base.arrays import Array, as_rows
+from msparse._base.csr_index import CSRIndex
 from msparse._core.autograd.graph import gradient_rule, record
-from msparse._core.backends import in_dtype, kernels_of
-from msparse._core.handles import Dense, Sparse, wrap, wrap_sparse
+from msparse._core.backends import kernels_of
+from msparse._core.handles import Sparse, SparseTensor, wrap, wrap_sparse
 from msparse._core.patterns.coordinates import take
 from msparse._core.patterns.pattern import CSRPattern, Pattern
-from msparse._sparse.formats import as_rows, coalesced
+from msparse._sparse.entries import gather_gradient, gathered
+from msparse._sparse.formats import coalesced
 from msparse._sparse.reshaping import assembled_like
 
 Chosen: TypeAlias = range | Array  # positions within bounds; an array is 1-D and int64
 
 
-def selected(sparse: Sparse, axis: int, chosen: Chosen) -> Any:
+def selected(sparse: Sparse, axis: int, chosen: Chosen) -> SparseTensor:
     """A coalesced copy whose position `i` along `axis` is the old `chosen[i]`."""
     pattern = sparse._pattern
     shape = (*pattern.shape[:axis], len(chosen), *pattern.shape[axis + 1 :])
     if isinstance(pattern, CSRPattern) and axis < pattern.sparse_ndim - 1:
         rows, values = _stacked_rows(pattern, axis, chosen), sparse._values
-        structure, taken = pattern.kernels.take_rows(
-            pattern.structure, as_rows(values._array), rows
-        )
-        result = CSRPattern.widened(structure, shape, pattern.sparse_ndim, pattern.index_dtype)
-        stored = wrap(taken.reshape(structure.nnz, *pattern.dense_shape))
-        record(stored, (values, _added_to_rows, pattern.structure, rows))
+        csr, taken = pattern.kernels.take_rows(pattern.csr, as_rows(values._array), rows)
+        result = CSRPattern.widened(csr, shape, pattern.sparse_ndim, pattern.index_dtype)
+        stored = wrap(taken.reshape(csr.nnz, *pattern.entry_shape))
+        record(stored, (values, _take_rows_gradient, pattern.csr, rows))
         return coalesced(wrap_sparse(result.known_canonical(pattern.is_canonical), stored))
     old = pattern.coordinates()
     is_sorted = axis == 0 and pattern.is_canonical
@@ -44,27 +43,11 @@ def selected(sparse: Sparse, axis: int, chosen: Chosen) -> Any:
     return assembled_like(pattern, coordinates, values, shape[: pattern.sparse_ndim])
 
 
-def gathered(values: Dense, entries: Array) -> Any:
-    """`values[entries]`, where entries may repeat."""
-    result = wrap(kernels_of(entries).gather(values._array, entries))
-    return record(result, (values, _added_to_entries, entries, len(values._array)))
-
-
 @gradient_rule
-def _added_to_entries(gradient: Array, entries: Array, count: int) -> Array:
-    kernels, shape = kernels_of(gradient), (count, *gradient.shape[1:])
-    if not gradient.size:
-        return kernels.zeros(shape, gradient.dtype)
-    terms = in_dtype(as_rows(gradient), dtypes.arithmetic_dtype(gradient.dtype))
-    one_row = Structure(kernels.xp.asarray([0, len(entries)]), entries, count)
-    return kernels.column_sums(one_row, terms, terms.dtype).reshape(shape)
-
-
-@gradient_rule
-def _added_to_rows(gradient: Array, matrix: Structure, rows: Array) -> Array:
+def _take_rows_gradient(gradient: Array, matrix: CSRIndex, rows: Array) -> Array:
     kernels = kernels_of(gradient)
     _, entries = kernels.take_rows(matrix, kernels.xp.arange(matrix.nnz)[:, None], rows)
-    return _added_to_entries(gradient, entries.reshape(-1), matrix.nnz)
+    return gather_gradient(gradient, entries.reshape(-1), matrix.nnz)
 
 
 def _stacked_rows(pattern: Pattern, axis: int, chosen: Chosen) -> Array:
@@ -130,5 +113,5 @@ def _spans(starts: Array, stops: Array) -> tuple[Array, Array]:
     count = int(offsets[-1])
     kernels.require_room((count, 3), dtypes.int64)
     numbers = kernels.xp.arange(count)
-    owners = kernels.expand_rows(Structure(offsets, numbers, count))
+    owners = kernels.expand_rows(CSRIndex(offsets, numbers, count))
     return owners, numbers + kernels.gather(starts - offsets[:-1], owners)

@@ -1,7 +1,7 @@
 """Subscripts of sparse tensors. As for dense ones, integers act before index arrays do."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from msparse._base.arrays import Array, Shape
 from msparse._base.devices import CPU, Device
 from msparse._base.dtypes import int64, uint8
 from msparse._core.backends import kernels_of, to_host
-from msparse._core.handles import Dense, Sparse, wrap
+from msparse._core.handles import Dense, Sparse, SparseTensor, Tensor, wrap
 from msparse._core.operands import is_python_data
 from msparse._core.patterns.pattern import Pattern
 from msparse._dense.shapes.subscripts import ALL, as_index, out_of_range
@@ -19,7 +19,7 @@ from msparse._sparse.indexing.selection import selected
 from msparse._sparse.reshaping import assembled_like, with_new_axes
 
 
-def get_item(sparse: Sparse, subscript: Any) -> Any:
+def get_item(sparse: Sparse, subscript: Any) -> SparseTensor | Tensor:
     """Sparse while a sparse axis remains. Dense for single elements and for paired arrays."""
     if (rows := _plain_rows(subscript, sparse._pattern)) is not None:
         return selected(sparse, 0, rows)
@@ -44,7 +44,7 @@ def _new_axes(parts: list[Any]) -> list[int]:
     return [axis for axis, part in enumerate(others) if part is None]
 
 
-def _indexed(sparse: Sparse, parts: list[Any]) -> Any:
+def _indexed(sparse: Sparse, parts: list[Any]) -> SparseTensor | Tensor:
     arrays = [part for part in parts if not isinstance(part, int | range)]
     is_paired = len(arrays) > 1 or any(array.ndim > 1 for array in arrays)
     if is_paired and _is_open_mesh(parts, sparse._pattern):
@@ -76,7 +76,7 @@ def _plain_rows(subscript: Any, pattern: Pattern) -> Any:
     return _positions(rows, pattern.shape[0]) if is_host_vector and rows.dtype.kind == "i" else None
 
 
-def _subtensor(sparse: Sparse, parts: list[Any]) -> Any:
+def _subtensor(sparse: Sparse, parts: list[Any]) -> SparseTensor:
     count, shape = sparse._pattern.sparse_ndim, sparse._pattern.shape
     is_whole = [
         isinstance(part, range) and part == range(extent)
@@ -88,14 +88,14 @@ def _subtensor(sparse: Sparse, parts: list[Any]) -> Any:
             sparse = selected(sparse, axis, chosen)
     kept = [axis for axis in range(count) if not isinstance(parts[axis], int)]
     if len(kept) == count and all(is_whole[count:]):
-        return formats.coalesced(sparse)
+        return cast(SparseTensor, formats.coalesced(sparse))
     pattern, coordinates = sparse._pattern, sparse._pattern.coordinates()
     values = sparse._values[(ALL, *map(_dense_part, parts[count:]))]
     sparse_shape = tuple(pattern.shape[axis] for axis in kept)
     return assembled_like(pattern, [coordinates[axis] for axis in kept], values, sparse_shape)
 
 
-def _paired(sparse: Sparse, parts: list[Any]) -> Any:
+def _paired(sparse: Sparse, parts: list[Any]) -> Tensor:
     """The elements at index arrays that broadcast together, with any dense axes after them."""
     kernels, count = sparse._pattern.kernels, sparse._pattern.sparse_ndim
     arrays = {axis: part for axis, part in enumerate(parts) if not isinstance(part, int | range)}

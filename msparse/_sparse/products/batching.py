@@ -1,9 +1,9 @@
 """What all products share: operands as batches of matrices, and how two batches broadcast."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 from msparse._base.arrays import Array, Shape
-from msparse._core.handles import Sparse
+from msparse._core.handles import CSRTensor, Sparse
 from msparse._core.patterns import rearrange
 from msparse._core.patterns.pattern import CSRPattern
 from msparse._sparse import formats
@@ -37,7 +37,7 @@ class Batches(NamedTuple):
         folded, last = self.folded, len(self.result) + 1
         return [*(axis for axis in range(last) if axis not in folded), *folded, last]
 
-    def faced(self, left_ndim: int) -> Shape:
+    def right_batch(self, left_ndim: int) -> Shape:
         """The right batch without its folded axes, for a left operand of `left_ndim` axes."""
         extents = [
             1 if left == 1 else right for left, right in zip(self.left, self.right, strict=True)
@@ -65,16 +65,16 @@ def require_matrices(sparse: Sparse) -> None:
     pattern = sparse._pattern
     if len(pattern.shape) < 2:
         raise ValueError(f"a sparse factor needs at least two axes, not shape {pattern.shape}")
-    if pattern.sparse_ndim > 1 and pattern.dense_shape:
+    if pattern.sparse_ndim > 1 and pattern.entry_shape:
         raise ValueError(
             f"cannot multiply a matrix whose entries are arrays: shape {pattern.shape} "
-            f"ends in the dense axes {pattern.dense_shape}"
+            f"ends in the dense axes {pattern.entry_shape}"
         )
 
 
-def as_matrices(sparse: Sparse) -> Any:
+def as_matrices(sparse: Sparse) -> CSRTensor:
     """`sparse` as CSR without duplicates: they must meet an infinity or a cast as one number."""
     pattern = sparse._pattern
     if isinstance(pattern, CSRPattern) and rearrange.coalescing(pattern).merging is None:
-        return sparse
-    return formats.compressed(formats.coalesced(sparse))
+        return cast(CSRTensor, sparse)
+    return formats.as_csr(formats.coalesced(sparse))

@@ -4,23 +4,24 @@ from typing import NamedTuple
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array, DType, Shape
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse._core.autograd.graph import gradient_rule
 from msparse._core.backends import in_dtype, kernels_of
 from msparse._core.patterns import rearrange
 from msparse._core.patterns.pattern import CSRPattern
 from msparse._sparse.products.batching import Batches
+from msparse._sparse.products.launching import times_columns
 
 
 class Factor(NamedTuple):
     """A matrix as the kernels saw it."""
 
-    structure: Structure
+    csr: CSRIndex
     values: Array
 
     def transposed(self) -> "Factor":
-        structure, order = self.structure.plan(rearrange.transposed_structure)
-        return Factor(structure, kernels_of(order).gather(self.values, order))
+        csr, order = self.csr.plan(rearrange.transposed_csr)
+        return Factor(csr, kernels_of(order).gather(self.values, order))
 
 
 def _working(gradient: Array) -> DType:
@@ -33,14 +34,14 @@ def stacked(array: Array, batches: Batches, batch: Shape, rows: int, dtype: DTyp
 
 
 @gradient_rule
-def sampled(gradient: Array, pattern: CSRPattern, batches: Batches, dense: Array) -> Array:
+def values_gradient(gradient: Array, pattern: CSRPattern, batches: Batches, dense: Array) -> Array:
     """For the values of `sparse @ dense`: `gradient @ dense.T`, at the stored positions only."""
     kernels, dtype = pattern.kernels, _working(gradient)
     if not (pattern.nnz and gradient.size):
         return kernels.zeros((pattern.nnz,), dtype)
     if dense.ndim == 1:
         gradient, dense = gradient[..., None], dense[:, None]
-    matrix = rearrange.facing(pattern, batches.faced(len(pattern.shape)))
+    matrix = rearrange.block_matrix(pattern, batches.right_batch(len(pattern.shape)))
     left = stacked(gradient, batches, batches.result, matrix.rows, dtype)
     return kernels.sddmm(
         matrix, left, stacked(dense, batches, batches.right, matrix.columns, dtype)
@@ -48,7 +49,7 @@ def sampled(gradient: Array, pattern: CSRPattern, batches: Batches, dense: Array
 
 
 @gradient_rule
-def transposed_product(
+def dense_gradient(
     gradient: Array, pattern: CSRPattern, batches: Batches, values: Array, dense_shape: Shape
 ) -> Array:
     """For the dense operand of `sparse @ dense`: `sparse.T @ gradient`."""
@@ -56,29 +57,17 @@ def transposed_product(
     if not (pattern.nnz and gradient.size):
         return kernels.zeros(dense_shape, dtype)
     matrix_shape = dense_shape[-2:] if len(dense_shape) > 1 else (*dense_shape, 1)
-    matrix = rearrange.facing(pattern, batches.faced(len(pattern.shape)))
+    matrix = rearrange.block_matrix(pattern, batches.right_batch(len(pattern.shape)))
     right = gradient if len(dense_shape) > 1 else gradient[..., None]
     right = stacked(right, batches, batches.result, matrix.rows, dtype)
-    structure, order = matrix.plan(rearrange.transposed_structure)
-    out = matrix_product(structure, in_dtype(values, dtype), order, right)
+    csr, order = matrix.plan(rearrange.transposed_csr)
+    out = times_columns(csr, in_dtype(values, dtype), right, order=order)
     return batches.unfold(out, batches.right, matrix_shape).reshape(dense_shape)
 
 
-def matrix_product(matrix: Structure, values: Array, order: Array | None, dense: Array) -> Array:
-    """`matrix @ dense`, where the matrix holds `values[order]`."""
-    kernels = kernels_of(dense)
-    out = kernels.empty((matrix.rows, dense.shape[1]), dense.dtype)
-    if dense.shape[1] == 1:
-        kernels.mv(matrix, values, order, dense[:, 0], out[:, 0], None)
-    else:
-        ordered = values if order is None else kernels.gather(values, order)
-        kernels.mm(matrix, ordered, dense, out, None)
-    return out
-
-
 @gradient_rule
-def masked_left(
-    gradient: Array, left: Structure, right: Structure, product: Structure, right_values: Array
+def spgemm_left_gradient(
+    gradient: Array, left: CSRIndex, right: CSRIndex, product: CSRIndex, right_values: Array
 ) -> Array:
     """For the left values of `sparse @ sparse`: `gradient @ right.T`, on the left pattern."""
     dtype = _working(gradient)
@@ -87,11 +76,11 @@ def masked_left(
 
 
 @gradient_rule
-def masked_right(
-    gradient: Array, left: Structure, right: Structure, product: Structure, left_values: Array
+def spgemm_right_gradient(
+    gradient: Array, left: CSRIndex, right: CSRIndex, product: CSRIndex, left_values: Array
 ) -> Array:
     """For the right values: the same, by way of `right.T @ left.T == product.T`."""
-    mask, order = right.plan(rearrange.transposed_structure)
+    mask, order = right.plan(rearrange.transposed_csr)
     outer, inner = Factor(product, gradient).transposed(), Factor(left, left_values).transposed()
-    found = masked_left(outer.values, mask, inner.structure, outer.structure, inner.values)
+    found = spgemm_left_gradient(outer.values, mask, inner.csr, outer.csr, inner.values)
     return kernels_of(gradient).scatter(found, order, right.nnz)

@@ -1,15 +1,13 @@
 """`optimize()`: the one operation that may keep something derived from values."""
 
-from typing import Any
-
 from msparse._base import dtypes
-from msparse._core.handles import Sparse
+from msparse._core.handles import CSRTensor, Sparse
 from msparse._sparse import formats
 
 
-def optimized(sparse: Sparse) -> Any:
+def optimized(sparse: Sparse) -> CSRTensor:
     """A canonical CSR copy with read-only values, laid out for repeated products."""
-    frozen = formats.snapshot(formats.compressed(formats.coalesced(sparse)), sparse)
+    frozen = formats.snapshot(formats.as_csr(formats.coalesced(sparse)), sparse)
     freeze(frozen)
     return frozen
 

@@ -4,10 +4,10 @@ from typing import Any
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array, DType, Shape
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse._core.autograd.graph import gradient_rule, is_recording, record
 from msparse._core.backends import in_dtype, kernels_of
-from msparse._core.handles import Dense, Sparse, wrap
+from msparse._core.handles import Dense, Sparse, Tensor, wrap
 from msparse._core.patterns import rearrange
 from msparse._core.patterns.pattern import CSRPattern
 from msparse._sparse.products import heads
@@ -17,14 +17,14 @@ from msparse._sparse.products.batching import (
     product_batches,
     require_matrices,
 )
-from msparse._sparse.products.gradients import sampled, stacked, transposed_product
+from msparse._sparse.products.gradients import dense_gradient, stacked, values_gradient
 from msparse._sparse.products.scaling import Update
 from msparse._sparse.products.times_dense import sparse_times_dense
 
 _REDUCTIONS = ("sum", "mean", "max", "min")
 
 
-def reduced_product(sparse: Sparse, dense: Dense, reduce: str, update: Update | None) -> Any:
+def reduced_product(sparse: Sparse, dense: Dense, reduce: str, update: Update | None) -> Tensor:
     """Reduce `sparse[i, j] * dense[j]` over the positions that row i stores. No entry gives 0."""
     if not isinstance(reduce, str):
         raise TypeError(f"reduce must be a string, not {type(reduce).__name__}")
@@ -67,7 +67,7 @@ def _result_dtype(promoted: DType, reduce: str) -> DType:
 
 
 def _reduce(
-    matrix: Structure, values: Array, dense: Array, reduce: str, winners: Array | None
+    matrix: CSRIndex, values: Array, dense: Array, reduce: str, winners: Array | None
 ) -> Array:
     kernels = kernels_of(dense)
     out = kernels.empty((matrix.rows, dense.shape[1]), dense.dtype)
@@ -78,19 +78,21 @@ def _reduce(
     return out
 
 
-def _general_product(sparse: Any, dense: Dense, batches: Batches, reduce: str, dtype: DType) -> Any:
+def _general_product(
+    sparse: Any, dense: Dense, batches: Batches, reduce: str, dtype: DType
+) -> Tensor:
     pattern, values, kernels = sparse._pattern, sparse._values, sparse._pattern.kernels
     shape = (*batches.result, pattern.shape[-2], dense._array.shape[-1])
     sum_edges = (
-        (values, sampled, pattern, batches, dense),
-        (dense, transposed_product, pattern, batches, values, dense._array.shape),
+        (values, values_gradient, pattern, batches, dense),
+        (dense, dense_gradient, pattern, batches, values, dense._array.shape),
     )
     if 0 in shape or not pattern.nnz:
         return record(wrap(kernels.zeros(shape, dtype)), *sum_edges)
 
     working = dtypes.arithmetic_dtype(dtype)
     kernels.require_room(shape, working)
-    matrix = rearrange.facing(pattern, batches.faced(len(pattern.shape)))
+    matrix = rearrange.block_matrix(pattern, batches.right_batch(len(pattern.shape)))
     right = stacked(dense._array, batches, batches.right, matrix.columns, working)
     winners = None
     if reduce != "mean" and is_recording(values, dense):
@@ -100,25 +102,25 @@ def _general_product(sparse: Any, dense: Dense, batches: Batches, reduce: str, d
         out = kernels.contiguous(batches.unfold(out, batches.result, shape[-2:]))
     result = wrap(in_dtype(out.reshape(shape), dtype))
     if reduce == "mean":
-        return record(wrap(result._array), (record(result, *sum_edges), _per_entry, pattern))
+        return record(wrap(result._array), (record(result, *sum_edges), _mean_gradient, pattern))
     return record(
         result,
-        (values, _of_winning_values, matrix, batches, winners, dense),
-        (dense, _of_winning_rows, matrix, batches, winners, values, dense._array.shape),
+        (values, _winning_values_gradient, matrix, batches, winners, dense),
+        (dense, _winning_rows_gradient, matrix, batches, winners, values, dense._array.shape),
     )
 
 
 @gradient_rule
-def _per_entry(gradient: Array, pattern: CSRPattern) -> Array:
+def _mean_gradient(gradient: Array, pattern: CSRPattern) -> Array:
     """The gradient of each row's sum, from that of its mean."""
-    indptr, dtype = pattern.structure.indptr, dtypes.arithmetic_dtype(gradient.real.dtype)
+    indptr, dtype = pattern.csr.indptr, dtypes.arithmetic_dtype(gradient.real.dtype)
     counts = in_dtype(pattern.kernels.xp.maximum(indptr[1:] - indptr[:-1], 1), dtype)
     return gradient / counts.reshape(*pattern.shape[:-1], 1)
 
 
 @gradient_rule
-def _of_winning_values(
-    gradient: Array, matrix: Structure, batches: Batches, winners: Array, dense: Array
+def _winning_values_gradient(
+    gradient: Array, matrix: CSRIndex, batches: Batches, winners: Array, dense: Array
 ) -> Array:
     dtype = dtypes.arithmetic_dtype(gradient.dtype)
     left = stacked(gradient, batches, batches.result, matrix.rows, dtype)
@@ -127,9 +129,9 @@ def _of_winning_values(
 
 
 @gradient_rule
-def _of_winning_rows(
+def _winning_rows_gradient(
     gradient: Array,
-    matrix: Structure,
+    matrix: CSRIndex,
     batches: Batches,
     winners: Array,
     values: Array,
@@ -137,6 +139,6 @@ def _of_winning_rows(
 ) -> Array:
     dtype = dtypes.arithmetic_dtype(gradient.dtype)
     right = stacked(gradient, batches, batches.result, matrix.rows, dtype)
-    transposed, order = matrix.plan(rearrange.transposed_structure)
+    transposed, order = matrix.plan(rearrange.transposed_csr)
     out = kernels_of(right).winners_mm(transposed, in_dtype(values, dtype), order, winners, right)
     return batches.unfold(out, batches.right, shape[-2:]).reshape(shape)

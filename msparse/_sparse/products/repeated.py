@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from msparse._base.arrays import Array
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse._base.lazy import lazy
 from msparse._base.plans import planned
 from msparse._core.handles import Sparse
@@ -21,8 +21,8 @@ _ROW_BYTES = 8  # the back end's running total of the work
 class Factors(NamedTuple):
     """Two matrices as the kernels see them. None stands for the order that the values have."""
 
-    left: Structure
-    right: Structure
+    left: CSRIndex
+    right: CSRIndex
     right_order: Array | None = None
 
 
@@ -31,7 +31,7 @@ class ProductPlan:
     """All of a product but its values. It refers to neither operand's pattern."""
 
     factors: Factors
-    product: Structure
+    product: CSRIndex
     pattern: Pattern
     spare_bytes: int = 0
 

@@ -1,39 +1,39 @@
-"""Products of two dense tensors, computed only where a sparse one stores entries."""
+"""Products of two dense tensors, computed only where a sparse one stores entries (SDDMM)."""
 
-from typing import Any, cast
+from typing import cast
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array, DType, Shape
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse._core.autograd.graph import gradient_rule, is_recording, record
 from msparse._core.backends import in_dtype, kernels_of
-from msparse._core.handles import Dense, Sparse, wrap, wrap_sparse
+from msparse._core.handles import AnySparse, Dense, Tensor, wrap, wrap_like
 from msparse._core.patterns import rearrange
 from msparse._core.patterns.pattern import CSRPattern
 from msparse._sparse.products import heads
 from msparse._sparse.products.batching import product_batches, require_matrices
-from msparse._sparse.products.gradients import matrix_product
+from msparse._sparse.products.launching import times_columns
 
 
-def sampled_product(x: Dense, y: Dense, mask: Sparse) -> Any:
+def sampled_product(x: Dense, y: Dense, mask: AnySparse) -> AnySparse:
     """`x @ y` at the distinct positions of `mask`. A batch on one matrix of a mask gives heads."""
     if (plain := _plain_values(x, y, mask._pattern.plain_matrix)) is not None:
-        return wrap_sparse(mask._pattern, wrap(plain))
+        return wrap_like(mask, wrap(plain))
     require_matrices(mask)
     batch = _checked_batch(x._array.shape, y._array.shape, mask._pattern.shape)
     pattern = rearrange.coalescing(mask._pattern).pattern
-    if pattern.dense_shape:
-        pattern = rearrange.elementwise(pattern)
+    if pattern.entry_shape:
+        pattern = rearrange.without_dense_axes(pattern)
     matrices = cast(CSRPattern, rearrange.compression(pattern).pattern)
     if batch == pattern.shape[:-2]:
-        return wrap_sparse(pattern, _sampled(x, y, rearrange.facing(matrices, batch)))
+        return wrap_like(mask, _sddmm(x, y, rearrange.block_matrix(matrices, batch)), pattern)
     (count,) = batch
-    values = _sampled(x, y, rearrange.facing(heads.repeated(matrices, count), batch))
+    values = _sddmm(x, y, rearrange.block_matrix(heads.repeated(matrices, count), batch))
     values = heads.regrouped(values, (count, pattern.nnz), (pattern.nnz, count))
-    return wrap_sparse(heads.with_heads(pattern, count), values)
+    return wrap_like(mask, values, heads.with_heads(pattern, count))
 
 
-def _plain_values(x: Dense, y: Dense, mask: Structure | None) -> Array | None:
+def _plain_values(x: Dense, y: Dense, mask: CSRIndex | None) -> Array | None:
     """The usual call, which has nothing to convert or record. None for any other."""
     left, right = x._array, y._array.T
     if not (mask and left.ndim == 2 and left.size and left.dtype == right.dtype != dtypes.float16):
@@ -52,7 +52,7 @@ def _checked_batch(x: Shape, y: Shape, mask: Shape) -> Shape:
     return x[:-2]
 
 
-def _sampled(x: Dense, y: Dense, mask: Structure) -> Any:
+def _sddmm(x: Dense, y: Dense, mask: CSRIndex) -> Tensor:
     kernels, dtype = kernels_of(x._array), dtypes.promote(x._array.dtype, y._array.dtype)
     working = dtypes.arithmetic_dtype(dtype)
     if mask.nnz and x._array.size:
@@ -62,7 +62,9 @@ def _sampled(x: Dense, y: Dense, mask: Structure) -> Any:
     else:
         values = kernels.zeros((mask.nnz,), dtype)
     return record(
-        wrap(values), (x, _of_x, mask, y, x._array.shape), (y, _of_y, mask, x, y._array.shape)
+        wrap(values),
+        (x, _x_gradient, mask, y, x._array.shape),
+        (y, _y_gradient, mask, x, y._array.shape),
     )
 
 
@@ -73,19 +75,20 @@ def _rows(matrices: Array, count: int, dtype: DType) -> Array:
 
 
 @gradient_rule
-def _of_x(gradient: Array, mask: Structure, y: Array, shape: Shape) -> Array:
+def _x_gradient(gradient: Array, mask: CSRIndex, y: Array, shape: Shape) -> Array:
     dtype = dtypes.arithmetic_dtype(gradient.dtype)
     if not (mask.nnz and y.size):
         return kernels_of(gradient).zeros(shape, dtype)
     right = _rows(y.swapaxes(-1, -2), mask.columns, dtype)
-    return matrix_product(mask, in_dtype(gradient, dtype), None, right).reshape(shape)
+    return times_columns(mask, in_dtype(gradient, dtype), right).reshape(shape)
 
 
 @gradient_rule
-def _of_y(gradient: Array, mask: Structure, x: Array, shape: Shape) -> Array:
+def _y_gradient(gradient: Array, mask: CSRIndex, x: Array, shape: Shape) -> Array:
     dtype = dtypes.arithmetic_dtype(gradient.dtype)
     if not (mask.nnz and x.size):
         return kernels_of(gradient).zeros(shape, dtype)
-    transposed, order = mask.plan(rearrange.transposed_structure)
-    rows = matrix_product(transposed, in_dtype(gradient, dtype), order, _rows(x, mask.rows, dtype))
+    transposed, order = mask.plan(rearrange.transposed_csr)
+    left = _rows(x, mask.rows, dtype)
+    rows = times_columns(transposed, in_dtype(gradient, dtype), left, order=order)
     return rows.reshape(*shape[:-2], shape[-1], shape[-2]).swapaxes(-1, -2)

@@ -1,34 +1,36 @@
-"""Products of a sparse and a dense tensor."""
+"""Products of a sparse and a dense tensor.
+
+A call takes the first route that can serve it: `plain_product`, `_permuted_mv`, `_general_product`.
+"""
 
 from typing import Any
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array, Scale, Shape
-from msparse._base.csr_index import Structure
 from msparse._base.dtypes import float16
 from msparse._core.autograd.graph import gradient_rule, is_recording, record
 from msparse._core.autograd.views import detached, note_write
 from msparse._core.backends import device_of, in_dtype, kernels_of
-from msparse._core.handles import Dense, Sparse, wrap
+from msparse._core.handles import Dense, Sparse, Tensor, wrap
 from msparse._core.operands import as_dense, is_python_data
 from msparse._core.patterns import rearrange
 from msparse._sparse import formats
-from msparse._sparse.pointwise import times
 from msparse._sparse.products.batching import (
     Batches,
     as_matrices,
     product_batches,
     require_matrices,
 )
-from msparse._sparse.products.gradients import sampled, transposed_product
+from msparse._sparse.products.gradients import dense_gradient, values_gradient
+from msparse._sparse.products.launching import times_columns
 from msparse._sparse.products.scaling import Update, scale_in_place
 
 _SHORT_VECTOR = 1 << 18  # its allocation needs no check, and is too small to recycle
 
 
-def dense_operand(data: Any, sparse: Sparse, out: Any = None) -> Any:
+def dense_operand(data: Any, sparse: Sparse, out: Any = None) -> Tensor:
     """`data` as a Tensor. A list takes the dtype of the product, which `out` may widen."""
-    if isinstance(data, Dense) and device_of(data._array) is sparse._pattern.device:
+    if isinstance(data, Tensor) and device_of(data._array) is sparse._pattern.device:
         return data
     device, dtype = sparse._pattern.device, sparse._values._array.dtype
     if out is not None and is_python_data(data):
@@ -36,10 +38,10 @@ def dense_operand(data: Any, sparse: Sparse, out: Any = None) -> Any:
     return as_dense(data, "the dense operand", device, dtype)
 
 
-def sparse_times_dense(sparse: Sparse, dense: Dense, update: Update | None = None) -> Any:
+def sparse_times_dense(sparse: Sparse, dense: Dense, update: Update | None = None) -> Tensor:
     """`sparse @ dense`, with NumPy's rules for vectors and batches."""
     if update is None:
-        product = plain_product(sparse, dense)
+        product = plain_product(sparse, dense)  # now also for what came as a list, and on a GPU
         if product is None and not is_recording(sparse._values, dense):
             product = _permuted_mv(sparse, dense._array, transpose=False)
         if product is not None:
@@ -47,7 +49,7 @@ def sparse_times_dense(sparse: Sparse, dense: Dense, update: Update | None = Non
     return _general_product(sparse, dense, update or Update())
 
 
-def _general_product(sparse: Sparse, dense: Dense, update: Update) -> Any:
+def _general_product(sparse: Sparse, dense: Dense, update: Update) -> Tensor:
     require_matrices(sparse)
     pattern, values, array = sparse._pattern, sparse._values._array, dense._array
     batches, shape = _product_shape(pattern.shape, array.shape)
@@ -62,7 +64,8 @@ def _general_product(sparse: Sparse, dense: Dense, update: Update) -> Any:
         scale_in_place(result._array, scale[1] if scale else 0)
         if is_recorded:
             record(
-                result, *((each, _nothing, each._array.shape) for each in (sparse._values, dense))
+                result,
+                *((each, _zero_gradient, each._array.shape) for each in (sparse._values, dense)),
             )
     else:
         sparse = as_matrices(sparse)
@@ -79,22 +82,29 @@ def _general_product(sparse: Sparse, dense: Dense, update: Update) -> Any:
     return result
 
 
-def _recorded(result: Dense, sparse: Sparse, dense: Dense, batches: Batches, scale: Scale) -> Any:
+def _recorded(
+    result: Tensor, sparse: Sparse, dense: Dense, batches: Batches, scale: Scale
+) -> Tensor:
     pattern, values = sparse._pattern, sparse._values
     record(
         result,
-        (values, sampled, pattern, batches, dense),
-        (dense, transposed_product, pattern, batches, values, dense._array.shape),
+        (values, values_gradient, pattern, batches, dense),
+        (dense, dense_gradient, pattern, batches, values, dense._array.shape),
     )
-    return record(wrap(result._array), (result, times, scale[0])) if scale else result
+    return record(wrap(result._array), (result, _scale_gradient, scale[0])) if scale else result
 
 
 @gradient_rule
-def _nothing(gradient: Array, shape: Shape) -> Array:
+def _scale_gradient(gradient: Array, alpha: Any) -> Array:
+    return gradient * alpha
+
+
+@gradient_rule
+def _zero_gradient(gradient: Array, shape: Shape) -> Array:
     return kernels_of(gradient).zeros(shape, gradient.dtype)
 
 
-def dense_times_sparse(dense: Dense, sparse: Sparse) -> Any:
+def dense_times_sparse(dense: Dense, sparse: Sparse) -> Tensor:
     """`dense @ sparse`, as the transposed product of the transposes."""
     pattern, array = sparse._pattern, dense._array
     operands = sparse._values, dense
@@ -107,7 +117,7 @@ def dense_times_sparse(dense: Dense, sparse: Sparse) -> Any:
     shape = (*batches.result, *rows, pattern.shape[-1])
     dtype = dtypes.promote(array.dtype, sparse._values._array.dtype)
     if 0 in shape:
-        edges = ((each, _nothing, each._array.shape) for each in operands)
+        edges = ((each, _zero_gradient, each._array.shape) for each in operands)
         return record(wrap(pattern.kernels.zeros(shape, dtype)), *edges)
     pattern.kernels.require_room(shape, dtype)
     if not rows:
@@ -115,7 +125,7 @@ def dense_times_sparse(dense: Dense, sparse: Sparse) -> Any:
     return _swapped(sparse_times_dense(formats.transposed(sparse), _swapped(dense)))
 
 
-def _swapped(dense: Dense) -> Any:
+def _swapped(dense: Dense) -> Tensor:
     swapped = detached(dense)
     swapped._array = _swap_matrix_axes(dense._array)
     return record(swapped, (dense, _swap_matrix_axes))
@@ -126,7 +136,7 @@ def _swap_matrix_axes(array: Array) -> Array:
     return array.swapaxes(-1, -2)
 
 
-def _permuted_mv(sparse: Sparse, vector: Array, transpose: bool) -> Any:
+def _permuted_mv(sparse: Sparse, vector: Array, transpose: bool) -> Tensor | None:
     """The product with a vector, read through a permutation, or None if it takes more than that."""
     pattern, values = sparse._pattern, sparse._values._array
     if not (len(pattern.shape) == pattern.sparse_ndim == 2 and pattern.nnz):
@@ -162,35 +172,27 @@ def _product_shape(sparse_shape: Shape, dense_shape: Shape) -> tuple[Batches, Sh
 def _multiply(sparse: Any, dense: Array, out: Array, batches: Batches, scale: Scale) -> None:
     """Multiply a whole batch as one block matrix, into an `out` of any layout."""
     pattern, kernels = sparse._pattern, sparse._pattern.kernels
-    matrix = rearrange.facing(pattern, batches.faced(len(pattern.shape)))
+    matrix = rearrange.block_matrix(pattern, batches.right_batch(len(pattern.shape)))
     dense, out = batches.fold(dense, batches.right), batches.fold(out, batches.result)
 
     dtype = dtypes.arithmetic_dtype(out.dtype)
     values = in_dtype(sparse._values._array, dtype)
     dense = kernels.contiguous(in_dtype(dense, dtype)).reshape(matrix.columns, -1)
+    optimized_mv = sparse._optimized_mv if values is sparse._values._array else None
     overlaps = kernels.may_overlap(out, dense) or kernels.may_overlap(out, values)
-    if out.dtype == dtype and kernels.is_contiguous(out) and not overlaps:
-        _launch(sparse, matrix, values, dense, out.reshape(matrix.rows, -1), scale)
-        return
-    draft = kernels.cast(out, dtype) if scale and scale[1] != 0 else kernels.empty(out.shape, dtype)
-    _launch(sparse, matrix, values, dense, draft.reshape(matrix.rows, -1), scale)
-    out[...] = in_dtype(draft, out.dtype)
+    draft = out
+    if out.dtype != dtype or overlaps or not kernels.is_contiguous(out):
+        is_read = scale and scale[1] != 0
+        draft = kernels.cast(out, dtype) if is_read else kernels.empty(out.shape, dtype)
+    times_columns(matrix, values, dense, draft.reshape(matrix.rows, -1), scale, optimized_mv)
+    if draft is not out:
+        out[...] = in_dtype(draft, out.dtype)
 
 
-def _launch(
-    sparse: Sparse, matrix: Structure, values: Array, dense: Array, out: Array, scale: Scale
-) -> None:
-    if out.shape[1] > 1:
-        sparse._pattern.kernels.mm(matrix, values, dense, out, scale)
-    elif sparse._optimized_mv and values is sparse._values._array:
-        sparse._optimized_mv(dense[:, 0], out[:, 0], scale)
-    else:
-        sparse._pattern.kernels.mv(matrix, values, None, dense[:, 0], out[:, 0], scale)
-
-
-def plain_product(sparse: Sparse, operand: Any, ndim: int | None = None) -> Any:
+def plain_product(sparse: Sparse, operand: Any, ndim: int | None = None) -> Tensor | None:
     """`sparse @ operand`, or None if that takes more than one launch.
 
+    On a small matrix these checks are most of what a call costs, so they are kept few.
     An `ndim` of 1 admits only vectors, and 2 only matrices. A single column is both.
     """
     pattern, stored = sparse._pattern, sparse._values
@@ -206,19 +208,12 @@ def plain_product(sparse: Sparse, operand: Any, ndim: int | None = None) -> Any:
         return None
     shape, kernels, rows = operand.shape, pattern.kernels, matrix.rows
     if shape == (matrix.columns,) and ndim != 2:
-        allocate = kernels.xp.empty if rows < _SHORT_VECTOR else kernels.empty
-        result = out = allocate((rows,), dtype)
-    elif shape == (matrix.columns, 1):
-        result = kernels.empty((rows, 1), dtype)
-        operand, out = operand[:, 0], result[:, 0]
-    elif len(shape) == 2 and ndim != 1 and shape[0] == matrix.columns and shape[1]:
-        result = kernels.empty((rows, shape[1]), dtype)
-        kernels.mm(matrix, values, operand, result, None)
-        return wrap(result)
-    else:
+        out = (kernels.xp.empty if rows < _SHORT_VECTOR else kernels.empty)((rows,), dtype)
+        if sparse._optimized_mv is None:
+            kernels.mv(matrix, values, None, operand, out, None)
+        else:
+            sparse._optimized_mv(operand, out, None)
+        return wrap(out)
+    if len(shape) != 2 or shape[0] != matrix.columns or not shape[1] or ndim == 1 < shape[1]:
         return None
-    if sparse._optimized_mv is None:
-        kernels.mv(matrix, values, None, operand, out, None)
-    else:
-        sparse._optimized_mv(operand, out, None)
-    return wrap(result)
+    return wrap(times_columns(matrix, values, operand, optimized_mv=sparse._optimized_mv))

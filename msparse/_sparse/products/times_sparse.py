@@ -7,16 +7,17 @@ import numpy as np
 
 from msparse._base import dtypes
 from msparse._base.arrays import DType, Shape, position_dtype
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse._core.autograd.graph import record
 from msparse._core.backends import in_dtype, kernels_of, require_device
-from msparse._core.handles import Dense, Sparse, wrap, wrap_sparse
+from msparse._core.handles import COOTensor, CSRTensor, Dense, Sparse, wrap, wrap_sparse
 from msparse._core.patterns import rearrange
 from msparse._core.patterns.coordinates import Coordinates, group, take
 from msparse._core.patterns.pattern import COOPattern, CSRPattern, Pattern
 from msparse._sparse import formats
+from msparse._sparse.entries import picked
 from msparse._sparse.products.batching import Batches, product_batches, require_matrices
-from msparse._sparse.products.gradients import masked_left, masked_right
+from msparse._sparse.products.gradients import spgemm_left_gradient, spgemm_right_gradient
 from msparse._sparse.products.repeated import Factors, ProductPlan, recall, remember
 
 _AFFORDABLE_EXTENT = 1 << 16
@@ -37,7 +38,7 @@ class _Result(NamedTuple):
         return values + sum(position_dtype(n).itemsize for n in (*listed, self.shape[-1]))
 
 
-def sparse_times_sparse(left: Sparse, right: Sparse) -> Any:
+def sparse_times_sparse(left: Sparse, right: Sparse) -> CSRTensor | COOTensor:
     """`left @ right` with sorted entries: CSR if `left` is, and COO otherwise."""
     require_matrices(left)
     require_matrices(right)
@@ -49,12 +50,12 @@ def sparse_times_sparse(left: Sparse, right: Sparse) -> Any:
     index_dtype = np.promote_types(left._pattern.index_dtype, right._pattern.index_dtype)
     known = recall(left._pattern, right._pattern)
 
-    left, right = (formats.elementwise(formats.coalesced(factor)) for factor in operands)
+    left, right = (formats.without_dense_axes(formats.coalesced(factor)) for factor in operands)
     is_renumbered = bool(batches.folded) or _is_mostly_empty(left._pattern, right._pattern)
     if not is_renumbered:
-        left, right = formats.compressed(left), formats.compressed(right)
+        left, right = formats.as_csr(left), formats.as_csr(right)
     if isinstance(known, CSRPattern):
-        known = ProductPlan(_stacked_factors(left, right, batches), known.structure, known)
+        known = ProductPlan(_stacked_factors(left, right, batches), known.csr, known)
         remember(*operands, known)
     if known is None:
         result = _Result(shape, dtype, index_dtype, is_listed=is_renumbered or not is_csr)
@@ -64,13 +65,13 @@ def sparse_times_sparse(left: Sparse, right: Sparse) -> Any:
     else:
         values = _spgemm(known.factors, left._values, right._values, dtype, known)[1]
     product = formats.coalesced(wrap_sparse(known.pattern, values))
-    return formats.compressed(product) if is_csr else formats.listed(product)
+    return formats.as_csr(product) if is_csr else formats.as_coo(product)
 
 
 def _is_mostly_empty(left: Pattern, right: Pattern) -> bool:
     """Whether arrays as long as the axes would dwarf what the operands store."""
     stored = sum(
-        pattern.nnz + (pattern.structure.rows if isinstance(pattern, CSRPattern) else 0)
+        pattern.nnz + (pattern.csr.rows if isinstance(pattern, CSRPattern) else 0)
         for pattern in (left, right)
     )
     extents = math.prod(left.shape[:-1]), math.prod(right.shape[:-1]), right.shape[-1]
@@ -83,13 +84,12 @@ def _spgemm(
     right_values: Dense,
     dtype: DType,
     wanted: _Result | ProductPlan,
-) -> tuple[Structure, Dense]:
+) -> tuple[CSRIndex, Dense]:
     """The product's structure, which is found only if there is no plan, and its values."""
     left, right, order = factors
     kernels, working = kernels_of(left.indices), dtypes.arithmetic_dtype(dtype)
     if order is not None:
-        ordered = wrap(kernels.gather(right_values._array, order))
-        right_values = record(ordered, (right_values, formats.put_back, order, None, len(order)))
+        right_values = picked(right_values, order)
     first, second = (in_dtype(values._array, working) for values in (left_values, right_values))
     if isinstance(wanted, ProductPlan):
         product, values = wanted.product, wanted.multiply(first, second)
@@ -97,14 +97,14 @@ def _spgemm(
         product, values = kernels.spgemm(left, first, right, second, wanted.entry_bytes)
     return product, record(
         wrap(in_dtype(values, dtype)),
-        (left_values, masked_left, left, right, product, right_values),
-        (right_values, masked_right, left, right, product, left_values),
+        (left_values, spgemm_left_gradient, left, right, product, right_values),
+        (right_values, spgemm_right_gradient, left, right, product, left_values),
     )
 
 
 def _stacked_factors(left: Any, right: Any, batches: Batches) -> Factors:
-    blocks = rearrange.facing(left._pattern, batches.faced(len(left._pattern.shape)))
-    return Factors(blocks, right._pattern.structure)
+    blocks = rearrange.block_matrix(left._pattern, batches.right_batch(len(left._pattern.shape)))
+    return Factors(blocks, right._pattern.csr)
 
 
 def _multiply_stacked(
@@ -137,8 +137,8 @@ def _multiply_renumbered(
 
     right_indptr, order = kernels.sort_by_key(inner_numbers[split:], inner_count)
     right_columns = kernels.gather(columns.numbers(), order)
-    left_matrix = Structure(rows.offsets, inner_numbers[:split], inner_count)
-    right_matrix = Structure(right_indptr, right_columns, len(columns.offsets) - 1)
+    left_matrix = CSRIndex(rows.offsets, inner_numbers[:split], inner_count)
+    right_matrix = CSRIndex(right_indptr, right_columns, len(columns.offsets) - 1)
     factors = Factors(left_matrix, right_matrix, order)
     product, values = _spgemm(factors, left._values, right._values, dtype, result)
 

@@ -13,7 +13,7 @@ from msparse._base.plans import planned
 from msparse._base.shapes import as_axes
 from msparse._core.autograd.graph import gradient_rule, record, reshaped
 from msparse._core.backends import kernels_of
-from msparse._core.handles import Dense, Sparse, wrap, wrap_sparse
+from msparse._core.handles import Dense, Sparse, Tensor, wrap, wrap_sparse
 from msparse._core.patterns.coordinates import group, ravel
 from msparse._core.patterns.pattern import COOPattern, Pattern
 
@@ -27,14 +27,14 @@ def kept_shape(pattern: Pattern, axes: Axes) -> Shape:
 
 
 def reduced(
-    reduce: Callable[[Sparse, Axes], Any],
+    reduce: Callable[[Sparse, Axes], Tensor],
     sparse: Sparse,
     axis: Any,
     keepdims: bool,
     dtype: DType,
     words_per_cell: int,
     words_per_value: int = 0,
-) -> Any:
+) -> Tensor:
     """`reduce(sparse, axes)`, which gives `dtype` and needs so many 64-bit temporaries."""
     pattern, values = sparse._pattern, sparse._values._array
     axes = as_axes(axis, len(pattern.shape))
@@ -59,7 +59,7 @@ def reduced(
     return _in_shape(_in_all_cells(result, occupied, cells), shape)
 
 
-def _in_shape(result: Dense, shape: Shape) -> Any:
+def _in_shape(result: Tensor, shape: Shape) -> Tensor:
     array = result._array
     if array.shape == shape:
         return result
@@ -79,17 +79,17 @@ def _without_empty_cells(pattern: Pattern, kept: Axes) -> tuple[Pattern, Array]:
     return COOPattern(coordinates, tuple(shape), dtypes.int64), ravel(cells.distinct, extents)
 
 
-def _in_all_cells(compact: Dense, occupied: Array, cells: int) -> Any:
+def _in_all_cells(compact: Dense, occupied: Array, cells: int) -> Tensor:
     rows = compact._array.reshape(len(occupied) + 1, -1)
     array = kernels_of(rows).zeros((cells, rows.shape[1]), rows.dtype)
     if rows[-1].any():  # an empty cell's variance can be NaN
         array[...] = rows[-1]
     array[occupied] = rows[:-1]
-    return record(wrap(array), (compact, _of_occupied_cells, occupied, compact._array.shape))
+    return record(wrap(array), (compact, _occupied_cells_gradient, occupied, compact._array.shape))
 
 
 @gradient_rule
-def _of_occupied_cells(gradient: Array, occupied: Array, shape: Shape) -> Array:
+def _occupied_cells_gradient(gradient: Array, occupied: Array, shape: Shape) -> Array:
     rows = kernels_of(gradient).zeros((len(occupied) + 1, gradient.shape[1]), gradient.dtype)
     rows[:-1] = gradient[occupied]
     return rows.reshape(shape)

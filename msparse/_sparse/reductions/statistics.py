@@ -8,43 +8,43 @@ import numpy as np
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array, DType
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse._base.plans import planned
 from msparse._base.shapes import as_axes
 from msparse._core.autograd.graph import gradient_rule, record
 from msparse._core.backends import in_dtype
-from msparse._core.handles import Sparse, wrap, wrap_sparse
+from msparse._core.handles import AnySparse, Sparse, Tensor, wrap, wrap_like, wrap_sparse
 from msparse._core.patterns.pattern import CSRPattern, Pattern
 from msparse._core.patterns.rearrange import single_row
 from msparse._dense.reductions.variance import chosen_correction
-from msparse._sparse.formats import coalesced, elementwise
+from msparse._sparse.formats import coalesced, without_dense_axes
 from msparse._sparse.reductions.cells import Axes, kept_shape, reduced
 from msparse._sparse.reductions.sums import sums
 
 
-def mean(sparse: Sparse, axis: Any, keepdims: bool) -> Any:
+def mean(sparse: Sparse, axis: Any, keepdims: bool) -> Tensor:
     dtype = _float_dtype(sparse._values.dtype)
 
-    def means(sparse: Sparse, axes: Axes) -> Any:
+    def means(sparse: Sparse, axes: Axes) -> Tensor:
         totals = sums(_in_double_precision(sparse), axes)
         return (totals / float(_count(sparse._pattern, axes))).to(dtype=dtype)
 
     return reduced(means, sparse, axis, keepdims, dtype, words_per_cell=2, words_per_value=1)
 
 
-def variance(sparse: Sparse, axis: Any, keepdims: bool, unbiased: Any, correction: Any) -> Any:
+def variance(sparse: Sparse, axis: Any, keepdims: bool, unbiased: Any, correction: Any) -> Tensor:
     correction = chosen_correction(unbiased, correction)
     dtype = np.finfo(_float_dtype(sparse._values.dtype)).dtype
 
-    def variances(sparse: Sparse, axes: Axes) -> Any:
-        return _variances(elementwise(_in_double_precision(sparse)), axes, correction).to(
+    def variances(sparse: Sparse, axes: Axes) -> Tensor:
+        return _variances(without_dense_axes(_in_double_precision(sparse)), axes, correction).to(
             dtype=dtype
         )
 
     return reduced(variances, sparse, axis, keepdims, dtype, words_per_cell=2, words_per_value=4)
 
 
-def _variances(sparse: Sparse, axes: Axes, correction: float) -> Any:
+def _variances(sparse: Sparse, axes: Axes, correction: float) -> Tensor:
     """Two passes, so a large mean costs no precision."""
     pattern, values, kernels = sparse._pattern, sparse._values, sparse._pattern.kernels
     kept, count = _kept(pattern, axes), float(_count(pattern, axes))
@@ -66,18 +66,18 @@ def _variances(sparse: Sparse, axes: Axes, correction: float) -> Any:
     squares = kernels.xp.subtract(added_up(_squared(deviations)), squares, out=squares)
     squares /= freedom
     result = wrap(squares.reshape(kept_shape(pattern, axes)))
-    return record(result, (values, _of_variance, deviations, pattern, kept, freedom))
+    return record(result, (values, _variance_gradient, deviations, pattern, kept, freedom))
 
 
 @gradient_rule
-def _of_variance(
+def _variance_gradient(
     gradient: Array, deviations: Array, pattern: Pattern, kept: tuple[int, ...], freedom: float
 ) -> Array:
     scales = gradient.reshape(-1) * 2 / freedom
     return deviations.conj() * pattern.kernels.gather(scales, _cells(pattern, kept))
 
 
-def extreme(sparse: Sparse, axis: Any, keepdims: bool, *, is_max: bool) -> Any:
+def extreme(sparse: Sparse, axis: Any, keepdims: bool, *, is_max: bool) -> Tensor:
     """The largest or the smallest element, or NaN if there is one."""
     name, dtype, shape = "max" if is_max else "min", sparse._values.dtype, sparse._pattern.shape
     if dtype.kind == "c":
@@ -88,8 +88,8 @@ def extreme(sparse: Sparse, axis: Any, keepdims: bool, *, is_max: bool) -> Any:
     return reduced(extremes, sparse, axis, keepdims, dtype, words_per_cell=2)
 
 
-def _extremes(sparse: Sparse, axes: Axes, is_max: bool) -> Any:
-    sparse = elementwise(coalesced(sparse))
+def _extremes(sparse: Sparse, axes: Axes, is_max: bool) -> Tensor:
+    sparse = without_dense_axes(coalesced(sparse))
     pattern, values, kernels = sparse._pattern, sparse._values, sparse._pattern.kernels
     kept, count, dtype = _kept(pattern, axes), _count(pattern, axes), values.dtype
     groups, order = _grouping(pattern, kept)
@@ -104,11 +104,11 @@ def _extremes(sparse: Sparse, axes: Axes, is_max: bool) -> Any:
     zero_wins &= found < 0 if is_max else found > 0
     found[zero_wins] = 0
     result = wrap(in_dtype(found, dtype).reshape(kept_shape(pattern, axes)))
-    return record(result, (values, _shared_by_ties, values, result, pattern, axes))
+    return record(result, (values, _extreme_gradient, values, result, pattern, axes))
 
 
 @gradient_rule
-def _shared_by_ties(
+def _extreme_gradient(
     gradient: Array, values: Array, result: Array, pattern: Pattern, axes: Axes
 ) -> Array:
     """Equal extremes share the gradient evenly. The shares of absent zeros are lost."""
@@ -139,21 +139,21 @@ def _cells(pattern: Pattern, kept: tuple[int, ...]) -> Array:
 
 
 @planned
-def _grouping(pattern: Pattern, kept: tuple[int, ...]) -> tuple[Structure, Array | None]:
+def _grouping(pattern: Pattern, kept: tuple[int, ...]) -> tuple[CSRIndex, Array | None]:
     """A matrix with a row for each cell of the result, and the order of the values in it."""
     if isinstance(pattern, CSRPattern) and kept == tuple(range(pattern.sparse_ndim - 1)):
-        return pattern.structure, None
+        return pattern.csr, None
     cells, total = _cells(pattern, kept), math.prod(pattern.shape[axis] for axis in kept)
     if not kept or not pattern.nnz:
-        return Structure(pattern.kernels.compress_rows(cells, total), cells, 1), None
+        return CSRIndex(pattern.kernels.compress_rows(cells, total), cells, 1), None
     offsets, order = pattern.kernels.sort_by_key(cells, total)
-    return Structure(offsets, order, pattern.nnz), order
+    return CSRIndex(offsets, order, pattern.nnz), order
 
 
-def _in_double_precision(sparse: Sparse) -> Any:
+def _in_double_precision(sparse: AnySparse) -> AnySparse:
     sparse = coalesced(sparse)
     dtype = dtypes.promote(sparse._values.dtype, dtypes.float64)
-    return wrap_sparse(sparse._pattern, sparse._values.to(dtype=dtype))
+    return wrap_like(sparse, sparse._values.to(dtype=dtype))
 
 
 def _float_dtype(dtype: DType) -> DType:

@@ -1,7 +1,7 @@
 """What the three sparse tensors have in common."""
 
 import math
-from typing import Any, Literal, Self, overload
+from typing import Any, Literal, Self, cast, overload
 
 from numpy.typing import DTypeLike, NDArray
 
@@ -13,6 +13,7 @@ from msparse._core.handles import COOTensor, CSRTensor, Sparse, wrap
 from msparse._core.operands import multiplies_itself
 from msparse._core.patterns.pattern import Pattern
 from msparse._core.scoping import scoped
+from msparse._dense.pointwise import table
 from msparse._exchange.scipy_arrays import to_scipy
 from msparse._sparse import densify, formats, pointwise
 from msparse._sparse.products.optimize import freeze, optimized
@@ -115,6 +116,12 @@ class SparseTensor(
         """The bytes in one value."""
         return self._values.itemsize
 
+    @property
+    @scoped
+    def T(self) -> Self:
+        """A coalesced copy with the two matrix axes swapped. That of a RowTensor is a COOTensor."""
+        return cast(Self, formats.snapshot(formats.transposed(self), self))
+
     def nnz(self) -> int:
         """The number of stored entries, zeros and duplicates included."""
         return self._pattern.nnz
@@ -189,7 +196,7 @@ class SparseTensor(
         dense = dense_operand(matrix, self, update and update.out)
         if dense._array.ndim < 2:
             raise ValueError(f"mm takes a matrix, not shape {dense.shape}: use mv for a vector")
-        if reduce != "sum" or self._pattern.dense_shape:
+        if reduce != "sum" or self._pattern.entry_shape:
             return reduced_product(self, dense, reduce, update)
         return sparse_times_dense(self, dense, update)
 
@@ -246,7 +253,7 @@ class SparseTensor(
     @scoped
     def abs(self) -> Self:
         """The absolute value of each entry, after duplicates are added up."""
-        return pointwise.absolute(self)
+        return pointwise.mapped(table.ABS, self)
 
     def __abs__(self) -> Self:
         return self.abs()
@@ -284,12 +291,12 @@ class SparseTensor(
     @scoped
     def to_coo(self) -> "COOTensor":
         """A COO copy with the entries in the same order."""
-        return formats.snapshot(formats.listed(self), self)
+        return formats.snapshot(formats.as_coo(self), self)
 
     @scoped
     def to_csr(self) -> "CSRTensor":
         """A CSR copy. Within a row, entries keep their order and duplicates stay."""
-        return formats.snapshot(formats.compressed(self), self)
+        return formats.snapshot(formats.as_csr(self), self)
 
     @scoped
     def to_dense(self) -> Tensor:

@@ -10,6 +10,7 @@ from msparse._dense.pointwise import table
 from msparse._dense.pointwise.operation import Operation
 from msparse._dense.pointwise.promotion import is_operand
 from msparse._sparse import in_place, operators
+from msparse._sparse.pointwise import mapped
 
 
 def _operator(function: Callable[[Sparse, Any], Any]) -> Callable[[Any, Any], Any]:
@@ -73,4 +74,4 @@ class ArithmeticMembers(Sparse):
 
     @scoped
     def __neg__(self) -> Self:
-        return operators.negative(self)
+        return mapped(table.NEG, self)

@@ -6,11 +6,11 @@ from msparse._base.arrays import Shape
 from msparse._base.shapes import as_shape
 from msparse._core.construction import device_of_parts, index_array
 from msparse._core.handles import public_class_for
-from msparse._core.operands import as_dense
+from msparse._core.operands import as_dense, require_format
 from msparse._core.patterns.pattern import COOPattern
 from msparse._core.patterns.validation import checked_coo
 from msparse._core.scoping import scoped
-from msparse._sparse import arithmetic, formats
+from msparse._sparse import arithmetic
 from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse import DenseLike, SparseTensor
 
@@ -50,17 +50,10 @@ class COOTensor(SparseTensor):
         """The position of each value, with the shape (nnz, sparse axes). Read-only."""
         return self._exposed(self._pattern.public_indices)
 
-    @property
-    @scoped
-    def T(self) -> "COOTensor":
-        """A coalesced copy with the two matrix axes swapped."""
-        return formats.snapshot(formats.transposed(self), self)
-
     @scoped
     def add(self, other: "COOTensor", thresh: Tensor | float) -> "COOTensor":
         """The sum, without the entries that both have and whose magnitude is below `thresh`."""
-        if not isinstance(other, COOTensor):
-            raise TypeError(f"other must be a COOTensor, not {type(other).__name__}")
+        require_format(COOTensor, other=other)
         return arithmetic.add_above(self, other, thresh)
 
     def to_tuple(self) -> tuple[Tensor, Tensor, Shape]:

@@ -6,11 +6,11 @@ from msparse._base.arrays import Shape
 from msparse._base.shapes import as_shape
 from msparse._core.construction import device_of_parts, index_array
 from msparse._core.handles import public_class_for
-from msparse._core.operands import as_dense
+from msparse._core.operands import as_dense, require_format
 from msparse._core.patterns.pattern import CSRPattern
 from msparse._core.patterns.validation import checked_csr
 from msparse._core.scoping import scoped
-from msparse._sparse import arithmetic, formats
+from msparse._sparse import arithmetic
 from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse import DenseLike, SparseTensor
 
@@ -68,17 +68,10 @@ class CSRTensor(SparseTensor):
         """Paddle's name for `indices`."""
         return self.indices
 
-    @property
-    @scoped
-    def T(self) -> "CSRTensor":
-        """A coalesced copy with the two matrix axes swapped."""
-        return formats.snapshot(formats.transposed(self), self)
-
     @scoped
     def add(self, b: "CSRTensor", alpha: Tensor | complex, beta: Tensor | complex) -> "CSRTensor":
         """`alpha * self + beta * b`, stored wherever either has an entry."""
-        if not isinstance(b, CSRTensor):
-            raise TypeError(f"b must be a CSRTensor, not {type(b).__name__}: + mixes formats")
+        require_format(CSRTensor, b=b)
         return arithmetic.add_scaled(self, b, alpha, beta)
 
     def to_tuple(self) -> tuple[Tensor, Tensor, Tensor, Shape]:

@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from msparse._core.handles import Sparse, wrap, wrap_sparse
+from msparse._core.handles import Sparse, wrap, wrap_like
 from msparse._core.scoping import scoped
 from msparse._sparse.in_place import in_order_of
 
@@ -49,7 +49,7 @@ class SparseGradientMembers(Sparse):
         if isinstance(gradient, Sparse):
             rows: Any = gradient
             gradient = rows.to_dense()
-        return None if gradient is None else wrap_sparse(self._pattern, gradient)
+        return None if gradient is None else wrap_like(self, gradient)
 
     @grad.setter
     def grad(self, gradient: Self | None) -> None:
@@ -63,7 +63,7 @@ class SparseGradientMembers(Sparse):
 
     def detach(self) -> Self:
         """A tensor that shares this one's pattern and values, but not its history."""
-        alias = wrap_sparse(self._pattern, self._values.detach())
+        alias = wrap_like(self, self._values.detach())
         alias._optimized_mv = self._optimized_mv
         return alias
 

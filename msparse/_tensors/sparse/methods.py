@@ -60,7 +60,7 @@ class OperationMembers(Sparse):
     @scoped
     def to_sparse_csr(self) -> "CSRTensor":
         """A coalesced CSR copy."""
-        return formats.snapshot(formats.compressed(formats.coalesced(self)), self)
+        return formats.snapshot(formats.as_csr(formats.coalesced(self)), self)
 
     @scoped
     def to_sparse_coo(self, sparse_dim: int | None = None) -> "COOTensor":
@@ -91,7 +91,7 @@ class OperationMembers(Sparse):
 
     def dense_dim(self) -> int:
         """The number of trailing axes that lie in the values."""
-        return len(self._pattern.dense_shape)
+        return len(self._pattern.entry_shape)
 
     def is_same_shape(self, y: Any) -> bool:
         """Whether `y`, sparse or dense, has this shape."""

@@ -1,6 +1,7 @@
 """Sparse sets of dense rows."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from msparse._base.arrays import Shape
 from msparse._base.shapes import as_shape
@@ -10,7 +11,6 @@ from msparse._core.operands import as_dense
 from msparse._core.patterns.pattern import RowPattern
 from msparse._core.patterns.validation import checked_rows
 from msparse._core.scoping import scoped
-from msparse._sparse import formats
 from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse import DenseLike, SparseTensor
 from msparse._tensors.sparse.coo import COOTensor
@@ -53,11 +53,10 @@ class RowTensor(SparseTensor):
         """MindSpore's name for `shape`."""
         return self.shape
 
-    @property
-    @scoped
-    def T(self) -> COOTensor:
-        """A coalesced copy with the last two axes swapped. Its rows are sparse, so it is COO."""
-        return formats.snapshot(formats.transposed(self), self)
+    if TYPE_CHECKING:
+
+        @property
+        def T(self) -> COOTensor: ...  # type: ignore[override]
 
     def to_tuple(self) -> tuple[Tensor, Tensor, Shape]:
         """`(indices, values, shape)`."""

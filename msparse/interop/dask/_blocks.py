@@ -10,7 +10,7 @@ import numpy as np
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array, DType, Shape, position_dtype
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse._base.devices import CPU
 from msparse._base.imports import scipy
 from msparse._base.lazy import lazy
@@ -82,8 +82,8 @@ class Block:
 
     def __sizeof__(self) -> int:
         """Dask weighs this when it moves or spills data."""
-        structure = self.matrix._pattern.structure
-        return structure.indptr.nbytes + structure.indices.nbytes + self.matrix.values.nbytes
+        csr = self.matrix._pattern.csr
+        return csr.indptr.nbytes + csr.indices.nbytes + self.matrix.values.nbytes
 
 
 def is_sparse(candidate: Any) -> bool:
@@ -109,7 +109,7 @@ def checked_matrix(matrix: Any, name: str) -> Any:
 
 def split(matrix: Any, count: int) -> list[Block]:
     """At most `count` blocks of equal work, where an entry and a row with entries cost 1 each."""
-    indptr, rows = matrix._pattern.structure.indptr, matrix.shape[0]
+    indptr, rows = matrix._pattern.csr.indptr, matrix.shape[0]
     lengths = np.diff(indptr).astype(np.int64)
     work = lengths + (lengths > 0)
     # A row goes to the share that holds its middle, so each cut is at the nearest row.
@@ -157,19 +157,19 @@ def _require_unchanged(block: Block, checksum: bytes) -> None:
 
 
 def _squeezed(matrix: Any, start: int, stop: int, name: str) -> Block:
-    whole = matrix._pattern.structure
+    whole = matrix._pattern.csr
     pointers = whole.indptr[start : stop + 1]
     entries = slice(pointers[0], pointers[-1])
     rows = np.flatnonzero(np.diff(pointers))
     columns, indices = _renumbered(whole.indices[entries])
     indptr = np.append(pointers[rows], pointers[-1]) - pointers[0]
-    structure = Structure(indptr, indices, len(columns))
+    csr = CSRIndex(indptr, indices, len(columns))
     values = matrix._values._array[entries].copy()
-    pattern = CSRPattern.widened(structure, (len(rows), len(columns)), 2, dtypes.int32)
+    pattern = CSRPattern.widened(csr, (len(rows), len(columns)), 2, dtypes.int32)
 
     shape = stop - start, whole.columns
     digest = hashlib.sha256(repr((shape, pattern.shape, values.dtype)).encode())
-    for array in (rows, columns, structure.indptr, structure.indices, values):
+    for array in (rows, columns, csr.indptr, csr.indices, values):
         digest.update(array.data)
     used = Selection(rows), Selection(columns)
     outline = Outline(shape, values.dtype, len(values), used, digest.digest())

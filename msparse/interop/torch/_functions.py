@@ -15,9 +15,9 @@ from msparse._core.scoping import scoped
 from msparse._dense.products import grouped_arrays
 from msparse._dense.products.grouped import segment_mm
 from msparse._exchange.torch_tensors import array_of, load_torch, tensor_of
-from msparse._sparse.formats import put_back
+from msparse._sparse.entries import rearrangement_gradient
 from msparse._sparse.products.batching import as_matrices, product_batches
-from msparse._sparse.products.gradients import sampled, transposed_product
+from msparse._sparse.products.gradients import dense_gradient, values_gradient
 from msparse._sparse.products.sddmm import sampled_product
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ def _as_stored(canonical_values: Array, pattern: Pattern) -> Array:
     _, order, merging = rearrange.coalescing(pattern)
     if order is None:
         return canonical_values
-    return put_back(canonical_values, order, merging, pattern.nnz)
+    return rearrangement_gradient(canonical_values, order, merging, pattern.nnz)
 
 
 class SparseProduct(torch.autograd.Function):  # type: ignore[misc]
@@ -99,12 +99,12 @@ class SparseProduct(torch.autograd.Function):  # type: ignore[misc]
         batches = product_batches(pattern.shape, shape if len(shape) > 1 else (*shape, 1))
         of_values = of_x = None
         if ctx.needs_input_grad[0]:
-            found = sampled(gradient._array, _canonical(pattern), batches, x)
+            found = values_gradient(gradient._array, _canonical(pattern), batches, x)
             of_values = _as_stored(found, pattern)
         if ctx.needs_input_grad[1]:
             stored = _unchanged_constant(ctx) if values is None else values
             matrices = as_matrices(wrap_sparse(pattern, wrap(stored)))
-            of_x = transposed_product(
+            of_x = dense_gradient(
                 gradient._array, matrices._pattern, batches, matrices._values._array, shape
             )
         return of_values, of_x, None
@@ -148,6 +148,6 @@ class SegmentProduct(torch.autograd.Function):  # type: ignore[misc]
     @_on_arrays
     def backward(ctx: Any, gradient: Dense, x: Array, weights: Array) -> Gradients:
         known = gradient._array, ctx.offsets
-        of_x = None if weights is None else grouped_arrays.of_rows(*known, weights)
-        of_weights = None if x is None else grouped_arrays.of_weights(*known, x)
+        of_x = None if weights is None else grouped_arrays.rows_gradient(*known, weights)
+        of_weights = None if x is None else grouped_arrays.weights_gradient(*known, x)
         return of_x, of_weights, None

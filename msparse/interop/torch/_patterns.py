@@ -27,14 +27,14 @@ def kept_pattern(sparse: Any, what: str) -> Pattern:
 
 
 def _describes(pattern: Pattern, sparse: Any, indices: list[Array]) -> bool:
-    shapes = pattern.shape, (pattern.nnz, *pattern.dense_shape)
+    shapes = pattern.shape, (pattern.nnz, *pattern.entry_shape)
     if shapes != (sparse.shape, flat_values_shape(sparse)):
         return False
     if isinstance(pattern, CSRPattern) == sparse.is_sparse:
         return False
     with working_on(pattern.device):
         if isinstance(pattern, CSRPattern):
-            known = [pattern.public_indptr, pattern.structure.indices]
+            known = [pattern.public_indptr, pattern.csr.indices]
             found = [each.reshape(-1) for each in indices]
         else:
             known, found = list(pattern.coordinates()), list(indices[0])

@@ -114,10 +114,10 @@ def _parts(A: Any) -> tuple[Pattern, Any]:
         pattern, values = kept_pattern(A, "A"), stored_values(A)
     else:
         raise TypeError(f"A must be a sparse tensor of msparse or PyTorch, not {_kind(A)}")
-    if len(pattern.shape) < 2 or pattern.dense_shape:
+    if len(pattern.shape) < 2 or pattern.entry_shape:
         raise ValueError(
             f"A must be a matrix or a batch of them, with no dense axes, not shape {pattern.shape} "
-            f"with {len(pattern.dense_shape)} dense axes"
+            f"with {len(pattern.entry_shape)} dense axes"
         )
     return pattern, values
 

@@ -9,11 +9,20 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 CACHE_LINE = 64
+POINTER = ir.PointerType()
+
+
+def advance(builder: Any, pointer: Any, element: Any, count: Any) -> Any:
+    """The opaque pointer `count` elements past another."""
+    moved = builder.gep(pointer, [count], source_etype=element)
+    moved.type = POINTER  # Numba's own pointers are still typed, and a bitcast would keep them so
+    return moved
 
 
 def address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
     """The pointer to an element of a contiguous array, counted from its start."""
-    return builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
+    start = context.make_array(array_type)(context, builder, array).data
+    return advance(builder, start, context.get_data_type(array_type.dtype), offset)
 
 
 def call_llvm(builder: Any, name: str, result_type: Any, *operands: Any) -> Any:
@@ -30,8 +39,7 @@ def splat(builder: Any, number: Any, lanes: int) -> Any:
 
 def emit_prefetch(builder: Any, pointer: Any) -> None:
     read, keep_close, data = map(cgutils.int32_t, (0, 3, 1))
-    byte = builder.bitcast(pointer, cgutils.voidptr_t)
-    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), byte, read, keep_close, data)
+    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, read, keep_close, data)
 
 
 @intrinsic
@@ -63,8 +71,8 @@ def fetch_add(_: Any, counters: Any, offset: Any, amount: Any) -> Any:
     """Atomically add to the `offset`th counter at an address, and return what it held."""
 
     def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        first = builder.inttoptr(operands[0], cgutils.intp_t.as_pointer())
-        counter = builder.gep(first, [operands[1]])
+        first = builder.inttoptr(operands[0], POINTER)
+        counter = advance(builder, first, cgutils.intp_t, operands[1])
         return builder.atomic_rmw("add", counter, operands[2], "acq_rel")
 
     return types.intp(types.intp, types.intp, types.intp), generate
@@ -85,7 +93,9 @@ def peek(_: Any, array: Any, offset: Any) -> Any:
     """The element at any distance from the start of an array, even outside it."""
 
     def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        return builder.load(address(context, builder, array, *operands))
+        return builder.load(
+            address(context, builder, array, *operands), typ=context.get_data_type(array.dtype)
+        )
 
     return array.dtype(array, types.intp), generate
 
@@ -117,7 +127,7 @@ def mark_below(_: Any, array: Any, count: Any, limit: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
         vector = ir.VectorType(operands[2].type, count.literal_value)
         start = address(context, builder, array, operands[0], cgutils.intp_t(0))
-        numbers = builder.load(builder.bitcast(start, vector.as_pointer()), align=1)
+        numbers = builder.load(start, align=1, typ=vector)
         is_below = builder.icmp_signed("<", numbers, splat(builder, operands[2], vector.count))
         return builder.zext(builder.bitcast(is_below, ir.IntType(vector.count)), ir.IntType(64))
 

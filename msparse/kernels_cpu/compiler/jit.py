@@ -63,7 +63,7 @@ class ParallelKernel:
         """Numba's dispatcher, which takes too long to make for every kernel on import."""
         launch = _launcher(numba.njit(self._body, no_cpython_wrapper=True, **_OPTIONS))
         launch.__qualname__ = f"launch_{self._name}"
-        launch.__code__ = launch.__code__.replace(co_name=self._name)  # which profilers show
+        launch.__code__ = launch.__code__.replace(co_name=self._body.__name__)  # for profilers
         dispatcher = numba.njit(launch, nogil=True, **_OPTIONS)
         dispatcher._cache = DiskCache(self._name)
         # The only Python that a dispatcher calls, and only for types that are new to it.

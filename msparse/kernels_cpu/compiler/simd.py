@@ -12,6 +12,7 @@ from typing import Any
 
 import numba
 from llvmlite import ir
+from llvmlite.binding import get_host_cpu_name
 from numba import types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
@@ -22,6 +23,7 @@ from msparse.kernels_cpu.compiler.access import uses_compiler
 from msparse.kernels_cpu.compiler.intrinsics import (
     CACHE_LINE,
     address,
+    advance,
     call_llvm,
     emit_prefetch,
     splat,
@@ -38,14 +40,19 @@ def register_bytes() -> int:
     return 64 if "+avx512f" in enabled else 32 if "+avx" in enabled else 16
 
 
+def processor_name() -> str:
+    """The processor that Numba compiles for."""
+    return numba.config.CPU_NAME or get_host_cpu_name()
+
+
 class Vector(types.Type):  # type: ignore[misc]
     """`registers` registers of `lanes` floats each."""
 
     def __init__(self, dtype: Any, lanes: int, registers: int) -> None:
         self.dtype, self.lanes, self.registers = dtype, lanes, registers
         self.count = lanes * registers
-        element = ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType()
-        self.register_type = ir.VectorType(element, lanes)
+        self.element_type = ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType()
+        self.register_type = ir.VectorType(self.element_type, lanes)
         super().__init__(f"Vector_{dtype}_{lanes}x{registers}")
 
     def pack(self, builder: Any, registers: Iterable[Any]) -> Any:
@@ -65,8 +72,7 @@ class Vector(types.Type):  # type: ignore[misc]
         """Where each register lies. The last ends at `width`, overlapping its neighbour."""
         offsets = [width.type(self.lanes * index) for index in range(self.registers - 1)]
         offsets.append(builder.sub(width, width.type(self.lanes)))
-        pointer_type = self.register_type.as_pointer()
-        return [builder.bitcast(builder.gep(start, [offset]), pointer_type) for offset in offsets]
+        return [advance(builder, start, self.element_type, offset) for offset in offsets]
 
 
 @register_model(Vector)
@@ -81,15 +87,15 @@ def _select_lanes(builder: Any, register: Any, lanes: Iterable[int]) -> Any:
     return builder.shuffle_vector(register, register, mask)
 
 
-def _load_register(builder: Any, pointer: Any) -> Any:
+def _load_register(builder: Any, pointer: Any, like: Vector) -> Any:
     """One load, even of three or seven lanes: a mask keeps it from reading past them."""
-    lanes, element = pointer.type.pointee.count, pointer.type.pointee.element
+    lanes, element = like.lanes, like.element_type
     whole = ir.VectorType(element, 1 << (lanes - 1).bit_length())
     if whole.count == lanes:
-        return builder.load(pointer, align=1)
+        return builder.load(pointer, align=1, typ=whole)
     mask = ir.VectorType(cgutils.bool_t, whole.count)([k < lanes for k in range(whole.count)])
     name = f"llvm.masked.load.v{whole.count}{element.intrinsic_name}.p0"
-    operands = builder.bitcast(pointer, whole.as_pointer()), cgutils.int32_t(1), mask, whole(None)
+    operands = pointer, cgutils.int32_t(1), mask, whole(None)
     return _select_lanes(builder, call_llvm(builder, name, whole, *operands), range(lanes))
 
 
@@ -114,7 +120,7 @@ def load(_: Any, like: Any, array: Any, offset: Any, width: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
         start = address(context, builder, array, *operands[1:3])
         pointers = like.pointers(builder, start, operands[3])
-        return like.pack(builder, (_load_register(builder, pointer) for pointer in pointers))
+        return like.pack(builder, (_load_register(builder, each, like) for each in pointers))
 
     return like(like, array, types.intp, types.intp), generate
 
@@ -126,7 +132,7 @@ def prefetch(_: Any, like: Any, array: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
         start = address(context, builder, array, *operands[1:])
         for step in range(0, like.count, 8 * CACHE_LINE // like.dtype.bitwidth):
-            emit_prefetch(builder, builder.gep(start, [cgutils.intp_t(step)]))
+            emit_prefetch(builder, advance(builder, start, like.element_type, cgutils.intp_t(step)))
 
     return types.void(like, array, types.intp), generate
 
@@ -168,14 +174,13 @@ def transpose(
     def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
         def pointers(offset: Any, step: Any) -> list[Any]:
             offsets = [builder.add(offset, builder.mul(step, step.type(row))) for row in range(4)]
-            places = [address(context, builder, array, operands[0], each) for each in offsets]
-            row_type = Vector(array.dtype, 4, 1).register_type
-            return [builder.bitcast(place, row_type.as_pointer()) for place in places]
+            return [address(context, builder, array, operands[0], each) for each in offsets]
 
         def mix(pair: list[Any], *lanes: int) -> Any:
             return builder.shuffle_vector(*pair, ir.VectorType(cgutils.int32_t, 4)(list(lanes)))
 
-        rows = [builder.load(pointer, align=1) for pointer in pointers(*operands[1:3])]
+        row = Vector(array.dtype, 4, 1)
+        rows = [_load_register(builder, pointer, row) for pointer in pointers(*operands[1:3])]
         even = [mix(rows[:2], 0, 4, 2, 6), mix(rows[2:], 0, 4, 2, 6)]
         odd = [mix(rows[:2], 1, 5, 3, 7), mix(rows[2:], 1, 5, 3, 7)]
         columns = [mix(even, 0, 1, 4, 5), mix(odd, 0, 1, 4, 5)]
@@ -186,12 +191,13 @@ def transpose(
     return types.void(array, *[types.intp] * 4), generate
 
 
-def _load_in_pairs(builder: Any, pointer: Any, count: int) -> Iterator[Any]:
+def _load_in_pairs(builder: Any, pointer: Any, bits: int, count: int) -> Iterator[Any]:
     """Non-negative integers as 64-bit values, two to a load: loads are what limit a gather."""
-    bits = pointer.type.pointee.width
-    pairs = builder.bitcast(pointer, ir.IntType(2 * bits).as_pointer())
+    both = ir.IntType(2 * bits)
     for index in range(count // 2):
-        pair = builder.load(builder.gep(pairs, [cgutils.intp_t(index)]), align=1)
+        pair = builder.load(
+            advance(builder, pointer, both, cgutils.intp_t(index)), align=1, typ=both
+        )
         for half in (pair, builder.lshr(pair, pair.type(bits))):  # little-endian
             yield builder.zext(builder.trunc(half, ir.IntType(bits)), cgutils.intp_t)
 
@@ -200,7 +206,8 @@ def _collect(builder: Any, like: Vector, source: Any, positions: Iterable[Any]) 
     """A vector of the elements at these distances from `source`."""
     registers = [like.register_type(None)] * like.registers
     for index, position in enumerate(positions):
-        element = builder.load(builder.gep(source, [position]))
+        pointer = advance(builder, source, like.element_type, position)
+        element = builder.load(pointer, typ=like.element_type)
         register, lane = divmod(index, like.lanes)
         place = cgutils.int32_t(lane)
         registers[register] = builder.insert_element(registers[register], element, place)
@@ -229,7 +236,8 @@ def gather(_: Any, like: Any, array: Any, positions: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
         source = address(context, builder, array, operands[1], cgutils.intp_t(0))
         first_position = address(context, builder, positions, *operands[2:])
-        return _collect(builder, like, source, _load_in_pairs(builder, first_position, like.count))
+        loaded = _load_in_pairs(builder, first_position, positions.dtype.bitwidth, like.count)
+        return _collect(builder, like, source, loaded)
 
     return like(like, array, positions, types.intp), generate
 

@@ -11,6 +11,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from msparse.kernels_cpu.compiler.intrinsics import POINTER, advance
+
 _WORD = cgutils.intp_t
 
 
@@ -30,7 +32,8 @@ def erase(typing: Any, body: Any, arguments: Any) -> Any:
         task.linkage = "internal"
         inside = ir.IRBuilder(task.append_basic_block())
         address, *span = task.args
-        bound = cgutils.unpack_tuple(inside, inside.load(inside.inttoptr(address, closure.type)))
+        packed = inside.load(inside.inttoptr(address, POINTER), typ=operands[1].type)
+        bound = cgutils.unpack_tuple(inside, packed)
         status, _ = context.call_internal_no_propagate(inside, compiled.fndesc, call, span + bound)
         inside.ret(inside.zext(status.is_error, _WORD))
         context.add_linking_libs([compiled.library])
@@ -45,8 +48,11 @@ def call_address(_: Any, address: Any, integers: Any) -> Any:
     """Call the C function at `address`, which takes a tuple's integers and returns one."""
 
     def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        function_type = ir.FunctionType(_WORD, [_WORD] * len(integers))
-        function = builder.inttoptr(operands[0], function_type.as_pointer())
+        # llvmlite asks a callee for its type, which an opaque pointer does not know.
+        function = ir.FormattedConstant(
+            POINTER, builder.inttoptr(operands[0], POINTER).get_reference()
+        )
+        function.function_type = ir.FunctionType(_WORD, [_WORD] * len(integers))
         return builder.call(function, cgutils.unpack_tuple(builder, operands[1]))
 
     return types.intp(types.intp, types.UniTuple(types.intp, len(integers))), generate
@@ -58,14 +64,15 @@ def read_integer(_: Any, address: Any, itemsize: Any, index: Any) -> Any:
 
     def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
         def read(bits: int) -> Any:
-            array = builder.inttoptr(operands[0], ir.IntType(bits).as_pointer())
-            return builder.sext(builder.load(builder.gep(array, [operands[2]])), _WORD)
+            array, integer = builder.inttoptr(operands[0], POINTER), ir.IntType(bits)
+            element = builder.load(advance(builder, array, integer, operands[2]), typ=integer)
+            return builder.sext(element, _WORD)
 
         result = cgutils.alloca_once(builder, _WORD)
         with builder.if_else(builder.icmp_signed("==", operands[1], _WORD(4))) as branches:
             for branch, bits in zip(branches, (32, 64), strict=True):
                 with branch:
                     builder.store(read(bits), result)
-        return builder.load(result)
+        return builder.load(result, typ=_WORD)
 
     return types.intp(types.intp, types.intp, types.intp), generate

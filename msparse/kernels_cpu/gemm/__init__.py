@@ -68,7 +68,7 @@ def _tile_extent(products: Products, threads: int) -> int:
 def _tile_kernel(lanes: int, most_depth: int) -> ParallelKernel:
     multiply_panel = panel_product(lanes)
 
-    def _multiply(
+    def _gemm_tiles(
         worker: int,
         start: int,
         stop: int,
@@ -111,7 +111,7 @@ def _tile_kernel(lanes: int, most_depth: int) -> ParallelKernel:
                     break
                 scale = scale[0], as_element(scales, 1)
 
-    return ParallelKernel(_multiply, (lanes, most_depth))
+    return ParallelKernel(_gemm_tiles, (lanes, most_depth))
 
 
 @inlined

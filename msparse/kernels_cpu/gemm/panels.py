@@ -58,7 +58,7 @@ def pack(
 
 
 @inlined
-def _multiply(zero: Any, memory: Array, height: int, panel: Any, scale: Any) -> None:
+def _gemm_registers(zero: Any, memory: Array, height: int, panel: Any, scale: Any) -> None:
     """Rows of C that fit vectors shaped like `zero`, four columns at a time."""
     n, depth, first_a, a_depth, first_b, b_depth, b_column, b_block, c, c_column = panel
     for column in range(0, n, COLUMNS):
@@ -96,16 +96,16 @@ def panel_product(lanes: int) -> Any:
 
     def multiply_panel(memory: Array, height: int, panel: Any, scale: Any) -> None:
         if height > 2 * lanes:
-            _multiply(simd.zeros(memory, lanes, 3), memory, height, panel, scale)
+            _gemm_registers(simd.zeros(memory, lanes, 3), memory, height, panel, scale)
         elif height >= lanes:
-            _multiply(simd.zeros(memory, lanes, 2), memory, height, panel, scale)
+            _gemm_registers(simd.zeros(memory, lanes, 2), memory, height, panel, scale)
         elif lanes > 8 and height >= 8:
-            _multiply(simd.zeros(memory, 8, 2), memory, height, panel, scale)
+            _gemm_registers(simd.zeros(memory, 8, 2), memory, height, panel, scale)
         elif lanes > 4 and height >= 4:
-            _multiply(simd.zeros(memory, 4, 2), memory, height, panel, scale)
+            _gemm_registers(simd.zeros(memory, 4, 2), memory, height, panel, scale)
         elif lanes > 2 and height >= 2:
-            _multiply(simd.zeros(memory, 2, 2), memory, height, panel, scale)
+            _gemm_registers(simd.zeros(memory, 2, 2), memory, height, panel, scale)
         else:
-            _multiply(simd.zeros(memory, 1, 1), memory, height, panel, scale)
+            _gemm_registers(simd.zeros(memory, 1, 1), memory, height, panel, scale)
 
     return inlined(multiply_panel, (lanes,))

@@ -1,4 +1,4 @@
-"""Sparse matrix times dense matrix."""
+"""Sparse matrix times dense matrix (SpMM)."""
 
 import functools
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from msparse._base.arrays import Array, Scale
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler import simd
 from msparse.kernels_cpu.compiler.intrinsics import CACHE_LINE, multiply_add
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined, worker_count
@@ -25,7 +25,7 @@ from msparse.kernels_cpu.storage import contiguous, should_stream
 _GENERIC_TILE = 256
 
 
-def mm(matrix: Structure, values: Array, dense: Array, out: Array, scale: Scale) -> None:
+def mm(matrix: CSRIndex, values: Array, dense: Array, out: Array, scale: Scale) -> None:
     """`out = alpha * matrix @ dense + beta * out`, all in one dtype, for two columns or more."""
     dense, work = contiguous(dense), product_work(matrix, dense)
     launch = matrix.rows, matrix.indptr, work
@@ -33,7 +33,7 @@ def mm(matrix: Structure, values: Array, dense: Array, out: Array, scale: Scale)
     if dense.dtype.kind != "f":
         threads = worker_count(work)
         scratch = np.empty((threads, _GENERIC_TILE + CACHE_LINE), dense.dtype)
-        _multiply_generic(*launch, *operands, scratch, threads=threads)
+        _mm_generic(*launch, *operands, scratch, threads=threads)
         return
 
     tile, edges = tiling(dense)
@@ -62,7 +62,7 @@ def _narrow_kernel(tile: Tile) -> ParallelKernel:
     """Keeps a whole output row in registers, several times over, to fill both pipelines."""
     lanes, registers = tile
 
-    def _multiply_narrow(
+    def _mm_narrow(
         worker: int,
         start: int,
         stop: int,
@@ -97,7 +97,7 @@ def _narrow_kernel(tile: Tile) -> ParallelKernel:
                 totals = _add_entry(totals, entry, operands, 0, width, ahead)
             simd.store_scaled(out, row * width, width, totals, scale, streams)
 
-    return ParallelKernel(_multiply_narrow, tile)
+    return ParallelKernel(_mm_narrow, tile)
 
 
 @functools.cache
@@ -105,7 +105,7 @@ def _wide_kernel(tile: Tile) -> ParallelKernel:
     """Keeps a tile of an output row in registers. Its items are rows, or bands of `Segments`."""
     lanes, registers = tile
 
-    def _multiply_wide(
+    def _mm_wide(
         worker: int,
         start: int,
         stop: int,
@@ -139,11 +139,11 @@ def _wide_kernel(tile: Tile) -> ParallelKernel:
                     totals = _add_entry(totals, entry, operands, column, span, ahead)
                 simd.store_scaled(out, row * width + column, span, totals, scale, streams)
 
-    return ParallelKernel(_multiply_wide, tile)
+    return ParallelKernel(_mm_wide, tile)
 
 
 @ParallelKernel
-def _multiply_generic(
+def _mm_generic(
     worker: int,
     start: int,
     stop: int,

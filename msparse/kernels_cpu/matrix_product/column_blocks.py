@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from msparse._base.arrays import Array
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler.threads import pool
 
 _BLOCK_BYTES = 128 << 10  # a part of the second-level cache
@@ -27,7 +27,7 @@ class Segments(NamedTuple):
     lasts: Array
 
 
-def column_blocks(matrix: Structure, dense: Array) -> Segments | None:
+def column_blocks(matrix: CSRIndex, dense: Array) -> Segments | None:
     """The segments, if the pattern is reused and they would pay."""
     if dense.nbytes < _LEAST_BLOCKS * _BLOCK_BYTES or matrix.nnz < _SAMPLE_ENTRIES:
         return None
@@ -38,7 +38,7 @@ def column_blocks(matrix: Structure, dense: Array) -> Segments | None:
 
 
 def cut_into_segments(
-    matrix: Structure, block_bits: int, least_length: int, threads: int
+    matrix: CSRIndex, block_bits: int, least_length: int, threads: int
 ) -> Segments | None:
     """None unless most entries lie in segments of `least_length`, on average over their row."""
     sample = matrix.indices[matrix.nnz // 2 :][:_SAMPLE_ENTRIES] >> block_bits
@@ -55,7 +55,7 @@ def cut_into_segments(
     return _in_bands(matrix, blocks, rows[by_row], firsts, threads)
 
 
-def _choose_cuts(matrix: Structure, blocks: Array, least_length: int) -> tuple[Array, Array] | None:
+def _choose_cuts(matrix: CSRIndex, blocks: Array, least_length: int) -> tuple[Array, Array] | None:
     """The row and the entry of each change of block, within the rows that are worth cutting."""
     indptr, lengths = matrix.indptr, np.diff(matrix.indptr)
     changes = np.flatnonzero(blocks[1:] != blocks[:-1]).astype(indptr.dtype) + 1
@@ -69,7 +69,7 @@ def _choose_cuts(matrix: Structure, blocks: Array, least_length: int) -> tuple[A
 
 
 def _in_bands(
-    matrix: Structure, blocks: Array, rows: Array, firsts: Array, threads: int
+    matrix: CSRIndex, blocks: Array, rows: Array, firsts: Array, threads: int
 ) -> Segments:
     """Segments, given in row order, sorted by block within bands of about equal work."""
     band_count = threads * max(1, matrix.nnz // (_USES_OF_A_COLUMN * matrix.columns * threads))

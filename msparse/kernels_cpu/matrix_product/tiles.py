@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from msparse._base.arrays import Array
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler import simd
 from msparse.kernels_cpu.compiler.intrinsics import CACHE_LINE
 from msparse.kernels_cpu.compiler.jit import inlined
@@ -43,11 +43,11 @@ def _tiling(width: int, most_lanes: int) -> tuple[Tile, Array]:
     return Tile(lanes, -(-registers // count)), edges
 
 
-def product_work(matrix: Structure, dense: Array) -> int:
+def product_work(matrix: CSRIndex, dense: Array) -> int:
     return (matrix.nnz + matrix.rows) * (1 + dense.shape[1] * dense.itemsize // 32)
 
 
-def lookahead(matrix: Structure, dense: Array) -> int | None:
+def lookahead(matrix: CSRIndex, dense: Array) -> int | None:
     """How many entries ahead to prefetch their dense rows, if at all."""
     row_bytes = dense.shape[1] * dense.itemsize
     cached = _CACHED_BYTES if row_bytes > CACHE_LINE else _CACHED_NARROW_BYTES
@@ -56,7 +56,7 @@ def lookahead(matrix: Structure, dense: Array) -> int | None:
     return None
 
 
-def is_scattered(matrix: Structure) -> bool:
+def is_scattered(matrix: CSRIndex) -> bool:
     """Whether nearby entries use columns that neither the cache nor its prefetcher will have."""
     starts = np.linspace(0, max(matrix.nnz - _SAMPLE_ENTRIES, 0), 5, dtype=np.int64)[1:-1]
     samples = [matrix.indices[start : start + _SAMPLE_ENTRIES] for start in starts]

@@ -1,4 +1,7 @@
-"""Sparse matrix times sparse matrix: count each row, then list its columns and add its values."""
+"""Sparse matrix times sparse matrix (SpGEMM), row by row as in Gustavson's algorithm.
+
+One pass counts each row. A second lists its columns in order, and adds up its values.
+"""
 
 from collections.abc import Callable
 from types import ModuleType
@@ -6,7 +9,7 @@ from types import ModuleType
 import numpy as np
 
 from msparse._base.arrays import Array
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse._base.memory import host_room, require_memory
 from msparse._base.product_size import require_product_room
 from msparse.kernels_cpu.compiler.jit import ParallelKernel
@@ -20,8 +23,8 @@ _SHORT_ROW = 64  # products, on average
 
 
 def spgemm(
-    left: Structure, left_values: Array, right: Structure, right_values: Array, entry_bytes: int
-) -> tuple[Structure, Array]:
+    left: CSRIndex, left_values: Array, right: CSRIndex, right_values: Array, entry_bytes: int
+) -> tuple[CSRIndex, Array]:
     """The product, with sorted rows, if there is room for `entry_bytes` for each of its entries.
 
     Scratch space is a dense row or two for each thread.
@@ -31,13 +34,13 @@ def spgemm(
     counts = _count_columns(job)
     nnz = int(np.cumsum(counts, out=counts)[-1])
     require_memory(nnz * entry_bytes, f"a product with {nnz:,} stored entries")
-    product = Structure(counts, empty((nnz,), right.indices.dtype), right.columns)
+    product = CSRIndex(counts, empty((nnz,), right.indices.dtype), right.columns)
     values = _strategy(job).fill(job, contiguous(left_values), contiguous(right_values), product)
     return product, values
 
 
 def bind_spgemm(
-    left: Structure, right: Structure, product: Structure, spare_bytes: int
+    left: CSRIndex, right: CSRIndex, product: CSRIndex, spare_bytes: int
 ) -> Callable[[Array, Array], Array]:
     """A function from the factors' values to the product's, which holds up to `spare_bytes`."""
     job = _job(left, right)
@@ -49,7 +52,7 @@ def bind_spgemm(
     )
 
 
-def _job(left: Structure, right: Structure) -> Job:
+def _job(left: CSRIndex, right: CSRIndex) -> Job:
     products = empty((left.rows + 1,), np.dtype(np.int64))
     products[0] = 0
     operands = left.indptr, left.indices, right.indptr, products[1:]

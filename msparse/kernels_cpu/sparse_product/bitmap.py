@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from msparse._base.arrays import Array
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler.intrinsics import count_bits, lowest_bit
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
 
@@ -24,7 +24,7 @@ class Words(NamedTuple):
     bits: Array
 
 
-def as_words(matrix: Structure) -> Words:
+def as_words(matrix: CSRIndex) -> Words:
     offsets = np.zeros_like(matrix.indptr)
     launch = matrix.rows, matrix.indptr, matrix.nnz + matrix.rows
     _count_words(*launch, matrix.indptr, matrix.indices, offsets[1:])

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from msparse._base.arrays import Array
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler.intrinsics import CACHE_LINE
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, worker_count
 
@@ -13,14 +13,14 @@ from msparse.kernels_cpu.compiler.jit import ParallelKernel, worker_count
 class Job(NamedTuple):
     """A product's two patterns, and the multiplications before each of its rows."""
 
-    left: Structure
-    right: Structure
+    left: CSRIndex
+    right: CSRIndex
     products_before: Array
     work: int
     threads: int
 
     @classmethod
-    def of(cls, left: Structure, right: Structure, products_before: Array) -> Self:
+    def of(cls, left: CSRIndex, right: CSRIndex, products_before: Array) -> Self:
         work = 4 * int(products_before[-1]) + left.nnz + left.rows
         return cls(left, right, products_before, work, worker_count(work))
 
@@ -34,5 +34,5 @@ class Job(NamedTuple):
         return np.zeros((self.threads, length + CACHE_LINE), dtype)
 
 
-def longest_row(matrix: Structure) -> int:
+def longest_row(matrix: CSRIndex) -> int:
     return int(np.diff(matrix.indptr).max(initial=0))

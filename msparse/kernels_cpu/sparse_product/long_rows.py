@@ -3,7 +3,7 @@
 import numpy as np
 
 from msparse._base.arrays import Array
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler.intrinsics import CACHE_LINE, count_bits
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
 from msparse.kernels_cpu.sparse_product.bitmap import SPILL, as_words, expand_word, sort_numbers
@@ -12,15 +12,15 @@ from msparse.kernels_cpu.sparse_product.values import add_values
 
 
 def count_columns(job: Job, out: Array) -> None:
-    job.run(_count_columns, *_union_arguments(job), out)
+    job.run(_spgemm_count_long, *_union_arguments(job), out)
 
 
-def fill(job: Job, left_values: Array, right_values: Array, product: Structure) -> Array:
+def fill(job: Job, left_values: Array, right_values: Array, product: CSRIndex) -> Array:
     """Write the sorted columns of `product`, and return its values."""
     summaries = job.scratch(job.right.columns // 64**2, np.int64)
     listed = job.scratch(longest_row(product) + SPILL, product.indices.dtype)
     pattern = product.indptr, product.indices
-    job.run(_list_columns, *_union_arguments(job), summaries, listed, *pattern)
+    job.run(_spgemm_list_long, *_union_arguments(job), summaries, listed, *pattern)
     return add_values(job, left_values, right_values, product)
 
 
@@ -68,7 +68,7 @@ def _is_crowded(products_before: Array, row: int, bitmap: Array) -> bool:
 
 
 @ParallelKernel
-def _count_columns(
+def _spgemm_count_long(
     worker: int,
     start: int,
     stop: int,
@@ -94,7 +94,7 @@ def _count_columns(
 
 
 @ParallelKernel
-def _list_columns(
+def _spgemm_list_long(
     worker: int,
     start: int,
     stop: int,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from msparse._base.arrays import Array, DType, position_dtype
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler.intrinsics import multiply_add
 from msparse.kernels_cpu.compiler.jit import ParallelKernel
 from msparse.kernels_cpu.compiler.unrolling import in_batches
@@ -15,34 +15,38 @@ _PRODUCTS_PER_RESULT = 1.5  # which keeps the list in proportion to the result
 _SHORT_LOOP = 24  # products for each entry of the left operand
 
 
-def is_worth_recording(job: Job, product: Structure, spare_bytes: int) -> bool:
+def is_worth_recording(job: Job, product: CSRIndex, spare_bytes: int) -> bool:
     most = min(_PRODUCTS_PER_RESULT * product.nnz, _SHORT_LOOP * job.left.nnz)
     step_bytes = 3 * _step_dtype(job, product).itemsize
     return job.products_before[-1] <= min(most, spare_bytes // step_bytes)
 
 
-def record(job: Job, product: Structure) -> Callable[[Array, Array], Array]:
+def record(job: Job, product: CSRIndex) -> Callable[[Array, Array], Array]:
     """A function from the left and the right values to those of the product."""
     right, count, dtype = job.right, int(job.products_before[-1]), _step_dtype(job, product)
     steps = empty((3, count), dtype)
     patterns = right.indptr, right.indices, product.indptr, product.indices
-    job.run(_record, *patterns, job.products_before, job.scratch(right.columns, dtype), steps)
+    job.run(
+        _spgemm_record, *patterns, job.products_before, job.scratch(right.columns, dtype), steps
+    )
     launch = product.rows, job.products_before, 2 * count + product.rows
 
     def replay(left_values: Array, right_values: Array) -> Array:
         out = empty((product.nnz,), left_values.dtype)
-        _replay(*launch, job.products_before, product.indptr, steps, left_values, right_values, out)
+        _spgemm_replay(
+            *launch, job.products_before, product.indptr, steps, left_values, right_values, out
+        )
         return out
 
     return replay
 
 
-def _step_dtype(job: Job, product: Structure) -> DType:
+def _step_dtype(job: Job, product: CSRIndex) -> DType:
     return position_dtype(max(job.left.nnz, job.right.nnz, product.nnz))
 
 
 @ParallelKernel
-def _record(
+def _spgemm_record(
     worker: int,
     start: int,
     stop: int,
@@ -74,7 +78,7 @@ def _take_steps(step: int, slot: int, operands: Any) -> None:
 
 
 @ParallelKernel
-def _replay(
+def _spgemm_replay(
     worker: int,
     start: int,
     stop: int,

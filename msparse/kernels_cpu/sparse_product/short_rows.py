@@ -6,7 +6,7 @@ A column is new to a row unless it bears that row's *stamp*.
 import numpy as np
 
 from msparse._base.arrays import Array, position_dtype
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler.intrinsics import count_bits, mark_below, multiply_add
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
 from msparse.kernels_cpu.sparse_product.bitmap import SPILL, sort_numbers
@@ -17,10 +17,10 @@ _FEW, _SEVERAL = 8, 32  # a row of up to this many columns is ranked by comparin
 
 
 def count_columns(job: Job, out: Array) -> None:
-    job.run(_count, job.right.indptr, job.right.indices, _new_stamps(job), out)
+    job.run(_spgemm_count_short, job.right.indptr, job.right.indices, _new_stamps(job), out)
 
 
-def fill(job: Job, left_values: Array, right_values: Array, product: Structure) -> Array:
+def fill(job: Job, left_values: Array, right_values: Array, product: CSRIndex) -> Array:
     """Write the sorted columns of `product`, and return its values."""
     right, out = job.right, empty((product.nnz,), left_values.dtype)
     scratch = (
@@ -30,7 +30,7 @@ def fill(job: Job, left_values: Array, right_values: Array, product: Structure) 
         job.scratch(right.columns // 64, np.int64),
     )
     factors = left_values, right.indptr, right.indices, right_values
-    job.run(_fill, *factors, *scratch, product.indptr, product.indices, out)
+    job.run(_spgemm_fill_short, *factors, *scratch, product.indptr, product.indices, out)
     return out
 
 
@@ -39,7 +39,7 @@ def _new_stamps(job: Job) -> Array:
 
 
 @ParallelKernel
-def _count(
+def _spgemm_count_short(
     worker: int,
     start: int,
     stop: int,
@@ -72,7 +72,7 @@ def _rank(columns: Array, count: int, k: int) -> int:
 
 
 @ParallelKernel
-def _fill(
+def _spgemm_fill_short(
     worker: int,
     start: int,
     stop: int,

@@ -3,7 +3,7 @@
 from typing import Any
 
 from msparse._base.arrays import Array
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler.intrinsics import multiply_add
 from msparse.kernels_cpu.compiler.jit import ParallelKernel
 from msparse.kernels_cpu.compiler.unrolling import in_batches
@@ -11,11 +11,11 @@ from msparse.kernels_cpu.sparse_product.job import Job
 from msparse.kernels_cpu.storage import empty
 
 
-def add_values(job: Job, left_values: Array, right_values: Array, product: Structure) -> Array:
+def add_values(job: Job, left_values: Array, right_values: Array, product: CSRIndex) -> Array:
     out, right = empty((product.nnz,), left_values.dtype), job.right
     factors = left_values, right.indptr, right.indices, right_values
     totals = job.scratch(right.columns, out.dtype)
-    job.run(_add_values, *factors, totals, product.indptr, product.indices, out)
+    job.run(_spgemm_values, *factors, totals, product.indptr, product.indices, out)
     return out
 
 
@@ -32,7 +32,7 @@ def _collect_totals(k: int, column: int, operands: Any) -> None:
 
 
 @ParallelKernel
-def _add_values(
+def _spgemm_values(
     worker: int,
     start: int,
     stop: int,

@@ -1,4 +1,17 @@
-"""Sparse matrix times dense vector."""
+"""Sparse matrix times dense vector (SpMV), and the choice among its six kernels.
+
+| Kernel       | Chosen for                                                             |
+|--------------|------------------------------------------------------------------------|
+| plain CSR    | Small matrices, a pattern's first two products, and whatever is left   |
+| `supernodes` | Neighbouring rows with equal columns, as in finite elements            |
+| `stencils`   | Short rows that each repeat the one above, a column further right      |
+| `by_length`  | Many short rows of uneven length, as in graphs                         |
+| `dia`        | After `optimize()`: banded matrices                                    |
+| `sell`       | After `optimize()`: other short rows                                   |
+
+Each `bind_` function returns `multiply(values, order, x, out, scale)` for one matrix. The last two
+have the values built in, and return `multiply(x, out, scale)`.
+"""
 
 import functools
 from collections.abc import Callable
@@ -6,20 +19,21 @@ from collections.abc import Callable
 import numpy as np
 
 from msparse._base.arrays import Array, Scale
-from msparse._base.csr_index import Structure
+from msparse._base.backend import BoundMV
+from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler.jit import PARALLEL_WORK, ParallelKernel
 from msparse.kernels_cpu.row_dot import row_dot, store_scaled
 from msparse.kernels_cpu.storage import contiguous
-from msparse.kernels_cpu.vector_product.by_length import mv_by_runs
-from msparse.kernels_cpu.vector_product.dia import mv_by_diagonals
+from msparse.kernels_cpu.vector_product.by_length import bind_by_length
+from msparse.kernels_cpu.vector_product.dia import bind_dia
 from msparse.kernels_cpu.vector_product.row_order import (
     has_short_rows,
     has_short_uneven_rows,
     narrow_columns,
 )
-from msparse.kernels_cpu.vector_product.sell import mv_by_slices
-from msparse.kernels_cpu.vector_product.stencils import mv_by_stencil
-from msparse.kernels_cpu.vector_product.supernodes import mv_by_twins, twin_groups
+from msparse.kernels_cpu.vector_product.sell import bind_sell
+from msparse.kernels_cpu.vector_product.stencils import bind_stencil
+from msparse.kernels_cpu.vector_product.supernodes import bind_supernodes, find_supernodes
 
 _STREAMED_ENTRIES = 1 << 21  # more than this come from main memory
 _STREAM_AHEAD = 512
@@ -27,7 +41,7 @@ _LEAST_ENTRIES = 1000  # a smaller product takes less time than calling it does
 
 
 def mv(
-    matrix: Structure, values: Array, order: Array | None, x: Array, out: Array, scale: Scale
+    matrix: CSRIndex, values: Array, order: Array | None, x: Array, out: Array, scale: Scale
 ) -> None:
     """`out = alpha * matrix @ x + beta * out`, where the matrix holds `values[order]`."""
     if not (values.flags.carray and x.flags.carray):
@@ -36,39 +50,39 @@ def mv(
     if work < PARALLEL_WORK:
         # Straight to the machine code: at this size, each Python call is a tenth of the time.
         indptr, columns, driver, workers, ahead = matrix.indptr, matrix.indices, 0, 1, None
-        _multiply.compiled(
+        _mv_csr.compiled(
             driver, workers, 0, rows, indptr, indptr, columns, ahead, values, order, x, out, scale
         )
         return
-    tune = tuned_float_mv if order is None and x.dtype.kind == "f" else tuned_mv
+    tune = _tune_for_floats if order is None and x.dtype.kind == "f" else _tune
     # Every strategy gives the same bits, so the switch to a tuned one is invisible.
     multiply = matrix.kept(tune) or matrix.plan_once_reused(tune)
-    (multiply or _mv_in_order(matrix, matrix.indices, None))(values, order, x, out, scale)
+    (multiply or _bind_csr(matrix, matrix.indices, None))(values, order, x, out, scale)
 
 
-def tuned_float_mv(matrix: Structure) -> Callable[..., None]:
-    """`mv` for floats in their stored order, less its matrix."""
-    groups = matrix.plan(twin_groups)
+def _tune_for_floats(matrix: CSRIndex) -> Callable[..., None]:
+    """The best kernel for float values that lie in their stored order."""
+    groups = matrix.plan(find_supernodes)
     if groups is not None:
-        return mv_by_twins(matrix, groups)
-    return mv_by_stencil(matrix) or matrix.plan(tuned_mv)
+        return bind_supernodes(matrix, groups)
+    return bind_stencil(matrix) or matrix.plan(_tune)
 
 
-def tuned_mv(matrix: Structure) -> Callable[..., None]:
-    """`mv`, less its matrix."""
+def _tune(matrix: CSRIndex) -> Callable[..., None]:
+    """The best kernel for any values."""
     if has_short_uneven_rows(matrix):
-        return mv_by_runs(matrix)
+        return bind_by_length(matrix)
     ahead = _STREAM_AHEAD if matrix.nnz > _STREAMED_ENTRIES else None
-    return _mv_in_order(matrix, narrow_columns(matrix), ahead)
+    return _bind_csr(matrix, narrow_columns(matrix), ahead)
 
 
-def _mv_in_order(matrix: Structure, columns: Array, ahead: int | None) -> Callable[..., None]:
+def _bind_csr(matrix: CSRIndex, columns: Array, ahead: int | None) -> Callable[..., None]:
     launch = matrix.rows, matrix.indptr, matrix.nnz + matrix.rows
-    return functools.partial(_multiply, *launch, matrix.indptr, columns, ahead)
+    return functools.partial(_mv_csr, *launch, matrix.indptr, columns, ahead)
 
 
 @ParallelKernel
-def _multiply(
+def _mv_csr(
     worker: int,
     start: int,
     stop: int,
@@ -87,13 +101,13 @@ def _multiply(
         store_scaled(out, row, total, scale)
 
 
-def optimized_mv(matrix: Structure, values: Array) -> Callable[[Array, Array, Scale], None]:
+def optimized_mv(matrix: CSRIndex, values: Array) -> BoundMV:
     """`mv` bound to a matrix with sorted rows and contiguous values that nobody will write to."""
     multiply = None
     if values.dtype.kind == "f" and matrix.nnz >= _LEAST_ENTRIES:
-        multiply = mv_by_diagonals(matrix, values)
+        multiply = bind_dia(matrix, values)
         if multiply is None and has_short_rows(matrix):
-            multiply = mv_by_slices(matrix, values)
+            multiply = bind_sell(matrix, values)
     if multiply is None:
         return functools.partial(mv, matrix, values, None)
     return lambda x, out, scale: multiply(contiguous(x), out, scale)

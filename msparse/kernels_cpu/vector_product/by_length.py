@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from msparse._base.arrays import Array, Scale
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler.intrinsics import prefetch
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
 from msparse.kernels_cpu.row_dot import prefetch_value, row_dot, store_scaled
@@ -21,24 +21,24 @@ _ENTRIES_IN_A_LINE = 8  # of float64
 _AHEAD = _WINDOW_WORK + 512  # the hardware cannot follow the jumps within a window
 
 
-def mv_by_runs(matrix: Structure) -> Callable[..., None]:
-    """`mv`, less its matrix. Run `r` visits `rows[bounds[r]:bounds[r + 1]]`."""
+def bind_by_length(matrix: CSRIndex) -> Callable[..., None]:
+    """Sort the rows by length. Run `r` visits `rows[bounds[r]:bounds[r + 1]]`."""
     lengths = np.diff(matrix.indptr)
     bounds, rows = rows_by_class(matrix, np.minimum(lengths, _LONG_ROW), _WINDOW_WORK)
     offsets = np.zeros_like(matrix.indptr)
     np.cumsum(lengths[rows], out=offsets[1:])
     stored = narrow_columns(matrix)
     columns, work = np.empty_like(stored), matrix.nnz + matrix.rows
-    _copy_rows(matrix.rows, offsets, work, offsets, matrix.indptr, rows, stored, columns)
+    _reorder_columns(matrix.rows, offsets, work, offsets, matrix.indptr, rows, stored, columns)
     starts = offsets[bounds]
     layout = bounds, starts, rows, matrix.indptr, columns
     ahead = _AHEAD if matrix.nnz > _CACHED_ENTRIES else None
     work_before = np.add(starts, bounds, dtype=np.int64)
-    return functools.partial(_multiply, len(bounds) - 1, work_before, work, *layout, ahead)
+    return functools.partial(_mv_by_length, len(bounds) - 1, work_before, work, *layout, ahead)
 
 
 @ParallelKernel
-def _copy_rows(
+def _reorder_columns(
     worker: int,
     start: int,
     stop: int,
@@ -66,7 +66,7 @@ def _multiply_run(run: Any, length: int, order: Array | None, operands: Any, sca
 
 
 @ParallelKernel
-def _multiply(
+def _mv_by_length(
     worker: int,
     start: int,
     stop: int,

@@ -1,28 +1,29 @@
-"""Visiting rows in order of length, so that the processor can predict where each one ends."""
+"""What the layouts of mv share: slices of rows, and a predictable order of their lengths."""
 
 import numpy as np
 
 from msparse._base.arrays import Array, position_dtype
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.sorting import sort_by_key
 
+SLICE_ROWS = 8  # that DIA, SELL and stencils multiply at once, one in each lane
 _SHORT_MEAN = 32  # with longer rows than this, a misprediction in each is no matter
 _LEARNED_ROWS = 12_000  # a branch predictor memorises the lengths of about this many
 _UNEVENNESS = 0.15  # the change in length from row to row, over the mean length
 
 
-def has_short_rows(matrix: Structure) -> bool:
+def has_short_rows(matrix: CSRIndex) -> bool:
     return matrix.nnz < _SHORT_MEAN * matrix.rows
 
 
-def has_short_uneven_rows(matrix: Structure) -> bool:
+def has_short_uneven_rows(matrix: CSRIndex) -> bool:
     if matrix.rows < _LEARNED_ROWS or not has_short_rows(matrix):
         return False
     lengths = np.diff(matrix.indptr)
     return bool(np.abs(np.diff(lengths)).sum() > _UNEVENNESS * matrix.nnz)
 
 
-def rows_by_class(matrix: Structure, classes: Array, window_work: int) -> tuple[Array, Array]:
+def rows_by_class(matrix: CSRIndex, classes: Array, window_work: int) -> tuple[Array, Array]:
     """The bounds of each run of one class, and the rows in that order.
 
     A row moves only within its window of about `window_work` entries and rows, which stays cached.
@@ -38,6 +39,11 @@ def rows_by_class(matrix: Structure, classes: Array, window_work: int) -> tuple[
     return np.append(bounds[:-1][bounds[:-1] < bounds[1:]], bounds[-1]), rows
 
 
-def narrow_columns(matrix: Structure) -> Array:
+def slice_bounds(matrix: CSRIndex) -> Array:
+    """The entries before each slice of rows, and then all of them."""
+    return np.append(matrix.indptr[:-1:SLICE_ROWS], matrix.indptr[-1])
+
+
+def narrow_columns(matrix: CSRIndex) -> Array:
     """The column indices, in 16 bits if they fit."""
     return matrix.indices.astype(np.uint16) if matrix.columns <= 1 << 16 else matrix.indices

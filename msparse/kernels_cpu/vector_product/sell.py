@@ -1,4 +1,4 @@
-"""A layout for short rows whose values are frozen.
+"""SELL-C-sigma: a layout for short rows whose values are frozen.
 
 Eight rows of about one length are interleaved in a *slice*, padded with zeros. Each row then has a
 lane of a vector, which leaves no lanes to add up and no remainder to branch on.
@@ -10,46 +10,45 @@ from collections.abc import Callable
 import numpy as np
 
 from msparse._base.arrays import Array, Scale
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler import simd
 from msparse.kernels_cpu.compiler.intrinsics import prefetch
 from msparse.kernels_cpu.compiler.jit import ParallelKernel
-from msparse.kernels_cpu.row_dot import row_dot, store_scaled
+from msparse.kernels_cpu.row_dot import store_row_product, store_scaled
 from msparse.kernels_cpu.storage import empty
-from msparse.kernels_cpu.vector_product.row_order import narrow_columns, rows_by_class
+from msparse.kernels_cpu.vector_product.row_order import SLICE_ROWS, narrow_columns, rows_by_class
 
-_HEIGHT = 8
 _WINDOW_ROWS = 4096
 _EXACT_LENGTH = 32  # longer rows are classed by their logarithm
 _MOST_SWELLING = 1.5  # a slice that padding would swell by more is read as plain rows
 _AHEAD = 512
 
 
-def mv_by_slices(matrix: Structure, values: Array) -> Callable[..., None]:
-    """`mv` for floats, less its matrix and values. Slice `s` holds `rows[8 * s:8 * s + 8]`."""
+def bind_sell(matrix: CSRIndex, values: Array) -> Callable[..., None]:
+    """Lay out floats in slices. Slice `s` holds `rows[8 * s:8 * s + 8]`."""
     lengths = np.diff(matrix.indptr)
     classes, is_long = lengths.copy(), lengths > _EXACT_LENGTH
     classes[is_long] = _EXACT_LENGTH + 8 * np.log2(lengths[is_long] / _EXACT_LENGTH)
     _, rows = rows_by_class(matrix, classes, _WINDOW_ROWS * (1 + matrix.nnz // matrix.rows))
 
-    ordered, firsts = lengths[rows].astype(np.int64), np.arange(0, matrix.rows, _HEIGHT)
+    ordered, firsts = lengths[rows].astype(np.int64), np.arange(0, matrix.rows, SLICE_ROWS)
     entries = np.add.reduceat(ordered, firsts)
-    sizes = _HEIGHT * np.maximum.reduceat(ordered, firsts)
+    sizes = SLICE_ROWS * np.maximum.reduceat(ordered, firsts)
     sizes[sizes > _MOST_SWELLING * entries] = 0
-    if matrix.rows % _HEIGHT:
+    if matrix.rows % SLICE_ROWS:
         sizes[-1] = 0
     offsets = np.append(0, np.cumsum(sizes))
-    work_before = np.append(0, np.cumsum(np.maximum(sizes, entries) + 2 * _HEIGHT))
+    work_before = np.append(0, np.cumsum(np.maximum(sizes, entries) + 2 * SLICE_ROWS))
 
     stored = narrow_columns(matrix)
     layout = offsets, rows, *(empty((offsets[-1],), each.dtype) for each in (stored, values))
     launch, plain = (len(sizes), work_before, int(work_before[-1])), (matrix.indptr, stored, values)
-    _fill(*launch, *layout, *plain)
-    return functools.partial(_multiply, *launch, *layout, *plain)
+    _fill_sell(*launch, *layout, *plain)
+    return functools.partial(_mv_sell, *launch, *layout, *plain)
 
 
 @ParallelKernel
-def _fill(
+def _fill_sell(
     worker: int,
     start: int,
     stop: int,
@@ -62,10 +61,10 @@ def _fill(
     values: Array,
 ) -> None:
     for piece in range(start, stop):
-        for lane in range(_HEIGHT if offsets[piece] < offsets[piece + 1] else 0):
-            row = rows[piece * _HEIGHT + lane]
+        for lane in range(SLICE_ROWS if offsets[piece] < offsets[piece + 1] else 0):
+            row = rows[piece * SLICE_ROWS + lane]
             entry = indptr[row]
-            for slot in range(offsets[piece] + lane, offsets[piece + 1], _HEIGHT):
+            for slot in range(offsets[piece] + lane, offsets[piece + 1], SLICE_ROWS):
                 columns[slot] = padded[slot] = 0
                 if entry < indptr[row + 1]:
                     columns[slot], padded[slot] = indices[entry], values[entry]
@@ -73,7 +72,7 @@ def _fill(
 
 
 @ParallelKernel
-def _multiply(
+def _mv_sell(
     worker: int,
     start: int,
     stop: int,
@@ -89,17 +88,15 @@ def _multiply(
     scale: Scale,
 ) -> None:
     for piece in range(start, stop):
-        first_visit, totals = piece * _HEIGHT, simd.zeros(x, 4, 2)
-        for slot in range(offsets[piece], offsets[piece + 1], _HEIGHT):
+        first_visit, totals = piece * SLICE_ROWS, simd.zeros(x, 4, 2)
+        for slot in range(offsets[piece], offsets[piece + 1], SLICE_ROWS):
             prefetch(padded, slot + _AHEAD)
-            factors = simd.load(totals, padded, slot, _HEIGHT)
+            factors = simd.load(totals, padded, slot, SLICE_ROWS)
             totals = simd.multiply_add(factors, simd.gather(totals, x, columns, slot), totals)
         # Padding can only do harm by meeting NaN or infinity, and then it leaves a NaN.
         if offsets[piece] < offsets[piece + 1] and not simd.has_nan(totals):
             for lane, total in enumerate(simd.lanes(totals)):
                 store_scaled(out, rows[first_visit + lane], total, scale)
             continue
-        for visit in range(first_visit, min(first_visit + _HEIGHT, len(out))):
-            row = rows[visit]
-            span = indptr[row], indptr[row], indptr[row + 1] - indptr[row]
-            store_scaled(out, row, row_dot(values, None, x, indices, span, None), scale)
+        for visit in range(first_visit, min(first_visit + SLICE_ROWS, len(out))):
+            store_row_product(rows[visit], (indptr, indices, values), x, out, scale)

@@ -9,13 +9,13 @@ from collections.abc import Callable
 import numpy as np
 
 from msparse._base.arrays import Array, Scale
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler import simd
 from msparse.kernels_cpu.compiler.intrinsics import prefetch
 from msparse.kernels_cpu.compiler.jit import ParallelKernel
-from msparse.kernels_cpu.row_dot import row_dot, store_scaled
+from msparse.kernels_cpu.row_dot import store_row_product
+from msparse.kernels_cpu.vector_product.row_order import SLICE_ROWS, slice_bounds
 
-_HEIGHT = 8
 _LONGEST_ROW = 7  # `row_dot` adds longer rows in another order
 _LEAST_COVERAGE = 0.5  # of the entries
 _INDICES_IN_A_LINE = 16
@@ -23,21 +23,21 @@ _SLICES_AHEAD = 10
 _AHEAD = 512  # entries
 
 
-def mv_by_stencil(matrix: Structure) -> Callable[..., None] | None:
-    """`mv` for floats in their stored order, less its matrix. None if too few slices qualify."""
-    slices, work = -(-matrix.rows // _HEIGHT), matrix.nnz + matrix.rows
-    bounds = np.append(matrix.indptr[:-1:_HEIGHT], matrix.indptr[-1])
+def bind_stencil(matrix: CSRIndex) -> Callable[..., None] | None:
+    """It serves only floats in their stored order. None if too few slices qualify."""
+    slices, work = -(-matrix.rows // SLICE_ROWS), matrix.nnz + matrix.rows
+    bounds = slice_bounds(matrix)
     sizes = np.diff(bounds)
-    is_candidate = (sizes % _HEIGHT == 0) & (sizes <= _HEIGHT * _LONGEST_ROW)
+    is_candidate = (sizes % SLICE_ROWS == 0) & (sizes <= SLICE_ROWS * _LONGEST_ROW)
     if sizes[is_candidate].sum() <= _LEAST_COVERAGE * matrix.nnz:
         return None
     # A slice's row length, then the columns of its first row. A length of 0 stands for plain rows.
     stencils = np.zeros((slices, 1 + _LONGEST_ROW), matrix.indices.dtype)
     plain = matrix.indptr, matrix.indices
-    _find_stencils(matrix.rows // _HEIGHT, None, work, *plain, stencils)
-    if _HEIGHT * int(stencils[:, 0].sum()) <= _LEAST_COVERAGE * matrix.nnz:
+    _find_stencils(matrix.rows // SLICE_ROWS, None, work, *plain, stencils)
+    if SLICE_ROWS * int(stencils[:, 0].sum()) <= _LEAST_COVERAGE * matrix.nnz:
         return None
-    return functools.partial(_multiply, slices, bounds, work // 2, bounds, stencils, *plain)
+    return functools.partial(_mv_stencil, slices, bounds, work // 2, bounds, stencils, *plain)
 
 
 @ParallelKernel
@@ -45,13 +45,13 @@ def _find_stencils(
     worker: int, start: int, stop: int, indptr: Array, indices: Array, stencils: Array
 ) -> None:
     for piece in range(start, stop):
-        top = piece * _HEIGHT
+        top = piece * SLICE_ROWS
         first, length = indptr[top], indptr[top + 1] - indptr[top]
         is_stencil = length <= _LONGEST_ROW
-        for lane in range(1, _HEIGHT):
+        for lane in range(1, SLICE_ROWS):
             is_stencil &= indptr[top + lane + 1] - indptr[top + lane] == length
         if is_stencil:
-            for entry in range(first + length, indptr[top + _HEIGHT]):
+            for entry in range(first + length, indptr[top + SLICE_ROWS]):
                 is_stencil &= indices[entry] == indices[entry - length] + 1
         if is_stencil:
             stencils[piece, 0] = length
@@ -60,7 +60,7 @@ def _find_stencils(
 
 
 @ParallelKernel
-def _multiply(
+def _mv_stencil(
     worker: int,
     start: int,
     stop: int,
@@ -75,22 +75,21 @@ def _multiply(
     scale: Scale,
 ) -> None:
     for piece in range(start, stop):
-        top, first, length = piece * _HEIGHT, bounds[piece], stencils[piece, 0]
+        top, first, length = piece * SLICE_ROWS, bounds[piece], stencils[piece, 0]
         later = min(piece + _SLICES_AHEAD, stop - 1)
         if stencils[later, 0] == 0:  # the hardware cannot foresee reads this far apart
-            prefetch(indptr, later * _HEIGHT)
-            for offset in range(0, _HEIGHT * _HEIGHT + 1, _INDICES_IN_A_LINE):
+            prefetch(indptr, later * SLICE_ROWS)
+            for offset in range(0, SLICE_ROWS * SLICE_ROWS + 1, _INDICES_IN_A_LINE):
                 prefetch(indices, bounds[later] + offset)
         if length == 0:
-            for row in range(top, min(top + _HEIGHT, len(out))):
+            for row in range(top, min(top + SLICE_ROWS, len(out))):
                 prefetch(values, indptr[row] + _AHEAD)
-                span = indptr[row], indptr[row], indptr[row + 1] - indptr[row]
-                store_scaled(out, row, row_dot(values, None, x, indices, span, None), scale)
+                store_row_product(row, (indptr, indices, values), x, out, scale)
             continue
         totals = simd.zeros(x, 4, 2)
         for k in range(length):
-            prefetch(values, first + _AHEAD + k * _HEIGHT)
+            prefetch(values, first + _AHEAD + k * SLICE_ROWS)
             factors = simd.load_strided(totals, values, first + k, length)
-            window = simd.load(totals, x, stencils[piece, 1 + k], _HEIGHT)
+            window = simd.load(totals, x, stencils[piece, 1 + k], SLICE_ROWS)
             totals = simd.multiply_add(factors, window, totals)
-        simd.store_scaled(out, top, _HEIGHT, totals, scale)
+        simd.store_scaled(out, top, SLICE_ROWS, totals, scale)

@@ -1,6 +1,6 @@
-"""Neighbouring rows with the same columns, as the unknowns of one finite-element node have.
+"""mv for supernodes: neighbouring rows with the same columns, as in finite elements.
 
-A group of such *twins* reads its indices and the vector once.
+A supernode reads its indices and the vector once.
 """
 
 import functools
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from msparse._base.arrays import Array, Scale, position_dtype
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler import simd
 from msparse.kernels_cpu.compiler.intrinsics import multiply_add
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
@@ -22,13 +22,15 @@ _LEAST_LENGTH = 8
 _LEAST_SHARING = 0.4  # of the entries, those that repeat the row above
 
 
-def twin_groups(matrix: Structure) -> Array | None:
-    """The bounds of groups of up to three twins, or None if there are too few to gain by."""
+def find_supernodes(matrix: CSRIndex) -> Array | None:
+    """The bounds of supernodes of up to three rows, or None if there are too few to gain by."""
     lengths = np.diff(matrix.indptr)
     repeats = np.append(False, lengths[1:] == lengths[:-1]) & (lengths >= _LEAST_LENGTH)
     if lengths[repeats].sum() <= _LEAST_SHARING * matrix.nnz:
         return None
-    _confirm_repeats(matrix.rows, matrix.indptr, matrix.nnz, matrix.indptr, matrix.indices, repeats)
+    _confirm_supernodes(
+        matrix.rows, matrix.indptr, matrix.nnz, matrix.indptr, matrix.indices, repeats
+    )
     if lengths[repeats].sum() <= _LEAST_SHARING * matrix.nnz:
         return None
     rows = np.arange(matrix.rows, dtype=position_dtype(matrix.rows))
@@ -37,7 +39,7 @@ def twin_groups(matrix: Structure) -> Array | None:
 
 
 @ParallelKernel
-def _confirm_repeats(
+def _confirm_supernodes(
     worker: int, start: int, stop: int, indptr: Array, indices: Array, repeats: Array
 ) -> None:
     for row in range(start, stop):
@@ -47,10 +49,12 @@ def _confirm_repeats(
             entry += 1
 
 
-def mv_by_twins(matrix: Structure, groups: Array) -> Callable[..., None]:
-    """`mv` for floats in their stored order, less its matrix."""
+def bind_supernodes(matrix: CSRIndex, groups: Array) -> Callable[..., None]:
+    """It serves only floats in their stored order."""
     layout = groups, matrix.indptr, narrow_columns(matrix)
-    return functools.partial(_multiply, len(groups) - 1, matrix.indptr[groups], matrix.nnz, *layout)
+    return functools.partial(
+        _mv_supernodes, len(groups) - 1, matrix.indptr[groups], matrix.nnz, *layout
+    )
 
 
 @inlined
@@ -75,7 +79,7 @@ def _three_dots(values: Array, x: Array, columns: Array, firsts: Any, length: in
 
 
 @ParallelKernel
-def _multiply(
+def _mv_supernodes(
     worker: int,
     start: int,
     stop: int,

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from msparse._base.arrays import Array
-from msparse._base.csr_index import Structure
+from msparse._base.csr_index import CSRIndex
 from msparse._base.product_size import require_product_room
 from msparse.kernels_cuda.row_splitting import running_total
 from msparse.kernels_cuda.runtime import BLOCK, WARP, cupy, launch
@@ -33,8 +33,8 @@ class _Bin(NamedTuple):
 
 
 def spgemm(
-    left: Structure, left_values: Array, right: Structure, right_values: Array, entry_bytes: int
-) -> tuple[Structure, Array]:
+    left: CSRIndex, left_values: Array, right: CSRIndex, right_values: Array, entry_bytes: int
+) -> tuple[CSRIndex, Array]:
     """The product, with sorted rows, if there is room for `entry_bytes` for each of its entries."""
 
     def count_rows(rows: Array) -> Array:
@@ -48,7 +48,7 @@ def spgemm(
     indptr = running_total(counts)
     nnz = int(indptr[-1])
     require_bytes(nnz * entry_bytes, f"a product with {nnz:,} stored entries")
-    product = Structure(indptr, empty((nnz,), right.indices.dtype), right.columns)
+    product = CSRIndex(indptr, empty((nnz,), right.indices.dtype), right.columns)
     parts = _value_bins(product)
     for part in parts:
         _find_columns(part, counts, left, right, product.indptr, product.indices)
@@ -56,13 +56,13 @@ def spgemm(
 
 
 def bind_spgemm(
-    left: Structure, right: Structure, product: Structure, spare_bytes: int
+    left: CSRIndex, right: CSRIndex, product: CSRIndex, spare_bytes: int
 ) -> Callable[[Array, Array], Array]:
     """A function from the factors' values to the product's, which holds up to `spare_bytes`."""
     return functools.partial(_values, product.plan(_value_bins), left, right, product)
 
 
-def _bounds(left: Structure, right: Structure) -> Array:
+def _bounds(left: CSRIndex, right: CSRIndex) -> Array:
     """The most entries that each row of the product can have."""
     if not (left.nnz and right.nnz):
         return zeros((left.rows,), _INT64)
@@ -71,7 +71,7 @@ def _bounds(left: Structure, right: Structure) -> Array:
     return cupy.minimum(products, right.columns)
 
 
-def _count_columns(left: Structure, right: Structure, bounds: Array) -> Array:
+def _count_columns(left: CSRIndex, right: CSRIndex, bounds: Array) -> Array:
     counts = zeros((left.rows,), _INT64)
     for part in _bins(bounds, COLUMNS_PER_THREAD, right):
         _find_columns(part, bounds, left, right, counts, None)
@@ -80,9 +80,9 @@ def _count_columns(left: Structure, right: Structure, bounds: Array) -> Array:
 
 def _values(
     parts: list[_Bin],
-    left: Structure,
-    right: Structure,
-    product: Structure,
+    left: CSRIndex,
+    right: CSRIndex,
+    product: CSRIndex,
     left_values: Array,
     right_values: Array,
 ) -> Array:
@@ -96,11 +96,11 @@ def _values(
     return values
 
 
-def _value_bins(product: Structure) -> list[_Bin]:
+def _value_bins(product: CSRIndex) -> list[_Bin]:
     return list(_bins(product.indptr[1:] - product.indptr[:-1], VALUES_PER_THREAD, product))
 
 
-def _bins(sizes: Array, per_thread: int, right: Structure) -> Iterator[_Bin]:
+def _bins(sizes: Array, per_thread: int, right: CSRIndex) -> Iterator[_Bin]:
     """The rows that are not empty, by the smallest team whose shared memory holds them."""
     smaller = 0
     for team in _TEAMS if right.indices.itemsize == 4 else ():  # shared tables hold int32
@@ -113,7 +113,7 @@ def _bins(sizes: Array, per_thread: int, right: Structure) -> Iterator[_Bin]:
 
 
 def _find_columns(
-    part: _Bin, bounds: Array, left: Structure, right: Structure, out: Array, listed: Array | None
+    part: _Bin, bounds: Array, left: CSRIndex, right: CSRIndex, out: Array, listed: Array | None
 ) -> None:
     """Count each row's columns into `out` or, if `out` has the row pointers, list them."""
     teams, tables, slots = len(part.rows), None, 0
