@@ -32,7 +32,7 @@ class Side(enum.IntEnum):
     END = 1
 
 
-class _Handler(ctypes.CSRIndex):
+class _Handler(ctypes.Structure):
     """NumPy's PyDataMem_Handler. Its context is the side."""
 
     _fields_ = (

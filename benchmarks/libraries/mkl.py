@@ -28,7 +28,7 @@ EXPECTED_CALLS = 1_000_000
 COLUMN_MAJOR, TRANSPOSE_CODES = 102, {"N": 111, "T": 112}
 
 
-class Description(ctypes.CSRIndex):
+class Description(ctypes.Structure):
     _fields_ = (("type", c_int), ("mode", c_int), ("diag", c_int))
 
 

@@ -1,4 +1,4 @@
-"""The raw material of kernels: arrays, and the structure of one compressed sparse matrix."""
+"""The raw material of kernels: NumPy's and CuPy's arrays."""
 
 import math
 from typing import Any, TypeAlias

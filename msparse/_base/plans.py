@@ -48,7 +48,7 @@ class PlanCache:
 
 
 def planned(build: _Planner) -> _Planner:
-    """Make a function of a pattern or a structure one of its plans."""
+    """Make a function of a Pattern or a CSRIndex one of its plans."""
 
     @functools.wraps(build)
     def lookup(owner: PlanCache, *arguments: Hashable) -> Any:

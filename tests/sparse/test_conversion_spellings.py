@@ -93,7 +93,7 @@ def test_refusals(device):
         (lambda: ops.coo2csr(dense([1, 0], device), 2), ValueError, "must be sorted"),
         (lambda: ops.coo2csr(dense([0, 2], device), 2), ValueError, "outside an axis of size 2"),
         (lambda: ops.coo2csr(dense([0], device), 2**60), MemoryError, None),
-        (lambda: ops.csr_to_dense(x), TypeError, "takes a CSRTensor"),
+        (lambda: ops.csr_to_dense(x), TypeError, "must be a CSRTensor"),
         (lambda: x.to_sparse_coo(3), ValueError, "sparse_dim must be from 1"),
         (lambda: ms.sparse.cast(x, "float32"), TypeError, "int16, int32 or int64"),
         (lambda: ms.sparse.cast(huge, "int32"), ValueError, "need int64 indices"),

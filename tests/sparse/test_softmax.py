@@ -61,7 +61,7 @@ def test_row_maxima_of_long_and_empty_rows(dtype, width, device):
         values[140, 0] = np.nan
     pattern = ms.CSRTensor(indptr, np.arange(180), np.ones(180), (4, 180)).to(device)._pattern
     with working_on(pattern.device):
-        found = pattern.kernels.row_maxima(pattern.structure, dense(values, device)._array)
+        found = pattern.kernels.row_maxima(pattern.csr, dense(values, device)._array)
         found = pattern.kernels.to_host(found)
     expected = [row.max(axis=0, initial=floor) for row in np.split(values, indptr[1:-1])]
     assert_array_equal(found, np.array(expected), strict=True)
@@ -70,9 +70,9 @@ def test_row_maxima_of_long_and_empty_rows(dtype, width, device):
 def test_refusals(device):
     with pytest.raises(TypeError, match="real floats, not int64"):
         softmax(one_cell([1], "csr", device))
-    with pytest.raises(TypeError, match="takes a sparse tensor, not Tensor"):
+    with pytest.raises(TypeError, match="must be a sparse tensor, not Tensor"):
         softmax(dense([1.0], device))
-    with pytest.raises(TypeError, match="takes a CSRTensor, not COOTensor"):
+    with pytest.raises(TypeError, match="must be a CSRTensor, not COOTensor"):
         ms.ops.csr_softmax(one_cell([1.0], "coo", device))
     for axis in (2, -3):
         with pytest.raises(ValueError, match="out of range"):

@@ -89,9 +89,9 @@ def test_generated_functions_are_ordinary_ones():
 
 def test_refusals(device):
     x = one_cell([1.0], "csr", device)
-    with pytest.raises(TypeError, match="coo_cos takes a COOTensor, not CSRTensor"):
+    with pytest.raises(TypeError, match="must be a COOTensor, not CSRTensor"):
         ms.ops.coo_cos(x)
-    with pytest.raises(TypeError, match="sin takes a sparse tensor, not Tensor"):
+    with pytest.raises(TypeError, match="must be a sparse tensor, not Tensor"):
         ms.sparse.sin(dense([1.0], device))
     with pytest.raises(TypeError, match="factor must be a number"):
         ms.sparse.pow(x, [2])

@@ -17,7 +17,7 @@ from support import SAMPLE, Entries, any_entries, dense, sparse
 
 import msparse as ms
 from msparse._base import cuda_loader
-from msparse._tensors import density, spy
+from msparse._tensors import spy
 from msparse.kernels_cpu.compiler import threads
 
 
@@ -52,7 +52,7 @@ def test_a_small_matrix_has_a_block_for_each_cell(format, device):
 def test_blocks_hold_the_mean_count(format, device, data, most, run):
     entries = data.draw(any_entries(format))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(density, "_RUN", run)
+        patch.setattr(spy, "_RUN", run)
         found = spy.block_densities(entries.on(device)._pattern, most)
     has_cells = len(entries.values) and 0 not in entries.shape[:2]
     assert_allclose(found, mean_counts(entries, most) if has_cells else [[0]])
@@ -97,7 +97,7 @@ def test_spy_names_what_it_lacks(monkeypatch):
 
 @pytest.mark.parametrize("format", ["csr", "coo"])
 def test_showing_copies_no_index_array(format, monkeypatch, peak_bytes):
-    monkeypatch.setattr(density, "_RUN", 1000)
+    monkeypatch.setattr(spy, "_RUN", 1000)
     cells = np.ones((1000, 500))
     a = Entries(format, np.argwhere(cells), cells.ravel(), cells.shape).on("cpu")
     assert peak_bytes(lambda: (spy.block_densities(a._pattern, 16), a._repr_html_())) < a.nnz()

@@ -58,7 +58,7 @@ class Pattern(PlanCache, abc.ABC):
 
     @lazy
     def plain_matrix(self) -> CSRIndex | None:
-        """The structure, if this is one matrix that kernels can read as it stands."""
+        """The CSR index, if this is one matrix that kernels can read as it stands."""
         return None
 
     def known_canonical(self, is_canonical: bool = True) -> Self:

@@ -99,7 +99,7 @@ def median(
     tensor = ordered_input(input, "median")
     array, xp = tensor._array, kernels_of(tensor._array).xp
     if dim is not None:
-        lines, axis = _filled_lanes("median", tensor, dim)
+        lines, axis = _filled_lines("median", tensor, dim)
         return picked(tensor, _median_positions(lines, axis), axis, out, keepdim)
     if not array.size and array.dtype.kind == "f":
         return _of_whole(tensor, xp.full((), np.nan, array.dtype), keepdim, out)
@@ -118,7 +118,7 @@ def _require_elements(name: str, array: Array) -> None:
         raise ValueError(f"a tensor of shape {array.shape} is empty, so it has no {name}")
 
 
-def _filled_lanes(name: str, tensor: Dense, dim: Any) -> tuple[Array, int]:
+def _filled_lines(name: str, tensor: Dense, dim: Any) -> tuple[Array, int]:
     lines, axis = array_and_axis(tensor, dim)
     if not lines.shape[axis]:
         raise ValueError(f"axis {axis} of shape {lines.shape} is empty, so it has no {name}")
@@ -132,7 +132,7 @@ def _position(name: str, input: Any, dim: Any, keepdim: bool) -> "Tensor":
         _require_elements(name, array)
         positions = _first_extremes(name, array.reshape(-1), 0)
         return wrap(positions.reshape((1,) * array.ndim if keepdim else ()))
-    lines, axis = _filled_lanes(name, tensor, dim)
+    lines, axis = _filled_lines(name, tensor, dim)
     positions = _first_extremes(name, lines, axis)
     return wrap(positions if keepdim and array.ndim else positions.squeeze(axis))
 
@@ -154,7 +154,7 @@ def _preferring_nan(positions: Array, lines: Array, axis: int) -> Array:
 def _extreme(name: str, input: Any, dim: Any, keepdim: bool, out: Any) -> Any:
     tensor = ordered_input(input, name)
     if dim is not None:
-        lines, axis = _filled_lanes(name, tensor, dim)
+        lines, axis = _filled_lines(name, tensor, dim)
         return picked(tensor, _first_extremes(name, lines, axis), axis, out, keepdim)
     array = tensor._array
     _require_elements(name, array)

@@ -85,7 +85,7 @@ def _spgemm(
     dtype: DType,
     wanted: _Result | ProductPlan,
 ) -> tuple[CSRIndex, Dense]:
-    """The product's structure, which is found only if there is no plan, and its values."""
+    """The product's index, which is found only if there is no plan, and its values."""
     left, right, order = factors
     kernels, working = kernels_of(left.indices), dtypes.arithmetic_dtype(dtype)
     if order is not None:
