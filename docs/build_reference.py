@@ -1,169 +1,129 @@
 """Write reference.md from the docstrings of the public names.
 
 python docs/build_reference.py
+
+It reads live objects, as many functions are generated and a parser of the source misses them.
 """
 
 import ast
-import dataclasses
-import importlib.util
 import inspect
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import msparse as ms
 
 PAGE = Path(__file__).with_name("reference.md")
-SPARSE = (ms.CSRTensor, ms.COOTensor, ms.RowTensor)
 INTRODUCTION = """# API reference
 
-Built from the docstrings by `python docs/build_reference.py`. Properties have no brackets.
-The `**options` of a creation function are `dtype`, `device`, `requires_grad`, `layout`,
-`pin_memory` and `out`; a `_like` function takes `memory_format` in place of `out`.
-"""
+Built from the docstrings by `python docs/build_reference.py`; `help()` also shows their examples.
+Properties have no brackets. `zeros` explains the `**options` of the creation functions."""
+
+# A title, the text under it, and the docstring of each call.
+Section = tuple[str, str, dict[str, str]]
 
 
-class Entry(NamedTuple):
-    name: str
-    parameters: str
-    doc: str
-
-
-class Section(NamedTuple):
-    title: str
-    doc: str
-    entries: list[Entry]
-    footer: str = ""
-
-
-def entry(name: str, member: Any, is_method: bool = False) -> Entry:
-    doc = inspect.cleandoc(member.__doc__ or "")
+def call(name: str, member: Any, cls: type | None) -> str:
     if isinstance(member, property):
-        return Entry(name, "", doc)
-    parameters = list(inspect.signature(member).parameters.values())[is_method:]
-    bare = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
-    return Entry(name, str(bare), doc)
+        return name
+    takes_self = inspect.isfunction(inspect.getattr_static(cls, name, None))
+    parameters = list(inspect.signature(member).parameters.values())[takes_self:]
+    bare = [it.replace(annotation=it.empty) for it in parameters]
+    return f"{name}{inspect.Signature(bare)}"
 
 
-def member_entry(cls: type, name: str) -> Entry:
-    is_method = inspect.isfunction(inspect.getattr_static(cls, name))
-    return entry(name, getattr(cls, name), is_method)
-
-
-def members(cls: type) -> dict[str, Any]:
-    fields = (
-        [each.name for each in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else []
-    )
-    return {name: getattr(cls, name) for name in dir(cls) if name[0] != "_" and name not in fields}
+def described(members: dict[str, Any], cls: type | None = None) -> dict[str, str]:
+    return {call(key, it, cls): inspect.cleandoc(it.__doc__ or "") for key, it in members.items()}
 
 
 def listing(label: str, names: list[str]) -> str:
     return f"{label}: {', '.join(f'`{name}`' for name in names)}." if names else ""
 
 
+def members_of(cls: type) -> dict[str, Any]:
+    """Public methods and properties, and the operators that have an example."""
+    return {
+        name: it
+        for name, it in inspect.getmembers(cls)
+        if (inspect.isroutine(it) or isinstance(it, property))
+        and (name[0] != "_" or ">>>" in (it.__doc__ or ""))
+    }
+
+
 def class_section(title: str, cls: type) -> Section:
     """The members of a class, but for those that another section describes."""
-    own = members(cls)
-    functions = [name for name in own if own[name] is getattr(ms, name, None)]
-    elsewhere = [*functions, *(shared_by_sparse() if cls in SPARSE else [])]
-    entries = [member_entry(cls, name) for name in own if name not in elsewhere]
-    footer = listing("These functions of `msparse` are methods too", functions)
-    return Section(title, "", [entry(cls.__name__, cls), *entries], footer)
+    own, text = members_of(cls), ""
+    if ms.SparseTensor in cls.__bases__:
+        own = {name: it for name, it in own.items() if not hasattr(ms.SparseTensor, name)}
+        text = "It also has the members of [SparseTensor](#msparsesparsetensor)."
+    functions = [name for name, it in own.items() if it is getattr(ms, name, None)]
+    text += listing("These functions of `msparse` are methods too", functions)
+    own = {name: it for name, it in own.items() if name not in functions}
+    return title, text, described({cls.__name__: cls, **own}, cls)
 
 
-def shared_by_sparse() -> list[str]:
-    first, *others = map(members, SPARSE)
-    return [name for name, it in first.items() if all(other.get(name) is it for other in others)]
+def torch_section() -> Section:
+    """Read from the source, because importing it needs PyTorch."""
+    folder = Path(ms.interop.__file__).with_name("torch")
+    trees = {path.stem: ast.parse(path.read_bytes()) for path in folder.glob("*.py")}
+    nodes = {getattr(node, "name", ""): node for tree in trees.values() for node in tree.body}
+    docs = {}
+    for name in ast.literal_eval(trees["__init__"].body[-1].value):  # __all__
+        for part in ast.walk(nodes[name].args):
+            part.annotation = None
+        docs[f"{name}({ast.unparse(nodes[name].args)})"] = ast.get_docstring(nodes[name]) or ""
+    return "msparse.interop.torch", ast.get_docstring(trees["__init__"]) or "", docs
 
 
-def module_sections(module: ModuleType) -> Iterator[Section]:
+def sections(module: ModuleType = ms) -> Iterator[Section]:
+    if module is ms.interop:
+        yield from (*sections(ms.interop.dask), torch_section())
+        return
     public = {name: getattr(module, name) for name in sorted(module.__all__)}
     modules = [it for it in public.values() if inspect.ismodule(it)]
-    classes = {name: it for name, it in public.items() if inspect.isclass(it) and members(it)}
-    entries = [
-        entry(name, it) for name, it in public.items() if callable(it) and name not in classes
-    ]
+    classes = {name: it for name, it in public.items() if inspect.isclass(it) and members_of(it)}
+    calls = {name: it for name, it in public.items() if callable(it) and name not in classes}
     constants = [name for name, it in public.items() if not (callable(it) or it in modules)]
-    yield Section(module.__name__, module.__doc__ or "", entries, listing("Constants", constants))
-    if module is ms:
-        shared = [member_entry(ms.CSRTensor, name) for name in shared_by_sparse()]
-        yield Section(
-            "Every sparse tensor", "Members of CSRTensor, COOTensor and RowTensor.", shared
-        )
+    text = f"{without_examples(module.__doc__)}\n\n{listing('Constants', constants)}"
+    yield module.__name__, text.strip(), described(calls)
     for name, cls in classes.items():
         yield class_section(f"{module.__name__}.{name}", cls)
     for child in modules:
-        if child is not ms.interop:
-            yield from module_sections(child)
+        yield from sections(child)
 
 
-def parsed(module: str) -> ast.Module:
-    """A module's source, found without running it or the optional library that it imports."""
-    root = Path(importlib.util.find_spec("msparse").origin).parent.parent
-    path = root.joinpath(*module.split("."))
-    source = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
-    return ast.parse(source.read_text(encoding="utf-8"))
+def without_examples(doc: str) -> str:
+    return doc.partition("\nExamples:")[0].strip()
 
 
-def definition(module: str, name: str) -> Any:
-    """The last statement of a module that binds `name`, followed through imports."""
-    for node in reversed(parsed(module).body):
-        if isinstance(node, ast.ImportFrom) and name in [alias.name for alias in node.names]:
-            return definition(node.module, name)
-        if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == name:
-            return node.value
-        if getattr(node, "name", None) == name:
-            return node
-    raise LookupError(f"{module} does not define {name}")
+def markdown(doc: str) -> str:
+    """The prose on one line, then an item for each argument, result and exception."""
+    prose, *parts = re.split(r"^(Args|Returns|Raises):\n", without_examples(doc), flags=re.M)
+    lines = [re.sub(r"^`\w+` in place\.$", "The function without the underscore, in place.", prose)]
+    for heading, body in zip(parts[::2], parts[1::2], strict=True):
+        if heading == "Args":
+            lines += re.sub(r"^    (\S[^:]*):", r"\t`\1`:", body, flags=re.M).split("\t")[1:]
+        else:
+            lines.append(f"{heading}: {body}")
+    return "\n  - ".join(" ".join(line.split()) for line in lines)
 
 
-def parsed_entry(node: Any) -> Entry:
-    doc = ast.get_docstring(node) or ""
-    if isinstance(node, ast.ClassDef) or "property" in map(ast.unparse, node.decorator_list):
-        return Entry(node.name, "", doc)
-    for argument in ast.walk(node.args):
-        if isinstance(argument, ast.arg):
-            argument.annotation = None
-    node.args.args = [argument for argument in node.args.args if argument.arg != "self"]
-    return Entry(node.name, f"({ast.unparse(node.args)})", doc)
-
-
-def parsed_sections(module: str) -> Iterator[Section]:
-    names = sorted(ast.literal_eval(definition(module, "__all__")))
-    nodes = [definition(module, name) for name in names]
-    functions = [parsed_entry(node) for node in nodes if isinstance(node, ast.FunctionDef)]
-    yield Section(module, ast.get_docstring(parsed(module)) or "", functions)
-    for node in nodes:
-        if isinstance(node, ast.ClassDef):
-            methods = [it for it in node.body if isinstance(it, ast.FunctionDef)]
-            entries = sorted(parsed_entry(it) for it in methods if it.name[0] != "_")
-            yield Section(f"{module}.{node.name}", ast.get_docstring(node) or "", entries)
-
-
-def sections() -> Iterator[Section]:
-    yield from module_sections(ms)
-    for name in ms.interop.__all__:
-        yield from parsed_sections(f"msparse.interop.{name}")
-
-
-def bullets(entries: list[Entry]) -> str:
-    """A line for each description, which several names may share."""
+def bullets(docs: dict[str, str]) -> str:
+    """An item for each description, which several calls may share."""
     calls: dict[str, list[str]] = {}
-    for name, parameters, doc in entries:
-        text = " ".join(doc.split())
-        if text == f"`{name.removesuffix('_')}` in place.":
-            text = "The function without the underscore, in place."
-        calls.setdefault(text, []).append(f"**`{name}{parameters}`**")
+    for signature, doc in docs.items():
+        calls.setdefault(markdown(doc), []).append(f"**`{signature}`**")
     return "\n".join(f"- {', '.join(names)}: {text}" for text, names in calls.items())
 
 
 def page() -> str:
-    listed = [section for section in sections() if section.entries]
-    anchors = {it.title: it.title.lower().replace(".", "").replace(" ", "-") for it in listed}
-    parts = [INTRODUCTION.strip(), " · ".join(f"[{title}](#{to})" for title, to in anchors.items())]
-    for title, doc, entries, footer in listed:
-        parts += [f"## {title}", doc, bullets(entries), footer]
+    listed = [(title, text, docs) for title, text, docs in sections() if docs]
+    links = [f"[{title}](#{title.lower().replace('.', '')})" for title, _, _ in listed]
+    parts = [INTRODUCTION, " · ".join(links)]
+    for title, text, docs in listed:
+        parts += [f"## {title}", text, bullets(docs)]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 

@@ -1,4 +1,36 @@
-"""Fast sparse tensors, compiled with Numba."""
+"""Fast sparse tensors, compiled with Numba.
+
+`CSRTensor`, `COOTensor` and `RowTensor` are sparse, and `help(msparse.SparseTensor)` lists what
+they share. `Tensor` is dense, with PyTorch's operations and gradients. Start with the methods and
+operators of these classes. The functions here make, load and save tensors, or work on dense ones.
+
+The submodules are for code from elsewhere, and for special jobs:
+
+- `ops`: MindSpore's functions, such as `csr_mv` and `coo_exp`.
+- `sparse`: Paddle's functions, such as `masked_matmul`, and SciPy's builders, such as `eye`.
+- `blas`: many small dense products in one call, with the conventions of BLAS.
+- `interop`: products inside PyTorch's autograd, and matrices on a Dask cluster.
+- `initializer`: MindSpore's ways to fill a new `Tensor`.
+
+A kernel compiles on first use, which takes a few seconds. CPU kernels are then cached on disk.
+
+Examples:
+    Make a matrix and multiply by it. A list or a NumPy array serves wherever a Tensor does.
+
+    >>> import msparse as ms
+    >>> A = ms.tensor([[1.0, 0.0], [2.0, 3.0]]).to_csr()  # or ms.from_scipy(S), ms.load("A.mtx")
+    >>> (A @ [1.0, 10.0]).tolist()
+    [1.0, 32.0]
+    >>> (A + A.T).to_dense().tolist()
+    [[2.0, 2.0], [2.0, 6.0]]
+
+    Gradients reach the stored values.
+
+    >>> A.requires_grad = True
+    >>> (A @ [1.0, 10.0]).sum().backward()
+    >>> A.grad.to_dense().tolist()
+    [[1.0, 0.0], [1.0, 10.0]]
+"""
 
 import sys as _sys
 

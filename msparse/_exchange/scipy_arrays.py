@@ -41,9 +41,20 @@ def from_scipy(matrix: Any, copy: bool | None = None) -> Any:
 
     CSR and COO keep their order. They share their values with the result, unless SciPy may sort
     those in place while it only reads them, as it does with unsorted or repeated CSR columns.
-    `copy=True` always copies, and `copy=False` raises ValueError where it cannot share.
-
     SciPy's `eliminate_zeros()` moves values in place, so it is a write to those that are shared.
+
+    Args:
+        matrix: A SciPy sparse array or matrix.
+        copy: True always copies, and False raises ValueError where it cannot share.
+
+    Examples:
+        >>> import msparse as ms
+        >>> import scipy.sparse
+        >>> S = scipy.sparse.csr_array([[1, 0], [2, 3]], dtype="float32")
+        >>> A = ms.from_scipy(S)
+        >>> S.data[0] = 5
+        >>> A.to_dense().tolist()
+        [[5.0, 0.0], [2.0, 3.0]]
     """
     if not scipy.sparse.issparse(matrix):
         raise TypeError(f"from_scipy takes a SciPy sparse array, not {type(matrix).__name__}")

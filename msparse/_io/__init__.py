@@ -29,6 +29,21 @@ def save(path: str | os.PathLike[str], tensor: SparseTensor | DenseLike) -> None
     `load` gives back a .npz file's tensor exactly, and `scipy.sparse.load_npz` opens that of a
     2-D CSRTensor or COOTensor. Matrix Market keeps the numbers, but not the class or the dtype.
     If the save fails, a file that was at `path` stays as it was.
+
+    Args:
+        path: The file, whose suffix chooses the format.
+        tensor: A sparse or dense tensor, an array or nested lists.
+
+    Examples:
+        >>> import msparse as ms
+        >>> import tempfile
+        >>> A = ms.COOTensor([[0, 1]], [2.0], (2, 2))
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     ms.save(f"{folder}/A.npz", A)
+        ...     ms.load(f"{folder}/A.npz")
+        COOTensor(shape=(2, 2), dtype=float32,
+                  indices=[[0, 1]],
+                  values=[2.])
     """
     path = Path(path)
     suffix = path.suffix.lower()
@@ -54,10 +69,28 @@ def save(path: str | os.PathLike[str], tensor: SparseTensor | DenseLike) -> None
 def load(path: str | os.PathLike[str]) -> AnyTensor:
     """Read a .npz file from `save` or SciPy, or a .mtx, .rb, .mat or SuiteSparse .tar.gz file.
 
-    Matrix Market, Rutherford-Boeing and MATLAB files may also be compressed, as .gz or .bz2.
-    A .npz file from `save` gives the tensor as it was saved, on the CPU. Any other sparse file
-    gives a CSRTensor with sorted columns, duplicates added and stored zeros kept. A Matrix Market
-    array file gives a Tensor. An invalid file raises ValueError.
+    Args:
+        path: The file, whose suffix chooses the format. Matrix Market, Rutherford-Boeing and MATLAB
+            files may also be compressed, as .gz or .bz2.
+
+    Returns:
+        From a .npz file of `save`, the tensor as it was saved, on the CPU. From any other sparse
+        file, a CSRTensor with sorted columns, duplicates added and stored zeros kept. From a Matrix
+        Market array file, a Tensor.
+
+    Raises:
+        ValueError: The file is invalid.
+
+    Examples:
+        >>> import msparse as ms
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     ms.save(f"{folder}/A.mtx", ms.COOTensor([[0, 1]], [2.0], (2, 2)))
+        ...     ms.load(f"{folder}/A.mtx")
+        CSRTensor(shape=(2, 2), dtype=float64,
+                  indptr=[0, 1, 1],
+                  indices=[1],
+                  values=[2.])
     """
     from msparse._io.formats import read_matrix  # here, so as not to slow `import msparse`
 

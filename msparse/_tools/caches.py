@@ -10,6 +10,14 @@ def empty_cache() -> None:
 
     That includes CuPy's pool on the current GPU. No result changes, and the layouts that
     `optimize()` made stay.
+
+    Examples:
+        >>> import msparse as ms
+        >>> A = ms.tensor([[1.0, 0.0], [2.0, 3.0]]).to_csr()
+        >>> before = A.T.values.tolist()  # plans the transpose
+        >>> ms.empty_cache()
+        >>> A.T.values.tolist() == before  # plans it again
+        True
     """
     drop_all_plans()
     kernels_cpu.release_memory()

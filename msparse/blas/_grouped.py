@@ -10,10 +10,27 @@ from msparse._dense.products.blas_buffers import BoundProducts
 class GroupedGemm:
     """`c[i] = alpha[g] * op(a[i]) @ op(b[i]) + beta[g] * c[i]`, checked once and run many times.
 
-    `a`, `b` and `c` list `sum(group_size)` flat, column-major float32 or float64 buffers, group
-    after group. Every other argument has an item for each group `g`. op(a) is m by k and op(b) is
-    k by n, where op transposes if `transa` or `transb` is "T" and not if it is "N". `lda`, `ldb`
-    and `ldc` are the distances between columns. The plan keeps its buffers alive.
+    Every argument but the buffers has an item for each group `g`. The plan keeps its buffers alive.
+
+    Args:
+        transa, transb: "T" if op transposes `a` or `b`, and "N" if it does not.
+        m, n, k: op(a) is m by k, and op(b) is k by n.
+        alpha, beta: The factors of the product and of `c`.
+        a, b, c: Each lists `sum(group_size)` flat, column-major float32 or float64 buffers, group
+            after group.
+        lda, ldb, ldc: The distances between columns.
+        group_size: The number of products in the group.
+
+    Examples:
+        >>> import msparse as ms
+        >>> a, b, c = ms.tensor([1.0, 2.0, 3.0, 4.0]), ms.tensor([1.0, 10.0]), ms.zeros(2)
+        >>> plan = ms.blas.GroupedGemm(
+        ...     transa=["N"], transb=["N"], m=[2], n=[1], k=[2], alpha=[1.0], beta=[0.0],
+        ...     a=[a], lda=[2], b=[b], ldb=[2], c=[c], ldc=[2], group_size=[1],
+        ... )
+        >>> plan.run()  # [[1, 3], [2, 4]] @ [1, 10]
+        >>> c.tolist()
+        [31.0, 42.0]
     """
 
     def __init__(

@@ -1,4 +1,8 @@
-"""Paddle's sparse interface."""
+"""Paddle's sparse functions, and SciPy's ways to build a sparse matrix.
+
+SciPy's are `eye`, `diags`, `random`, `vstack`, `hstack` and `block_diag`. The rest have Paddle's
+names and arguments, and ignore `name`. Activations and `softmax` are in `sparse.nn.functional`.
+"""
 
 from msparse.sparse import nn
 from msparse.sparse._arithmetic import add, divide, is_same_shape, mask_as, multiply, subtract

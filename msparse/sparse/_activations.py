@@ -38,8 +38,21 @@ def leaky_relu(x: AnySparse, negative_slope: float = 0.01, name: str | None = No
 def softmax(x: AnySparse, axis: int = -1, name: str | None = None) -> AnySparse:
     """The softmax of the stored entries along `axis`. Absent entries take no part.
 
-    A negative axis counts back from the last sparse axis, if there are two or more. So with shape
-    (M, N, H) and values of shape (nnz, H), each of the H heads is normalised along each row.
+    Args:
+        x: A sparse tensor.
+        axis: A negative one counts back from the last sparse axis, if there are two or more. So
+            with shape (M, N, H) and values of shape (nnz, H), each of the H heads is normalised
+            along each row.
+        name: Ignored.
+
+    Returns:
+        A coalesced tensor in the format of `x`.
+
+    Examples:
+        >>> import msparse as ms
+        >>> A = ms.tensor([[5.0, 0.0], [2.0, 2.0]]).to_csr()
+        >>> ms.sparse.nn.functional.softmax(A).to_dense().tolist()
+        [[1.0, 0.0], [0.5, 0.5]]
     """
     require_format(Sparse, x=x)
     return stored_softmax(x, axis)

@@ -39,7 +39,21 @@ def eye(
     *,
     device: DeviceLike | None = None,
 ) -> Any:
-    """An `m` by `n` matrix with ones on the diagonal `k` places above the main one."""
+    """An `m` by `n` matrix with ones on the diagonal `k` places above the main one.
+
+    Args:
+        m: The number of rows.
+        n: The number of columns, by default `m`.
+        k: The diagonal. A negative one lies below the main one.
+        dtype: By default, `get_default_dtype()`.
+        format: "csr" for a CSRTensor, or "coo" for a COOTensor.
+        device: Such as "cpu" or "cuda:1".
+
+    Examples:
+        >>> import msparse as ms
+        >>> ms.sparse.eye(2, 3, k=1).to_dense().tolist()
+        [[0.0, 1.0, 0.0], [0.0, 0.0, 1.0]]
+    """
     shape = (m, m if n is None else n)
     return diags([1], [k], shape, format, _dtype_or_default(dtype), device=device)
 
@@ -56,7 +70,18 @@ def diags(
 ) -> Any:
     """A matrix with `diagonals[i]` on the diagonal `offsets[i]`, or one diagonal at one offset.
 
-    A single number fills its diagonal. With no `shape`, the first diagonal sets a square one.
+    Args:
+        diagonals: The numbers of each diagonal. A single number fills its diagonal.
+        offsets: How far each lies above the main diagonal. A negative one lies below.
+        shape: By default, the first diagonal sets a square one.
+        format: "csr" for a CSRTensor, or "coo" for a COOTensor.
+        dtype: By default, that of the diagonals together.
+        device: By default, where the tensors among the diagonals are.
+
+    Examples:
+        >>> import msparse as ms
+        >>> ms.sparse.diags([-1.0, 2.0, -1.0], [-1, 0, 1], (3, 3)).to_dense().tolist()
+        [[2.0, -1.0, 0.0], [-1.0, 2.0, -1.0], [0.0, -1.0, 2.0]]
     """
     kind = _as_format(format) or CSRPattern
     given: Any = offsets
@@ -128,6 +153,18 @@ def random(
     """An `m` by `n` matrix with `round(density * m * n)` entries at distinct, random positions.
 
     Floats are uniform from 0 up to 1, integers from 1 to their largest value, and bools True.
+
+    Args:
+        m, n: The numbers of rows and of columns.
+        density: The share of cells that are stored, from 0 to 1.
+        format, dtype, device: As in `eye`.
+        generator: The source of random numbers. By default, the one that `manual_seed` seeds.
+
+    Examples:
+        >>> import msparse as ms
+        >>> A = ms.sparse.random(10, 20, density=0.1, generator=ms.Generator().manual_seed(0))
+        >>> A.shape, A.nnz()
+        ((10, 20), 20)
     """
     kind, shape, dtype = _as_format(format), as_shape((m, n)), _dtype_or_default(dtype)
     if not isinstance(density, numbers.Real):
@@ -170,7 +207,19 @@ def _random_cells(
 def vstack(
     blocks: Sequence[SparseTensor], format: Format = None, dtype: DTypeLike | None = None
 ) -> Any:
-    """The blocks end to end along their first axis. A vector counts as one row."""
+    """The blocks end to end along their first axis. A vector counts as one row.
+
+    Args:
+        blocks: Sparse tensors whose other axes agree.
+        format: "csr" or "coo". By default, that of the blocks, or COO if they differ.
+        dtype: By default, that of the blocks together.
+
+    Examples:
+        >>> import msparse as ms
+        >>> A = ms.tensor([[1.0, 0.0], [2.0, 3.0]]).to_csr()
+        >>> ms.sparse.vstack([A, ms.sparse.eye(1, 2)]).to_dense().tolist()
+        [[1.0, 0.0], [2.0, 3.0], [1.0, 0.0]]
+    """
     return _joined(_as_matrices(blocks, "blocks"), (0,), format, dtype)
 
 

@@ -50,7 +50,20 @@ def sparse_coo_tensor(
 ) -> COOTensor:
     """A COOTensor from `indices` of shape (sparse axes, nnz), the transpose of COOTensor's.
 
-    With no `shape`, it is the smallest tensor that holds the entries.
+    Args:
+        indices: A row of positions for each sparse axis.
+        values: The stored values. They are shared, unless the dtype or the device has to change.
+        shape: By default, that of the smallest tensor that holds the entries.
+        dtype: By default, that of `values`.
+        place: The device. By default, where the tensors among the arguments are.
+        stop_gradient: With False the result requires grad, as it does if `values` does.
+        name: Ignored.
+
+    Examples:
+        >>> import msparse as ms
+        >>> rows, columns = [0, 1, 1], [0, 0, 2]
+        >>> ms.sparse.sparse_coo_tensor([rows, columns], [1.0, 2.0, 3.0]).to_dense().tolist()
+        [[1.0, 0.0, 0.0], [2.0, 0.0, 3.0]]
     """
     stored, (axes,) = _parts(values, dtype, place, stop_gradient, indices=indices)
     if shape is None:

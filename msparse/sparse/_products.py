@@ -30,8 +30,21 @@ def matmul(
 ) -> Tensor | SparseTensor:
     """Multiply shapes (*, M, K) and (*, K, N), where the batch axes `*` are equal.
 
-    CSR or COO times dense is dense, CSR times CSR is CSR, and COO times COO is COO. The `@`
-    operator also broadcasts and mixes formats. `name` is ignored.
+    The `@` operator also broadcasts and mixes formats.
+
+    Args:
+        x: A CSRTensor or a COOTensor.
+        y: Dense, or sparse in the format of `x`.
+        name: Ignored.
+
+    Returns:
+        Shape (*, M, N): dense if `y` is, and otherwise in the format of `x`.
+
+    Examples:
+        >>> import msparse as ms
+        >>> A = ms.tensor([[1.0, 0.0], [2.0, 3.0]]).to_csr()
+        >>> ms.sparse.matmul(A, [[1.0], [10.0]]).tolist()
+        [[1.0], [32.0]]
     """
     require_format(CSRTensor, COOTensor, x=x)
     right = y if isinstance(y, SparseTensor) else dense_operand(y, x)
@@ -98,10 +111,25 @@ def _term(tensor: Any, factor: complex) -> Any:
 
 @scoped
 def masked_matmul(x: DenseLike, y: DenseLike, mask: _Mask, name: str | None = None) -> _Mask:
-    """`x @ y` at the positions that `mask` stores, whatever its values, and in its format.
+    """`x @ y` at the positions that `mask` stores, whatever its values.
 
-    Shapes (*, M, K) and (*, K, N) take a mask of shape (*, M, N). With one (M, N) mask, shapes
-    (H, M, K) and (H, K, N) give H heads: shape (M, N, H), with values of shape (nnz, H).
+    With one (M, N) mask, shapes (H, M, K) and (H, K, N) give H heads: shape (M, N, H), with values
+    of shape (nnz, H).
+
+    Args:
+        x: Dense, of shape (*, M, K).
+        y: Dense, of shape (*, K, N).
+        mask: A CSRTensor or a COOTensor of shape (*, M, N).
+        name: Ignored.
+
+    Returns:
+        A sparse tensor in the format of `mask`.
+
+    Examples:
+        >>> import msparse as ms
+        >>> x, y = ms.tensor([[1.0], [2.0]]), ms.tensor([[3.0, 4.0]])
+        >>> ms.sparse.masked_matmul(x, y, ms.sparse.eye(2)).to_dense().tolist()
+        [[3.0, 0.0], [0.0, 8.0]]
     """
     require_format(CSRTensor, COOTensor, mask=mask)
     if is_python_data(x) and not is_python_data(y):

@@ -1,6 +1,8 @@
 """The Python blocks of each page run one after another, links resolve, and names are described."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -60,7 +62,17 @@ def test_the_reference_is_current():
 
 def test_every_public_name_has_a_docstring():
     sections = list(build_reference.sections())
-    docs = {f"{it.title}.{entry.name}": entry.doc for it in sections for entry in it.entries}
-    assert {"msparse.CSRTensor.indptr", "msparse.interop.torch.spmm"} <= set(docs)
+    docs = {f"{title}.{call}": doc for title, _, calls in sections for call, doc in calls.items()}
+    assert {"msparse.CSRTensor.indptr", "msparse.ops.csr_abs(x)"} <= set(docs)
     assert [name for name, doc in docs.items() if not doc] == []
-    assert [it.title for it in sections if not (it.doc or it.entries)] == []
+    assert [title for title, text, calls in sections if not (text or calls)] == []
+
+
+def test_the_reference_needs_neither_torch_nor_dask():
+    code = """
+import sys
+sys.modules.update(torch=None, dask=None, distributed=None)
+from docs.build_reference import page
+assert "spmm(A, x, values=None)" in page() and "distribute(matrix" in page()
+"""
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)

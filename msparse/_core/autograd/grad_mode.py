@@ -71,7 +71,22 @@ def no_grad() -> _Recording: ...
 @overload
 def no_grad(function: _Function, /) -> _Function: ...
 def no_grad(function: Any = None, /) -> Any:
-    """A context, or a decorator, in which results do not require grad and leaves may be changed."""
+    """A context, or a decorator, in which results do not require grad and leaves may be changed.
+
+    It holds for the current thread only.
+
+    Args:
+        function: The function to decorate. `@no_grad` and `@no_grad()` both work.
+
+    Examples:
+        >>> import msparse as ms
+        >>> w = ms.tensor([1.0, 2.0], requires_grad=True)
+        >>> (w * w).sum().backward()
+        >>> with ms.no_grad():
+        ...     w -= 0.25 * w.grad
+        >>> w.tolist()
+        [0.5, 1.0]
+    """
     return _Recording(False) if function is None else _Recording(False)(function)
 
 

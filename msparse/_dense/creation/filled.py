@@ -18,12 +18,37 @@ def empty(*extents: Any, size: Any = None, **options: Unpack[Options]) -> "Tenso
 
 
 def zeros(*extents: Any, size: Any = None, **options: Unpack[Options]) -> "Tensor":
-    """A tensor of zeros: `zeros(2, 3)` or `zeros((2, 3))`."""
+    """A tensor of zeros: `zeros(2, 3)` or `zeros((2, 3))`.
+
+    Args:
+        *extents: The length of each axis, or one sequence of them.
+        size: The shape as a keyword, in place of `extents`.
+        **options: The keywords that the creation functions share. `dtype` is here by default
+            `get_default_dtype()`. `device`, `requires_grad` and `pin_memory` are as in `tensor`.
+            `out` is a Tensor to fill and return, and `layout` can only be `msparse.strided`.
+            A `_like` function takes `memory_format` in place of `out`.
+
+    Examples:
+        >>> import msparse as ms
+        >>> ms.zeros(2, 3).tolist()
+        [[0.0, 0.0, 0.0], [0.0, 0.0, 0.0]]
+        >>> ms.zeros(2, dtype=ms.int32).tolist()
+        [0, 0]
+    """
     return create((_zeros,), as_size(extents, size), **options)
 
 
 def ones(*extents: Any, size: Any = None, **options: Unpack[Options]) -> "Tensor":
-    """A tensor of ones: `ones(2, 3)` or `ones((2, 3))`."""
+    """A tensor of ones: `ones(2, 3)` or `ones((2, 3))`.
+
+    Args:
+        *extents, size, **options: As in `zeros`.
+
+    Examples:
+        >>> import msparse as ms
+        >>> ms.ones(2, 3).tolist()
+        [[1.0, 1.0, 1.0], [1.0, 1.0, 1.0]]
+    """
     return create((_full, 1), as_size(extents, size), **options)
 
 

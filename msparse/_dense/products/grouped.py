@@ -25,7 +25,21 @@ from msparse._dense.products.single import matmul
 
 @scoped
 def grouped_mm(list_of_a: Sequence[Any], list_of_b: Sequence[Any]) -> list[Tensor]:
-    """`[a @ b for a, b in zip(list_of_a, list_of_b)]` for float matrices, in one launch."""
+    """`[a @ b for a, b in zip(list_of_a, list_of_b)]` for float matrices, in one launch.
+
+    Args:
+        list_of_a: Dense matrices of any shapes (M, K).
+        list_of_b: For each of them, a dense matrix of shape (K, N).
+
+    Returns:
+        A list of Tensors, each of its own shape (M, N).
+
+    Examples:
+        >>> import msparse as ms
+        >>> lefts, rights = [ms.ones(1, 2), ms.ones(2, 3)], [ms.ones(2, 2), ms.ones(3, 1)]
+        >>> [product.tolist() for product in ms.grouped_mm(lefts, rights)]
+        [[[2.0, 2.0]], [[3.0], [3.0]]]
+    """
     lefts, rights = as_list(list_of_a, "list_of_a"), as_list(list_of_b, "list_of_b")
     if len(lefts) != len(rights):
         raise ValueError(f"list_of_a has {len(lefts)} matrices, but list_of_b has {len(rights)}")
@@ -75,8 +89,19 @@ def bmm(input: Any, mat2: Any, *, out: Tensor | None = None) -> Tensor:
 def segment_mm(x: Any, offsets: Any, weights: Any) -> Tensor:
     """Rows `offsets[g]:offsets[g + 1]` of `x`, times `weights[g]`, for each segment `g`.
 
-    `x` is (N, K), `weights` is (G, K, M), and the G + 1 offsets rise from 0 to N. They are read on
-    the host, wherever they lie.
+    Args:
+        x: Dense floats of shape (N, K).
+        offsets: G + 1 integers that rise from 0 to N. They are read on the host, wherever they lie.
+        weights: Dense floats of shape (G, K, M).
+
+    Returns:
+        A Tensor of shape (N, M).
+
+    Examples:
+        >>> import msparse as ms
+        >>> x, weights = ms.tensor([[1.0], [2.0], [3.0]]), ms.tensor([[[10.0]], [[100.0]]])
+        >>> ms.segment_mm(x, [0, 2, 3], weights).tolist()
+        [[10.0], [20.0], [300.0]]
     """
     (rows, matrices), dtype = _operands({"x": x, "weights": weights})
     if (rows.ndim, matrices.ndim) != (2, 3) or rows.shape[1] != matrices.shape[1]:

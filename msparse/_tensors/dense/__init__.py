@@ -35,11 +35,24 @@ class Tensor(
     PointwiseMembers,
     FunctionMembers,
 ):
-    """A dense array on one device.
+    """A dense array on one device: a copy of data, or a `shape` that `init` fills.
 
-    `Tensor(data)` copies a number, nested lists, an array or a tensor. An array keeps its dtype;
-    Python floats give float32 and ints give int64. `Tensor(shape=..., dtype=..., init=...)` fills
-    a new tensor from one of `msparse.initializer`.
+    Args:
+        input_data: A number, nested lists, an array or a tensor.
+        dtype: By default an array keeps its own; Python floats give float32 and ints give int64.
+        shape: The shape of a new tensor, given with `init` and without data.
+        init: One of `msparse.initializer`.
+        device: Such as "cpu" or "cuda:1".
+
+    Examples:
+        >>> import msparse as ms
+        >>> x = ms.Tensor([[1.0, 2.0], [3.0, 4.0]])
+        >>> x @ x + 1
+        Tensor(shape=(2, 2), dtype=float32,
+               value=[[ 8., 11.],
+                      [16., 23.]])
+        >>> ms.Tensor(shape=(2,), init=ms.initializer.One()).tolist()
+        [1.0, 1.0]
     """
 
     __slots__ = ()
@@ -144,12 +157,28 @@ class Tensor(
 
     @scoped
     def to_csr(self) -> "CSRTensor":
-        """The elements that are not zero. Axes before the last two are a batch."""
+        """A CSRTensor of the elements that are not zero. Axes before the last two are a batch.
+
+        Examples:
+            >>> import msparse as ms
+            >>> ms.tensor([[1.0, 0.0], [2.0, 3.0]]).to_csr()
+            CSRTensor(shape=(2, 2), dtype=float32,
+                      indptr=[0, 1, 3],
+                      indices=[0, 0, 1],
+                      values=[1., 2., 3.])
+        """
         return densify.from_dense(self, CSRPattern)
 
     @scoped
     def to_coo(self) -> "COOTensor":
-        """The elements that are not zero."""
+        """A COOTensor of the elements that are not zero.
+
+        Examples:
+            >>> import msparse as ms
+            >>> A = ms.tensor([[0.0, 1.0], [2.0, 0.0]]).to_coo()
+            >>> A.indices.tolist(), A.values.tolist()
+            ([[0, 1], [1, 0]], [1.0, 2.0])
+        """
         return densify.from_dense(self, COOPattern)
 
     def __len__(self) -> int:

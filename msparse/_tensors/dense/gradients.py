@@ -25,7 +25,18 @@ class GradientMembers(Dense):
         set_requires_grad(self, wanted)
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
-        """Set `requires_grad`, and return this tensor."""
+        """Set `requires_grad`, and return this tensor.
+
+        Args:
+            requires_grad: Whether `backward` computes a gradient for this tensor.
+
+        Examples:
+            >>> import msparse as ms
+            >>> x = ms.ones(2).requires_grad_()
+            >>> (3 * x).sum().backward()
+            >>> x.grad.tolist()
+            [3.0, 3.0]
+        """
         set_requires_grad(self, requires_grad)
         return self
 
@@ -72,8 +83,17 @@ class GradientMembers(Dense):
     def backward(self, gradient: Any = None, retain_graph: bool = False) -> None:
         """Add the gradient of this tensor to the `grad` of each leaf that it was computed from.
 
-        A tensor of more than one element needs `gradient`, the gradient of some scalar by it.
-        The graph is freed, unless `retain_graph` is set.
+        Args:
+            gradient: The gradient of some scalar by this tensor, in its shape. It is needed unless
+                the tensor is one real number.
+            retain_graph: Keep the graph for another call, instead of freeing it.
+
+        Examples:
+            >>> import msparse as ms
+            >>> x = ms.tensor([1.0, 2.0], requires_grad=True)
+            >>> (x * x).sum().backward()
+            >>> x.grad.tolist()
+            [2.0, 4.0]
         """
         node, array = self._node("has nothing to differentiate"), self._array
         kernels = kernels_of(array)

@@ -45,9 +45,19 @@ class SparseTensor(
     SparseGradientMembers,
     SparseNumPyMembers,
 ):
-    """An immutable pattern, with values that stay live.
+    """The base class of CSRTensor, COOTensor and RowTensor: an immutable pattern, and live values.
 
-    Entries may be unsorted, and those at one position add up.
+    Entries may be unsorted, and those at one position add up. Use this class in `isinstance` and in
+    annotations, and one of the three to make a tensor.
+
+    Examples:
+        >>> import msparse as ms
+        >>> A = ms.tensor([[1.0, 0.0], [2.0, 3.0]]).to_csr()
+        >>> isinstance(A, ms.SparseTensor), A.shape, A.nnz()
+        (True, (2, 2), 3)
+        >>> A.values[0] = 5.0
+        >>> A.to_dense().tolist()
+        [[5.0, 0.0], [2.0, 3.0]]
     """
 
     __slots__ = ()
@@ -119,7 +129,14 @@ class SparseTensor(
     @property
     @scoped
     def T(self) -> Self:
-        """A coalesced copy with the two matrix axes swapped. That of a RowTensor is a COOTensor."""
+        """A coalesced copy with the two matrix axes swapped. That of a RowTensor is a COOTensor.
+
+        Examples:
+            >>> import msparse as ms
+            >>> A = ms.tensor([[1.0, 0.0], [2.0, 3.0]]).to_csr()
+            >>> A.T.to_dense().tolist()
+            [[1.0, 2.0], [0.0, 3.0]]
+        """
         return cast(Self, formats.snapshot(formats.transposed(self), self))
 
     def nnz(self) -> int:
@@ -140,7 +157,22 @@ class SparseTensor(
     ) -> Tensor:
         """`alpha * self @ dense_vector + beta * out`, written to `out` if that is given.
 
-        A vector of shape (N,) gives (M,), and one of shape (N, 1) gives (M, 1).
+        Args:
+            dense_vector: Of shape (N,) or (N, 1), for a matrix of shape (M, N).
+            out: A tensor or an array of the result's shape, and of its dtype or a wider one.
+            alpha: The factor of the product. With 0, the operands are not read.
+            beta: The factor of `out`. With 0, `out` is not read.
+
+        Returns:
+            A Tensor of shape (M,) or (M, 1), as the vector has one axis or two.
+
+        Examples:
+            >>> import msparse as ms
+            >>> A = ms.tensor([[1.0, 0.0], [2.0, 3.0]]).to_csr()
+            >>> A.mv([1.0, 10.0]).tolist()
+            [1.0, 32.0]
+            >>> A.mv([1.0, 10.0], out=ms.ones(2), alpha=2, beta=1).tolist()
+            [3.0, 65.0]
         """
         if not (out is None and alpha is _ONE and beta is _ZERO):
             return self._mv(dense_vector, Update(out, alpha, beta))
@@ -166,12 +198,27 @@ class SparseTensor(
     ) -> Any:
         """`alpha * self @ matrix + beta * out`, written to `out` if that is given.
 
-        A dense matrix gives a dense result. A sparse one, in this tensor's format and without
-        the other arguments, gives a sparse result. `dense_matrix` is MindSpore's older name.
-
-        `reduce` combines the products of each row's stored entries; an empty row gives 0.
         Shape (M, N, H) with values (nnz, H) has H heads: it takes (H, N, K) or a shared (N, K),
         and gives (H, M, K).
+
+        Args:
+            matrix: Of shape (N, K), for a tensor of shape (M, N). A sparse one must be in this
+                tensor's format, and come without the other arguments.
+            out, alpha, beta: As in `mv`.
+            reduce: How to combine the products of each row's stored entries: "sum", "mean", "max"
+                or "min". An empty row gives 0.
+            dense_matrix: MindSpore's older name for `matrix`.
+
+        Returns:
+            Shape (M, K): dense for a dense matrix, and sparse for a sparse one.
+
+        Examples:
+            >>> import msparse as ms
+            >>> A = ms.tensor([[1.0, 0.0], [2.0, 3.0]]).to_csr()
+            >>> A.mm([[1.0, 2.0], [10.0, 20.0]]).tolist()
+            [[1.0, 2.0], [32.0, 64.0]]
+            >>> A.mm([[1.0, 2.0], [10.0, 20.0]], reduce="max").tolist()
+            [[1.0, 2.0], [30.0, 60.0]]
         """
         if (matrix is None) == (dense_matrix is None):
             raise TypeError("mm takes exactly one matrix")
@@ -205,7 +252,22 @@ class SparseTensor(
     @overload
     def __matmul__(self, other: "SparseTensor") -> "CSRTensor | COOTensor": ...
     def __matmul__(self, other: Any) -> Any:
-        """Batches broadcast and formats mix. A sparse result is CSR if `self` is, or else COO."""
+        """`self @ other`, the matrix product. Batches broadcast and formats mix.
+
+        Args:
+            other: A dense vector, or a dense or sparse matrix or batch of matrices.
+
+        Returns:
+            A Tensor for a dense operand. A sparse result is CSR if `self` is, or else COO.
+
+        Examples:
+            >>> import msparse as ms
+            >>> A = ms.tensor([[1.0, 0.0], [2.0, 3.0]]).to_csr()
+            >>> (A @ [1.0, 10.0]).tolist()
+            [1.0, 32.0]
+            >>> (A @ A).to_dense().tolist()
+            [[1.0, 0.0], [8.0, 9.0]]
+        """
         product = plain_product(self, other) if self._pattern.device is CPU else None
         return self._matmul(other) if product is None else product
 
@@ -219,6 +281,14 @@ class SparseTensor(
 
     @scoped
     def __rmatmul__(self, other: DenseLike) -> Tensor:
+        """`other @ self` for a dense `other`. The result is dense and column-major.
+
+        Examples:
+            >>> import msparse as ms
+            >>> A = ms.tensor([[1.0, 0.0], [2.0, 3.0]]).to_csr()
+            >>> (ms.tensor([1.0, 10.0]) @ A).tolist()
+            [21.0, 30.0]
+        """
         return dense_times_sparse(dense_operand(other, self), self)
 
     def matvec(self, x: DenseLike) -> NDArray[Any]:
@@ -244,9 +314,24 @@ class SparseTensor(
 
     @scoped
     def sum(self, axis: int | Shape | None = None, keepdims: bool = True) -> Tensor:
-        """Dense sums along `axis`, which stays with size 1 unless `keepdims` is False.
+        """Dense sums along `axis`.
 
-        With no axis the result has none. Bools and integers give int64.
+        Args:
+            axis: An axis, a tuple of them, or None for the sum of everything.
+            keepdims: Whether each axis in `axis` stays, with size 1.
+
+        Returns:
+            A Tensor, with no axes if `axis` is None. Bools and integers give int64.
+
+        Examples:
+            >>> import msparse as ms
+            >>> A = ms.tensor([[1.0, 0.0], [2.0, 3.0]]).to_csr()
+            >>> A.sum().item()
+            6.0
+            >>> A.sum(1).tolist()
+            [[1.0], [5.0]]
+            >>> A.sum(1, keepdims=False).tolist()
+            [1.0, 5.0]
         """
         return sum_axes(self, axis, keepdims)
 
@@ -265,7 +350,14 @@ class SparseTensor(
 
     @scoped
     def coalesce(self) -> Self:
-        """A copy with sorted entries and with duplicates added up. Stored zeros stay."""
+        """A copy with sorted entries and with duplicates added up. Stored zeros stay.
+
+        Examples:
+            >>> import msparse as ms
+            >>> A = ms.COOTensor([[1, 0], [0, 1], [1, 0]], [1.0, 2.0, 3.0], (2, 2)).coalesce()
+            >>> A.indices.tolist(), A.values.tolist()
+            ([[0, 1], [1, 0]], [2.0, 4.0])
+        """
         return formats.snapshot(formats.coalesced(self), self)
 
     @scoped
@@ -274,38 +366,106 @@ class SparseTensor(
         return formats.without_zeros(self)
 
     def with_values(self, values: DenseLike) -> Self:
-        """This pattern, and all that is planned for it, sharing new `values`."""
+        """This pattern, and all that is planned for it, sharing new `values`.
+
+        Args:
+            values: One for each stored entry, in the order and the shape of `self.values`.
+
+        Returns:
+            A tensor of this class. Values in an array or a Tensor keep their dtype.
+
+        Examples:
+            >>> import msparse as ms
+            >>> A = ms.tensor([[1.0, 0.0], [2.0, 3.0]]).to_csr()
+            >>> A.with_values([7.0, 8.0, 9.0]).to_dense().tolist()
+            [[7.0, 0.0], [8.0, 9.0]]
+        """
         return construction.with_values(self, values)
 
     @scoped
     def optimize(self) -> "CSRTensor":
-        """An equal CSRTensor with read-only values, laid out for repeated `mv`."""
+        """An equal CSRTensor with read-only values, laid out for repeated `mv`.
+
+        The values are copied, so later writes to this tensor do not reach the result. Its `mv` may
+        add in another order, and so round differently.
+
+        Examples:
+            >>> import msparse as ms
+            >>> A = ms.tensor([[1.0, 0.0], [2.0, 3.0]]).to_csr()
+            >>> fast = A.optimize()
+            >>> fast.mv([1.0, 10.0]).tolist()
+            [1.0, 32.0]
+        """
         return optimized(self)
 
     def to(self, device: Any = None, dtype: DTypeLike | None = None) -> Self:
-        """This tensor on `device` and in `dtype`: itself, if it is so already."""
+        """This tensor on `device` and in `dtype`: itself, if it is so already.
+
+        Args:
+            device: Such as "cpu" or "cuda:1". A dtype may stand here alone, and so may a tensor
+                whose device and dtype to take.
+            dtype: The type of the values. None keeps it, as it keeps the device.
+
+        Examples:
+            >>> import msparse as ms
+            >>> A = ms.tensor([[1.0, 0.0], [2.0, 3.0]]).to_csr()
+            >>> A.to(ms.float64).dtype == ms.float64
+            True
+            >>> A.to("cpu") is A
+            True
+        """
         device, dtype = destination(device, dtype, self.device, self.dtype)
         moved = self if device == self.device else formats.moved(self, device)
         return moved if dtype == self.dtype else moved.astype(dtype)
 
     @scoped
     def to_coo(self) -> "COOTensor":
-        """A COO copy with the entries in the same order."""
+        """A COO copy with the entries in the same order.
+
+        Examples:
+            >>> import msparse as ms
+            >>> A = ms.tensor([[1.0, 0.0], [2.0, 3.0]]).to_csr()
+            >>> A.to_coo().indices.tolist()
+            [[0, 0], [1, 0], [1, 1]]
+        """
         return formats.snapshot(formats.as_coo(self), self)
 
     @scoped
     def to_csr(self) -> "CSRTensor":
-        """A CSR copy. Within a row, entries keep their order and duplicates stay."""
+        """A CSR copy. Within a row, entries keep their order and duplicates stay.
+
+        Examples:
+            >>> import msparse as ms
+            >>> A = ms.COOTensor([[1, 1], [0, 0], [1, 0]], [3.0, 1.0, 2.0], (2, 2)).to_csr()
+            >>> A.indptr.tolist(), A.indices.tolist(), A.values.tolist()
+            ([0, 1, 3], [0, 1, 0], [1.0, 3.0, 2.0])
+        """
         return formats.snapshot(formats.as_csr(self), self)
 
     @scoped
     def to_dense(self) -> Tensor:
-        """A dense copy, with duplicates added up and with zeros in the gaps."""
+        """A dense copy, with duplicates added up and with zeros in the gaps.
+
+        Examples:
+            >>> import msparse as ms
+            >>> ms.COOTensor([[0, 1], [0, 1]], [1.0, 2.0], (2, 2)).to_dense().tolist()
+            [[0.0, 3.0], [0.0, 0.0]]
+        """
         return densify.to_dense(self)
 
     @scoped
     def to_scipy(self) -> Any:
-        """A copy as a SciPy `csr_array` or, unless this is one CSR matrix, as a `coo_array`."""
+        """A copy as a SciPy `csr_array` or, unless this is one CSR matrix, as a `coo_array`.
+
+        SciPy has no float16, so that becomes float32.
+
+        Examples:
+            >>> import msparse as ms
+            >>> A = ms.tensor([[1.0, 0.0], [2.0, 3.0]]).to_csr()
+            >>> S = A.to_scipy()
+            >>> S.format, S.toarray().tolist()
+            ('csr', [[1.0, 0.0], [2.0, 3.0]])
+        """
         return to_scipy(self)
 
     def __bool__(self) -> bool:

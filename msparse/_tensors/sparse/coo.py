@@ -19,11 +19,21 @@ from msparse._tensors.sparse import DenseLike, SparseTensor
 class COOTensor(SparseTensor):
     """A sparse tensor that holds `values[k]` at the position `indices[k]`.
 
-    `indices` has the shape (nnz, sparse axes). Any further axes of `shape` are dense, and lie in
-    the values. The indices are copied and the values are shared, as they are with `coo_tensor`.
-
     For the arrays of a SciPy matrix use `from_scipy`: SciPy's `eliminate_zeros()`, and the sorting
     that it does unasked, move values in place, which is a write to those that are shared.
+
+    Args:
+        indices: The positions, of shape (nnz, sparse axes). They are copied.
+        values: The stored values. They are shared.
+        shape: That of the dense equivalent. Axes past the sparse ones are dense, and lie in the
+            values.
+        coo_tensor: In place of the others, a COOTensor whose pattern and values to share.
+
+    Examples:
+        >>> import msparse as ms
+        >>> A = ms.COOTensor([[0, 0], [1, 0], [1, 2]], [1.0, 2.0, 3.0], (2, 3))
+        >>> A.to_dense().tolist()
+        [[1.0, 0.0, 0.0], [2.0, 0.0, 3.0]]
     """
 
     __slots__ = ()

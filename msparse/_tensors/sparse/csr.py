@@ -21,10 +21,23 @@ class CSRTensor(SparseTensor):
 
     With 1-D values, axes before the last two are a batch, and `indptr` holds the pointers of one
     matrix after another, each starting at 0. Further axes of the values are dense axes at the end
-    of `shape`. The indices are copied and the values are shared, as they are with `csr_tensor`.
+    of `shape`.
 
     For the arrays of a SciPy matrix use `from_scipy`: SciPy's `eliminate_zeros()`, and the sorting
     that it does unasked, move values in place, which is a write to those that are shared.
+
+    Args:
+        indptr: Where each row starts among the values, and where the last ends. It is copied.
+        indices: The column of each value. They are copied.
+        values: The stored values. They are shared.
+        shape: The shape of the dense equivalent.
+        csr_tensor: In place of the others, a CSRTensor whose pattern and values to share.
+
+    Examples:
+        >>> import msparse as ms
+        >>> A = ms.CSRTensor([0, 1, 3], [0, 0, 2], [1.0, 2.0, 3.0], (2, 3))
+        >>> A.to_dense().tolist()
+        [[1.0, 0.0, 0.0], [2.0, 0.0, 3.0]]
     """
 
     __slots__ = ()

@@ -20,7 +20,18 @@ class SparseGradientMembers(Sparse):
         self.requires_grad_(wanted)
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
-        """Set `requires_grad`, and return this tensor. Others that share its values keep theirs."""
+        """Set `requires_grad`, and return this tensor. Others that share its values keep theirs.
+
+        Args:
+            requires_grad: Whether `backward` computes a gradient for the values.
+
+        Examples:
+            >>> import msparse as ms
+            >>> A = ms.tensor([[1.0, 0.0], [2.0, 3.0]]).to_csr()
+            >>> A.requires_grad_().sum().backward()
+            >>> A.grad.to_dense().tolist()
+            [[1.0, 0.0], [1.0, 1.0]]
+        """
         if requires_grad is not self.requires_grad:
             if not self._values.is_leaf:
                 raise RuntimeError("only a leaf can stop requiring grad: use detach() on a result")
@@ -69,9 +80,19 @@ class SparseGradientMembers(Sparse):
 
     @scoped
     def backward(self, gradient: Any = None, retain_graph: bool = False) -> None:
-        """`values.backward`. `gradient` is one for the values, or sparse with an equal pattern.
+        """`values.backward`: add to the `grad` of each leaf that this tensor was computed from.
 
-        By default, as in Paddle, it is all ones: the gradient of the sum, or of its real part.
+        Args:
+            gradient: One for the values, or sparse with an equal pattern. By default, as in Paddle,
+                it is all ones: the gradient of the sum, or of its real part.
+            retain_graph: Keep the graph for another call, instead of freeing it.
+
+        Examples:
+            >>> import msparse as ms
+            >>> A = ms.tensor([[1.0, 0.0], [2.0, 3.0]]).to_csr().requires_grad_()
+            >>> (A * A).backward()
+            >>> A.grad.values.tolist()
+            [2.0, 4.0, 6.0]
         """
         if isinstance(gradient, Sparse):
             gradient = in_order_of(self, gradient, "a sparse gradient")

@@ -22,7 +22,24 @@ class OperationMembers(Sparse):
 
     @scoped
     def __getitem__(self, subscript: Any) -> Any:
-        """A copy: sparse while a sparse axis remains, and dense for elements or paired arrays."""
+        """`self[subscript]`, which is always a copy.
+
+        Args:
+            subscript: Integers, slices, integer arrays, masks, None and `...`, as in NumPy.
+
+        Returns:
+            A sparse tensor while a sparse axis remains, and a Tensor for elements or paired arrays.
+
+        Examples:
+            >>> import msparse as ms
+            >>> A = ms.tensor([[1.0, 0.0], [2.0, 3.0]]).to_csr()
+            >>> A[1, 0].item()
+            2.0
+            >>> A[1:].to_dense().tolist()
+            [[2.0, 3.0]]
+            >>> A[[0, 1], [1, 1]].tolist()
+            [0.0, 3.0]
+        """
         return subscripts.get_item(self, subscript)
 
     @scoped
@@ -32,7 +49,20 @@ class OperationMembers(Sparse):
 
     @scoped
     def mean(self, axis: int | Shape | None = None, keepdims: bool = True) -> Tensor:
-        """Means that count absent entries as zeros, shaped like `sum`. Integers give floats."""
+        """Means that count absent entries as zeros.
+
+        Args:
+            axis, keepdims: As in `sum`.
+
+        Returns:
+            A Tensor, shaped like `sum`. Integers give floats.
+
+        Examples:
+            >>> import msparse as ms
+            >>> A = ms.tensor([[1.0, 0.0], [2.0, 3.0]]).to_csr()
+            >>> A.mean(1).tolist()
+            [[0.5], [2.5]]
+        """
         return statistics.mean(self, axis, keepdims)
 
     @scoped
@@ -49,7 +79,20 @@ class OperationMembers(Sparse):
 
     @scoped
     def max(self, axis: int | Shape | None = None, keepdims: bool = True) -> Tensor:
-        """Maxima that count absent entries as zeros, shaped like `sum`. NaN propagates."""
+        """Maxima that count absent entries as zeros. NaN propagates.
+
+        Args:
+            axis, keepdims: As in `sum`.
+
+        Returns:
+            A Tensor of the maxima, without their positions, shaped like `sum`.
+
+        Examples:
+            >>> import msparse as ms
+            >>> A = ms.tensor([[-1.0, 0.0], [-2.0, -3.0]]).to_csr()
+            >>> A.max(1).tolist()
+            [[0.0], [-2.0]]
+        """
         return statistics.extreme(self, axis, keepdims, is_max=True)
 
     @scoped

@@ -20,7 +20,16 @@ from msparse._tensors.sparse.coo import COOTensor
 class RowTensor(SparseTensor):
     """A tensor that stores whole rows: `values[k]` is row `indices[k]`, and the rest are absent.
 
-    The indices are copied and the values are shared, as they are with `row_tensor`.
+    Args:
+        indices: The number of each stored row. They are copied.
+        values: The rows, of shape `(len(indices), *shape[1:])`. They are shared.
+        shape: The shape of the dense equivalent.
+        row_tensor: In place of the others, a RowTensor whose pattern and values to share.
+
+    Examples:
+        >>> import msparse as ms
+        >>> ms.RowTensor([2], [[1.0, 2.0]], (3, 2)).to_dense().tolist()
+        [[0.0, 0.0], [0.0, 0.0], [1.0, 2.0]]
     """
 
     __slots__ = ()
