@@ -93,3 +93,8 @@ def test_public_names_of_the_pytorch_bridge():
     visible = {name for name in dir(ms.interop.torch) if not name.startswith("_")}
     assert visible == set(ms.interop.torch.__all__) == {"sddmm", "segment_mm", "spmm"}
     assert {name for name in dir(ms.interop) if name[0] != "_"} == {"dask", "torch"}
+
+
+def test_the_base_class_makes_no_tensor():
+    with pytest.raises(TypeError, match="base class"):
+        ms.SparseTensor()

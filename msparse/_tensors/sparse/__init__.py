@@ -64,6 +64,9 @@ class SparseTensor(
     _FORMAT: type[Pattern]
     _PARTS: tuple[str, ...] = ("indices", "values")
 
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        raise TypeError("SparseTensor is a base class: make a CSRTensor, COOTensor or RowTensor")
+
     def _assemble(self, pattern: Pattern, values: Tensor) -> None:
         self._pattern, self._values, self._optimized_mv = pattern, values, None
         values._is_stored = True
