@@ -14,11 +14,12 @@ backend: GPUBackend | None = None  # msparse.kernels_cuda, once it is known to w
 
 
 def load() -> GPUBackend:
-    """The back end, or a RuntimeError that says what is missing."""
+    """The back end, or a RuntimeError that says what is missing or mismatched."""
     global backend
     if backend is None:
         try:
             module = import_whole("msparse.kernels_cuda")
+            toolchain = import_whole("msparse.kernels_cuda.toolchain")
         except (ImportError, OSError) as error:
             raise RuntimeError(
                 "a GPU needs CuPy and numba-cuda. Install msparse with the extra for your driver's "
@@ -31,5 +32,6 @@ def load() -> GPUBackend:
                 "no usable GPU. Install an NVIDIA driver, and the extra of msparse that matches "
                 f"the CUDA version shown by nvidia-smi: cuda13 or cuda12 ({error})"
             ) from error
+        toolchain.check()
         backend = module
     return backend

@@ -13,7 +13,8 @@ from msparse.kernels_cpu.compiler import disk_cache, simd, threads
 
 _NOT_IMPORTED = (
     "llvmlite", "scipy", "torch", "dask", "matplotlib",
-    "numba-cuda", "cupy", "cupy-cuda12x", "cupy-cuda13x",
+    "numba-cuda", "cupy", "cupy-cuda12x", "cupy-cuda13x", "cuda-core", "cuda-bindings",
+    "nvidia-nvvm", "nvidia-nvjitlink", "nvidia-cuda-nvcc-cu12", "nvidia-nvjitlink-cu12",
 )  # fmt: skip
 
 
