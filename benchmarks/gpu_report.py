@@ -1,0 +1,151 @@
+"""Run the benchmarks, compute-sanitizer and the tests on a GPU in ten minutes, into one report."""
+
+import argparse
+import getpass
+import os
+import platform
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
+from typing import NamedTuple
+
+from msparse._base import cuda_loader
+
+ROOT = Path(__file__).parent.parent
+BUDGET = 590.0  # seconds, leaving some for this program's own start
+GRACE = 8.0  # seconds in which an interrupted step can write what it has
+MAX_LINES = 400
+# CuPy's pool would make one allocation of many arrays, and hide an overrun from memcheck.
+UNPOOLED_PYTEST = "import cupy, pytest; cupy.cuda.set_allocator(None); exit(pytest.main())"
+
+
+class Step(NamedTuple):
+    title: str
+    share: float  # of the budget; what a step does not use goes to the later ones
+    command: list[str]
+    tables: Path | None = None  # the Markdown file that the command writes
+
+
+def list_steps(scratch: Path) -> list[Step]:
+    """The tests come last, since they can use all the time that is left."""
+    python, tests = sys.executable, ["--device=cuda", "-q", "--tb=short", "--color=no"]
+    quick = ["--device=cuda", "--dtypes=float32", "--rounds=2", f"--output={scratch}"]
+    sparse = [python, "-m", "benchmarks", *quick, "--columns=64"]
+    gemm = [python, "-m", "benchmarks.gemm", *quick, "--transposes=NN"]
+    toolkit = os.environ.get("CUDA_HOME", "/usr/local/cuda")
+    sanitizer = shutil.which(f"{toolkit}/bin/compute-sanitizer") or "compute-sanitizer"
+    sanitize = [sanitizer, "--error-exitcode=1", "--print-limit=10", "--report-api-errors=no"]
+    rows = [python, "-c", UNPOOLED_PYTEST, *tests, "tests/kernels_cuda/test_row_lengths.py"]
+    return [
+        Step("Driver", 3, ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv"]),
+        Step("Versions", 5, [python, "-c", "import msparse as ms; ms.show_config()"]),
+        Step("Benchmark", 24, sparse, scratch / "results.md"),
+        Step("Grouped GEMM", 7, gemm, scratch / "gemm.md"),
+        Step("memcheck", 14, [*sanitize, "--tool=memcheck", *rows]),
+        Step("racecheck", 14, [*sanitize, "--tool=racecheck", *rows, "-m", "not large"]),
+        Step("Tests", 33, [python, "-m", "pytest", *tests, "-n=auto", "--maxprocesses=8"]),
+    ]
+
+
+def run(command: list[str], seconds: float) -> tuple[str, str]:
+    """The outcome and the output. No process that the command starts outlives it."""
+    with TemporaryFile("w+", encoding="utf-8", errors="replace") as log:
+        try:
+            process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=ROOT,
+                env=os.environ | {"PYTHONUNBUFFERED": "1", "TQDM_DISABLE": "1"},
+                start_new_session=True,
+            )
+        except OSError as error:
+            return f"not run, {Path(command[0]).name}: {error.strerror}", ""
+        try:
+            status = process.wait(max(seconds - GRACE, 0))
+            outcome = f"failed with status {status}" if status else "passed"
+        except subprocess.TimeoutExpired:
+            outcome = "stopped at its time limit, so incomplete"
+            os.killpg(process.pid, signal.SIGINT)  # on which pytest prints its failures so far
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(GRACE)
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+        log.seek(0)
+        return outcome, log.read()
+
+
+def section(step: Step, outcome: str, output: str) -> str:
+    parts = [f"## {step.title}", f"`{shlex.join(step.command)}`"]
+    tables = step.tables.read_text("utf-8") if step.tables and step.tables.exists() else ""
+    if tables:
+        parts.append(re.sub("(?m)^#", "###", tables.strip()))
+    if output and not (tables and outcome == "passed"):
+        lines, half = output.splitlines(), MAX_LINES // 2
+        if len(lines) > MAX_LINES:
+            lines[half:-half] = [f"[{len(lines) - MAX_LINES} lines left out]"]
+        parts.append("\n".join(["````text", *lines, "````"]))
+    return "\n\n".join(parts)
+
+
+def anonymous(text: str) -> str:
+    host = platform.node()
+    names = {host: "HOST", host.partition(".")[0]: "HOST", sys.prefix: "PREFIX", str(ROOT): "."}
+    names |= dict.fromkeys([str(Path.home()), str(Path.home().resolve())], "~")
+    with suppress(KeyError, OSError):  # a container's user may have no name
+        names[getpass.getuser()] = "USER"
+    for name in sorted(names.keys() - {"", "/"}, key=len, reverse=True):
+        text = re.sub(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", names[name], text)
+    return text
+
+
+def write_report(steps: list[Step], path: Path, budget: float) -> None:
+    deadline = time.monotonic() + budget
+    summary = {step.title: "not finished" for step in steps}
+    sections: list[str] = []
+
+    def save() -> None:
+        outcomes = "\n".join(f"- {title}: {outcome}" for title, outcome in summary.items())
+        text = "\n\n".join(["# msparse on a GPU", outcomes, *sections])
+        path.write_text(anonymous(text) + "\n", encoding="utf-8")
+
+    save()
+    for index, step in enumerate(steps):
+        start = time.monotonic()
+        seconds = (deadline - start) * step.share / sum(later.share for later in steps[index:])
+        print(f"{step.title}, for up to {seconds:.0f} s: ", end="", flush=True)
+        outcome, output = run(step.command, seconds)
+        print(outcome)
+        summary[step.title] = f"{outcome} ({time.monotonic() - start:.0f} s)"
+        sections.append(section(step, outcome, output))
+        save()
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.gpu_report", description=__doc__)
+    parser.add_argument("--output", type=Path, default="gpu-report.md", help="default: %(default)s")
+    path = parser.parse_args(arguments).output
+    try:
+        cuda_loader.load()
+    except RuntimeError as error:
+        sys.exit(str(error))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory() as scratch:
+        write_report(list_steps(Path(scratch)), path, BUDGET)
+    print(f"Wrote {path}. Please read it and send it to us.")
+
+
+if __name__ == "__main__":
+    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # leave no step running
+        signal.signal(stop, signal.default_int_handler)
+    main()

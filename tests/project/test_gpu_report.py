@@ -1,0 +1,123 @@
+"""The GPU report, with stub commands for its steps."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from benchmarks import gpu_report
+from benchmarks.gpu_report import Step
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs process groups")
+
+
+def stub(title, script, share=100, tables=None):
+    return Step(title, share, [sys.executable, "-c", script], tables)
+
+
+@pytest.fixture
+def report(tmp_path):
+    def write(*steps, budget=600):
+        gpu_report.write_report(list(steps), tmp_path / "report.md", budget)
+        return (tmp_path / "report.md").read_text(encoding="utf-8")
+
+    return write
+
+
+def test_a_step_that_fails_or_is_missing_does_not_stop_the_others(report, tmp_path):
+    missing = Step("B", 1, [str(tmp_path / "sanitizer")])
+    text = report(stub("A", "1 / 0"), missing, stub("C", "print(6 * 7)"))
+    assert "- A: failed with status 1" in text
+    assert "ZeroDivisionError" in text
+    assert "- B: not run, sanitizer: No such file" in text
+    assert "- C: passed" in text
+    assert "\n42\n" in text
+
+
+def test_the_report_is_written_after_each_step(report, tmp_path):
+    copy = f"import shutil; shutil.copy({str(tmp_path / 'report.md')!r}, {str(tmp_path / 'x')!r})"
+    report(stub("A", "print(6 * 7)"), stub("B", copy))
+    assert "- B: not finished" in (tmp_path / "x").read_text()
+    assert "\n42\n" in (tmp_path / "x").read_text()
+
+
+def test_an_overrun_is_stopped_with_its_children_and_keeps_its_output(
+    report, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(gpu_report, "GRACE", 1)
+    os.mkfifo(pipe := tmp_path / "pipe")
+    script = f"""
+import os, signal, time
+held = open({str(pipe)!r}, "w")
+signal.signal(signal.SIGINT, lambda *_: print("so " + "far"))
+os.fork()
+time.sleep(60)
+held.write("survived")
+held.flush()
+"""
+    with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as reader:
+        text = report(stub("A", script, share=1), stub("B", ""), budget=303)
+        os.set_blocking(reader.fileno(), True)
+        assert reader.read() == ""  # returns once both processes are gone
+    assert "- A: stopped at its time limit" in text
+    assert "so far" in text
+    assert "- B: passed" in text
+
+
+def test_unused_time_goes_to_later_steps(report, monkeypatch):
+    limits = []
+    monkeypatch.setattr(gpu_report, "run", lambda _, seconds: limits.append(seconds) or ("", ""))
+    monkeypatch.setattr(gpu_report.time, "monotonic", lambda: 50.0 * len(limits))
+    report(stub("A", "", 1), stub("B", "", 1), stub("C", "", 4))
+    assert limits == [100, 110, 500]
+
+
+@pytest.mark.parametrize("status", [0, 1])
+def test_tables_replace_the_output_unless_the_step_fails(status, report, tmp_path):
+    (tables := tmp_path / "tables.md").write_text("# Speed\n\n| mv | 2x |\n")
+    text = report(stub("A", f"print(6 * 7); exit({status})", tables=tables))
+    assert "\n### Speed\n\n| mv | 2x |\n" in text
+    assert ("\n42\n" in text) == bool(status)
+
+
+def test_long_output_keeps_both_ends(report):
+    text = report(stub("A", "print(*range(1000), sep=chr(10))"))
+    assert "\n199\n[600 lines left out]\n800\n" in text
+
+
+def test_the_report_names_no_home_user_or_host(report, monkeypatch):
+    monkeypatch.setenv("HOME", "/people/al")
+    monkeypatch.setenv("LOGNAME", "al")
+    monkeypatch.setattr("platform.node", lambda: "box.lab.test")
+    words = f"/people/al/x pytest-of-al al_env box.lab.test box total {gpu_report.ROOT}/y"
+    text = report(stub("A", f"print({words!r})"))
+    assert "\n~/x pytest-of-USER USER_env HOST HOST total ./y\n" in text
+    assert "people" not in text
+
+
+def test_without_a_gpu_it_stops_with_the_message_of_the_loader(tmp_path, monkeypatch):
+    def fail():
+        raise RuntimeError("no usable GPU")
+
+    monkeypatch.setattr(gpu_report.cuda_loader, "load", fail)
+    with pytest.raises(SystemExit, match="no usable GPU"):
+        gpu_report.main([f"--output={tmp_path / 'report.md'}"])
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_sanitizer_is_found_in_the_toolkit(report, tmp_path, monkeypatch):
+    (tool := tmp_path / "bin/compute-sanitizer").parent.mkdir()
+    tool.write_text("#!/bin/sh\necho ERROR SUMMARY: 0 errors")
+    tool.chmod(0o755)
+    monkeypatch.setenv("CUDA_HOME", str(tmp_path))
+    text = report(*(step for step in gpu_report.list_steps(tmp_path) if "check" in step.title))
+    assert text.count("ERROR SUMMARY") == 2
+
+
+def test_the_benchmarks_accept_their_options():
+    steps = [step for step in gpu_report.list_steps(Path("scratch")) if step.tables]
+    assert len(steps) == 2
+    for _, _, module, *options in (step.command for step in steps):
+        parser = pytest.importorskip(f"{module}.__main__").make_parser()
+        assert parser.parse_args(options).device == "cuda"
