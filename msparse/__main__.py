@@ -52,7 +52,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def _require_writable_cache() -> None:
     refusals = []
-    for folder in disk_cache.folders():
+    for folder in disk_cache.store.folders:
         try:
             folder.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryFile(dir=folder) as probe:
@@ -75,7 +75,7 @@ def _run(steps: Sequence[warmup.Step]) -> None:
 
 
 def _filled_folders() -> list[Path]:
-    return [folder for folder in disk_cache.folders() if any(folder.glob("*.nbc"))]
+    return [folder for folder in disk_cache.store.folders if any(folder.glob("*.nbc"))]
 
 
 def _main(arguments: Sequence[str] | None = None) -> None:
@@ -84,7 +84,7 @@ def _main(arguments: Sequence[str] | None = None) -> None:
     start = perf_counter()
     _run(list(warmup.steps(options.dtypes, options.widths)))
     if not (folders := _filled_folders()):
-        tried = " or ".join(map(str, disk_cache.folders()))
+        tried = " or ".join(map(str, disk_cache.store.folders))
         sys.exit(f"No kernel was cached in {tried}. {_ADVICE}")
     places = " and ".join(map(str, folders))
     print(f"Done in {perf_counter() - start:.0f} s. The kernels are cached in {places}")

@@ -1,10 +1,11 @@
+import importlib
 import math
+import os
 import tracemalloc
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
-from simulator.machine import activity
 
 pytest.register_assert_rewrite("support")
 
@@ -17,32 +18,27 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.register_profile("thorough", settings.get_profile("msparse"), max_examples=1000)
-settings.register_profile("simulated", settings.get_profile("msparse"), max_examples=12)
 settings.load_profile("msparse")
 
 
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="where the tests put their tensors")
     parser.addoption("--simulate", action="store_true", help="simulate the GPU of --device cuda")
-    parser.addoption("--ptx", action="store_true", help="compile what the simulated tests launch")
     parser.addoption(
-        "--record",
-        type=Path,
-        help="--record=FILE: the launched kernels that --simulate writes and --ptx reads, "
-        "for work on a few tests; by default a whole run is recorded under build/",
+        "--ptx", action="store_true", help="inspect the kernels of the simulated tests"
     )
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "large: has inputs too large for a simulated device")
+    config.addinivalue_line(
+        "markers", "large: takes long on a simulated GPU, which runs it only if named"
+    )
     # numba-cuda uses features that NumPy 2.5 deprecates.
     config.addinivalue_line("filterwarnings", r"ignore::DeprecationWarning:numba\.cuda\.")
     if config.getoption("--simulate"):
         if config.getoption("--device") == "cpu" or config.getoption("--ptx"):
             raise pytest.UsageError("--simulate needs --device cuda, and excludes --ptx")
         config.pluginmanager.import_plugin("simulator.plugin")
-        if not config.getoption("--hypothesis-profile"):
-            settings.load_profile("simulated")
     if config.getoption("--ptx"):
         config.pluginmanager.import_plugin("ptx.plugin")
 
@@ -60,8 +56,8 @@ def pytest_collection_modifyitems(config, items):
         return
 
     def runs(item):
-        too_large = config.getoption("--simulate") and item.get_closest_marker("large")
-        return "device" in item.fixturenames and not too_large
+        is_slow = config.getoption("--simulate") and item.get_closest_marker("large")
+        return "device" in item.fixturenames and not (is_slow and not config.getoption("markexpr"))
 
     config.hook.pytest_deselected(items=[item for item in items if not runs(item)])
     items[:] = filter(runs, items)
@@ -83,10 +79,10 @@ def gpu(device):
 
 @pytest.fixture(scope="session")
 def simulator(request, gpu):
-    """The launches and the transfers to the host since the test began, or since `reset()`."""
+    """The launches, waits and transfers since the test began, or since `reset()`."""
     if not request.config.getoption("--simulate"):
         pytest.skip("needs --simulate")
-    return activity
+    return importlib.import_module("simulator.machine").activity
 
 
 @pytest.fixture
@@ -110,3 +106,28 @@ def peak_bytes(monkeypatch):
 @pytest.fixture(scope="session", params=["csr", "coo", "row"])
 def format(request):
     return request.param
+
+
+@pytest.fixture
+def empty_kernel_cache(gpu, tmp_path, monkeypatch):
+    """The folder to which CUDA kernels go in this test."""
+    store = importlib.import_module("msparse.kernels_cuda.compiler.cubins").store
+    monkeypatch.setattr(store, "folders", (tmp_path / "kernels",))
+    return tmp_path / "kernels"
+
+
+@pytest.fixture
+def simulated_workers(simulator, tmp_path, monkeypatch):
+    """Processes started from now on have the simulated GPUs too, and peers to benchmark."""
+    startup = "import simulator; simulator.install(); import simulator.peers"
+    (tmp_path / "sitecustomize.py").write_text(startup)
+    tests = Path(__file__).parent
+    paths = tmp_path, tests.parent, tests / "kernels_cuda"
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, paths)))
+
+
+@pytest.fixture
+def torch_device(device):
+    if device != "cpu" and not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("needs a PyTorch that can use the GPU")
+    return device

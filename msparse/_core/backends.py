@@ -59,3 +59,14 @@ def require_device(array: Array, device: Device, what: str) -> None:
 
 def in_dtype(array: Array, dtype: DType) -> Array:
     return array if array.dtype == dtype else kernels_of(array).cast(array, dtype)
+
+
+def apart(array: Array, target: Array) -> Array:
+    """`array`, or a copy of it if a write to `target` might change it."""
+    return array.copy() if kernels_of(array).may_overlap(array, target) else array
+
+
+def is_same_view(first: Array, second: Array) -> bool:
+    kernels = kernels_of(first)
+    layouts = [(it.shape, it.strides, it.dtype, kernels.address_of(it)) for it in (first, second)]
+    return layouts[0] == layouts[1]

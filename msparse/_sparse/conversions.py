@@ -38,7 +38,7 @@ def blocks_of_dense(dense: Any, sparse_ndim: Any) -> COOTensor:
     sparse_ndim = _checked_count(sparse_ndim, array.ndim)
     if sparse_ndim == array.ndim:
         return densify.from_dense(dense, COOPattern)
-    is_stored = (array != 0).any(axis=tuple(range(sparse_ndim, array.ndim)))
+    is_stored = kernels_of(array).is_nonzero(array).any(axis=tuple(range(sparse_ndim, array.ndim)))
     coordinates = kernels_of(array).xp.nonzero(is_stored)
     pattern = COOPattern.from_sorted(coordinates, array.shape, dtypes.int32)
     return wrap_sparse(pattern, dense[tuple(map(wrap, pattern.coordinates()))])

@@ -101,7 +101,7 @@ def transposed(sparse: Sparse) -> SparseTensor:
 def without_zeros(sparse: AnySparse) -> AnySparse:
     sparse = coalesced(sparse)
     pattern, values = sparse._pattern, sparse._values._array
-    kept = pattern.kernels.xp.flatnonzero((as_rows(values) != 0).any(axis=1))
+    kept = pattern.kernels.xp.flatnonzero(pattern.kernels.is_nonzero(as_rows(values)).any(axis=1))
     remaining = pattern.from_sorted(
         take(pattern.coordinates(), kept), pattern.shape, pattern.index_dtype
     )

@@ -31,7 +31,7 @@ def show_config() -> None:
         "SIMD width": f"{8 * simd.register_bytes()} bits",
         "Threads": f"{threads.get_num_threads()} of {numba.config.NUMBA_NUM_THREADS}",
         "Threading layer": _or_failure(_threading_layer),
-        "Cache folder": ", or else ".join(map(str, disk_cache.folders())),
+        "Cache folder": ", or else ".join(map(str, disk_cache.store.folders)),
         "GPU": _or_failure(_gpus),
     }
     for name, fact in facts.items():

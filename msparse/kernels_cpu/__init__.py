@@ -1,6 +1,13 @@
 """The CPU back end, which is a `Backend`. Nothing here is part of msparse's public API."""
 
-from msparse.kernels_cpu.convert import cast, compress_rows, expand_rows, from_dense, to_dense
+from msparse.kernels_cpu.convert import (
+    cast,
+    compress_rows,
+    expand_rows,
+    from_dense,
+    is_nonzero,
+    to_dense,
+)
 from msparse.kernels_cpu.gemm import bind_gemm
 from msparse.kernels_cpu.gemm.array_headers import address_of, survey
 from msparse.kernels_cpu.matrix_product import mm
@@ -10,8 +17,10 @@ from msparse.kernels_cpu.sampled_product import masked_product, sddmm
 from msparse.kernels_cpu.selection import take_rows
 from msparse.kernels_cpu.softmax import row_maxima, row_softmax, row_softmax_gradient
 from msparse.kernels_cpu.sorting import (
+    argsort,
     gather,
     has_increasing_rows,
+    partition,
     scatter,
     sort_by_key,
     stable_order,

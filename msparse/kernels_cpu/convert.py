@@ -93,6 +93,11 @@ def _collect_nonzero(
             entry += dense[row, column] != 0
 
 
+def is_nonzero(values: Array) -> Array:
+    """Which values a sparse tensor has to store. NaN is one of them."""
+    return values != 0
+
+
 def cast(values: Array, dtype: DType) -> Array:
     """A contiguous copy in `dtype`. NumPy does the casts on which C is undefined."""
     out = empty(values.shape, dtype)

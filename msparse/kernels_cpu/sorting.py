@@ -47,6 +47,16 @@ def stable_order(keys: Array, key_count: int) -> Array:
     return np.argsort(keys, kind="stable").astype(position_dtype(len(keys)))
 
 
+def argsort(lines: Array, axis: int) -> Array:
+    """The order of a stable sort, with NaN last."""
+    return lines.argsort(axis=axis, kind="stable")
+
+
+def partition(lines: Array, rank: int, axis: int) -> Array:
+    """A copy with the element of that rank in its sorted place, and NaN counted as largest."""
+    return np.partition(lines, rank, axis=axis)
+
+
 def gather(values: Array, order: Array) -> Array:
     """`values[order]`."""
     out = empty((len(order), *values.shape[1:]), values.dtype)

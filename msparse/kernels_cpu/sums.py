@@ -44,9 +44,8 @@ def column_sums(matrix: CSRIndex, values: Array, dtype: DType) -> Array:
 
 
 def total(values: Array, axes: tuple[int, ...], dtype: DType) -> Array:
-    """The sum of a dense array over `axes`, which are kept."""
-    with np.errstate(all="ignore"):
-        return values.sum(axes, widest_dtype(dtype), keepdims=True).astype(dtype, copy=False)
+    """The sum in `dtype` of a dense array over `axes`, which are kept."""
+    return values.sum(axes, dtype, keepdims=True)
 
 
 def _part_count(matrix: CSRIndex) -> int:

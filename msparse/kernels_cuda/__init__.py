@@ -3,18 +3,27 @@
 It has the launchers of `kernels_cpu`, over CuPy arrays on the current device and stream.
 """
 
-from msparse.kernels_cuda.convert import cast, compress_rows, expand_rows, from_dense, to_dense
+from msparse.kernels_cuda.convert import (
+    cast,
+    compress_rows,
+    expand_rows,
+    from_dense,
+    is_nonzero,
+    to_dense,
+)
 from msparse.kernels_cuda.gemm import address_of, bind_gemm, survey
 from msparse.kernels_cuda.matrix_product import mm
 from msparse.kernels_cuda.merging import merge
-from msparse.kernels_cuda.reduced_product import extreme_mm, mean_mm, winners_mm, winners_sddmm
+from msparse.kernels_cuda.reduced_product import extreme_mm, mean_mm, winners_mm
 from msparse.kernels_cuda.runtime import current_device, device_count, on_device, synchronize
-from msparse.kernels_cuda.sampled_product import masked_product, sddmm
+from msparse.kernels_cuda.sampled_product import masked_product, sddmm, winners_sddmm
 from msparse.kernels_cuda.selection import take_rows
 from msparse.kernels_cuda.softmax import row_maxima, row_softmax, row_softmax_gradient
 from msparse.kernels_cuda.sorting import (
+    argsort,
     gather,
     has_increasing_rows,
+    partition,
     scatter,
     sort_by_key,
     stable_order,

@@ -2,11 +2,16 @@
 
 from typing import Any
 
+import numpy as np
+
 from msparse._base.arrays import Array, DType, position_dtype
 from msparse._base.csr_index import CSRIndex
-from msparse.kernels_cuda.runtime import cuda, cupy, kernel, kernel_factory, launch
-from msparse.kernels_cuda.storage import empty, require_room, zeros
+from msparse.kernels_cuda.compiler.launching import kernel_factory
+from msparse.kernels_cuda.runtime import cuda, cupy, kernel
+from msparse.kernels_cuda.storage import contiguous, empty, require_room, zeros
 from msparse.kernels_cuda.warp import lower_bound
+
+_ALL_BUT_SIGN = 0x7FFFFFFF
 
 
 def expand_rows(matrix: CSRIndex) -> Array:
@@ -17,7 +22,7 @@ def expand_rows(matrix: CSRIndex) -> Array:
 def segment_of_each(offsets: Array, count: int) -> Array:
     """For each of `count` items, the last segment that starts at or before it."""
     segments = empty((count,), position_dtype(len(offsets) - 1))
-    launch(_search_kernel(1), count, offsets, segments)
+    _search_kernel().launch(count, offsets, len(offsets), 1, segments, count)
     return segments
 
 
@@ -25,7 +30,7 @@ def compress_rows(rows: Array, row_count: int) -> Array:
     """The row pointers of entries whose rows are sorted."""
     indptr = zeros((row_count + 1,), position_dtype(len(rows)))
     if len(rows):
-        launch(_search_kernel(0), len(indptr), rows, indptr)
+        _search_kernel().launch(len(indptr), contiguous(rows), len(rows), 0, indptr, len(indptr))
     return indptr
 
 
@@ -38,21 +43,21 @@ def to_dense(matrix: CSRIndex, values: Array) -> Array:
 
 def from_dense(dense: Array) -> tuple[CSRIndex, Array]:
     """The entries of a 2-D array that are not zero. NaN is one of them."""
-    rows, columns = cupy.nonzero(dense != 0)
+    rows, columns = cupy.nonzero(is_nonzero(dense))
     # nonzero gives strided views of one array
     rows, columns = cupy.ascontiguousarray(rows), cupy.ascontiguousarray(columns)
     return CSRIndex(compress_rows(rows, len(dense)), columns, dense.shape[1]), dense[rows, columns]
 
 
 @kernel_factory
-def _search_kernel(shift: int) -> Any:
+def _search_kernel() -> Any:
     """Each thread searches for its own number, so skewed rows cost no more than even ones."""
 
     @kernel
-    def search(ascending: Array, out: Array) -> None:
+    def search(ascending: Array, length: int, shift: int, out: Array, count: int) -> None:
         item = cuda.grid(1)
-        if item < len(out):
-            out[item] = lower_bound(ascending, 0, len(ascending), item + shift) - shift
+        if item < count:
+            out[item] = lower_bound(ascending, 0, length, item + shift) - shift
 
     return search
 
@@ -62,3 +67,10 @@ def cast(values: Array, dtype: DType) -> Array:
     require_room(values.shape, dtype)
     drops_imaginary = values.dtype.kind == "c" and dtype.kind not in "bc"
     return (values.real if drops_imaginary else values).astype(dtype, order="C")
+
+
+def is_nonzero(values: Array) -> Array:
+    """`values != 0`, read from the bits: CuPy's comparisons take float32 subnormals for zero."""
+    if values.dtype == np.complex64:
+        return is_nonzero(values.real) | is_nonzero(values.imag)
+    return (values.view(np.int32) & _ALL_BUT_SIGN if values.dtype == np.float32 else values) != 0

@@ -10,24 +10,17 @@ import numpy as np
 
 from msparse._base.arrays import Array, DType
 from msparse._base.gemm_table import Buffers, Products
-from msparse.kernels_cuda.runtime import (
-    BLOCK,
-    WARP,
-    cuda,
-    cupy,
-    device_function,
-    kernel,
-    kernel_factory,
-    launch,
-)
-from msparse.kernels_cuda.storage import from_host, is_writable
+from msparse.kernels_cuda.compiler.intrinsics import registers, shared
+from msparse.kernels_cuda.compiler.launching import kernel_factory
+from msparse.kernels_cuda.runtime import BLOCK, WARP, cuda, cupy, device_function, kernel
+from msparse.kernels_cuda.storage import is_writable
 from msparse.kernels_cuda.warp import WHOLE_WARP
 
 _TILE = 32
 _DEPTH = 8  # of the slices of A and B in shared memory
 _PITCH = _TILE + 4  # spreads a transposing store over all banks
 _ROWS, _COLUMNS = 4, 8  # of C in each lane's registers
-_FIELDS = len(Products._fields) - 2
+_SLOTS = 2 * _DEPTH * _PITCH * (BLOCK // WARP)
 _LARGE = 1 << 25  # multiply-adds, from which a product is worth a launch of CuPy's GEMM
 _DEEP = 1 << 14  # one warp would take long over such a sum, and in float32 would drift
 
@@ -51,13 +44,13 @@ def bind_gemm(products: Products, dtype: DType) -> Callable[[], None]:
     is_large |= products.k >= _DEEP
     large = [Products(*fields) for fields in zip(*products.select(is_large), strict=True)]
     tiles = products.select(~is_large).tiled(_TILE, _TILE, _TILE)
-    tiles = tiles.select(
-        np.argsort(-tiles.k, kind="stable")
-    )  # so that a block's warps end together
-    tables = [from_host(table.reshape(-1)) for table in tiles.tables(origin)]
+    tiles = tiles.select(np.argsort(-tiles.k, kind="stable"))  # a block's warps end together
+    tables = [cupy.asarray(table.reshape(-1)) for table in tiles.tables(origin)]
 
     def run() -> None:
-        launch(_tile_kernel(dtype), len(tiles.m) * WARP, *tables, memory)
+        _tile_kernel(dtype, len(Products._fields) - 2).launch(
+            len(tiles.m) * WARP, len(tiles.m), *tables, memory, shared=_SLOTS * dtype.itemsize
+        )
         for product in large:
             _multiply_large(product, memory, origin)
 
@@ -96,13 +89,12 @@ def _multiply_large(p: Products, memory: Array, origin: int) -> None:
 
 
 @kernel_factory
-def _tile_kernel(dtype: DType) -> Any:
-    Element, Index = dtype.type, np.uint64  # signed subscripts are tested for wrapping
-    zero, shared_slots = Element(0), 2 * _DEPTH * _PITCH * (BLOCK // WARP)
+def _tile_kernel(dtype: DType, fields: int) -> Any:
+    Element, zero, results = dtype.type, dtype.type(0), _ROWS * _COLUMNS
 
     @device_function
     def stage(
-        memory: Array, source: int, steps: Any, extents: Any, shared: Array, target: int, lane: int
+        memory: Array, source: int, steps: Any, extents: Any, slices: Array, target: int, lane: int
     ) -> None:
         """Copy a slice to shared memory, with neighbouring lanes on neighbouring addresses."""
         (across, along), (width, depth) = steps, extents
@@ -112,41 +104,38 @@ def _tile_kernel(dtype: DType) -> Any:
         source, step = source + i * across + d * along, i_step * across + d_step * along
         # What lies outside the matrix stays stale, and only reaches results that are not stored.
         while i < width and d < depth:
-            shared[Index(target + d * _PITCH + i)] = memory[Index(source)]
+            slices[target + d * _PITCH + i] = memory[source]
             i, d, source = i + i_step, d + d_step, source + step
 
     @kernel
-    def multiply_tiles(tiles: Array, scales: Array, memory: Array) -> None:
+    def multiply_tiles(count: int, tiles: Array, scales: Array, memory: Array) -> None:
         tile, lane = np.int64(cuda.grid(1)) // WARP, np.int64(cuda.laneid)
-        at = tile * _FIELDS
-        if at >= len(tiles):
+        if tile >= count:
             return
+        at = tile * fields
         m, n, k = tiles[at], tiles[at + 1], tiles[at + 2]
         a, a_steps = tiles[at + 3], (tiles[at + 4], tiles[at + 5])
         b, b_steps = tiles[at + 6], (tiles[at + 8], tiles[at + 7])
-        shared = cuda.shared.array(shared_slots, Element)
+        slices = shared(Element, 0)
         shared_a = cuda.threadIdx.x // WARP * 2 * _DEPTH * _PITCH
         shared_b = shared_a + _DEPTH * _PITCH
         row_lanes, column_lanes = _TILE // _ROWS, _TILE // _COLUMNS
         first_row, first_column = lane % row_lanes, lane // row_lanes
-        totals = cuda.local.array((_ROWS, _COLUMNS), Element)
-        for row in range(_ROWS):
-            for column in range(_COLUMNS):
-                totals[row, column] = zero
+        totals = registers(Element, results)
+        for slot in range(results):
+            totals[slot] = zero
 
         for done in range(0, k, _DEPTH):
             depth = min(k - done, _DEPTH)
-            stage(memory, a + done * a_steps[1], a_steps, (m, depth), shared, shared_a, lane)
-            stage(memory, b + done * b_steps[1], b_steps, (n, depth), shared, shared_b, lane)
+            stage(memory, a + done * a_steps[1], a_steps, (m, depth), slices, shared_a, lane)
+            stage(memory, b + done * b_steps[1], b_steps, (n, depth), slices, shared_b, lane)
             cuda.syncwarp(WHOLE_WARP)
             for d in range(depth):
                 for column in range(_COLUMNS):
-                    right = shared[
-                        Index(shared_b + d * _PITCH + first_column + column * column_lanes)
-                    ]
+                    right = slices[shared_b + d * _PITCH + first_column + column * column_lanes]
                     for row in range(_ROWS):
-                        left = shared[Index(shared_a + d * _PITCH + first_row + row * row_lanes)]
-                        totals[row, column] += left * right
+                        left = slices[shared_a + d * _PITCH + first_row + row * row_lanes]
+                        totals[row * _COLUMNS + column] += left * right
             cuda.syncwarp(WHOLE_WARP)
 
         c, c_column, alpha, beta = (
@@ -159,7 +148,7 @@ def _tile_kernel(dtype: DType) -> Any:
             for row in range(_ROWS):
                 i, j = first_row + row * row_lanes, first_column + column * column_lanes
                 if i < m and j < n:
-                    position, total = Index(c + i + j * c_column), alpha * totals[row, column]
+                    position, total = c + i + j * c_column, alpha * totals[row * _COLUMNS + column]
                     memory[position] = total if beta == zero else total + beta * memory[position]
 
     return multiply_tiles

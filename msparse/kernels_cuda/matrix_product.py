@@ -1,55 +1,96 @@
 """Sparse matrix times dense matrix.
 
-A group of lanes owns a tile of an output row, with neighbouring lanes on neighbouring columns so
-that their reads coalesce. The group loads a run of entries at once and shares them by shuffles.
+A group of lanes owns a tile of an output row. Each lane has up to four adjacent columns, which it
+reads with one instruction. The group stages a run of entries in shared memory, from where every
+lane reads them four at a time.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 
-from msparse._base.arrays import Array, DType, Scale
+from msparse._base.arrays import Array, DType, Scale, position_dtype
 from msparse._base.csr_index import CSRIndex
-from msparse.kernels_cuda.row_splitting import Pieces, Terms, Uses, run_in_pieces, store_for
-from msparse.kernels_cuda.runtime import WARP, cuda, kernel, kernel_factory, launch
-from msparse.kernels_cuda.storage import flat
-from msparse.kernels_cuda.warp import group_mask, shuffle_for, total_dtype
+from msparse.kernels_cuda.compiler.intrinsics import VECTOR_BYTES, copy_vector, registers, shared
+from msparse.kernels_cuda.compiler.launching import kernel_factory
+from msparse.kernels_cuda.row_splitting import Terms, factors, looked_up, store_for, wide_stages
+from msparse.kernels_cuda.runtime import BLOCK, WARP, cuda, device_function, kernel
+from msparse.kernels_cuda.storage import contiguous
+from msparse.kernels_cuda.warp import group_mask, lanes_for, total_dtype
 
-_PIECE_LENGTH = 128
 _BATCH = 4  # entries whose dense rows are requested together; also the fewest lanes
+_MOST_ADJACENT = 4
 
 
 def mm(matrix: CSRIndex, values: Array, dense: Array, out: Array, scale: Scale) -> None:
     """`out = alpha * matrix @ dense + beta * out`, all in one dtype, for two columns or more."""
-    add_up_wide_rows(matrix, Terms(flat(values), None, matrix.indices, flat(dense)), out, scale)
+    terms = Terms(contiguous(values), None, matrix.indices, contiguous(dense))
+    add_up_wide_rows(matrix, terms, out, scale)
 
 
 def add_up_wide_rows(matrix: CSRIndex, terms: Terms, out: Array, scale: Scale) -> None:
-    width = out.shape[1]
-    columns_per_lane = 4 if width > 32 else 2 if width > 8 else 1
-    lanes = min(max(1 << ((width - 1) // columns_per_lane).bit_length(), _BATCH), WARP)
-    tiles = -(-width // (lanes * columns_per_lane))
+    width, total = out.shape[1], total_dtype(out.dtype)
+    values, _, indices, dense = terms
+    for pieces in wide_stages(matrix):
+        adjacent, offset = _adjacent(width, dense, out), position_dtype(dense.size)
+        vectors = width // adjacent
+        lanes = max(lanes_for(vectors), _BATCH)
+        tiles, partial = -(-vectors // lanes), pieces.partial(width, total)
+        _matrix_kernel(out.dtype, dense.dtype, offset, lanes, adjacent).launch(
+            -(-pieces.size * lanes // BLOCK) * tiles * BLOCK,
+            *(*pieces[:3], values, indices, dense, partial, out, width, tiles),
+            *factors(scale, out.dtype),
+            shared=BLOCK // lanes * _run_length(lanes) * (offset.itemsize + total.itemsize),
+        )
+        values, indices, dense = None, None, partial
 
-    def stage(pieces: Pieces, terms: Terms, partial: Array | None, alpha: Any, beta: Any) -> None:
-        multiply = _matrix_kernel(out.dtype, lanes, columns_per_lane, Uses.of(pieces, terms))
-        threads = (len(pieces.offsets) - 1) * tiles * lanes
-        operands = terms.values, terms.indices, terms.dense, partial, flat(out)
-        launch(multiply, threads, *pieces[:2], *operands, width, tiles, alpha, beta)
 
-    run_in_pieces(stage, matrix, _PIECE_LENGTH, terms, out, scale)
+def _adjacent(width: int, dense: Array, out: Array) -> int:
+    """The most columns for a lane with which all its loads and stores are aligned."""
+    dense_start, out_start = dense.data.ptr // dense.itemsize, out.data.ptr // out.itemsize
+    return math.gcd(_MOST_ADJACENT, VECTOR_BYTES // dense.itemsize, width, dense_start, out_start)
+
+
+def _run_length(lanes: int) -> int:
+    return min(_BATCH * lanes, WARP)
 
 
 @kernel_factory
-def _matrix_kernel(dtype: DType, lanes: int, columns_per_lane: int, uses: Uses) -> Any:
-    Total, Index = total_dtype(dtype).type, np.uint64  # signed subscripts are tested for wrapping
-    has_targets, has_values, _, has_indices = uses
-    shuffle, store = shuffle_for(total_dtype(dtype)), store_for(dtype, has_targets)
-    lane_bits = lanes.bit_length() - 1
+def _matrix_kernel(
+    dtype: DType, dense_dtype: DType, offset: DType, lanes: int, adjacent: int
+) -> Any:
+    Total, Dense, Offset = total_dtype(dtype).type, dense_dtype.type, offset.type
+    store, run_length, batch_terms = (
+        store_for(dtype, adjacent),
+        _run_length(lanes),
+        _BATCH * adjacent,
+    )
+    staged_values_at = BLOCK // lanes * run_length * offset.itemsize
+
+    @device_function
+    def add_batch(
+        totals: Array, at: int, count: int, values: Array, dense: Array, column: int
+    ) -> None:
+        """Add `count` staged entries. A whole batch is requested before any of it is used."""
+        starts, weights = registers(Offset, _BATCH), registers(Total, _BATCH)
+        terms = registers(Dense, batch_terms)
+        copy_vector(starts, 0, shared(Offset, 0), at, _BATCH)
+        if values is not None:
+            copy_vector(weights, 0, shared(Total, staged_values_at), at, _BATCH)
+        for member in range(_BATCH):
+            copy_vector(terms, member * adjacent, dense, Offset(starts[member] + column), adjacent)
+        for member in range(_BATCH):
+            for slot in range(adjacent):
+                term = Total(terms[member * adjacent + slot])
+                more = totals[slot] + (term if values is None else weights[member] * term)
+                totals[slot] = more if member < count else totals[slot]
 
     @kernel
-    def multiply(
+    def mm(
         offsets: Array,
         targets: Array,
+        pieces: int,
         values: Array,
         indices: Array,
         dense: Array,
@@ -60,45 +101,35 @@ def _matrix_kernel(dtype: DType, lanes: int, columns_per_lane: int, uses: Uses) 
         alpha: Any,
         beta: Any,
     ) -> None:
-        thread = np.int64(cuda.grid(1))
-        group, lane = thread >> lane_bits, thread & (lanes - 1)
-        piece, first_column = group, lane
-        if tiles > 1:  # dividing is slow, and one tile is the usual case
-            piece = group // tiles
-            first_column += (group - piece * tiles) * lanes * columns_per_lane
-        if piece >= len(offsets) - 1:
+        group, lane = divmod(cuda.threadIdx.x, lanes)
+        strip, tile = divmod(np.uint32(cuda.blockIdx.x), np.uint32(tiles))
+        piece, column = int(strip) * (BLOCK // lanes) + group, (int(tile) * lanes + lane) * adjacent
+        if piece >= pieces:
             return
-        mask, first_lane = group_mask(lanes), cuda.laneid & -lanes
-        terms = cuda.local.array((_BATCH, columns_per_lane), Total)
-        totals = cuda.local.array(columns_per_lane, Total)
-        for slot in range(columns_per_lane):
+        own_column, totals = Offset(min(column, width - adjacent)), registers(Total, adjacent)
+        for slot in range(adjacent):
             totals[slot] = Total(0)
 
-        run, last = np.int64(offsets[Index(piece)]), np.int64(offsets[Index(piece + 1)])
+        base, run, last = group * run_length, int(offsets[piece]), int(offsets[piece + 1])
         while run < last:
-            own_entry = Index(min(run + lane, last - 1))
-            own_start = np.int64(indices[own_entry] if has_indices else own_entry) * width
-            own_value = Total(values[own_entry]) if has_values else Total(1)
-            count = min(int(last - run), lanes)
-            for batch in range(0, count, _BATCH):
-                for member in range(_BATCH):
-                    start = cuda.shfl_sync(mask, own_start, first_lane + batch + member)
-                    for slot in range(columns_per_lane):
-                        column = min(first_column + slot * lanes, width - 1)
-                        terms[member, slot] = Total(dense[Index(start + column)])
-                cuda.syncwarp(mask)  # or the assembler makes each load wait for the one before
-                for member in range(_BATCH):
-                    source = first_lane + batch + member
-                    value = shuffle(mask, own_value, source) if has_values else own_value
-                    if batch + member < count:
-                        for slot in range(columns_per_lane):
-                            term = terms[member, slot]
-                            totals[slot] += value * term if has_values else term
-            run += lanes
+            for turn in range(run_length // lanes):
+                place = turn * lanes + lane
+                entry = min(run + place, last - 1)  # so that the last batch can be loaded whole
+                shared(Offset, 0)[base + place] = looked_up(indices, entry) * width
+                if values is not None:
+                    shared(Total, staged_values_at)[base + place] = values[entry]
+            cuda.syncwarp(group_mask(lanes))
+            count = np.uint32(min(last - run, run_length))
+            for batch in range(np.int32(count // _BATCH)):
+                add_batch(totals, base + batch * _BATCH, _BATCH, values, dense, own_column)
+            if count % _BATCH:
+                add_batch(
+                    totals, base + (count & -_BATCH), count % _BATCH, values, dense, own_column
+                )
+            cuda.syncwarp(group_mask(lanes))
+            run += run_length
 
-        for slot in range(columns_per_lane):
-            column = first_column + slot * lanes
-            if column < width:
-                store(totals[slot], piece, column, width, targets, partial, out, alpha, beta)
+        if column < width:
+            store(totals, piece, column, width, targets, partial, out, alpha, beta)
 
-    return multiply
+    return mm

@@ -5,8 +5,9 @@ from typing import Any
 from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
 from msparse._base.dtypes import int64
+from msparse.kernels_cuda.compiler.launching import kernel_factory
 from msparse.kernels_cuda.convert import expand_rows
-from msparse.kernels_cuda.runtime import cuda, cupy, kernel, kernel_factory, launch
+from msparse.kernels_cuda.runtime import cuda, cupy, kernel
 from msparse.kernels_cuda.storage import empty, zeros
 from msparse.kernels_cuda.warp import lower_bound
 
@@ -32,7 +33,7 @@ def _slots(matrix: CSRIndex, other: CSRIndex) -> tuple[Array, Array]:
     ranks, is_shared = cupy.arange(matrix.nnz, dtype=int64), zeros((matrix.nnz + 1,), int64)
     if matrix.nnz and other.nnz:
         operands = expand_rows(matrix), matrix.indices, other.indptr, other.indices
-        launch(_rank_kernel(), matrix.nnz, *operands, ranks, is_shared)
+        _rank_kernel().launch(matrix.nnz, matrix.nnz, *operands, ranks, is_shared)
     shared_before = cupy.cumsum(is_shared)
     return ranks - shared_before[:-1], shared_before
 
@@ -43,10 +44,16 @@ def _rank_kernel() -> Any:
 
     @kernel
     def rank(
-        rows: Array, columns: Array, indptr: Array, indices: Array, ranks: Array, is_shared: Array
+        entries: int,
+        rows: Array,
+        columns: Array,
+        indptr: Array,
+        indices: Array,
+        ranks: Array,
+        is_shared: Array,
     ) -> None:
         entry = cuda.grid(1)
-        if entry < len(rows):
+        if entry < entries:
             row, column = rows[entry], columns[entry]
             found = lower_bound(indices, indptr[row], indptr[row + 1], column)
             ranks[entry] += found

@@ -1,7 +1,7 @@
 """Sparse times dense with a mean, maximum or minimum in place of the sum, and their gradients.
 
 The *winner* of a maximum or minimum is the first entry that gives it, or -1 in an empty row.
-Neighbouring threads take neighbouring dense columns, so that their reads coalesce.
+A thread takes one column of one piece of a row, so that neighbours' reads coalesce.
 """
 
 from typing import Any
@@ -10,11 +10,11 @@ import numpy as np
 
 from msparse._base.arrays import Array, DType
 from msparse._base.csr_index import CSRIndex
-from msparse.kernels_cuda.convert import expand_rows
+from msparse.kernels_cuda.compiler.launching import kernel_factory
 from msparse.kernels_cuda.matrix_product import mm
-from msparse.kernels_cuda.runtime import cuda, cupy, kernel, kernel_factory, launch
-from msparse.kernels_cuda.storage import empty, flat
-from msparse.kernels_cuda.warp import group_sum_for, lanes_for
+from msparse.kernels_cuda.row_splitting import Terms, looked_up, wide_stages
+from msparse.kernels_cuda.runtime import cuda, cupy, device_function, kernel
+from msparse.kernels_cuda.storage import contiguous, empty
 
 
 def mean_mm(matrix: CSRIndex, values: Array, dense: Array, out: Array) -> None:
@@ -28,120 +28,121 @@ def extreme_mm(
     matrix: CSRIndex, values: Array, dense: Array, is_max: bool, out: Array, winners: Array | None
 ) -> None:
     """`out[i]` is the extreme of `matrix[i, j] * dense[j]`. NaN wins, and an empty row gives 0."""
-    find = _extreme_kernel(out.dtype, is_max, winners is not None)
-    operands = matrix.indptr, matrix.indices, flat(values), flat(dense), out.shape[1]
-    launch(find, out.size, *operands, flat(out), None if winners is None else flat(winners))
+    terms = Terms(contiguous(values), None, matrix.indices, contiguous(dense))
+    find_extremes(matrix, terms, is_max, 0, out, winners)
 
 
-def winners_sddmm(mask: CSRIndex, winners: Array, left: Array, right: Array) -> Array:
-    """For each entry (i, j), the sum of `left[i] * right[j]` over the columns that it won."""
-    width, out = left.shape[1], empty((mask.nnz,), left.dtype)
-    lanes = lanes_for(width)
-    operands = mask.plan(expand_rows), mask.indices, flat(winners), flat(left), flat(right)
-    launch(_sampling_kernel(out.dtype, lanes), mask.nnz * lanes, *operands, width, out)
-    return out
+def find_extremes(
+    matrix: CSRIndex, terms: Terms, is_max: bool, of_nothing: Any, out: Array, winners: Array | None
+) -> None:
+    """The extreme of each row's terms, or `of_nothing` in an empty row."""
+    find, width = _extreme_kernel(out.dtype, is_max), out.shape[1]
+    (values, _, indices, dense), entries = terms, None
+    for pieces in wide_stages(matrix):
+        partial = pieces.partial(width, out.dtype)
+        partial_winners = None if winners is None else pieces.partial(width, winners.dtype)
+        operands = values, indices, dense, entries, width, out.dtype.type(of_nothing)
+        results = partial, out, partial_winners, winners
+        find.launch(pieces.size * width, *pieces[:3], *operands, *results)
+        values, indices, dense, entries = None, None, partial, partial_winners
 
 
 def winners_mm(
     transposed: CSRIndex, values: Array, order: Array, winners: Array, dense: Array
 ) -> Array:
     """`transposed @ dense`, whose entry k is `order[k]` and counts only in columns that it won."""
-    out = empty((transposed.rows, dense.shape[1]), dense.dtype)
-    sparse = transposed.indptr, transposed.indices, flat(values), order
-    operands = flat(winners), flat(dense), out.shape[1], flat(out)
-    launch(_multiplying_kernel(out.dtype), out.size, *sparse, *operands)
+    width = dense.shape[1]
+    out = empty((transposed.rows, width), dense.dtype)
+    terms = Terms(contiguous(values), order, transposed.indices, contiguous(dense))
+    for pieces in wide_stages(transposed):
+        partial = pieces.partial(width, out.dtype)
+        arguments = *pieces[:3], *terms, contiguous(winners), width, partial, out
+        _winners_kernel(out.dtype).launch(pieces.size * width, *arguments)
+        terms = Terms(None, None, None, partial)
     return out
 
 
+@device_function
+def _deliver(
+    result: Any, piece: int, column: int, width: int, targets: Array, partial: Array, out: Array
+) -> None:
+    row = looked_up(targets, piece)
+    if targets is not None:  # noqa: SIM102 (Numba settles only a plain test while compiling)
+        if row < 0:
+            partial[(-1 - row) * width + column] = result
+            return
+    out[row * width + column] = result
+
+
 @kernel_factory
-def _extreme_kernel(dtype: DType, is_max: bool, has_winners: bool) -> Any:
-    Element, Index = dtype.type, np.uint64
+def _extreme_kernel(dtype: DType, is_max: bool) -> Any:
+    Element = dtype.type
     Factor = np.int64 if dtype.kind in "biu" else Element  # cast back, its product wraps
 
     @kernel
-    def find_extremes(
-        indptr: Array,
-        indices: Array,
+    def extreme_mm(
+        offsets: Array,
+        targets: Array,
+        pieces: int,
         values: Array,
-        dense: Array,
-        width: int,
-        out: Array,
-        winners: Array,
-    ) -> None:
-        element = np.int64(cuda.grid(1))
-        if element >= len(out):
-            return
-        row = element // width
-        column, best, winner = element - row * width, Element(0), np.int64(-1)
-        for entry in range(indptr[row], indptr[row + 1]):
-            source = dense[Index(np.int64(indices[Index(entry)]) * width + column)]
-            product = Element(Factor(values[Index(entry)]) * Factor(source))
-            is_no_better = product <= best if is_max else product >= best
-            if winner < 0 or (best == best and not is_no_better):
-                best, winner = product, np.int64(entry)
-        out[Index(element)] = best
-        if has_winners:
-            winners[Index(element)] = winner
-
-    return find_extremes
-
-
-@kernel_factory
-def _sampling_kernel(dtype: DType, lanes: int) -> Any:
-    Total, Index, group_sum = dtype.type, np.uint64, group_sum_for(dtype, lanes)
-    lane_bits = lanes.bit_length() - 1
-
-    @kernel
-    def sample_winners(
-        rows: Array,
-        columns: Array,
-        winners: Array,
-        left: Array,
-        right: Array,
-        width: int,
-        out: Array,
-    ) -> None:
-        thread = np.int64(cuda.grid(1))
-        entry, lane = thread >> lane_bits, thread & (lanes - 1)
-        total = Total(0)
-        if entry < len(out):
-            left_start = np.int64(rows[Index(entry)]) * width
-            right_start = np.int64(columns[Index(entry)]) * width
-            for column in range(lane, width, lanes):
-                if winners[Index(left_start + column)] == entry:
-                    total += left[Index(left_start + column)] * right[Index(right_start + column)]
-        total = group_sum(total)
-        if entry < len(out) and lane == 0:
-            out[Index(entry)] = total
-
-    return sample_winners
-
-
-@kernel_factory
-def _multiplying_kernel(dtype: DType) -> Any:
-    Total, Index = dtype.type, np.uint64
-
-    @kernel
-    def multiply_winners(
-        indptr: Array,
         indices: Array,
+        dense: Array,
+        entries: Array,  # the winners of the partial results in `dense`
+        width: int,
+        of_nothing: Any,
+        partial: Array,
+        out: Array,
+        partial_winners: Array,
+        winners: Array,
+    ) -> None:
+        piece, column = divmod(cuda.grid(1), width)
+        if piece >= pieces:
+            return
+        best, winner = of_nothing, -1
+        for entry in range(int(offsets[piece]), int(offsets[piece + 1])):
+            term = Element(dense[looked_up(indices, entry) * width + column])
+            if values is not None:
+                term = Element(Factor(values[entry]) * Factor(term))
+            is_no_better = term <= best if is_max else term >= best
+            if winner < 0 or (best == best and not is_no_better):
+                best, winner = term, entry
+        _deliver(best, piece, column, width, targets, partial, out)
+        if entries is not None:
+            winner = entries[winner * width + column]
+        if winners is not None:
+            _deliver(winner, piece, column, width, targets, partial_winners, winners)
+
+    return extreme_mm
+
+
+@kernel_factory
+def _winners_kernel(dtype: DType) -> Any:
+    Total = dtype.type
+
+    @kernel
+    def winners_mm(
+        offsets: Array,
+        targets: Array,
+        pieces: int,
         values: Array,
         order: Array,
-        winners: Array,
+        indices: Array,
         dense: Array,
+        winners: Array,
         width: int,
+        partial: Array,
         out: Array,
     ) -> None:
-        element = np.int64(cuda.grid(1))
-        if element >= len(out):
+        piece, column = divmod(cuda.grid(1), width)
+        if piece >= pieces:
             return
-        row = element // width
-        column, total = element - row * width, Total(0)
-        for position in range(indptr[row], indptr[row + 1]):
-            entry = order[Index(position)]
-            source = Index(np.int64(indices[Index(position)]) * width + column)
-            if winners[source] == entry:
-                total += values[Index(entry)] * dense[source]
-        out[Index(element)] = total
+        total = Total(0)
+        for position in range(int(offsets[piece]), int(offsets[piece + 1])):
+            source = looked_up(indices, position) * width + column
+            if order is None:
+                total += dense[source]
+            elif winners[source] == order[position]:
+                total += values[order[position]] * dense[source]
+        _deliver(total, piece, column, width, targets, partial, out)
 
-    return multiply_winners
+    return winners_mm

@@ -1,33 +1,40 @@
 """Balancing a product: rows are cut into pieces, and each piece goes to one group of threads.
 
-A row in several pieces leaves partial sums, which a second launch of the same kernel adds in a
-fixed order. Atomic additions would make the result depend on the schedule.
+A row in several pieces leaves partial results, which the same kernel combines in a further stage,
+in a fixed order. Atomic additions would make the result depend on the schedule.
 """
 
 import functools
-import math
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from msparse._base.arrays import Array, DType, Scale, position_dtype
 from msparse._base.csr_index import CSRIndex
+from msparse.kernels_cuda.compiler.intrinsics import copy_vector, registers
 from msparse.kernels_cuda.convert import segment_of_each
 from msparse.kernels_cuda.runtime import cupy, device_function
 from msparse.kernels_cuda.storage import empty
 from msparse.kernels_cuda.warp import total_dtype
 
+_WIDE_PIECE = 128
+
 
 class Pieces(NamedTuple):
-    """Piece `p` has the entries `offsets[p]:offsets[p + 1]`, and its sum goes to `targets[p]`.
+    """Piece `p` has the entries `offsets[p]:offsets[p + 1]`, and its result goes to `targets[p]`.
 
-    A target is a row or, if negative, the partial sum `-1 - target`. With None, pieces are rows.
+    A target is a row or, if negative, the partial result `-1 - target`. With None, pieces are rows.
     """
 
     offsets: Array
     targets: Array | None
+    size: int
     entries: int
+    parts: int  # the partial results, which are the entries of the next stage
+
+    def partial(self, width: int, dtype: DType) -> Array | None:
+        return None if self.targets is None else empty((self.parts, width), dtype)
 
 
 class Terms(NamedTuple):
@@ -42,78 +49,61 @@ class Terms(NamedTuple):
     dense: Array
 
 
-class Uses(NamedTuple):
-    """Which optional arrays a kernel is specialised to read."""
-
-    targets: bool
-    values: bool
-    order: bool
-    indices: bool
-
-    @classmethod
-    def of(cls, pieces: Pieces, terms: Terms) -> "Uses":
-        return cls(*(array is not None for array in (pieces.targets, *terms[:3])))
+def wide_stages(matrix: CSRIndex) -> tuple[Pieces, ...]:
+    """The stages for results of several columns, whose parts stay within the operands' size."""
+    return matrix.plan(_cut_wide)
 
 
-# Launches a kernel: (pieces, terms, the partial sums, alpha, beta).
-Stage = Callable[[Pieces, Terms, Array | None, Any, Any], None]
+def _cut_wide(matrix: CSRIndex) -> tuple[Pieces, ...]:
+    return tuple(cut(matrix, max(_WIDE_PIECE, matrix.nnz // (matrix.rows + matrix.columns + 1))))
 
 
-def run_in_pieces(
-    stage: Stage, matrix: CSRIndex, length: int, terms: Terms, out: Array, scale: Scale
-) -> None:
-    """Cut rows after about `length` entries, and launch `stage` once or twice."""
-    dtype = total_dtype(out.dtype)
-    alpha, beta = (np.asarray(number).astype(dtype)[()] for number in scale or (1, 0))
-    pieces, long_rows = matrix.plan(_cut, length)
-    if long_rows is None:
-        stage(pieces, terms, None, alpha, beta)
-    else:
-        partial = empty((long_rows.entries * (out.size // matrix.rows),), dtype)
-        stage(pieces, terms, partial, alpha, beta)
-        stage(long_rows, Terms(None, None, None, partial), partial, alpha, beta)
+def cut(matrix: CSRIndex, length: int) -> Iterator[Pieces]:
+    """Each stage's pieces, of up to `length` entries."""
+    pointers, rows, entries = matrix.indptr, None, matrix.nnz
+    while entries > length:
+        counts = cupy.maximum(pointers[1:] - pointers[:-1] - 1, 0) // length + 1
+        first_pieces = running_total(counts)
+        size = int(first_pieces[-1])
+        if size == len(counts):
+            break
+        owners, long = segment_of_each(first_pieces, size), cupy.flatnonzero(counts > 1)
+        starts = pointers[owners] + (cupy.arange(size) - first_pieces[owners]) * length
+        offsets = cupy.concatenate([starts.astype(pointers.dtype), pointers[-1:]])
+        is_part, parts = counts[owners] > 1, size - len(counts) + len(long)
+        slots = -cupy.cumsum(is_part, dtype=np.int64)
+        targets = cupy.where(is_part, slots, owners if rows is None else rows[owners])
+        target_dtype = position_dtype(max(size, matrix.rows))
+        yield Pieces(offsets, targets.astype(target_dtype), size, entries, parts)
+        pointers, entries = running_total(counts[long]).astype(pointers.dtype), parts
+        rows = long.astype(target_dtype) if rows is None else rows[long]
+    yield Pieces(pointers, rows, len(pointers) - 1, entries, 0)
 
 
 def running_total(counts: Array) -> Array:
     """0, and then the cumulative sums, as int64."""
-    return cupy.concatenate([cupy.zeros(1, np.int64), cupy.cumsum(counts, dtype=np.int64)])
+    totals = cupy.zeros(len(counts) + 1, np.int64)
+    cupy.cumsum(counts, dtype=np.int64, out=totals[1:])
+    return totals
 
 
-def _cut(matrix: CSRIndex, length: int) -> tuple[Pieces, Pieces | None]:
-    """The pieces of all rows and, if any row has several, those rows' partial sums."""
-    whole_rows = Pieces(matrix.indptr, None, matrix.nnz), None
-    # Longer pieces keep the partial sums within the operands' size, and the second launch short.
-    length = max(
-        length, matrix.nnz // (matrix.rows + matrix.columns + 1), math.isqrt(matrix.nnz) >> 6
-    )
-    if matrix.nnz <= length:
-        return whole_rows
-    counts = cupy.maximum(matrix.indptr[1:] - matrix.indptr[:-1] - 1, 0) // length + 1
-    first_pieces = running_total(counts)
-    count = int(first_pieces[-1])
-    if count == matrix.rows:
-        return whole_rows
-
-    rows = segment_of_each(first_pieces, count)
-    starts = matrix.indptr[rows] + (cupy.arange(count) - first_pieces[rows]) * length
-    offsets = cupy.concatenate([starts.astype(matrix.indptr.dtype), matrix.indptr[-1:]])
-    is_part, target_dtype = counts[rows] > 1, position_dtype(count)
-    targets = cupy.where(is_part, -cupy.cumsum(is_part, dtype=np.int64), rows).astype(target_dtype)
-    long_rows = cupy.flatnonzero(counts > 1).astype(target_dtype)
-    slots = running_total(counts[long_rows]).astype(matrix.indptr.dtype)
-    parts = count - matrix.rows + len(long_rows)
-    return Pieces(offsets, targets, matrix.nnz), Pieces(slots, long_rows, parts)
+def factors(scale: Scale, dtype: DType) -> tuple[Any, Any]:
+    """`alpha` and `beta` as the kernels take them, for a result of this dtype."""
+    if scale is None:
+        return None, None
+    alpha, beta = (np.asarray(number).astype(total_dtype(dtype))[()] for number in scale)
+    return alpha, beta
 
 
 @functools.cache
-def store_for(dtype: DType, has_targets: bool) -> Any:
-    """A device function that delivers one column of a piece's sum."""
+def store_for(dtype: DType, adjacent: int) -> Any:
+    """A device function that delivers a piece's sums for some adjacent columns."""
     Element, Total = dtype.type, total_dtype(dtype).type
     zero, one = Total(0), Total(1)  # a Python number would turn float32 into float64
 
     @device_function
     def store(
-        total: Any,
+        totals: Array,
         piece: int,
         column: int,
         width: int,
@@ -124,18 +114,30 @@ def store_for(dtype: DType, has_targets: bool) -> Any:
         beta: Any,
     ) -> None:
         row = np.int64(piece)
-        if has_targets:
+        if targets is not None:
             row = np.int64(targets[piece])
             if row < 0:
-                partial[(-1 - row) * width + column] = total
+                copy_vector(partial, (-1 - row) * width + column, totals, 0, adjacent)
                 return
-        position = np.uint64(row * width + column)
-        if alpha != one:  # a complex 1 would turn infinities into NaN
-            total = alpha * total
-        if beta == one:
-            total = total + Total(out[position])
-        elif beta != zero:
-            total = total + beta * Total(out[position])
-        out[position] = Element(total)
+        position, results = row * width + column, registers(Element, adjacent)
+        for slot in range(adjacent):
+            total = totals[slot]
+            if alpha is not None:
+                if alpha != one:  # a complex 1 would turn infinities into NaN
+                    total = alpha * total
+                if beta == one:
+                    total = total + Total(out[position + slot])
+                elif beta != zero:
+                    total = total + beta * Total(out[position + slot])
+            results[slot] = Element(total)
+        copy_vector(out, position, results, 0, adjacent)
 
     return store
+
+
+@device_function
+def looked_up(table: Array, position: int) -> int:
+    """`table[position]`, or `position` if there is no table."""
+    if table is None:
+        return int(position)
+    return int(table[position])

@@ -1,8 +1,7 @@
-"""The one place that imports CuPy and Numba's CUDA target, and that launches kernels."""
+"""The one place that imports CuPy and Numba's CUDA target, and the GPUs that they see."""
 
 import functools
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import cupy
@@ -15,59 +14,15 @@ with warnings.catch_warnings():
     warnings.simplefilter("ignore", DeprecationWarning)  # numba-cuda's own use of NumPy 2.5
     from numba import cuda
 
-__all__ = ["BLOCK", "FACTORIES", "WARP", "cuda", "cupy", "device_function", "kernel", "launch"]
+__all__ = ["BLOCK", "SHARED_BYTES", "WARP", "cuda", "cupy", "device_function", "kernel"]
 
 WARP = 32
 BLOCK = 256
-FACTORIES: list[Callable[..., Any]] = []
+SHARED_BYTES = 48 << 10  # what every GPU gives a block without being asked
 
-_LEGACY_STREAM = 1  # the null stream, by the name that DLPack allows
-_BLOCKS_WITHOUT_WARNING = 128
-
-# Without link-time optimisation, a GPU runs the very code that the tests assemble and inspect.
-kernel = cuda.jit(lto=False)
-device_function = cuda.jit(device=True, lto=False)
-
-
-def kernel_factory(build: Callable[..., Any]) -> Callable[..., Any]:
-    """Cache a function that specialises a kernel. Tests recompile kernels from their `recipe`."""
-
-    @functools.cache
-    @functools.wraps(build)
-    def factory(*arguments: Any) -> Any:
-        specialised = build(*arguments)
-        specialised.recipe = build.__module__, build.__name__, arguments
-        return specialised
-
-    FACTORIES.append(factory)
-    return factory
-
-
-def launch(specialised: Any, threads: int, *arguments: Any) -> None:
-    """Run at least `threads` threads, in whole warps, on CuPy's current stream.
-
-    None, which Numba cannot pass, arrives as 0: the kernel must be specialised not to use it.
-    """
-    if not threads:
-        return
-    if any(isinstance(argument, np.ndarray) for argument in arguments):
-        raise TypeError("a host array reached a CUDA kernel, and Numba would copy it both ways")
-    block_size = min(BLOCK, -(-threads // WARP) * WARP)
-    blocks = -(-threads // block_size)
-    stream = _numba_stream(cupy.cuda.runtime.getDevice(), cupy.cuda.get_current_stream().ptr)
-    if blocks >= _BLOCKS_WITHOUT_WARNING:
-        configured = specialised[blocks, block_size, stream]
-    else:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", message=".*Grid size")
-            configured = specialised[blocks, block_size, stream]
-    configured(*(0 if argument is None else argument for argument in arguments))
-
-
-@functools.lru_cache(maxsize=64)
-def _numba_stream(device: int, handle: int) -> Any:
-    """The same object each time, since Numba caches launch configurations by it."""
-    return cuda.external_stream(handle or _LEGACY_STREAM)
+# Not cuda.jit(lto=False): the decorator that it returns forgets the option.
+kernel = functools.partial(cuda.jit, lto=False)
+device_function = functools.partial(cuda.jit, device=True, lto=False)
 
 
 def device_count() -> int:

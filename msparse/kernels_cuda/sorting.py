@@ -34,6 +34,22 @@ def stable_order(keys: Array, key_count: int) -> Array:
     return cupy.argsort(keys).astype(dtype, copy=False) if len(keys) else empty((0,), dtype)
 
 
+def argsort(lines: Array, axis: int) -> Array:
+    return _with_plain_nan(lines).argsort(axis=axis)
+
+
+def partition(lines: Array, rank: int, axis: int) -> Array:
+    if lines.dtype.kind == "f" and cupy.isnan(lines).any():  # CuPy's partition does not order NaN
+        return cupy.sort(_with_plain_nan(lines), axis=axis)
+    return cupy.partition(lines, rank, axis=axis)
+
+
+def _with_plain_nan(lines: Array) -> Array:
+    """CuPy's radix sort orders NaNs by their bits, and puts those with a sign first."""
+    is_float = lines.dtype.kind == "f"
+    return cupy.where(cupy.isnan(lines), lines.dtype.type("nan"), lines) if is_float else lines
+
+
 def gather(values: Array, order: Array) -> Array:
     """`values[order]`."""
     shape = (len(order), *values.shape[1:])

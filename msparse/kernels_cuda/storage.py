@@ -61,14 +61,6 @@ def contiguous(array: Array) -> Array:
     return array.copy(order="C")
 
 
-def flat(array: Array | None) -> Array | None:
-    """Kernels take 1-D arrays, which have the fewest parameters to pass."""
-    if array is None:
-        return None
-    array = contiguous(array)
-    return array if array.ndim == 1 else array.reshape(-1)
-
-
 def _owner(array: Array) -> Array:
     return array if array.base is None else array.base
 
@@ -84,12 +76,23 @@ def is_writable(array: Array) -> bool:
 
 
 def may_overlap(first: Array, second: Array) -> bool:
-    return bool(cupy.may_share_memory(first, second))
+    """By address, since CuPy sees no overlap between arrays that were borrowed separately."""
+    if not (first.size and second.size):
+        return False
+    (low, high), (other_low, other_high) = _bounds(first), _bounds(second)
+    return low < other_high and other_low < high
+
+
+def _bounds(array: Array) -> tuple[int, int]:
+    low, high = array.data.ptr, array.data.ptr + array.itemsize
+    for stride, extent in zip(array.strides, array.shape, strict=True):
+        low, high = low + min(stride, 0) * (extent - 1), high + max(stride, 0) * (extent - 1)
+    return low, high
 
 
 def from_host(array: Array) -> Array:
     require_room(array.shape, array.dtype)
-    return cupy.asarray(array, order="C")
+    return cupy.asarray(array, order="C", blocking=True)  # or pinned memory is read later
 
 
 def to_host(array: Array) -> Array:

@@ -3,22 +3,25 @@
 Values have one row for each entry, and as many columns as an entry holds numbers.
 """
 
+import math
+
 from msparse._base.arrays import Array, DType
 from msparse._base.csr_index import CSRIndex
-from msparse._base.dtypes import widest_dtype
 from msparse.kernels_cuda.matrix_product import add_up_wide_rows
 from msparse.kernels_cuda.row_splitting import Terms
 from msparse.kernels_cuda.sorting import sort_by_key
-from msparse.kernels_cuda.storage import empty, flat
+from msparse.kernels_cuda.storage import contiguous, empty
 from msparse.kernels_cuda.vector_product import add_up_rows
+
+_ENOUGH_RESULTS, _SHORT_SUM = 1 << 15, 256
 
 
 def row_sums(matrix: CSRIndex, values: Array, order: Array | None, dtype: DType) -> Array:
     """Row `i` is the sum of row `i` of a matrix that holds `values[order]`."""
     out = empty((matrix.rows, values.shape[1]), dtype)
-    terms = Terms(None, None, order, flat(values))
+    terms = Terms(None, None, order, contiguous(values))
     if values.shape[1] == 1:
-        add_up_rows(matrix, terms, out.reshape(-1), None)
+        add_up_rows(matrix, terms, out, None)
     elif out.size:
         add_up_wide_rows(matrix, terms, out, None)
     return out
@@ -31,9 +34,18 @@ def column_sums(matrix: CSRIndex, values: Array, dtype: DType) -> Array:
 
 
 def total(values: Array, axes: tuple[int, ...], dtype: DType) -> Array:
-    """The sum of a dense array over `axes`, which are kept."""
-    sums = values.sum(axis=axes, dtype=widest_dtype(dtype), keepdims=True)
-    return sums.astype(dtype, copy=False)
+    """CuPy gives threads only to results, so a few long sums are first made many short ones."""
+    results, parts = math.prod(n for axis, n in enumerate(values.shape) if axis not in axes), 0
+    if axes and results > 1:  # CUB spreads a single sum by itself
+        axis = max(axes, key=values.shape.__getitem__)
+        parts = min(_ENOUGH_RESULTS // results, values.shape[axis] // _SHORT_SUM)
+    if parts < 2:
+        return values.sum(axis=axes, dtype=dtype, keepdims=True)
+    length, before = values.shape[axis] // parts, (slice(None),) * axis
+    body, rest = values[*before, : length * parts], values[*before, length * parts :]
+    body = body.reshape(*values.shape[:axis], length, parts, *values.shape[axis + 1 :])
+    sums = body.sum(axis=axis, dtype=dtype).sum(axis=axes, dtype=dtype, keepdims=True)
+    return sums + rest.sum(axis=axes, dtype=dtype, keepdims=True) if rest.size else sums
 
 
 def _entries_by_column(matrix: CSRIndex) -> CSRIndex:

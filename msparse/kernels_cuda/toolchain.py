@@ -25,7 +25,7 @@ _REMEDY = (
 def check() -> None:
     """Raises a RuntimeError that names the cause and the remedy."""
     try:
-        found = _releases()
+        found = releases()
     except Exception as error:  # the bindings' errors share no narrower base
         raise RuntimeError(f"NVVM or nvJitLink does not work ({error}). {_REMEDY}") from error
     if len({major for major, _ in found.values()}) > 1:
@@ -39,7 +39,7 @@ def check() -> None:
 
 
 @functools.cache
-def _releases() -> dict[str, tuple[int, int]]:
+def releases() -> dict[str, tuple[int, int]]:
     return {
         "CuPy": divmod(get_build_version() // 10, 100),
         "NVVM": _nvvm_release(),

@@ -1,4 +1,9 @@
-"""Sparse matrix times dense vector: several lanes read a row, and shuffles add up their sums."""
+"""Sparse matrix times dense vector, split by merge path.
+
+Each block takes a tile with the same number of rows plus entries. Its threads compute the terms
+into shared memory, with coalesced reads whatever the rows' lengths. Then they add up each row, with
+as many lanes as the rows of this tile leave.
+"""
 
 import functools
 from typing import Any
@@ -8,20 +13,24 @@ import numpy as np
 from msparse._base.arrays import Array, DType, Scale
 from msparse._base.backend import BoundMV
 from msparse._base.csr_index import CSRIndex
-from msparse.kernels_cuda.row_splitting import Pieces, Terms, Uses, run_in_pieces, store_for
-from msparse.kernels_cuda.runtime import cuda, kernel, kernel_factory, launch
-from msparse.kernels_cuda.storage import flat
-from msparse.kernels_cuda.warp import group_sum_for, lanes_for, total_dtype
+from msparse.kernels_cuda.compiler.intrinsics import registers, shared
+from msparse.kernels_cuda.compiler.launching import kernel_factory
+from msparse.kernels_cuda.row_splitting import Pieces, Terms, cut, factors, looked_up, store_for
+from msparse.kernels_cuda.runtime import BLOCK, WARP, cuda, cupy, device_function, kernel
+from msparse.kernels_cuda.storage import contiguous
+from msparse.kernels_cuda.warp import group_sum_for, total_dtype
 
-_ENTRIES_PER_LANE = 2  # in a row of average length
-_STEPS_PER_PIECE = 16
+_TERMS_PER_THREAD = 8
+_PIECE = 256
+_TILE = _TERMS_PER_THREAD * BLOCK - _PIECE  # its last piece may overhang
+_SLOTS = _TERMS_PER_THREAD * (BLOCK + BLOCK // WARP)
 
 
 def mv(
     matrix: CSRIndex, values: Array, order: Array | None, x: Array, out: Array, scale: Scale
 ) -> None:
     """`out = alpha * matrix @ x + beta * out`, where the matrix holds `values[order]`."""
-    add_up_rows(matrix, Terms(flat(values), order, matrix.indices, flat(x)), out, scale)
+    add_up_rows(matrix, Terms(contiguous(values), order, matrix.indices, contiguous(x)), out, scale)
 
 
 def optimized_mv(matrix: CSRIndex, values: Array) -> BoundMV:
@@ -30,30 +39,40 @@ def optimized_mv(matrix: CSRIndex, values: Array) -> BoundMV:
 
 
 def add_up_rows(matrix: CSRIndex, terms: Terms, out: Array, scale: Scale) -> None:
-    def stage(pieces: Pieces, terms: Terms, partial: Array | None, alpha: Any, beta: Any) -> None:
-        count = len(pieces.offsets) - 1
-        lanes = _lanes_for(pieces.entries, count)
-        multiply = _vector_kernel(out.dtype, lanes, Uses.of(pieces, terms))
-        launch(multiply, count * lanes, *pieces[:2], *terms, partial, out, alpha, beta)
+    multiply, dtype = _vector_kernel(out.dtype), total_dtype(out.dtype)
+    for pieces, tiles, threads in matrix.plan(_tiled_stages):
+        partial = pieces.partial(1, dtype)
+        arguments = tiles, *pieces[:2], *terms, partial, out, *factors(scale, out.dtype)
+        multiply.launch(threads, *arguments, shared=_SLOTS * dtype.itemsize)
+        if pieces.parts:
+            terms = Terms(None, None, None, partial)
 
-    length = _STEPS_PER_PIECE * _lanes_for(matrix.nnz, matrix.rows)
-    run_in_pieces(stage, matrix, length, terms, out, scale)
+
+def _tiled_stages(matrix: CSRIndex) -> list[tuple[Pieces, Array, int]]:
+    """For each stage: its pieces, the first piece of each tile, and the threads to launch."""
+    stages = []
+    for pieces in cut(matrix, _PIECE) if matrix.rows else ():
+        blocks = -(-(pieces.size + pieces.entries) // _TILE)
+        path = pieces.offsets[:-1] + cupy.arange(pieces.size)
+        tiles = cupy.searchsorted(path, cupy.arange(0, (blocks + 1) * _TILE, _TILE))
+        stages.append((pieces, tiles, blocks * BLOCK))
+    return stages
 
 
-def _lanes_for(entries: int, rows: int) -> int:
-    """A power of two that leaves few lanes idle in a row of average length."""
-    return lanes_for(-(-entries // (_ENTRIES_PER_LANE * max(rows, 1))))
+@device_function
+def _padded(slot: Any) -> Any:
+    """Spreads rows whose length is a power of two over the banks."""
+    return np.uint32(slot + (np.uint32(slot) >> 5))
 
 
 @kernel_factory
-def _vector_kernel(dtype: DType, lanes: int, uses: Uses) -> Any:
-    Total, Index = total_dtype(dtype).type, np.uint64  # signed subscripts are tested for wrapping
-    has_targets, has_values, has_order, has_indices = uses
-    group_sum, store = group_sum_for(total_dtype(dtype), lanes), store_for(dtype, has_targets)
-    lane_bits, step = lanes.bit_length() - 1, Index(lanes)
+def _vector_kernel(dtype: DType) -> Any:
+    Total = total_dtype(dtype).type
+    group_sum, store = group_sum_for(total_dtype(dtype)), store_for(dtype, 1)
 
     @kernel
-    def multiply(
+    def mv(
+        tiles: Array,
         offsets: Array,
         targets: Array,
         values: Array,
@@ -65,20 +84,36 @@ def _vector_kernel(dtype: DType, lanes: int, uses: Uses) -> Any:
         alpha: Any,
         beta: Any,
     ) -> None:
-        thread = np.int64(cuda.grid(1))
-        piece, lane = thread >> lane_bits, thread & (lanes - 1)
-        has_piece = piece < len(offsets) - 1
-        total = Total(0)
-        if has_piece:
-            entry, last = Index(offsets[Index(piece)] + lane), Index(offsets[Index(piece + 1)])
-            while entry < last:
-                term = Total(x[Index(indices[entry]) if has_indices else entry])
-                if has_values:
-                    term = Total(values[Index(order[entry]) if has_order else entry]) * term
-                total += term
-                entry += step
-        total = group_sum(total)
-        if has_piece and lane == 0:
-            store(total, piece, 0, 1, targets, partial, out, alpha, beta)
+        thread, terms = cuda.threadIdx.x, shared(Total, 0)
+        first_piece, last_piece = tiles[cuda.blockIdx.x], tiles[cuda.blockIdx.x + 1]
+        first = offsets[first_piece]
+        entries = np.uint32(offsets[last_piece] - first)
+        if entries:
+            for turn in range(_TERMS_PER_THREAD):
+                slot = np.uint32(turn * BLOCK + thread)
+                entry = first + min(slot, np.uint32(entries - 1))  # a branch would stall the loads
+                term = Total(x[looked_up(indices, entry)])
+                if values is not None:
+                    term = Total(values[looked_up(order, entry)]) * term
+                terms[_padded(slot)] = term
+        cuda.syncthreads()
 
-    return multiply
+        lane_bits = 0
+        while 1 << lane_bits < WARP and (last_piece - first_piece) << (lane_bits + 1) <= BLOCK:
+            lane_bits += 1
+        lanes, total = 1 << lane_bits, registers(Total, 1)
+        lane = thread & (lanes - 1)
+        while first_piece < last_piece:
+            piece, total[0] = first_piece + (thread >> lane_bits), Total(0)
+            if piece < last_piece:
+                slot = np.uint32(offsets[piece] - first + lane)
+                stop = np.uint32(offsets[piece + 1] - first)
+                while slot < stop:
+                    total[0] += terms[_padded(slot)]
+                    slot = np.uint32(slot + lanes)
+            total[0] = group_sum(total[0], lanes)
+            if piece < last_piece and lane == 0:
+                store(total, piece, 0, 1, targets, partial, out, alpha, beta)
+            first_piece += BLOCK >> lane_bits
+
+    return mv

@@ -16,6 +16,11 @@ def total_dtype(dtype: DType) -> DType:
     return np.dtype(np.int64) if dtype.kind in "biu" else dtype
 
 
+def lanes_for(items: int) -> int:
+    """The power of two, from 2 to a warp, that has a lane for each item."""
+    return min(1 << max(items - 1, 1).bit_length(), WARP)
+
+
 @device_function
 def group_mask(lanes: int) -> int:
     """The bits of the `lanes` neighbouring lanes that this thread is one of."""
@@ -39,38 +44,20 @@ def shuffle_for(dtype: DType) -> Any:
     return shuffle_parts if dtype.kind == "c" else shuffle
 
 
-def lanes_for(items: int) -> int:
-    """The power of two, from 2 to a warp, that has a lane for each item."""
-    return min(1 << max(items - 1, 1).bit_length(), WARP)
-
-
 @functools.cache
-def group_sum_for(dtype: DType, lanes: int) -> Any:
+def group_sum_for(dtype: DType) -> Any:
     """The sum of a value over each group of lanes. The whole warp calls it, idle lanes too."""
-    shuffle, lane_bits = shuffle_for(dtype), lanes.bit_length() - 1
+    shuffle = shuffle_for(dtype)
 
     @device_function
-    def group_sum(total: Any) -> Any:
-        for bit in range(lane_bits):
-            total += shuffle(WHOLE_WARP, total, cuda.laneid ^ (1 << bit))
+    def group_sum(total: Any, lanes: int) -> Any:
+        distance = 1
+        while distance < lanes:
+            total += shuffle(WHOLE_WARP, total, cuda.laneid ^ distance)
+            distance <<= 1
         return total
 
     return group_sum
-
-
-@functools.cache
-def barrier_for(team: int) -> Any:
-    """A barrier for a team that is part of a warp, or else the whole block."""
-
-    @device_function
-    def lanes_barrier() -> None:
-        cuda.syncwarp(group_mask(team))
-
-    @device_function
-    def block_barrier() -> None:
-        cuda.syncthreads()
-
-    return lanes_barrier if team <= WARP else block_barrier
 
 
 @device_function
@@ -79,7 +66,7 @@ def lower_bound(ascending: Array, low: int, high: int, target: int) -> int:
     low, high = int(low), int(high)
     while low < high:
         middle = (low + high) >> 1
-        if ascending[np.uint64(middle)] < target:
+        if ascending[middle] < target:
             low = middle + 1
         else:
             high = middle

@@ -51,8 +51,8 @@ def test_dense_shares_memory(dtype):
 
 
 @pytest.mark.parametrize("kind", SPARSE)
-def test_sparse_round_trip_shares_values(kind, device):
-    source = SPARSE[kind]().to(device)
+def test_sparse_round_trip_shares_values(kind, torch_device):
+    source = SPARSE[kind]().to(torch_device)
     A = ms.from_torch(source)
     back = A.to_torch()
     assert type(A) is (ms.COOTensor if source.is_sparse else ms.CSRTensor)

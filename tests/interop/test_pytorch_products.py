@@ -36,8 +36,8 @@ def leaf(*shape, dtype=torch.float64, device="cpu"):
 
 
 @pytest.fixture(params=MATRICES)
-def matrix(request, device):
-    return MATRICES[request.param]().to(device)
+def matrix(request, torch_device):
+    return MATRICES[request.param]().to(torch_device)
 
 
 def positions(matrix):
@@ -53,9 +53,9 @@ def operand(matrix, library):
 
 @pytest.mark.parametrize("library", ["torch", "msparse"])
 @pytest.mark.parametrize("x_shape", [(4,), (4, 2), (2, 4, 1), (4, 0)])
-def test_spmm(matrix, library, x_shape, device):
+def test_spmm(matrix, library, x_shape, torch_device):
     A, shape = operand(matrix, library)
-    x, values = leaf(*x_shape, device=device), leaf(*shape, device=device)
+    x, values = leaf(*x_shape, device=torch_device), leaf(*shape, device=torch_device)
     assert_close(spmm(A, x), matrix.to_dense() @ x)
     replaced = x.new_zeros(matrix.shape).index_put(positions(matrix), values.flatten(), True)
     assert_close(spmm(A, x, values), replaced @ x)
@@ -65,17 +65,17 @@ def test_spmm(matrix, library, x_shape, device):
 
 @pytest.mark.parametrize("library", ["torch", "msparse"])
 @pytest.mark.parametrize("depth", [0, 2])
-def test_sddmm(matrix, library, depth, device):
+def test_sddmm(matrix, library, depth, torch_device):
     (A, shape), batch = operand(matrix, library), matrix.shape[:-2]
-    x, y = leaf(*batch, 3, depth, device=device), leaf(*batch, depth, 4, device=device)
+    x, y = leaf(*batch, 3, depth, device=torch_device), leaf(*batch, depth, 4, device=torch_device)
     assert_close(sddmm(A, x, y), (x @ y)[positions(matrix)].reshape(shape))
     assert gradcheck(lambda x, y: sddmm(A, x, y), [x, y])
     assert gradcheck(lambda y: sddmm(A, x.detach(), y), [y])
 
 
 @pytest.mark.parametrize("kind", [list, np.array, torch.tensor, ms.tensor])
-def test_segment_mm(kind, device):
-    x, weights = leaf(5, 2, device=device), leaf(3, 2, 3, device=device)
+def test_segment_mm(kind, torch_device):
+    x, weights = leaf(5, 2, device=torch_device), leaf(3, 2, 3, device=torch_device)
     offsets = kind([0, 2, 2, 5])
     assert gradcheck(lambda x, weights: segment_mm(x, offsets, weights), [x, weights])
     found, expected = segment_mm(x, offsets, weights), [x[:2] @ weights[0], x[2:] @ weights[2]]

@@ -14,7 +14,7 @@ from msparse.kernels_cpu.compiler.jit import ParallelKernel
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(disk_cache, "folders", lambda: [tmp_path / "kernels-new"])
+    monkeypatch.setattr(disk_cache.store, "folders", [tmp_path / "kernels-new"])
     return tmp_path / "kernels-new"
 
 

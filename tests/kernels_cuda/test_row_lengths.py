@@ -23,8 +23,10 @@ def operand(shape, dtype="float32"):
 SKEWED = [1, 0, 300, 2, 0, 1, 129, 3] + [1] * 90
 
 
-@pytest.mark.parametrize("lengths", [[1, 3, 0], [7] * 9, [13, 17], [30, 2, 50], [100, 70], SKEWED])
-def test_mv_with_each_number_of_lanes(lengths, device):
+@pytest.mark.parametrize(
+    "lengths", [[1, 3, 0], [7] * 600, [16] * 99, [256] * 20, [0] * 4000 + [257], SKEWED]
+)
+def test_mv_with_each_tile(lengths, device):
     matrix, x, y = with_rows(lengths, 300), operand(300), operand(len(lengths))
     tensor = ms.from_scipy(matrix).to(device)
     assert_dense(tensor.mv(dense(x, device)), matrix @ x)
@@ -34,7 +36,7 @@ def test_mv_with_each_number_of_lanes(lengths, device):
     assert_dense(tensor.sum(1, keepdims=False), matrix.sum(1))
 
 
-@pytest.mark.parametrize("width", [2, 7, 9, 32, 33, 100, 131])
+@pytest.mark.parametrize("width", [2, 7, 16, 18, 32, 64, 100, 131, 260])
 def test_mm_with_each_tile(width, device):
     matrix, factor = with_rows([5, 0, 37, 1], 40), operand((40, width))
     assert_dense(ms.from_scipy(matrix).to(device).mm(dense(factor, device)), matrix @ factor)
@@ -55,28 +57,79 @@ def test_hundreds_of_duplicate_rows_add_up(device):
     assert_dense(rows.to_dense(), [values[-1], values[:-1].sum(0)])
 
 
+@pytest.mark.parametrize("shift", [1, 2])
+def test_mm_on_memory_that_is_not_aligned_for_vectors(shift, device):
+    matrix, factor = with_rows([5, 0, 37, 1], 40), operand(40 * 8 + shift)
+    tensor, shifted = ms.from_scipy(matrix).to(device), dense(factor, device)[shift:].reshape(40, 8)
+    expected = matrix @ factor[shift:].reshape(40, 8)
+    assert_dense(tensor @ shifted, expected)
+    out = ms.zeros(32 + shift, device=device)[shift:].reshape(4, 8)
+    assert_dense(tensor.mm(shifted.clone(), out=out), expected)
+
+
+@pytest.mark.parametrize("length", [1, 2, 3, 5])
+def test_mm_does_not_add_what_it_loads_to_fill_a_batch(length, device):
+    matrix = ms.from_scipy(with_rows([length], length)).to(device)
+    assert_dense(
+        matrix @ ms.full((length, 4), np.inf, device=device), np.full((1, 4), np.inf, "float32")
+    )
+
+
+@pytest.mark.parametrize("width", [1, 4])
+def test_a_row_so_long_that_its_partial_sums_are_split_again(width, device):
+    matrix, factor = with_rows([3, 70_000, 0, 300], 70_000), operand((70_000, width))
+    assert_dense(ms.from_scipy(matrix).to(device) @ dense(factor, device), matrix @ factor)
+
+
+@pytest.mark.parametrize("reduce", ["max", "min"])
+def test_the_first_winner_of_a_long_row_gets_the_gradient(reduce, device):
+    matrix, factor = with_rows([2, 17_000, 0, 200] + [1] * 200, 17_000), operand((17_000, 3))
+    matrix.indices[-200:] = 5  # a long column too
+    tensor, moved = ms.from_scipy(matrix).to(device), dense(factor, device).requires_grad_()
+    result = tensor.mm(moved, reduce=reduce)
+    result.sum().backward()
+    expected, gradient = np.zeros(result.shape, "float32"), np.zeros_like(factor)
+    for row in np.flatnonzero(np.diff(matrix.indptr)):
+        own = matrix[[row]]
+        terms = own.data[:, None] * factor[own.indices]
+        winners = getattr(terms, f"arg{reduce}")(0)
+        expected[row] = terms[winners, range(3)]
+        gradient[own.indices[winners], range(3)] += own.data[winners]
+    assert_dense(result.detach(), expected)
+    assert_dense(moved.grad, gradient)
+
+
+def assert_product(left, right, device):
+    factors = [ms.from_scipy(factor).to(device) for factor in (left, right)]
+    pattern = ((left != 0).astype(int) @ (right != 0).astype(int)).sorted_indices()
+    expected = (left @ right).toarray()[pattern.nonzero()]
+    products = [factors[0] @ factors[1] for _ in range(3)]  # the later ones know their pattern
+    for product in (each.to_scipy() for each in products):
+        np.testing.assert_array_equal(product.indptr, pattern.indptr)
+        np.testing.assert_array_equal(product.indices, pattern.indices)
+        np.testing.assert_array_equal(product.data, expected)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128", "int8"])
 @pytest.mark.parametrize(
-    "right_lengths",
+    ("right_lengths", "columns"),
     [
-        pytest.param([20, 30, 9], id="eight lanes"),
-        pytest.param([70, 100, 50], id="a warp"),
-        pytest.param([300, 10, 400], id="a block"),
-        pytest.param([2100, 3, 2000], id="global memory"),
+        pytest.param([2, 3, 1], 9, id="four lanes"),
+        pytest.param([32, 33, 9], 64, id="full tables"),
+        pytest.param([200, 512, 70], 600, id="a warp"),
+        pytest.param([2100, 3, 2000], 5000, id="a bitmap"),
+        pytest.param([30_000, 40, 9000], 31_000, id="several chunks for each warp"),
+        pytest.param([70_000, 0, 600], 280_000, id="several windows"),
     ],
 )
-def test_sparse_product_with_each_team(right_lengths, device):
-    left = sp.csr_array(np.array([[1, 2, 3], [0, 0, 0], [0, -1, 0], [2, 1, 1]], "float32"))
-    right = with_rows(right_lengths, 2 * sum(right_lengths))
-    product = ms.from_scipy(left).to(device) @ ms.from_scipy(right).to(device)
-    assert_sparse(product, "csr", (left @ right).toarray(), (abs(left) @ right).toarray() != 0)
+def test_sparse_product_with_each_accumulator(right_lengths, columns, dtype, device):
+    left = sp.csr_array(np.array([[1, 2, 3], [0, 0, 0], [0, -1, 0], [2, 0, 1]], dtype))
+    assert_product(left, with_rows(right_lengths, columns, dtype), device)
 
 
-def test_global_tables_are_reused_by_rows_in_turn(gpu, monkeypatch):
-    monkeypatch.setattr("msparse.kernels_cuda.sparse_product._TEAMS", ())
-    monkeypatch.setattr("msparse.kernels_cuda.sparse_product._TABLE_SLOTS", 1)
-    matrix = with_rows([4, 0, 9, 2, 5, 1, 3, 3, 7], 9)
-    tensor = ms.from_scipy(matrix).to(gpu)
-    assert_sparse(tensor @ tensor, "csr", (matrix @ matrix).toarray())
+def test_sparse_product_with_long_left_rows_in_many_blocks(device):
+    left = with_rows([700, 40, 0, 300] + [2, 9, 20] * 100, 700)
+    assert_product(left, with_rows([0, 1, 30, 5] * 175, 3000), device)
 
 
 def test_64_bit_positions(device, monkeypatch):
@@ -86,6 +139,7 @@ def test_64_bit_positions(device, monkeypatch):
     assert_dense(tensor @ dense(factor, device), matrix @ factor)
     assert_dense(tensor.T @ dense(factor[:, 0], device), matrix.T @ factor[:, 0])
     assert_sparse(tensor @ tensor, "csr", (matrix @ matrix).toarray())
+    assert_product(matrix, with_rows([3000] * 5, 4000), device)
 
 
 @pytest.mark.large

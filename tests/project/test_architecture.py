@@ -59,9 +59,13 @@ def test_each_layer_imports_only_those_below_it():
     assert upward == [("_tools/config.py", "msparse")]  # for its version
 
 
-def test_one_folder_touches_the_internals_of_numba_and_llvmlite():
-    touching = importers(r"llvmlite|numba\.(core|misc|np)\b")
-    assert {file.rpartition("/")[0] + "/" for file in touching} == {COMPILER}
+def test_only_the_compilers_touch_the_internals_of_numba_and_llvmlite():
+    touching = importers(r"llvmlite|numba\.(core|misc|np|cuda\.\w+)\b")
+    touching.remove("_base/kernel_store.py")  # for the user's cache folder
+    assert {file.rpartition("/")[0] + "/" for file in touching} == {
+        COMPILER,
+        "kernels_cuda/compiler/",
+    }
 
 
 def test_the_compiler_knows_no_kernel():

@@ -1,9 +1,6 @@
-"""The GPU benchmark's own logic, with a fake CuPy and every library on the CPU."""
+"""The GPU benchmark's own logic, on simulated GPUs."""
 
 import json
-import os
-import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,10 +13,7 @@ from benchmarks.results import Case
 
 
 @pytest.fixture
-def benchmark_on_fake_gpu(tmp_path, monkeypatch):
-    shutil.copy(Path(__file__).parents[1] / "support" / "fake_cupy.py", tmp_path / "cupy.py")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
-    monkeypatch.setattr(ms, "cuda_is_available", lambda: True, raising=False)
+def simulated_benchmark(simulated_workers, tmp_path, monkeypatch):
     monkeypatch.setattr(operations, "MIN_GPU_ENTRIES", 1000)
     monkeypatch.setattr(operations, "MAX_SCALAR_PRODUCTS", 1000)
     small = {"small": lambda: matrices.uniform_rows(30, 3)}
@@ -40,35 +34,35 @@ def timed_libraries(case):
     return {timing["library"] for timing in case["timings"]}
 
 
-def test_a_run_names_the_card_and_the_gpu_targets(benchmark_on_fake_gpu, tmp_path):
-    status, cases, text = benchmark_on_fake_gpu("--peers cupy")
+def test_a_run_names_the_card_and_the_gpu_targets(simulated_benchmark, tmp_path):
+    status, cases, text = simulated_benchmark("--peers cupy")
 
     assert status == 0
     used = {key: case["matrix"] for key, case in cases.items()}
     assert used == {"mv": "large", "mm": "large", "spgemm": "small"}
     assert all(timed_libraries(case) == {"msparse", "cupy"} for case in cases.values())
-    assert "GPU: Fake card, 50 MB of L2 cache" in text
-    assert "driver for CUDA 12.8" in text
+    assert "GPU: Simulated, 50 MB of L2 cache" in text
+    assert "driver for CUDA 13.0" in text
     assert (text.count("| 1.2x, m"), text.count("| 1.0x, m")) == (1, 2)
     assert "| mv | large | float32 |" in text.partition("copy on the GPU")[2]
     assert (tmp_path / "results.png").read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.mark.skipif(not is_installed("torch"), reason="needs PyTorch")
-def test_pytorch_gives_the_dense_products(benchmark_on_fake_gpu):
+def test_pytorch_gives_the_dense_products(simulated_benchmark):
     # Its sparse @ sparse is sorted only by cuSPARSE.
-    status, cases, _ = benchmark_on_fake_gpu("--peers torch --operations mv mm")
+    status, cases, _ = simulated_benchmark("--peers torch --operations mv mm")
     assert status == 0
     assert [timed_libraries(case) for case in cases.values()] == [{"msparse", "torch"}] * 2
 
 
 def test_peers_that_lack_memory_or_cannot_start_are_named(
-    benchmark_on_fake_gpu, tmp_path, monkeypatch
+    simulated_benchmark, tmp_path, monkeypatch
 ):
-    monkeypatch.setenv("FAKE_CUPY_FAULT", "no memory")
+    monkeypatch.setenv("PEER_FAULT", "no memory")
     (tmp_path / "torch.py").write_text("raise ImportError('broken')")
 
-    status, cases, text = benchmark_on_fake_gpu("--operations spgemm mv")
+    status, cases, text = simulated_benchmark("--operations spgemm mv")
 
     assert status == 0
     assert timed_libraries(cases["spgemm"]) == {"msparse"}
@@ -77,9 +71,9 @@ def test_peers_that_lack_memory_or_cannot_start_are_named(
     assert "Peer skipped, torch" in text or "Peers skipped, not installed: torch" in text
 
 
-def test_one_wrong_element_fails_the_run(benchmark_on_fake_gpu, monkeypatch):
-    monkeypatch.setenv("FAKE_CUPY_FAULT", "wrong mm")
-    status, cases, text = benchmark_on_fake_gpu("--peers cupy --operations mm")
+def test_one_wrong_element_fails_the_run(simulated_benchmark, monkeypatch):
+    monkeypatch.setenv("PEER_FAULT", "wrong mm")
+    status, cases, text = simulated_benchmark("--peers cupy --operations mm")
     assert status == 1
     assert timed_libraries(cases["mm"]) == {"msparse"}
     assert "wrong values in 1 rows, first in row 1499" in text

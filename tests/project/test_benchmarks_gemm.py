@@ -1,9 +1,6 @@
 """The grouped GEMM benchmark runs end to end, and rejects wrong answers."""
 
 import json
-import os
-import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -38,13 +35,10 @@ def test_every_library_is_checked_and_timed(tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif(not is_installed("torch"), reason="needs PyTorch")
-def test_the_gpu_row_with_a_fake_cupy(tmp_path, monkeypatch):
-    shutil.copy(Path(__file__).parents[1] / "support" / "fake_cupy.py", tmp_path / "cupy.py")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
-    monkeypatch.setattr(ms, "cuda_is_available", lambda: True)
+def test_the_gpu_row(simulated_workers, tmp_path, monkeypatch):
     libraries, text = run_on_tiny_groups("cuda", tmp_path, monkeypatch)
     assert libraries == [{"msparse", "torch"}] * 4
-    assert "GPU: Fake card" in text
+    assert "GPU: Simulated" in text
     assert text.count("| 3.0x, m") == 2
 
 

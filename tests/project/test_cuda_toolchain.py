@@ -25,14 +25,14 @@ def toolchain(monkeypatch):
 def pretend(toolchain, monkeypatch):
     def releases(*versions):
         found = dict(zip(["CuPy", "NVVM", "nvJitLink"], versions, strict=True))
-        monkeypatch.setattr(toolchain, "_releases", lambda: found)
+        monkeypatch.setattr(toolchain, "releases", lambda: found)
 
     return releases
 
 
 def test_the_installed_libraries_pass(toolchain):
     assert ms.cuda_is_available()
-    assert {major for major, _ in toolchain._releases().values()} in ({12}, {13})
+    assert {major for major, _ in toolchain.releases().values()} in ({12}, {13})
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_a_library_that_fails_is_named(toolchain, monkeypatch):
     def fail():
         raise OSError("no libnvJitLink")
 
-    monkeypatch.setattr(toolchain, "_releases", fail)
+    monkeypatch.setattr(toolchain, "releases", fail)
     assert not ms.cuda_is_available()
     with pytest.raises(RuntimeError, match=r"no libnvJitLink.*pip install"):
         cuda_loader.load()

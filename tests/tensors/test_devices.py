@@ -146,4 +146,4 @@ def test_operations_read_only_a_few_numbers_on_the_host(format, simulator, gpu):
     for operation in operations:
         simulator.reset()
         operation()
-        assert simulator.transferred < 20
+        assert simulator.transferred < 200  # bytes

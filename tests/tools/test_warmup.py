@@ -20,7 +20,7 @@ def one_step(monkeypatch):
 
     def replace(step, *folders):
         monkeypatch.setattr(warmup, "steps", lambda dtypes, widths: [("step", step)])
-        monkeypatch.setattr(disk_cache, "folders", lambda: folders)
+        monkeypatch.setattr(disk_cache.store, "folders", folders)
 
     return replace
 
@@ -34,7 +34,7 @@ def test_it_reports_each_step_and_the_folder(monkeypatch, capsys):
     assert len(progress) == 5
     for number, line in enumerate(progress, 1):
         assert re.fullmatch(rf"\[ {number}/5\] float32 [ -~]+ \d+\.\d s", line)
-    assert any(last.endswith(f" {folder}") for folder in disk_cache.folders())
+    assert any(last.endswith(f" {folder}") for folder in disk_cache.store.folders)
 
 
 def test_an_unwritable_cache_fails_before_any_work(tmp_path):

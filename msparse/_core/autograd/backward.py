@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from msparse._base.arrays import Array, Shape
 from msparse._base.csr_index import CSRIndex
-from msparse._base.dtypes import arithmetic_dtype, int64
+from msparse._base.dtypes import arithmetic_dtype, int64, widest_dtype
 from msparse._core.autograd.graph import Edge, Node
 from msparse._core.autograd.views import note_write
 from msparse._core.backends import kernels_for, kernels_of, working_on
@@ -170,7 +170,8 @@ def _summed_to(gradient: Array, shape: Shape) -> Array:
     pairs = enumerate(zip(gradient.shape, padded[len(padded) - gradient.ndim :], strict=True))
     axes = tuple(axis for axis, (found, wanted) in pairs if found != wanted)
     if axes:
-        gradient = kernels_of(gradient).total(gradient, axes, gradient.dtype)
+        sums = kernels_of(gradient).total(gradient, axes, widest_dtype(gradient.dtype))
+        gradient = sums.astype(gradient.dtype, copy=False)
     return gradient.reshape(shape)
 
 

@@ -18,7 +18,7 @@ from msparse._core.autograd.graph import (
     node_of,
     unchanged,
 )
-from msparse._core.backends import device_of, kernels_of, require_device, working_on
+from msparse._core.backends import apart, device_of, kernels_of, require_device, working_on
 from msparse._core.handles import Dense, Tensor, wrap
 
 Selector: TypeAlias = Callable[[Array], Array]
@@ -181,7 +181,7 @@ def deliver(result: "Tensor", out: Any) -> "Tensor":
         if out._array.shape != array.shape:
             out._array, out._history = kernels.empty(array.shape, out._array.dtype), None
         prepare_write(out)
-        out._array[...] = array
+        out._array[...] = apart(array, out._array)
     note_write(out)
     tensor: Any = out
     return tensor

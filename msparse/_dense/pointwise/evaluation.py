@@ -9,7 +9,7 @@ from msparse._base import dtypes
 from msparse._base.arrays import Array, DType
 from msparse._core.autograd.graph import is_recording, node_of, record
 from msparse._core.autograd.views import before_write, deliver, note_write, overwrite, prepare_write
-from msparse._core.backends import device_of, kernels_for, working_on
+from msparse._core.backends import apart, device_of, is_same_view, kernels_for, working_on
 from msparse._core.construction import device_of_parts
 from msparse._core.handles import Dense, Tensor, wrap
 from msparse._dense.pointwise.operation import Operation
@@ -108,12 +108,19 @@ def _compute(operation: Operation, xp: Any, arrays: Sequence[Any], out: Array | 
 
 
 def _filled(out: Dense, operation: Operation, xp: Any, arrays: Sequence[Any]) -> Any:
-    if xp is np and isinstance(operation.compute, str):
+    if xp is not np:  # CuPy misses the overlap of arrays that were borrowed separately
+        _compute(operation, xp, [_readable(array, out._array) for array in arrays], out._array)
+    elif isinstance(operation.compute, str):
         operation.on_host(*arrays, out=out._array)
     else:
         _compute(operation, xp, arrays, out._array)
     note_write(out)
     return out
+
+
+def _readable(operand: Any, out: Array) -> Any:
+    is_safe = not isinstance(operand, type(out)) or operand is out or is_same_view(operand, out)
+    return operand if is_safe else apart(operand, out)
 
 
 def _recorded(operation: Operation, terms: Sequence[Any], result: "Tensor") -> "Tensor":

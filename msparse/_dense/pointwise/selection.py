@@ -48,8 +48,9 @@ def where(
     """`input` where `condition` holds, else `other`. Without them, the indices where it holds."""
     if input is None and other is None and out is None:
         array = as_input(condition, "condition")._array
-        xp = kernels_of(array).xp
-        return tuple(wrap(indices) for indices in xp.nonzero(xp.atleast_1d(array)))
+        kernels = kernels_of(array)
+        holds = array if array.dtype.kind == "b" else kernels.is_nonzero(array)
+        return tuple(map(wrap, kernels.xp.nonzero(kernels.xp.atleast_1d(holds))))
     if input is None or other is None:
         raise TypeError("where takes both input and other, or only a condition")
     mask = condition._array if isinstance(condition, Dense) else None

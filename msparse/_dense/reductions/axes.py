@@ -8,6 +8,7 @@ import numpy as np
 from msparse._base import dtypes
 from msparse._base.arrays import Array, DType, Shape
 from msparse._base.shapes import as_axes, as_axis
+from msparse._core.backends import kernels_of
 
 Axes: TypeAlias = tuple[int, ...] | None  # None is all of them
 Dims: TypeAlias = int | tuple[int, ...] | list[int] | None
@@ -78,4 +79,6 @@ def added_up(array: Array, axes: Axes, keepdim: bool = True) -> Array:
 def sums_in(dtype: DType, array: Array, axes: Axes, keepdim: bool) -> Array:
     if type(array) is np.ndarray:  # whose `sum` would get here through a Python function
         return _add_up_on_host(array, axes, dtype, None, keepdim)
-    return array.sum(axis=axes, dtype=dtype, keepdims=keepdim)
+    axes = tuple(range(array.ndim)) if axes is None else axes
+    sums = kernels_of(array).total(array, axes, dtype)
+    return sums if keepdim else sums.squeeze(axes)

@@ -178,8 +178,9 @@ def _shared_by_ties(gradient: Array, array: Array, result: Array) -> Array:
 
 
 def _medians(lines: Array, axis: int) -> Array:
-    xp, middle = kernels_of(lines).xp, (lines.shape[axis] - 1) // 2
-    upper_half = xp.partition(lines, middle, axis=axis)[(slice(None),) * axis + (np.s_[middle:],)]
+    middle = (lines.shape[axis] - 1) // 2
+    ordered = kernels_of(lines).partition(lines, middle, axis)
+    upper_half = ordered[(slice(None),) * axis + (np.s_[middle:],)]
     return upper_half.min(axis=axis, keepdims=True)  # any NaN is in this half, and propagates
 
 

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from msparse._base.arrays import Array
 from msparse._base.shapes import as_integer
 from msparse._core.autograd.views import deliver
@@ -85,12 +83,13 @@ def _last_by_default(dim: Any, axis: Any) -> Any:
 
 
 def _order(lines: Array, axis: int, descending: bool) -> Array:
+    kernels = kernels_of(lines)
     if not lines.size:
-        return kernels_of(lines).xp.empty(lines.shape, "int64")
+        return kernels.xp.empty(lines.shape, "int64")
     if not descending:
-        return lines.argsort(axis=axis, kind="stable")
+        return kernels.argsort(lines, axis)
     backwards = (slice(None),) * axis + (slice(None, None, -1),)  # twice, so ties keep their order
-    return lines.shape[axis] - 1 - lines[backwards].argsort(axis=axis, kind="stable")[backwards]
+    return lines.shape[axis] - 1 - kernels.argsort(lines[backwards], axis)[backwards]
 
 
 def _leading(lines: Array, k: int, largest: bool) -> Array:
@@ -98,10 +97,8 @@ def _leading(lines: Array, k: int, largest: bool) -> Array:
     xp, last, length = kernels_of(lines).xp, lines.ndim - 1, lines.shape[-1]
     if lines.size <= _FEW_ENOUGH_TO_SORT or not 0 < k <= length // 2:
         return _order(lines, last, largest)[..., :k]
-    if xp is not np and xp.isnan(lines).any():  # CuPy's partition does not order NaN
-        return _order(lines, last, largest)[..., :k]
     rank = length - k if largest else k - 1
-    cutoffs = xp.partition(lines, rank, axis=-1)[..., rank : rank + 1]
+    cutoffs = kernels_of(lines).partition(lines, rank, last)[..., rank : rank + 1]
     if xp.isnan(cutoffs).any():
         return _order(lines, last, largest)[..., :k]
     is_chosen = ~(lines < cutoffs) if largest else lines <= cutoffs

@@ -12,7 +12,7 @@ from msparse._core.autograd.views import (
     prepare_assignment,
     require_own_elements,
 )
-from msparse._core.backends import device_of, kernels_of
+from msparse._core.backends import apart, device_of, is_same_view, kernels_of
 from msparse._core.construction import dense_from
 from msparse._core.handles import Dense, wrap
 from msparse._core.operands import as_dense, is_python_data
@@ -94,7 +94,7 @@ def _assign(tensor: Dense, key: Key, value: Dense) -> None:
         view[...] = values if values.dtype == view.dtype else _ready(values, view)
     elif values.dtype == view.dtype and not kernels_of(view).may_overlap(values, view):
         view[...] = values
-    elif not _is_same_memory(values, view):  # as it is at the end of `tensor[key] += ...`
+    elif not is_same_view(values, view):  # as it is at the end of `tensor[key] += ...`
         view[...] = _ready(values, view)
     note_write(tensor)
 
@@ -120,7 +120,7 @@ def _assign_by_numpy(tensor: Dense, subscript: Any, value: Any) -> bool:
 
 def _assign_selection(tensor: Dense, basic: Key, advanced: Key, value: Dense) -> None:
     view, kernels = tensor._array[basic], kernels_of(tensor._array)
-    key: Key = tuple(part if part is ALL else _apart(part, view) for part in advanced)
+    key: Key = tuple(part if part is ALL else apart(part, view) for part in advanced)
     is_recorded = prepare_assignment(tensor, value)
     is_mask = len(key) == 1 and key[0].dtype.kind == "b"
     if is_mask and not value._array.ndim and not is_recorded:  # needs no positions
@@ -167,17 +167,5 @@ def _fitted(values: Array, shape: Shape) -> Array:
 def _ready(values: Array, target: Array) -> Array:
     """`values` in a form that can be written to `target` in any order."""
     if values.dtype == target.dtype:
-        return _apart(values, target)
+        return apart(values, target)
     return kernels_of(values).cast(values, target.dtype)
-
-
-def _apart(array: Array, target: Array) -> Array:
-    return array.copy() if kernels_of(array).may_overlap(array, target) else array
-
-
-def _is_same_memory(first: Array, second: Array) -> bool:
-    return (
-        type(first) is np.ndarray
-        and np.may_share_memory(first, second)
-        and first.__array_interface__ == second.__array_interface__
-    )

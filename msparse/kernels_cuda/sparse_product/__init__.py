@@ -1,35 +1,26 @@
-"""Sparse matrix times sparse matrix: count each row, list its columns, then add up its values.
+"""Sparse matrix times sparse matrix, in two passes: count each row, then fill it.
 
-Rows are binned by size, and each goes to a team: eight lanes, a warp or a block. Its hash table
-or accumulator lies in shared memory, and in global memory if the row overflows that.
+Each pass bins the rows by size, and the host waits only to learn the sizes of the bins. The right
+operand's rows are sorted and free of duplicates. All sums are added in shared memory.
 """
 
-import functools
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable
 
-import numpy as np
-
-from msparse._base.arrays import Array
+from msparse._base.arrays import Array, DType
 from msparse._base.csr_index import CSRIndex
+from msparse._base.dtypes import int64
 from msparse._base.product_size import require_product_room
 from msparse.kernels_cuda.row_splitting import running_total
-from msparse.kernels_cuda.runtime import BLOCK, WARP, cupy, launch
+from msparse.kernels_cuda.runtime import SHARED_BYTES, cupy
 from msparse.kernels_cuda.selection import take_rows
-from msparse.kernels_cuda.sparse_product.columns import COLUMNS_PER_THREAD, columns_kernel
-from msparse.kernels_cuda.sparse_product.values import VALUES_PER_THREAD, values_kernel
-from msparse.kernels_cuda.storage import empty, flat, require_bytes, room, zeros
-from msparse.kernels_cuda.sums import row_sums
+from msparse.kernels_cuda.sorting import gather
+from msparse.kernels_cuda.sparse_product import heavy_rows, light_rows
+from msparse.kernels_cuda.sparse_product.bins import Bin, bin_rows
+from msparse.kernels_cuda.storage import contiguous, empty, require_bytes, room, zeros
 
-_TEAMS = (8, WARP, BLOCK)
-_INT64 = np.dtype(np.int64)
-_TABLE_SLOTS = 1 << 25  # global hash tables may take this many slots, or as many as the operands
-
-
-class _Bin(NamedTuple):
-    rows: Array
-    team: int
-    is_shared: bool
+_MOST_COUNTED_BY_HASH = 2048
+_ALWAYS_SORTED = 512
+_COLUMNS_PER_SORTED = 1024  # sweeping a bitmap this wide costs about what sorting an entry does
 
 
 def spgemm(
@@ -39,88 +30,74 @@ def spgemm(
 
     def count_rows(rows: Array) -> Array:
         sample, _ = take_rows(left, left.indices[:, None], cupy.asarray(rows))
-        return _count_columns(sample, right, _bounds(sample, right)).get()
+        bins, _ = bin_rows(_bounds(sample, right), _MOST_COUNTED_BY_HASH)
+        return _count(bins, sample, right).get()
 
     bounds = _bounds(left, right)
-    if int(bounds.sum()) * entry_bytes > room():
+    bins, most = bin_rows(bounds, _MOST_COUNTED_BY_HASH)
+    if most * entry_bytes > room():
         require_product_room(bounds.get(), count_rows, entry_bytes, room())
-    counts = _count_columns(left, right, bounds)
-    indptr = running_total(counts)
-    nnz = int(indptr[-1])
+    counts = _count(bins, left, right)
+    bins, nnz = bin_rows(counts, _most_sorted(right, left_values.dtype))
     require_bytes(nnz * entry_bytes, f"a product with {nnz:,} stored entries")
-    product = CSRIndex(indptr, empty((nnz,), right.indices.dtype), right.columns)
-    parts = _value_bins(product)
-    for part in parts:
-        _find_columns(part, counts, left, right, product.indptr, product.indices)
-    return product, _values(parts, left, right, product, left_values, right_values)
+    product = CSRIndex(running_total(counts), empty((nnz,), right.indices.dtype), right.columns)
+    return product, _fill(bins, left, right, product, left_values, right_values, has_columns=False)
 
 
 def bind_spgemm(
     left: CSRIndex, right: CSRIndex, product: CSRIndex, spare_bytes: int
 ) -> Callable[[Array, Array], Array]:
     """A function from the factors' values to the product's, which holds up to `spare_bytes`."""
-    return functools.partial(_values, product.plan(_value_bins), left, right, product)
+
+    def multiply(left_values: Array, right_values: Array) -> Array:
+        bins = product.plan(_bins_of, _most_sorted(right, left_values.dtype))
+        return _fill(bins, left, right, product, left_values, right_values, has_columns=True)
+
+    return multiply
+
+
+def _bins_of(product: CSRIndex, most: int) -> list[Bin]:
+    return bin_rows((product.indptr[1:] - product.indptr[:-1]).astype(int64), most)[0]
 
 
 def _bounds(left: CSRIndex, right: CSRIndex) -> Array:
     """The most entries that each row of the product can have."""
-    if not (left.nnz and right.nnz):
-        return zeros((left.rows,), _INT64)
-    right_lengths = (right.indptr[1:] - right.indptr[:-1]).reshape(-1, 1)
-    products = row_sums(left, right_lengths, left.indices, _INT64).reshape(-1)
-    return cupy.minimum(products, right.columns)
+    products_before = running_total(gather(right.indptr[1:] - right.indptr[:-1], left.indices))
+    at_rows = gather(products_before, left.indptr)
+    return cupy.minimum(at_rows[1:] - at_rows[:-1], right.columns)
 
 
-def _count_columns(left: CSRIndex, right: CSRIndex, bounds: Array) -> Array:
-    counts = zeros((left.rows,), _INT64)
-    for part in _bins(bounds, COLUMNS_PER_THREAD, right):
-        _find_columns(part, bounds, left, right, counts, None)
+def _most_sorted(right: CSRIndex, dtype: DType) -> int:
+    """The size up to which a row is filled through a hash table."""
+    most = 1 << (max(right.columns // _COLUMNS_PER_SORTED, _ALWAYS_SORTED).bit_length() - 1)
+    while light_rows.filling_bytes(most, right.indices.dtype, dtype) > SHARED_BYTES:
+        most //= 2
+    return most
+
+
+def _count(bins: list[Bin], left: CSRIndex, right: CSRIndex) -> Array:
+    counts = zeros((left.rows,), int64)
+    arrays = left.indptr, left.indices, right.indptr, right.indices, counts
+    for bin in bins:
+        (light_rows if bin.capacity else heavy_rows).count(bin, right, arrays)
     return counts
 
 
-def _values(
-    parts: list[_Bin],
+def _fill(
+    bins: list[Bin],
     left: CSRIndex,
     right: CSRIndex,
     product: CSRIndex,
     left_values: Array,
     right_values: Array,
+    has_columns: bool,
 ) -> Array:
     values = empty((product.nnz,), left_values.dtype)
-    left_arrays = left.indptr, left.indices, flat(left_values)
-    right_arrays = right.indptr, right.indices, flat(right_values)
-    arrays = *left_arrays, *right_arrays, product.indptr, product.indices, values
-    for part in parts:
-        add_values = values_kernel(values.dtype, part.team, part.is_shared)
-        launch(add_values, len(part.rows) * part.team, part.rows, *arrays)
+    arguments = (
+        *(left.indptr, left.indices, contiguous(left_values)),
+        *(right.indptr, right.indices, contiguous(right_values)),
+        *(product.indptr, product.indices, values, has_columns),
+    )
+    for bin in bins:
+        (light_rows if bin.capacity else heavy_rows).fill(bin, right, values.dtype, arguments)
     return values
-
-
-def _value_bins(product: CSRIndex) -> list[_Bin]:
-    return list(_bins(product.indptr[1:] - product.indptr[:-1], VALUES_PER_THREAD, product))
-
-
-def _bins(sizes: Array, per_thread: int, right: CSRIndex) -> Iterator[_Bin]:
-    """The rows that are not empty, by the smallest team whose shared memory holds them."""
-    smaller = 0
-    for team in _TEAMS if right.indices.itemsize == 4 else ():  # shared tables hold int32
-        rows = cupy.flatnonzero((sizes > smaller) & (sizes <= team * per_thread))
-        if len(rows):
-            yield _Bin(rows, team, True)
-        smaller = team * per_thread
-    if len(rows := cupy.flatnonzero(sizes > smaller)):
-        yield _Bin(rows, BLOCK, False)
-
-
-def _find_columns(
-    part: _Bin, bounds: Array, left: CSRIndex, right: CSRIndex, out: Array, listed: Array | None
-) -> None:
-    """Count each row's columns into `out` or, if `out` has the row pointers, list them."""
-    teams, tables, slots = len(part.rows), None, 0
-    if not part.is_shared:
-        slots = 2 << (int(bounds[part.rows].max()) - 1).bit_length()
-        teams = min(teams, max(max(_TABLE_SLOTS, left.nnz + right.nnz) // slots, 1))
-        tables = empty((teams * slots,), right.indices.dtype)
-    find = columns_kernel(right.indices.dtype, part.team, part.is_shared, listed is not None)
-    operands = left.indptr, left.indices, right.indptr, right.indices
-    launch(find, teams * part.team, part.rows, bounds, *operands, tables, slots, out, listed)

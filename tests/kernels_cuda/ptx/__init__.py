@@ -1,1 +1,1 @@
-"""`pytest --ptx` compiles and assembles, without a GPU, what the simulated tests launch."""
+"""`pytest --ptx` inspects the machine code of every kernel that the simulated tests compile."""

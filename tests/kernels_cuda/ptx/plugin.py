@@ -1,35 +1,41 @@
 """What `--ptx` adds to pytest."""
 
-import os
 import subprocess
 import sys
 
 import pytest
-from simulator import record
+import simulator
+
+simulator.install()
+
+from simulator import record  # noqa: E402
+
+REPORT = record.ROOT / "build" / "kernels.md"
+_HEADER = """\
+| Kernel on sm_90 | Registers | Instructions in the main loop | Multiply-adds | 128-bit loads |
+| --- | --- | --- | --- | --- |
+"""
 
 
 def pytest_configure(config):
-    os.environ["NUMBA_ENABLE_CUDASIM"] = "0"
-    if hasattr(config, "workerinput"):
-        config.option.record = record.ROOT / config.workerinput["record"]
-    elif config.option.record is None:
-        config.option.record = record.current_path()
-        if not config.option.record.exists():
-            _simulate()
-
-
-def _simulate():
     command = [sys.executable, "-m", "pytest", "--device=cuda", "--simulate", "--numprocesses=auto"]
-    if subprocess.run(command, cwd=record.ROOT).returncode:
-        pytest.exit("the simulated tests must pass first: they tell which kernels to compile", 1)
-
-
-@pytest.hookimpl(optionalhook=True)
-def pytest_configure_node(node):
-    node.workerinput["record"] = str(node.config.option.record.resolve())
+    if not record.WHOLE_RUN.exists() and subprocess.run(command, cwd=record.ROOT).returncode:
+        pytest.exit("the simulated tests must pass first: they tell which kernels to inspect", 1)
 
 
 def pytest_generate_tests(metafunc):
-    if "launch" in metafunc.fixturenames:
-        launched = record.load(metafunc.config.option.record)
-        metafunc.parametrize("launch", launched.values(), ids=launched)
+    if "compiled" in metafunc.fixturenames:
+        described = {record.load(name).description: name for name in record.names()}
+        metafunc.parametrize("compiled", described.values(), ids=described, indirect=True)
+
+
+@pytest.fixture
+def compiled(request):
+    return record.load(request.param)
+
+
+def pytest_terminal_summary(terminalreporter):
+    passed = terminalreporter.stats.get("passed", [])
+    if rows := sorted(row for report in passed for _, row in report.user_properties):
+        REPORT.write_text(_HEADER + "".join(f"| {' | '.join(map(str, row))} |\n" for row in rows))
+        terminalreporter.write_line(f"Registers and instruction counts: {REPORT}")

@@ -1,29 +1,34 @@
-import importlib
-import pickle
-import pkgutil
+import re
+from pathlib import Path
 
 from simulator import record
 
 from msparse import kernels_cuda
-from msparse.kernels_cuda import runtime
-from ptx.toolchain import compile_kernel, float64_instructions, spilled_bytes
+from ptx.toolchain import assemble, float64_instructions, main_loop, ptx_of
 
 
-def test_it_assembles_without_spills_or_needless_float64(launch):
-    (module, factory, constants), argument_types = pickle.loads(launch)
-    kernel = getattr(importlib.import_module(module), factory)(*constants)
-    mentioned = repr((constants, argument_types))
-    for cc, ptx in compile_kernel(kernel, argument_types).items():
-        assert spilled_bytes(ptx, cc) == 0, f"registers spill on {cc}"
-        if "float64" not in mentioned and "complex128" not in mentioned:
+def test_it_stays_in_registers_and_has_no_needless_float64(compiled, record_property):
+    for architecture in (80, 90):
+        ptx = ptx_of(compiled.modules, architecture)
+        code = assemble(ptx, architecture)
+        assert code.local_bytes == 0, f"local memory on sm_{architecture}"
+        if not re.search("float64|complex128", compiled.description):
             assert float64_instructions(ptx) == []
+    record_property("row", (compiled.description, code.registers, *main_loop(code.cubin)))
 
 
-def test_the_simulated_tests_reach_every_kernel(pytestconfig):
-    for module in pkgutil.walk_packages(kernels_cuda.__path__, f"{kernels_cuda.__name__}."):
-        importlib.import_module(module.name)
-    recipes = [
-        pickle.loads(launch)[0] for launch in record.load(pytestconfig.option.record).values()
-    ]
-    reached = {(module, factory) for module, factory, _ in recipes}
-    assert reached == {(factory.__module__, factory.__name__) for factory in runtime.FACTORIES}
+def test_mm_at_64_columns_takes_at_most_60_instructions_for_16_multiply_adds():
+    kernels = map(record.load, record.names())
+    wanted = r"mm\(int32\*, \S+, int64, float32\*, int32\*, .*adjacent=4 .*lanes=16"
+    found = [it for it in kernels if re.match(wanted, it.description)]
+    assert found
+    for kernel in found:
+        loop = main_loop(assemble(ptx_of(kernel.modules, 90), 90).cubin)
+        assert loop.multiply_adds == 4 * loop.vector_loads >= 16
+        assert loop.instructions / loop.multiply_adds <= 60 / 16
+
+
+def test_the_simulated_tests_reach_every_kernel():
+    sources = (path.read_text() for path in Path(kernels_cuda.__file__).parent.rglob("*.py"))
+    defined = {name for source in sources for name in re.findall(r"@kernel\s+def (\w+)", source)}
+    assert {record.load(name).description.partition("(")[0] for name in record.names()} == defined

@@ -2,38 +2,44 @@
 
 import numpy as np
 import pytest
-from numba import cuda
+from numba.cuda import types
 
-from msparse.kernels_cuda import runtime
-from ptx.toolchain import ARCHITECTURES, compile_kernel, float64_instructions, spilled_bytes
+from msparse.kernels_cuda.compiler.intrinsics import registers
+from msparse.kernels_cuda.runtime import cuda, device_function, kernel
+from ptx.toolchain import assemble, float64_instructions, main_loop
 
-VECTOR = [("float32", 1)]
+
+def ptx_of(function):
+    return cuda.compile_ptx(function, (types.CPointer(types.float32), types.int64), cc=(9, 0))[0]
 
 
 @pytest.mark.parametrize(("factor", "widens"), [(np.float32(0.1), False), (0.1, True)])
 def test_a_python_float_shows_as_float64(factor, widens):
-    @runtime.kernel
-    def scale(values):
-        values[cuda.grid(1)] *= factor
+    def scale(values, count):
+        values[count] *= factor
 
-    for cc, ptx in compile_kernel(scale, VECTOR).items():
-        assert ".target sm_{}{}".format(*cc) in ptx
-        assert bool(float64_instructions(ptx)) == widens
+    assert bool(float64_instructions(ptx_of(scale))) == widens
 
 
-def test_too_few_registers_show_as_spills():
-    @runtime.kernel
-    def mix(values):
-        sums = cuda.local.array(32, np.float32)
+def test_loops_are_counted_and_too_few_registers_show():
+    def mix(values, count):
+        sums = registers(np.float32, 32)
         for slot in range(32):
             sums[slot] = 0
-        for row in range(len(values) // 32):
+        for row in range(count):
             for slot in range(32):
-                sums[slot] += values[32 * row + slot]
+                sums[slot] += values[32 * row + slot] * values[row]
         for slot in range(32):
             values[slot] = sums[slot]
 
-    cc = ARCHITECTURES[-1]
-    ptx = compile_kernel(mix, VECTOR)[cc]
-    assert spilled_bytes(ptx, cc) == 0
-    assert spilled_bytes(ptx, cc, "-maxrregcount=24") > 0
+    code = assemble(ptx_of(mix), 90)
+    loop = main_loop(code.cubin)
+    assert (code.local_bytes, loop.vector_loads, loop.multiply_adds % 32) == (0, 0, 0)
+    assert code.registers > 32
+    assert loop.instructions > 2 * loop.multiply_adds > 0
+    assert assemble(ptx_of(mix), 90, "-maxrregcount=24").local_bytes > 0
+
+
+@pytest.mark.parametrize("decorator", [kernel, device_function])
+def test_no_link_time_optimisation_changes_the_inspected_code(decorator):
+    assert decorator(lambda: None).targetoptions["lto"] is False

@@ -1,62 +1,84 @@
-"""Takes a kernel as far as a launch would, short of the driver: to PTX and to machine code."""
+"""From a kernel's LLVM IR to its machine code, and what the assembler and that code tell."""
 
 import re
-from types import SimpleNamespace
-from unittest import mock
+import subprocess
+import tempfile
+from typing import NamedTuple
 
-import numpy as np
 from cuda.bindings import nvjitlink
-from numba.cuda import codegen, dispatcher, types
-from numba.cuda.np.numpy_support import from_dtype
-
-ARCHITECTURES = [(8, 0), (9, 0)]
+from cuda.pathfinder import find_nvidia_binary_utility
+from numba.cuda.cudadrv import nvvm
 
 
-def compile_kernel(kernel, argument_types):
-    """The PTX for each architecture. Types are (dtype name, axes), with None for a scalar's."""
-    signature = tuple(_numba_type(*described) for described in argument_types)
-    oldest = ARCHITECTURES[0]
-    gpu = SimpleNamespace(compute_capability=oldest)
-    with (
-        mock.patch.object(dispatcher, "get_current_device", return_value=gpu),
-        mock.patch.object(codegen.CUDACodeLibrary, "_ensure_cc", lambda _, cc: cc or oldest),
-    ):
-        compiled = dispatcher._Kernel(kernel.py_func, signature, **kernel.targetoptions)
-    for numba_type, (dtype, ndim) in zip(signature, argument_types, strict=True):
-        if ndim is None:  # an array of any dtype goes as a pointer
-            compiled._prepare_args(numba_type, np.dtype(dtype).type(1), 0, [], [])
-    return {cc: compiled.library.get_asm_str(cc) for cc in ARCHITECTURES}
+class Assembled(NamedTuple):
+    cubin: bytes
+    registers: int
+    local_bytes: int  # spilled registers, and arrays that did not become registers
 
 
-def _numba_type(dtype, ndim):
-    element = from_dtype(np.dtype(dtype))
-    return element if ndim is None else types.Array(element, ndim, "C")
+class Loop(NamedTuple):
+    instructions: int = 0
+    multiply_adds: int = 0
+    vector_loads: int = 0
 
 
-def spilled_bytes(ptx, cc, *options):
-    """Assemble `ptx`, and return the bytes that it moves between registers and memory."""
-    options = ["-arch=sm_{}{}".format(*cc), "-Xptxas=-v", "-verbose", "-no-cache", *options]
-    linker = nvjitlink.create(len(options), options)
-    try:
-        source = ptx.encode()
-        nvjitlink.add_data(linker, nvjitlink.InputType.PTX, source, len(source), "kernel.ptx")
-        nvjitlink.complete(linker)
-        log = _log(linker, nvjitlink.get_info_log_size, nvjitlink.get_info_log)
-    except nvjitlink.nvJitLinkError as error:
-        error.add_note(_log(linker, nvjitlink.get_error_log_size, nvjitlink.get_error_log))
-        raise
-    finally:
-        nvjitlink.destroy(linker)
-    spills = re.findall(r"(\d+) bytes spill", log)
-    assert spills, f"the assembler does not report on spills:\n{log}"
-    return sum(map(int, spills))
-
-
-def _log(linker, get_size, get_text):
-    text = bytearray(get_size(linker))
-    get_text(linker, text)
-    return text.decode()
+def ptx_of(modules, architecture):
+    return nvvm.compile_ir(modules, arch=f"compute_{architecture}", opt=3).rstrip(b"\0").decode()
 
 
 def float64_instructions(ptx):
     return sorted(set(re.findall(r"(?<![\w.])\w[\w.]*\.f64[\w.]*", ptx)))
+
+
+def assemble(ptx, architecture, *options):
+    options = [f"-arch=sm_{architecture}", "-Xptxas=-v", "-verbose", "-no-cache", *options]
+    linker = nvjitlink.create(len(options), options)
+    try:
+        nvjitlink.add_data(linker, nvjitlink.InputType.PTX, ptx.encode(), len(ptx), "kernel.ptx")
+        nvjitlink.complete(linker)
+        log = _read(linker, nvjitlink.get_info_log_size, nvjitlink.get_info_log).decode()
+        cubin = _read(linker, nvjitlink.get_linked_cubin_size, nvjitlink.get_linked_cubin)
+    finally:
+        nvjitlink.destroy(linker)
+    local_bytes = max(map(int, re.findall(r"(\d+) bytes stack frame", log)))
+    return Assembled(cubin, int(re.search(r"Used (\d+) registers", log)[1]), local_bytes)
+
+
+def _read(linker, get_size, get_content):
+    content = bytearray(get_size(linker))
+    get_content(linker, content)
+    return bytes(content)
+
+
+def disassemble(cubin):
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(cubin)
+        file.flush()
+        command = [find_nvidia_binary_utility("nvdisasm"), "--print-code", file.name]
+        return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def main_loop(cubin):
+    """Of the loops that hold no other, the one with the most multiply-adds, or else the longest."""
+    instructions, labels, spans = [], {}, []
+    for label, instruction in re.findall(r"(?m)^(\.L\w+):|/\*\w+\*/\s+(.*);", disassemble(cubin)):
+        if label:
+            labels[label] = len(instructions)
+            continue
+        instructions.append(instruction)
+        target = re.search(r"BRA.*\((\.L\w+)\)", instruction)
+        start = labels.get(target and target[1])
+        # The handlers of diverged warps follow the last exit, and jump back without looping.
+        if start is not None and not any(it.startswith("EXIT") for it in instructions[start:]):
+            spans.append((start, len(instructions)))
+    loops = [
+        Loop(len(body), _count(r"\b[FD]FMA", body), _count(r"LDG\S*\.128", body))
+        for start, stop in spans
+        if not any(start <= a and b <= stop and (a, b) != (start, stop) for a, b in spans)
+        for body in [instructions[start:stop]]
+    ]
+    return max(loops, key=lambda loop: (loop.multiply_adds, loop.instructions), default=Loop())
+
+
+def _count(pattern, instructions):
+    return sum(bool(re.search(pattern, instruction)) for instruction in instructions)

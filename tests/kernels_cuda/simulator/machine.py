@@ -1,32 +1,37 @@
-"""The simulated GPUs and their streams, and an account of what the current test did with them."""
+"""The CUDA runtime over host memory, and an account of what the current test did with it.
 
+CuPy has the runtime linked in, so its wrappers are replaced before its other modules bind them.
+"""
+
+import ctypes
 import itertools
-import math
 import random
+import re
 import threading
+import time
 from typing import NamedTuple
 
 import numpy as np
+from cupy_backends.cuda.api import runtime
+
+from simulator.native import driver
 
 DEVICE_COUNT = 2
 CAPACITY = 2**32  # the bytes on each GPU
+POISON = 0xFFF5A5A5  # fills fresh memory: NaN as a float, and far below zero as an index
+_ALIGNMENT, _NOT_READY = 256, 600
 
 
 class SimulationError(AssertionError):
     """Something that a real GPU would answer with a hang, a crash or a wrong result."""
 
 
-class OutOfMemoryError(MemoryError):
-    pass
-
-
 class Launch(NamedTuple):
-    name: str  # of the kernel's factory, or else of the kernel
-    constants: tuple  # the factory's arguments
+    name: str
     blocks: int
     block_size: int
     device: int
-    stream: int  # the `ptr` of the stream, 0 for the default one
+    stream: int  # its `ptr`
 
 
 class Activity:
@@ -34,103 +39,170 @@ class Activity:
 
     def __init__(self):
         self.order = random.Random(0)  # decides which block and which thread runs next
+        self.faults = []  # they arise where no exception can pass
         self.reset()
 
     def reset(self):
-        self.launches = []
-        self.transferred = 0  # elements copied from a device to the host
+        self.launches, self.cupy_launches = [], []
+        self.transferred = 0  # bytes copied from a device to the host
+        self.waits = 0  # times that the host stood still for a device
+
+    def raise_faults(self):
+        faults, self.faults = self.faults, []
+        if faults:
+            raise SimulationError("; ".join(faults))
 
 
-class _Current(threading.local):
-    def __init__(self):
-        self.devices = [0]
-        self.streams = [[Stream.null] for _ in range(DEVICE_COUNT)]
+class CuPyCall(threading.local):
+    """The outermost call into CuPy that is under way in this thread."""
+
+    is_open = has_launched = has_read = False
 
 
-class Device:
-    def __init__(self, device=None):
-        self.id = current_device() if device is None else int(device)
-
-    def __enter__(self):
-        if not 0 <= self.id < DEVICE_COUNT:
-            raise RuntimeError("cudaErrorInvalidDevice: invalid device ordinal")
-        _current.devices.append(self.id)
-        return self
-
-    def __exit__(self, *_):
-        _current.devices.pop()
-
-    def __int__(self):
-        return self.id
-
-    def __eq__(self, other):
-        return isinstance(other, Device) and self.id == other.id
-
-    def use(self):
-        with self:
-            _current.devices[-2] = self.id
-        return self
-
-    def synchronize(self):
-        with self:
-            pass
-
-    @property
-    def mem_info(self):
-        with self:
-            return CAPACITY, CAPACITY
+class Allocation(NamedTuple):
+    size: int
+    device: int | None  # None for pinned host memory
+    owner: np.ndarray
 
 
-class Stream:
-    _addresses = itertools.count(0x1000, 0x10)
-
-    def __init__(self, null=False, non_blocking=False):
-        self.ptr = 0 if null else next(self._addresses)
-        self.device_id = -1 if null else current_device()
-
-    def __enter__(self):
-        if self.device_id not in (-1, current_device()):
-            raise RuntimeError(f"this stream belongs to device {self.device_id}")
-        _current.streams[current_device()].append(self)
-        return self
-
-    def __exit__(self, *_):
-        _current.streams[current_device()].pop()
-
-    def synchronize(self):
-        pass
+activity, cupy_call = Activity(), CuPyCall()
+allocations = {}  # by address
+_unread = []  # copies from pinned memory, which are made as late as a stream may make them
 
 
-Stream.null = Stream(null=True)
-_current = _Current()
-activity = Activity()
+def catch_up():
+    while _unread:
+        target, source, size, _owners = _unread.pop(0)
+        ctypes.memmove(target, source, size)
 
 
-def current_device():
-    return _current.devices[-1]
+def wait(*_):
+    catch_up()
+    activity.waits += 1
 
 
-def get_current_stream(device_id=-1):
-    return _current.streams[current_device() if device_id == -1 else device_id][-1]
+def _allocate(size, device):
+    owner = np.full((size + _ALIGNMENT) // 4 + 1, POISON, np.uint32)
+    address = -(-owner.ctypes.data // _ALIGNMENT) * _ALIGNMENT
+    allocations[address] = Allocation(size, device, owner)
+    return address
 
 
-def require_current(arrays):
-    for array in arrays:
-        if array.device.id != current_device():
-            raise SimulationError(
-                f"the array is on device {array.device.id}, "
-                f"but the current device is {current_device()}"
-            )
+def _free(address):
+    allocations.pop(address, None)
 
 
-def require_room(shape, dtype):
-    extents = shape if np.iterable(shape) else [shape]
-    if (nbytes := math.prod(map(int, extents)) * np.dtype(dtype).itemsize) > CAPACITY:
-        raise OutOfMemoryError(f"Out of memory allocating {nbytes:,} bytes")
+def _holder(address):
+    found = (it for start, it in allocations.copy().items() if 0 <= address - start < it.size)
+    return next(found, None)
 
 
-def spoil(array):
-    """Fill fresh memory with values that cannot pass for a result, an index or a free slot."""
-    kind = array.dtype.kind
-    array[...] = np.nan if kind in "fc" else np.uint64(0xA5A5A5A5A5A5A5A5).astype(array.dtype)
-    return array
+def _memory_type(address):
+    if (holder := _holder(address)) is None:
+        return runtime.memoryTypeUnregistered
+    return runtime.memoryTypeHost if holder.device is None else runtime.memoryTypeDevice
+
+
+def _attributes(address):
+    device = getattr(_holder(address), "device", None)
+    return runtime.PointerAttributes(device or 0, address, address, _memory_type(address))
+
+
+def _copy(target, source, size, kind, stream=None):
+    if kind == runtime.memcpyHostToDevice and stream is not None and (pinned := _holder(source)):
+        _unread.append((target, source, size, (pinned, _holder(target))))
+        return
+    catch_up()
+    if 0 < abs(target - source) < size:
+        activity.faults.append("the source and the target of a memcpy overlap")
+    ctypes.memmove(target, source, size)
+    if kind == runtime.memcpyDeviceToHost:
+        activity.transferred += size
+        activity.waits += stream is None
+        if cupy_call.is_open and cupy_call.has_launched:  # it reads what no kernel wrote
+            cupy_call.has_read = True
+            ctypes.memset(target, 0, size)
+
+
+def _set(address, byte, size, stream=None):
+    catch_up()
+    ctypes.memset(address, byte, size)
+
+
+def _nothing(*_):
+    pass
+
+
+_handles, _recorded = itertools.count(0x1000, 0x10), {}
+_RUNTIME = {
+    "_ensure_context": _nothing,
+    "driverGetVersion": lambda: 13000,
+    "runtimeGetVersion": lambda: 13000,
+    "getDeviceCount": lambda: DEVICE_COUNT,
+    "getDevice": driver.get_device,
+    "setDevice": lambda device: _nothing(driver.set_device(device)),
+    "deviceGetAttribute": driver.get_attribute,
+    "deviceCanAccessPeer": lambda device, peer: 0,
+    "getDeviceProperties": lambda device: {
+        "name": b"Simulated",
+        "major": 8 + device,
+        "minor": 0,
+        "warpSize": 32,
+        "totalGlobalMem": CAPACITY,
+        "l2CacheSize": 50 << 20,
+    },
+    "memGetInfo": lambda: (CAPACITY, CAPACITY),
+    "malloc": lambda size: _allocate(size, driver.get_device()),
+    "hostAlloc": lambda size, flags: _allocate(size, None),
+    "pointerGetMemoryType": _memory_type,
+    "pointerGetAttributes": _attributes,
+    "streamIsCapturing": lambda stream: 0,
+    "eventQuery": lambda event: _NOT_READY if _unread else 0,
+    "eventRecord": lambda event, stream: _recorded.update({event: time.perf_counter()}),
+    "eventDestroy": lambda event: _nothing(_recorded.pop(event, None)),
+    "eventElapsedTime": lambda start, end: 1000 * (_recorded[end] - _recorded[start]),
+    **dict.fromkeys(["free", "freeHost"], _free),
+    **dict.fromkeys(["memcpy", "memcpyAsync"], _copy),
+    **dict.fromkeys(["memset", "memsetAsync"], _set),
+    **dict.fromkeys(["deviceSynchronize", "streamSynchronize", "eventSynchronize"], wait),
+    **dict.fromkeys(["streamDestroy", "streamWaitEvent"], _nothing),
+    **dict.fromkeys(
+        [
+            "eventCreateWithFlags",
+            "streamCreate",
+            "streamCreateWithFlags",
+            "streamCreateWithPriority",
+        ],
+        lambda *_: next(_handles),
+    ),
+}
+
+
+def _c_type(declared):
+    if "*" in declared:
+        return ctypes.py_object
+    return (
+        ctypes.c_ssize_t
+        if "_t" in declared
+        else ctypes.c_float
+        if "float" in declared
+        else ctypes.c_int
+    )
+
+
+def _replace(name, function):
+    """Python looks a wrapper up in the module, and Cython in a capsule named by its C signature."""
+    setattr(runtime, name, function)
+    capsule = runtime.__pyx_capi__[name]
+    result, parameters = re.fullmatch(r"(.*?)\((.*)\)", repr(capsule).split('"')[1]).groups()
+    if not hasattr(function, "argtypes"):
+        taken = itertools.takewhile(
+            lambda it: not re.search("void|__pyx", it), parameters.split(",")
+        )
+        function = ctypes.PYFUNCTYPE(_c_type(result), *map(_c_type, taken))(function)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(function))  # arrays are freed until the very end
+    ctypes.pythonapi.PyCapsule_SetPointer(ctypes.py_object(capsule), function)
+
+
+for _name, _function in _RUNTIME.items():
+    _replace(_name, _function)

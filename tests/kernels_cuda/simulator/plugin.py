@@ -1,50 +1,27 @@
 """What `--simulate` adds to pytest."""
 
-import importlib
-import os
-import sys
-import warnings
-
 import pytest
 
-from simulator import record
-from simulator.machine import activity
+import simulator
 
-_RECORD = pytest.StashKey()
+simulator.install()
 
-
-def pytest_configure(config):
-    os.environ["NUMBA_ENABLE_CUDASIM"] = "1"  # read when the modules below import Numba
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # numba-cuda's own
-        launches = importlib.import_module("simulator.launches")
-        threads = importlib.import_module("simulator.threads")
-    vars(threads.cuda).update(
-        threads.INTRINSICS, jit=launches.jit, external_stream=launches.ExternalStream
-    )
-    sys.modules.update(importlib.import_module("simulator.namespaces").MODULES)
-
-    narrowed = any(
-        map(config.getoption, ["file_or_dir", "keyword", "markexpr", "deselect", "ignore"])
-    )
-    partial = narrowed or config.getoption("lf", False) or config.getoption("collectonly")
-    config.stash[_RECORD] = config.getoption("record") or (
-        None if partial else record.current_path()
-    )
+from simulator import record  # noqa: E402
+from simulator.machine import activity  # noqa: E402
 
 
-def pytest_runtest_setup(item):
+@pytest.fixture(autouse=True)
+def _no_faults(request):
     activity.reset()
-    activity.order.seed(item.nodeid)
-
-
-@pytest.hookimpl(optionalhook=True)
-def pytest_testnodedown(node):
-    record.launched.update(getattr(node, "workeroutput", {}).get("launched", {}))
+    activity.order.seed(request.node.nodeid)
+    yield
+    activity.raise_faults()
 
 
 def pytest_sessionfinish(session, exitstatus):
-    config = session.config
-    if hasattr(config, "workeroutput"):
-        config.workeroutput["launched"] = record.launched
-    elif config.stash[_RECORD] and (exitstatus == pytest.ExitCode.OK or config.getoption("record")):
-        record.save(config.stash[_RECORD])
+    narrowing = ["file_or_dir", "keyword", "markexpr", "deselect", "ignore", "lf", "collectonly"]
+    is_partial = any(session.config.getoption(option, None) for option in narrowing)
+    if exitstatus == pytest.ExitCode.OK and not (
+        is_partial or hasattr(session.config, "workerinput")
+    ):
+        record.WHOLE_RUN.touch()

@@ -1,36 +1,29 @@
-"""The kernels that the simulated tests launched, kept for `pytest --ptx` to compile."""
+"""The LLVM IR of the kernels that simulated tests compiled, kept beside their machine code."""
 
-import hashlib
-import pickle
+import json
 from pathlib import Path
+from typing import NamedTuple
+
+from msparse.kernels_cuda.compiler.cubins import store
 
 ROOT = Path(__file__).parents[3]
-
-# A description -> the pickle of (recipe, argument types). A type is (dtype name, number of axes),
-# with None as a scalar's axes. Recipes stay pickled because loading one may import CUDA.
-launched = {}
-
-
-def add(recipe, types):
-    module, factory, constants = recipe
-    named = ",".join(getattr(constant, "__name__", str(constant)) for constant in constants)
-    typed = ",".join(dtype if ndim is None else f"{dtype}[{ndim}d]" for dtype, ndim in types)
-    description = f"{module.rpartition('.')[2]}.{factory}({named})({typed})"
-    if description not in launched:
-        launched[description] = pickle.dumps((recipe, types))
+FOLDER = ROOT / "build" / store.folders[0].name
+WHOLE_RUN = FOLDER / "whole-run"  # exists once all tests have passed on these kernels
+store.folders = (FOLDER,)
 
 
-def current_path():
-    """Where the record of a whole run on today's source and tests belongs."""
-    sources = sorted([*ROOT.glob("msparse/**/*.py"), *ROOT.glob("tests/**/*.py")])
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources))
-    return ROOT / "build" / "launches" / f"{digest.hexdigest()[:16]}.pickle"
+class Compiled(NamedTuple):
+    description: str
+    modules: list[str]  # the kernel's, and those of its device functions
 
 
-def save(path):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(pickle.dumps(launched))
+def save(name, compiled):
+    store.write(f"{name}.json", json.dumps(compiled).encode())
 
 
-def load(path):
-    return dict(sorted(pickle.loads(path.read_bytes()).items()))
+def load(name):
+    return Compiled(*json.loads(store.read(f"{name}.json")))
+
+
+def names():
+    return sorted(path.stem for path in FOLDER.glob("*.json"))

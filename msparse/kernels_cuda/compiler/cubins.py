@@ -1,0 +1,62 @@
+"""Machine code for a kernel, from the disk cache or else through Numba, NVVM and nvJitLink."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from msparse._base.kernel_store import KernelStore, digest
+from msparse.kernels_cuda.runtime import BLOCK, cuda, cupy
+from msparse.kernels_cuda.toolchain import releases
+
+# isort: split
+import numba_cuda
+from cuda.core import Linker, LinkerOptions, ObjectCode
+from numba.cuda import types
+from numba.cuda.np.numpy_support import from_dtype
+
+store = KernelStore("msparse.kernels_cuda", numba_cuda.__version__)
+
+
+def stored_type(element: Any) -> Any:
+    """The type of an element in memory. Numba's pointers cannot load a boolean."""
+    return types.uint8 if element == types.boolean else element
+
+
+def numba_type(argument: Any) -> Any:
+    """An array goes as a bare pointer: one parameter where Numba's arrays have seven."""
+    if argument is None:
+        return types.none
+    if isinstance(argument, cupy.ndarray):
+        return types.CPointer(stored_type(from_dtype(argument.dtype)))
+    if isinstance(argument, int | np.generic):
+        return from_dtype(np.dtype(type(argument)))
+    raise TypeError(f"a kernel takes device arrays, ints and NumPy scalars, not {type(argument)}")
+
+
+def cubin_for(
+    function: Any, recipe: tuple[Any, ...], signature: Sequence[Any]
+) -> tuple[str, bytes]:
+    """The name and the code, for the current GPU, of the kernel that `recipe` identifies."""
+    architecture = cupy.cuda.Device().compute_capability
+    identity = digest(recipe, signature, architecture, releases())
+    name = f"msparse_{function.__name__}_{identity[:16]}"
+    if (cubin := store.read(f"{name}.cubin")) is None:
+        cubin = assemble(compile_ptx(function, signature, name, architecture), architecture)
+        store.write(f"{name}.cubin", cubin)
+    return name, cubin
+
+
+def compile_ptx(function: Any, signature: Sequence[Any], name: str, architecture: str) -> str:
+    # With no bounds, the assembler saves registers by making each load wait for the one before.
+    options = {"cc": divmod(int(architecture), 10), "launch_bounds": (BLOCK, 1)}
+    ptx, _ = cuda.compile_ptx(function, tuple(signature), **options)
+    (mangled,) = re.findall(r"\.entry\s+(\w+)", ptx)
+    return ptx.replace(mangled, name)
+
+
+def assemble(ptx: str, architecture: str) -> bytes:
+    """Not left to the driver, which refuses PTX that is newer than itself."""
+    options = LinkerOptions(arch=f"sm_{architecture}")
+    return bytes(Linker(ObjectCode.from_ptx(ptx.encode()), options=options).link("cubin").code)

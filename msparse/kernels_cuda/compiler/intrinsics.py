@@ -1,0 +1,106 @@
+"""Memory that kernels reach through bare pointers, whose subscripts are never tested for a sign."""
+
+from typing import Any
+
+from llvmlite import ir
+
+from msparse.kernels_cuda.compiler.cubins import stored_type
+
+# isort: split
+from numba.cuda import cgutils, types
+from numba.cuda.extending import intrinsic
+
+VECTOR_BYTES = 16  # the widest load or store
+_SHARED_SPACE = 3
+_BYTE, _WORD = ir.IntType(8), ir.IntType(32)
+
+
+def _is_constant(count: Any) -> bool:
+    """Numba offers the plain type first, and the constant only if that is declined."""
+    return isinstance(count, types.IntegerLiteral)
+
+
+def _pointer_to(element: Any) -> Any:
+    return types.CPointer(stored_type(element.instance_type))
+
+
+@intrinsic
+def shared(typing: Any, element: Any, offset: Any) -> Any:
+    """`shared(np.float32, offset)`: the block's shared memory, from that byte on."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if (memory := builder.module.globals.get("shared_memory")) is None:
+            unsized = ir.ArrayType(_BYTE, 0)
+            memory = ir.GlobalVariable(builder.module, unsized, "shared_memory", _SHARED_SPACE)
+            memory.linkage, memory.align = "external", VECTOR_BYTES
+        start = builder.addrspacecast(memory, cgutils.voidptr_t)
+        pointer = context.get_value_type(signature.return_type)
+        return builder.bitcast(builder.gep(start, [arguments[1]]), pointer)
+
+    return _pointer_to(element)(element, types.int64), emit
+
+
+@intrinsic
+def registers(typing: Any, element: Any, count: Any) -> Any:
+    """`registers(np.float32, 4)`: a thread's own array. Subscript it in loops that unroll."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        stored = context.get_data_type(signature.return_type.dtype)
+        array = cgutils.alloca_once(builder, ir.ArrayType(stored, count.literal_value))
+        array.align = VECTOR_BYTES
+        return builder.bitcast(array, context.get_value_type(signature.return_type))
+
+    return (_pointer_to(element)(element, count), emit) if _is_constant(count) else None
+
+
+@intrinsic
+def copy_vector(typing: Any, target: Any, at: Any, source: Any, start: Any, count: Any) -> Any:
+    """`target[at : at + count] = source[start : start + count]`, in the widest instructions.
+
+    Both addresses must be multiples of the bytes copied, or of `VECTOR_BYTES`.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        to, of = (
+            builder.gep(arguments[0], [arguments[1]]),
+            builder.gep(arguments[2], [arguments[3]]),
+        )
+        if count.literal_value == 1:  # a complex number is only aligned as its parts are
+            builder.store(builder.load(of), to)
+            return
+        nbytes = count.literal_value * source.dtype.bitwidth // 8
+        vector = ir.VectorType(_WORD, nbytes // 4) if nbytes > 4 else ir.IntType(8 * nbytes)
+        pointer, alignment = ir.PointerType(vector), min(nbytes, VECTOR_BYTES)
+        loaded = builder.load(builder.bitcast(of, pointer), align=alignment)
+        builder.store(loaded, builder.bitcast(to, pointer), align=alignment)
+
+    if target == source and _is_constant(count):
+        return types.void(target, types.int64, source, types.int64, count), emit
+    return None
+
+
+def _atomic(operation: str) -> Any:
+    def update(typing: Any, array: Any, index: Any, value: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            address = builder.gep(arguments[0], [arguments[1]])
+            return builder.atomic_rmw(operation, address, arguments[2], "monotonic")
+
+        return array.dtype(array, types.int64, array.dtype), emit
+
+    return intrinsic(update)
+
+
+# `atomic_add(array, index, value)` returns what was there. They take integers only.
+atomic_add, atomic_or = _atomic("add"), _atomic("or")
+
+
+@intrinsic
+def compare_and_swap(typing: Any, array: Any, index: Any, expected: Any, value: Any) -> Any:
+    """Store `value` if `array[index]` is `expected`, and return what was there."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = builder.gep(arguments[0], [arguments[1]])
+        outcome = builder.cmpxchg(address, *arguments[2:], "monotonic", "monotonic")
+        return builder.extract_value(outcome, 0)
+
+    return array.dtype(array, types.int64, array.dtype, array.dtype), emit
