@@ -46,11 +46,12 @@ def list_steps(scratch: Path) -> list[Step]:
     return [
         Step("Driver", 3, ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv"]),
         Step("Versions", 5, [python, "-c", "import msparse as ms; ms.show_config()"]),
+        Step("Host time", 3, [python, "-m", "benchmarks.launch"]),
         Step("Benchmark", 24, sparse, scratch / "results.md"),
         Step("Grouped GEMM", 7, gemm, scratch / "gemm.md"),
         Step("memcheck", 14, [*sanitize, "--tool=memcheck", *rows]),
         Step("racecheck", 14, [*sanitize, "--tool=racecheck", *rows, "-m", "not large"]),
-        Step("Tests", 33, [python, "-m", "pytest", *tests, "-n=auto", "--maxprocesses=8"]),
+        Step("Tests", 30, [python, "-m", "pytest", *tests, "-n=auto", "--maxprocesses=8"]),
     ]
 
 

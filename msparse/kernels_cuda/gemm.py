@@ -46,11 +46,10 @@ def bind_gemm(products: Products, dtype: DType) -> Callable[[], None]:
     tiles = products.select(~is_large).tiled(_TILE, _TILE, _TILE)
     tiles = tiles.select(np.argsort(-tiles.k, kind="stable"))  # a block's warps end together
     tables = [cupy.asarray(table.reshape(-1)) for table in tiles.tables(origin)]
+    multiply, count = _tile_kernel(dtype, len(Products._fields) - 2), len(tiles.m)
 
     def run() -> None:
-        _tile_kernel(dtype, len(Products._fields) - 2).launch(
-            len(tiles.m) * WARP, len(tiles.m), *tables, memory, shared=_SLOTS * dtype.itemsize
-        )
+        multiply.launch(count * WARP, count, *tables, memory, shared=_SLOTS * dtype.itemsize)
         for product in large:
             _multiply_large(product, memory, origin)
 
@@ -138,12 +137,8 @@ def _tile_kernel(dtype: DType, fields: int) -> Any:
                         totals[row * _COLUMNS + column] += left * right
             cuda.syncwarp(WHOLE_WARP)
 
-        c, c_column, alpha, beta = (
-            tiles[at + 9],
-            tiles[at + 10],
-            scales[2 * tile],
-            scales[2 * tile + 1],
-        )
+        c, c_column = tiles[at + 9], tiles[at + 10]
+        alpha, beta = scales[2 * tile], scales[2 * tile + 1]
         for column in range(_COLUMNS):
             for row in range(_ROWS):
                 i, j = first_row + row * row_lanes, first_column + column * column_lanes

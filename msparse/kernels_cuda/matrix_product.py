@@ -61,11 +61,8 @@ def _matrix_kernel(
     dtype: DType, dense_dtype: DType, offset: DType, lanes: int, adjacent: int
 ) -> Any:
     Total, Dense, Offset = total_dtype(dtype).type, dense_dtype.type, offset.type
-    store, run_length, batch_terms = (
-        store_for(dtype, adjacent),
-        _run_length(lanes),
-        _BATCH * adjacent,
-    )
+    store = store_for(dtype, adjacent)
+    run_length, batch_terms = _run_length(lanes), _BATCH * adjacent
     staged_values_at = BLOCK // lanes * run_length * offset.itemsize
 
     @device_function
@@ -122,10 +119,9 @@ def _matrix_kernel(
             count = np.uint32(min(last - run, run_length))
             for batch in range(np.int32(count // _BATCH)):
                 add_batch(totals, base + batch * _BATCH, _BATCH, values, dense, own_column)
-            if count % _BATCH:
-                add_batch(
-                    totals, base + (count & -_BATCH), count % _BATCH, values, dense, own_column
-                )
+            rest = count % _BATCH
+            if rest:
+                add_batch(totals, base + (count & -_BATCH), rest, values, dense, own_column)
             cuda.syncwarp(group_mask(lanes))
             run += run_length
 

@@ -70,7 +70,7 @@ def copy_vector(typing: Any, target: Any, at: Any, source: Any, start: Any, coun
             return
         nbytes = count.literal_value * source.dtype.bitwidth // 8
         vector = ir.VectorType(_WORD, nbytes // 4) if nbytes > 4 else ir.IntType(8 * nbytes)
-        pointer, alignment = ir.PointerType(vector), min(nbytes, VECTOR_BYTES)
+        pointer, alignment = ir.PointerType(vector), min(nbytes, VECTOR_BYTES)  # NVVM's are typed
         loaded = builder.load(builder.bitcast(of, pointer), align=alignment)
         builder.store(loaded, builder.bitcast(to, pointer), align=alignment)
 

@@ -1,4 +1,4 @@
-"""Launching kernels as CuPy launches its own. Numba's dispatcher takes fifty times as long."""
+"""Launching kernels as CuPy launches its own. Numba's dispatcher costs more than a product."""
 
 import functools
 from collections.abc import Callable
@@ -50,10 +50,10 @@ class Kernel:
 
 def _in_parts(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
     """Numba makes two parameters of a complex number."""
-    parts = (
-        (it.real, it.imag) if isinstance(it, np.complexfloating) else (it,) for it in arguments
-    )
-    return sum(parts, ())
+    parts: list[Any] = []
+    for given in arguments:
+        parts += (given.real, given.imag) if isinstance(given, np.complexfloating) else (given,)
+    return tuple(parts)
 
 
 def kernel_factory(build: Callable[..., Any]) -> Callable[..., Kernel]:

@@ -31,10 +31,8 @@ def bin_rows(sizes: Array, most: int) -> tuple[list[Bin], int]:
     _binning_kernel().launch(row_count, *arguments, shared=count * (int64.itemsize + 4))
     tally[-1] = sizes.sum()
     *lengths, total = tally.get().tolist()
-    described = enumerate(zip(lengths, [*capacities, 0], strict=True))
-    bins = [
-        Bin(rows[at, :length].copy(), capacity) for at, (length, capacity) in described if length
-    ]
+    lists = zip(rows, lengths, [*capacities, 0], strict=True)
+    bins = [Bin(listed[:length].copy(), capacity) for listed, length, capacity in lists if length]
     return bins[::-1], total
 
 
