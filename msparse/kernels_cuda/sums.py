@@ -35,12 +35,12 @@ def column_sums(matrix: CSRIndex, values: Array, dtype: DType) -> Array:
 
 def total(values: Array, axes: tuple[int, ...], dtype: DType) -> Array:
     """CuPy gives threads only to results, so a few long sums are first made many short ones."""
-    results, parts = math.prod(n for axis, n in enumerate(values.shape) if axis not in axes), 0
-    if axes and results > 1:  # CUB spreads a single sum by itself
-        axis = max(axes, key=values.shape.__getitem__)
-        parts = min(_ENOUGH_RESULTS // results, values.shape[axis] // _SHORT_SUM)
-    if parts < 2:
+    results = math.prod(n for axis, n in enumerate(values.shape) if axis not in axes)
+    is_for_cub = len(axes) == values.ndim and values.flags.forc  # which spreads such a sum itself
+    if is_for_cub or not 0 < 2 * results <= min(_ENOUGH_RESULTS, values.size // _SHORT_SUM):
         return values.sum(axis=axes, dtype=dtype, keepdims=True)
+    axis = max(axes, key=values.shape.__getitem__)
+    parts = max(min(_ENOUGH_RESULTS // results, values.shape[axis] // _SHORT_SUM), 1)
     length, before = values.shape[axis] // parts, (slice(None),) * axis
     body, rest = values[*before, : length * parts], values[*before, length * parts :]
     body = body.reshape(*values.shape[:axis], length, parts, *values.shape[axis + 1 :])

@@ -65,16 +65,28 @@ def test_a_kernel_refuses_what_is_no_bare_device_memory(gpu):
             segment_of_each(np.arange(8), 3)
 
 
-def test_a_tall_sum_has_work_for_every_multiprocessor(simulator, gpu):
-    tall = ms.ones(1 << 17, 64, device=gpu)
+@pytest.mark.parametrize(
+    ("shape", "axes", "blocks"),
+    [((1 << 17, 64), 0, 132), ((300, 300, 64), (0, 1), 132), ((1 << 22, 1), 0, 32)],
+)
+def test_a_long_sum_with_few_results_takes_many_blocks(shape, axes, blocks, simulator, gpu):
+    tall = ms.ones(*shape, device=gpu)
     simulator.reset()
-    assert_dense(tall.sum(0), np.full(64, 1 << 17, "float32"))
-    assert simulator.cupy_launches[0].blocks >= 132
+    assert_dense(tall.sum(axes), np.ones(shape, "float32").sum(axes))
+    assert simulator.cupy_launches[0].blocks >= blocks
 
 
 @pytest.mark.parametrize(
     ("shape", "axes"),
-    [((1029, 3), 0), ((3, 1024), 1), ((2, 777, 3), 1), ((5, 2, 600), (0, 2)), ((900, 0), 0)],
+    [
+        ((1029, 3), 0),
+        ((3, 1024), 1),
+        ((2, 777, 3), 1),
+        ((5, 2, 600), (0, 2)),
+        ((30, 2, 40), (0, 2)),
+        ((1029, 1), 0),
+        ((900, 0), 0),
+    ],
 )
 @pytest.mark.parametrize("dtype", ["float32", "int8", "bool"])
 def test_long_sums_of_any_layout(shape, axes, dtype, device):
@@ -83,3 +95,4 @@ def test_long_sums_of_any_layout(shape, axes, dtype, device):
     reversed_axes = tuple(range(len(shape)))[::-1]
     permuted = dense(values.T, device).permute(reversed_axes)
     assert_dense(permuted.sum(axes), values.sum(axes))
+    assert_dense(permuted[::2].sum(), values[::2].sum())
