@@ -1,4 +1,4 @@
-"""Bringing another tensor's values to a pattern that has to stay: for updates and for gradients."""
+"""In-place updates that involve a sparse tensor, and matching values to a pattern that stays."""
 
 from typing import Any
 

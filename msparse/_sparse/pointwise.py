@@ -28,10 +28,10 @@ def _conjugated(array: Array) -> Array:
 
 
 def mapped(operation: Operation, sparse: AnySparse, *numbers: Any) -> AnySparse:
-    """Duplicates are added up first, and absent entries stay absent."""
+    """`operation` on each stored value. Absent entries stay absent."""
     require_format(Sparse, x=sparse)
     merged = coalesced(sparse)
-    # Rows that lift lower dtypes to real floats would lift complex ones too, dropping a part.
+    # An operation that casts its operand to real floats would drop the imaginary part.
     if merged._values.dtype.kind == "c" and "c" not in operation.kinds:
         raise TypeError(f"{operation.name} is not defined for {merged._values.dtype} tensors")
     return wrap_like(merged, evaluation.apply(operation, merged._values, *numbers))

@@ -1,1 +1,1 @@
-"""The public tensor classes: handles whose methods call the primitives."""
+"""The public tensor classes: handles whose methods call `_dense` and `_sparse`."""

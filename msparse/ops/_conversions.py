@@ -1,4 +1,4 @@
-"""MindSpore's conversions between formats, and between their raw index arrays."""
+"""MindSpore's conversions between formats and between raw index arrays, and `coo_concat`."""
 
 from collections.abc import Sequence
 from typing import cast

@@ -1,4 +1,4 @@
-"""MindSpore's product of two CSR tensors."""
+"""MindSpore's products of a CSR tensor, and its softmax and sums."""
 
 from typing import Any, cast
 
