@@ -14,7 +14,6 @@ from pathlib import Path
 
 import numba
 import numpy as np
-from numba.misc.appdirs import AppDirs
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _UNUSED_SECONDS = 30 * 24 * 3600
@@ -27,8 +26,8 @@ def digest(*ingredients: object) -> str:
 class KernelStore:
     """The files of one back end. A file that is damaged or cannot be read counts as absent."""
 
-    def __init__(self, package: str, *compilers: object) -> None:
-        self._package = importlib.resources.files(package)
+    def __init__(self, package: str, user_folder: str, *compilers: object) -> None:
+        self._package, self._user_folder = importlib.resources.files(package), user_folder
         self._compilers = sys.version, numba.__version__, np.__version__, *compilers
         self._source = b""
         with contextlib.suppress(OSError):
@@ -43,8 +42,7 @@ class KernelStore:
         if numba.config.CACHE_DIR:
             roots = [Path(numba.config.CACHE_DIR, "msparse")]
         else:
-            users = AppDirs("msparse", False).user_cache_dir
-            roots = [Path(str(self._package), "__pycache__"), Path(users)]
+            roots = [Path(str(self._package), "__pycache__"), Path(self._user_folder)]
         version = digest(hashlib.sha256(self._source).digest(), self._compilers)
         return tuple(root / f"kernels-{version}" for root in roots)
 

@@ -61,7 +61,6 @@ def test_each_layer_imports_only_those_below_it():
 
 def test_only_the_compilers_touch_the_internals_of_numba_and_llvmlite():
     touching = importers(r"llvmlite|numba\.(core|misc|np|cuda\.\w+)\b")
-    touching.remove("_base/kernel_store.py")  # for the user's cache folder
     assert {file.rpartition("/")[0] + "/" for file in touching} == {
         COMPILER,
         "kernels_cuda/compiler/",

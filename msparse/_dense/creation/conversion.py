@@ -25,7 +25,7 @@ def tensor(
 
     Args:
         data: What to copy. `as_tensor` shares it instead.
-        dtype: By default an array keeps its own; Python floats give float32 and ints give int64.
+        dtype: By default an array keeps its own; Python floats give the default, ints int64.
         device: Such as "cpu" or "cuda:1".
         requires_grad: Whether `backward` computes a gradient for the result.
         pin_memory: Use page-locked host memory, for quicker transfers to a GPU. It needs CUDA.

@@ -15,10 +15,11 @@ from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
+from numba.misc.appdirs import user_cache_dir
 
 from msparse._base.kernel_store import KernelStore, digest
 
-store = KernelStore("msparse.kernels_cpu", llvmlite.__version__)
+store = KernelStore("msparse.kernels_cpu", user_cache_dir("msparse", False), llvmlite.__version__)
 
 
 class DiskCache(NullCache):  # type: ignore[misc]

@@ -15,8 +15,11 @@ import numba_cuda
 from cuda.core import Linker, LinkerOptions, ObjectCode
 from numba.cuda import types
 from numba.cuda.np.numpy_support import from_dtype
+from numba.misc.appdirs import user_cache_dir
 
-store = KernelStore("msparse.kernels_cuda", numba_cuda.__version__)
+store = KernelStore(
+    "msparse.kernels_cuda", user_cache_dir("msparse", False), numba_cuda.__version__
+)
 
 
 def stored_type(element: Any) -> Any:
