@@ -237,7 +237,7 @@ def measure_first_calls(settings: Settings) -> dict[str, dict[str, float]]:
     for key in tqdm(keys, desc="first calls", unit="operation"):
         with TemporaryDirectory() as cache:
             for state in ("cold", "warm"):
-                worker = Worker(SUBJECT, settings.threads, NUMBA_CACHE_DIR=cache)
+                worker = Worker(SUBJECT, settings.threads, NUMBA_CACHE_DIR=cache, MSPARSE_DEFER="1")
                 with worker, worker.awake():
                     worker.ask("set_matrix", matrix)
                     seconds[key][state] = worker.ask("time_first_call", key, 64)

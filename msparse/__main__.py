@@ -1,17 +1,19 @@
 """The command line: `python -m msparse warmup`."""
 
 import argparse
+import multiprocessing
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 from time import perf_counter
 
 from msparse._tools import warmup
 from msparse.kernels_cpu.compiler import disk_cache
+from msparse.kernels_cpu.compiler.threads import get_num_threads
 
 _DTYPES = ["float32", "float64"]
-_WIDTHS = [16, 32, 64, 128, 256]
 _WIDEST = 1024
 _ADVICE = "Set NUMBA_CACHE_DIR to a writable folder with free space, here and where msparse runs."
 
@@ -24,7 +26,7 @@ def _width(text: str) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m msparse")
-    summary = "Compile the common CPU kernels into the disk cache, so that programs start quickly."
+    summary = "Compile the CPU kernels into the disk cache, so that programs start quickly."
     command = parser.add_subparsers(dest="command", required=True).add_parser(
         "warmup",
         help=summary,
@@ -43,9 +45,8 @@ def _parser() -> argparse.ArgumentParser:
         "--widths",
         nargs="*",
         type=_width,
-        default=_WIDTHS,
         metavar="COLUMNS",
-        help=f"of the dense operand in mm (default: {' '.join(map(str, _WIDTHS))})",
+        help="of the dense operand in mm (default: all)",
     )
     return parser
 
@@ -67,11 +68,21 @@ def _require_writable_cache() -> None:
 def _run(steps: Sequence[warmup.Step]) -> None:
     """One line a step, and no control codes, so that a log reads as a terminal does."""
     longest = max(len(title) for title, _ in steps)
-    for number, (title, step) in enumerate(steps, 1):
-        print(f"[{number:2}/{len(steps)}] {title:<{longest}}", end="", flush=True)
-        start = perf_counter()
-        step()
-        print(f"{perf_counter() - start:6.1f} s", flush=True)
+    for number, (title, seconds) in enumerate(_on_all_cores(steps), 1):
+        print(f"[{number:2}/{len(steps)}] {title:<{longest}}{seconds:6.1f} s", flush=True)
+
+
+def _on_all_cores(steps: Sequence[warmup.Step]) -> Iterator[tuple[str, float]]:
+    """In processes, since Numba compiles one function at a time."""
+    if get_num_threads() == 1:
+        yield from map(warmup.run, steps)
+        return
+    processes = ProcessPoolExecutor(get_num_threads(), multiprocessing.get_context("spawn"))
+    try:
+        for finished in as_completed([processes.submit(warmup.run, step) for step in steps]):
+            yield finished.result()
+    finally:
+        processes.shutdown(cancel_futures=True)
 
 
 def _filled_folders() -> list[Path]:

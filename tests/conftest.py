@@ -8,6 +8,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("support")
+# Or small inputs would test only the stand-ins. Set it to 1, with an empty cache, to test those.
+os.environ.setdefault("MSPARSE_DEFER", "0")
 
 settings.register_profile(
     "msparse",

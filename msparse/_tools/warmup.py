@@ -1,17 +1,24 @@
-"""Public calls that, between them, compile the kernels which most programs need.
+"""Public calls that, between them, compile every CPU kernel for a dtype.
 
 A product picks its kernel by the size and pattern of its matrix, so each call runs on several.
 """
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from time import perf_counter
+from typing import Any
 
 import numpy as np
 
 from msparse._base.arrays import Array
+from msparse._dense.products import grouped_mm
+from msparse._sparse import softmax
 from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse.coo import COOTensor
 from msparse._tensors.sparse.csr import CSRTensor
+from msparse.kernels_cpu.compiler import deferral, simd
+from msparse.kernels_cpu.matrix_product.tiles import TILE_REGISTERS
 
 _REPEATS = 3  # a pattern is tuned on its third product
 _UNCACHED_BYTES = 8 << 20  # mm prefetches a dense operand this large
@@ -19,15 +26,30 @@ _UNCACHED_BYTES = 8 << 20  # mm prefetches a dense operand this large
 Step = tuple[str, Callable[[], None]]
 
 
-def steps(dtypes: Sequence[str], widths: Sequence[int]) -> Iterator[Step]:
-    """The work, in titled parts."""
+def steps(dtypes: Sequence[str], widths: Sequence[int] | None) -> Iterator[Step]:
+    """The work, in titled parts, the longest first. None stands for every width."""
     for dtype in dtypes:
         yield f"{dtype} mv", partial(_mv, dtype)
-        yield f"{dtype} mv after optimize()", partial(_optimized_mv, dtype)
-        yield f"{dtype} transposes and COO", partial(_conversions, dtype)
+        yield f"{dtype} mv of transposes", partial(_permuted_mv, dtype)
+        yield f"{dtype} other operations", partial(_other_operations, dtype)
         yield f"{dtype} sparse @ sparse", partial(_sparse_products, dtype)
-        for width in widths:
+        yield f"{dtype} mv after optimize()", partial(_optimized_mv, dtype)
+        yield f"{dtype} dense products", partial(_dense_products, dtype)
+    for dtype in dtypes:
+        for width in _width_of_each_tile(dtype) if widths is None else widths:
             yield f"{dtype} mm and backward, {width} columns", partial(_mm, dtype, width)
+
+
+def run(step: Step) -> tuple[str, float]:
+    """The step's title, and the seconds that it took."""
+    deferral.patience, start = 0, perf_counter()
+    step[1]()
+    return step[0], perf_counter() - start
+
+
+def _width_of_each_tile(dtype: str) -> list[int]:
+    lanes = simd.register_bytes() // np.dtype(dtype).itemsize
+    return [*range(1, lanes), *range(lanes, TILE_REGISTERS * lanes + 1, lanes)]
 
 
 def _from_coordinates(rows: Array, columns: Array, shape: tuple[int, int], dtype: str) -> CSRTensor:
@@ -68,18 +90,28 @@ def _kinds(dtype: str) -> Iterator[CSRTensor]:
     yield _scattered(30_000, 70_000, 75, dtype)  # beyond the cache
 
 
-def _multiply(matrix: CSRTensor, *width: int) -> None:
-    dense = np.ones((matrix.shape[1], *width), matrix.dtype)
-    for _ in range(_REPEATS):
-        matrix @ dense
+def _ones(matrix: Any, *shape: int) -> Tensor:
+    return Tensor(np.ones(shape, matrix.dtype))
 
 
-def _differentiate(matrix: CSRTensor, *width: int) -> None:
-    matrix = matrix.detach().requires_grad_()
-    dense = Tensor(np.ones((matrix.shape[1], *width), matrix.dtype)).requires_grad_()
+def _multiply(matrix: CSRTensor | COOTensor, *width: int) -> None:
+    dense, out = (_ones(matrix, extent, *width) for extent in matrix.shape[::-1])
+    multiply = matrix.mm if width else matrix.mv
     for _ in range(_REPEATS):
-        product = matrix @ dense
-        product.backward(Tensor(np.ones(product.shape, matrix.dtype)))
+        multiply(dense)
+    multiply(dense, out=out, alpha=2)
+
+
+def _differentiate(operation: Callable[..., Any], *operands: Any) -> None:
+    """Once with no gradient, and once with all."""
+    operation(*operands)
+    result = operation(*(operand.detach().requires_grad_() for operand in operands))
+    getattr(result, "values", result).sum().backward()
+
+
+def _unsorted(matrix: CSRTensor) -> COOTensor:
+    listed = matrix.to_coo()
+    return COOTensor(*(it.asnumpy()[::-1] for it in (listed.indices, listed.values)), matrix.shape)
 
 
 def _mv(dtype: str) -> None:
@@ -87,30 +119,57 @@ def _mv(dtype: str) -> None:
         _multiply(matrix)
 
 
+def _permuted_mv(dtype: str) -> None:
+    for matrix in _kinds(dtype):
+        _multiply(_unsorted(matrix))
+
+
 def _optimized_mv(dtype: str) -> None:
     for matrix in _kinds(dtype):
         _multiply(matrix.optimize())
 
 
-def _conversions(dtype: str) -> None:
-    for matrix in _kinds(dtype):
-        _multiply(matrix.T)
-    matrix = _scattered(30_000, 30_000, 4, dtype)
-    listed = matrix.to_coo()
-    indices, values = (each.asnumpy()[::-1] for each in (listed.indices, listed.values))
-    COOTensor(indices, values, matrix.shape).coalesce().to_csr()
-
-
 def _sparse_products(dtype: str) -> None:
-    for size, mean_length in ((30_000, 3), (1000, 30)):
+    for size, mean_length in ((30_000, 2), (1000, 30)):
         matrix = _scattered(size, size, mean_length, dtype)
         for _ in range(_REPEATS):
-            matrix @ matrix
+            _differentiate(operator.matmul, matrix, matrix)
+
+
+def _other_operations(dtype: str) -> None:
+    matrix, rows = _scattered(600, 600, 600, dtype), np.arange(600)[::-2]
+    wide = Tensor(np.ones((600, 600, 2), dtype)).to_sparse_coo(2)
+    for sparse in (matrix, _unsorted(matrix), wide):
+        for operation in (
+            lambda x: x + x[::-1],
+            lambda x: x[rows][:, rows],
+            lambda x: x.T.to_dense(),
+            lambda x: x.sum(0).sum() + x.sum(1).sum() + x.sum(),
+            lambda x: x.var(0).sum() + x.var(1).sum(),
+            lambda x: x.max(0).sum() + x.max(1).sum(),
+            lambda x: softmax.softmax(x, 1),
+        ):
+            _differentiate(operation, sparse)
+    dense = matrix.to_dense()
+    _differentiate(lambda x: x.T.to_csr().to_coo(), dense)
+    for source in ("bool", "int32", "int64", "float32", "float64"):
+        dense.to(source).to(dtype)
+        dense.to(source).to_csr().T.astype(dtype)
+
+
+def _dense_products(dtype: str) -> None:
+    operands = [Tensor(np.ones((200, 200), dtype))] * 2
+    grouped_mm(operands, operands)
 
 
 def _mm(dtype: str, width: int) -> None:
     columns = _UNCACHED_BYTES // (width * np.dtype(dtype).itemsize)
     for matrix in (_scattered(100, 10, 4, dtype), _scattered(8000, columns, 4, dtype)):
         _multiply(matrix, width)
-        _differentiate(matrix, width)
+        for reduce in ("sum", "mean", "max"):
+            _differentiate(partial(_reduced, reduce), matrix, _ones(matrix, matrix.shape[1], width))
     _multiply(_scattered(40, columns, 2000, dtype), width)
+
+
+def _reduced(reduce: Any, matrix: CSRTensor, dense: Tensor) -> Tensor:
+    return matrix.mm(dense, reduce=reduce)

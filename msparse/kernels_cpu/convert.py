@@ -4,13 +4,16 @@ import numpy as np
 
 from msparse._base.arrays import Array, DType, position_dtype
 from msparse._base.csr_index import CSRIndex
+from msparse.kernels_cpu.compiler.deferral import deferring
 from msparse.kernels_cpu.compiler.jit import ParallelKernel
+from msparse.kernels_cpu.stand_ins import structure
 from msparse.kernels_cpu.storage import as_bits, contiguous, empty, is_contiguous, zeros
 
 _LARGE = 1 << 18  # elements; NumPy's single thread is as fast below this
 _KERNEL_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 
 
+@deferring(structure.expand_rows)
 def expand_rows(matrix: CSRIndex) -> Array:
     """The row of each entry."""
     rows = np.empty(matrix.nnz, position_dtype(matrix.rows))
@@ -18,6 +21,7 @@ def expand_rows(matrix: CSRIndex) -> Array:
     return rows
 
 
+@deferring(structure.compress_rows)
 def compress_rows(rows: Array, row_count: int) -> Array:
     """The row pointers of entries whose rows are sorted."""
     indptr = zeros((row_count + 1,), position_dtype(len(rows)))
@@ -25,6 +29,7 @@ def compress_rows(rows: Array, row_count: int) -> Array:
     return np.maximum.accumulate(indptr, out=indptr)
 
 
+@deferring(structure.to_dense)
 def to_dense(matrix: CSRIndex, values: Array) -> Array:
     """A (rows, columns, width) array from duplicate-free entries of `width` numbers each."""
     out = zeros((matrix.rows, matrix.columns, values.shape[1]), values.dtype)
@@ -33,6 +38,7 @@ def to_dense(matrix: CSRIndex, values: Array) -> Array:
     return out
 
 
+@deferring(structure.from_dense)
 def from_dense(dense: Array) -> tuple[CSRIndex, Array]:
     """The entries of a 2-D array that are not zero. NaN is one of them."""
     dense = contiguous(dense)

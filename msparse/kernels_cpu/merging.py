@@ -6,12 +6,15 @@ import numpy as np
 
 from msparse._base.arrays import Array, position_dtype
 from msparse._base.csr_index import CSRIndex
+from msparse.kernels_cpu.compiler.deferral import deferring
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, worker_count
+from msparse.kernels_cpu.stand_ins import structure
 from msparse.kernels_cpu.storage import contiguous, empty
 
 _MERGE_WORK = 4  # one step of a merge, in multiply-adds
 
 
+@deferring(structure.merge)
 def merge(
     left: CSRIndex, left_values: Array, right: CSRIndex, right_values: Array
 ) -> tuple[CSRIndex, Array]:

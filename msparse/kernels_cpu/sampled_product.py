@@ -8,6 +8,7 @@ import numpy as np
 from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler import simd
+from msparse.kernels_cpu.compiler.deferral import deferring
 from msparse.kernels_cpu.compiler.intrinsics import CACHE_LINE, as_element, multiply_add
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined, worker_count
 from msparse.kernels_cpu.matrix_product.tiles import (
@@ -17,6 +18,7 @@ from msparse.kernels_cpu.matrix_product.tiles import (
     product_work,
 )
 from msparse.kernels_cpu.row_dot import row_dot
+from msparse.kernels_cpu.stand_ins import arithmetic
 from msparse.kernels_cpu.storage import contiguous, empty
 
 
@@ -24,16 +26,22 @@ def sddmm(mask: CSRIndex, left: Array, right: Array) -> Array:
     """For each entry (i, j) of `mask`, the sum of `left[i] * right[j]`."""
     left, right = contiguous(left), contiguous(right)
     width, out = left.shape[1], empty((mask.nnz,), left.dtype)
-    launch = mask.rows, mask.indptr, product_work(mask, right)
-    operands = mask.indptr, mask.indices, left, right, out
     if left.dtype.kind != "f" or width == 1:
-        _sddmm_generic(*launch, *operands)
+        launch = mask.rows, mask.indptr, product_work(mask, right)
+        _sddmm_generic(*launch, mask.indptr, mask.indices, left, right, out)
     else:
         lanes = min(simd.register_bytes() // left.itemsize, 1 << width.bit_length() - 1)
-        registers = min(width // lanes, TILE_REGISTERS)
-        kernel = _sampling_kernel(lanes, registers)
-        kernel(*launch, *operands, lookahead(mask, right))
+        _sample_tiles(mask, left, right, out, lanes, min(width // lanes, TILE_REGISTERS))
     return out
+
+
+@deferring(arithmetic.sddmm)
+def _sample_tiles(
+    mask: CSRIndex, left: Array, right: Array, out: Array, lanes: int, registers: int
+) -> None:
+    launch = mask.rows, mask.indptr, product_work(mask, right)
+    operands = mask.indptr, mask.indices, left, right, out, lookahead(mask, right)
+    _sampling_kernel(lanes, registers)(*launch, *operands)
 
 
 def masked_product(

@@ -4,14 +4,17 @@ import numpy as np
 
 from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
+from msparse.kernels_cpu.compiler.deferral import deferring
 from msparse.kernels_cpu.compiler.intrinsics import prefetch
 from msparse.kernels_cpu.compiler.jit import ParallelKernel
+from msparse.kernels_cpu.stand_ins import structure
 from msparse.kernels_cpu.storage import as_bits, contiguous, empty
 
 _ROW_WORK = 8  # finding a row, in multiply-adds
 _ROWS_AHEAD = 8
 
 
+@deferring(structure.take_rows)
 def take_rows(matrix: CSRIndex, values: Array, rows: Array) -> tuple[CSRIndex, Array]:
     """The matrix of `rows`, which may repeat, and its part of the 2-D `values`."""
     count, width = len(rows), values.shape[1]

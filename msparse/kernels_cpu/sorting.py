@@ -4,13 +4,16 @@ import numpy as np
 
 from msparse._base.arrays import Array, position_dtype
 from msparse._base.csr_index import CSRIndex
+from msparse.kernels_cpu.compiler.deferral import deferring
 from msparse.kernels_cpu.compiler.intrinsics import accumulate, as_element
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, worker_count
+from msparse.kernels_cpu.stand_ins import structure
 from msparse.kernels_cpu.storage import as_bits, contiguous, empty, zeros
 
 _SORT_WORK = 6  # a scattered write, in multiply-adds
 
 
+@deferring(structure.sort_by_key)
 def sort_by_key(keys: Array, key_count: int) -> tuple[Array, Array]:
     """A stable sort of keys below `key_count`: where each key's run starts, and the order."""
     bounds = _split(len(keys), key_count)
@@ -20,6 +23,7 @@ def sort_by_key(keys: Array, key_count: int) -> tuple[Array, Array]:
     return _offsets(block, slots), order
 
 
+@deferring(structure.transpose)
 def transpose(matrix: CSRIndex, values: Array | None) -> tuple[CSRIndex, Array]:
     """The transpose, with sorted rows, and 1-D `values` in its order. None gives the order."""
     indptr, columns = matrix.indptr, matrix.indices
@@ -32,6 +36,7 @@ def transpose(matrix: CSRIndex, values: Array | None) -> tuple[CSRIndex, Array]:
     return CSRIndex(_offsets(block, slots), rows, matrix.rows), moved
 
 
+@deferring(structure.has_increasing_rows)
 def has_increasing_rows(matrix: CSRIndex) -> bool:
     """Whether the columns of every row are sorted and distinct."""
     is_increasing = np.ones(1, bool)
@@ -57,6 +62,7 @@ def partition(lines: Array, rank: int, axis: int) -> Array:
     return np.partition(lines, rank, axis=axis)
 
 
+@deferring(structure.gather)
 def gather(values: Array, order: Array) -> Array:
     """`values[order]`."""
     out = empty((len(order), *values.shape[1:]), values.dtype)
@@ -67,6 +73,7 @@ def gather(values: Array, order: Array) -> Array:
     return out
 
 
+@deferring(structure.scatter)
 def scatter(values: Array, order: Array, count: int) -> Array:
     """`count` rows of zeros, but for `out[order] = values`. No row is named twice."""
     out = (empty if len(order) == count else zeros)((count, *values.shape[1:]), values.dtype)

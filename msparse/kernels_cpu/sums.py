@@ -11,14 +11,17 @@ import numpy as np
 from msparse._base.arrays import Array, DType
 from msparse._base.csr_index import CSRIndex
 from msparse._base.dtypes import widest_dtype
+from msparse.kernels_cpu.compiler.deferral import deferring
 from msparse.kernels_cpu.compiler.intrinsics import accumulate
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
+from msparse.kernels_cpu.stand_ins import arithmetic
 from msparse.kernels_cpu.storage import contiguous, empty
 
 _MAX_PARTS = 8
 _ENTRIES_PER_PARTIAL_SUM = 16  # another part has to earn the zeroing and merging of its sums
 
 
+@deferring(arithmetic.row_sums)
 def row_sums(matrix: CSRIndex, values: Array, order: Array | None, dtype: DType) -> Array:
     """Row `i` is the sum of row `i` of a matrix that holds `values[order]`."""
     out, offsets = empty((matrix.rows, values.shape[1]), dtype), matrix.indptr
@@ -31,7 +34,12 @@ def row_sums(matrix: CSRIndex, values: Array, order: Array | None, dtype: DType)
 
 def column_sums(matrix: CSRIndex, values: Array, dtype: DType) -> Array:
     """Row `j` is the sum of the values in column `j`."""
-    parts, width = _part_count(matrix), None if values.shape[1] == 1 else values.shape[1]
+    return _column_sums(matrix, values, dtype, _part_count(matrix))
+
+
+@deferring(arithmetic.column_sums)
+def _column_sums(matrix: CSRIndex, values: Array, dtype: DType, parts: int) -> Array:
+    width = None if values.shape[1] == 1 else values.shape[1]
     shape = matrix.columns, values.shape[1]
     partial = empty((parts, math.prod(shape)), widest_dtype(dtype))
     operands = contiguous(values).reshape(-1), width, matrix.indices, partial

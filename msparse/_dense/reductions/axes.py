@@ -77,7 +77,7 @@ def added_up(array: Array, axes: Axes, keepdim: bool = True) -> Array:
 
 
 def sums_in(dtype: DType, array: Array, axes: Axes, keepdim: bool) -> Array:
-    if type(array) is np.ndarray:  # whose `sum` would get here through a Python function
+    if isinstance(array, (np.ndarray, np.generic)):  # whose `sum` gets here through Python
         return _add_up_on_host(array, axes, dtype, None, keepdim)
     axes = tuple(range(array.ndim)) if axes is None else axes
     sums = kernels_of(array).total(array, axes, dtype)

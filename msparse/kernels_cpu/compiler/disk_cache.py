@@ -6,7 +6,9 @@ any failure is a miss.
 """
 
 import contextlib
+import logging
 import pickle
+from time import perf_counter
 from typing import Any
 
 import llvmlite
@@ -18,24 +20,30 @@ from numba.core.serialize import dumps
 from numba.misc.appdirs import user_cache_dir
 
 from msparse._base.kernel_store import KernelStore, digest
+from msparse.kernels_cpu.compiler.deferral import note_miss
 
 store = KernelStore("msparse.kernels_cpu", user_cache_dir("msparse", False), llvmlite.__version__)
+_LOGGED_SECONDS = 1.0
 
 
 class DiskCache(NullCache):  # type: ignore[misc]
     """The cache interface of a Numba dispatcher, for the kernel of this name."""
 
     def __init__(self, name: str) -> None:
-        self._name = name
+        self._name, self._missed = name, 0.0
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         with contextlib.suppress(Exception):
             if payload := store.read(self._file(signature, context.codegen())):
                 rtsys.initialize(context)  # Numba's cache loads its whole compiler here
                 return CompileResult._rebuild(context, *pickle.loads(payload))
+        note_miss(self._name, signature)
+        self._missed = perf_counter()
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
+        if (seconds := perf_counter() - self._missed) > _LOGGED_SECONDS:
+            logging.getLogger("msparse").info("compiled %s in %.1f s", self._name, seconds)
         with contextlib.suppress(Exception):
             if not compiled.library.has_dynamic_globals:  # addresses within this process
                 store.write(self._file(signature, compiled.codegen), dumps(compiled._reduce()))

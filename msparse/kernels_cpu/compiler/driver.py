@@ -9,6 +9,7 @@ from numba import types
 from numba.extending import register_jitable
 
 from msparse.kernels_cpu.compiler.access import uses_compiler
+from msparse.kernels_cpu.compiler.deferral import afford, deferring
 from msparse.kernels_cpu.compiler.disk_cache import DiskCache
 from msparse.kernels_cpu.compiler.intrinsics import fetch_add, stack_counters, static_counter
 from msparse.kernels_cpu.compiler.tasks import call_address, read_integer
@@ -24,10 +25,20 @@ _get_team_size = types.ExternalFunction("get_num_threads", types.intp())
 _set_team_size = types.ExternalFunction("set_num_threads", types.void(types.intc))
 
 
+def _without_threads(work: int) -> int:
+    afford(work / 2)
+    return 0
+
+
+@deferring(_without_threads)
+def driver_address(work: int) -> int:
+    """The address of `_drive` as a C function, or 0 until threads are worth compiling for."""
+    return _address()
+
+
 @functools.cache
 @uses_compiler
-def driver_address() -> int:
-    """The address of `_drive` as a C function."""
+def _address() -> int:
     (compiled,) = _compile_driver().overloads.values()
     return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name)
 

@@ -4,6 +4,7 @@ No fast-math flag is set. Kernels fix their own order of summation, and the thre
 independent items, so neither the thread count nor the schedule can change a bit of the result.
 """
 
+import functools
 from collections.abc import Callable
 from time import perf_counter
 from typing import Any
@@ -67,7 +68,7 @@ class ParallelKernel:
         dispatcher = numba.njit(launch, nogil=True, **_OPTIONS)
         dispatcher._cache = DiskCache(self._name)
         # The only Python that a dispatcher calls, and only for types that are new to it.
-        dispatcher._compile_for_args = uses_compiler(dispatcher._compile_for_args)
+        dispatcher._compile_for_args = uses_compiler(functools.partial(_compile_for, dispatcher))
         dispatcher.typeof_pyval = uninterrupted(dispatcher.typeof_pyval)
         return vars(self).setdefault("compiled", dispatcher)  # before a held Ctrl-C can drop it
 
@@ -82,8 +83,7 @@ class ParallelKernel:
             workers, started = threads or pool.count, perf_counter()
             if started < pool.crowded_until:
                 workers = min(workers, pool.uncrowded_count)
-            if workers > 1:
-                driver = driver_address()
+            if workers > 1 and (driver := driver_address(work)):
                 took_part = self.compiled(driver, workers, work, count, offsets, *arguments)
                 if took_part < workers:
                     pool.note_absences(started, took_part)
@@ -94,6 +94,21 @@ class ParallelKernel:
 def worker_count(work: int) -> int:
     """The most threads that a launch of this size will use."""
     return pool.count if work >= PARALLEL_WORK else 1
+
+
+def _compile_for(dispatcher: Any, *arguments: Any) -> Any:
+    """Numba would compile a kernel again for each choice of arrays that are read-only."""
+    found = tuple(map(dispatcher.typeof_pyval, arguments))
+    entry_point = dispatcher.compile(wanted := tuple(map(_writable, found)))
+    if wanted != found:
+        dispatcher._insert([each._code for each in found], entry_point, False)
+    return entry_point
+
+
+def _writable(kind: Any) -> Any:
+    if isinstance(kind, numba.types.BaseTuple):
+        return numba.types.BaseTuple.from_types([_writable(part) for part in kind])
+    return kind.copy(readonly=False) if isinstance(kind, numba.types.Array) else kind
 
 
 def _launcher(body: Any) -> Callable[..., int]:

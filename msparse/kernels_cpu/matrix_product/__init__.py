@@ -8,6 +8,7 @@ import numpy as np
 from msparse._base.arrays import Array, Scale
 from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler import simd
+from msparse.kernels_cpu.compiler.deferral import deferring
 from msparse.kernels_cpu.compiler.intrinsics import CACHE_LINE, multiply_add
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined, worker_count
 from msparse.kernels_cpu.matrix_product.column_blocks import Segments, column_blocks
@@ -20,11 +21,19 @@ from msparse.kernels_cpu.matrix_product.tiles import (
     tiling,
 )
 from msparse.kernels_cpu.row_dot import store_scaled
+from msparse.kernels_cpu.stand_ins import arithmetic
 from msparse.kernels_cpu.storage import contiguous, should_stream
 
 _GENERIC_TILE = 256
 
 
+def _stand_in(matrix: CSRIndex, values: Array, dense: Array, out: Array, scale: Scale) -> None:
+    registers = tiling(dense)[0].registers if dense.dtype.kind == "f" else TILE_REGISTERS
+    chains = 4 if registers == 1 else 2 if registers <= TILE_REGISTERS // 2 else 1
+    arithmetic.mm(matrix, values, dense, out, scale, chains)
+
+
+@deferring(_stand_in)
 def mm(matrix: CSRIndex, values: Array, dense: Array, out: Array, scale: Scale) -> None:
     """`out = alpha * matrix @ dense + beta * out`, all in one dtype, for two columns or more."""
     dense, work = contiguous(dense), product_work(matrix, dense)

@@ -12,16 +12,19 @@ from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
 from msparse._base.memory import host_room, require_memory
 from msparse._base.product_size import require_product_room
+from msparse.kernels_cpu.compiler.deferral import deferring
 from msparse.kernels_cpu.compiler.jit import ParallelKernel
 from msparse.kernels_cpu.selection import take_rows
 from msparse.kernels_cpu.sparse_product import long_rows, replay, short_rows
 from msparse.kernels_cpu.sparse_product.job import Job
 from msparse.kernels_cpu.sparse_product.values import add_values
+from msparse.kernels_cpu.stand_ins import arithmetic
 from msparse.kernels_cpu.storage import contiguous, empty
 
 _SHORT_ROW = 64  # products, on average
 
 
+@deferring(arithmetic.spgemm)
 def spgemm(
     left: CSRIndex, left_values: Array, right: CSRIndex, right_values: Array, entry_bytes: int
 ) -> tuple[CSRIndex, Array]:
