@@ -111,7 +111,7 @@ def _differentiate(operation: Callable[..., Any], *operands: Any) -> None:
 
 def _unsorted(matrix: CSRTensor) -> COOTensor:
     listed = matrix.to_coo()
-    return COOTensor(*(it.asnumpy()[::-1] for it in (listed.indices, listed.values)), matrix.shape)
+    return COOTensor(listed.indices.asnumpy()[::-1], listed.values.asnumpy()[::-1], matrix.shape)
 
 
 def _mv(dtype: str) -> None:
@@ -138,8 +138,11 @@ def _sparse_products(dtype: str) -> None:
 
 def _other_operations(dtype: str) -> None:
     matrix, rows = _scattered(600, 600, 600, dtype), np.arange(600)[::-2]
-    wide = Tensor(np.ones((600, 600, 2), dtype)).to_sparse_coo(2)
-    for sparse in (matrix, _unsorted(matrix), wide):
+    parts = matrix.indptr.asnumpy(), matrix.indices.asnumpy()
+    values, shape = np.ones((matrix.nnz(), 2), dtype), (*matrix.shape, 2)
+    wide = CSRTensor(*parts, values, shape)
+    repeating = [CSRTensor(parts[0], parts[1] // 2, it.values, it.shape) for it in (matrix, wide)]
+    for sparse in (matrix, wide, *repeating, *map(_unsorted, (matrix, wide, *repeating))):
         for operation in (
             lambda x: x + x[::-1],
             lambda x: x[rows][:, rows],

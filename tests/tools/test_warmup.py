@@ -12,6 +12,7 @@ from benchmarks import startup
 from msparse.__main__ import _main
 from msparse._tools import warmup
 from msparse.kernels_cpu.compiler import disk_cache
+from msparse.kernels_cpu.compiler.threads import pool
 
 
 @pytest.fixture
@@ -20,21 +21,55 @@ def one_step(monkeypatch):
 
     def replace(step, *folders):
         monkeypatch.setattr(warmup, "steps", lambda dtypes, widths: [("step", step)])
+        monkeypatch.setattr(pool, "count", 1)  # so that it stays in this process
         monkeypatch.setattr(disk_cache.store, "folders", folders)
 
     return replace
 
 
-def test_it_reports_each_step_and_the_folder(monkeypatch, capsys):
-    kinds = list(warmup._kinds("float32"))
-    assert all(matrix.is_coalesced() and matrix.dtype == "float32" for matrix in kinds)
-    monkeypatch.setattr(warmup, "_kinds", lambda dtype: kinds[:1])  # the rest compile for long
-    _main(["warmup", "--dtypes", "float32", "--widths", "16"])
-    *progress, last = capsys.readouterr().out.splitlines()
-    assert len(progress) == 5
+OTHER_WORK = """
+import numpy as np, scipy.sparse as sp, msparse as ms
+from msparse import sparse
+
+random = np.random.default_rng(1)
+for size, density in (7, 0.5), (3000, 0.01), (70_000, 0.00005):
+    source = sp.random_array((size, size), density=density, dtype=np.float32, rng=random)
+    for A in ms.from_scipy(source), ms.from_scipy(source.tocsr()):
+        x, rows = ms.ones(size), random.integers(size, size=9)
+        for _ in range(4):
+            A @ x, x @ A, A.T @ x, A.mv(x, out=ms.ones(size), beta=2), A @ A.T
+        A + A.T, A - A, A * A, A * x, A[rows], A[:, rows], A[2:5], A.diagonal(), A.abs()
+        A.sum(), A.mean(0), A.var(1), A.min(0), A.max(), A.eliminate_zeros(), A.to_scipy()
+        sparse.hstack([A, A]), sparse.block_diag([A, A]), sparse.reshape(A[:6], (3, -1))
+        A.to_csr().optimize() @ x
+        B = A.detach().requires_grad_()
+        sparse.nn.functional.softmax(B @ B).values.sum().backward()
+        for width in range(1, 300 if size < 10 else 20, 3):
+            X = ms.ones(size, width).requires_grad_()
+            for reduce in "sum", "mean", "min":
+                B.mm(X, reduce=reduce).sum().backward()
+            sparse.masked_matmul(X, X.T, A).values.sum().backward()
+ms.segment_mm(ms.ones(9, 4).requires_grad_(), [0, 2, 9], ms.ones(2, 4, 3)).sum().backward()
+"""
+
+
+def test_after_it_nothing_is_compiled(tmp_path):
+    def python(*arguments):
+        output = startup.python(list(arguments), "", str(tmp_path), defers=False).decode()
+        return output, {path.name for path in tmp_path.rglob("*.nbc")}
+
+    output, warmed = python("-m", "msparse", "warmup", "--dtypes", "float32")
+    *progress, last = output.splitlines()
     for number, line in enumerate(progress, 1):
-        assert re.fullmatch(rf"\[ {number}/5\] float32 [ -~]+ \d+\.\d s", line)
-    assert any(last.endswith(f" {folder}") for folder in disk_cache.store.folders)
+        assert re.fullmatch(rf"\[ ?{number}/{len(progress)}\] float32 [ -~]+ \d+\.\d s", line)
+    assert f" cached in {tmp_path}" in last
+    for program in [["-c", OTHER_WORK], *([path] for path in startup.PROGRAMS)]:
+        assert python(*program)[1] - warmed == set()
+
+
+def test_widths_can_be_chosen():
+    titles = [title for title, _ in warmup.steps(["float64"], [41]) if "columns" in title]
+    assert titles == ["float64 mm and backward, 41 columns"]
 
 
 def test_an_unwritable_cache_fails_before_any_work(tmp_path):
