@@ -6,7 +6,7 @@ from msparse._base.arrays import Array, position_dtype
 from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler.deferral import deferring
 from msparse.kernels_cpu.compiler.intrinsics import accumulate, as_element
-from msparse.kernels_cpu.compiler.jit import ParallelKernel, worker_count
+from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined, worker_count
 from msparse.kernels_cpu.stand_ins import structure
 from msparse.kernels_cpu.storage import as_bits, contiguous, empty, zeros
 
@@ -126,9 +126,19 @@ def _count_keys(
 @ParallelKernel
 def _counts_to_slots(worker: int, start: int, stop: int, slots: Array) -> None:
     """A running total, so it is launched with no work to share."""
+    if len(slots) == 1:  # a constant takes the inner loop away
+        _add_up_counts(slots, 1, stop)
+    elif len(slots) == 2:
+        _add_up_counts(slots, 2, stop)
+    else:
+        _add_up_counts(slots, len(slots), stop)
+
+
+@inlined
+def _add_up_counts(slots: Array, parts: int, key_count: int) -> None:
     taken = 0
-    for key in range(start, stop):
-        for part in range(len(slots)):
+    for key in range(key_count):
+        for part in range(parts):
             slots[part, key], taken = taken, taken + slots[part, key]
 
 

@@ -10,8 +10,9 @@ from stress import leaks
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 
-def test_training_leaves_no_objects_behind():
+def test_training_leaves_no_objects_behind(monkeypatch):
     """Other tests leave the allocators too unsettled to judge resident memory in so few steps."""
+    monkeypatch.setattr("msparse.kernels_cpu.compiler.deferral.patience", 0)
     training = leaks.Training()
     grown = leaks.growth(lambda: training.run_round(steps_per_graph=3), rounds=5)
     assert grown.objects <= leaks.ALLOWANCE.objects

@@ -16,7 +16,8 @@ define <16 x float> @fused(<16 x float> %x) {
 
 
 @pytest.mark.parametrize(("target", "bits"), [("avx512", 512), ("neon", 128)])
-def test_kernels_fill_the_registers_of(target, bits):
+def test_kernels_fill_the_registers_of(target, bits, monkeypatch):
+    monkeypatch.setenv("MSPARSE_DEFER", "0")
     assert f"multiply-add {bits} bits" in portability.check(target, is_quick=True)
 
 
