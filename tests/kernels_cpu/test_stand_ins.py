@@ -2,13 +2,13 @@
 
 import logging
 import math
-from collections import defaultdict
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks import startup
 from msparse import kernels_cpu as kernels
 from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler import deferral, disk_cache, driver
@@ -72,13 +72,14 @@ def assert_same_bits(call):
     def refuse(kernel, *arguments, **options):
         if deferral._call.has_stand_in:
             refused.append(kernel)
-            deferral.note_miss(kernel)
+            deferral.note_miss("any")
         launch(kernel, *arguments, **options)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(deferral, "patience", 0)
         expected = bits(call())
         patch.setattr(deferral, "patience", math.inf)
+        patch.setattr(deferral, "spent", {})
         patch.setattr(ParallelKernel, "__call__", refuse)
         assert bits(call()) == expected
     assert len(refused) == 1
@@ -140,7 +141,7 @@ def new_launcher(tmp_path, monkeypatch):
     """Makes a launcher, as a new process would. Its result says which way it took."""
     monkeypatch.setattr(disk_cache.store, "folders", [tmp_path / "kernels"])
     monkeypatch.setattr(deferral, "patience", 0.15)
-    monkeypatch.setattr(deferral, "_spent", defaultdict(float))
+    monkeypatch.setattr(deferral, "spent", {})
 
     def make():
         def mark(worker, start, stop, out):
@@ -161,8 +162,17 @@ def new_launcher(tmp_path, monkeypatch):
 def test_a_kernel_is_compiled_once_it_pays_and_then_serves_every_process(new_launcher):
     launcher = new_launcher()
     assert [launcher(0.06) for _ in range(3)] == ["stand-in", "stand-in", "kernel"]
-    deferral._spent.clear()
+    deferral.spent.clear()
     assert launcher(0) == new_launcher()(0) == "kernel"
+
+
+def test_a_script_that_runs_often_gets_its_kernels(tmp_path):
+    script = "import msparse as ms\nfor _ in range(60): ms.eye(2).to_csr()"
+    compiled = []
+    for _ in range(2):
+        startup.python(["-c", script], "", str(tmp_path))
+        compiled.append(any(tmp_path.rglob("*.nbc")))
+    assert compiled == [False, True]
 
 
 def test_a_loop_of_tiny_calls_is_compiled_too(new_launcher):

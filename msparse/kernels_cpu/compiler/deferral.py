@@ -3,19 +3,17 @@
 import functools
 import os
 import threading
-from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
 _Launcher = TypeVar("_Launcher", bound=Callable[..., Any])
 
-# The seconds that stand-ins may take for each kernel. It is less than compiling takes, because
-# every later process gains from a kernel on disk.
+# The seconds that stand-ins may take for each kernel, over all processes: half of a short compile.
 patience = 0.0 if os.environ.get("MSPARSE_DEFER") == "0" else 0.15
 _LEAST_SECONDS = 0.0015  # for a call, so that a kernel in a loop is compiled however small its data
-_spent: defaultdict[Hashable, float] = defaultdict(float)
+spent: dict[str, float] = {}  # by the kernel's file, and carried over by the disk cache
 
 
 class _NotCompiledError(Exception):
@@ -49,7 +47,7 @@ def deferring(stand_in: Callable[..., Any]) -> Callable[[_Launcher], _Launcher]:
                 try:
                     return launcher(*arguments)
                 except _NotCompiledError as missing:
-                    kernel = missing.args
+                    (kernel,) = missing.args
                 _call.has_stand_in = False
                 try:
                     return _charged(kernel, stand_in, arguments)
@@ -64,11 +62,11 @@ def deferring(stand_in: Callable[..., Any]) -> Callable[[_Launcher], _Launcher]:
     return decorate
 
 
-def _charged(kernel: Hashable, stand_in: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-    _call.seconds_left = patience - _spent[kernel]
+def _charged(kernel: str, stand_in: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    _call.seconds_left = patience - spent[kernel]
     with np.errstate(all="ignore"):
         result = stand_in(*arguments)
-    _spent[kernel] += max(_call.estimate, _LEAST_SECONDS)
+    spent[kernel] += max(_call.estimate, _LEAST_SECONDS)
     return result
 
 
@@ -79,7 +77,7 @@ def afford(nanoseconds: float) -> None:
         raise _TooSlowError
 
 
-def note_miss(*kernel: Hashable) -> None:
+def note_miss(kernel: str) -> None:
     """The disk cache lacks this kernel. It is compiled if this returns."""
-    if _call.has_stand_in and _spent[kernel] < patience:
-        raise _NotCompiledError(*kernel)
+    if _call.has_stand_in and spent.setdefault(kernel, 0.0) < patience:
+        raise _NotCompiledError(kernel)

@@ -5,7 +5,10 @@ that race on it, and raises on a damaged file. Here a file's path says exactly w
 any failure is a miss.
 """
 
+import atexit
 import contextlib
+import functools
+import json
 import logging
 import pickle
 from time import perf_counter
@@ -20,7 +23,7 @@ from numba.core.serialize import dumps
 from numba.misc.appdirs import user_cache_dir
 
 from msparse._base.kernel_store import KernelStore, digest
-from msparse.kernels_cpu.compiler.deferral import note_miss
+from msparse.kernels_cpu.compiler import deferral
 
 store = KernelStore("msparse.kernels_cpu", user_cache_dir("msparse", False), llvmlite.__version__)
 _LOGGED_SECONDS = 1.0
@@ -37,7 +40,9 @@ class DiskCache(NullCache):  # type: ignore[misc]
             if payload := store.read(self._file(signature, context.codegen())):
                 rtsys.initialize(context)  # Numba's cache loads its whole compiler here
                 return CompileResult._rebuild(context, *pickle.loads(payload))
-        note_miss(self._name, signature)
+        if deferral.patience:
+            _carry_spent_time()
+            deferral.note_miss(self._file(signature, context.codegen()))
         self._missed = perf_counter()
         return None
 
@@ -51,3 +56,10 @@ class DiskCache(NullCache):  # type: ignore[misc]
     def _file(self, signature: Any, codegen: Any) -> str:
         options = numba.config.BOUNDSCHECK, numba.config.OPT
         return f"{self._name}-{digest(str(signature), codegen.magic_tuple(), options)}.nbc"
+
+
+@functools.cache
+def _carry_spent_time() -> None:
+    """So that a script which runs often gets its kernels too. A race only delays that."""
+    deferral.spent.update(json.loads(store.read("spent.json") or "{}"))
+    atexit.register(lambda: store.write("spent.json", json.dumps(deferral.spent).encode()))

@@ -57,8 +57,10 @@ def mm(
 
 
 def _multiply(matrix: CSRIndex, values: Array, dense: Array, out: Array, chains: int) -> None:
-    sums = np.empty((chains, out.shape[1]), out.dtype)
-    _mm_in_chains(matrix.rows, None, 0, matrix.indptr, matrix.indices, values, dense, out, sums)
+    sums = np.zeros((4, out.shape[1]), out.dtype)
+    _mm_in_chains(
+        matrix.rows, None, 0, matrix.indptr, matrix.indices, values, dense, out, chains, sums
+    )
 
 
 def spgemm(
@@ -97,26 +99,23 @@ def _mm_in_chains(
     values: Array,
     dense: Array,
     out: Array,
+    chains: int,
     sums: Array,
 ) -> None:
     """With several chains, the last entry of a row of odd length is added to their total."""
-    chains, width = sums.shape
+    width = out.shape[1]
     for row in range(start, stop):
         first, last = indptr[row], indptr[row + 1]
         paired = last - (last - first) % 2 if chains > 1 else last
-        for chain in range(chains):
-            for k in range(width):
-                sums[chain, k] = 0
         for entry in range(first, paired):
             chain, value, source = (entry - first) & (chains - 1), values[entry], indices[entry]
             for k in range(width):
                 sums[chain, k] = multiply_add(value, dense[source, k], sums[chain, k])
         for k in range(width):
-            total = sums[0, k]
-            if chains > 1:
-                total = multiply_add(1, sums[1, k], total)
+            total = multiply_add(1, sums[1, k], sums[0, k]) if chains > 1 else sums[0, k]
             if chains > 2:
                 total = multiply_add(1, multiply_add(1, sums[2, k], sums[3, k]), total)
+            sums[0, k] = sums[1, k] = sums[2, k] = sums[3, k] = 0
             if paired < last:
                 total = multiply_add(values[paired], dense[indices[paired], k], total)
             out[row, k] = total
