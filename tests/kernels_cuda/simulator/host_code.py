@@ -79,11 +79,8 @@ def _entry(kernel):
 @functools.cache
 def _engine(name):
     module, *others = map(_portable, record.load(name).modules)
-    (kernel,) = (
-        it
-        for it in module.functions
-        if not it.is_declaration and re.search(r" void @", str(it).partition("{")[0])
-    )
+    defined = (it for it in module.functions if not it.is_declaration)
+    (kernel,) = (it for it in defined if " void @" in str(it).partition("{")[0])
     entry = _entry(kernel)
     for other in (*others, llvm.parse_assembly(_SUPPORT)):
         module.link_in(other)
@@ -95,9 +92,7 @@ def _engine(name):
     checked = _ACCESS.sub(r"  call void @gpu_access(\1, i32 \2)\n\g<0>", str(module))
     module = llvm.parse_assembly(f"{checked}\ndeclare void @gpu_access(ptr, i32)\n{entry}")
     needed = (it.name for it in module.functions if it.is_declaration)
-    assert not (missing := [it for it in needed if not re.match(r"gpu_|llvm\.(?!nvvm)", it)]), (
-        missing
-    )
+    assert [name for name in needed if not re.match(r"gpu_|llvm\.(?!nvvm)", name)] == []
     engine = llvm.create_mcjit_compiler(module, target)
     engine.finalize_object()
     return engine

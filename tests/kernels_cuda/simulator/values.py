@@ -13,20 +13,8 @@ from cupy.cuda import compiler, memory, thrust
 from simulator import machine
 from simulator.machine import SimulationError, activity, cupy_call
 
-_ARITHMETIC = [
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "pow",
-    "and",
-    "or",
-    "xor",
-    "lshift",
-    "rshift",
-]
+_ARITHMETIC = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor"]
+_ARITHMETIC += ["lshift", "rshift"]
 _COMPARISONS = ["eq", "ne", "lt", "le", "gt", "ge"]
 _OPERATORS = [side + name for name in _ARITHMETIC for side in ("", "r", "i")] + _COMPARISONS
 _SPECIAL = [
@@ -149,9 +137,8 @@ class _Ufunc:
     def __init__(self, name, real, model):
         self._real, self._call = real, _shadowed(name, real, model)
         for method in ("at", "reduce", "accumulate", "reduceat", "outer"):
-            setattr(
-                self, method, _shadowed(method, getattr(real, method), getattr(model, method, None))
-            )
+            shadow = _shadowed(method, getattr(real, method), getattr(model, method, None))
+            setattr(self, method, shadow)
 
     def __call__(self, *arguments, **options):
         return self._call(*arguments, **options)
@@ -175,12 +162,8 @@ class _Generator:
 def _shadow_module(module, models):
     for name, real in list(vars(module).items()):
         model = _FUNCTIONS.get(name) or getattr(models, name, None)
-        if (
-            not name.startswith("_")
-            and callable(model)
-            and not isinstance(model, type)
-            and model is not real
-        ):
+        is_function = callable(model) and not isinstance(model, type)
+        if is_function and model is not real and not name.startswith("_"):
             shadow = _Ufunc if isinstance(real, cupy.ufunc) else _shadowed
             setattr(module, name, shadow(name, real, model))
 
