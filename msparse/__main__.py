@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 from time import perf_counter
 
@@ -15,6 +16,7 @@ from msparse.kernels_cpu.compiler.threads import get_num_threads
 
 _DTYPES = ["float32", "float64"]
 _WIDEST = 1024
+_MOST_PROCESSES = 16  # more would only wait for the longest step
 _ADVICE = "Set NUMBA_CACHE_DIR to a writable folder with free space, here and where msparse runs."
 
 
@@ -77,12 +79,17 @@ def _on_all_cores(steps: Sequence[warmup.Step]) -> Iterator[tuple[str, float]]:
     if get_num_threads() == 1:
         yield from map(warmup.run, steps)
         return
-    processes = ProcessPoolExecutor(get_num_threads(), multiprocessing.get_context("spawn"))
-    try:
-        for finished in as_completed([processes.submit(warmup.run, step) for step in steps]):
-            yield finished.result()
-    finally:
-        processes.shutdown(cancel_futures=True)
+    count, context = min(get_num_threads(), _MOST_PROCESSES), multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(count, context, warmup.end_with_parent) as processes:
+        try:
+            for finished in as_completed([processes.submit(warmup.run, step) for step in steps]):
+                yield finished.result()
+        except BrokenProcessPool:
+            sys.exit("A process was killed. If memory is short, set NUMBA_NUM_THREADS=1.")
+        except BaseException:
+            for process in multiprocessing.active_children():
+                process.terminate()
+            raise
 
 
 def _filled_folders() -> list[Path]:

@@ -3,7 +3,11 @@
 A product picks its kernel by the size and pattern of its matrix, so each call runs on several.
 """
 
+import multiprocessing
 import operator
+import os
+import signal
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from time import perf_counter
@@ -42,9 +46,23 @@ def steps(dtypes: Sequence[str], widths: Sequence[int] | None) -> Iterator[Step]
 
 def run(step: Step) -> tuple[str, float]:
     """The step's title, and the seconds that it took."""
-    deferral.patience, start = 0, perf_counter()
-    step[1]()
+    patience, deferral.patience, start = deferral.patience, 0, perf_counter()
+    try:
+        step[1]()
+    finally:
+        deferral.patience = patience
     return step[0], perf_counter() - start
+
+
+def end_with_parent() -> None:
+    """Make a worker leave Ctrl-C to its parent, and never outlive it."""
+
+    def watch(parent: Any) -> None:
+        parent.join()
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, args=[multiprocessing.parent_process()], daemon=True).start()
 
 
 def _width_of_each_tile(dtype: str) -> list[int]:

@@ -204,3 +204,14 @@ def test_one_kernel_serves_read_only_and_writable_arrays():
         kernel(1, None, 0, each, out)
         assert out == each
     assert len(kernel.compiled.overloads) == 1
+
+
+def test_threads_that_all_miss_leave_later_calls_on_the_fast_path():
+    def clear(worker, start, stop, source, out):
+        out[0] = 0
+
+    dispatcher, arrays = ParallelKernel(clear).compiled, (kernels.read_only(np.ones(1)), np.ones(1))
+    for _ in range(2):
+        dispatcher._compile_for_args(0, 1, 0, 1, None, arrays)
+    dispatcher._compile_for_args = None
+    assert dispatcher(0, 1, 0, 1, None, *arrays) == 1

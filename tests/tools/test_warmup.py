@@ -2,8 +2,10 @@
 
 import os
 import re
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -43,6 +45,8 @@ for size, density in (7, 0.5), (3000, 0.01), (70_000, 0.00005):
         sparse.hstack([A, A]), sparse.block_diag([A, A]), sparse.reshape(A[:6], (3, -1))
         A.to_csr().optimize() @ x
         B = A.detach().requires_grad_()
+        for _ in range(4):
+            (B @ ms.ones(size).requires_grad_()).sum().backward()
         sparse.nn.functional.softmax(B @ B).values.sum().backward()
         for width in range(1, 300 if size < 10 else 20, 3):
             X = ms.ones(size, width).requires_grad_()
@@ -65,6 +69,20 @@ def test_after_it_nothing_is_compiled(tmp_path):
     assert f" cached in {tmp_path}" in last
     for program in [["-c", OTHER_WORK], *([path] for path in startup.PROGRAMS)]:
         assert python(*program)[1] - warmed == set()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends signals")
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_stopping_it_stops_its_workers(stop, tmp_path):
+    command = [sys.executable, "-m", "msparse", "warmup"]
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    process = subprocess.Popen(command, cwd=startup.ROOT, env=environment, stdout=subprocess.PIPE)
+    while process.poll() is None and not any(tmp_path.rglob("*.nbc")):
+        time.sleep(0.1)
+    process.send_signal(stop)
+    process.communicate(timeout=60)  # the pipe stays open as long as any worker lives
+    assert process.returncode != 0
+    assert not any(tmp_path.rglob("gemm*"))
 
 
 def test_widths_can_be_chosen():

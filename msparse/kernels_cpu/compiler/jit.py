@@ -68,7 +68,9 @@ class ParallelKernel:
         dispatcher = numba.njit(launch, nogil=True, **_OPTIONS)
         dispatcher._cache = DiskCache(self._name)
         # The only Python that a dispatcher calls, and only for types that are new to it.
-        dispatcher._compile_for_args = uses_compiler(functools.partial(_compile_for, dispatcher))
+        dispatcher._compile_for_args = uses_compiler(
+            functools.partial(_compile_for, dispatcher, set())
+        )
         dispatcher.typeof_pyval = uninterrupted(dispatcher.typeof_pyval)
         return vars(self).setdefault("compiled", dispatcher)  # before a held Ctrl-C can drop it
 
@@ -96,11 +98,12 @@ def worker_count(work: int) -> int:
     return pool.count if work >= PARALLEL_WORK else 1
 
 
-def _compile_for(dispatcher: Any, *arguments: Any) -> Any:
+def _compile_for(dispatcher: Any, aliases: set[Any], *arguments: Any) -> Any:
     """Numba would compile a kernel again for each choice of arrays that are read-only."""
     found = tuple(map(dispatcher.typeof_pyval, arguments))
     entry_point = dispatcher.compile(wanted := tuple(map(_writable, found)))
-    if wanted != found:
+    if wanted != found and found not in aliases:  # a second one would make every call ambiguous
+        aliases.add(found)
         dispatcher._insert([each._code for each in found], entry_point, False)
     return entry_point
 

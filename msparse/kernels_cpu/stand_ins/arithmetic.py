@@ -11,6 +11,7 @@ import numpy as np
 from msparse._base.arrays import Array, DType, Scale, enumerate_runs
 from msparse._base.csr_index import CSRIndex
 from msparse._base.dtypes import widest_dtype
+from msparse._base.memory import require_memory
 from msparse.kernels_cpu.compiler.deferral import afford
 from msparse.kernels_cpu.compiler.intrinsics import as_element, multiply_add
 from msparse.kernels_cpu.compiler.jit import ParallelKernel
@@ -73,6 +74,7 @@ def spgemm(
     others = right.indptr[left.indices][entries] + places
     shape = left.rows, right.columns
     product, order, bounds = cells_of(row_numbers(left)[entries], right.indices[others], shape)
+    require_memory(product.nnz * entry_bytes, f"a product with {product.nnz:,} stored entries")
     terms, out = (
         CSRIndex(bounds, others[order], right.nnz),
         np.empty((product.nnz, 1), left_values.dtype),
