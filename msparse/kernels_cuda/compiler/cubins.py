@@ -53,7 +53,7 @@ def cubin_for(
 
 def compile_ptx(function: Any, signature: Sequence[Any], name: str, architecture: str) -> str:
     # With no bounds, the assembler saves registers by making each load wait for the one before.
-    options = {"cc": divmod(int(architecture), 10), "launch_bounds": (BLOCK, 2)}
+    options = {"cc": divmod(int(architecture), 10), "launch_bounds": (BLOCK, 1)}
     ptx, _ = cuda.compile_ptx(function, tuple(signature), **options)
     (mangled,) = re.findall(r"\.entry\s+(\w+)", ptx)
     return ptx.replace(mangled, name)
