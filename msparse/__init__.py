@@ -12,7 +12,7 @@ The submodules are for code from elsewhere, and for special jobs:
 - `interop`: products inside PyTorch's autograd, and matrices on a Dask cluster.
 - `initializer`: MindSpore's ways to fill a new `Tensor`.
 
-A kernel compiles on first use, which takes a few seconds. CPU kernels are then cached on disk.
+A kernel is compiled once that pays, which takes about a second, and is then cached on disk.
 
 Examples:
     Make a matrix and multiply by it. A list or a NumPy array serves wherever a Tensor does.

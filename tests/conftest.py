@@ -88,11 +88,14 @@ def simulator(request, gpu):
 
 
 @pytest.fixture
-def peak_bytes(monkeypatch):
+def traceable_memory(monkeypatch):
+    """tracemalloc does not see recycled blocks."""
+    monkeypatch.setattr("msparse.kernels_cpu.recycling.LEAST_BYTES", math.inf)
+
+
+@pytest.fixture
+def peak_bytes(traceable_memory):
     """A function that makes a call and returns the most memory that it held."""
-    monkeypatch.setattr(
-        "msparse.kernels_cpu.recycling.LEAST_BYTES", math.inf
-    )  # those blocks are untraced
 
     def measure(call):
         tracemalloc.start()

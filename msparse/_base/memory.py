@@ -34,9 +34,8 @@ def host_room() -> int:
         for kind, field in (resource.RLIMIT_AS, 0), (resource.RLIMIT_DATA, 5):
             if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
                 with contextlib.suppress(OSError):
-                    limit -= (
-                        int(Path("/proc/self/statm").read_text().split()[field]) * mmap.PAGESIZE
-                    )
+                    used_pages = int(Path("/proc/self/statm").read_text().split()[field])
+                    limit -= used_pages * mmap.PAGESIZE
                 room = min(room, max(limit, 0))
     return room
 

@@ -11,6 +11,11 @@ from msparse._base.memory import require_memory
 _SAMPLE_SIZES = (128, 512, 2048, 8192)
 
 
+def require_entries(count: int, entry_bytes: int, room: int | None = None) -> None:
+    """Raise MemoryError if a product that has been counted is larger than `room`."""
+    require_memory(count * entry_bytes, f"a product with {count:,} stored entries", room)
+
+
 def require_product_room(
     most: Array, count_rows: Callable[[Array], Array], entry_bytes: int, room: int
 ) -> None:

@@ -17,8 +17,8 @@ from msparse._io.messages import shows_bytes
 from msparse._io.npz import open_archive
 from msparse._io.scipy_npz import read_scipy_matrix
 from msparse._io.tensor_npz import AnyTensor, holds_tensor, read_tensor, write_tensor
-from msparse._tensors.dense import Tensor
-from msparse._tensors.sparse import DenseLike, SparseTensor
+from msparse._tensors.dense import DenseLike, Tensor
+from msparse._tensors.sparse import SparseTensor
 from msparse._tensors.sparse.csr import CSRTensor
 
 

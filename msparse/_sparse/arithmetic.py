@@ -101,9 +101,8 @@ def _aligned(left: AnySparse, right: Sparse, verb: str) -> tuple[AnySparse, Spar
     format = type(left._pattern)
     if format is RowPattern and sparse_ndim > 1:
         format = COOPattern
-    return cast(AnySparse, laid_out(left, format, sparse_ndim)), laid_out(
-        right, format, sparse_ndim
-    )
+    first, second = (laid_out(each, format, sparse_ndim) for each in (left, right))
+    return cast(AnySparse, first), second
 
 
 def _combined(add_or_sub: Any, left: AnySparse, right: Sparse) -> AnySparse:

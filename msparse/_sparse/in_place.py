@@ -32,12 +32,9 @@ def in_order_of(sparse: Sparse, other: Sparse, what: str) -> Tensor:
     other = coalesced(other)
     if merging is not None or not _lists_same_entries(canonical, other._pattern):
         raise ValueError(f"{what} must have this pattern: make it with with_values")
-    values = other._values
-    return (
-        values
-        if order is None
-        else wrap(rearrangement_gradient(values._array, order, None, pattern.nnz))
-    )
+    if order is None:
+        return other._values
+    return wrap(rearrangement_gradient(other._values._array, order, None, pattern.nnz))
 
 
 def _lists_same_entries(first: Pattern, second: Pattern) -> bool:

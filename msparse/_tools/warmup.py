@@ -22,7 +22,7 @@ from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse.coo import COOTensor
 from msparse._tensors.sparse.csr import CSRTensor
 from msparse.kernels_cpu.compiler import deferral, simd
-from msparse.kernels_cpu.matrix_product.tiles import TILE_REGISTERS
+from msparse.kernels_cpu.tiles import TILE_REGISTERS
 
 _REPEATS = 3  # a pattern is tuned on its third product
 _UNCACHED_BYTES = 8 << 20  # mm prefetches a dense operand this large

@@ -14,14 +14,8 @@ from msparse.kernels_cpu.compiler import simd
 from msparse.kernels_cpu.compiler.intrinsics import as_element
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
 from msparse.kernels_cpu.matrix_product import mm
-from msparse.kernels_cpu.matrix_product.tiles import (
-    Tile,
-    lookahead,
-    prefetch_tile,
-    product_work,
-    tiling,
-)
 from msparse.kernels_cpu.storage import contiguous, zeros
+from msparse.kernels_cpu.tiles import Tile, lookahead, prefetch_tile, product_work, tiling
 
 
 def mean_mm(matrix: CSRIndex, values: Array, dense: Array, out: Array) -> None:

@@ -11,15 +11,10 @@ from msparse.kernels_cpu.compiler import simd
 from msparse.kernels_cpu.compiler.deferral import deferring
 from msparse.kernels_cpu.compiler.intrinsics import CACHE_LINE, as_element, multiply_add
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined, worker_count
-from msparse.kernels_cpu.matrix_product.tiles import (
-    TILE_REGISTERS,
-    lookahead,
-    prefetch_tile,
-    product_work,
-)
 from msparse.kernels_cpu.row_dot import row_dot
 from msparse.kernels_cpu.stand_ins import arithmetic
 from msparse.kernels_cpu.storage import contiguous, empty
+from msparse.kernels_cpu.tiles import TILE_REGISTERS, lookahead, prefetch_tile, product_work
 
 
 def sddmm(mask: CSRIndex, left: Array, right: Array) -> Array:

@@ -62,26 +62,34 @@ def partition(lines: Array, rank: int, axis: int) -> Array:
     return np.partition(lines, rank, axis=axis)
 
 
-@deferring(structure.gather)
 def gather(values: Array, order: Array) -> Array:
     """`values[order]`."""
     out = empty((len(order), *values.shape[1:]), values.dtype)
     if values.ndim == 1:
-        _gather(len(order), None, len(order), as_bits(contiguous(values)), order, as_bits(out))
+        _gather_numbers(values, order, out)
     else:
         np.take(values, order, axis=0, out=out, mode="clip")  # "raise" would buffer `out`
     return out
 
 
-@deferring(structure.scatter)
 def scatter(values: Array, order: Array, count: int) -> Array:
     """`count` rows of zeros, but for `out[order] = values`. No row is named twice."""
     out = (empty if len(order) == count else zeros)((count, *values.shape[1:]), values.dtype)
     if values.ndim == 1:
-        _scatter(len(order), None, len(order), as_bits(contiguous(values)), order, as_bits(out))
+        _scatter_numbers(values, order, out)
     else:
         out[order] = values
     return out
+
+
+@deferring(structure.gather)
+def _gather_numbers(values: Array, order: Array, out: Array) -> None:
+    _gather(len(order), None, len(order), as_bits(contiguous(values)), order, as_bits(out))
+
+
+@deferring(structure.scatter)
+def _scatter_numbers(values: Array, order: Array, out: Array) -> None:
+    _scatter(len(order), None, len(order), as_bits(contiguous(values)), order, as_bits(out))
 
 
 def _split(count: int, key_count: int) -> Array:

@@ -66,6 +66,7 @@ def winners_mm(
 def _deliver(
     result: Any, piece: int, column: int, width: int, targets: Array, partial: Array, out: Array
 ) -> None:
+    """Store a result as it is. `store_for` would make a sum of it, which is wider for integers."""
     row = looked_up(targets, piece)
     if targets is not None:  # noqa: SIM102 (Numba settles only a plain test while compiling)
         if row < 0:

@@ -9,8 +9,7 @@ from msparse._core.operands import as_dense, require_format
 from msparse._core.patterns.validation import checked_csr
 from msparse._core.scoping import scoped
 from msparse._sparse import arithmetic, operators
-from msparse._tensors.dense import Tensor
-from msparse._tensors.sparse import DenseLike
+from msparse._tensors.dense import DenseLike, Tensor
 from msparse._tensors.sparse.coo import COOTensor
 from msparse._tensors.sparse.csr import CSRTensor
 from msparse._tensors.sparse.row import RowTensor

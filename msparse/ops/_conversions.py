@@ -13,8 +13,7 @@ from msparse._core.operands import require_format
 from msparse._core.patterns.validation import checked_csr, checked_rows
 from msparse._core.scoping import scoped
 from msparse._sparse.stacking import as_blocks, joined
-from msparse._tensors.dense import Tensor
-from msparse._tensors.sparse import DenseLike
+from msparse._tensors.dense import DenseLike, Tensor
 from msparse._tensors.sparse.coo import COOTensor
 from msparse._tensors.sparse.csr import CSRTensor
 from msparse.sparse._creation import sparse_coo_tensor

@@ -9,8 +9,7 @@ from msparse._core.scoping import scoped
 from msparse._sparse import formats
 from msparse._sparse.products.times_sparse import sparse_times_sparse
 from msparse._sparse.softmax import softmax
-from msparse._tensors.dense import Tensor
-from msparse._tensors.sparse import DenseLike
+from msparse._tensors.dense import DenseLike, Tensor
 from msparse._tensors.sparse.csr import CSRTensor
 
 

@@ -7,8 +7,8 @@ from msparse._core.operands import as_dense, require_format
 from msparse._core.scoping import scoped
 from msparse._sparse import operators
 from msparse._tensors.arguments import shape_of
-from msparse._tensors.dense import Tensor
-from msparse._tensors.sparse import DenseLike, SparseTensor
+from msparse._tensors.dense import DenseLike, Tensor
+from msparse._tensors.sparse import SparseTensor
 
 _Sparse = TypeVar("_Sparse", bound=SparseTensor)
 

@@ -13,8 +13,7 @@ from msparse._core.construction import dense_from, device_of_parts, has_device, 
 from msparse._core.handles import wrap, wrap_sparse
 from msparse._core.operands import as_dense, is_python_data
 from msparse._core.patterns.validation import checked_coo
-from msparse._tensors.dense import Tensor
-from msparse._tensors.sparse import DenseLike
+from msparse._tensors.dense import DenseLike, Tensor
 from msparse._tensors.sparse.coo import COOTensor
 from msparse._tensors.sparse.csr import CSRTensor
 

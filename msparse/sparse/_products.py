@@ -11,8 +11,8 @@ from msparse._dense.pointwise import where
 from msparse._sparse import formats
 from msparse._sparse.products.sddmm import sampled_product
 from msparse._sparse.products.times_dense import dense_operand
-from msparse._tensors.dense import Tensor
-from msparse._tensors.sparse import DenseLike, SparseTensor
+from msparse._tensors.dense import DenseLike, Tensor
+from msparse._tensors.sparse import SparseTensor
 from msparse._tensors.sparse.coo import COOTensor
 from msparse._tensors.sparse.csr import CSRTensor
 

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 import msparse as ms
 from msparse._base import arrays
 from msparse.kernels_cpu.matrix_product.column_blocks import Segments
-from msparse.kernels_cpu.matrix_product.tiles import is_scattered
+from msparse.kernels_cpu.tiles import is_scattered
 from msparse.kernels_cpu.vector_product.dia import bind_dia
 from msparse.kernels_cpu.vector_product.row_order import has_short_uneven_rows
 from msparse.kernels_cpu.vector_product.stencils import bind_stencil

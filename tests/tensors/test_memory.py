@@ -1,7 +1,6 @@
 """Refusals come early, temporaries stay small, and plans stay in proportion to their operands."""
 
 import gc
-import math
 import re
 import sys
 import tracemalloc
@@ -23,11 +22,8 @@ REDUCTIONS = ["sum", "mean", "var", "max", "min"]
 
 
 @pytest.fixture
-def held_bytes(monkeypatch):
+def held_bytes(traceable_memory):
     """A function that makes a call and returns the memory that stays allocated after it."""
-    monkeypatch.setattr(
-        "msparse.kernels_cpu.recycling.LEAST_BYTES", math.inf
-    )  # those blocks are untraced
 
     def measure(call):
         tracemalloc.start()

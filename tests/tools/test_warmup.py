@@ -76,7 +76,13 @@ def test_after_it_nothing_is_compiled(tmp_path):
 def test_stopping_it_stops_its_workers(stop, tmp_path):
     command = [sys.executable, "-m", "msparse", "warmup"]
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
-    process = subprocess.Popen(command, cwd=startup.ROOT, env=environment, stdout=subprocess.PIPE)
+    process = subprocess.Popen(
+        command,
+        cwd=startup.ROOT,
+        env=environment,
+        stdout=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL),  # a background job ignores Ctrl-C
+    )
     while process.poll() is None and not any(tmp_path.rglob("*.nbc")):
         time.sleep(0.1)
     process.send_signal(stop)

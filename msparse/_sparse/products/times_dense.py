@@ -63,18 +63,11 @@ def _general_product(sparse: Sparse, dense: Dense, update: Update) -> Tensor:
     if 0 in shape or not values.size or (scale and scale[0] == 0):
         scale_in_place(result._array, scale[1] if scale else 0)
         if is_recorded:
-            record(
-                result,
-                *((each, _zero_gradient, each._array.shape) for each in (sparse._values, dense)),
-            )
+            _record_zero_gradients(result, sparse, dense)
     else:
         sparse = as_matrices(sparse)
-        matrices = (
-            (array[:, None], result._array[..., None])
-            if array.ndim == 1
-            else (array, result._array)
-        )
-        _multiply(sparse, *matrices, batches, scale)
+        as_matrix = (..., None) if array.ndim == 1 else ...
+        _multiply(sparse, array[as_matrix], result._array[as_matrix], batches, scale)
         if is_recorded:
             result = _recorded(result, sparse, dense, batches, scale)
     if out is not None:
@@ -99,6 +92,11 @@ def _scale_gradient(gradient: Array, alpha: Any) -> Array:
     return gradient * alpha
 
 
+def _record_zero_gradients(result: Tensor, sparse: Sparse, dense: Dense) -> Tensor:
+    edges = ((each, _zero_gradient, each._array.shape) for each in (sparse._values, dense))
+    return record(result, *edges)
+
+
 @gradient_rule
 def _zero_gradient(gradient: Array, shape: Shape) -> Array:
     return kernels_of(gradient).zeros(shape, gradient.dtype)
@@ -117,8 +115,7 @@ def dense_times_sparse(dense: Dense, sparse: Sparse) -> Tensor:
     shape = (*batches.result, *rows, pattern.shape[-1])
     dtype = dtypes.promote(array.dtype, sparse._values._array.dtype)
     if 0 in shape:
-        edges = ((each, _zero_gradient, each._array.shape) for each in operands)
-        return record(wrap(pattern.kernels.zeros(shape, dtype)), *edges)
+        return _record_zero_gradients(wrap(pattern.kernels.zeros(shape, dtype)), sparse, dense)
     pattern.kernels.require_room(shape, dtype)
     if not rows:
         return sparse_times_dense(formats.transposed(sparse), dense)

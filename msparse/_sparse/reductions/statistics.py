@@ -37,9 +37,8 @@ def variance(sparse: Sparse, axis: Any, keepdims: bool, unbiased: Any, correctio
     dtype = np.finfo(_float_dtype(sparse._values.dtype)).dtype
 
     def variances(sparse: Sparse, axes: Axes) -> Tensor:
-        return _variances(without_dense_axes(_in_double_precision(sparse)), axes, correction).to(
-            dtype=dtype
-        )
+        numbers = without_dense_axes(_in_double_precision(sparse))
+        return _variances(numbers, axes, correction).to(dtype=dtype)
 
     return reduced(variances, sparse, axis, keepdims, dtype, words_per_cell=2, words_per_value=4)
 

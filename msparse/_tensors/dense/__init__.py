@@ -225,3 +225,6 @@ class Tensor(
 
     def _repr_html_(self) -> str:
         return dense_html(self)
+
+
+DenseLike = Tensor | NDArray[Any] | list[Any] | tuple[Any, ...]

@@ -1,47 +1,36 @@
 """What the three sparse tensors have in common."""
 
 import math
-from typing import Any, Literal, Self, cast, overload
+from typing import Any, Self, cast
 
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array, DType, Shape
-from msparse._base.devices import CPU, Device
+from msparse._base.devices import Device
 from msparse._core import construction
 from msparse._core.handles import COOTensor, CSRTensor, Sparse, wrap
-from msparse._core.operands import multiplies_itself
 from msparse._core.patterns.pattern import Pattern
 from msparse._core.scoping import scoped
 from msparse._dense.pointwise import table
 from msparse._exchange.scipy_arrays import to_scipy
 from msparse._sparse import densify, formats, pointwise
 from msparse._sparse.products.optimize import freeze, optimized
-from msparse._sparse.products.reduced import reduced_product
-from msparse._sparse.products.scaling import Update
-from msparse._sparse.products.times_dense import (
-    dense_operand,
-    dense_times_sparse,
-    plain_product,
-    sparse_times_dense,
-)
-from msparse._sparse.products.times_sparse import sparse_times_sparse
 from msparse._sparse.reductions.sums import sum_axes
 from msparse._tensors.arguments import destination
-from msparse._tensors.dense import Tensor
+from msparse._tensors.dense import DenseLike, Tensor
 from msparse._tensors.display import describe
 from msparse._tensors.sparse.arithmetic import ArithmeticMembers
 from msparse._tensors.sparse.gradients import SparseGradientMembers
 from msparse._tensors.sparse.methods import OperationMembers
 from msparse._tensors.sparse.numpy_protocols import SparseNumPyMembers
-
-DenseLike = Tensor | NDArray[Any] | list[Any] | tuple[Any, ...]
-_ONE, _ZERO = 1, 0  # the defaults of alpha and beta, told from other numbers by identity
+from msparse._tensors.sparse.products import ProductMembers
 
 
 class SparseTensor(
     ArithmeticMembers,
     OperationMembers,
+    ProductMembers,
     SparseGradientMembers,
     SparseNumPyMembers,
 ):
@@ -149,171 +138,6 @@ class SparseTensor(
     def numel(self) -> int:
         """The number of elements in the dense equivalent."""
         return math.prod(self._pattern.shape)
-
-    def mv(
-        self,
-        dense_vector: DenseLike,
-        *,
-        out: Any = None,
-        alpha: complex = _ONE,
-        beta: complex = _ZERO,
-    ) -> Tensor:
-        """`alpha * self @ dense_vector + beta * out`, written to `out` if that is given.
-
-        Args:
-            dense_vector: Of shape (N,) or (N, 1), for a matrix of shape (M, N).
-            out: A tensor or an array of the result's shape, and of its dtype or a wider one.
-            alpha: The factor of the product. With 0, the operands are not read.
-            beta: The factor of `out`. With 0, `out` is not read.
-
-        Returns:
-            A Tensor of shape (M,) or (M, 1), as the vector has one axis or two.
-
-        Examples:
-            >>> import msparse as ms
-            >>> A = ms.tensor([[1.0, 0.0], [2.0, 3.0]]).to_csr()
-            >>> A.mv([1.0, 10.0]).tolist()
-            [1.0, 32.0]
-            >>> A.mv([1.0, 10.0], out=ms.ones(2), alpha=2, beta=1).tolist()
-            [3.0, 65.0]
-        """
-        if not (out is None and alpha is _ONE and beta is _ZERO):
-            return self._mv(dense_vector, Update(out, alpha, beta))
-        product = plain_product(self, dense_vector, 1) if self._pattern.device is CPU else None
-        return self._mv(dense_vector, None) if product is None else product
-
-    @scoped
-    def _mv(self, data: Any, update: Update | None) -> Tensor:
-        vector = dense_operand(data, self, update and update.out)
-        if vector._array.ndim > 1 and vector.shape[-1] != 1:
-            raise ValueError(f"mv takes a vector of shape (N,) or (N, 1), not {vector.shape}")
-        return sparse_times_dense(self, vector, update)
-
-    def mm(
-        self,
-        matrix: "DenseLike | SparseTensor | None" = None,
-        *,
-        out: Any = None,
-        alpha: complex = _ONE,
-        beta: complex = _ZERO,
-        reduce: Literal["sum", "mean", "max", "min"] = "sum",
-        dense_matrix: DenseLike | None = None,
-    ) -> Any:
-        """`alpha * self @ matrix + beta * out`, written to `out` if that is given.
-
-        Shape (M, N, H) with values (nnz, H) has H heads: it takes (H, N, K) or a shared (N, K),
-        and gives (H, M, K).
-
-        Args:
-            matrix: Of shape (N, K), for a tensor of shape (M, N). A sparse one must be in this
-                tensor's format, and come without the other arguments.
-            out, alpha, beta: As in `mv`.
-            reduce: How to combine the products of each row's stored entries: "sum", "mean", "max"
-                or "min". An empty row gives 0.
-            dense_matrix: MindSpore's older name for `matrix`.
-
-        Returns:
-            Shape (M, K): dense for a dense matrix, and sparse for a sparse one.
-
-        Examples:
-            >>> import msparse as ms
-            >>> A = ms.tensor([[1.0, 0.0], [2.0, 3.0]]).to_csr()
-            >>> A.mm([[1.0, 2.0], [10.0, 20.0]]).tolist()
-            [[1.0, 2.0], [32.0, 64.0]]
-            >>> A.mm([[1.0, 2.0], [10.0, 20.0]], reduce="max").tolist()
-            [[1.0, 2.0], [30.0, 60.0]]
-        """
-        if (matrix is None) == (dense_matrix is None):
-            raise TypeError("mm takes exactly one matrix")
-        update = (
-            None if out is None and alpha is _ONE and beta is _ZERO else Update(out, alpha, beta)
-        )
-        if update is None and reduce == "sum" and self._pattern.device is CPU:
-            product = plain_product(self, matrix, 2)
-            if product is not None:
-                return product
-        if not isinstance(matrix, Sparse):
-            return self._mm(dense_matrix if matrix is None else matrix, reduce, update)
-        if type(matrix._pattern) is not type(self._pattern):
-            names = f"{type(self).__name__} by a {type(matrix).__name__}"
-            raise TypeError(f"mm cannot multiply a {names}: use @, which mixes formats")
-        if update is not None or reduce != "sum":
-            raise TypeError("reduce, out, alpha and beta need a dense matrix")
-        return self._matmul(matrix)
-
-    @scoped
-    def _mm(self, matrix: Any, reduce: Any, update: Update | None) -> Any:
-        dense = dense_operand(matrix, self, update and update.out)
-        if dense._array.ndim < 2:
-            raise ValueError(f"mm takes a matrix, not shape {dense.shape}: use mv for a vector")
-        if reduce != "sum" or self._pattern.entry_shape:
-            return reduced_product(self, dense, reduce, update)
-        return sparse_times_dense(self, dense, update)
-
-    @overload
-    def __matmul__(self, other: DenseLike) -> Tensor: ...
-    @overload
-    def __matmul__(self, other: "SparseTensor") -> "CSRTensor | COOTensor": ...
-    def __matmul__(self, other: Any) -> Any:
-        """`self @ other`, the matrix product. Batches broadcast and formats mix.
-
-        Args:
-            other: A dense vector, or a dense or sparse matrix or batch of matrices.
-
-        Returns:
-            A Tensor for a dense operand. A sparse result is CSR if `self` is, or else COO.
-
-        Examples:
-            >>> import msparse as ms
-            >>> A = ms.tensor([[1.0, 0.0], [2.0, 3.0]]).to_csr()
-            >>> (A @ [1.0, 10.0]).tolist()
-            [1.0, 32.0]
-            >>> (A @ A).to_dense().tolist()
-            [[1.0, 0.0], [8.0, 9.0]]
-        """
-        product = plain_product(self, other) if self._pattern.device is CPU else None
-        return self._matmul(other) if product is None else product
-
-    @scoped
-    def _matmul(self, other: Any) -> Any:
-        if isinstance(other, Sparse):
-            return sparse_times_sparse(self, other)
-        if multiplies_itself(other):
-            return NotImplemented
-        return sparse_times_dense(self, dense_operand(other, self))
-
-    @scoped
-    def __rmatmul__(self, other: DenseLike) -> Tensor:
-        """`other @ self` for a dense `other`. The result is dense and column-major.
-
-        Examples:
-            >>> import msparse as ms
-            >>> A = ms.tensor([[1.0, 0.0], [2.0, 3.0]]).to_csr()
-            >>> (ms.tensor([1.0, 10.0]) @ A).tolist()
-            [21.0, 30.0]
-        """
-        return dense_times_sparse(dense_operand(other, self), self)
-
-    def matvec(self, x: DenseLike) -> NDArray[Any]:
-        """`self @ x` as a NumPy array, for SciPy's solvers."""
-        return self.mv(x).asnumpy()
-
-    def matmat(self, x: DenseLike) -> NDArray[Any]:
-        """`self @ x` as a NumPy array, for SciPy's solvers."""
-        return self.mm(dense_matrix=x).asnumpy()
-
-    def rmatvec(self, x: DenseLike) -> NDArray[Any]:
-        """The conjugate transpose times `x` as a NumPy array, for SciPy's solvers."""
-        return self._adjoint().matvec(x)
-
-    def rmatmat(self, x: DenseLike) -> NDArray[Any]:
-        """The conjugate transpose times `x` as a NumPy array, for SciPy's solvers."""
-        return self._adjoint().matmat(x)
-
-    @scoped
-    def _adjoint(self) -> "SparseTensor":
-        transposed = formats.transposed(self)
-        return pointwise.conjugate(transposed) if self.dtype.kind == "c" else transposed
 
     @scoped
     def sum(self, axis: int | Shape | None = None, keepdims: bool = True) -> Tensor:

@@ -11,8 +11,8 @@ from msparse._core.patterns.pattern import COOPattern
 from msparse._core.patterns.validation import checked_coo
 from msparse._core.scoping import scoped
 from msparse._sparse import arithmetic
-from msparse._tensors.dense import Tensor
-from msparse._tensors.sparse import DenseLike, SparseTensor
+from msparse._tensors.dense import DenseLike, Tensor
+from msparse._tensors.sparse import SparseTensor
 
 
 @public_class_for(COOPattern)

@@ -11,8 +11,8 @@ from msparse._core.operands import as_dense
 from msparse._core.patterns.pattern import RowPattern
 from msparse._core.patterns.validation import checked_rows
 from msparse._core.scoping import scoped
-from msparse._tensors.dense import Tensor
-from msparse._tensors.sparse import DenseLike, SparseTensor
+from msparse._tensors.dense import DenseLike, Tensor
+from msparse._tensors.sparse import SparseTensor
 from msparse._tensors.sparse.coo import COOTensor
 
 

@@ -82,8 +82,7 @@ class Block:
 
     def __sizeof__(self) -> int:
         """Dask weighs this when it moves or spills data."""
-        csr = self.matrix._pattern.csr
-        return csr.indptr.nbytes + csr.indices.nbytes + self.matrix.values.nbytes
+        return self.matrix._pattern.nbytes + self.matrix.values.nbytes
 
 
 def is_sparse(candidate: Any) -> bool:

@@ -4,7 +4,7 @@ import functools
 import os
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
 
@@ -20,7 +20,7 @@ class _NotCompiledError(Exception):
     pass
 
 
-class _TooSlowError(Exception):
+class _DeclinedError(Exception):
     pass
 
 
@@ -51,7 +51,7 @@ def deferring(stand_in: Callable[..., Any]) -> Callable[[_Launcher], _Launcher]:
                 _call.has_stand_in = False
                 try:
                     return _charged(kernel, stand_in, arguments)
-                except _TooSlowError:
+                except _DeclinedError:
                     pass
                 return launcher(*arguments)
             finally:
@@ -74,7 +74,12 @@ def afford(nanoseconds: float) -> None:
     """A stand-in states its cost before it works or writes, and is left if compiling is better."""
     _call.estimate = nanoseconds * 1e-9
     if _call.estimate > _call.seconds_left:
-        raise _TooSlowError
+        decline()
+
+
+def decline() -> NoReturn:
+    """Leave a stand-in for the launcher, which then compiles its kernels."""
+    raise _DeclinedError
 
 
 def note_miss(kernel: str) -> None:

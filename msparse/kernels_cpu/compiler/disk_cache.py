@@ -36,13 +36,14 @@ class DiskCache(NullCache):  # type: ignore[misc]
         self._name, self._missed = name, 0.0
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        file = self._file(signature, context.codegen())
         with contextlib.suppress(Exception):
-            if payload := store.read(self._file(signature, context.codegen())):
+            if payload := store.read(file):
                 rtsys.initialize(context)  # Numba's cache loads its whole compiler here
                 return CompileResult._rebuild(context, *pickle.loads(payload))
         if deferral.patience:
             _carry_spent_time()
-            deferral.note_miss(self._file(signature, context.codegen()))
+            deferral.note_miss(file)
         self._missed = perf_counter()
         return None
 

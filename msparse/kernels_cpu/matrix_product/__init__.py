@@ -12,28 +12,15 @@ from msparse.kernels_cpu.compiler.deferral import deferring
 from msparse.kernels_cpu.compiler.intrinsics import CACHE_LINE, multiply_add
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined, worker_count
 from msparse.kernels_cpu.matrix_product.column_blocks import Segments, column_blocks
-from msparse.kernels_cpu.matrix_product.tiles import (
-    TILE_REGISTERS,
-    Tile,
-    lookahead,
-    prefetch_tile,
-    product_work,
-    tiling,
-)
 from msparse.kernels_cpu.row_dot import store_scaled
 from msparse.kernels_cpu.stand_ins import arithmetic
 from msparse.kernels_cpu.storage import contiguous, should_stream
+from msparse.kernels_cpu.tiles import Tile, lookahead, prefetch_tile, product_work, tiling
 
 _GENERIC_TILE = 256
 
 
-def _stand_in(matrix: CSRIndex, values: Array, dense: Array, out: Array, scale: Scale) -> None:
-    registers = tiling(dense)[0].registers if dense.dtype.kind == "f" else TILE_REGISTERS
-    chains = 4 if registers == 1 else 2 if registers <= TILE_REGISTERS // 2 else 1
-    arithmetic.mm(matrix, values, dense, out, scale, chains)
-
-
-@deferring(_stand_in)
+@deferring(arithmetic.mm)
 def mm(matrix: CSRIndex, values: Array, dense: Array, out: Array, scale: Scale) -> None:
     """`out = alpha * matrix @ dense + beta * out`, all in one dtype, for two columns or more."""
     dense, work = contiguous(dense), product_work(matrix, dense)
@@ -47,7 +34,7 @@ def mm(matrix: CSRIndex, values: Array, dense: Array, out: Array, scale: Scale) 
 
     tile, edges = tiling(dense)
     streams = should_stream(out) and out.strides[0] % simd.register_bytes() == 0
-    if tile.registers <= TILE_REGISTERS // 2:
+    if tile.chains > 1:
         _narrow_kernel(tile)(*launch, *operands, lookahead(matrix, dense), streams)
     # A later segment resumes from the totals in `out`, so those must not be scaled.
     elif scale is None and (segments := column_blocks(matrix, dense)):

@@ -10,8 +10,8 @@ import numpy as np
 
 from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
-from msparse._base.memory import host_room, require_memory
-from msparse._base.product_size import require_product_room
+from msparse._base.memory import host_room
+from msparse._base.product_size import require_entries, require_product_room
 from msparse.kernels_cpu.compiler.deferral import deferring
 from msparse.kernels_cpu.compiler.jit import ParallelKernel
 from msparse.kernels_cpu.selection import take_rows
@@ -36,7 +36,7 @@ def spgemm(
     _require_room(job, entry_bytes)
     counts = _count_columns(job)
     nnz = int(np.cumsum(counts, out=counts)[-1])
-    require_memory(nnz * entry_bytes, f"a product with {nnz:,} stored entries")
+    require_entries(nnz, entry_bytes)
     product = CSRIndex(counts, empty((nnz,), right.indices.dtype), right.columns)
     values = _strategy(job).fill(job, contiguous(left_values), contiguous(right_values), product)
     return product, values

@@ -4,19 +4,18 @@ A kernel shares a row's terms among a few *chains*, so that one addition need no
 NumPy cannot fuse a multiply-add, so two small kernels, which serve every width, do that.
 """
 
-import math
-
 import numpy as np
 
 from msparse._base.arrays import Array, DType, Scale, enumerate_runs
 from msparse._base.csr_index import CSRIndex
 from msparse._base.dtypes import widest_dtype
-from msparse._base.memory import require_memory
-from msparse.kernels_cpu.compiler.deferral import afford
+from msparse._base.product_size import require_entries
+from msparse.kernels_cpu.compiler.deferral import afford, decline
 from msparse.kernels_cpu.compiler.intrinsics import as_element, multiply_add
 from msparse.kernels_cpu.compiler.jit import ParallelKernel
 from msparse.kernels_cpu.stand_ins.structure import PASS, SORT, cells_of, row_numbers
 from msparse.kernels_cpu.storage import contiguous
+from msparse.kernels_cpu.tiles import tiling
 
 
 def _sums_at(slots: Array, values: Array, count: int, dtype: DType) -> Array:
@@ -46,39 +45,32 @@ def column_sums(matrix: CSRIndex, values: Array, dtype: DType, parts: int) -> Ar
     return sum(others, total).astype(dtype)
 
 
-def mm(
-    matrix: CSRIndex, values: Array, dense: Array, out: Array, scale: Scale, chains: int
-) -> None:
-    afford(
-        (matrix.nnz + chains * matrix.rows) * (2 * PASS + dense.shape[1] / 4)
-        if scale is None
-        else math.inf
-    )
+def mm(matrix: CSRIndex, values: Array, dense: Array, out: Array, scale: Scale) -> None:
+    if scale is not None:
+        decline()
+    chains = tiling(dense)[0].chains if dense.dtype.kind == "f" else 1
+    afford((matrix.nnz + chains * matrix.rows) * (2 * PASS + dense.shape[1] / 4))
     _multiply(matrix, contiguous(values), contiguous(dense), out, chains)
 
 
 def _multiply(matrix: CSRIndex, values: Array, dense: Array, out: Array, chains: int) -> None:
-    sums = np.zeros((4, out.shape[1]), out.dtype)
-    _mm_in_chains(
-        matrix.rows, None, 0, matrix.indptr, matrix.indices, values, dense, out, chains, sums
-    )
+    operands = matrix.indptr, matrix.indices, values, dense, out
+    _mm_in_chains(matrix.rows, None, 0, *operands, chains, np.zeros((4, out.shape[1]), out.dtype))
 
 
 def spgemm(
     left: CSRIndex, left_values: Array, right: CSRIndex, right_values: Array, entry_bytes: int
 ) -> tuple[CSRIndex, Array]:
-    afford(4 * PASS * (left.nnz + left.rows + right.rows))
+    afford(counting := 4 * PASS * (left.nnz + left.rows + right.rows))
     lengths = np.diff(right.indptr)[left.indices]
-    afford(3 * SORT * int(lengths.sum()) + 4 * PASS * (left.nnz + left.rows + right.rows))
+    afford(3 * SORT * int(lengths.sum()) + counting)
     entries, places = enumerate_runs(lengths)
     others = right.indptr[left.indices][entries] + places
     shape = left.rows, right.columns
     product, order, bounds = cells_of(row_numbers(left)[entries], right.indices[others], shape)
-    require_memory(product.nnz * entry_bytes, f"a product with {product.nnz:,} stored entries")
-    terms, out = (
-        CSRIndex(bounds, others[order], right.nnz),
-        np.empty((product.nnz, 1), left_values.dtype),
-    )
+    require_entries(product.nnz, entry_bytes)
+    terms = CSRIndex(bounds, others[order], right.nnz)
+    out = np.empty((product.nnz, 1), left_values.dtype)
     _multiply(terms, left_values[entries[order]], right_values.reshape(-1, 1).copy(), out, 1)
     return product, out.reshape(-1)
 

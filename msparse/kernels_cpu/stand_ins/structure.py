@@ -59,16 +59,14 @@ def has_increasing_rows(matrix: CSRIndex) -> bool:
     return bool(rises.all())
 
 
-def gather(values: Array, order: Array) -> Array:
+def gather(values: Array, order: Array, out: Array) -> None:
     afford(PASS * len(order))
-    return values[order]
+    out[:] = values[order]
 
 
-def scatter(values: Array, order: Array, count: int) -> Array:
+def scatter(values: Array, order: Array, out: Array) -> None:
     afford(PASS * len(order))
-    out = zeros((count,), values.dtype)
     out[order] = values
-    return out
 
 
 def to_dense(matrix: CSRIndex, values: Array) -> Array:
@@ -81,9 +79,8 @@ def to_dense(matrix: CSRIndex, values: Array) -> Array:
 def from_dense(dense: Array) -> tuple[CSRIndex, Array]:
     afford(2 * PASS * (dense.size + len(dense)))
     rows, columns = dense.nonzero()
-    return CSRIndex(pointers(rows, len(dense)), columns.copy(), dense.shape[1]), dense[
-        rows, columns
-    ]
+    matrix = CSRIndex(pointers(rows, len(dense)), columns.copy(), dense.shape[1])
+    return matrix, dense[rows, columns]
 
 
 def take_rows(matrix: CSRIndex, values: Array, rows: Array) -> tuple[CSRIndex, Array]:

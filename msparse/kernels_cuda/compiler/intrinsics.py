@@ -61,10 +61,8 @@ def copy_vector(typing: Any, target: Any, at: Any, source: Any, start: Any, coun
     """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        to, of = (
-            builder.gep(arguments[0], [arguments[1]]),
-            builder.gep(arguments[2], [arguments[3]]),
-        )
+        to = builder.gep(arguments[0], [arguments[1]])
+        of = builder.gep(arguments[2], [arguments[3]])
         if count.literal_value == 1:  # a complex number is only aligned as its parts are
             builder.store(builder.load(of), to)
             return

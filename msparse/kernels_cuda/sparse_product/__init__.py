@@ -9,14 +9,14 @@ from collections.abc import Callable
 from msparse._base.arrays import Array, DType
 from msparse._base.csr_index import CSRIndex
 from msparse._base.dtypes import int64
-from msparse._base.product_size import require_product_room
+from msparse._base.product_size import require_entries, require_product_room
 from msparse.kernels_cuda.row_splitting import running_total
 from msparse.kernels_cuda.runtime import SHARED_BYTES, cupy
 from msparse.kernels_cuda.selection import take_rows
 from msparse.kernels_cuda.sorting import gather
 from msparse.kernels_cuda.sparse_product import heavy_rows, light_rows
 from msparse.kernels_cuda.sparse_product.bins import Bin, bin_rows
-from msparse.kernels_cuda.storage import contiguous, empty, require_bytes, room, zeros
+from msparse.kernels_cuda.storage import contiguous, empty, room, zeros
 
 _MOST_COUNTED_BY_HASH = 2048
 _ALWAYS_SORTED = 512
@@ -39,7 +39,7 @@ def spgemm(
         require_product_room(bounds.get(), count_rows, entry_bytes, room())
     counts = _count(bins, left, right)
     bins, nnz = bin_rows(counts, _most_sorted(right, left_values.dtype))
-    require_bytes(nnz * entry_bytes, f"a product with {nnz:,} stored entries")
+    require_entries(nnz, entry_bytes, room())
     product = CSRIndex(running_total(counts), empty((nnz,), right.indices.dtype), right.columns)
     return product, _fill(bins, left, right, product, left_values, right_values, has_columns=False)
 

@@ -173,10 +173,8 @@ def _filling_kernel(index_dtype: DType, dtype: DType) -> Any:
         cuda.syncwarp(mask)
 
         entries = int(indptr[row]), int(indptr[row + 1]), 1
-        operands, state = (
-            (indices, right_indptr, right_indices),
-            (table, slots, totals, listed, length),
-        )
+        operands = indices, right_indptr, right_indices
+        state = table, slots, totals, listed, length
         walk(team, entries, operands, values, right_values, None, state)
 
         first, count = out_indptr[row], length[0]

@@ -52,10 +52,8 @@ def walker(visit: Any, dtype: DType) -> Any:
             while waiting:
                 lane = cuda.popc(np.uint32(~waiting & (waiting - 1)))
                 waiting &= waiting - 1
-                k, end = (
-                    cuda.shfl_sync(mask, start, lane) + member,
-                    cuda.shfl_sync(mask, stop, lane),
-                )
+                k = cuda.shfl_sync(mask, start, lane) + member
+                end = cuda.shfl_sync(mask, stop, lane)
                 factor = value if values is None else shuffle(mask, value, lane)
                 while k < end:
                     product = factor if right_values is None else factor * Total(right_values[k])

@@ -25,6 +25,11 @@ class Tile(NamedTuple):
     lanes: int
     registers: int
 
+    @property
+    def chains(self) -> int:
+        """The copies of the tile among which mm shares a row's terms, to fill both pipelines."""
+        return 4 if self.registers == 1 else 2 if self.registers <= TILE_REGISTERS // 2 else 1
+
 
 def tiling(dense: Array) -> tuple[Tile, Array]:
     """The tile, and the columns at which tiles start and end.
