@@ -15,6 +15,7 @@ DENSE_PERIOD = 1021  # prime, so that an index wrong by a power of two reads oth
 PART_BYTES = 1 << 25
 
 Suite = dict[str, Callable[[], sp.csr_array]]
+TOPICS = 20  # of `word_counts`, whose documents take them in turn
 
 
 def laplacian(side: int, dimensions: int) -> sp.csr_array:
@@ -48,6 +49,17 @@ def uniform_rows(size: int, length: int) -> sp.csr_array:
     columns.reshape(size, length).sort()
     indptr = np.arange(size + 1, dtype=np.int32) * length
     return sp.csr_array((np.ones(columns.size, bool), columns, indptr), shape=(size, size))
+
+
+def word_counts(entries: int, seed: int = 0) -> sp.csr_array:
+    """Documents of about 60 distinct words, drawn by Zipf's law from their topic's vocabulary."""
+    rng = np.random.default_rng(seed)
+    documents, words = 2 * (entries // 120), entries // 150 + 10
+    rows = np.arange(documents, dtype=np.int32).repeat(rng.poisson(68, documents))
+    ranks = np.exp(rng.random(len(rows)) * np.log(words)).astype(np.int32)
+    vocabularies = rng.permuted(np.tile(np.arange(words, dtype=np.int32), (TOPICS, 1)), axis=1)
+    columns = vocabularies[np.where(rng.random(len(rows)) < 0.5, rows % TOPICS, 0), ranks]
+    return sp.csr_array((np.ones(len(rows)), (rows, columns)), shape=(documents, words))
 
 
 def blocked_mesh(side: int, block: int) -> sp.csr_array:

@@ -6,13 +6,8 @@ The solver is SciPy's each time. Only the matrix that it is handed changes.
 """
 
 import argparse
-import os
 import time
 from typing import Any
-
-# NumPy's BLAS threads spin for a while after each dot product, on the cores that msparse needs
-# next. This sends them to sleep at once, in every solve. It must come before NumPy is imported.
-os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 import numpy as np
 import scipy.sparse as sp

@@ -1,6 +1,6 @@
 """The indices of one compressed sparse matrix, as kernels take them."""
 
-from typing import Any
+from typing import Any, Self
 
 from msparse._base.arrays import Array, position_dtype
 from msparse._base.plans import PlanCache
@@ -20,6 +20,14 @@ class CSRIndex(PlanCache):
         self.nnz: int = len(indices)
         self.indptr = indptr.astype(position_dtype(self.nnz), copy=False)
         self.indices = indices.astype(position_dtype(columns), copy=False)
+
+    @classmethod
+    def borrowing(cls, indptr: Array, indices: Array, columns: int) -> Self:
+        """Another library's arrays, for the length of one call, in the dtypes that they have."""
+        borrowed = cls(indptr[:1], indices[:0], columns)
+        borrowed.indptr, borrowed.rows = indptr, len(indptr) - 1
+        borrowed.indices, borrowed.nnz = indices, len(indices)
+        return borrowed
 
     @property
     def nbytes(self) -> int:

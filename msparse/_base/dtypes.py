@@ -103,10 +103,3 @@ def index_dtype_for(largest: int, at_least: DType) -> DType:
     """The narrowest index dtype, from `at_least` up, that holds `largest`."""
     wide_enough = (dtype for dtype in INDEX_DTYPES if largest < 1 << 8 * dtype.itemsize - 1)
     return np.promote_types(next(wide_enough), at_least)
-
-
-def lowest(dtype: DType) -> Any:
-    """The real number of `dtype` that no other is below."""
-    if dtype.kind in "iu":
-        return dtype.type(np.iinfo(dtype).min)
-    return dtype.type(-np.inf if dtype.kind == "f" else False)

@@ -12,7 +12,7 @@ from msparse._core.construction import as_input
 from msparse._core.scoping import scoped
 from msparse._exchange.scipy_arrays import from_scipy
 from msparse._io.atomic import replacing
-from msparse._io.matrix_market_writer import COMPRESSORS, write_matrix_market
+from msparse._io.matrix_market.writer import COMPRESSORS, write_matrix_market
 from msparse._io.messages import shows_bytes
 from msparse._io.npz import open_archive
 from msparse._io.scipy_npz import read_scipy_matrix

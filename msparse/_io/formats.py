@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from msparse._io.matlab import read_matlab
-from msparse._io.matrix_market import has_banner, read_matrix_market
+from msparse._io.matrix_market import read_matrix_market
+from msparse._io.matrix_market.header import has_banner
 from msparse._io.rutherford_boeing import read_rutherford_boeing
 from msparse._io.tar import read_tar
 

@@ -9,13 +9,15 @@ from msparse._core.autograd.graph import is_recording
 from msparse._core.backends import in_dtype, require_device
 from msparse._core.construction import dense_from
 from msparse._core.handles import AnySparse, Sparse, Tensor, wrap, wrap_like
-from msparse._core.patterns.coordinates import take, unravel
+from msparse._core.patterns import rearrange
+from msparse._core.patterns.coordinates import unravel
 from msparse._core.patterns.pattern import COOPattern, RowPattern
 from msparse._dense import pointwise as dense
 from msparse._dense.pointwise.promotion import plain_number
 from msparse._dense.shapes.layout import reshape
 from msparse._sparse.densify import to_dense
 from msparse._sparse.entries import picked, placed
+from msparse._sparse.formats import rearranged
 from msparse._sparse.union import Union, laid_out, merged_by_row, merges_by_row, union
 
 
@@ -52,10 +54,8 @@ def add_above(left: AnySparse, right: Sparse, threshold: Any) -> AnySparse:
     if numbers.dtype.kind not in "fc":  # the lowest integer has no absolute value in its dtype
         numbers = in_dtype(numbers, dtypes.float64)
     is_small = (xp.absolute(numbers) < threshold).all(axis=1)
-    kept = xp.flatnonzero(~(is_small & in_left & in_right))
-    coordinates = take(pattern.coordinates(), kept)
-    remaining = pattern.from_sorted(coordinates, pattern.shape, pattern.index_dtype)
-    return wrap_like(left, picked(sums, kept), remaining)
+    kept = rearrange.filtering(pattern, ~(is_small & in_left & in_right))
+    return rearranged(wrap_like(left, sums, pattern), kept)
 
 
 def multiply(left: AnySparse, right: Sparse) -> AnySparse:
@@ -64,12 +64,12 @@ def multiply(left: AnySparse, right: Sparse) -> AnySparse:
     if left._pattern is right._pattern:
         return wrap_like(left, dense.mul(left._values, right._values))
     pattern, in_left, in_right = union(left._pattern, right._pattern)
-    where = pattern.kernels.xp.flatnonzero
+    shared = pattern.kernels.true_positions(in_left & in_right)
     products = dense.mul(
-        picked(left._values, where(in_right[in_left])),
-        picked(right._values, where(in_left[in_right])),
+        picked(left._values, pattern.kernels.trues_before(in_left, shared)),
+        picked(right._values, pattern.kernels.trues_before(in_right, shared)),
     )
-    return wrap_like(left, placed(products, where(in_left & in_right), pattern.nnz), pattern)
+    return wrap_like(left, placed(products, shared, pattern.nnz), pattern)
 
 
 def divide(left: AnySparse, right: Sparse) -> AnySparse:
@@ -122,7 +122,7 @@ def _combined(add_or_sub: Any, left: AnySparse, right: Sparse) -> AnySparse:
 
 def _on_union(left: Sparse, right: Sparse, both: Union) -> tuple[Tensor, Tensor]:
     """The values of each operand on the union's pattern."""
-    where, count = both.pattern.kernels.xp.flatnonzero, both.pattern.nnz
+    where, count = both.pattern.kernels.true_positions, both.pattern.nnz
     return (
         placed(left._values, where(both.in_left), count),
         placed(right._values, where(both.in_right), count),

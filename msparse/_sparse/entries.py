@@ -41,6 +41,20 @@ def gather_gradient(gradient: Array, entries: Array, count: int) -> Array:
     return kernels.column_sums(one_row, terms, terms.dtype).reshape(shape)
 
 
+def rows_of(matrix: CSRIndex, values: Dense, rows: Array) -> tuple[CSRIndex, Tensor]:
+    """The matrix of `rows`, which may repeat, and its values."""
+    csr, taken = kernels_of(rows).take_rows(matrix, as_rows(values._array), rows)
+    result = wrap(taken.reshape(csr.nnz, *values._array.shape[1:]))
+    return csr, record(result, (values, _take_rows_gradient, matrix, rows))
+
+
+@gradient_rule
+def _take_rows_gradient(gradient: Array, matrix: CSRIndex, rows: Array) -> Array:
+    kernels = kernels_of(gradient)
+    _, entries = kernels.take_rows(matrix, kernels.xp.arange(matrix.nnz)[:, None], rows)
+    return gather_gradient(gradient, entries.reshape(-1), matrix.nnz)
+
+
 @gradient_rule
 def rearrangement_gradient(
     gradient: Array, order: Array, merging: CSRIndex | None, count: int

@@ -20,7 +20,6 @@ from msparse._core.handles import (
     wrap_sparse,
 )
 from msparse._core.patterns import rearrange
-from msparse._core.patterns.coordinates import take
 from msparse._core.patterns.pattern import RowPattern
 from msparse._sparse.entries import rearrangement_gradient
 
@@ -100,12 +99,11 @@ def transposed(sparse: Sparse) -> SparseTensor:
 
 def without_zeros(sparse: AnySparse) -> AnySparse:
     sparse = coalesced(sparse)
-    pattern, values = sparse._pattern, sparse._values._array
-    kept = pattern.kernels.xp.flatnonzero(pattern.kernels.is_nonzero(as_rows(values)).any(axis=1))
-    remaining = pattern.from_sorted(
-        take(pattern.coordinates(), kept), pattern.shape, pattern.index_dtype
-    )
-    return rearranged(sparse, rearrange.Rearrangement(remaining, kept))
+    pattern = sparse._pattern
+    is_kept = pattern.kernels.is_nonzero(sparse._values._array)
+    if pattern.entry_shape:
+        is_kept = as_rows(is_kept).any(axis=1)
+    return rearranged(sparse, rearrange.filtering(pattern, is_kept))
 
 
 def moved(sparse: AnySparse, device: Device) -> AnySparse:

@@ -12,6 +12,7 @@ from msparse._dense.shapes.layout import reshape
 from msparse._dense.shapes.reading import get_item
 from msparse._sparse import arithmetic
 from msparse._sparse.densify import to_dense
+from msparse._sparse.entries import gathered
 from msparse._sparse.formats import coalesced
 
 
@@ -73,6 +74,8 @@ def at_pattern(tensor: Dense, pattern: Pattern) -> Tensor:
         return reshape(tensor, (1, *dense_extents))
     table = reshape(tensor, (*(extents[axis] for axis in indexed), *dense_extents))
     coordinates = pattern.coordinates()
+    if len(indexed) == 1:
+        return gathered(table, coordinates[indexed[0]])
     return get_item(table, tuple(wrap(coordinates[axis]) for axis in indexed))
 
 

@@ -4,10 +4,10 @@ import math
 from typing import Any
 
 from msparse._base import dtypes
-from msparse._base.arrays import DType, Shape
+from msparse._base.arrays import DType, Shape, position_dtype
 from msparse._base.shapes import as_axis, as_integer, as_shape
 from msparse._core.handles import Dense, Sparse, SparseTensor, wrap_sparse
-from msparse._core.patterns.coordinates import Coordinates
+from msparse._core.patterns.coordinates import Coordinates, divided
 from msparse._core.patterns.pattern import COOPattern, CSRPattern, Pattern, RowPattern
 from msparse._sparse import formats
 
@@ -78,6 +78,10 @@ def reshaped(sparse: Sparse, extents: Any) -> SparseTensor:
     if count < least or shape[count:] != like.entry_shape or 0 in like.entry_shape:
         sparse, count = formats.without_dense_axes(sparse), len(shape)
     coordinates = _regrouped(sparse._pattern, shape[:count])
+    if isinstance(like, CSRPattern) and count > 1 and sparse._pattern.is_canonical:
+        return wrap_sparse(
+            CSRPattern.from_sorted(coordinates, shape, like.index_dtype), sparse._values
+        )
     return assembled_like(like, coordinates, sparse._values, shape[:count])
 
 
@@ -94,9 +98,11 @@ def _resolved_shape(extents: Any, old: Shape) -> Shape:
 
 def _regrouped(pattern: Pattern, shape: Shape) -> Coordinates:
     """Coordinates in `shape`. Only axes that must merge do, so huge shapes rarely overflow."""
-    carried, span = pattern.kernels.zeros((pattern.nnz,), dtypes.int64), 1
+    dtype = position_dtype(math.prod(pattern.sparse_shape))
+    origin = pattern.kernels.zeros((pattern.nnz,), dtype)
     if not pattern.nnz:
-        return [carried] * len(shape)
+        return [origin] * len(shape)
+    carried, span = origin, 1
     unread = list(zip(pattern.coordinates(), pattern.sparse_shape, strict=True))
     coordinates = []
     for extent in reversed(shape):
@@ -107,8 +113,10 @@ def _regrouped(pattern: Pattern, shape: Shape) -> Coordinates:
                     f"reshaping {pattern.sparse_shape} to {shape} merges axes "
                     "into more than 2**63 - 1 cells"
                 )
-            carried, span = carried + positions.astype(dtypes.int64) * span, span * old_extent
-        carried, positions = divmod(carried, extent)
-        coordinates.append(positions)
+            positions = positions.astype(dtype, copy=False)
+            carried = positions * span + carried if span > 1 else positions
+            span *= old_extent
         span //= extent
+        carried, positions = divided(carried, extent) if span > 1 else (origin, carried)
+        coordinates.append(positions)
     return coordinates[::-1]

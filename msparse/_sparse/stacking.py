@@ -9,11 +9,12 @@ from msparse._base.arrays import Array, Shape, position_dtype
 from msparse._base.csr_index import CSRIndex
 from msparse._base.shapes import as_shape
 from msparse._core.backends import kernels_of, require_device
-from msparse._core.handles import Sparse, SparseTensor, wrap_sparse
+from msparse._core.handles import Sparse, SparseTensor, Tensor, wrap_sparse
 from msparse._core.operands import require_format
 from msparse._core.patterns.pattern import COOPattern, CSRPattern, Pattern
 from msparse._dense.shapes import cat
 from msparse._sparse import formats
+from msparse._sparse.entries import rows_of
 from msparse._sparse.reshaping import assembled
 
 
@@ -53,8 +54,10 @@ def joined(
     count = patterns[0].sparse_ndim
 
     indexes = [pattern.csr for pattern in patterns if isinstance(pattern, CSRPattern)]
-    if format is CSRPattern and axes[0] == 0 and len(indexes) == len(patterns):
+    if format is CSRPattern and len(indexes) == len(patterns) and axes[0] in (0, count - 1):
         stacked = _stacked(indexes, shape[count - 1], count - 1 in axes)
+        if axes[0]:
+            stacked, values = _side_by_side(stacked, values, len(blocks))
         pattern = CSRPattern.widened(stacked, shape, count, index_dtype)
         return wrap_sparse(pattern.known_canonical(), values)
     coordinates = []
@@ -88,6 +91,15 @@ def _stacked(matrices: list[CSRIndex], columns: int, shifts_columns: bool) -> CS
     steps = [matrix.columns if shifts_columns else 0 for matrix in matrices]
     indices = _end_to_end([matrix.indices for matrix in matrices], steps, columns)
     return CSRIndex(_end_to_end(pointers, counts, sum(counts)), indices, columns)
+
+
+def _side_by_side(stacked: CSRIndex, values: Tensor, count: int) -> tuple[CSRIndex, Tensor]:
+    """Each row of the first of `count` stacked matrices, continued by that row of the others."""
+    turns = (
+        kernels_of(stacked.indices).xp.arange(stacked.rows).reshape(count, stacked.rows // count).T
+    )
+    pieces, values = rows_of(stacked, values, turns.reshape(-1))
+    return CSRIndex(pieces.indptr[::count].copy(), pieces.indices, stacked.columns), values
 
 
 def _end_to_end(pieces: Sequence[Array], steps: list[int], largest: int) -> Array:

@@ -22,7 +22,10 @@ from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse.coo import COOTensor
 from msparse._tensors.sparse.csr import CSRTensor
 from msparse.kernels_cpu.compiler import deferral, simd
+from msparse.kernels_cpu.compiler.driver import driver_address
+from msparse.kernels_cpu.line_forms import count_forms
 from msparse.kernels_cpu.tiles import TILE_REGISTERS
+from msparse.kernels_cpu.transposed_product import transposed_mm
 
 _REPEATS = 3  # a pattern is tuned on its third product
 _UNCACHED_BYTES = 8 << 20  # mm prefetches a dense operand this large
@@ -34,11 +37,12 @@ def steps(dtypes: Sequence[str], widths: Sequence[int] | None) -> Iterator[Step]
     """The work, in titled parts, the longest first. None stands for every width."""
     for dtype in dtypes:
         yield f"{dtype} mv", partial(_mv, dtype)
-        yield f"{dtype} mv of transposes", partial(_permuted_mv, dtype)
+        yield f"{dtype} mv of unsorted entries", partial(_permuted_mv, dtype)
         yield f"{dtype} other operations", partial(_other_operations, dtype)
         yield f"{dtype} sparse @ sparse", partial(_sparse_products, dtype)
         yield f"{dtype} mv after optimize()", partial(_optimized_mv, dtype)
         yield f"{dtype} dense products", partial(_dense_products, dtype)
+    yield "threads and files", _without_dtype
     for dtype in dtypes:
         for width in _width_of_each_tile(dtype) if widths is None else widths:
             yield f"{dtype} mm and backward, {width} columns", partial(_mm, dtype, width)
@@ -132,9 +136,16 @@ def _unsorted(matrix: CSRTensor) -> COOTensor:
     return COOTensor(listed.indices.asnumpy()[::-1], listed.values.asnumpy()[::-1], matrix.shape)
 
 
+def _without_dtype() -> None:
+    for is_crowded in False, True:
+        driver_address(0, is_crowded)
+    count_forms(b"\n")
+
+
 def _mv(dtype: str) -> None:
     for matrix in _kinds(dtype):
         _multiply(matrix)
+        _differentiate(operator.matmul, _ones(matrix, matrix.shape[0]), matrix)
 
 
 def _permuted_mv(dtype: str) -> None:
@@ -164,6 +175,8 @@ def _other_operations(dtype: str) -> None:
         for operation in (
             lambda x: x + x[::-1],
             lambda x: x[rows][:, rows],
+            lambda x: x[rows, rows].sum() + x.diagonal().sum(),
+            lambda x: (x * x[::-1]).eliminate_zeros(),
             lambda x: x.T.to_dense(),
             lambda x: x.sum(0).sum() + x.sum(1).sum() + x.sum(),
             lambda x: x.var(0).sum() + x.var(1).sum(),
@@ -189,6 +202,9 @@ def _mm(dtype: str, width: int) -> None:
         _multiply(matrix, width)
         for reduce in ("sum", "mean", "max"):
             _differentiate(partial(_reduced, reduce), matrix, _ones(matrix, matrix.shape[1], width))
+    if width > 1:
+        small = _scattered(10, 10, 4, dtype)
+        transposed_mm(small._pattern.csr, small.values._array, np.ones((10, width), dtype))
     _multiply(_scattered(40, columns, 2000, dtype), width)
 
 

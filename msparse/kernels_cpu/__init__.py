@@ -10,12 +10,13 @@ from msparse.kernels_cpu.convert import (
 )
 from msparse.kernels_cpu.gemm import bind_gemm
 from msparse.kernels_cpu.gemm.array_headers import address_of, survey
+from msparse.kernels_cpu.masks import true_positions, trues_before
 from msparse.kernels_cpu.matrix_product import mm
 from msparse.kernels_cpu.merging import merge
 from msparse.kernels_cpu.reduced_product import extreme_mm, mean_mm, winners_mm, winners_sddmm
 from msparse.kernels_cpu.sampled_product import masked_product, sddmm
-from msparse.kernels_cpu.selection import take_rows
-from msparse.kernels_cpu.softmax import row_maxima, row_softmax, row_softmax_gradient
+from msparse.kernels_cpu.selection import look_up, take_rows
+from msparse.kernels_cpu.softmax import row_extremes, row_softmax, row_softmax_gradient
 from msparse.kernels_cpu.sorting import (
     argsort,
     gather,
@@ -43,4 +44,5 @@ from msparse.kernels_cpu.storage import (
     zeros,
 )
 from msparse.kernels_cpu.sums import column_sums, row_sums, total
+from msparse.kernels_cpu.transposed_product import transposed_mv
 from msparse.kernels_cpu.vector_product import mv, optimized_mv

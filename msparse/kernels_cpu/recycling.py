@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from msparse._base.arrays import Array
+from msparse._base.arrays import Array, DType
 from msparse._base.interrupts import indivisible
 from msparse._base.memory import host_capacity
 
@@ -40,11 +40,14 @@ _spares: deque[mmap.mmap | None] = deque(maxlen=_PLACES)
 _loans: dict[int, weakref.ref[Array]] = {}
 
 
-def take(nbytes: int) -> Array:
-    """At least `nbytes` of uninitialised bytes, which are kept once no array uses them."""
+def take(nbytes: int, dtype: DType) -> Array:
+    """At least `nbytes` of uninitialised memory, which is kept once no array uses it.
+
+    It has the dtype of its user, as SciPy copies an array with fewer elements than half its base.
+    """
     spare = _take_spare(nbytes)
     mapping = spare or _map(nbytes)
-    block = np.frombuffer(mapping, np.uint8)
+    block = np.frombuffer(mapping, dtype)
     if spare or _accepts(mapping, mmap.MADV_FREE):
         _loans[id(mapping)] = weakref.ref(block, _keeper(mapping))
     return block

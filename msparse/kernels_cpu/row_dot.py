@@ -1,4 +1,4 @@
-"""One sparse row times a dense vector, and the scaled store of the result."""
+"""One sparse row and a dense vector: their product, its scaled store, and their scaled sum."""
 
 from typing import Any
 
@@ -6,9 +6,10 @@ from numba import types
 from numba.extending import overload
 
 from msparse._base.arrays import Array, Scale
-from msparse.kernels_cpu.compiler import simd
+from msparse.kernels_cpu.compiler import complex_simd, simd
 from msparse.kernels_cpu.compiler.intrinsics import as_element, multiply_add, prefetch
 from msparse.kernels_cpu.compiler.jit import HELPER_OPTIONS, inlined
+from msparse.kernels_cpu.compiler.unrolling import in_batches
 
 
 def row_dot(values: Array, order: Any, x: Array, columns: Array, row: Any, ahead: Any) -> Any:
@@ -22,7 +23,9 @@ def row_dot(values: Array, order: Any, x: Array, columns: Array, row: Any, ahead
 
 @overload(row_dot, jit_options=HELPER_OPTIONS, strict=False)
 def _choose_row_dot(values: Any, *_: Any) -> Any:
-    return _float_dot if isinstance(values.dtype, types.Float) else _generic_dot
+    return {types.Float: _float_dot, types.Complex: _complex_dot}.get(
+        type(values.dtype), _generic_dot
+    )
 
 
 @inlined
@@ -56,6 +59,7 @@ def _float_dot(values: Array, order: Any, x: Array, columns: Array, row: Any, ah
             first, position = first + 8, position + 8
             if ahead is not None:
                 prefetch_value(values, order, position + ahead)
+                prefetch(columns, position + ahead)
         total = simd.add_lanes(totals)
     # Three tests of the length's bits mispredict less often than a loop over what is left.
     if length & 4:
@@ -68,6 +72,28 @@ def _float_dot(values: Array, order: Any, x: Array, columns: Array, row: Any, ah
         first, position = first + 2, position + 2
     if length & 1:
         total = multiply_add(_value(values, order, first), x[columns[position]], total)
+    return total
+
+
+def _complex_dot(values: Array, order: Any, x: Array, columns: Array, row: Any, ahead: Any) -> Any:
+    first, position, length = row
+    total, whole = as_element(x, 0), length & -4
+    if whole:
+        straight = crossed = simd.zeros(x, 4, 2)
+        for k in range(0, whole, 4):
+            if ahead is not None:
+                prefetch_value(values, order, position + k + ahead // 2)
+            if order is None:
+                factors = simd.load(straight, values, first + k, 8)
+            else:
+                factors = complex_simd.gather(straight, values, order, first + k)
+            met = complex_simd.gather(straight, x, columns, position + k)
+            straight = simd.multiply_add(factors, met, straight)
+            crossed = simd.multiply_add(factors, complex_simd.swap_parts(met), crossed)
+        real, imaginary = simd.add_lanes(complex_simd.conjugate(straight)), simd.add_lanes(crossed)
+        total = as_element(x, complex(real, imaginary))
+    for k in range(whole, length):
+        total = multiply_add(_value(values, order, first + k), x[columns[position + k]], total)
     return total
 
 
@@ -99,3 +125,10 @@ def store_row_product(row: int, matrix: Any, x: Array, out: Array, scale: Scale)
     indptr, columns, values = matrix
     span = indptr[row], indptr[row], indptr[row + 1] - indptr[row]
     store_scaled(out, row, row_dot(values, None, x, columns, span, None), scale)
+
+
+@in_batches
+def add_scaled_row(entry: int, column: int, operands: Any) -> None:
+    """`totals[column] += factor * values[entry]`, for each entry of a row."""
+    factor, values, totals = operands
+    totals[column] = multiply_add(factor, values[entry], totals[column])

@@ -1,11 +1,13 @@
-"""Copying chosen rows of a compressed matrix."""
+"""Copying chosen rows or elements of a compressed matrix."""
+
+from typing import Any
 
 import numpy as np
 
 from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler.deferral import deferring
-from msparse.kernels_cpu.compiler.intrinsics import prefetch
+from msparse.kernels_cpu.compiler.intrinsics import as_element, prefetch
 from msparse.kernels_cpu.compiler.jit import ParallelKernel
 from msparse.kernels_cpu.stand_ins import structure
 from msparse.kernels_cpu.storage import as_bits, contiguous, empty
@@ -27,6 +29,46 @@ def take_rows(matrix: CSRIndex, values: Array, rows: Array) -> tuple[CSRIndex, A
     work = _ROW_WORK * count + nnz + taken.size
     _copy_rows(count, indptr, work, starts, indptr, *sources, indices, as_bits(taken))
     return CSRIndex(indptr, indices, matrix.columns), taken.reshape(nnz, width)
+
+
+@deferring(structure.look_up)
+def look_up(matrix: CSRIndex, values: Array, rows: Array | range, columns: Array | range) -> Array:
+    """The elements of a matrix with sorted rows and 1-D values. Ranges come in pairs, of step 1."""
+    out = empty((len(rows),), values.dtype)
+    cells: tuple[Any, ...]
+    if isinstance(rows, range):
+        cells = None, None, rows.start, columns.start
+    else:
+        cells = contiguous(rows), contiguous(columns), 0, 0
+    stored = matrix.indptr, matrix.indices, as_bits(contiguous(values))
+    _search_rows(len(out), None, _ROW_WORK * len(out), *stored, *cells, as_bits(out))
+    return out
+
+
+@ParallelKernel
+def _search_rows(
+    worker: int,
+    start: int,
+    stop: int,
+    indptr: Array,
+    indices: Array,
+    values: Array,
+    rows: Array | None,
+    columns: Any,
+    first_row: int,
+    first_column: int,
+    out: Array,
+) -> None:
+    zero = as_element(out, 0)
+    for item in range(start, stop):
+        row = first_row + item if rows is None else rows[item]
+        column = first_column + item if rows is None else columns[item]
+        entry, length = np.intp(indptr[row]), np.intp(indptr[row + 1] - indptr[row])
+        while length > 1:  # a bisection with no branch to miss
+            half = length >> 1
+            entry += half * (indices[entry + half] <= column)
+            length -= half
+        out[item] = values[entry] if length and indices[entry] == column else zero
 
 
 @ParallelKernel

@@ -1,4 +1,4 @@
-"""The maximum of each row's stored values, and the softmax that rests on it.
+"""The extremes of each row's stored values, and the softmax that rests on its maximum.
 
 Values have one row for each entry, and as many columns as an entry holds numbers.
 """
@@ -9,22 +9,22 @@ import numpy as np
 
 from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
-from msparse._base.dtypes import lowest
+from msparse.kernels_cpu.compiler.intrinsics import as_element
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
 from msparse.kernels_cpu.storage import contiguous, empty
 
 
-def row_maxima(matrix: CSRIndex, values: Array) -> Array:
-    """The largest real value of each row, or NaN if it has one. An empty row gives `lowest`."""
+def row_extremes(matrix: CSRIndex, values: Array, is_max: bool) -> Array:
+    """Each row's largest or smallest real value, or NaN if it has one. An empty row gives 0."""
     out = empty((matrix.rows, values.shape[1]), values.dtype)
-    _over_rows(_find_maxima, matrix, out, values, constants=(lowest(values.dtype), False))
+    _over_rows(_find_extremes, matrix, out, values, constants=(is_max, False))
     return out
 
 
 def row_softmax(matrix: CSRIndex, values: Array) -> Array:
     """`exp(values)`, scaled to add up to 1 in each row."""
     out = empty(values.shape, values.dtype)
-    _over_rows(_find_maxima, matrix, out, values, constants=(lowest(values.dtype), True))
+    _over_rows(_find_extremes, matrix, out, values, constants=(True, True))
     np.exp(out, out=out)  # NumPy's is vectorised, and Numba's is not
     _over_rows(_divide_by_sums, matrix, out)
     return out
@@ -51,18 +51,18 @@ def _over_rows(
 
 
 @inlined
-def _largest(values: Array, first: int, last: int, stride: int, column: int, floor: Any) -> Any:
-    largest = floor
+def _extreme(values: Array, first: int, last: int, stride: int, column: int, is_max: bool) -> Any:
+    best = values[first * stride + column] if first < last else as_element(values, 0)
     for entry in range(first, last):
         value = values[entry * stride + column]
         if value != value:
             return value
-        largest = value if value > largest else largest
-    return largest
+        best = value if (value > best if is_max else value < best) else best
+    return best
 
 
 @ParallelKernel
-def _find_maxima(
+def _find_extremes(
     worker: int,
     start: int,
     stop: int,
@@ -70,20 +70,20 @@ def _find_maxima(
     width: int | None,
     values: Array,
     out: Array,
-    floor: Any,
+    is_max: bool,
     subtracts: bool,
 ) -> None:
-    """Write each row's maximum or, if it `subtracts`, each value less that maximum."""
+    """Write each row's extreme or, if it `subtracts`, each value less that extreme."""
     stride = 1 if width is None else width
     for row in range(start, stop):
         first, last = indptr[row], indptr[row + 1]
         for column in range(stride):
-            largest = _largest(values, first, last, stride, column, floor)
+            best = _extreme(values, first, last, stride, column, is_max)
             if subtracts:
                 for entry in range(first, last):
-                    out[entry * stride + column] = values[entry * stride + column] - largest
+                    out[entry * stride + column] = values[entry * stride + column] - best
             else:
-                out[row * stride + column] = largest
+                out[row * stride + column] = best
 
 
 @ParallelKernel

@@ -5,12 +5,13 @@ import numpy as np
 from msparse._base.arrays import Array, position_dtype
 from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler.deferral import deferring
-from msparse.kernels_cpu.compiler.intrinsics import accumulate, as_element
+from msparse.kernels_cpu.compiler.intrinsics import accumulate, as_element, prefetch
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined, worker_count
 from msparse.kernels_cpu.stand_ins import structure
 from msparse.kernels_cpu.storage import as_bits, contiguous, empty, zeros
 
 _SORT_WORK = 6  # a scattered write, in multiply-adds
+_CACHED_ITEMS, _AHEAD = 1 << 16, 128
 
 
 @deferring(structure.sort_by_key)
@@ -208,6 +209,8 @@ def _check_rows(
 @ParallelKernel
 def _gather(worker: int, start: int, stop: int, values: Array, order: Array, out: Array) -> None:
     for position in range(start, stop):
+        if len(values) > _CACHED_ITEMS:
+            prefetch(values, order[min(position + _AHEAD, stop - 1)])
         out[position] = values[order[position]]
 
 

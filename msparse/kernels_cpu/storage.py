@@ -42,7 +42,7 @@ def empty(shape: Shape, dtype: DType) -> Array:
     if nbytes > UNCHECKED_BYTES:
         require_room(shape, dtype)
     if nbytes >= recycling.LEAST_BYTES:
-        return np.ndarray(shape, dtype, recycling.take(nbytes))
+        return np.ndarray(shape, dtype, recycling.take(nbytes, dtype))
     if len(shape) == 1:
         return np.empty(shape, dtype)
     block = np.empty(nbytes + CACHE_LINE, np.uint8)

@@ -14,6 +14,7 @@ from msparse._base.dtypes import widest_dtype
 from msparse.kernels_cpu.compiler.deferral import deferring
 from msparse.kernels_cpu.compiler.intrinsics import accumulate
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
+from msparse.kernels_cpu.convert import cast
 from msparse.kernels_cpu.stand_ins import arithmetic
 from msparse.kernels_cpu.storage import contiguous, empty
 
@@ -34,7 +35,7 @@ def row_sums(matrix: CSRIndex, values: Array, order: Array | None, dtype: DType)
 
 def column_sums(matrix: CSRIndex, values: Array, dtype: DType) -> Array:
     """Row `j` is the sum of the values in column `j`."""
-    return _column_sums(matrix, values, dtype, _part_count(matrix))
+    return _column_sums(matrix, values, dtype, part_count(matrix))
 
 
 @deferring(arithmetic.column_sums)
@@ -44,11 +45,15 @@ def _column_sums(matrix: CSRIndex, values: Array, dtype: DType, parts: int) -> A
     partial = empty((parts, math.prod(shape)), widest_dtype(dtype))
     operands = contiguous(values).reshape(-1), width, matrix.indices, partial
     _sum_columns(parts, None, 2 * values.size if parts > 1 else 0, *operands)
-    if parts == 1 and dtype == partial.dtype:
-        return partial.reshape(shape)
-    out = empty(shape, dtype)
-    _add_parts(out.size, None, partial.size // 2, partial, out.reshape(-1))
-    return out
+    add_parts(partial[0], partial[1:])
+    totals = partial[0].reshape(shape)
+    return totals if parts == 1 and dtype == totals.dtype else cast(totals, dtype)
+
+
+def add_parts(totals: Array, others: Array) -> None:
+    """Add the rows of `others` to `totals`, in order."""
+    if len(others):
+        _add_parts(len(totals), None, others.size, others, totals)
 
 
 def total(values: Array, axes: tuple[int, ...], dtype: DType) -> Array:
@@ -56,8 +61,8 @@ def total(values: Array, axes: tuple[int, ...], dtype: DType) -> Array:
     return values.sum(axes, dtype, keepdims=True)
 
 
-def _part_count(matrix: CSRIndex) -> int:
-    """It follows from the pattern alone, so the thread count cannot change the result."""
+def part_count(matrix: CSRIndex) -> int:
+    """How many sums to keep for each column. The threads, which could change bits, have no say."""
     per_column = matrix.nnz // max(matrix.columns, 1024)
     if per_column < 2:
         return 1
@@ -122,10 +127,7 @@ def _sum_columns(
 
 
 @ParallelKernel
-def _add_parts(worker: int, start: int, stop: int, partial: Array, out: Array) -> None:
-    totals = partial[0]
-    for part in range(1, len(partial)):
+def _add_parts(worker: int, start: int, stop: int, others: Array, totals: Array) -> None:
+    for part in range(len(others)):
         for slot in range(start, stop):
-            totals[slot] = accumulate(totals[slot], partial[part, slot])
-    for slot in range(start, stop):
-        out[slot] = totals[slot]
+            totals[slot] = accumulate(totals[slot], others[part, slot])

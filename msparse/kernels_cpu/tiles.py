@@ -31,19 +31,19 @@ class Tile(NamedTuple):
         return 4 if self.registers == 1 else 2 if self.registers <= TILE_REGISTERS // 2 else 1
 
 
-def tiling(dense: Array) -> tuple[Tile, Array]:
+def tiling(dense: Array, most_registers: int = TILE_REGISTERS) -> tuple[Tile, Array]:
     """The tile, and the columns at which tiles start and end.
 
     All start on a whole register. A tile that falls short lets its last register overlap.
     """
-    return _tiling(dense.shape[1], simd.register_bytes() // dense.itemsize)
+    return _tiling(dense.shape[1], simd.register_bytes() // dense.itemsize, most_registers)
 
 
 @functools.lru_cache(256)
-def _tiling(width: int, most_lanes: int) -> tuple[Tile, Array]:
+def _tiling(width: int, most_lanes: int, most_registers: int) -> tuple[Tile, Array]:
     lanes = min(most_lanes, width)
     registers = -(-width // lanes)
-    count = -(-registers // TILE_REGISTERS)
+    count = -(-registers // most_registers)
     edges = np.minimum(np.arange(count + 1) * registers // count * lanes, width)
     return Tile(lanes, -(-registers // count)), edges
 

@@ -17,8 +17,8 @@ from msparse.kernels_cuda.merging import merge
 from msparse.kernels_cuda.reduced_product import extreme_mm, mean_mm, winners_mm
 from msparse.kernels_cuda.runtime import current_device, device_count, on_device, synchronize
 from msparse.kernels_cuda.sampled_product import masked_product, sddmm, winners_sddmm
-from msparse.kernels_cuda.selection import take_rows
-from msparse.kernels_cuda.softmax import row_maxima, row_softmax, row_softmax_gradient
+from msparse.kernels_cuda.selection import look_up, take_rows, true_positions, trues_before
+from msparse.kernels_cuda.softmax import row_extremes, row_softmax, row_softmax_gradient
 from msparse.kernels_cuda.sorting import (
     argsort,
     gather,
@@ -46,4 +46,4 @@ from msparse.kernels_cuda.storage import (
     zeros,
 )
 from msparse.kernels_cuda.sums import column_sums, row_sums, total
-from msparse.kernels_cuda.vector_product import mv, optimized_mv
+from msparse.kernels_cuda.vector_product import mv, optimized_mv, transposed_mv

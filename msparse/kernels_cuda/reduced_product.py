@@ -29,19 +29,19 @@ def extreme_mm(
 ) -> None:
     """`out[i]` is the extreme of `matrix[i, j] * dense[j]`. NaN wins, and an empty row gives 0."""
     terms = Terms(contiguous(values), None, matrix.indices, contiguous(dense))
-    find_extremes(matrix, terms, is_max, 0, out, winners)
+    find_extremes(matrix, terms, is_max, out, winners)
 
 
 def find_extremes(
-    matrix: CSRIndex, terms: Terms, is_max: bool, of_nothing: Any, out: Array, winners: Array | None
+    matrix: CSRIndex, terms: Terms, is_max: bool, out: Array, winners: Array | None
 ) -> None:
-    """The extreme of each row's terms, or `of_nothing` in an empty row."""
+    """The extreme of each row's terms, or 0 in an empty row."""
     find, width = _extreme_kernel(out.dtype, is_max), out.shape[1]
     (values, _, indices, dense), entries = terms, None
     for pieces in wide_stages(matrix):
         partial = pieces.partial(width, out.dtype)
         partial_winners = None if winners is None else pieces.partial(width, winners.dtype)
-        operands = values, indices, dense, entries, width, out.dtype.type(of_nothing)
+        operands = values, indices, dense, entries, width
         results = partial, out, partial_winners, winners
         find.launch(pieces.size * width, *pieces[:3], *operands, *results)
         values, indices, dense, entries = None, None, partial, partial_winners
@@ -90,7 +90,6 @@ def _extreme_kernel(dtype: DType, is_max: bool) -> Any:
         dense: Array,
         entries: Array,  # the winners of the partial results in `dense`
         width: int,
-        of_nothing: Any,
         partial: Array,
         out: Array,
         partial_winners: Array,
@@ -99,7 +98,7 @@ def _extreme_kernel(dtype: DType, is_max: bool) -> Any:
         piece, column = divmod(cuda.grid(1), width)
         if piece >= pieces:
             return
-        best, winner = of_nothing, -1
+        best, winner = Element(0), -1
         for entry in range(int(offsets[piece]), int(offsets[piece + 1])):
             term = Element(dense[looked_up(indices, entry) * width + column])
             if values is not None:

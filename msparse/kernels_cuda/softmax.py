@@ -1,11 +1,10 @@
-"""The maximum of each row's stored values, and the softmax that rests on it.
+"""The extremes of each row's stored values, and the softmax that rests on its maximum.
 
 Values have one row for each entry, and as many columns as an entry holds numbers.
 """
 
 from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
-from msparse._base.dtypes import lowest
 from msparse.kernels_cuda.convert import expand_rows
 from msparse.kernels_cuda.reduced_product import find_extremes
 from msparse.kernels_cuda.row_splitting import Terms
@@ -14,18 +13,18 @@ from msparse.kernels_cuda.storage import contiguous, empty
 from msparse.kernels_cuda.sums import row_sums
 
 
-def row_maxima(matrix: CSRIndex, values: Array) -> Array:
-    """The largest real value of each row, or NaN if it has one. An empty row gives `lowest`."""
+def row_extremes(matrix: CSRIndex, values: Array, is_max: bool) -> Array:
+    """Each row's largest or smallest real value, or NaN if it has one. An empty row gives 0."""
     out = empty((matrix.rows, values.shape[1]), values.dtype)
     terms = Terms(None, None, None, contiguous(values))
-    find_extremes(matrix, terms, True, lowest(out.dtype), out, None)
+    find_extremes(matrix, terms, is_max, out, None)
     return out
 
 
 def row_softmax(matrix: CSRIndex, values: Array) -> Array:
     """`exp(values)`, scaled to add up to 1 in each row."""
     rows = matrix.plan(expand_rows)
-    powers = cupy.exp(values - row_maxima(matrix, values)[rows])
+    powers = cupy.exp(values - row_extremes(matrix, values, True)[rows])
     powers /= row_sums(matrix, powers, None, powers.dtype)[rows]
     return powers
 

@@ -17,7 +17,8 @@ from msparse.kernels_cuda.compiler.intrinsics import registers, shared
 from msparse.kernels_cuda.compiler.launching import kernel_factory
 from msparse.kernels_cuda.row_splitting import Pieces, Terms, cut, factors, looked_up, store_for
 from msparse.kernels_cuda.runtime import BLOCK, WARP, cuda, cupy, device_function, kernel
-from msparse.kernels_cuda.storage import contiguous
+from msparse.kernels_cuda.sorting import transpose
+from msparse.kernels_cuda.storage import contiguous, empty
 from msparse.kernels_cuda.warp import group_sum_for, total_dtype
 
 _TERMS_PER_THREAD = 8
@@ -31,6 +32,13 @@ def mv(
 ) -> None:
     """`out = alpha * matrix @ x + beta * out`, where the matrix holds `values[order]`."""
     add_up_rows(matrix, Terms(contiguous(values), order, matrix.indices, contiguous(x)), out, scale)
+
+
+def transposed_mv(matrix: CSRIndex, values: Array, x: Array) -> Array:
+    """`matrix.T @ x`, through the planned transpose: scattering would need float atomics."""
+    (transposed, order), out = matrix.plan(transpose, None), empty((matrix.columns,), x.dtype)
+    mv(transposed, values, order, x, out, None)
+    return out
 
 
 def optimized_mv(matrix: CSRIndex, values: Array) -> BoundMV:

@@ -20,9 +20,7 @@ from msparse._core.patterns.pattern import COOPattern, CSRPattern, Pattern
 from msparse._core.scoping import scoped
 from msparse._dense.creation import Generator, draws
 from msparse._dense.creation.arguments import exact_integers
-from msparse._dense.shapes import cat
-from msparse._sparse.entries import gathered
-from msparse._sparse.indexing.elements import diagonal_length
+from msparse._sparse.banded import banded
 from msparse._sparse.reshaping import assembled, reshaped
 from msparse._sparse.stacking import as_blocks, joined
 from msparse._tensors.sparse import SparseTensor
@@ -103,9 +101,7 @@ def diags(
     if len(extents) != 2:
         raise ValueError(f"shape must have two axes, not {extents}")
     with working_on(bands[0].device):
-        entries = [_band_entries(*pair, extents) for pair in zip(bands, shifts, strict=True)]
-        rows, columns, values = (cat(pieces) for pieces in zip(*entries, strict=True))
-        return assembled(kind, [rows._array, columns._array], values, extents)
+        return banded(kind, dict(zip(shifts, bands, strict=True)), extents)
 
 
 def _as_bands(diagonals: Any, dtype: DTypeLike | None, device: Device, may_move: bool) -> list[Any]:
@@ -122,22 +118,6 @@ def _as_bands(diagonals: Any, dtype: DTypeLike | None, device: Device, may_move:
         )
         for part, tensor in zip(parts, tensors, strict=True)
     ]
-
-
-def _band_entries(band: Any, offset: int, shape: Shape) -> tuple[Dense, Dense, Dense]:
-    """The rows, columns and values of one diagonal."""
-    kernels, length = kernels_for(band.device), diagonal_length(shape[0], shape[1], offset)
-    if band.shape not in ((), (1,), (length,)):
-        raise ValueError(
-            f"the diagonal at offset {offset} of shape {shape} takes {length} numbers or one, "
-            f"not shape {band.shape}"
-        )
-    kernels.require_room((3, length), dtypes.int64)
-    steps = kernels.xp.arange(length)
-    if band.shape != (length,):
-        band = gathered(band.reshape(1), kernels.zeros((length,), dtypes.int32))
-    shift = offset if length else 0
-    return wrap(steps + max(-shift, 0)), wrap(steps + max(shift, 0)), band
 
 
 def random(

@@ -39,6 +39,13 @@ class Inputs:
         matrix = self.pattern(rows, columns)
         return matrix, self.numbers(matrix.nnz)
 
+    def cells(self):
+        if self.width == 1:
+            return (range(min(self.rows, self.columns)),) * 2
+        return (
+            self.random.integers(it or 1, size=3 * self.rows) for it in (self.rows, self.columns)
+        )
+
     def numbers(self, *shape):
         if self.dtype.kind not in "fc":
             return self.random.integers(-200, 200, shape).astype(self.dtype)
@@ -96,6 +103,9 @@ ARGUMENTS = {
     "to_dense": lambda x: (x.matrix, x.blocks),
     "from_dense": lambda x: (x.numbers(x.rows, x.columns),),
     "take_rows": lambda x: (x.matrix, x.blocks, x.random.integers(x.rows or 1, size=2 * x.rows)),
+    "true_positions": lambda x: (x.random.random(x.rows * x.columns) < 0.5,),
+    "trues_before": lambda x: (x.random.random(64 * x.width) < 0.5, np.arange(64 * x.width + 1)),
+    "look_up": lambda x: (x.matrix, x.values, *x.cells()),
     "merge": lambda x: (x.matrix, x.values, *x.with_values(x.rows, x.columns)),
     "row_sums": lambda x: (x.matrix, x.blocks, x.order if x.rows % 2 else None, x.dtype),
     "column_sums": lambda x: (x.matrix, x.blocks, x.dtype),
@@ -191,8 +201,8 @@ def test_a_large_job_is_compiled_at_once_and_a_long_compile_is_logged(
 
 
 def test_threads_wait_until_they_pay(new_launcher, monkeypatch):
-    monkeypatch.setattr(driver, "_address", lambda: deferral.note_miss("driver") or 7)
-    assert [driver.driver_address(2 * 10**8) for _ in range(2)] == [0, 7]
+    monkeypatch.setattr(driver, "_team", lambda: deferral.note_miss("driver") or 7)
+    assert [driver.driver_address(2 * 10**8, False) for _ in range(2)] == [0, 7]
 
 
 def test_one_kernel_serves_read_only_and_writable_arrays():

@@ -36,8 +36,7 @@ def test_pagerank_on_a_file(run_example, tmp_path):
     assert "node        1  rank 0.649123" in run_example("pagerank.py", path)
 
 
-def test_poisson_is_solved_alike_with_and_without_msparse(run_example, monkeypatch):
-    monkeypatch.setenv("OPENBLAS_THREAD_TIMEOUT", "4")  # or the example's own would outlast it
+def test_poisson_is_solved_alike_with_and_without_msparse(run_example):
     size, peer, *ours = run_example("poisson_cg.py", "--points", 10).splitlines()
     assert size.startswith("1,000 unknowns, 6,400 entries")
     assert peer.startswith("SciPy")
@@ -53,3 +52,11 @@ def test_a_network_learns_a_generated_graph(run_example, name, epochs):
 def test_mixture_of_experts_learns(run_example):
     first, *_, last = run_example("mixture_of_experts.py", "--steps", 150).splitlines()
     assert float(last.split()[-1]) < float(first.split()[-1]) / 10
+
+
+def test_sklearn_finds_the_same_with_the_changed_line(run_example):
+    pytest.importorskip("sklearn")
+    plain, accelerated, *topics = run_example("text_topics.py", "--texts", 1000).splitlines()
+    assert plain.split()[-1] == accelerated.split()[-1]
+    assert float(plain.split()[-1].strip("%")) > 80  # chance is 12%
+    assert len(topics) == 8

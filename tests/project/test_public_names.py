@@ -73,6 +73,7 @@ PUBLIC = {
     ms.initializer: "Constant Normal One Uniform Zero",
     ms.sparse.nn: "functional",
     ms.sparse.nn.functional: "leaky_relu relu relu6 softmax",
+    ms.interop.scipy: "accelerate csc_array csc_matrix csr_array csr_matrix",
     ms.interop.dask: "DistributedMatrix distribute",
     ms.interop.dask.DistributedMatrix: """
         T close dtype matmat matvec mm mv ndim nnz rmatmat rmatvec shape sum
@@ -92,7 +93,7 @@ def test_public_names_of_the_pytorch_bridge():
     pytest.importorskip("torch")
     visible = {name for name in dir(ms.interop.torch) if not name.startswith("_")}
     assert visible == set(ms.interop.torch.__all__) == {"sddmm", "segment_mm", "spmm"}
-    assert {name for name in dir(ms.interop) if name[0] != "_"} == {"dask", "torch"}
+    assert {name for name in dir(ms.interop) if name[0] != "_"} == {"dask", "scipy", "torch"}
 
 
 def test_the_base_class_makes_no_tensor():

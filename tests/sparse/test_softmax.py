@@ -52,18 +52,21 @@ def test_huge_shape(device):
 
 
 @pytest.mark.parametrize(("dtype", "width"), [("float64", 1), ("float64", 3), ("uint64", 1)])
-def test_row_maxima_of_long_and_empty_rows(dtype, width, device):
+@pytest.mark.parametrize("extreme", [np.max, np.min])
+def test_row_extremes_of_long_and_empty_rows(dtype, width, extreme, device):
     indptr = [0, 100, 100, 103, 180]
     values = np.random.default_rng(0).integers(0, 2**64, (180, width), np.uint64).astype(dtype)
-    floor = 0 if dtype == "uint64" else -np.inf
     if dtype == "float64":
         values *= -1
         values[140, 0] = np.nan
     pattern = ms.CSRTensor(indptr, np.arange(180), np.ones(180), (4, 180)).to(device)._pattern
     with working_on(pattern.device):
-        found = pattern.kernels.row_maxima(pattern.csr, dense(values, device)._array)
-        found = pattern.kernels.to_host(found)
-    expected = [row.max(axis=0, initial=floor) for row in np.split(values, indptr[1:-1])]
+        stored = dense(values, device)._array
+        found = pattern.kernels.to_host(
+            pattern.kernels.row_extremes(pattern.csr, stored, extreme is np.max)
+        )
+    rows = np.split(values, indptr[1:-1])
+    expected = [extreme(row, axis=0) if len(row) else np.zeros(width, dtype) for row in rows]
     assert_array_equal(found, np.array(expected), strict=True)
 
 

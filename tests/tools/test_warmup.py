@@ -32,6 +32,7 @@ def one_step(monkeypatch):
 OTHER_WORK = """
 import numpy as np, scipy.sparse as sp, msparse as ms
 from msparse import sparse
+from msparse.interop.scipy import accelerate
 
 random = np.random.default_rng(1)
 for size, density in (7, 0.5), (3000, 0.01), (70_000, 0.00005):
@@ -43,7 +44,10 @@ for size, density in (7, 0.5), (3000, 0.01), (70_000, 0.00005):
         A + A.T, A - A, A * A, A * x, A[rows], A[:, rows], A[2:5], A.diagonal(), A.abs()
         A.sum(), A.mean(0), A.var(1), A.min(0), A.max(), A.eliminate_zeros(), A.to_scipy()
         sparse.hstack([A, A]), sparse.block_diag([A, A]), sparse.reshape(A[:6], (3, -1))
-        A.to_csr().optimize() @ x
+        A.to_csr().optimize() @ x, A.rmatvec(x), A[:, 1:5], A[:, x > 0], A[rows, rows], A.min(1)
+        A * x[:, None], (A * (ms.arange(size) > 2)).eliminate_zeros(), A * A.T
+        X = accelerate(A.to_scipy())
+        X @ x.asnumpy(), X.T @ x.asnumpy(), X @ X.T, [X.T @ np.ones((size, n), "f") for n in (3, 20)]
         B = A.detach().requires_grad_()
         for _ in range(4):
             (B @ ms.ones(size).requires_grad_()).sum().backward()
@@ -65,7 +69,7 @@ def test_after_it_nothing_is_compiled(tmp_path):
     output, warmed = python("-m", "msparse", "warmup", "--dtypes", "float32")
     *progress, last = output.splitlines()
     for number, line in enumerate(progress, 1):
-        assert re.fullmatch(rf"\[ ?{number}/{len(progress)}\] float32 [ -~]+ \d+\.\d s", line)
+        assert re.fullmatch(rf"\[ ?{number}/{len(progress)}\] [ -~]+ \d+\.\d s", line)
     assert f" cached in {tmp_path}" in last
     for program in [["-c", OTHER_WORK], *([path] for path in startup.PROGRAMS)]:
         assert python(*program)[1] - warmed == set()

@@ -25,9 +25,16 @@ def unravel(flat: Array, extents: Shape) -> list[Array]:
     """The reverse of `ravel`."""
     coordinates = []
     for extent in reversed(extents[1:]):
-        flat, positions = divmod(flat, extent) if len(flat) else (flat, flat)
+        flat, positions = divided(flat, extent) if len(flat) else (flat, flat)
         coordinates.append(positions)
     return [flat, *reversed(coordinates)]
+
+
+def divided(numbers: Array, divisor: int) -> tuple[Array, Array]:
+    """`divmod`, for which NumPy has no vector instructions."""
+    quotients = numbers // divisor
+    products = quotients * divisor
+    return quotients, kernels_of(numbers).xp.subtract(numbers, products, out=products)
 
 
 def take(coordinates: Coordinates, order: Array) -> list[Array]:

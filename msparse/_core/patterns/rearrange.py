@@ -106,17 +106,25 @@ def _transpose(matrix: CSRIndex, values: Array | None) -> tuple[CSRIndex, Array]
     return kernels.transpose(matrix, values)
 
 
+def filtering(pattern: Pattern, is_kept: Array) -> Rearrangement:
+    """From a canonical pattern to those of its entries that a mask marks."""
+    if is_kept.all():
+        return Rearrangement(pattern)
+    kept, shape = pattern.kernels.true_positions(is_kept), pattern.shape
+    if not isinstance(pattern, CSRPattern):
+        coordinates = take(pattern.coordinates(), kept)
+        return Rearrangement(pattern.from_sorted(coordinates, shape, pattern.index_dtype), kept)
+    indptr = pattern.kernels.trues_before(is_kept, pattern.csr.indptr)
+    csr = CSRIndex(indptr, pattern.kernels.gather(pattern.csr.indices, kept), pattern.csr.columns)
+    remaining = CSRPattern(csr, shape, pattern.sparse_ndim, pattern.index_dtype)
+    return Rearrangement(remaining.known_canonical(), kept)
+
+
 @planned
-def permuted_matrix(pattern: Pattern, transpose: bool) -> tuple[CSRIndex, Array | None] | None:
-    """The matrix or its transpose, and the order of the values in it. None with duplicates."""
-    current, order, merging = coalescing(pattern)
-    if merging is not None:
-        return None
-    if transpose:
-        current, step, _ = transposition(current)
-        if step is not None:
-            order = step if order is None else pattern.kernels.gather(order, step)
-    return cast(CSRPattern, compression(current).pattern).csr, order
+def permuted_matrix(pattern: Pattern) -> tuple[CSRIndex, Array | None] | None:
+    """The matrix, and the order of the values in it. None with duplicates."""
+    canonical, order, merging = coalescing(pattern)
+    return None if merging else (cast(CSRPattern, compression(canonical).pattern).csr, order)
 
 
 def as_coo(pattern: Pattern) -> COOPattern:

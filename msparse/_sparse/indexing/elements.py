@@ -1,10 +1,16 @@
 """Reading single elements of a sparse tensor into a dense one."""
 
+import bisect
 from typing import Any
+
+import numpy as np
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array
+from msparse._base.csr_index import CSRIndex
+from msparse._base.devices import CPU
 from msparse._base.shapes import as_integer
+from msparse._core.autograd.graph import is_recording
 from msparse._core.backends import kernels_of
 from msparse._core.handles import Sparse, Tensor, wrap
 from msparse._core.patterns.coordinates import Coordinates, ravel, take
@@ -22,11 +28,28 @@ def elements_at(sparse: Sparse, wanted: Coordinates, trailing_key: tuple[Any, ..
     """
     sparse = coalesced(sparse)
     kernels, count = sparse._pattern.kernels, sparse._pattern.sparse_ndim
+    if matrix := _plain_matrix(sparse):
+        return wrap(kernels.look_up(matrix, sparse._values._array, *wanted))
     starts, stops = _locate(sparse._pattern, wanted[:count])
     found = kernels.xp.flatnonzero(starts < stops)
     values = sparse._values[tuple(map(wrap, take([starts, *wanted[count:]], found)))]
     values = values[(slice(None), *trailing_key)]
     return placed(values, found, len(starts))
+
+
+def host_element(sparse: Sparse, row: int, column: int) -> Tensor | None:
+    """One element of a plain matrix on the CPU, or None if that takes more than one search."""
+    matrix = _plain_matrix(sparse) if sparse._pattern.device is CPU else None
+    if not (matrix and 0 <= row < matrix.rows and 0 <= column < matrix.columns):
+        return None
+    values, indices, last = sparse._values._array, matrix.indices, matrix.indptr[row + 1]
+    entry = bisect.bisect_left(indices.data, column, matrix.indptr[row], last)
+    is_stored = entry < last and indices[entry] == column
+    return wrap(np.array(values[entry] if is_stored else 0, values.dtype))
+
+
+def _plain_matrix(sparse: Sparse) -> CSRIndex | None:
+    return None if is_recording(sparse._values) else sparse._pattern.plain_matrix
 
 
 def _locate(pattern: Pattern, wanted: Coordinates) -> tuple[Array, Array]:
@@ -65,10 +88,14 @@ def diagonal(sparse: Sparse, offset: Any) -> Tensor:
     pattern = sparse._pattern
     *batch_shape, height, width = pattern.sparse_shape
     offset = max(-height, min(offset, width))
+    length = diagonal_length(height, width, offset)
+    if matrix := _plain_matrix(sparse):
+        cells = (range(first, first + length) for first in (max(-offset, 0), max(offset, 0)))
+        return wrap(pattern.kernels.look_up(matrix, sparse._values._array, *cells))
     *batch, rows, columns = pattern.coordinates()
     entries = pattern.kernels.xp.flatnonzero(columns - rows == offset)
     coordinates = take([*batch, rows if offset >= 0 else columns], entries)
-    shape = (*batch_shape, diagonal_length(height, width, offset))
+    shape = (*batch_shape, length)
     return to_dense(assembled(COOPattern, coordinates, gathered(sparse._values, entries), shape))
 
 

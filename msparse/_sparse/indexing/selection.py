@@ -1,18 +1,18 @@
 """Choosing positions along one sparse axis."""
 
 import math
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from msparse._base import dtypes
-from msparse._base.arrays import Array, as_rows
+from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
-from msparse._core.autograd.graph import gradient_rule, record
 from msparse._core.backends import kernels_of
-from msparse._core.handles import Sparse, SparseTensor, wrap, wrap_sparse
-from msparse._core.patterns.coordinates import take
+from msparse._core.handles import Sparse, SparseTensor, wrap_sparse
+from msparse._core.patterns import rearrange
+from msparse._core.patterns.coordinates import is_increasing, take
 from msparse._core.patterns.pattern import CSRPattern, Pattern
-from msparse._sparse.entries import gather_gradient, gathered
-from msparse._sparse.formats import coalesced
+from msparse._sparse.entries import gathered, rows_of
+from msparse._sparse.formats import coalesced, rearranged, snapshot, transposed
 from msparse._sparse.reshaping import assembled_like
 
 Chosen: TypeAlias = range | Array  # positions within bounds; an array is 1-D and int64
@@ -23,12 +23,11 @@ def selected(sparse: Sparse, axis: int, chosen: Chosen) -> SparseTensor:
     pattern = sparse._pattern
     shape = (*pattern.shape[:axis], len(chosen), *pattern.shape[axis + 1 :])
     if isinstance(pattern, CSRPattern) and axis < pattern.sparse_ndim - 1:
-        rows, values = _stacked_rows(pattern, axis, chosen), sparse._values
-        csr, taken = pattern.kernels.take_rows(pattern.csr, as_rows(values._array), rows)
+        csr, stored = rows_of(pattern.csr, sparse._values, _stacked_rows(pattern, axis, chosen))
         result = CSRPattern.widened(csr, shape, pattern.sparse_ndim, pattern.index_dtype)
-        stored = wrap(taken.reshape(csr.nnz, *pattern.entry_shape))
-        record(stored, (values, _take_rows_gradient, pattern.csr, rows))
         return coalesced(wrap_sparse(result.known_canonical(pattern.is_canonical), stored))
+    if isinstance(pattern, CSRPattern) and 0 < pattern.csr.columns <= pattern.nnz:
+        return snapshot(_columns(coalesced(sparse), chosen), sparse)
     old = pattern.coordinates()
     is_sorted = axis == 0 and pattern.is_canonical
     if isinstance(chosen, range) or not len(chosen):
@@ -43,11 +42,26 @@ def selected(sparse: Sparse, axis: int, chosen: Chosen) -> SparseTensor:
     return assembled_like(pattern, coordinates, values, shape[: pattern.sparse_ndim])
 
 
-@gradient_rule
-def _take_rows_gradient(gradient: Array, matrix: CSRIndex, rows: Array) -> Array:
-    kernels = kernels_of(gradient)
-    _, entries = kernels.take_rows(matrix, kernels.xp.arange(matrix.nnz)[:, None], rows)
-    return gather_gradient(gradient, entries.reshape(-1), matrix.nnz)
+def _columns(sparse: Any, chosen: Chosen) -> SparseTensor:
+    """Of canonical CSR that can afford a table of its columns."""
+    pattern, kernels = sparse._pattern, sparse._pattern.kernels
+    if isinstance(chosen, range):
+        chosen = kernels.xp.arange(chosen.start, chosen.stop, chosen.step)
+    is_chosen = kernels.zeros((pattern.csr.columns,), dtypes.bool_)
+    is_chosen[chosen] = True
+    is_kept = kernels.gather(is_chosen, pattern.csr.indices)
+    kept = rearranged(sparse, rearrange.filtering(pattern, is_kept))
+
+    distinct, matrix = int(kernels.xp.count_nonzero(is_chosen)), kept._pattern.csr
+    csr = CSRIndex(matrix.indptr, kernels.trues_before(is_chosen, matrix.indices), distinct)
+    shape = (*pattern.sparse_shape[:-1], distinct, *pattern.entry_shape)
+    narrow = CSRPattern(csr, shape, pattern.sparse_ndim, pattern.index_dtype).known_canonical()
+    result = wrap_sparse(narrow, kept._values)
+    if is_increasing([chosen]):
+        return result
+    # As rows, they can be repeated and put in any order.
+    numbers = kernels.trues_before(is_chosen, chosen).astype(dtypes.int64)
+    return transposed(selected(transposed(result), pattern.sparse_ndim - 2, numbers))
 
 
 def _stacked_rows(pattern: Pattern, axis: int, chosen: Chosen) -> Array:

@@ -14,15 +14,19 @@ from msparse._core.operands import is_python_data
 from msparse._core.patterns.pattern import Pattern
 from msparse._dense.shapes.subscripts import ALL, as_index, out_of_range
 from msparse._sparse import formats
-from msparse._sparse.indexing.elements import elements_at
+from msparse._sparse.indexing.elements import elements_at, host_element
 from msparse._sparse.indexing.selection import selected
 from msparse._sparse.reshaping import assembled_like, with_new_axes
+
+_INTEGERS = frozenset({int, np.int32, np.int64})
 
 
 def get_item(sparse: Sparse, subscript: Any) -> SparseTensor | Tensor:
     """Sparse while a sparse axis remains. Dense for single elements and for paired arrays."""
     if (rows := _plain_rows(subscript, sparse._pattern)) is not None:
         return selected(sparse, 0, rows)
+    if _is_cell(subscript) and (element := host_element(sparse, *subscript)) is not None:
+        return element
     parts = _parse(subscript, sparse._pattern)
     result = _indexed(sparse, [part for part in parts if part is not None])
     new_axes = _new_axes(parts)
@@ -65,6 +69,11 @@ def _is_open_mesh(parts: list[Any], pattern: Pattern) -> bool:
         return False
     rows, columns = parts[0].shape, parts[1].shape
     return rows[1:] == (1,) and columns[:-1] in ((), (1,))
+
+
+def _is_cell(subscript: Any) -> bool:
+    is_pair = type(subscript) is tuple and len(subscript) == 2
+    return is_pair and _INTEGERS.issuperset(map(type, subscript))
 
 
 def _plain_rows(subscript: Any, pattern: Pattern) -> Any:

@@ -66,6 +66,20 @@ def dense_gradient(
 
 
 @gradient_rule
+def outer_gradient(gradient: Array, matrix: CSRIndex, vector: Array) -> Array:
+    """For the values of `vector @ sparse`: the outer product, at the stored positions only."""
+    left, right = (in_dtype(each, _working(gradient))[:, None] for each in (vector, gradient))
+    return kernels_of(gradient).sddmm(matrix, left, right)
+
+
+@gradient_rule
+def vector_gradient(gradient: Array, matrix: CSRIndex, values: Array) -> Array:
+    """For the vector of `vector @ sparse`: `sparse @ gradient`."""
+    values, gradient = (in_dtype(each, _working(gradient)) for each in (values, gradient))
+    return times_columns(matrix, values, gradient[:, None])[:, 0]
+
+
+@gradient_rule
 def spgemm_left_gradient(
     gradient: Array, left: CSRIndex, right: CSRIndex, product: CSRIndex, right_values: Array
 ) -> Array:

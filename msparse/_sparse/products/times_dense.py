@@ -21,7 +21,12 @@ from msparse._sparse.products.batching import (
     product_batches,
     require_matrices,
 )
-from msparse._sparse.products.gradients import dense_gradient, values_gradient
+from msparse._sparse.products.gradients import (
+    dense_gradient,
+    outer_gradient,
+    values_gradient,
+    vector_gradient,
+)
 from msparse._sparse.products.launching import times_columns
 from msparse._sparse.products.scaling import Update, scale_in_place
 
@@ -43,7 +48,7 @@ def sparse_times_dense(sparse: Sparse, dense: Dense, update: Update | None = Non
     if update is None:
         product = plain_product(sparse, dense)  # now also for what came as a list, and on a GPU
         if product is None and not is_recording(sparse._values, dense):
-            product = _permuted_mv(sparse, dense._array, transpose=False)
+            product = _permuted_mv(sparse, dense._array)
         if product is not None:
             return product
     return _general_product(sparse, dense, update or Update())
@@ -105,9 +110,8 @@ def _zero_gradient(gradient: Array, shape: Shape) -> Array:
 def dense_times_sparse(dense: Dense, sparse: Sparse) -> Tensor:
     """`dense @ sparse`, as the transposed product of the transposes."""
     pattern, array = sparse._pattern, dense._array
-    operands = sparse._values, dense
-    if not is_recording(*operands) and (plain := _permuted_mv(sparse, array, True)) is not None:
-        return plain
+    if len(pattern.shape) == pattern.sparse_ndim == 2 and array.shape == pattern.shape[:1]:
+        return _vector_times_matrix(dense, sparse)
     require_matrices(sparse)
     _require_axes(array.shape)
     rows = array.shape[-2:-1]
@@ -122,6 +126,21 @@ def dense_times_sparse(dense: Dense, sparse: Sparse) -> Tensor:
     return _swapped(sparse_times_dense(formats.transposed(sparse), _swapped(dense)))
 
 
+def _vector_times_matrix(vector: Dense, sparse: Sparse) -> Tensor:
+    kernels, shape = sparse._pattern.kernels, sparse._pattern.shape
+    dtype = dtypes.promote(vector._array.dtype, sparse._values._array.dtype)
+    if not sparse._pattern.nnz:
+        return _record_zero_gradients(wrap(kernels.zeros(shape[1:], dtype)), sparse, vector)
+    sparse, working = as_matrices(sparse), dtypes.arithmetic_dtype(dtype)
+    matrix, values = sparse._pattern.csr, sparse._values
+    factors = in_dtype(values._array, working), in_dtype(vector._array, working)
+    return record(
+        wrap(in_dtype(kernels.transposed_mv(matrix, *factors), dtype)),
+        (values, outer_gradient, matrix, vector),
+        (vector, vector_gradient, matrix, values),
+    )
+
+
 def _swapped(dense: Dense) -> Tensor:
     swapped = detached(dense)
     swapped._array = _swap_matrix_axes(dense._array)
@@ -133,16 +152,16 @@ def _swap_matrix_axes(array: Array) -> Array:
     return array.swapaxes(-1, -2)
 
 
-def _permuted_mv(sparse: Sparse, vector: Array, transpose: bool) -> Tensor | None:
+def _permuted_mv(sparse: Sparse, vector: Array) -> Tensor | None:
     """The product with a vector, read through a permutation, or None if it takes more than that."""
     pattern, values = sparse._pattern, sparse._values._array
     if not (len(pattern.shape) == pattern.sparse_ndim == 2 and pattern.nnz):
         return None
-    rows, columns = pattern.shape[::-1] if transpose else pattern.shape
+    rows, columns = pattern.shape
     if vector.shape != (columns,) or not vector.dtype == values.dtype != dtypes.float16:
         return None
     out = pattern.kernels.empty((rows,), values.dtype)
-    if (view := rearrange.permuted_matrix(pattern, transpose)) is None:
+    if (view := rearrange.permuted_matrix(pattern)) is None:
         return None
     pattern.kernels.mv(view[0], values, view[1], vector, out, None)
     return wrap(out)

@@ -91,17 +91,19 @@ def _extremes(sparse: Sparse, axes: Axes, is_max: bool) -> Tensor:
     sparse = without_dense_axes(coalesced(sparse))
     pattern, values, kernels = sparse._pattern, sparse._values, sparse._pattern.kernels
     kept, count, dtype = _kept(pattern, axes), _count(pattern, axes), values.dtype
-    groups, order = _grouping(pattern, kept)
     working = dtypes.uint8 if dtype.kind == "b" else dtypes.arithmetic_dtype(dtype)
     numbers = in_dtype(values._array, working)
-    numbers = numbers if order is None else kernels.gather(numbers, order)
-    if is_max:
-        found = kernels.row_maxima(groups, numbers[:, None])[:, 0]
+    if kept or not pattern.nnz:
+        groups, order = _grouping(pattern, kept)
+        numbers = numbers if order is None else kernels.gather(numbers, order)
+        found, stored = (
+            kernels.row_extremes(groups, numbers[:, None], is_max)[:, 0],
+            groups.indptr[1:] - groups.indptr[:-1],
+        )
     else:
-        found = _flipped(kernels.row_maxima(groups, _flipped(numbers)[:, None])[:, 0])
-    zero_wins = groups.indptr[1:] - groups.indptr[:-1] <= min(count - 1, pattern.nnz)
-    zero_wins &= found < 0 if is_max else found > 0
-    found[zero_wins] = 0
+        found, stored = (numbers.max if is_max else numbers.min)(keepdims=True), pattern.nnz
+    loses_to_zero = found < 0 if is_max else found > 0
+    found[loses_to_zero & (stored <= min(count - 1, pattern.nnz))] = 0
     result = wrap(in_dtype(found, dtype).reshape(kept_shape(pattern, axes)))
     return record(result, (values, _extreme_gradient, values, result, pattern, axes))
 
@@ -161,8 +163,3 @@ def _float_dtype(dtype: DType) -> DType:
 
 def _squared(numbers: Array) -> Array:
     return (numbers * numbers.conj()).real if numbers.dtype.kind == "c" else numbers * numbers
-
-
-def _flipped(numbers: Array) -> Array:
-    """Reverse the order of numbers. Negating the lowest integer would overflow."""
-    return -numbers if numbers.dtype.kind == "f" else ~numbers

@@ -25,12 +25,14 @@ from msparse._tensors.sparse.gradients import SparseGradientMembers
 from msparse._tensors.sparse.methods import OperationMembers
 from msparse._tensors.sparse.numpy_protocols import SparseNumPyMembers
 from msparse._tensors.sparse.products import ProductMembers
+from msparse._tensors.sparse.scipy_names import SciPyNameMembers
 
 
 class SparseTensor(
     ArithmeticMembers,
     OperationMembers,
     ProductMembers,
+    SciPyNameMembers,
     SparseGradientMembers,
     SparseNumPyMembers,
 ):
@@ -190,7 +192,7 @@ class SparseTensor(
     @scoped
     def eliminate_zeros(self) -> Self:
         """A coalesced copy without the entries that are zero."""
-        return formats.without_zeros(self)
+        return formats.snapshot(formats.without_zeros(self), self)
 
     def with_values(self, values: DenseLike) -> Self:
         """This pattern, and all that is planned for it, sharing new `values`.

@@ -11,6 +11,7 @@ from msparse._core.autograd.grad_mode import no_grad
 from msparse._core.handles import Sparse
 from msparse._core.operands import as_dense
 from msparse._tensors.dense.numpy_protocols import REFLECTED
+from msparse._tensors.sparse.scipy_names import FOR_SCIPY_CODE
 
 _REDUCTIONS: dict[Any, str] = {
     np.sum: "sum",
@@ -88,4 +89,7 @@ class SparseNumPyMembers(Sparse):
             return _reduce(function, **named)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
-        raise TypeError(f"a {type(self).__name__} does not densify unasked: call to_dense()")
+        raise TypeError(
+            f"a {type(self).__name__} is no NumPy array and no SciPy matrix. To SciPy or "
+            f"scikit-learn, {FOR_SCIPY_CODE}. It does not densify unasked: call to_dense() for that"
+        )

@@ -5,7 +5,8 @@ from typing import Any, Literal, overload
 from numpy.typing import NDArray
 
 from msparse._base.devices import CPU
-from msparse._core.handles import COOTensor, CSRTensor, Sparse, SparseTensor
+from msparse._core.autograd.grad_mode import no_grad
+from msparse._core.handles import COOTensor, CSRTensor, Sparse, SparseTensor, wrap
 from msparse._core.operands import multiplies_itself
 from msparse._core.scoping import scoped
 from msparse._sparse import formats, pointwise
@@ -19,6 +20,7 @@ from msparse._sparse.products.times_dense import (
 )
 from msparse._sparse.products.times_sparse import sparse_times_sparse
 from msparse._tensors.dense import DenseLike, Tensor
+from msparse.kernels_cpu.compiler.threads import pool
 
 _ONE, _ZERO = 1, 0  # the defaults of alpha and beta, told from other numbers by identity
 
@@ -172,19 +174,35 @@ class ProductMembers(Sparse):
 
     def matvec(self, x: DenseLike) -> NDArray[Any]:
         """`self @ x` as a NumPy array, for SciPy's solvers."""
+        pool.expect_crowding()
         return self.mv(x).asnumpy()
 
     def matmat(self, x: DenseLike) -> NDArray[Any]:
         """`self @ x` as a NumPy array, for SciPy's solvers."""
+        pool.expect_crowding()
         return self.mm(dense_matrix=x).asnumpy()
 
     def rmatvec(self, x: DenseLike) -> NDArray[Any]:
         """The conjugate transpose times `x` as a NumPy array, for SciPy's solvers."""
-        return self._adjoint().matvec(x)
+        pool.expect_crowding()
+        return self._rmatvec(x).asnumpy()
 
     def rmatmat(self, x: DenseLike) -> NDArray[Any]:
         """The conjugate transpose times `x` as a NumPy array, for SciPy's solvers."""
         return self._adjoint().matmat(x)
+
+    @scoped
+    def _rmatvec(self, data: Any) -> Tensor:
+        vector, shape = dense_operand(data, self), self._pattern.shape
+        if len(shape) != 2 or vector.shape not in (shape[:1], (shape[0], 1)):
+            return self._adjoint().mv(vector)
+        with no_grad():  # conjugating the two vectors spares a copy of the values
+            flat = vector._array.reshape(-1)
+            is_complex = self._values.dtype.kind == "c"
+            product = dense_times_sparse(wrap(flat.conj() if is_complex else flat), self)._array
+        return wrap(
+            (product.conj() if is_complex else product).reshape(shape[1], *vector.shape[1:])
+        )
 
     @scoped
     def _adjoint(self) -> "SparseTensor":

@@ -54,28 +54,34 @@ def stack_counters(_: Any, count: Any) -> Any:
     return types.intp(types.intp), generate
 
 
+def _word(builder: Any, record: Any, offset: Any) -> Any:
+    return advance(builder, builder.inttoptr(record, POINTER), cgutils.intp_t, offset)
+
+
+def _atomic(operation: str) -> Any:
+    def update(_: Any, record: Any, offset: Any, operand: Any) -> Any:
+        def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+            return builder.atomic_rmw(
+                operation, _word(builder, *operands[:2]), operands[2], "seq_cst"
+            )
+
+        return types.intp(types.intp, types.intp, types.intp), generate
+
+    return intrinsic(update)
+
+
+# `fetch_add(address, offset, amount)` changes a 64-bit word atomically, and returns what it held.
+fetch_add, swap_word = _atomic("add"), _atomic("xchg")
+
+
 @intrinsic
-def static_counter(_: Any) -> Any:
-    """The address of a 64-bit counter that starts at zero, and that all calls from here share."""
-
-    def generate(context: Any, builder: Any, *_: Any) -> Any:
-        counter = cgutils.add_global_variable(builder.module, cgutils.intp_t, "counter")
-        counter.linkage, counter.initializer = "internal", cgutils.intp_t(0)
-        return builder.ptrtoint(counter, cgutils.intp_t)
-
-    return types.intp(), generate
-
-
-@intrinsic
-def fetch_add(_: Any, counters: Any, offset: Any, amount: Any) -> Any:
-    """Atomically add to the `offset`th counter at an address, and return what it held."""
+def read_word(_: Any, record: Any, offset: Any) -> Any:
+    """Atomically read the `offset`th 64-bit word at an address."""
 
     def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        first = builder.inttoptr(operands[0], POINTER)
-        counter = advance(builder, first, cgutils.intp_t, operands[1])
-        return builder.atomic_rmw("add", counter, operands[2], "acq_rel")
+        return builder.load_atomic(_word(builder, *operands), "seq_cst", 8, typ=cgutils.intp_t)
 
-    return types.intp(types.intp, types.intp, types.intp), generate
+    return types.intp(types.intp, types.intp), generate
 
 
 @intrinsic

@@ -19,6 +19,7 @@ from msparse._base.lazy import lazy
 from msparse.kernels_cpu.compiler.access import uses_compiler
 from msparse.kernels_cpu.compiler.disk_cache import DiskCache
 from msparse.kernels_cpu.compiler.driver import driver_address
+from msparse.kernels_cpu.compiler.intrinsics import read_word
 from msparse.kernels_cpu.compiler.pipeline import KernelCompiler
 from msparse.kernels_cpu.compiler.tasks import call_address, erase
 from msparse.kernels_cpu.compiler.threads import pool
@@ -81,14 +82,11 @@ class ParallelKernel:
 
         A caller that sized scratch space by `worker_count(work)` passes that as `threads`.
         """
-        if work >= PARALLEL_WORK:
-            workers, started = threads or pool.count, perf_counter()
-            if started < pool.crowded_until:
-                workers = min(workers, pool.uncrowded_count)
-            if workers > 1 and (driver := driver_address(work)):
-                took_part = self.compiled(driver, workers, work, count, offsets, *arguments)
-                if took_part < workers:
-                    pool.note_absences(started, took_part)
+        if work >= PARALLEL_WORK and (workers := threads or pool.count) > 1:
+            started = perf_counter()
+            if driver := driver_address(work, started < pool.crowded_until):
+                if self.compiled(driver, workers, work, count, offsets, *arguments) < workers:
+                    pool.note_latecomers(started)
                 return
         self.compiled(0, 1, work, count, offsets, *arguments)
 
@@ -124,8 +122,8 @@ def _launcher(body: Any) -> Callable[..., int]:
             took_part = 1 - call_address(task, (closure, 0, 0, count))
         else:
             table = (0, 0) if offsets is None else (np.intp(offsets.ctypes.data), offsets.itemsize)
-            job = task, closure, workers, work, count, table[0], table[1]
-            took_part = call_address(driver, job)
+            job = driver, task, closure, workers, work, count, table[0], table[1]
+            took_part = call_address(read_word(driver, 0), job)
         if not took_part:  # kernels raise nothing of their own
             raise IndexError("a kernel failed a check enabled by NUMBA_BOUNDSCHECK")
         return took_part

@@ -81,7 +81,7 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, vector, ir.ArrayType(vector.register_type, vector.registers))
 
 
-def _select_lanes(builder: Any, register: Any, lanes: Iterable[int]) -> Any:
+def select_lanes(builder: Any, register: Any, lanes: Iterable[int]) -> Any:
     chosen = list(lanes)
     mask = ir.Constant(ir.VectorType(cgutils.int32_t, len(chosen)), chosen)
     return builder.shuffle_vector(register, register, mask)
@@ -96,13 +96,14 @@ def _load_register(builder: Any, pointer: Any, like: Vector) -> Any:
     mask = ir.VectorType(cgutils.bool_t, whole.count)([k < lanes for k in range(whole.count)])
     name = f"llvm.masked.load.v{whole.count}{element.intrinsic_name}.p0"
     operands = pointer, cgutils.int32_t(1), mask, whole(None)
-    return _select_lanes(builder, call_llvm(builder, name, whole, *operands), range(lanes))
+    return select_lanes(builder, call_llvm(builder, name, whole, *operands), range(lanes))
 
 
 @intrinsic(prefer_literal=True)
 def zeros(_: Any, array: Any, lanes: Any, registers: Any) -> Any:
-    """A vector of zeros in the dtype of `array`. Its shape must be constant."""
-    vector = Vector(array.dtype, lanes.literal_value, registers.literal_value)
+    """A vector of zeros in the dtype of `array`, or of its parts. Its shape must be constant."""
+    dtype = getattr(array.dtype, "underlying_float", array.dtype)
+    vector = Vector(dtype, lanes.literal_value, registers.literal_value)
 
     def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
         return context.get_constant_null(vector)
@@ -191,7 +192,7 @@ def transpose(
     return types.void(array, *[types.intp] * 4), generate
 
 
-def _load_in_pairs(builder: Any, pointer: Any, bits: int, count: int) -> Iterator[Any]:
+def load_positions(builder: Any, pointer: Any, bits: int, count: int) -> Iterator[Any]:
     """Non-negative integers as 64-bit values, two to a load: loads are what limit a gather."""
     both = ir.IntType(2 * bits)
     for index in range(count // 2):
@@ -236,7 +237,7 @@ def gather(_: Any, like: Any, array: Any, positions: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
         source = address(context, builder, array, operands[1], cgutils.intp_t(0))
         first_position = address(context, builder, positions, *operands[2:])
-        loaded = _load_in_pairs(builder, first_position, positions.dtype.bitwidth, like.count)
+        loaded = load_positions(builder, first_position, positions.dtype.bitwidth, like.count)
         return _collect(builder, like, source, loaded)
 
     return like(like, array, positions, types.intp), generate
@@ -306,7 +307,7 @@ def _add_up(builder: Any, registers: list[Any]) -> Any:
     total = functools.reduce(builder.fadd, registers)
     while (half := total.type.count // 2) > 0:
         low, high = range(half), range(half, 2 * half)
-        total = builder.fadd(*(_select_lanes(builder, total, part) for part in (low, high)))
+        total = builder.fadd(*(select_lanes(builder, total, part) for part in (low, high)))
     return builder.extract_element(total, cgutils.int32_t(0))
 
 

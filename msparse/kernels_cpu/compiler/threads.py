@@ -13,7 +13,7 @@ from msparse.kernels_cpu.compiler.access import uses_compiler
 
 _FORKED_WITHOUT_EXEC = 0x40  # Linux's process flag PF_FORKNOEXEC
 _WAKING_SECONDS = 5e-4  # a thread that takes longer to arrive has no core to run on
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.008, 0.5
+_CROWDED_SECONDS = 2.0
 
 
 def _default_count() -> int:
@@ -33,25 +33,25 @@ def _was_forked() -> bool:
 
 
 class Pool:
-    """This process's use of Numba's thread pool."""
+    """This process's use of threads."""
 
     def __init__(self) -> None:
         # GNU OpenMP hangs or kills a forked child that uses the threads of its parent.
         self.forked = _was_forked()
         self.count = 1 if self.forked else _default_count()
-        self.crowded_until, self.uncrowded_count, self._pause = 0.0, 1, 0.0
+        self.crowded_until = 0.0
 
-    def note_absences(self, started: float, took_part: int) -> None:
-        """Launch only as many threads as found a core, for longer each time that this recurs.
+    def expect_crowding(self) -> None:
+        """Leave the next launches to volunteers, as others are about to hold the cores.
 
-        A launch waits for all its threads, even those that come too late to work. That can take
-        milliseconds when others hold the cores, as BLAS's threads do by spinning after each call.
+        BLAS's threads do, by spinning for a tenth of a second after each call.
         """
-        now = perf_counter()
-        if now - started > _WAKING_SECONDS:
-            recurs = started < self.crowded_until + self._pause
-            self._pause = min(4 * self._pause, _LONGEST_PAUSE) if recurs else _FIRST_PAUSE
-            self.crowded_until, self.uncrowded_count = now + self._pause, took_part
+        self.crowded_until = perf_counter() + _CROWDED_SECONDS
+
+    def note_latecomers(self, started: float) -> None:
+        """A launch has waited for a thread that came too late to work."""
+        if perf_counter() - started > _WAKING_SECONDS:
+            self.expect_crowding()
 
     def after_fork(self) -> None:
         self.forked = True

@@ -12,6 +12,7 @@ from msparse.kernels_cpu.compiler.deferral import deferring
 from msparse.kernels_cpu.compiler.intrinsics import CACHE_LINE, multiply_add
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined, worker_count
 from msparse.kernels_cpu.matrix_product.column_blocks import Segments, column_blocks
+from msparse.kernels_cpu.matrix_product.complex_rows import complex_mm
 from msparse.kernels_cpu.row_dot import store_scaled
 from msparse.kernels_cpu.stand_ins import arithmetic
 from msparse.kernels_cpu.storage import contiguous, should_stream
@@ -26,6 +27,9 @@ def mm(matrix: CSRIndex, values: Array, dense: Array, out: Array, scale: Scale) 
     dense, work = contiguous(dense), product_work(matrix, dense)
     launch = matrix.rows, matrix.indptr, work
     operands = matrix.indptr, matrix.indices, contiguous(values), dense, out, scale
+    if dense.dtype.kind == "c" and scale is None:
+        complex_mm(matrix, contiguous(values), dense, out)
+        return
     if dense.dtype.kind != "f":
         threads = worker_count(work)
         scratch = np.empty((threads, _GENERIC_TILE + CACHE_LINE), dense.dtype)
@@ -151,7 +155,7 @@ def _mm_generic(
     scale: Scale,
     scratch: Array,
 ) -> None:
-    """For bools, integers and complex numbers: the tile lies in memory."""
+    """For bools, integers and scaled complex numbers: the tile lies in memory."""
     totals = scratch[worker]
     width = dense.shape[1]
     for row in range(start, stop):

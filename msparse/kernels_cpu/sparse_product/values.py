@@ -4,9 +4,9 @@ from typing import Any
 
 from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
-from msparse.kernels_cpu.compiler.intrinsics import multiply_add
 from msparse.kernels_cpu.compiler.jit import ParallelKernel
 from msparse.kernels_cpu.compiler.unrolling import in_batches
+from msparse.kernels_cpu.row_dot import add_scaled_row
 from msparse.kernels_cpu.sparse_product.job import Job
 from msparse.kernels_cpu.storage import empty
 
@@ -17,12 +17,6 @@ def add_values(job: Job, left_values: Array, right_values: Array, product: CSRIn
     totals = job.scratch(right.columns, out.dtype)
     job.run(_spgemm_values, *factors, totals, product.indptr, product.indices, out)
     return out
-
-
-@in_batches
-def _add_products(k: int, column: int, operands: Any) -> None:
-    value, right_values, totals = operands
-    totals[column] = multiply_add(value, right_values[k], totals[column])
 
 
 @in_batches
@@ -51,5 +45,5 @@ def _spgemm_values(
     for row in range(start, stop):
         for entry in range(indptr[row], indptr[row + 1]):
             first, last = right_indptr[indices[entry]], right_indptr[indices[entry] + 1]
-            _add_products(right_indices, first, last, (values[entry], right_values, totals))
+            add_scaled_row(right_indices, first, last, (values[entry], right_values, totals))
         _collect_totals(out_indices, out_indptr[row], out_indptr[row + 1], (totals, out_values))

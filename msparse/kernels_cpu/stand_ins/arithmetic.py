@@ -46,7 +46,7 @@ def column_sums(matrix: CSRIndex, values: Array, dtype: DType, parts: int) -> Ar
 
 
 def mm(matrix: CSRIndex, values: Array, dense: Array, out: Array, scale: Scale) -> None:
-    if scale is not None:
+    if scale is not None or dense.dtype.kind == "c":
         decline()
     chains = tiling(dense)[0].chains if dense.dtype.kind == "f" else 1
     afford((matrix.nnz + chains * matrix.rows) * (2 * PASS + dense.shape[1] / 4))

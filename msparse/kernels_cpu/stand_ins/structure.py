@@ -105,3 +105,21 @@ def merge(
     sums, is_shared = values[bounds[:-1]], np.diff(bounds) > 1
     sums[is_shared] += values[bounds[:-1][is_shared] + 1]
     return union, sums
+
+
+def true_positions(mask: Array) -> Array:
+    afford(len(mask))
+    return np.flatnonzero(mask).astype(position_dtype(len(mask)))
+
+
+def trues_before(mask: Array, positions: Array) -> Array:
+    afford(PASS * (len(mask) + len(positions)))
+    return np.cumulative_sum(mask, dtype=position_dtype(len(mask)), include_initial=True)[positions]
+
+
+def look_up(matrix: CSRIndex, values: Array, rows: Array | range, columns: Array | range) -> Array:
+    afford(3 * SORT * (matrix.nnz + len(rows)) + PASS * matrix.rows)
+    stored = zip(row_numbers(matrix).tolist(), matrix.indices.tolist(), strict=True)
+    entries = {cell: entry for entry, cell in enumerate(stored)}
+    found = [entries.get(cell, -1) for cell in zip(rows, columns, strict=True)]
+    return np.append(values, values.dtype.type(0))[found]

@@ -57,7 +57,7 @@ def mv(
     tune = _tune_for_floats if order is None and x.dtype.kind == "f" else _tune
     # Every strategy gives the same bits, so the switch to a tuned one is invisible.
     multiply = matrix.kept(tune) or matrix.plan_once_reused(tune)
-    (multiply or _bind_csr(matrix, matrix.indices, None))(values, order, x, out, scale)
+    (multiply or _bind_csr(matrix, matrix.indices))(values, order, x, out, scale)
 
 
 def _tune_for_floats(matrix: CSRIndex) -> Callable[..., None]:
@@ -72,11 +72,11 @@ def _tune(matrix: CSRIndex) -> Callable[..., None]:
     """The best kernel for any values."""
     if has_short_uneven_rows(matrix):
         return bind_by_length(matrix)
+    return _bind_csr(matrix, narrow_columns(matrix))
+
+
+def _bind_csr(matrix: CSRIndex, columns: Array) -> Callable[..., None]:
     ahead = _STREAM_AHEAD if matrix.nnz > _STREAMED_ENTRIES else None
-    return _bind_csr(matrix, narrow_columns(matrix), ahead)
-
-
-def _bind_csr(matrix: CSRIndex, columns: Array, ahead: int | None) -> Callable[..., None]:
     launch = matrix.rows, matrix.indptr, matrix.nnz + matrix.rows
     return functools.partial(_mv_csr, *launch, matrix.indptr, columns, ahead)
 

@@ -16,7 +16,7 @@ import numpy as np
 from msparse._base import dtypes
 from msparse._base.arrays import DType
 from msparse._base.imports import scipy
-from msparse._io.matrix_market import WHOLE_LINES_COMMENT
+from msparse._io.matrix_market.header import WHOLE_LINES_COMMENT
 from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse import SparseTensor
 

@@ -1,0 +1,52 @@
+"""Building a matrix from its diagonals."""
+
+from msparse._base import dtypes
+from msparse._base.arrays import Array, Shape, position_dtype
+from msparse._base.csr_index import CSRIndex
+from msparse._core.backends import kernels_of
+from msparse._core.handles import SparseTensor, Tensor, wrap_sparse
+from msparse._core.patterns.pattern import COOPattern, CSRPattern, Pattern
+from msparse._dense.shapes import cat
+from msparse._sparse.entries import gathered
+from msparse._sparse.formats import as_csr
+from msparse._sparse.indexing.elements import diagonal_length
+from msparse._sparse.reshaping import assembled
+
+
+def banded(format: type[Pattern], bands: dict[int, Tensor], shape: Shape) -> SparseTensor:
+    """The matrix with a copy of each band on the diagonal of its offset. One number fills one."""
+    parts = [_band_entries(bands[offset], offset, shape) for offset in sorted(bands)]
+    rows, columns, filled = zip(*parts, strict=True)
+    values, kernels = cat(filled), kernels_of(rows[0])
+    if format is CSRPattern and len(bands) == 1:
+        kernels.require_room((shape[0] + 1,), dtypes.int64)
+        first_row = min(max(-min(bands), 0), shape[0])
+        indptr = kernels.xp.arange(
+            -first_row, shape[0] + 1 - first_row, dtype=position_dtype(shape[0])
+        )
+        csr = CSRIndex(indptr.clip(0, len(rows[0]), out=indptr), columns[0], shape[1])
+        return wrap_sparse(
+            CSRPattern.widened(csr, shape, 2, dtypes.int32).known_canonical(), values
+        )
+    coordinates = [kernels.xp.concatenate(pieces) for pieces in (rows, columns)]
+    if format is CSRPattern:  # within each row, the columns are in order already
+        return as_csr(wrap_sparse(COOPattern.widened(coordinates, shape, dtypes.int32), values))
+    return assembled(format, coordinates, values, shape)
+
+
+def _band_entries(band: Tensor, offset: int, shape: Shape) -> tuple[Array, Array, Tensor]:
+    """The rows, columns and values of one diagonal."""
+    kernels, length = kernels_of(band._array), diagonal_length(shape[0], shape[1], offset)
+    if band.shape not in ((), (1,), (length,)):
+        raise ValueError(
+            f"the diagonal at offset {offset} of shape {shape} takes {length} numbers or one, "
+            f"not shape {band.shape}"
+        )
+    kernels.require_room((3, length), dtypes.int64)
+    if band.shape != (length,):
+        band = gathered(band.reshape(1), kernels.zeros((length,), dtypes.int32))
+    firsts = (max(-offset, 0), max(offset, 0)) if length else (0, 0)
+    rows, columns = (
+        kernels.xp.arange(it, it + length, dtype=position_dtype(max(shape))) for it in firsts
+    )
+    return rows, columns, band

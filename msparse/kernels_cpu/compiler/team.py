@@ -1,0 +1,48 @@
+"""The usual driver: Numba's parallel loop, which ends only when all its threads have come."""
+
+import numba
+import numpy as np
+from numba import types
+
+from msparse.kernels_cpu.compiler.chunks import (
+    FAILURES,
+    LATECOMERS,
+    LINE_WORDS,
+    describe,
+    run_alone,
+    take_chunks,
+)
+from msparse.kernels_cpu.compiler.intrinsics import read_word, stack_counters, swap_word
+
+CLAIMED = 1  # the word of a driver's record that says whether a launch has its threads
+
+# numba.set_num_threads goes through a ctypes pointer, which cannot be cached on disk.
+_get_team_size = types.ExternalFunction("get_num_threads", types.intp())
+_set_team_size = types.ExternalFunction("set_num_threads", types.void(types.intc))
+
+
+def drive_team(
+    driver: int,
+    task: int,
+    closure: int,
+    workers: int,
+    work: int,
+    count: int,
+    offsets: int,
+    itemsize: int,
+) -> int:
+    """Run a task over items 0 to `count`. Return how many threads came in time; 0 on error."""
+    launch = task, closure, workers, work, count, offsets, itemsize
+    # Numba's workqueue layer aborts on concurrent launches, and the others oversubscribe.
+    # The threads are claimed here because in Python, Ctrl-C could come before their release.
+    if swap_word(driver, CLAIMED, 1):
+        return run_alone(launch)
+    job = stack_counters((workers + 1) * LINE_WORDS)
+    describe(job, launch)
+    team_size = _get_team_size()
+    _set_team_size(workers)
+    for worker in numba.prange(workers):
+        take_chunks(job, np.int64(worker))
+    _set_team_size(team_size)
+    swap_word(driver, CLAIMED, 0)
+    return 0 if read_word(job, FAILURES) else workers - read_word(job, LATECOMERS)

@@ -1,0 +1,31 @@
+"""The benchmarks of single calls and of whole jobs run end to end, and reject wrong answers."""
+
+import pytest
+
+from benchmarks import calls, jobs
+
+
+def rows(capsys):
+    return [line.split("|")[1:-1] for line in capsys.readouterr().out.splitlines()[4:]]
+
+
+def test_every_call_gets_a_row(capsys):
+    calls.main(["--entries", "3000", "--seconds", "0.001"])
+    assert [row[0].strip(" `") for row in rows(capsys)] == [call.msparse for call in calls.CALLS]
+
+
+def test_a_wrong_result_is_not_timed(tmp_path):
+    with pytest.raises(AssertionError, match="-A"):
+        calls.seconds_per_call(calls.Call("-A", "A"), calls.operands(3000, tmp_path), 0.001)
+
+
+def test_a_job_gets_a_row(capsys):
+    jobs.main(["--only", "lsqr", "--entries", "60000", "--rounds", "1"])
+    assert [row[0].strip() for row in rows(capsys)] == ["lsqr", "Geometric mean"]
+
+
+@pytest.mark.parametrize("job", jobs.JOBS)
+def test_both_sides_of_each_sklearn_or_scipy_job_agree(job):
+    pytest.importorskip("sklearn")
+    usual, ours = (jobs.run_here(job, side, 60_000)["answer"] for side in jobs.SIDES)
+    assert ours == pytest.approx(usual, rel=1e-3)
