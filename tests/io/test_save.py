@@ -15,7 +15,7 @@ from numpy.testing import assert_array_equal
 from support import DTYPES, LAYOUTS, SAMPLE, any_entries, entries, extents, one_cell, sparse
 
 import msparse as ms
-from msparse._io import matrix_market_writer
+from msparse._io.matrix_market import writer
 
 FILES = Path(__file__).parents[1] / "data"
 NAMES = ["m.npz", "m.mtx", "m.mtx.gz", "m.mtx.bz2"]
@@ -270,7 +270,7 @@ def test_matrix_market_text(tmp_path):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_matrix_market_digits_are_exact(tmp_path, device, monkeypatch, dtype):
-    monkeypatch.setattr(matrix_market_writer, "_ENTRIES_AT_ONCE", 128)
+    monkeypatch.setattr(writer, "_ENTRIES_AT_ONCE", 128)
     values = random_bits(dtype, 300)
     wide = {"f": "float64", "c": "complex128"}.get(values.dtype.kind, "int64")
     with np.errstate(invalid="ignore"):

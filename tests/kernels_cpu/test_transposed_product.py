@@ -1,4 +1,4 @@
-"""The kernels that scatter rows, and those for complex numbers, at sizes that reach every branch."""
+"""The kernels that scatter rows, and those for complex numbers, at sizes that reach each branch."""
 
 import numpy as np
 import pytest

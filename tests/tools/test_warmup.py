@@ -47,7 +47,8 @@ for size, density in (7, 0.5), (3000, 0.01), (70_000, 0.00005):
         A.to_csr().optimize() @ x, A.rmatvec(x), A[:, 1:5], A[:, x > 0], A[rows, rows], A.min(1)
         A * x[:, None], (A * (ms.arange(size) > 2)).eliminate_zeros(), A * A.T
         X = accelerate(A.to_scipy())
-        X @ x.asnumpy(), X.T @ x.asnumpy(), X @ X.T, [X.T @ np.ones((size, n), "f") for n in (3, 20)]
+        X @ x.asnumpy(), X.T @ x.asnumpy(), X @ X.T
+        [X.T @ np.ones((size, n), "f") for n in (3, 20)]
         B = A.detach().requires_grad_()
         for _ in range(4):
             (B @ ms.ones(size).requires_grad_()).sum().backward()

@@ -6,11 +6,14 @@ from msparse._base.imports import scipy
 from msparse._io.scipy_npz import check_compressed
 from msparse.interop.scipy import _products
 
-_PUBLIC = "msparse.interop.scipy"
 _sparse = scipy.sparse
 
 
 class _Accelerated:
+    # SciPy makes transposes and conversions through these, so they stay in the family.
+    _csr_container = property(lambda self: _class_for(self, "csr"))
+    _csc_container = property(lambda self: _class_for(self, "csc"))
+
     def _matmul_vector(self: Any, other: Any) -> Any:
         product = _products.times_dense(self, other)
         return super()._matmul_vector(other) if product is None else product
@@ -49,12 +52,6 @@ class csc_matrix(_AcceleratedMatrix, _sparse.csc_matrix):
     """`scipy.sparse.csc_matrix`, with faster products."""
 
 
-# SciPy makes transposes and conversions through these, so they stay in the family.
-for _csr, _csc in (csr_array, csc_array), (csr_matrix, csc_matrix):
-    for _class in _csr, _csc:
-        _class._csr_container, _class._csc_container, _class.__module__ = _csr, _csc, _PUBLIC
-
-
 def accelerate(matrix: Any) -> Any:
     """The same SciPy matrix, in the subclass whose products run on msparse's kernels.
 
@@ -81,10 +78,14 @@ def accelerate(matrix: Any) -> Any:
 
 
 def _in_family(matrix: Any) -> Any:
-    is_array = isinstance(matrix, _sparse.sparray)
-    if matrix.format == "csc":
-        return (csc_array if is_array else csc_matrix)(matrix)
-    return (csr_array if is_array else csr_matrix)(matrix)
+    return _class_for(matrix, matrix.format)(matrix)
 
 
-accelerate.__module__ = _PUBLIC
+def _class_for(like: Any, format: str) -> type:
+    if isinstance(like, _sparse.sparray):
+        return csc_array if format == "csc" else csr_array
+    return csc_matrix if format == "csc" else csr_matrix
+
+
+for _public in accelerate, csr_array, csc_array, csr_matrix, csc_matrix:
+    _public.__module__ = __package__  # the path that pickles name

@@ -163,7 +163,8 @@ def accumulate(_: Any, total: Any, number: Any) -> Any:
     """`total + number` in the type of `total`. Numba would add int64 and uint64 as floats."""
 
     def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
-        return context.get_function(operator.add, signature)(builder, operands)
+        add = operator.or_ if isinstance(total, types.Boolean) else operator.add
+        return context.get_function(add, signature)(builder, operands)
 
     return total(total, total), generate
 
