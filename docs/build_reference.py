@@ -43,12 +43,13 @@ def listing(label: str, names: list[str]) -> str:
 
 
 def members_of(cls: type) -> dict[str, Any]:
-    """Public methods and properties, and the operators that have an example."""
+    """Public methods and properties, and the operators that have an example, but not SciPy's."""
     return {
         name: it
         for name, it in inspect.getmembers(cls)
         if (inspect.isroutine(it) or isinstance(it, property))
         and (name[0] != "_" or ">>>" in (it.__doc__ or ""))
+        and not getattr(it, "fget", it).__module__.startswith("scipy")
     }
 
 
@@ -79,7 +80,7 @@ def torch_section() -> Section:
 
 def sections(module: ModuleType = ms) -> Iterator[Section]:
     if module is ms.interop:
-        yield from (*sections(ms.interop.dask), torch_section())
+        yield from (*sections(ms.interop.dask), *sections(ms.interop.scipy), torch_section())
         return
     public = {name: getattr(module, name) for name in sorted(module.__all__)}
     modules = [it for it in public.values() if inspect.ismodule(it)]

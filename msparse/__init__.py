@@ -9,7 +9,7 @@ The submodules are for code from elsewhere, and for special jobs:
 - `ops`: MindSpore's functions, such as `csr_mv` and `coo_exp`.
 - `sparse`: Paddle's functions, such as `masked_matmul`, and SciPy's builders, such as `eye`.
 - `blas`: many small dense products in one call, with the conventions of BLAS.
-- `interop`: products inside PyTorch's autograd, and matrices on a Dask cluster.
+- `interop`: SciPy's classes on our kernels, products inside PyTorch's autograd, and Dask clusters.
 - `initializer`: MindSpore's ways to fill a new `Tensor`.
 
 A kernel is compiled once that pays, which takes about a second, and is then cached on disk.

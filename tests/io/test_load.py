@@ -385,3 +385,25 @@ def test_corpus():
         assert_array_equal(dense(loaded), dense(expected), strict=True, err_msg=path.name)
         if sp.issparse(expected):
             assert loaded.nnz() == expected.tocsr().nnz, path.name
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("7 7 +1.5D1", None),
+        ("7 7 1.5x", "line 150003: expected a row, a column, a real number; found '7 7 1.5x'"),
+        ("7 0 1.5", "line 150003: the column is not between 1 and 9"),
+        ("7 7 1e999", "line 150003: '7 7 1e999' overflows"),
+        ("% no entry", "promises 200001 entries, but the file holds 200000"),
+        ("7 7 1\n7 7 1", "promises 200001 entries, but the file holds 200002"),
+    ],
+)
+def test_a_line_deep_in_a_long_file(tmp_path, line, cause):
+    path, filler = tmp_path / "long.mtx", "1 2 0.25\n" * 50_000
+    banner = "%%MatrixMarket matrix coordinate real general\n9 9 200001\n"
+    path.write_text(f"{banner}{3 * filler}{line}\n{filler}", newline="\r\n")
+    if cause:
+        with pytest.raises(ValueError, match=cause):
+            ms.load(path)
+    else:
+        assert ms.load(path).values.tolist() == [50_000, 15]

@@ -16,6 +16,7 @@ from support import (
     formats,
     generators,
     sparse,
+    whole_numbers,
 )
 
 import msparse as ms
@@ -186,3 +187,39 @@ def test_a_row_or_a_column_with_a_new_axis_is_a_csr_matrix(device):
     assert_sparse(A[None, 2], "csr", SAMPLE[None, 2])
     assert_sparse(A[:, 2, None], "csr", SAMPLE[:, 2, None])
     assert_sparse(A[..., None], "coo", SAMPLE[..., None])
+
+
+COLUMNS = {
+    "mask": np.arange(90) % 3 > 0,
+    "slice": slice(10, 75),
+    "backwards": slice(80, 3, -7),
+    "repeats": np.array([5, 89, 5, 0, 64, 63]),
+    "all": np.arange(90),
+    "none": np.arange(0),
+}
+
+
+@pytest.mark.parametrize("columns", COLUMNS.values(), ids=COLUMNS)
+@pytest.mark.parametrize("batch", [(), (2,)])
+def test_columns_of_a_full_matrix_are_a_copy_with_a_gradient(device, columns, batch):
+    array = whole_numbers(np.random.default_rng(0), (*batch, 7, 90), float)
+    source = sparse(array, "csr", device).requires_grad_()
+    chosen = source[..., columns]
+    assert_sparse(chosen.detach(), "csr", array[..., columns])
+    chosen.sum().backward()
+    uses = np.bincount(np.arange(90)[columns], minlength=90)
+    assert_dense(source.grad.to_dense(), (array != 0) * uses, float)
+    source.detach()[..., columns].values.zero_()
+    assert_dense(source.detach().to_dense(), array)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "complex128", "bool"])
+def test_each_element_and_diagonal_of_long_rows(device, dtype):
+    array = whole_numbers(np.random.default_rng(0), (5, 19), dtype)
+    array[2] = 0
+    matrix, (rows, columns) = sparse(array, "csr", device), np.indices(array.shape)
+    assert_dense(matrix[dense(rows, device), dense(columns, device)], array)
+    for offset in range(-6, 21):
+        assert_dense(matrix.diagonal(offset), array.diagonal(offset))
+    for cell in (0, 0), (2, 3), (4, 18), (np.int32(3), np.int64(7)), (-1, -2):
+        assert_dense(matrix[cell], array[cell])

@@ -50,6 +50,8 @@ CASES = [
     heads("sum", "csr", (2, 4, 3)),
     heads("sum", "coo", (4, 3)),
     heads("max", "csr", (2, 4, 3)),
+    with_dense("vector @ sparse", lambda A, u: u @ A, "csr", (3, 4), (3,)),
+    with_dense("vector @ sparse", lambda A, u: u @ A, "coo", (4, 3), (4,)),
     with_dense("addmm", lambda A, B: ms.sparse.addmm(B, A, B, 0.5, -2), "csr", (3, 3), (3, 2)),
     with_dense("addmm beta 0", lambda A, B: ms.sparse.addmm(B, A, B, 0), "csr", (3, 3), (3, 2)),
     of_two("sparse addmm", lambda A, B: ms.sparse.addmm(A, A, B, 0.5, -2), "coo"),
