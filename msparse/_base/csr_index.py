@@ -1,6 +1,6 @@
 """The indices of one compressed sparse matrix, as kernels take them."""
 
-from typing import Any, Self
+from typing import Any
 
 from msparse._base.arrays import Array, position_dtype
 from msparse._base.plans import PlanCache
@@ -13,21 +13,14 @@ class CSRIndex(PlanCache):
 
     __slots__ = ("columns", "indices", "indptr", "nnz", "rows")
 
-    def __init__(self, indptr: Array, indices: Array, columns: int) -> None:
+    def __init__(self, indptr: Array, indices: Array, columns: int, narrows: bool = True) -> None:
+        """Without `narrows` the arrays keep their dtypes, which spares a copy of borrowed ones."""
         super().__init__()
         self.rows: int = len(indptr) - 1
         self.columns = columns
         self.nnz: int = len(indices)
-        self.indptr = indptr.astype(position_dtype(self.nnz), copy=False)
-        self.indices = indices.astype(position_dtype(columns), copy=False)
-
-    @classmethod
-    def borrowing(cls, indptr: Array, indices: Array, columns: int) -> Self:
-        """Another library's arrays, for the length of one call, in the dtypes that they have."""
-        borrowed = cls(indptr[:1], indices[:0], columns)
-        borrowed.indptr, borrowed.rows = indptr, len(indptr) - 1
-        borrowed.indices, borrowed.nnz = indices, len(indices)
-        return borrowed
+        self.indptr = indptr.astype(position_dtype(self.nnz), copy=False) if narrows else indptr
+        self.indices = indices.astype(position_dtype(columns), copy=False) if narrows else indices
 
     @property
     def nbytes(self) -> int:

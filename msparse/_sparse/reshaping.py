@@ -79,9 +79,8 @@ def reshaped(sparse: Sparse, extents: Any) -> SparseTensor:
         sparse, count = formats.without_dense_axes(sparse), len(shape)
     coordinates = _regrouped(sparse._pattern, shape[:count])
     if isinstance(like, CSRPattern) and count > 1 and sparse._pattern.is_canonical:
-        return wrap_sparse(
-            CSRPattern.from_sorted(coordinates, shape, like.index_dtype), sparse._values
-        )
+        index_dtype = dtypes.index_dtype_for(max(shape[:count]) - 1, like.index_dtype)
+        return wrap_sparse(CSRPattern.from_sorted(coordinates, shape, index_dtype), sparse._values)
     return assembled_like(like, coordinates, sparse._values, shape[:count])
 
 

@@ -170,7 +170,14 @@ def test_it_shares_the_arrays_and_results_stay_in_the_family(name):
         *(matrix.T, matrix.T.T, matrix.tocsr(), matrix.tocsc(), matrix[2:9], matrix[:, [3, 1]]),
         *(matrix.copy(), copy.deepcopy(matrix), pickle.loads(pickle.dumps(matrix))),
         *(matrix + plain, 2 * matrix, -matrix, matrix / 2, matrix.astype("f"), matrix.power(2)),
-        *(matrix.multiply(plain), matrix @ plain.T, matrix.conj(), abs(matrix)),
+        *(
+            matrix.multiply(plain),
+            matrix @ plain.T,
+            plain + matrix,
+            plain - matrix,
+            matrix.conj(),
+            abs(matrix),
+        ),
     ]
     kinds = {type(result) for result in results}
     assert kinds == {getattr(accelerated, f"{format}{name[3:]}") for format in ("csr", "csc")}
@@ -229,3 +236,11 @@ def test_pyamg_and_networkx():
     solution = pyamg.smoothed_aggregation_solver(matrix).solve(source, tol=1e-10)
     assert_allclose(matrix @ solution, source, atol=1e-7)
     assert networkx.from_scipy_sparse_array(matrix).number_of_edges() == 400 + 2 * 20 * 19
+
+
+@pytest.mark.parametrize("name", CLASSES)
+def test_a_plain_left_operand_keeps_its_meaning(name):
+    plain = sample(name)
+    assert_same(plain - accelerate(3 * plain), -2 * plain)
+    assert_same(plain + accelerate(3 * plain), 4 * plain)
+    assert_same(sum([accelerate(plain)] * 2), 2 * plain)

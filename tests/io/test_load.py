@@ -407,3 +407,11 @@ def test_a_line_deep_in_a_long_file(tmp_path, line, cause):
             ms.load(path)
     else:
         assert ms.load(path).values.tolist() == [50_000, 15]
+
+
+def test_damage_early_in_a_long_gzip_file_is_named(tmp_path):
+    text = b"%%MatrixMarket matrix coordinate real general\n9 9 200000\n" + b"1 2 0.25\n" * 200_000
+    path = tmp_path / "long.mtx.gz"
+    path.write_bytes(gzip.compress(text, compresslevel=0).replace(b"0.25", b"0.2x", 1))
+    with pytest.raises(ValueError, match="damaged"):
+        ms.load(path)

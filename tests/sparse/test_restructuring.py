@@ -220,3 +220,12 @@ def test_random_costs_what_it_stores(device):
 def test_bad_arguments(error, message, call):
     with pytest.raises(error, match=message):
         call(sparse(SAMPLE, "coo", "cpu"))
+
+
+def test_a_reshape_widens_its_indices_for_its_rows_too(device):
+    indptr, indices = np.array([0, 1, 2], np.int16), np.array([29_999, 1], np.int16)
+    column = ms.sparse.reshape(
+        ms.CSRTensor(indptr, indices, [1.0, 2.0], (2, 30_000)).to(device), (-1, 1)
+    )
+    assert column.indices.dtype == ms.int32
+    assert column.to_coo().indices.tolist() == [[29_999, 0], [30_001, 0]]

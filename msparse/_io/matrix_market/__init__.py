@@ -25,7 +25,12 @@ def read_matrix_market(file: IO[bytes], size: int | None = None) -> Any:
         if size is not None:
             check_room(header, size)
         body = Body(header, text)
-        entries = body.parse()
+        try:
+            entries = body.parse()
+        except ValueError:
+            while file.read(2**20):  # a compressed file's checksum may name the true cause
+                pass
+            raise
     if header.index_names:
         _check_range(header, body, entries.data)
         return entries if header.symmetry == "general" else _mirror_sparse(header, body, entries)

@@ -26,9 +26,15 @@ class _Accelerated:
         product = _products.times_sparse(self, other)
         return super()._matmul_sparse(other) if product is None else product
 
+    # Python asks these first if the left operand is of this class's plain base.
     def __rmatmul__(self: Any, other: Any) -> Any:
-        """Python asks a subclass that has this first, even when the left operand could answer."""
         return _in_family(other) @ self if _sparse.issparse(other) else super().__rmatmul__(other)
+
+    def __radd__(self: Any, other: Any) -> Any:
+        return _in_family(other) + self if _sparse.issparse(other) else super().__radd__(other)
+
+    def __rsub__(self: Any, other: Any) -> Any:
+        return _in_family(other) - self if _sparse.issparse(other) else super().__rsub__(other)
 
 
 class _AcceleratedMatrix(_Accelerated):
@@ -60,9 +66,9 @@ def accelerate(matrix: Any) -> Any:
             other formats are converted to CSR.
 
     Examples:
+        >>> import msparse as ms
         >>> import scipy.sparse
-        >>> from msparse.interop.scipy import accelerate
-        >>> X = accelerate(scipy.sparse.csr_array([[1.0, 0.0], [2.0, 3.0]]))
+        >>> X = ms.interop.scipy.accelerate(scipy.sparse.csr_array([[1.0, 0.0], [2.0, 3.0]]))
         >>> scipy.sparse.issparse(X), X.T @ [1.0, 10.0]
         (True, array([21., 30.]))
     """

@@ -26,7 +26,7 @@ def times_dense(matrix: Any, dense: Array) -> Array | None:
     width = dense.shape[1] if dense.ndim == 2 else 1
     if len(matrix.data) * width < LEAST_WORK or type(dense) is not np.ndarray or not dense.size:
         return None
-    dtype, lines = _result_dtype(matrix, dense), _lines(matrix)
+    dtype, lines = _result_dtype(matrix, dense), _lines(matrix, narrows=False)
     if dtype is None or lines is None:
         return None
     pool.expect_crowding()
@@ -62,9 +62,8 @@ def times_sparse(left: Any, right: Any) -> Any:
 
 
 def _in_format(matrix: Any, format: str, dtype: DType) -> tuple[CSRIndex, Array] | None:
-    if not (lines := _lines(matrix)):
+    if not (lines := _lines(matrix, narrows=True)):
         return None
-    lines = CSRIndex(lines.indptr, lines.indices, lines.columns)
     values = in_dtype(matrix.data[: lines.nnz], dtype)
     return (lines, values) if matrix.format == format else kernels.transpose(lines, values)
 
@@ -76,7 +75,7 @@ def _result_dtype(left: Any, right: Any) -> DType | None:
     return dtype if dtype in _DTYPES else None
 
 
-def _lines(matrix: Any) -> CSRIndex | None:
+def _lines(matrix: Any, narrows: bool) -> CSRIndex | None:
     """The rows of CSR or the columns of CSC, if there are entries and the arrays fit the shape.
 
     As in SciPy's own products, the indices themselves are trusted.
@@ -92,4 +91,4 @@ def _lines(matrix: Any) -> CSRIndex | None:
     if not indptr[0] == 0 < indptr[-1] <= min(len(indices), len(data)):
         return None
     indptr, indices = kernels.contiguous(indptr), kernels.contiguous(indices[: indptr[-1]])
-    return CSRIndex.borrowing(indptr, indices, length)
+    return CSRIndex(indptr, indices, length, narrows)

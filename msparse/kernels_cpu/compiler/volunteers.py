@@ -113,17 +113,18 @@ def _await_last_chunk(seat: int, lock: int) -> None:
         if not read_word(seat, _HAS_JOB):
             return
     if _IS_LINUX:
-        _lend_core(read_word(seat, THREAD))
+        _lend_core(seat)
     while read_word(seat, _HAS_JOB):
         _acquire(lock, _NAP_MICROSECONDS, 0)
 
 
 @in_driver
-def _lend_core(thread: int) -> None:
+def _lend_core(seat: int) -> None:
     core, mask = _get_core(), stack_counters(_MASK_WORDS)
     if 0 <= core < 64 * _MASK_WORDS:
         swap_word(mask, core >> 6, 1 << (core & 63))
-        _set_cores_of(thread, 8 * _MASK_WORDS, mask)
+        swap_word(seat, _LAUNCHER_CORE, core)
+        _set_cores_of(read_word(seat, THREAD), 8 * _MASK_WORDS, mask)
 
 
 @in_driver
