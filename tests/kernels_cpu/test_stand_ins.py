@@ -13,6 +13,7 @@ from msparse import kernels_cpu as kernels
 from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler import deferral, disk_cache, driver
 from msparse.kernels_cpu.compiler.jit import ParallelKernel
+from msparse.kernels_cpu.vector_product import _first_mv
 
 SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, 1e-40]
 DTYPES = ["float32", "float64", "complex64", "int8", "uint64", "bool"]
@@ -119,6 +120,21 @@ ARGUMENTS = {
 def test_same_bits(name, dtype, seed):
     arguments = ARGUMENTS[name](Inputs(seed, dtype))
     assert_same_bits(lambda: getattr(kernels, name)(*arguments))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@given(seed=st.integers(0, 999))
+def test_same_bits_in_mv(dtype, seed):
+    x = Inputs(seed, dtype)
+    matrix, values = x.with_values(x.rows, columns := 4 * x.width)
+    order = x.random.permutation(matrix.nnz).astype(np.int32) if x.rows % 2 else None
+    vector = x.numbers(columns)
+
+    def multiply():
+        _first_mv(matrix, values, order, vector, out := np.empty(x.rows, dtype), None)
+        return out
+
+    assert_same_bits(multiply)
 
 
 @pytest.mark.parametrize("dtypes", [("float64", "float64"), ("int8", "int64"), ("bool", "int64")])

@@ -16,14 +16,14 @@ from msparse.kernels_cpu.compiler.chunks import (
     run_alone,
     take_chunks,
 )
-from msparse.kernels_cpu.compiler.intrinsics import read_word, stack_counters, swap_word
+from msparse.kernels_cpu.compiler.intrinsics import fetch_add, read_word, stack_counters, swap_word
 from msparse.kernels_cpu.compiler.team import CLAIMED
 
 # Line `worker` of the driver's record is that worker's seat. Every line has a lock to sleep on.
-WORKER, LOCK, THREAD, _OFFER, _HAS_JOB, _IS_ASLEEP, _LAUNCHER_CORE = range(2, 9)
-_POLLS = (
-    300_000  # before sleeping: about a tenth of a millisecond. Yielding would lose a time slice
-)
+WORKER, LOCK, THREAD, _OFFER, _HAS_JOB, _IS_ASLEEP, _LAUNCHER_CORE, _RESTS = range(2, 10)
+_POLLS = 300_000  # about a tenth of a millisecond. Yielding instead would lose a whole time slice
+_LONG_POLLS = 50 * _POLLS
+_RESTS_AFTER_A_MISS = 64
 _NAP_MICROSECONDS, _FOR_EVER = 50, -1
 _MASK_WORDS = 16
 _IS_LINUX = sys.platform == "linux"
@@ -60,8 +60,10 @@ def drive_volunteers(
     for worker in range(1, workers):
         if swap_word(seat_of(driver, worker), _OFFER, 0):
             swap_word(seat_of(driver, worker), _HAS_JOB, 0)
+            swap_word(seat_of(driver, worker), _RESTS, _RESTS_AFTER_A_MISS)
+    patience = _POLLS + 2 * work // max(min(count, 8 * workers), 1)  # and about a chunk's time
     for worker in range(1, workers):
-        _await_last_chunk(seat_of(driver, worker), read_word(driver, LOCK))
+        _await_last_chunk(seat_of(driver, worker), patience, read_word(driver, LOCK))
     swap_word(driver, CLAIMED, 0)
     return 0 if read_word(job, FAILURES) else workers
 
@@ -97,7 +99,9 @@ def _offer(job: int, seat: int) -> None:
 
 @in_driver
 def _await_offer(seat: int) -> None:
-    for _ in range(_POLLS):
+    """On a contested core, polling uses up this thread's share. On a free one, waking is slow."""
+    is_contested = fetch_add(seat, _RESTS, -1) > 0
+    for _ in range(_POLLS if is_contested else _LONG_POLLS):
         if read_word(seat, _OFFER):
             return
     swap_word(seat, _IS_ASLEEP, 1)
@@ -107,9 +111,9 @@ def _await_offer(seat: int) -> None:
 
 
 @in_driver
-def _await_last_chunk(seat: int, lock: int) -> None:
+def _await_last_chunk(seat: int, polls: int, lock: int) -> None:
     """A volunteer may have lost its core in mid-chunk, so one that takes long is given this one."""
-    for _ in range(_POLLS):
+    for _ in range(polls):
         if not read_word(seat, _HAS_JOB):
             return
     if _IS_LINUX:

@@ -17,6 +17,8 @@ from msparse.kernels_cpu.stand_ins.structure import PASS, SORT, cells_of, row_nu
 from msparse.kernels_cpu.storage import contiguous
 from msparse.kernels_cpu.tiles import tiling
 
+_LANES = 8  # mv adds a shorter row in one chain
+
 
 def _sums_at(slots: Array, values: Array, count: int, dtype: DType) -> Array:
     """Each row of `values` is added to its slot, in order."""
@@ -43,6 +45,17 @@ def column_sums(matrix: CSRIndex, values: Array, dtype: DType, parts: int) -> Ar
     slots = np.arange(parts).repeat(sizes) * matrix.columns + matrix.indices
     total, *others = np.split(_sums_at(slots, values, parts * matrix.columns, dtype), parts)
     return sum(others, total).astype(dtype)
+
+
+def mv(
+    matrix: CSRIndex, values: Array, order: Array | None, x: Array, out: Array, scale: Scale
+) -> None:
+    afford(2 * PASS * (matrix.nnz + matrix.rows))
+    if scale is not None or x.dtype.kind == "c" or (np.diff(matrix.indptr) >= _LANES).any():
+        decline()
+    _multiply(
+        matrix, values if order is None else values[order], x.reshape(-1, 1), out.reshape(-1, 1), 1
+    )
 
 
 def mm(matrix: CSRIndex, values: Array, dense: Array, out: Array, scale: Scale) -> None:

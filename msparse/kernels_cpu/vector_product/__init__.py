@@ -15,14 +15,17 @@ have the values built in, and return `multiply(x, out, scale)`.
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from msparse._base.arrays import Array, Scale
 from msparse._base.backend import BoundMV
 from msparse._base.csr_index import CSRIndex
+from msparse.kernels_cpu.compiler.deferral import deferring
 from msparse.kernels_cpu.compiler.jit import PARALLEL_WORK, ParallelKernel
 from msparse.kernels_cpu.row_dot import row_dot, store_scaled
+from msparse.kernels_cpu.stand_ins import arithmetic
 from msparse.kernels_cpu.storage import contiguous
 from msparse.kernels_cpu.vector_product.by_length import bind_by_length
 from msparse.kernels_cpu.vector_product.dia import bind_dia
@@ -48,6 +51,9 @@ def mv(
         values, x = contiguous(values), contiguous(x)
     rows, work = matrix.rows, matrix.nnz + matrix.rows
     if work < PARALLEL_WORK:
+        if not _mv_csr.compiled.overloads:
+            _first_mv(matrix, values, order, x, out, scale)
+            return
         # Straight to the machine code: at this size, each Python call is a tenth of the time.
         indptr, columns, driver, workers, ahead = matrix.indptr, matrix.indices, 0, 1, None
         _mv_csr.compiled(
@@ -58,6 +64,11 @@ def mv(
     # Every strategy gives the same bits, so the switch to a tuned one is invisible.
     multiply = matrix.kept(tune) or matrix.plan_once_reused(tune)
     (multiply or _bind_csr(matrix, matrix.indices))(values, order, x, out, scale)
+
+
+@deferring(arithmetic.mv)
+def _first_mv(matrix: CSRIndex, *operands: Any) -> None:
+    _bind_csr(matrix, matrix.indices)(*operands)
 
 
 def _tune_for_floats(matrix: CSRIndex) -> Callable[..., None]:
