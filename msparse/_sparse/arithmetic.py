@@ -4,12 +4,11 @@ import math
 from typing import Any, cast
 
 from msparse._base import dtypes
-from msparse._base.arrays import as_rows, position_dtype
+from msparse._base.arrays import Array, as_rows, position_dtype
 from msparse._core.autograd.graph import is_recording
 from msparse._core.backends import in_dtype, require_device
 from msparse._core.construction import dense_from
 from msparse._core.handles import AnySparse, Sparse, Tensor, wrap, wrap_like
-from msparse._core.patterns import rearrange
 from msparse._core.patterns.coordinates import unravel
 from msparse._core.patterns.pattern import COOPattern, RowPattern
 from msparse._dense import pointwise as dense
@@ -17,21 +16,21 @@ from msparse._dense.pointwise.promotion import plain_number
 from msparse._dense.shapes.layout import reshape
 from msparse._sparse.densify import to_dense
 from msparse._sparse.entries import picked, placed
-from msparse._sparse.formats import rearranged
+from msparse._sparse.formats import filtered
 from msparse._sparse.union import Union, laid_out, merged_by_row, merges_by_row, union
 
 
 def add(left: AnySparse, right: Sparse) -> AnySparse:
-    return _combined(dense.add, *_aligned(left, right, "add"))
+    return _combined(dense.add, *aligned(left, right, "add"))
 
 
 def subtract(left: AnySparse, right: Sparse) -> AnySparse:
-    return _combined(dense.sub, *_aligned(left, right, "subtract"))
+    return _combined(dense.sub, *aligned(left, right, "subtract"))
 
 
 def add_scaled(left: AnySparse, right: Sparse, alpha: Any, beta: Any) -> AnySparse:
     """`alpha * left + beta * right`, scaled in the dtype of the sum."""
-    left, right = _aligned(left, right, "add")
+    left, right = aligned(left, right, "add")
     dtype, terms = dtypes.promote(left._values.dtype, right._values.dtype), []
     for term, factor, name in ((left, alpha, "alpha"), (right, beta, "beta")):
         values = dense_from(term._values, dtype, None, copy=False)
@@ -47,29 +46,41 @@ def add_above(left: AnySparse, right: Sparse, threshold: Any) -> AnySparse:
         raise TypeError(f"thresh must be real, not {threshold}")
     if threshold <= 0:
         return add(left, right)
-    left, right = _aligned(left, right, "add")
+    left, right = aligned(left, right, "add")
     pattern, in_left, in_right = both = union(left._pattern, right._pattern)
     sums, xp = dense.add(*_on_union(left, right, both)), pattern.kernels.xp
     numbers = as_rows(sums._array)
     if numbers.dtype.kind not in "fc":  # the lowest integer has no absolute value in its dtype
         numbers = in_dtype(numbers, dtypes.float64)
     is_small = (xp.absolute(numbers) < threshold).all(axis=1)
-    kept = rearrange.filtering(pattern, ~(is_small & in_left & in_right))
-    return rearranged(wrap_like(left, sums, pattern), kept)
+    return filtered(wrap_like(left, sums, pattern), ~(is_small & in_left & in_right))
 
 
 def multiply(left: AnySparse, right: Sparse) -> AnySparse:
     """Stored on the union. What only one side has is 0, even if it is NaN there."""
-    left, right = _aligned(left, right, "multiply")
+    left, right = aligned(left, right, "multiply")
     if left._pattern is right._pattern:
         return wrap_like(left, dense.mul(left._values, right._values))
-    pattern, in_left, in_right = union(left._pattern, right._pattern)
-    shared = pattern.kernels.true_positions(in_left & in_right)
-    products = dense.mul(
-        picked(left._values, pattern.kernels.trues_before(in_left, shared)),
-        picked(right._values, pattern.kernels.trues_before(in_right, shared)),
+    both = union(left._pattern, right._pattern)
+    shared = both.pattern.kernels.true_positions(both.in_left & both.in_right)
+    products = placed(shared_products(left, right, both, shared), shared, both.pattern.nnz)
+    return wrap_like(left, products, both.pattern)
+
+
+def shared_products(left: Sparse, right: Sparse, both: Union, shared: Array) -> Tensor:
+    """The products at those entries of the union that both operands have."""
+    rank = both.pattern.kernels.trues_before
+    return dense.mul(
+        picked(left._values, rank(both.in_left, shared)),
+        picked(right._values, rank(both.in_right, shared)),
     )
-    return wrap_like(left, placed(products, shared, pattern.nnz), pattern)
+
+
+def on_union(function: Any, left: AnySparse, right: Sparse) -> AnySparse:
+    """A dense function of the two operands, wherever either has an entry."""
+    left, right = aligned(left, right, "combine")
+    both = union(left._pattern, right._pattern)
+    return wrap_like(left, function(*_on_union(left, right, both)), both.pattern)
 
 
 def divide(left: AnySparse, right: Sparse) -> AnySparse:
@@ -94,7 +105,7 @@ def _require_match(left: Sparse, right: Sparse, verb: str) -> None:
         raise ValueError(f"cannot {verb} sparse tensors of different shapes, {shapes}")
 
 
-def _aligned(left: AnySparse, right: Sparse, verb: str) -> tuple[AnySparse, Sparse]:
+def aligned(left: AnySparse, right: Sparse, verb: str) -> tuple[AnySparse, Sparse]:
     """Both with the more sparse axes of the two: filling up dense ones would densify."""
     _require_match(left, right, verb)
     sparse_ndim = max(left._pattern.sparse_ndim, right._pattern.sparse_ndim)

@@ -3,7 +3,7 @@
 from typing import cast
 
 from msparse._base import dtypes
-from msparse._base.arrays import as_rows
+from msparse._base.arrays import Array, as_rows
 from msparse._base.devices import Device
 from msparse._core.autograd.graph import is_recording, record, reshaped, unchanged
 from msparse._core.autograd.views import detached
@@ -74,6 +74,13 @@ def with_matrix_axes(sparse: Sparse, operation: str) -> SparseTensor:
     )
 
 
+def one_matrix(sparse: Sparse, operation: str) -> SparseTensor:
+    """`sparse`, coalesced and with both its axes sparse."""
+    if len(sparse._pattern.shape) != 2:
+        raise ValueError(f"{operation} needs a matrix, not shape {sparse._pattern.shape}")
+    return without_dense_axes(coalesced(sparse))
+
+
 def as_coo(sparse: Sparse) -> COOTensor:
     """`sparse` as COO, in the same order."""
     if isinstance(sparse._pattern, RowPattern):
@@ -103,7 +110,12 @@ def without_zeros(sparse: AnySparse) -> AnySparse:
     is_kept = pattern.kernels.is_nonzero(sparse._values._array)
     if pattern.entry_shape:
         is_kept = as_rows(is_kept).any(axis=1)
-    return rearranged(sparse, rearrange.filtering(pattern, is_kept))
+    return filtered(sparse, is_kept)
+
+
+def filtered(sparse: AnySparse, is_kept: Array) -> AnySparse:
+    """The marked entries of a coalesced tensor, which is returned itself if that is all of them."""
+    return rearranged(sparse, rearrange.filtering(sparse._pattern, is_kept))
 
 
 def moved(sparse: AnySparse, device: Device) -> AnySparse:

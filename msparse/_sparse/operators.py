@@ -46,16 +46,16 @@ def divide(sparse: AnySparse, other: Any) -> AnySparse:
 
 def divide_into(sparse: Sparse, other: Any) -> Tensor:
     """`other / sparse`, which is dense."""
-    other = _operand(other, sparse)
-    if not _has_axes(other):
+    other = operand(other, sparse)
+    if not has_axes(other):
         raise TypeError("a scalar divided by a sparse tensor is dense: call to_dense() first")
-    _require_shape(other, sparse._pattern)
+    require_shape(other, sparse._pattern)
     return dense.div(other, to_dense(sparse))
 
 
 def masked(tensor: Dense, mask: AnySparse) -> AnySparse:
     """The elements of `tensor` that lie where `mask` has entries."""
-    _require_shape(tensor, mask._pattern)
+    require_shape(tensor, mask._pattern)
     pattern = coalesced(mask)._pattern
     return wrap_like(mask, at_pattern(tensor, pattern), pattern)
 
@@ -81,22 +81,22 @@ def at_pattern(tensor: Dense, pattern: Pattern) -> Tensor:
 
 def at_values(data: Any, sparse: Sparse) -> Tensor | complex:
     """A scalar, or what a dense operand holds at each entry."""
-    operand = _operand(data, sparse)
-    return at_pattern(operand, sparse._pattern) if _has_axes(operand) else operand
+    other = operand(data, sparse)
+    return at_pattern(other, sparse._pattern) if has_axes(other) else other
 
 
-def _operand(data: Any, sparse: Sparse) -> Tensor | complex:
+def operand(data: Any, sparse: Sparse) -> Tensor | complex:
     """A Python number or a Tensor. A list goes straight to the dtype of the operation."""
     if isinstance(number := plain_number(data), int | float | complex):
         return number
     return as_dense(data, "the dense operand", sparse._pattern.device, sparse._values.dtype)
 
 
-def _has_axes(operand: Any) -> TypeGuard[Tensor]:
+def has_axes(operand: Any) -> TypeGuard[Tensor]:
     return isinstance(operand, Dense) and operand._array.ndim > 0
 
 
-def _require_shape(tensor: Dense, pattern: Pattern) -> None:
+def require_shape(tensor: Dense, pattern: Pattern) -> None:
     if (shape := tensor._array.shape) != pattern.shape:
         raise ValueError(f"the dense operand must have the shape {pattern.shape}, not {shape}")
 
@@ -107,9 +107,9 @@ def _on_stored(function: Any, sparse: AnySparse, operand: Any) -> AnySparse:
 
 
 def _shifted(add_or_sub: Any, sparse: AnySparse, other: Any) -> AnySparse | Tensor:
-    other = _operand(other, sparse)
-    if _has_axes(other):
-        _require_shape(other, sparse._pattern)
+    other = operand(other, sparse)
+    if has_axes(other):
+        require_shape(other, sparse._pattern)
         return add_or_sub(to_dense(sparse), other)
     if other != 0 or is_recording(other):  # 0 is let through for the built-in `sum`
         raise ValueError(

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from msparse._base.arrays import Array, DType
-from msparse._core.autograd.graph import gradient_rule, record, unchanged
+from msparse._base.arrays import DType
+from msparse._core.autograd.graph import record, unchanged
 from msparse._core.handles import AnySparse, Sparse, wrap, wrap_like
 from msparse._core.operands import require_format
 from msparse._dense.pointwise import evaluation
@@ -15,16 +15,6 @@ def cast(sparse: AnySparse, dtype: DType) -> AnySparse:
     sparse = coalesced(sparse)
     result = wrap(sparse._pattern.kernels.cast(sparse._values._array, dtype))
     return wrap_like(sparse, record(result, (sparse._values, unchanged)))
-
-
-def conjugate(sparse: AnySparse) -> AnySparse:
-    result = wrap(_conjugated(sparse._values._array))
-    return wrap_like(sparse, record(result, (sparse._values, _conjugated)))
-
-
-@gradient_rule
-def _conjugated(array: Array) -> Array:
-    return array.conj()
 
 
 def mapped(operation: Operation, sparse: AnySparse, *numbers: Any) -> AnySparse:

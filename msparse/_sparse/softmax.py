@@ -22,7 +22,7 @@ def softmax(sparse: AnySparse, axis: Any) -> AnySparse:
     sparse = coalesced(sparse)
     pattern, values = sparse._pattern, sparse._values
     if axis < pattern.sparse_ndim:
-        lines, order = _lines_along(pattern, axis)
+        lines, order = lines_along(pattern, axis)
         normalized = _over_lines(pattern.kernels.row_softmax, lines, order, values._array)
         result = wrap(normalized)
         record(result, (values, _softmax_gradient, result, lines, order))
@@ -41,7 +41,7 @@ def _counted_from_front(axis: Any, pattern: Pattern) -> int:
 
 
 @planned
-def _lines_along(pattern: Pattern, axis: int) -> tuple[CSRIndex, Array | None]:
+def lines_along(pattern: Pattern, axis: int) -> tuple[CSRIndex, Array | None]:
     """A matrix with a row for each line along `axis`, and the order of the values in it."""
     is_last = axis == pattern.sparse_ndim - 1
     if isinstance(pattern, CSRPattern) and is_last:

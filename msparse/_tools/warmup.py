@@ -18,6 +18,7 @@ import numpy as np
 from msparse._base.arrays import Array
 from msparse._dense.products import grouped_mm
 from msparse._sparse import softmax
+from msparse._sparse.products.partial import top_products
 from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse.coo import COOTensor
 from msparse._tensors.sparse.csr import CSRTensor
@@ -163,6 +164,11 @@ def _sparse_products(dtype: str) -> None:
         matrix = _scattered(size, size, mean_length, dtype)
         for _ in range(_REPEATS):
             _differentiate(operator.matmul, matrix, matrix)
+        top_products(matrix, matrix, 2, 0)
+        _differentiate(
+            partial(CSRTensor.mv, reduce="min", combine="add"), matrix, _ones(matrix, size)
+        )
+        matrix.mm(_ones(matrix, size, 2), reduce="min", combine="add")
 
 
 def _other_operations(dtype: str) -> None:
@@ -177,6 +183,9 @@ def _other_operations(dtype: str) -> None:
             lambda x: x[rows][:, rows],
             lambda x: x[rows, rows].sum() + x.diagonal().sum(),
             lambda x: (x * x[::-1]).eliminate_zeros(),
+            lambda x: x.topk(2),
+            lambda x: x.norm(axis=0).sum() + x.count_nonzero(0).sum() + x.count_nonzero(1).sum(),
+            lambda x: (x > x[::-1]).sum() + x.argmax(0).sum() + x.argmax(1).sum() + x.trace().sum(),
             lambda x: x.T.to_dense(),
             lambda x: x.sum(0).sum() + x.sum(1).sum() + x.sum(),
             lambda x: x.var(0).sum() + x.var(1).sum(),
@@ -194,6 +203,7 @@ def _other_operations(dtype: str) -> None:
 def _dense_products(dtype: str) -> None:
     operands = [Tensor(np.ones((200, 200), dtype))] * 2
     grouped_mm(operands, operands)
+    Tensor(np.ones((1000, 1000), dtype)).topk(1)
 
 
 def _mm(dtype: str, width: int) -> None:

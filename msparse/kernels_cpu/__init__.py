@@ -44,5 +44,6 @@ from msparse.kernels_cpu.storage import (
     zeros,
 )
 from msparse.kernels_cpu.sums import column_sums, row_sums, total
+from msparse.kernels_cpu.top_entries import top_mask
 from msparse.kernels_cpu.transposed_product import transposed_mv
 from msparse.kernels_cpu.vector_product import mv, optimized_mv

@@ -11,7 +11,7 @@ import numpy as np
 from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler import simd
-from msparse.kernels_cpu.compiler.intrinsics import as_element
+from msparse.kernels_cpu.compiler.intrinsics import as_element, peek
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
 from msparse.kernels_cpu.matrix_product import mm
 from msparse.kernels_cpu.storage import contiguous, zeros
@@ -28,14 +28,25 @@ def mean_mm(matrix: CSRIndex, values: Array, dense: Array, out: Array) -> None:
 
 
 def extreme_mm(
-    matrix: CSRIndex, values: Array, dense: Array, is_max: bool, out: Array, winners: Array | None
+    matrix: CSRIndex,
+    values: Array,
+    dense: Array,
+    is_max: bool,
+    adds: bool,
+    out: Array,
+    winners: Array | None,
 ) -> None:
-    """`out[i]` is the extreme of `matrix[i, j] * dense[j]`. NaN wins, and an empty row gives 0."""
-    if dense.dtype.kind == "f" and winners is None:
-        _reduce_tiles(matrix, values, dense, out, is_mean=False, sign=1 if is_max else -1)
+    """`out[i]` is the extreme of `matrix[i, j] * dense[j]`, or of their sum if it `adds`.
+
+    NaN wins, and an empty row gives 0.
+    """
+    operands = matrix.indptr, matrix.indices, contiguous(values), contiguous(dense), out
+    if dense.dtype.kind != "f" or winners is not None or (adds and dense.shape[1] > 1):
+        _find_winners(*_launch(matrix, dense), *operands, winners, is_max, adds)
+    elif adds:
+        _mv_extreme_sums(*_launch(matrix, dense), *operands, is_max)
     else:
-        operands = matrix.indptr, matrix.indices, contiguous(values), contiguous(dense), out
-        _find_winners(*_launch(matrix, dense), *operands, winners, is_max)
+        _reduce_tiles(matrix, values, dense, out, is_mean=False, sign=1 if is_max else -1)
 
 
 def winners_sddmm(mask: CSRIndex, winners: Array, left: Array, right: Array) -> Array:
@@ -130,6 +141,7 @@ def _find_winners(
     out: Array,
     winners: Array | None,
     is_max: bool,
+    adds: bool,
 ) -> None:
     for row in range(start, stop):
         first, last = indptr[row], indptr[row + 1]
@@ -140,12 +152,38 @@ def _find_winners(
         for entry in range(first, last):
             value, source = values[entry], dense[indices[entry]]
             for k in range(out.shape[1]):
-                product, best = as_element(out, value * source[k]), out[row, k]
+                product = (
+                    as_element(out, value + source[k])
+                    if adds
+                    else as_element(out, value * source[k])
+                )
+                best = out[row, k]
                 wins = (entry == first) | _beats(product, best, is_max)
                 out[row, k] = product if wins else best
                 if winners is not None:
                     winner = winners[row, k]
                     winners[row, k] = as_element(winners, entry) if wins else winner
+
+
+@ParallelKernel
+def _mv_extreme_sums(
+    worker: int,
+    start: int,
+    stop: int,
+    indptr: Array,
+    indices: Array,
+    values: Array,
+    x: Array,
+    out: Array,
+    is_max: bool,
+) -> None:
+    sign = as_element(out, 1 if is_max else -1)
+    for row in range(start, stop):
+        best, has_nan = as_element(out, -np.inf), False
+        for entry in range(indptr[row], indptr[row + 1]):
+            term = sign * (values[entry] + peek(x, indices[entry]))
+            best, has_nan = term if term > best else best, has_nan | (term != term)
+        out[row, 0] = np.nan if has_nan else sign * best if indptr[row] < indptr[row + 1] else 0
 
 
 @ParallelKernel

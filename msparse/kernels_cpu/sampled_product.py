@@ -12,9 +12,12 @@ from msparse.kernels_cpu.compiler.deferral import deferring
 from msparse.kernels_cpu.compiler.intrinsics import CACHE_LINE, as_element, multiply_add
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined, worker_count
 from msparse.kernels_cpu.row_dot import row_dot
+from msparse.kernels_cpu.selection import search_row
 from msparse.kernels_cpu.stand_ins import arithmetic
-from msparse.kernels_cpu.storage import contiguous, empty
+from msparse.kernels_cpu.storage import contiguous, empty, zeros
 from msparse.kernels_cpu.tiles import TILE_REGISTERS, lookahead, prefetch_tile, product_work
+
+_SEARCH_STEPS = 32  # the multiply-adds that a search of a long row costs
 
 
 def sddmm(mask: CSRIndex, left: Array, right: Array) -> Array:
@@ -44,12 +47,12 @@ def masked_product(
 ) -> Array:
     """For each entry (i, j) of `mask`, the sum of `left[i] * right[j]`, for two sparse matrices.
 
-    Row i of `left` stores every column that row j of `right` does.
+    The rows of both are sorted and free of duplicates.
     """
     out = empty((mask.nnz,), left_values.dtype)
     work = left.nnz + mask.nnz * (1 + right.nnz // max(right.rows, 1))
     threads = worker_count(work)
-    dense_rows = np.empty((threads, left.columns + CACHE_LINE), out.dtype)
+    dense_rows = zeros((threads, left.columns + CACHE_LINE), out.dtype)
     arrays = mask.indptr, mask.indices, left.indptr, left.indices, contiguous(left_values)
     others = right.indptr, right.indices, contiguous(right_values), dense_rows, out
     _spgemm_masked(mask.rows, left.indptr, work, *arrays, *others, threads=threads)
@@ -136,11 +139,44 @@ def _spgemm_masked(
     dense_rows: Array,
     out: Array,
 ) -> None:
-    left_row = dense_rows[worker]  # never cleared, since only this row's columns are read
+    left_row = dense_rows[worker]
     for row in range(start, stop):
-        for k in range(left_indptr[row], left_indptr[row + 1]):
+        own = np.intp(left_indptr[row]), np.intp(left_indptr[row + 1])
+        for k in range(own[0], own[1]):
             left_row[left_indices[k]] = left_values[k]
         for entry in range(indptr[row], indptr[row + 1]):
-            first = right_indptr[indices[entry]]
-            span = first, first, right_indptr[indices[entry] + 1] - first
-            out[entry] = row_dot(right_values, None, left_row, right_indices, span, None)
+            first, last = (
+                np.intp(right_indptr[indices[entry]]),
+                np.intp(right_indptr[indices[entry] + 1]),
+            )
+            is_read = last - first <= _SEARCH_STEPS * (own[1] - own[0])
+            if is_read:
+                out[entry] = row_dot(
+                    right_values, None, left_row, right_indices, (first, first, last - first), None
+                )
+            # An absent entry can only do harm by meeting NaN or infinity, and then it leaves a NaN.
+            if not is_read or out[entry] != out[entry]:
+                out[entry] = _searching_dot(
+                    left_indices, left_values, own, right_indices, right_values, first, last
+                )
+        for k in range(own[0], own[1]):
+            left_row[left_indices[k]] = 0
+
+
+@inlined
+def _searching_dot(
+    columns: Array,
+    values: Array,
+    span: Any,
+    other_columns: Array,
+    others: Array,
+    first: int,
+    last: int,
+) -> Any:
+    """The product of two rows, with each column of the first looked up in the second."""
+    total = as_element(values, 0)
+    for k in range(span[0], span[1] if first < last else 0):
+        found = search_row(other_columns, first, last - first, columns[k])
+        if other_columns[found] == columns[k]:
+            total = multiply_add(values[k], others[found], total)
+    return total

@@ -8,7 +8,7 @@ from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler.deferral import deferring
 from msparse.kernels_cpu.compiler.intrinsics import as_element, prefetch
-from msparse.kernels_cpu.compiler.jit import ParallelKernel
+from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
 from msparse.kernels_cpu.stand_ins import structure
 from msparse.kernels_cpu.storage import as_bits, contiguous, empty
 
@@ -45,6 +45,16 @@ def look_up(matrix: CSRIndex, values: Array, rows: Array | range, columns: Array
     return out
 
 
+@inlined
+def search_row(indices: Array, entry: int, length: int, column: int) -> int:
+    """The one entry of a sorted row that can hold `column`. The bisection has no branch to miss."""
+    while length > 1:
+        half = length >> 1
+        entry += half * (indices[entry + half] <= column)
+        length -= half
+    return entry
+
+
 @ParallelKernel
 def _search_rows(
     worker: int,
@@ -63,11 +73,8 @@ def _search_rows(
     for item in range(start, stop):
         row = first_row + item if rows is None else rows[item]
         column = first_column + item if rows is None else columns[item]
-        entry, length = np.intp(indptr[row]), np.intp(indptr[row + 1] - indptr[row])
-        while length > 1:  # a bisection with no branch to miss
-            half = length >> 1
-            entry += half * (indices[entry + half] <= column)
-            length -= half
+        length = np.intp(indptr[row + 1] - indptr[row])
+        entry = search_row(indices, np.intp(indptr[row]), length, column)
         out[item] = values[entry] if length and indices[entry] == column else zero
 
 

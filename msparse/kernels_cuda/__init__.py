@@ -27,6 +27,7 @@ from msparse.kernels_cuda.sorting import (
     scatter,
     sort_by_key,
     stable_order,
+    top_mask,
     transpose,
 )
 from msparse.kernels_cuda.sparse_product import bind_spgemm, spgemm

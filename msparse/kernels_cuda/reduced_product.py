@@ -25,18 +25,29 @@ def mean_mm(matrix: CSRIndex, values: Array, dense: Array, out: Array) -> None:
 
 
 def extreme_mm(
-    matrix: CSRIndex, values: Array, dense: Array, is_max: bool, out: Array, winners: Array | None
+    matrix: CSRIndex,
+    values: Array,
+    dense: Array,
+    is_max: bool,
+    adds: bool,
+    out: Array,
+    winners: Array | None,
 ) -> None:
-    """`out[i]` is the extreme of `matrix[i, j] * dense[j]`. NaN wins, and an empty row gives 0."""
+    """`out[i]` is the extreme of `matrix[i, j] * dense[j]`, or of their sum if it `adds`."""
     terms = Terms(contiguous(values), None, matrix.indices, contiguous(dense))
-    find_extremes(matrix, terms, is_max, out, winners)
+    find_extremes(matrix, terms, is_max, out, winners, adds)
 
 
 def find_extremes(
-    matrix: CSRIndex, terms: Terms, is_max: bool, out: Array, winners: Array | None
+    matrix: CSRIndex,
+    terms: Terms,
+    is_max: bool,
+    out: Array,
+    winners: Array | None,
+    adds: bool = False,
 ) -> None:
     """The extreme of each row's terms, or 0 in an empty row."""
-    find, width = _extreme_kernel(out.dtype, is_max), out.shape[1]
+    find, width = _extreme_kernel(out.dtype, is_max, adds), out.shape[1]
     (values, _, indices, dense), entries = terms, None
     for pieces in wide_stages(matrix):
         partial = pieces.partial(width, out.dtype)
@@ -76,7 +87,7 @@ def _deliver(
 
 
 @kernel_factory
-def _extreme_kernel(dtype: DType, is_max: bool) -> Any:
+def _extreme_kernel(dtype: DType, is_max: bool, adds: bool) -> Any:
     Element = dtype.type
     Factor = np.int64 if dtype.kind in "biu" else Element  # cast back, its product wraps
 
@@ -102,7 +113,8 @@ def _extreme_kernel(dtype: DType, is_max: bool) -> Any:
         for entry in range(int(offsets[piece]), int(offsets[piece + 1])):
             term = Element(dense[looked_up(indices, entry) * width + column])
             if values is not None:
-                term = Element(Factor(values[entry]) * Factor(term))
+                value = Factor(values[entry])
+                term = Element(value + Factor(term) if adds else value * Factor(term))
             is_no_better = term <= best if is_max else term >= best
             if winner < 0 or (best == best and not is_no_better):
                 best, winner = term, entry

@@ -40,7 +40,7 @@ def masked_product(
 ) -> Array:
     """For each entry (i, j) of `mask`, the sum of `left[i] * right[j]`, for two sparse matrices.
 
-    Row i of `left` is sorted, and stores every column that row j of `right` does.
+    The rows of both are sorted and free of duplicates.
     """
     out = empty((mask.nnz,), left_values.dtype)
     lanes = lanes_for(right.nnz // max(right.rows, 1))
@@ -90,7 +90,8 @@ def _sampling_kernel(dtype: DType, lanes: int) -> Any:
 
 @kernel_factory
 def _masked_kernel(dtype: DType, lanes: int) -> Any:
-    Total, group_sum = dtype.type, group_sum_for(dtype)
+    Element, Total = dtype.type, total_dtype(dtype).type
+    group_sum = group_sum_for(total_dtype(dtype))
 
     @kernel
     def masked_product(
@@ -112,9 +113,10 @@ def _masked_kernel(dtype: DType, lanes: int) -> Any:
             match, last = int(left_indptr[row]), left_indptr[row + 1]
             for k in range(right_indptr[other_row] + lane, right_indptr[other_row + 1], lanes):
                 match = lower_bound(left_indices, match, last, right_indices[k])
-                total += left_values[match] * right_values[k]
+                if match < last and left_indices[match] == right_indices[k]:
+                    total += Total(left_values[match]) * Total(right_values[k])
         total = group_sum(total, lanes)
         if entry < entries and lane == 0:
-            out[entry] = total
+            out[entry] = Element(total)
 
     return masked_product

@@ -2,7 +2,8 @@
 
 from msparse._base.arrays import Array, position_dtype
 from msparse._base.csr_index import CSRIndex
-from msparse.kernels_cuda.convert import compress_rows, expand_rows
+from msparse._base.dtypes import bool_
+from msparse.kernels_cuda.convert import compress_rows, expand_rows, segment_of_each
 from msparse.kernels_cuda.runtime import cupy
 from msparse.kernels_cuda.storage import empty, require_room, zeros
 
@@ -42,6 +43,16 @@ def partition(lines: Array, rank: int, axis: int) -> Array:
     if lines.dtype.kind == "f" and cupy.isnan(lines).any():  # CuPy's partition does not order NaN
         return cupy.sort(_with_plain_nan(lines), axis=axis)
     return cupy.partition(lines, rank, axis=axis)
+
+
+def top_mask(indptr: Array, values: Array, k: int, largest: bool) -> Array:
+    """By two stable sorts: of all the numbers, and then by their rows."""
+    if not len(values):
+        return empty((0,), bool_)
+    rows = segment_of_each(indptr, len(values))
+    order = len(values) - 1 - argsort(values[::-1], 0)[::-1] if largest else argsort(values, 0)
+    ranks = cupy.arange(len(values)) - gather(indptr, rows)
+    return scatter(ranks < k, gather(order, cupy.argsort(gather(rows, order))), len(values))
 
 
 def _with_plain_nan(lines: Array) -> Array:

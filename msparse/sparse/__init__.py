@@ -1,7 +1,8 @@
 """Paddle's sparse functions, and SciPy's ways to build a sparse matrix.
 
-SciPy's are `eye`, `diags`, `random`, `vstack`, `hstack` and `block_diag`. The rest have Paddle's
-names and arguments, and ignore `name`. Activations and `softmax` are in `sparse.nn.functional`.
+SciPy's are `eye`, `diags`, `random`, `vstack`, `hstack`, `block_diag`, `block_array`, `kron`,
+`tril` and `triu`. But for `from_edge_index` and `topk_matmul`, the rest have Paddle's names and
+arguments, and ignore `name`. Activations and `softmax` are in `sparse.nn.functional`.
 """
 
 from msparse.sparse import nn
@@ -9,8 +10,9 @@ from msparse.sparse._arithmetic import add, divide, is_same_shape, mask_as, mult
 from msparse.sparse._building import block_diag, diags, eye, hstack, random, vstack
 from msparse.sparse._conversions import cast, coalesce
 from msparse.sparse._creation import sparse_coo_tensor, sparse_csr_tensor
-from msparse.sparse._products import addmm, masked_matmul, matmul, mv
+from msparse.sparse._products import addmm, masked_matmul, matmul, mv, topk_matmul
 from msparse.sparse._shapes import reshape, slice, sum, transpose
+from msparse.sparse._structure import block_array, from_edge_index, kron, tril, triu
 from msparse.sparse._unary import (
     abs,
     asin,
@@ -40,6 +42,7 @@ __all__ = [
     "asinh",
     "atan",
     "atanh",
+    "block_array",
     "block_diag",
     "cast",
     "coalesce",
@@ -48,9 +51,11 @@ __all__ = [
     "divide",
     "expm1",
     "eye",
+    "from_edge_index",
     "hstack",
     "is_same_shape",
     "isnan",
+    "kron",
     "log1p",
     "mask_as",
     "masked_matmul",
@@ -74,6 +79,9 @@ __all__ = [
     "sum",
     "tan",
     "tanh",
+    "topk_matmul",
     "transpose",
+    "tril",
+    "triu",
     "vstack",
 ]

@@ -81,7 +81,7 @@ def diags(
         >>> ms.sparse.diags([-1.0, 2.0, -1.0], [-1, 0, 1], (3, 3)).to_dense().tolist()
         [[2.0, -1.0, 0.0], [-1.0, 2.0, -1.0], [0.0, -1.0, 2.0]]
     """
-    kind = _as_format(format) or CSRPattern
+    kind = as_format(format) or CSRPattern
     given: Any = offsets
     if not isinstance(given, list | tuple | range) and not getattr(given, "shape", ()):
         diagonals, given = [diagonals], [given]
@@ -146,7 +146,7 @@ def random(
         >>> A.shape, A.nnz()
         ((10, 20), 20)
     """
-    kind, shape, dtype = _as_format(format), as_shape((m, n)), _dtype_or_default(dtype)
+    kind, shape, dtype = as_format(format), as_shape((m, n)), _dtype_or_default(dtype)
     if not isinstance(density, numbers.Real):
         raise TypeError(f"density must be a real number, not {density!r}")
     if not 0 <= float(density) <= 1:
@@ -230,13 +230,13 @@ def _as_matrices(blocks: Any, what: str) -> list[Any]:
 def _joined(
     blocks: Sequence[Any], axes: tuple[int, ...], format: Format, dtype: DTypeLike | None
 ) -> Any:
-    kind = _as_format(format)
+    kind = as_format(format)
     if kind is CSRPattern and blocks[0].ndim < 2:
         raise ValueError(f"the CSR format needs at least two axes, not shape {blocks[0].shape}")
     return joined(blocks if dtype is None else [b.astype(dtype) for b in blocks], axes, kind)
 
 
-def _as_format(format: Any) -> type[Pattern] | None:
+def as_format(format: Any) -> type[Pattern] | None:
     if format not in (None, "csr", "coo"):
         raise ValueError(f'format must be "csr" or "coo", not {format!r}')
     return None if format is None else CSRPattern if format == "csr" else COOPattern

@@ -4,11 +4,12 @@ from typing import Any, TypeVar, overload
 
 from msparse._base.dtypes import arithmetic_dtype, bool_, float16, promote
 from msparse._core.backends import kernels_of
-from msparse._core.handles import wrap
+from msparse._core.handles import Sparse, wrap
 from msparse._core.operands import as_dense, as_number, is_python_data, require_format
 from msparse._core.scoping import scoped
 from msparse._dense.pointwise import where
 from msparse._sparse import formats
+from msparse._sparse.products.partial import masked_product, top_products
 from msparse._sparse.products.sddmm import sampled_product
 from msparse._sparse.products.times_dense import dense_operand
 from msparse._tensors.dense import DenseLike, Tensor
@@ -110,15 +111,17 @@ def _term(tensor: Any, factor: complex) -> Any:
 
 
 @scoped
-def masked_matmul(x: DenseLike, y: DenseLike, mask: _Mask, name: str | None = None) -> _Mask:
+def masked_matmul(
+    x: DenseLike | SparseTensor, y: DenseLike | SparseTensor, mask: _Mask, name: str | None = None
+) -> _Mask:
     """`x @ y` at the positions that `mask` stores, whatever its values.
 
     With one (M, N) mask, shapes (H, M, K) and (H, K, N) give H heads: shape (M, N, H), with values
     of shape (nnz, H).
 
     Args:
-        x: Dense, of shape (*, M, K).
-        y: Dense, of shape (*, K, N).
+        x: Dense or sparse, of shape (*, M, K). Only dense factors give heads.
+        y: Dense or sparse as `x` is, of shape (*, K, N).
         mask: A CSRTensor or a COOTensor of shape (*, M, N).
         name: Ignored.
 
@@ -132,8 +135,29 @@ def masked_matmul(x: DenseLike, y: DenseLike, mask: _Mask, name: str | None = No
         [[3.0, 0.0], [0.0, 8.0]]
     """
     require_format(CSRTensor, COOTensor, mask=mask)
+    if isinstance(x, SparseTensor) and isinstance(y, SparseTensor):
+        return masked_product(x, y, mask)
     if is_python_data(x) and not is_python_data(y):
         right = as_dense(y, "y", mask.device)
         return sampled_product(as_dense(x, "x", mask.device, right.dtype), right, mask)
     left = as_dense(x, "x", mask.device)
     return sampled_product(left, as_dense(y, "y", mask.device, left.dtype), mask)
+
+
+@scoped
+def topk_matmul(A: SparseTensor, B: SparseTensor, k: int, threshold: float | None = None) -> Any:
+    """`(A @ B).topk(k)` for two matrices, without ever holding their whole product.
+
+    Args:
+        A, B: The sparse factors.
+        k: The most entries to keep in each row.
+        threshold: If given, only entries above it are kept.
+
+    Examples:
+        >>> import msparse as ms
+        >>> A = ms.tensor([[1.0, 0.0], [2.0, 3.0]]).to_csr()
+        >>> ms.sparse.topk_matmul(A, A, 1).to_dense().tolist()
+        [[1.0, 0.0], [0.0, 9.0]]
+    """
+    require_format(Sparse, A=A, B=B)
+    return top_products(A, B, k, threshold)

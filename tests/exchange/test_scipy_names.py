@@ -29,7 +29,7 @@ def test_scipys_names_give_ours(name, ours, format):
 def test_the_advice_works(name, advice):
     assert name == "A" or any(hasattr(it, name) for it in (sp.eye(2).tocoo(), sp.eye(2).tocsr()))
     matrix = sparse(abs(SAMPLE), "csr", "cpu")
-    names = {"A": matrix, "B": matrix, "x": np.ones(4), "i": 0, "j": 0, "p": 2, "shape": (4, 3)}
+    names = {"A": matrix, "d": 1, "x": np.ones(4), "i": 0, "j": 0, "p": 2, "shape": (4, 3)}
     for code in advice.split(" or "):
         exec(code, names | {"msparse": ms})
 

@@ -2,9 +2,12 @@
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from scipy.sparse import linalg
 from support import SAMPLE, assert_dense, sparse, whole_numbers
+
+import msparse as ms
 
 N = 12
 DTYPES = ["float64", "float32", "int64", "complex128"]
@@ -115,3 +118,10 @@ def test_an_array_on_the_left_reaches_the_kernels(shape, format):
 def test_numpy_cannot_densify(convert, format, device):
     with pytest.raises(TypeError, match=r"to_dense\(\)"):
         convert(sparse(SAMPLE, format, device))
+
+
+def test_expm_multiply_takes_a_tensor():
+    matrix = sp.diags_array([-1j, 2, 0.5], offsets=[-1, 0, 1], shape=(30, 30), format="csr")
+    vector = np.linspace(0, 1, 30)
+    found = linalg.expm_multiply(ms.from_scipy(matrix), vector)
+    np.testing.assert_allclose(found, linalg.expm_multiply(matrix, vector))

@@ -107,6 +107,7 @@ ARGUMENTS = {
     "true_positions": lambda x: (x.random.random(x.rows * x.columns) < 0.5,),
     "trues_before": lambda x: (x.random.random(64 * x.width) < 0.5, np.arange(64 * x.width + 1)),
     "look_up": lambda x: (x.matrix, x.values, *x.cells()),
+    "top_mask": lambda x: (x.matrix.indptr, x.values.real.copy(), x.width, x.rows % 2 == 0),
     "merge": lambda x: (x.matrix, x.values, *x.with_values(x.rows, x.columns)),
     "row_sums": lambda x: (x.matrix, x.blocks, x.order if x.rows % 2 else None, x.dtype),
     "column_sums": lambda x: (x.matrix, x.blocks, x.dtype),

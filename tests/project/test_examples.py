@@ -60,3 +60,16 @@ def test_sklearn_finds_the_same_with_the_changed_line(run_example):
     assert plain.split()[-1] == accelerated.split()[-1]
     assert float(plain.split()[-1].strip("%")) > 80  # chance is 12%
     assert len(topics) == 8
+
+
+def test_recommendations_suit_the_users(run_example):
+    assert int(run_example("recommend.py").splitlines()[-1].partition("%")[0]) > 95
+
+
+def test_graph_algorithms_on_a_file(run_example, tmp_path):
+    path = tmp_path / "graph.mtx"
+    path.write_text("%%MatrixMarket matrix coordinate real general\n4 4 3\n1 2 1\n2 3 0\n1 3 5\n")
+    assert run_example("graph_algorithms.py", path).splitlines() == [
+        "1 triangles",
+        "node 0 reaches 3 nodes, the farthest at 1.000",
+    ]

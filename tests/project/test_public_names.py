@@ -12,6 +12,8 @@ EVERY_SPARSE = """
     matmat matvec max mean min mm mv ndim nnz numel optimize requires_grad requires_grad_
     retain_grad rmatmat rmatvec shape size sparse_dim spy stop_gradient sum to to_coo to_csr
     to_dense to_scipy to_sparse_coo to_sparse_csr to_torch to_tuple values var with_values
+    H argmax argmin clamp clone conj copy count_nonzero imag maximum minimum multiply nonzero norm
+    real topk trace with_diagonal
 """
 PUBLIC = {
     ms: """
@@ -44,6 +46,7 @@ PUBLIC = {
         sin_ size softmax sort sparse_dim split sqrt sqrt_ square square_ squeeze std stop_gradient
         strides sub sub_ sum t tan tan_ tanh tanh_ to to_coo to_csr to_dense to_sparse_coo
         to_sparse_csr to_torch tolist topk transpose uniform_ unsqueeze var where zero_
+        H conj copy imag real
     """,
     ms.ops: """
         coalesce coo2csr coo_abs coo_acos coo_acosh coo_add coo_asin coo_asinh coo_atan coo_atanh
@@ -61,7 +64,8 @@ PUBLIC = {
         abs add addmm asin asinh atan atanh block_diag cast coalesce deg2rad diags divide expm1 eye
         hstack is_same_shape isnan log1p mask_as masked_matmul matmul multiply mv neg nn pow
         rad2deg random reshape sin sinh slice sparse_coo_tensor sparse_csr_tensor sqrt square
-        subtract sum tan tanh transpose vstack
+        subtract sum tan tanh transpose vstack block_array from_edge_index kron topk_matmul tril
+        triu
     """,
     ms.CSRTensor: f"{EVERY_SPARSE} add cols crows indptr",
     ms.COOTensor: f"{EVERY_SPARSE} add",

@@ -19,11 +19,11 @@ def test_an_open_mesh_gives_a_sparse_submatrix(device):
         assert_sparse(sparse(SAMPLE, "csr", device)[key], "csr", SAMPLE[key])
 
 
-def test_comparing_raises_but_hashing_works():
+def test_equality_raises_but_hashing_works():
     matrix = sparse(SAMPLE, "csr", "cpu")
-    for other in (0, matrix.coalesce(), SAMPLE):
-        with pytest.raises(TypeError, match="compared"):
-            _ = matrix != other
+    for other in (0, matrix.coalesce()):
+        with pytest.raises(ValueError, match="absent entry"):
+            _ = matrix == other
     assert {matrix: 1}[matrix] == 1
     assert matrix not in (None, "text")
 

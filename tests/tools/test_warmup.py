@@ -46,6 +46,9 @@ for size, density in (7, 0.5), (3000, 0.01), (70_000, 0.00005):
         sparse.hstack([A, A]), sparse.block_diag([A, A]), sparse.reshape(A[:6], (3, -1))
         A.to_csr().optimize() @ x, A.rmatvec(x), A[:, 1:5], A[:, x > 0], A[rows, rows], A.min(1)
         A * x[:, None], (A * (ms.arange(size) > 2)).eliminate_zeros(), A * A.T
+        A.topk(2), A > 0.5, A > A.T, A.multiply(A.T), A.argmax(0), A.norm(), A.count_nonzero(1)
+        sparse.tril(A), sparse.topk_matmul(A, A, 3), sparse.masked_matmul(A, A, A), A.trace()
+        A.mv(x, reduce="min", combine="add", empty=9), sparse.kron(A, sparse.eye(2))
         X = accelerate(A.to_scipy())
         X @ x.asnumpy(), X.T @ x.asnumpy(), X @ X.T
         [X.T @ np.ones((size, n), "f") for n in (3, 20)]

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from msparse._base.arrays import Array
 from msparse._base.shapes import as_integer
 from msparse._core.autograd.views import deliver
@@ -18,6 +20,7 @@ from msparse._dense.reductions.picking import (
     picked,
 )
 
+_MANY, _FEW_OF_A_LINE = 1 << 18, 32  # from which a kernel's heap beats a partition
 _FEW_ENOUGH_TO_SORT = 1024
 
 
@@ -97,15 +100,26 @@ def _leading(lines: Array, k: int, largest: bool) -> Array:
     xp, last, length = kernels_of(lines).xp, lines.ndim - 1, lines.shape[-1]
     if lines.size <= _FEW_ENOUGH_TO_SORT or not 0 < k <= length // 2:
         return _order(lines, last, largest)[..., :k]
-    rank = length - k if largest else k - 1
-    cutoffs = kernels_of(lines).partition(lines, rank, last)[..., rank : rank + 1]
-    if xp.isnan(cutoffs).any():
+    is_many = lines.size > _MANY and k <= length // _FEW_OF_A_LINE and lines.dtype.char not in "e?"
+    if is_many and xp is np:  # NumPy's partition is slow on ties
+        starts = np.arange(0, lines.size + 1, length)
+        is_chosen = kernels_of(lines).top_mask(starts, lines.reshape(-1), k, largest)
+    elif (is_chosen := _by_cutoff(lines, k, largest)) is None:
         return _order(lines, last, largest)[..., :k]
+    chosen = (xp.flatnonzero(is_chosen) % length).reshape(*lines.shape[:-1], k)
+    return chosen[along(_order(lines[along(chosen, last)], last, largest), last)]
+
+
+def _by_cutoff(lines: Array, k: int, largest: bool) -> Array | None:
+    """A mask of the first `k` of each line's order, or None if NaN is the last of any."""
+    xp, rank = kernels_of(lines).xp, lines.shape[-1] - k if largest else k - 1
+    cutoffs = kernels_of(lines).partition(lines, rank, lines.ndim - 1)[..., rank : rank + 1]
+    if xp.isnan(cutoffs).any():
+        return None
     is_chosen = ~(lines < cutoffs) if largest else lines <= cutoffs
     if int(xp.count_nonzero(is_chosen)) > k * cutoffs.size:
         is_tied = lines == cutoffs
         is_chosen &= ~is_tied
         vacancies = k - is_chosen.sum(axis=-1, keepdims=True)
         is_chosen |= is_tied & (xp.cumsum(is_tied, axis=-1) <= vacancies)
-    chosen = (xp.flatnonzero(is_chosen) % length).reshape(*lines.shape[:-1], k)
-    return chosen[along(_order(lines[along(chosen, last)], last, largest), last)]
+    return is_chosen

@@ -8,11 +8,10 @@ from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
 from msparse._core.backends import kernels_of
 from msparse._core.handles import Sparse, SparseTensor, wrap_sparse
-from msparse._core.patterns import rearrange
 from msparse._core.patterns.coordinates import is_increasing, take
 from msparse._core.patterns.pattern import CSRPattern, Pattern
 from msparse._sparse.entries import gathered, rows_of
-from msparse._sparse.formats import coalesced, rearranged, snapshot, transposed
+from msparse._sparse.formats import coalesced, filtered, snapshot, transposed
 from msparse._sparse.reshaping import assembled_like
 
 Chosen: TypeAlias = range | Array  # positions within bounds; an array is 1-D and int64
@@ -50,7 +49,7 @@ def _columns(sparse: Any, chosen: Chosen) -> SparseTensor:
     is_chosen = kernels.zeros((pattern.csr.columns,), dtypes.bool_)
     is_chosen[chosen] = True
     is_kept = kernels.gather(is_chosen, pattern.csr.indices)
-    kept = rearranged(sparse, rearrange.filtering(pattern, is_kept))
+    kept = filtered(sparse, is_kept)
 
     distinct, matrix = int(kernels.xp.count_nonzero(is_chosen)), kept._pattern.csr
     csr = CSRIndex(matrix.indptr, kernels.trues_before(is_chosen, matrix.indices), distinct)

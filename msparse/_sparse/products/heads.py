@@ -29,7 +29,7 @@ def with_heads(pattern: Pattern, heads: int) -> Pattern:
 
 @planned
 def repeated(pattern: CSRPattern, heads: int) -> CSRPattern:
-    """A batch of `heads` copies of the canonical matrix `pattern`."""
+    """A batch of `heads` copies of the matrix `pattern`."""
     kernels, matrix = pattern.kernels, pattern.csr
     kernels.require_room((heads, matrix.rows + matrix.nnz), int64)
     indptr = kernels.zeros((heads * matrix.rows + 1,), int64)
@@ -39,12 +39,14 @@ def repeated(pattern: CSRPattern, heads: int) -> CSRPattern:
     indices[...] = matrix.indices
     stacked = CSRIndex(indptr, indices.reshape(-1), matrix.columns)
     shape = (heads, *pattern.sparse_shape)
-    return CSRPattern.widened(stacked, shape, 3, pattern.index_dtype).known_canonical()
+    return CSRPattern.widened(stacked, shape, 3, pattern.index_dtype).known_canonical(
+        pattern.is_canonical
+    )
 
 
 def as_batch(sparse: Sparse) -> CSRTensor:
     """Shape (M, N, H) as a CSR batch of shape (H, M, N)."""
-    sparse = formats.as_csr(formats.coalesced(sparse))
+    sparse = formats.as_csr(sparse)
     pattern, values = sparse._pattern, sparse._values
     nnz, heads = values._array.shape
     return wrap_sparse(repeated(pattern, heads), regrouped(values, (nnz, heads), (heads * nnz,)))

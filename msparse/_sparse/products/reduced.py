@@ -1,15 +1,19 @@
 """`mm` with heads, or with a row's products reduced by something other than their sum."""
 
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array, DType, Shape
 from msparse._base.csr_index import CSRIndex
+from msparse._base.plans import planned
 from msparse._core.autograd.graph import gradient_rule, is_recording, record
 from msparse._core.backends import in_dtype, kernels_of
-from msparse._core.handles import Dense, Sparse, Tensor, wrap
+from msparse._core.handles import Dense, Sparse, Tensor, wrap, wrap_like
+from msparse._core.operands import as_number, number_dtype
 from msparse._core.patterns import rearrange
-from msparse._core.patterns.pattern import CSRPattern
+from msparse._core.patterns.pattern import CSRPattern, Pattern
+from msparse._dense.pointwise import where
+from msparse._sparse import formats
 from msparse._sparse.products import heads
 from msparse._sparse.products.batching import (
     Batches,
@@ -21,32 +25,93 @@ from msparse._sparse.products.gradients import dense_gradient, stacked, values_g
 from msparse._sparse.products.scaling import Update
 from msparse._sparse.products.times_dense import sparse_times_dense
 
-_REDUCTIONS = ("sum", "mean", "max", "min")
+_CHOICES = {
+    "reduce": ("sum", "mean", "max", "min"),
+    "combine": ("mul", "add"),
+    "duplicates": ("add", "keep"),
+}
 
 
-def reduced_product(sparse: Sparse, dense: Dense, reduce: str, update: Update | None) -> Tensor:
-    """Reduce `sparse[i, j] * dense[j]` over the positions that row i stores. No entry gives 0."""
-    if not isinstance(reduce, str):
-        raise TypeError(f"reduce must be a string, not {type(reduce).__name__}")
-    if reduce not in _REDUCTIONS:
-        raise ValueError(f"reduce must be 'sum', 'mean', 'max' or 'min', not {reduce!r}")
+class Messages(NamedTuple):
+    """How each entry meets its dense row, and how a row's results become one."""
+
+    reduce: str = "sum"
+    combine: str = "mul"
+    duplicates: str = "add"
+    empty: Any = 0
+
+    def check(self) -> None:
+        for name, choices in _CHOICES.items():
+            if not isinstance(choice := getattr(self, name), str):
+                raise TypeError(f"{name} must be a string, not {type(choice).__name__}")
+            if choice not in choices:
+                listed = ", ".join(map(repr, choices[:-1]))
+                raise ValueError(f"{name} must be {listed} or {choices[-1]!r}, not {choice!r}")
+        as_number(self.empty, "empty")
+
+
+def reduced_product(
+    sparse: Sparse, dense: Dense, messages: Messages, update: Update | None
+) -> Tensor:
+    """Reduce `sparse[i, j] * dense[j]`, or their sum, over the positions that row i stores."""
+    messages.check()
+    reduce, combine, duplicates, empty = messages
+    if update is not None and (reduce, combine, empty) != ("sum", "mul", 0):
+        raise TypeError(
+            f"out, alpha and beta need reduce='sum' and no other option, not {messages}"
+        )
     if heads.has_heads(sparse._pattern):
         _check_heads(sparse._pattern.shape, dense._array.shape)
-        sparse = heads.as_batch(sparse)
-    if reduce == "sum":
-        return sparse_times_dense(sparse, dense, update)
-    if update is not None:
-        raise TypeError(f"out, alpha and beta need reduce='sum', not {reduce!r}")
+        sparse = heads.as_batch(sparse if duplicates == "keep" else formats.coalesced(sparse))
+    if (reduce, combine) == ("sum", "mul"):
+        result = sparse_times_dense(sparse, dense, update)
+    else:
+        result = _reduced(sparse, dense, messages)
+    return _with_empty_rows(result, sparse, empty) if empty != 0 else result
+
+
+def _reduced(sparse: Sparse, dense: Dense, messages: Messages) -> Tensor:
+    reduce, adds = messages.reduce, messages.combine == "add"
     matrix, values, array = sparse._pattern.plain_matrix, sparse._values._array, dense._array
+    adds_up_sums = adds and reduce in ("sum", "mean")
     # The usual call has nothing to convert or record, which on small matrices is much of the cost.
     is_plain = values.dtype == array.dtype and array.dtype.char in "fd" and array.ndim == 2
-    is_plain = is_plain and not is_recording(sparse._values, dense)
+    is_plain = is_plain and not (adds_up_sums or is_recording(sparse._values, dense))
     if is_plain and matrix and len(array) == matrix.columns and array.size:
-        return wrap(_reduce(matrix, values, array, reduce, None))
+        return wrap(_reduce(matrix, values, array, reduce, adds, None))
     require_matrices(sparse)
     batches = product_batches(sparse._pattern.shape, array.shape)
     dtype = _result_dtype(dtypes.promote(values.dtype, array.dtype), reduce)
-    return _general_product(as_matrices(sparse), dense, batches, reduce, dtype)
+    sparse = formats.as_csr(sparse) if messages.duplicates == "keep" else as_matrices(sparse)
+    if not adds_up_sums:
+        return _general_product(sparse, dense, batches, reduce, adds, dtype)
+    ones = sparse._pattern.kernels.xp.ones
+    marks, column = (
+        wrap_like(sparse, wrap(ones(sparse._pattern.nnz, dtype))),
+        wrap(ones((array.shape[-2], 1), dtype)),
+    )
+    first, second = (
+        reduced_product(*pair, Messages(reduce, duplicates="keep"), None)
+        for pair in ((marks, dense), (sparse, column))
+    )
+    return first + second
+
+
+def _with_empty_rows(result: Tensor, sparse: Sparse, empty: Any) -> Tensor:
+    """The new `result`, with `empty` in each row that stores nothing."""
+    result = result.to(
+        dtype=dtypes.promote_scalar(result.dtype, number_dtype(as_number(empty, "empty")))
+    )
+    is_empty = _empty_rows(formats.with_matrix_axes(sparse, "a product")._pattern)
+    return result if is_empty is None else where(wrap(is_empty), empty, result)
+
+
+@planned
+def _empty_rows(pattern: Pattern) -> Array | None:
+    """A column for each matrix that marks them, or None if there are none."""
+    indptr = cast(CSRPattern, rearrange.compression(pattern).pattern).csr.indptr
+    is_empty = (indptr[1:] == indptr[:-1]).reshape(*pattern.shape[:-1], 1)
+    return is_empty if is_empty.any() else None
 
 
 def _check_heads(shape: Shape, dense_shape: Shape) -> None:
@@ -61,25 +126,25 @@ def _check_heads(shape: Shape, dense_shape: Shape) -> None:
 def _result_dtype(promoted: DType, reduce: str) -> DType:
     if reduce == "mean":
         return dtypes.promote_scalar(promoted, dtypes.default_dtype("f"))
-    if promoted.kind == "c":
+    if promoted.kind == "c" and reduce != "sum":
         raise TypeError(f"{reduce} needs numbers that have an order, not {promoted}")
     return promoted
 
 
 def _reduce(
-    matrix: CSRIndex, values: Array, dense: Array, reduce: str, winners: Array | None
+    matrix: CSRIndex, values: Array, dense: Array, reduce: str, adds: bool, winners: Array | None
 ) -> Array:
     kernels = kernels_of(dense)
     out = kernels.empty((matrix.rows, dense.shape[1]), dense.dtype)
     if reduce == "mean":
         kernels.mean_mm(matrix, values, dense, out)
     else:
-        kernels.extreme_mm(matrix, values, dense, reduce == "max", out, winners)
+        kernels.extreme_mm(matrix, values, dense, reduce == "max", adds, out, winners)
     return out
 
 
 def _general_product(
-    sparse: Any, dense: Dense, batches: Batches, reduce: str, dtype: DType
+    sparse: Any, dense: Dense, batches: Batches, reduce: str, adds: bool, dtype: DType
 ) -> Tensor:
     pattern, values, kernels = sparse._pattern, sparse._values, sparse._pattern.kernels
     shape = (*batches.result, pattern.shape[-2], dense._array.shape[-1])
@@ -97,16 +162,19 @@ def _general_product(
     winners = None
     if reduce != "mean" and is_recording(values, dense):
         winners = kernels.empty((matrix.rows, right.shape[1]), matrix.indptr.dtype)
-    out = _reduce(matrix, in_dtype(values._array, working), right, reduce, winners)
+    out = _reduce(matrix, in_dtype(values._array, working), right, reduce, adds, winners)
     if batches.folded:
         out = kernels.contiguous(batches.unfold(out, batches.result, shape[-2:]))
     result = wrap(in_dtype(out.reshape(shape), dtype))
     if reduce == "mean":
         return record(wrap(result._array), (record(result, *sum_edges), _mean_gradient, pattern))
+    slopes: list[Any] = [dense, values]
+    if adds and winners is not None:
+        slopes = [kernels.xp.ones_like(each._array) for each in slopes]
     return record(
         result,
-        (values, _winning_values_gradient, matrix, batches, winners, dense),
-        (dense, _winning_rows_gradient, matrix, batches, winners, values, dense._array.shape),
+        (values, _winning_values_gradient, matrix, batches, winners, slopes[0]),
+        (dense, _winning_rows_gradient, matrix, batches, winners, slopes[1], dense._array.shape),
     )
 
 

@@ -23,21 +23,21 @@ from msparse._sparse.reductions.sums import sums
 
 
 def mean(sparse: Sparse, axis: Any, keepdims: bool) -> Tensor:
-    dtype = _float_dtype(sparse._values.dtype)
+    dtype = float_dtype(sparse._values.dtype)
 
     def means(sparse: Sparse, axes: Axes) -> Tensor:
-        totals = sums(_in_double_precision(sparse), axes)
-        return (totals / float(_count(sparse._pattern, axes))).to(dtype=dtype)
+        totals = sums(in_double_precision(sparse), axes)
+        return (totals / float(count_along(sparse._pattern, axes))).to(dtype=dtype)
 
     return reduced(means, sparse, axis, keepdims, dtype, words_per_cell=2, words_per_value=1)
 
 
 def variance(sparse: Sparse, axis: Any, keepdims: bool, unbiased: Any, correction: Any) -> Tensor:
     correction = chosen_correction(unbiased, correction)
-    dtype = np.finfo(_float_dtype(sparse._values.dtype)).dtype
+    dtype = np.finfo(float_dtype(sparse._values.dtype)).dtype
 
     def variances(sparse: Sparse, axes: Axes) -> Tensor:
-        numbers = without_dense_axes(_in_double_precision(sparse))
+        numbers = without_dense_axes(in_double_precision(sparse))
         return _variances(numbers, axes, correction).to(dtype=dtype)
 
     return reduced(variances, sparse, axis, keepdims, dtype, words_per_cell=2, words_per_value=4)
@@ -46,7 +46,7 @@ def variance(sparse: Sparse, axis: Any, keepdims: bool, unbiased: Any, correctio
 def _variances(sparse: Sparse, axes: Axes, correction: float) -> Tensor:
     """Two passes, so a large mean costs no precision."""
     pattern, values, kernels = sparse._pattern, sparse._values, sparse._pattern.kernels
-    kept, count = _kept(pattern, axes), float(_count(pattern, axes))
+    kept, count = kept_axes(pattern, axes), float(count_along(pattern, axes))
     freedom = max(count - correction, 0.0)
 
     def added_up(terms: Array) -> Array:
@@ -78,23 +78,27 @@ def _variance_gradient(
 
 def extreme(sparse: Sparse, axis: Any, keepdims: bool, *, is_max: bool) -> Tensor:
     """The largest or the smallest element, or NaN if there is one."""
-    name, dtype, shape = "max" if is_max else "min", sparse._values.dtype, sparse._pattern.shape
+    require_extreme(sparse, axis, "max" if is_max else "min")
+    find = functools.partial(extremes, is_max=is_max)
+    return reduced(find, sparse, axis, keepdims, sparse._values.dtype, words_per_cell=2)
+
+
+def require_extreme(sparse: Sparse, axis: Any, name: str) -> None:
+    dtype, shape = sparse._values.dtype, sparse._pattern.shape
     if dtype.kind == "c":
         raise TypeError(f"{name} needs real numbers, not {dtype}")
-    if not _count(sparse._pattern, as_axes(axis, len(shape))):
+    if not count_along(sparse._pattern, as_axes(axis, len(shape))):
         raise ValueError(f"{name} of an empty axis has no value: shape {shape}")
-    extremes = functools.partial(_extremes, is_max=is_max)
-    return reduced(extremes, sparse, axis, keepdims, dtype, words_per_cell=2)
 
 
-def _extremes(sparse: Sparse, axes: Axes, is_max: bool) -> Tensor:
+def extremes(sparse: Sparse, axes: Axes, is_max: bool) -> Tensor:
     sparse = without_dense_axes(coalesced(sparse))
     pattern, values, kernels = sparse._pattern, sparse._values, sparse._pattern.kernels
-    kept, count, dtype = _kept(pattern, axes), _count(pattern, axes), values.dtype
+    kept, count, dtype = kept_axes(pattern, axes), count_along(pattern, axes), values.dtype
     working = dtypes.uint8 if dtype.kind == "b" else dtypes.arithmetic_dtype(dtype)
     numbers = in_dtype(values._array, working)
     if kept or not pattern.nnz:
-        groups, order = _grouping(pattern, kept)
+        groups, order = grouping(pattern, kept)
         numbers = numbers if order is None else kernels.gather(numbers, order)
         found, stored = (
             kernels.row_extremes(groups, numbers[:, None], is_max)[:, 0],
@@ -113,21 +117,21 @@ def _extreme_gradient(
     gradient: Array, values: Array, result: Array, pattern: Pattern, axes: Axes
 ) -> Array:
     """Equal extremes share the gradient evenly. The shares of absent zeros are lost."""
-    kernels, kept = pattern.kernels, _kept(pattern, axes)
-    cells, (groups, order) = _cells(pattern, kept), _grouping(pattern, kept)
-    extremes, indptr = kernels.gather(result.reshape(-1), cells), groups.indptr
-    wins = (values == extremes) | kernels.xp.isnan(values)
+    kernels, kept = pattern.kernels, kept_axes(pattern, axes)
+    cells, (groups, order) = _cells(pattern, kept), grouping(pattern, kept)
+    best, indptr = kernels.gather(result.reshape(-1), cells), groups.indptr
+    wins = (values == best) | kernels.xp.isnan(values)
     ties = kernels.row_sums(groups, wins.astype(dtypes.float64)[:, None], order, dtypes.float64)
-    absent = float(_count(pattern, axes)) - (indptr[1:][cells] - indptr[cells])
-    sharers = ties[cells, 0] + absent * (extremes == 0)
+    absent = float(count_along(pattern, axes)) - (indptr[1:][cells] - indptr[cells])
+    sharers = ties[cells, 0] + absent * (best == 0)
     return kernels.xp.where(wins, kernels.gather(gradient.reshape(-1), cells) / sharers, 0)
 
 
-def _kept(pattern: Pattern, axes: Axes) -> Axes:
+def kept_axes(pattern: Pattern, axes: Axes) -> Axes:
     return tuple(axis for axis in range(len(pattern.shape)) if axis not in axes)
 
 
-def _count(pattern: Pattern, axes: Axes) -> int:
+def count_along(pattern: Pattern, axes: Axes) -> int:
     """The elements that each number of the result stands for."""
     return math.prod(pattern.shape[axis] for axis in axes)
 
@@ -140,7 +144,7 @@ def _cells(pattern: Pattern, kept: tuple[int, ...]) -> Array:
 
 
 @planned
-def _grouping(pattern: Pattern, kept: tuple[int, ...]) -> tuple[CSRIndex, Array | None]:
+def grouping(pattern: Pattern, kept: tuple[int, ...]) -> tuple[CSRIndex, Array | None]:
     """A matrix with a row for each cell of the result, and the order of the values in it."""
     if isinstance(pattern, CSRPattern) and kept == tuple(range(pattern.sparse_ndim - 1)):
         return pattern.csr, None
@@ -151,13 +155,13 @@ def _grouping(pattern: Pattern, kept: tuple[int, ...]) -> tuple[CSRIndex, Array 
     return CSRIndex(offsets, order, pattern.nnz), order
 
 
-def _in_double_precision(sparse: AnySparse) -> AnySparse:
+def in_double_precision(sparse: AnySparse) -> AnySparse:
     sparse = coalesced(sparse)
     dtype = dtypes.promote(sparse._values.dtype, dtypes.float64)
     return wrap_like(sparse, sparse._values.to(dtype=dtype))
 
 
-def _float_dtype(dtype: DType) -> DType:
+def float_dtype(dtype: DType) -> DType:
     return dtype if dtype.kind in "fc" else dtypes.default_dtype("f")
 
 

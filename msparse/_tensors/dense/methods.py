@@ -1,17 +1,25 @@
 """The members of `Tensor` that are functions of `_dense` too, and Paddle's spellings."""
 
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from msparse._base.dtypes import int64
+from msparse._core.backends import kernels_of
 from msparse._core.handles import COOTensor, CSRTensor, Dense, Tensor
 from msparse._core.operands import multiplies_itself
 from msparse._core.patterns.pattern import CSRPattern
 from msparse._core.scoping import scoped
 from msparse._dense import products, reductions
 from msparse._dense.creation import random, sampling
+from msparse._dense.pointwise import complex_parts
 from msparse._dense.shapes import joining, layout, reading, writing
 from msparse._sparse import conversions, densify
 from msparse._tensors.arguments import shape_of
+
+
+def _locked(part: "Tensor") -> "Tensor":
+    """PyTorch's parts are views, so a write to one must not pass unnoticed."""
+    part._array = kernels_of(part._array).read_only(part._array)
+    return part
 
 
 class FunctionMembers(Dense):
@@ -30,7 +38,7 @@ class FunctionMembers(Dense):
     chunk = joining.chunk
     split = joining.split
 
-    clone = layout.clone
+    clone = copy = layout.clone
     contiguous = layout.contiguous
     flatten = layout.flatten
     permute = layout.permute
@@ -44,6 +52,29 @@ class FunctionMembers(Dense):
     def T(self) -> "Tensor":
         """A view with the last two axes swapped. With fewer axes, nothing moves."""
         return layout.matrix_transpose(self)
+
+    conj = complex_parts.conj
+
+    @property
+    def H(self) -> "Tensor":
+        """The conjugate of `T`, as a copy."""
+        return complex_parts.conj(self.T)
+
+    @property
+    @scoped
+    def real(self) -> "Tensor":
+        """The real parts: this tensor itself if it is real, and otherwise a read-only copy."""
+        return (
+            _locked(complex_parts.real_part(self))
+            if self._array.dtype.kind == "c"
+            else cast("Tensor", self)
+        )
+
+    @property
+    @scoped
+    def imag(self) -> "Tensor":
+        """A read-only copy of the imaginary parts, or zeros for a real tensor."""
+        return _locked(complex_parts.imaginary_part(self))
 
     bernoulli = sampling.bernoulli
     multinomial = sampling.multinomial

@@ -21,16 +21,20 @@ from msparse._tensors.arguments import destination
 from msparse._tensors.dense import DenseLike, Tensor
 from msparse._tensors.display import describe
 from msparse._tensors.sparse.arithmetic import ArithmeticMembers
+from msparse._tensors.sparse.elementwise import ElementwiseMembers
 from msparse._tensors.sparse.gradients import SparseGradientMembers
 from msparse._tensors.sparse.methods import OperationMembers
 from msparse._tensors.sparse.numpy_protocols import SparseNumPyMembers
 from msparse._tensors.sparse.products import ProductMembers
 from msparse._tensors.sparse.scipy_names import SciPyNameMembers
+from msparse._tensors.sparse.statistics import StatisticMembers
 
 
 class SparseTensor(
     ArithmeticMembers,
+    ElementwiseMembers,
     OperationMembers,
+    StatisticMembers,
     ProductMembers,
     SciPyNameMembers,
     SparseGradientMembers,

@@ -135,13 +135,6 @@ class ArithmeticMembers(Sparse):
     __itruediv__ = _augmented("__truediv__", "/=", table.DIV)
     __imatmul__ = _augmented("__matmul__", "@=")
 
-    def __eq__(self, other: object) -> bool:
-        if isinstance(other, Sparse) or is_operand(other):  # identity would pass for a mask
-            raise TypeError("sparse tensors cannot be compared: compare values, or to_dense()")
-        return NotImplemented
-
-    __hash__ = object.__hash__
-
     @scoped
     def __neg__(self) -> Self:
         """`-self`: a coalesced copy with each value negated.

@@ -1,15 +1,13 @@
-"""The members of the sparse tensors for indexing, statistics, conversions and showing."""
+"""The members of the sparse tensors for indexing, structure, conversions and showing."""
 
 from typing import Any
 
-from msparse._base.arrays import Shape
 from msparse._core.handles import COOTensor, CSRTensor, Sparse
 from msparse._core.patterns.pattern import COOPattern, CSRPattern
 from msparse._core.scoping import scoped
 from msparse._exchange import torch_tensors
-from msparse._sparse import conversions, formats
+from msparse._sparse import conversions, formats, top_entries, triangles
 from msparse._sparse.indexing import elements, subscripts
-from msparse._sparse.reductions import statistics
 from msparse._tensors.arguments import shape_of
 from msparse._tensors.dense import Tensor
 from msparse._tensors.display import sparse_html
@@ -48,57 +46,22 @@ class OperationMembers(Sparse):
         return elements.diagonal(self, offset)
 
     @scoped
-    def mean(self, axis: int | Shape | None = None, keepdims: bool = True) -> Tensor:
-        """Means that count absent entries as zeros.
+    def trace(self, offset: int = 0) -> Tensor:
+        """The sum of each matrix's diagonal, `offset` places above the main one."""
+        return triangles.trace(self, offset)
 
-        Args:
-            axis, keepdims: As in `sum`.
+    @scoped
+    def with_diagonal(self, diagonal: Any, offset: int = 0) -> Any:
+        """A copy of this matrix that stores a vector, or one number, all along a diagonal."""
+        return triangles.with_diagonal(self, diagonal, offset)
 
-        Returns:
-            A Tensor, shaped like `sum`. Integers give floats.
+    @scoped
+    def topk(self, k: int) -> Any:
+        """A copy with only the `k` largest stored entries of each row.
 
-        Examples:
-            >>> import msparse as ms
-            >>> A = ms.tensor([[1.0, 0.0], [2.0, 3.0]]).to_csr()
-            >>> A.mean(1).tolist()
-            [[0.5], [2.5]]
+        Ties go to the lower column, and NaN counts as the largest.
         """
-        return statistics.mean(self, axis, keepdims)
-
-    @scoped
-    def var(
-        self,
-        axis: int | Shape | None = None,
-        keepdims: bool = True,
-        *,
-        correction: float | None = None,
-        unbiased: bool | None = None,
-    ) -> Tensor:
-        """Squared deviations from `mean`, summed and divided by `n - correction` (default 1)."""
-        return statistics.variance(self, axis, keepdims, unbiased, correction)
-
-    @scoped
-    def max(self, axis: int | Shape | None = None, keepdims: bool = True) -> Tensor:
-        """Maxima that count absent entries as zeros. NaN propagates.
-
-        Args:
-            axis, keepdims: As in `sum`.
-
-        Returns:
-            A Tensor of the maxima, without their positions, shaped like `sum`.
-
-        Examples:
-            >>> import msparse as ms
-            >>> A = ms.tensor([[-1.0, 0.0], [-2.0, -3.0]]).to_csr()
-            >>> A.max(1).tolist()
-            [[0.0], [-2.0]]
-        """
-        return statistics.extreme(self, axis, keepdims, is_max=True)
-
-    @scoped
-    def min(self, axis: int | Shape | None = None, keepdims: bool = True) -> Tensor:
-        """Minima that count absent entries as zeros, shaped like `sum`. NaN propagates."""
-        return statistics.extreme(self, axis, keepdims, is_max=False)
+        return formats.snapshot(top_entries.topk(self, k), self)
 
     @scoped
     def to_sparse_csr(self) -> "CSRTensor":

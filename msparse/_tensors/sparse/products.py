@@ -9,8 +9,9 @@ from msparse._core.autograd.grad_mode import no_grad
 from msparse._core.handles import COOTensor, CSRTensor, Sparse, SparseTensor, wrap
 from msparse._core.operands import multiplies_itself
 from msparse._core.scoping import scoped
-from msparse._sparse import formats, pointwise
-from msparse._sparse.products.reduced import reduced_product
+from msparse._sparse import formats
+from msparse._sparse.products.batching import require_matrices
+from msparse._sparse.products.reduced import Messages, reduced_product
 from msparse._sparse.products.scaling import Update
 from msparse._sparse.products.times_dense import (
     dense_operand,
@@ -22,6 +23,8 @@ from msparse._sparse.products.times_sparse import sparse_times_sparse
 from msparse._tensors.dense import DenseLike, Tensor
 from msparse.kernels_cpu.compiler.threads import pool
 
+_Reduce = Literal["sum", "mean", "max", "min"]
+_PLAIN = Messages()
 _ONE, _ZERO = 1, 0  # the defaults of alpha and beta, told from other numbers by identity
 
 
@@ -35,6 +38,10 @@ class ProductMembers(Sparse):
         out: Any = None,
         alpha: complex = _ONE,
         beta: complex = _ZERO,
+        reduce: _Reduce = "sum",
+        combine: Literal["mul", "add"] = "mul",
+        duplicates: Literal["add", "keep"] = "add",
+        empty: complex = _ZERO,
     ) -> Tensor:
         """`alpha * self @ dense_vector + beta * out`, written to `out` if that is given.
 
@@ -43,6 +50,7 @@ class ProductMembers(Sparse):
             out: A tensor or an array of the result's shape, and of its dtype or a wider one.
             alpha: The factor of the product. With 0, the operands are not read.
             beta: The factor of `out`. With 0, `out` is not read.
+            reduce, combine, duplicates, empty: As in `mm`.
 
         Returns:
             A Tensor of shape (M,) or (M, 1), as the vector has one axis or two.
@@ -55,17 +63,24 @@ class ProductMembers(Sparse):
             >>> A.mv([1.0, 10.0], out=ms.ones(2), alpha=2, beta=1).tolist()
             [3.0, 65.0]
         """
-        if not (out is None and alpha is _ONE and beta is _ZERO):
-            return self._mv(dense_vector, Update(out, alpha, beta))
+        is_unscaled = out is None and alpha is _ONE and beta is _ZERO
+        if not (is_unscaled and (reduce, combine, duplicates, empty) == _PLAIN):
+            update = None if is_unscaled else Update(out, alpha, beta)
+            return self._mv(dense_vector, update, Messages(reduce, combine, duplicates, empty))
         product = plain_product(self, dense_vector, 1) if self._pattern.device is CPU else None
         return self._mv(dense_vector, None) if product is None else product
 
     @scoped
-    def _mv(self, data: Any, update: Update | None) -> Tensor:
+    def _mv(self, data: Any, update: Update | None, messages: Messages = _PLAIN) -> Tensor:
         vector = dense_operand(data, self, update and update.out)
         if vector._array.ndim > 1 and vector.shape[-1] != 1:
             raise ValueError(f"mv takes a vector of shape (N,) or (N, 1), not {vector.shape}")
-        return sparse_times_dense(self, vector, update)
+        if messages == _PLAIN or (update and messages._replace(duplicates="add") == _PLAIN):
+            return sparse_times_dense(self, vector, update)
+        require_matrices(self)
+        if vector._array.ndim != 1:
+            return self._mm(vector, messages, update)
+        return reduced_product(self, vector.unsqueeze(1), messages, update).squeeze(-1)
 
     def mm(
         self,
@@ -74,7 +89,10 @@ class ProductMembers(Sparse):
         out: Any = None,
         alpha: complex = _ONE,
         beta: complex = _ZERO,
-        reduce: Literal["sum", "mean", "max", "min"] = "sum",
+        reduce: _Reduce = "sum",
+        combine: Literal["mul", "add"] = "mul",
+        duplicates: Literal["add", "keep"] = "add",
+        empty: complex = _ZERO,
         dense_matrix: DenseLike | None = None,
     ) -> Any:
         """`alpha * self @ matrix + beta * out`, written to `out` if that is given.
@@ -87,7 +105,10 @@ class ProductMembers(Sparse):
                 tensor's format, and come without the other arguments.
             out, alpha, beta: As in `mv`.
             reduce: How to combine the products of each row's stored entries: "sum", "mean", "max"
-                or "min". An empty row gives 0.
+                or "min".
+            combine: "add" puts sums in the place of products. With "min", that is min-plus.
+            duplicates: "keep" counts each stored entry on its own, where "add" counts their sum.
+            empty: The result for a row that stores nothing.
             dense_matrix: MindSpore's older name for `matrix`.
 
         Returns:
@@ -106,26 +127,31 @@ class ProductMembers(Sparse):
         update = (
             None if out is None and alpha is _ONE and beta is _ZERO else Update(out, alpha, beta)
         )
-        if update is None and reduce == "sum" and self._pattern.device is CPU:
+        is_plain = update is None and (reduce, combine, duplicates, empty) == _PLAIN
+        if is_plain and self._pattern.device is CPU:
             product = plain_product(self, matrix, 2)
             if product is not None:
                 return product
         if not isinstance(matrix, Sparse):
-            return self._mm(dense_matrix if matrix is None else matrix, reduce, update)
+            return self._mm(
+                dense_matrix if matrix is None else matrix,
+                Messages(reduce, combine, duplicates, empty),
+                update,
+            )
         if type(matrix._pattern) is not type(self._pattern):
             names = f"{type(self).__name__} by a {type(matrix).__name__}"
             raise TypeError(f"mm cannot multiply a {names}: use @, which mixes formats")
-        if update is not None or reduce != "sum":
-            raise TypeError("reduce, out, alpha and beta need a dense matrix")
+        if not is_plain:
+            raise TypeError("reduce, out, alpha, beta and the other options need a dense matrix")
         return self._matmul(matrix)
 
     @scoped
-    def _mm(self, matrix: Any, reduce: Any, update: Update | None) -> Any:
+    def _mm(self, matrix: Any, messages: Messages, update: Update | None) -> Any:
         dense = dense_operand(matrix, self, update and update.out)
         if dense._array.ndim < 2:
             raise ValueError(f"mm takes a matrix, not shape {dense.shape}: use mv for a vector")
-        if reduce != "sum" or self._pattern.entry_shape:
-            return reduced_product(self, dense, reduce, update)
+        if messages != _PLAIN or self._pattern.entry_shape:
+            return reduced_product(self, dense, messages, update)
         return sparse_times_dense(self, dense, update)
 
     @overload
@@ -207,4 +233,4 @@ class ProductMembers(Sparse):
     @scoped
     def _adjoint(self) -> "SparseTensor":
         transposed = formats.transposed(self)
-        return pointwise.conjugate(transposed) if self._values.dtype.kind == "c" else transposed
+        return transposed.conj() if self._values.dtype.kind == "c" else transposed

@@ -123,3 +123,15 @@ def look_up(matrix: CSRIndex, values: Array, rows: Array | range, columns: Array
     entries = {cell: entry for entry, cell in enumerate(stored)}
     found = [entries.get(cell, -1) for cell in zip(rows, columns, strict=True)]
     return np.append(values, values.dtype.type(0))[found]
+
+
+def top_mask(indptr: Array, values: Array, k: int, largest: bool) -> Array:
+    afford(2 * SORT * len(values) + PASS * len(indptr))
+    rows, ranks = enumerate_runs(np.diff(indptr))
+    backwards = len(values) - 1 - values[::-1].argsort(kind="stable")[::-1]
+    order, mask = (
+        backwards if largest else values.argsort(kind="stable"),
+        np.empty(len(values), bool),
+    )
+    mask[order[rows[order].argsort(kind="stable")]] = ranks < k
+    return mask

@@ -1,0 +1,60 @@
+"""The elementwise product that stores only where both operands do."""
+
+from typing import Any
+
+from msparse._base import dtypes
+from msparse._core.backends import require_device
+from msparse._core.handles import Sparse, SparseTensor, wrap, wrap_like
+from msparse._core.patterns import rearrange
+from msparse._core.patterns.pattern import CSRPattern
+from msparse._dense import pointwise as dense
+from msparse._sparse import arithmetic, formats
+from msparse._sparse.indexing.elements import elements_at
+from msparse._sparse.kronecker import kronecker
+from msparse._sparse.union import union
+
+
+def multiply(left: Any, right: Sparse) -> SparseTensor:
+    """In the format of `left`. An axis of size 1 broadcasts, and so do missing leading axes."""
+    require_device(right._values._array, left._pattern.device, "the right operand")
+    first, second = left._pattern.shape, right._pattern.shape
+    if first == second:
+        return _of_one_shape(*arithmetic.aligned(left, right, "multiply"))
+    if _broadcasts(second, first):
+        return _scaled(left, right)
+    if _broadcasts(first, second):
+        return _in_format_of(left, _scaled(right, left))
+    if len(first) == len(second) == 2 and 1 in (first[0], second[0]) and 1 in (first[1], second[1]):
+        return kronecker(left, right, None)
+    raise ValueError(f"cannot multiply sparse tensors of shapes {first} and {second}")
+
+
+def _of_one_shape(left: Any, right: Sparse) -> SparseTensor:
+    both = union(left._pattern, right._pattern)
+    pattern, shared, _ = rearrange.filtering(both.pattern, both.in_left & both.in_right)
+    if shared is None:
+        return wrap_like(left, dense.mul(left._values, right._values), pattern)
+    return wrap_like(left, arithmetic.shared_products(left, right, both, shared), pattern)
+
+
+def _broadcasts(shape: tuple[int, ...], full: tuple[int, ...]) -> bool:
+    pairs = zip(shape[::-1], full[::-1], strict=False)
+    return len(shape) <= len(full) and all(extent in (1, other) for extent, other in pairs)
+
+
+def _scaled(whole: Sparse, factors: Sparse) -> SparseTensor:
+    whole, factors = (formats.without_dense_axes(formats.coalesced(it)) for it in (whole, factors))
+    kernels, shape = whole._pattern.kernels, factors._pattern.shape
+
+    def at_entries(source: Sparse, sparse: Sparse) -> Any:
+        axes = zip(sparse._pattern.coordinates()[-len(shape) :], shape, strict=True)
+        return elements_at(source, [at.astype(dtypes.int64) * (size > 1) for at, size in axes], ())
+
+    marks = wrap_like(factors, wrap(kernels.xp.ones(factors._pattern.nnz, bool)))
+    kept = formats.filtered(whole, at_entries(marks, whole)._array)
+    return wrap_like(kept, dense.mul(kept._values, at_entries(factors, kept)))
+
+
+def _in_format_of(like: Sparse, result: Sparse) -> SparseTensor:
+    is_csr = isinstance(like._pattern, CSRPattern)
+    return formats.as_csr(result) if is_csr else formats.as_coo(result)

@@ -1,0 +1,37 @@
+"""Keeping the largest stored entries of each row."""
+
+from typing import Any
+
+from msparse._base import dtypes
+from msparse._base.arrays import Array
+from msparse._base.shapes import as_integer
+from msparse._core.backends import in_dtype
+from msparse._core.handles import Sparse, SparseTensor
+from msparse._sparse import formats
+from msparse._sparse.softmax import lines_along
+
+
+def topk(sparse: Sparse, k: Any) -> SparseTensor:
+    """Rows run along the last axis. It may share the values."""
+    k = checked_count(k, sparse._values.dtype)
+    sparse = formats.without_dense_axes(formats.coalesced(sparse))
+    pattern = sparse._pattern
+    rows, _ = lines_along(pattern, pattern.sparse_ndim - 1)
+    values = comparable(sparse._values._array)
+    return formats.filtered(
+        sparse, pattern.kernels.top_mask(rows.indptr, values, min(k, pattern.nnz), True)
+    )
+
+
+def checked_count(k: Any, dtype: Any) -> int:
+    if (count := as_integer(k, "k")) < 0:
+        raise ValueError(f"k must be at least 0, not {count}")
+    if dtype.kind == "c":
+        raise TypeError(f"the largest entries need real numbers: {dtype} has no order")
+    return count
+
+
+def comparable(values: Array) -> Array:
+    return in_dtype(
+        values, dtypes.uint8 if values.dtype.kind == "b" else dtypes.arithmetic_dtype(values.dtype)
+    )

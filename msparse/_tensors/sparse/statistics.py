@@ -1,0 +1,100 @@
+"""The members of the sparse tensors for statistics, in which absent entries count as zeros."""
+
+from typing import Literal
+
+from msparse._base.arrays import Shape
+from msparse._core.handles import Sparse
+from msparse._core.scoping import scoped
+from msparse._sparse.reductions import norms, positions, statistics
+from msparse._tensors.dense import Tensor
+
+
+class StatisticMembers(Sparse):
+    __slots__ = ()
+
+    @scoped
+    def mean(self, axis: int | Shape | None = None, keepdims: bool = True) -> Tensor:
+        """Means that count absent entries as zeros.
+
+        Args:
+            axis, keepdims: As in `sum`.
+
+        Returns:
+            A Tensor, shaped like `sum`. Integers give floats.
+
+        Examples:
+            >>> import msparse as ms
+            >>> A = ms.tensor([[1.0, 0.0], [2.0, 3.0]]).to_csr()
+            >>> A.mean(1).tolist()
+            [[0.5], [2.5]]
+        """
+        return statistics.mean(self, axis, keepdims)
+
+    @scoped
+    def var(
+        self,
+        axis: int | Shape | None = None,
+        keepdims: bool = True,
+        *,
+        correction: float | None = None,
+        unbiased: bool | None = None,
+    ) -> Tensor:
+        """Squared deviations from `mean`, summed and divided by `n - correction` (default 1)."""
+        return statistics.variance(self, axis, keepdims, unbiased, correction)
+
+    @scoped
+    def max(self, axis: int | Shape | None = None, keepdims: bool = True) -> Tensor:
+        """Maxima that count absent entries as zeros. NaN propagates.
+
+        Args:
+            axis, keepdims: As in `sum`.
+
+        Returns:
+            A Tensor of the maxima, without their positions, shaped like `sum`.
+
+        Examples:
+            >>> import msparse as ms
+            >>> A = ms.tensor([[-1.0, 0.0], [-2.0, -3.0]]).to_csr()
+            >>> A.max(1).tolist()
+            [[0.0], [-2.0]]
+        """
+        return statistics.extreme(self, axis, keepdims, is_max=True)
+
+    @scoped
+    def min(self, axis: int | Shape | None = None, keepdims: bool = True) -> Tensor:
+        """Minima that count absent entries as zeros, shaped like `sum`. NaN propagates."""
+        return statistics.extreme(self, axis, keepdims, is_max=False)
+
+    @scoped
+    def argmax(self, axis: int | None = None, keepdims: bool = True) -> Tensor:
+        """Where `max` first lies along `axis`, or in the flattened tensor. Shaped like `sum`."""
+        return positions.position_of_extreme(self, axis, keepdims, is_max=True)
+
+    @scoped
+    def argmin(self, axis: int | None = None, keepdims: bool = True) -> Tensor:
+        """Where `min` first lies along `axis`, or in the flattened tensor. Shaped like `sum`."""
+        return positions.position_of_extreme(self, axis, keepdims, is_max=False)
+
+    @scoped
+    def count_nonzero(self, axis: int | Shape | None = None, keepdims: bool = True) -> Tensor:
+        """The number of elements that are not zero, shaped like `sum`."""
+        return positions.count_nonzero(self, axis, keepdims)
+
+    @scoped
+    def nonzero(self) -> tuple[Tensor, ...]:
+        """For each axis, the int64 positions of the elements that are not zero, in sorted order."""
+        return positions.nonzero(self)
+
+    @scoped
+    def norm(
+        self,
+        ord: float | Literal["fro"] | None = None,
+        axis: int | Shape | None = None,
+        keepdims: bool = True,
+    ) -> Tensor:
+        """NumPy's norms, shaped like `sum`. The default is the root of the sum of squares.
+
+        Along one axis, `ord` is 0, a positive number, `inf` or `-inf`. Over two, it is "fro", 1,
+        -1, `inf` or `-inf`.
+        """
+        return norms.norm(self, ord, axis, keepdims)
