@@ -1,6 +1,7 @@
-"""Time whole programs with their usual library, and again with the one line that brings msparse."""
+"""Time whole programs with their usual library, and again with msparse."""
 
 import argparse
+import itertools
 import json
 import statistics
 import subprocess
@@ -9,19 +10,23 @@ import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from time import perf_counter, process_time
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse.linalg import lsqr, svds
+import scipy.sparse as sp
+from scipy.sparse.csgraph import dijkstra
+from scipy.sparse.linalg import lsqr, norm, svds
 
+import msparse as ms
 from benchmarks import matrices, report
 from benchmarks.__main__ import positive
 from benchmarks.machine import processor, versions
+from examples import graph_algorithms, recommend
 from msparse.interop.scipy import accelerate
 
 ENTRIES = 3_000_000
 MEAN_TARGET, WORST_TARGET = 1.7, 1.0
-SIDES = {"usual": lambda counts: counts, "msparse": accelerate}
+SIDES = "usual", "msparse"
 
 
 def topics(counts: Any) -> np.ndarray:
@@ -46,23 +51,69 @@ def logistic_regression(counts: Any) -> Any:
     return LogisticRegression(max_iter=30).fit(counts, topics(counts)).score(counts, topics(counts))
 
 
-# Each returns numbers on which both sides must agree.
-JOBS: dict[str, Callable[[Any], Any]] = {
+def neighbours_in_scipy(ratings: Any) -> Any:
+    """A block of items at a time, since the matrix of all pairs would be nearly full."""
+    unit = ratings @ sp.diags_array(1 / np.maximum(norm(ratings, axis=0), 1e-12))
+    items, total = unit.T.tocsr(), 0.0
+    for start in range(0, items.shape[0], 1000):
+        block = items[start : start + 1000] @ unit
+        for first, last in itertools.pairwise(block.indptr):
+            row, count = block.data[first:last], min(last - first, recommend.NEIGHBOURS + 1)
+            total += np.partition(row, -count)[-count:].sum() - 1 if count else 0
+    return total
+
+
+def neighbours(ratings: Any) -> Any:
+    return recommend.similar_items(ms.from_scipy(ratings)).sum().item()
+
+
+def weighted_graph(entries: int) -> sp.csr_array:
+    return abs(
+        matrices.with_random_values(matrices.rmat((entries // 100).bit_length(), 16), "float64")
+    )
+
+
+def graph_in_scipy(edges: Any) -> Any:
+    lower, lengths = sp.tril((edges + edges.T).sign(), -1, format="csr"), dijkstra(edges, indices=0)
+    return (lower @ lower).multiply(lower).sum(), lengths[np.isfinite(lengths)].sum()
+
+
+def graph(matrix: Any) -> Any:
+    edges = ms.from_scipy(matrix)
+    lengths = graph_algorithms.distances(edges, 0)
+    return graph_algorithms.triangles(edges), lengths[lengths < np.inf].sum().item()
+
+
+class Job(NamedTuple):
+    """Two programs on one input. Both return numbers, on which they must agree."""
+
+    usual: Callable[[Any], Any]
+    msparse: Callable[[Any], Any]
+    make_input: Callable[[int], Any] = matrices.word_counts
+
+
+ONE_LINE_JOBS: dict[str, Callable[[Any], Any]] = {
     "TruncatedSVD": truncated_svd,
     "NMF": nmf,
     "LogisticRegression": logistic_regression,
     "svds": lambda counts: svds(counts, k=10, rng=0)[1],
     "lsqr": lambda counts: lsqr(counts, topics(counts).astype(float), damp=10)[4],
 }
+JOBS = {
+    name: Job(run, lambda counts, run=run: run(accelerate(counts)))
+    for name, run in ONE_LINE_JOBS.items()
+}
+JOBS["item-to-item"] = Job(neighbours_in_scipy, neighbours)
+JOBS["graph"] = Job(graph_in_scipy, graph, weighted_graph)
 
 
 def run_here(job: str, side: str, entries: int) -> dict[str, Any]:
     """The second call is timed, since the first imports libraries and loads kernels."""
     warnings.simplefilter("ignore")  # of iterations that are capped on purpose
-    counts = matrices.word_counts(entries)
-    JOBS[job](SIDES[side](counts))
+    program, matrix = getattr(JOBS[job], side), JOBS[job].make_input(entries)
+    program(matrix)
     started, started_cpu = perf_counter(), process_time()
-    answer = JOBS[job](SIDES[side](counts))
+    answer = program(matrix)
     seconds = {"wall": perf_counter() - started, "cpu": process_time() - started_cpu}
     return seconds | {"answer": np.ravel(answer).tolist()}
 
@@ -77,7 +128,7 @@ def run_apart(job: str, side: str, entries: int) -> dict[str, Any]:
 def table(names: list[str], entries: int, rounds: int) -> Iterator[str]:
     yield "| Job | Usual | With msparse | Speed-up | Processor time saved | Target |"
     yield "| --- | --- | --- | --- | --- | --- |"
-    speedups = []
+    speedups = {}
     for job in names:
         runs = [[run_apart(job, side, entries) for side in SIDES] for _ in range(rounds)]
         usual, ours = zip(*runs, strict=True)
@@ -86,15 +137,17 @@ def table(names: list[str], entries: int, rounds: int) -> Iterator[str]:
             [statistics.median(run[clock] for run in side) for side in (usual, ours)]
             for clock in ("wall", "cpu")
         )
-        speedups.append(wall[0] / wall[1])
+        speedups[job] = wall[0] / wall[1]
         cells = (
             *map(report.duration, wall),
-            report.ratio(speedups[-1]),
+            report.ratio(speedups[job]),
             f"{1 - cpu[1] / cpu[0]:.0%}",
         )
-        yield f"| {job} | {' | '.join(cells)} | {report.verdict(WORST_TARGET, speedups[-1])} |"
-    mean = statistics.geometric_mean(speedups)
-    yield f"| Geometric mean | | | {report.ratio(mean)} | | {report.verdict(MEAN_TARGET, mean)} |"
+        yield f"| {job} | {' | '.join(cells)} | {report.verdict(WORST_TARGET, speedups[job])} |"
+    if one_line := [speedups[job] for job in names if job in ONE_LINE_JOBS]:
+        mean = statistics.geometric_mean(one_line)
+        verdict = report.verdict(MEAN_TARGET, mean)
+        yield f"| Geometric mean of `accelerate` | | | {report.ratio(mean)} | | {verdict} |"
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -100,7 +100,10 @@ def converted(names: dict[str, Any], library: str) -> dict[str, Any]:
     if library == "sparse_dot_topn":
         from sparse_dot_topn import sp_matmul_topn
 
-        return names | {"topn": sp_matmul_topn, "threads": threads}
+        return {name: sp.csr_matrix(names[name]) for name in "AT"} | {
+            "topn": sp_matmul_topn,
+            "threads": threads,
+        }
     return names | {"sparse": sp}
 
 

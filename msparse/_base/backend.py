@@ -58,6 +58,9 @@ class Backend(Protocol):
     def merge(
         self, left: CSRIndex, left_values: Array, right: CSRIndex, right_values: Array
     ) -> tuple[CSRIndex, Array]: ...
+    def intersect(
+        self, left: CSRIndex, left_values: Array, right: CSRIndex, right_values: Array
+    ) -> tuple[CSRIndex, Array]: ...
 
     # Reductions
     def total(self, values: Array, axes: tuple[int, ...], dtype: DType) -> Array: ...
@@ -115,6 +118,9 @@ class Backend(Protocol):
         right: CSRIndex,
         right_values: Array,
         entry_bytes: int,
+    ) -> tuple[CSRIndex, Array]: ...
+    def top_products(
+        self, left: CSRIndex, left_values: Array, right: CSRIndex, right_values: Array, k: int
     ) -> tuple[CSRIndex, Array]: ...
     def bind_spgemm(
         self, left: CSRIndex, right: CSRIndex, product: CSRIndex, spare_bytes: int

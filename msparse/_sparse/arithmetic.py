@@ -120,15 +120,22 @@ def _combined(add_or_sub: Any, left: AnySparse, right: Sparse) -> AnySparse:
     pattern, other = left._pattern, right._pattern
     if pattern is other:
         return wrap_like(left, add_or_sub(left._values, right._values), pattern)
-    dtype = dtypes.promote(left._values.dtype, right._values.dtype)
-    is_plain = not (pattern.entry_shape or is_recording(left._values, right._values))
-    if is_plain and dtype.kind != "b" and merges_by_row(pattern, other):
-        first, second = (in_dtype(term._values._array, dtype) for term in (left, right))
+    if plain := plain_values(left, right):
+        (first, second), dtype = plain, plain[0].dtype
         second = second if add_or_sub is dense.add else dtype.type(0) - second
         merged, sums = merged_by_row(pattern, first, other, second)
         return wrap_like(left, wrap(sums), merged)
     both = union(pattern, other)
     return wrap_like(left, add_or_sub(*_on_union(left, right, both)), both.pattern)
+
+
+def plain_values(left: Sparse, right: Sparse) -> list[Array] | None:
+    """Those of two aligned tensors in one dtype, if a single kernel can combine them."""
+    dtype = dtypes.promote(left._values.dtype, right._values.dtype)
+    is_plain = not (left._pattern.entry_shape or is_recording(left._values, right._values))
+    if is_plain and dtype.kind != "b" and merges_by_row(left._pattern, right._pattern):
+        return [in_dtype(term._values._array, dtype) for term in (left, right)]
+    return None
 
 
 def _on_union(left: Sparse, right: Sparse, both: Union) -> tuple[Tensor, Tensor]:

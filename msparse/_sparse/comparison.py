@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from msparse._core.handles import AnySparse, Sparse, Tensor, wrap, wrap_like
+from msparse._core.handles import AnySparse, Dense, Sparse, Tensor, wrap, wrap_like
 from msparse._dense import pointwise as dense
 from msparse._sparse import arithmetic, operators
 from msparse._sparse.densify import to_dense
@@ -22,10 +22,10 @@ def combined(function: Callable[..., Tensor], sparse: AnySparse, other: Any) -> 
     return _mapped(function, sparse, other)
 
 
-def compared(function: Callable[..., Tensor], sparse: AnySparse, other: Any) -> AnySparse | Tensor:
+def compared(function: Callable[..., Tensor], sparse: Sparse, other: Any) -> Any:
     """A sparse result stores only where the comparison holds, so that it can serve as a mask."""
     result: Any = combined(function, sparse, other)
-    return without_zeros(result) if isinstance(result, Sparse) else result
+    return result if isinstance(result, Dense) else without_zeros(result)
 
 
 def power(sparse: AnySparse, exponent: Any) -> AnySparse:

@@ -11,7 +11,7 @@ from msparse._dense import pointwise as dense
 from msparse._sparse import arithmetic, formats
 from msparse._sparse.indexing.elements import elements_at
 from msparse._sparse.kronecker import kronecker
-from msparse._sparse.union import union
+from msparse._sparse.union import merged_by_row, union
 
 
 def multiply(left: Any, right: Sparse) -> SparseTensor:
@@ -30,6 +30,9 @@ def multiply(left: Any, right: Sparse) -> SparseTensor:
 
 
 def _of_one_shape(left: Any, right: Sparse) -> SparseTensor:
+    if left._pattern is not right._pattern and (plain := arithmetic.plain_values(left, right)):
+        pattern, products = merged_by_row(left._pattern, plain[0], right._pattern, plain[1], True)
+        return wrap_like(left, wrap(products), pattern)
     both = union(left._pattern, right._pattern)
     pattern, shared, _ = rearrange.filtering(both.pattern, both.in_left & both.in_right)
     if shared is None:

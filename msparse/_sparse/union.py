@@ -54,12 +54,12 @@ def merges_by_row(left: Pattern, right: Pattern) -> bool:
 
 
 def merged_by_row(
-    left: Pattern, left_values: Array, right: Pattern, right_values: Array
+    left: Pattern, left_values: Array, right: Pattern, right_values: Array, intersects: bool = False
 ) -> tuple[Pattern, Array]:
-    """The union's pattern, and the sums of 1-D values that have one dtype."""
+    """The union and its sums, or the intersection and its products, of 1-D values in one dtype."""
     dtype = left_values.dtype
     working = dtypes.arithmetic_dtype(dtype)
-    csr, sums = left.kernels.merge(
+    csr, sums = (left.kernels.intersect if intersects else left.kernels.merge)(
         _rows(left), in_dtype(left_values, working), _rows(right), in_dtype(right_values, working)
     )
     index_dtype = dtypes.promote(left.index_dtype, right.index_dtype)

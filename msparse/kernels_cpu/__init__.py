@@ -12,7 +12,7 @@ from msparse.kernels_cpu.gemm import bind_gemm
 from msparse.kernels_cpu.gemm.array_headers import address_of, survey
 from msparse.kernels_cpu.masks import true_positions, trues_before
 from msparse.kernels_cpu.matrix_product import mm
-from msparse.kernels_cpu.merging import merge
+from msparse.kernels_cpu.merging import intersect, merge
 from msparse.kernels_cpu.reduced_product import extreme_mm, mean_mm, winners_mm, winners_sddmm
 from msparse.kernels_cpu.sampled_product import masked_product, sddmm
 from msparse.kernels_cpu.selection import look_up, take_rows
@@ -28,6 +28,7 @@ from msparse.kernels_cpu.sorting import (
     transpose,
 )
 from msparse.kernels_cpu.sparse_product import bind_spgemm, spgemm
+from msparse.kernels_cpu.sparse_product.top_products import top_products
 from msparse.kernels_cpu.storage import (
     contiguous,
     empty,

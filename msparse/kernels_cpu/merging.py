@@ -1,4 +1,4 @@
-"""The sum of two matrices whose rows are sorted and free of duplicates."""
+"""The sum and the elementwise product of two matrices with sorted, distinct columns."""
 
 import itertools
 
@@ -18,10 +18,25 @@ _MERGE_WORK = 4  # one step of a merge, in multiply-adds
 def merge(
     left: CSRIndex, left_values: Array, right: CSRIndex, right_values: Array
 ) -> tuple[CSRIndex, Array]:
-    """The union of the entries, and their sums. The values are 1-D and have one dtype.
+    """The union of the entries, and their sums. The values are 1-D and have one dtype."""
+    return _in_parts(_merge_rows, left, left_values, right, right_values)
 
-    Counting first would cost as much as merging. So each thread's rows get the room that they
-    would need if no entry were shared, and the gaps are closed afterwards.
+
+def intersect(
+    left: CSRIndex, left_values: Array, right: CSRIndex, right_values: Array
+) -> tuple[CSRIndex, Array]:
+    """The entries that both have, and their products."""
+    matrix, products = _in_parts(_intersect_rows, left, left_values, right, right_values)
+    if 8 * matrix.nnz < left.nnz + right.nnz:  # or a small result would hold all that room
+        return CSRIndex(matrix.indptr, matrix.indices.copy(), matrix.columns), products.copy()
+    return matrix, products
+
+
+def _in_parts(
+    kernel: ParallelKernel, left: CSRIndex, left_values: Array, right: CSRIndex, right_values: Array
+) -> tuple[CSRIndex, Array]:
+    """Counting first would cost as much as merging. So each thread's rows get the room that they
+    would need for the entries of both, and the gaps are closed afterwards.
     """
     room = left.nnz + right.nnz
     indices, sums = empty((room,), left.indices.dtype), empty((room,), left_values.dtype)
@@ -32,7 +47,7 @@ def merge(
     first_rows = indptr.searchsorted(shares)
     first_rows[-1] = left.rows
     starts = indptr[first_rows].tolist()
-    _merge_rows(
+    kernel(
         *(parts, None, work, first_rows),
         *(left.indptr, left.indices, contiguous(left_values)),
         *(right.indptr, right.indices, contiguous(right_values)),
@@ -110,4 +125,54 @@ def _merge_rows(
                 indices[entry], sums[entry] = right_indices[right], right_values[right]
                 right += 1
                 entry += 1
+            indptr[row + 1] = entry
+
+
+@ParallelKernel
+def _intersect_rows(
+    worker: int,
+    start: int,
+    stop: int,
+    first_rows: Array,
+    left_indptr: Array,
+    left_indices: Array,
+    left_values: Array,
+    right_indptr: Array,
+    right_indices: Array,
+    right_values: Array,
+    indptr: Array,
+    indices: Array,
+    products: Array,
+) -> None:
+    for part in range(start, stop):
+        first_row = first_rows[part]
+        entry, lead = np.int64(left_indptr[first_row]) + right_indptr[first_row], 0
+        for row in range(first_row, first_rows[part + 1]):
+            left, right = np.int64(left_indptr[row]), np.int64(right_indptr[row])
+            left_end, right_end = left_indptr[row + 1], right_indptr[row + 1]
+            is_regular = False
+            if left < left_end and right < right_end:
+                last_lead, lead = lead, left_indices[left] - right_indices[right]
+                is_regular = lead == last_lead
+            while is_regular and left < left_end and right < right_end:
+                left_column, right_column = left_indices[left], right_indices[right]
+                if left_column == right_column:
+                    indices[entry], products[entry] = (
+                        left_column,
+                        left_values[left] * right_values[right],
+                    )
+                    left, right, entry = left + 1, right + 1, entry + 1
+                elif left_column < right_column:
+                    left += 1
+                else:
+                    right += 1
+            while left < left_end and right < right_end:
+                left_column, right_column = left_indices[left], right_indices[right]
+                indices[entry], products[entry] = (
+                    left_column,
+                    left_values[left] * right_values[right],
+                )
+                entry += left_column == right_column
+                left += left_column <= right_column
+                right += right_column <= left_column
             indptr[row + 1] = entry

@@ -32,18 +32,18 @@ def _beats(value: Any, rival: Any, largest: bool) -> Any:
 
 
 @inlined
-def _is_weaker(values: Array, entry: int, other: int, largest: bool) -> Any:
+def is_weaker(values: Array, entry: int, other: int, largest: bool) -> Any:
     if entry > other:
         return not _beats(values[entry], values[other], largest)
     return _beats(values[other], values[entry], largest)
 
 
 @inlined
-def _sink(heap: Array, k: int, place: int, entry: int, values: Array, largest: bool) -> None:
+def sink(heap: Array, k: int, place: int, entry: int, values: Array, largest: bool) -> None:
     while 2 * place + 1 < k:
         child = 2 * place + 1
-        child += child + 1 < k and _is_weaker(values, heap[child + 1], heap[child], largest)
-        if _is_weaker(values, entry, heap[child], largest):
+        child += child + 1 < k and is_weaker(values, heap[child + 1], heap[child], largest)
+        if is_weaker(values, entry, heap[child], largest):
             break
         heap[place], place = heap[child], child
     heap[place] = entry
@@ -63,13 +63,13 @@ def _mark_best(
 ) -> None:
     heap = heaps[worker]
     for row in range(start, stop):
-        first, last = np.intp(indptr[row]), np.intp(indptr[row + 1])
+        first, last = indptr[row], indptr[row + 1]
         for entry in range(first, last):
             mask[entry] = last - first <= k
         if last - first <= k or not k:
             continue
         for place in range(k - 1, -1, -1):
-            _sink(heap, k, place, first + place, values, largest)
+            sink(heap, k, place, first + place, values, largest)
         for group in range(first + k, last, _GROUP):
             weakest, has_rival = values[heap[0]], group + _GROUP > last
             if not has_rival:
@@ -77,6 +77,6 @@ def _mark_best(
                     has_rival |= _beats(values[group + lane], weakest, largest)
             for entry in range(group, min(group + _GROUP, last) if has_rival else 0):
                 if _beats(values[entry], values[heap[0]], largest):
-                    _sink(heap, k, 0, entry, values, largest)
+                    sink(heap, k, 0, entry, values, largest)
         for place in range(k):
             mask[heap[place]] = True

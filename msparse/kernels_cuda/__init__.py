@@ -13,7 +13,7 @@ from msparse.kernels_cuda.convert import (
 )
 from msparse.kernels_cuda.gemm import address_of, bind_gemm, survey
 from msparse.kernels_cuda.matrix_product import mm
-from msparse.kernels_cuda.merging import merge
+from msparse.kernels_cuda.merging import intersect, merge
 from msparse.kernels_cuda.reduced_product import extreme_mm, mean_mm, winners_mm
 from msparse.kernels_cuda.runtime import current_device, device_count, on_device, synchronize
 from msparse.kernels_cuda.sampled_product import masked_product, sddmm, winners_sddmm
@@ -30,7 +30,7 @@ from msparse.kernels_cuda.sorting import (
     top_mask,
     transpose,
 )
-from msparse.kernels_cuda.sparse_product import bind_spgemm, spgemm
+from msparse.kernels_cuda.sparse_product import bind_spgemm, spgemm, top_products
 from msparse.kernels_cuda.storage import (
     contiguous,
     empty,

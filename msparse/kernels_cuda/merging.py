@@ -1,4 +1,4 @@
-"""The sum of two matrices whose rows are sorted and free of duplicates."""
+"""The sum and the elementwise product of two matrices with sorted, distinct columns."""
 
 from typing import Any
 
@@ -8,6 +8,8 @@ from msparse._base.dtypes import int64
 from msparse.kernels_cuda.compiler.launching import kernel_factory
 from msparse.kernels_cuda.convert import expand_rows
 from msparse.kernels_cuda.runtime import cuda, cupy, kernel
+from msparse.kernels_cuda.selection import true_positions
+from msparse.kernels_cuda.sorting import gather
 from msparse.kernels_cuda.storage import empty, zeros
 from msparse.kernels_cuda.warp import lower_bound
 
@@ -26,6 +28,18 @@ def merge(
     if right.nnz:
         indices[right_slots], sums[right_slots] = right.indices, sums[right_slots] + right_values
     return CSRIndex(indptr, indices, left.columns), sums
+
+
+def intersect(
+    left: CSRIndex, left_values: Array, right: CSRIndex, right_values: Array
+) -> tuple[CSRIndex, Array]:
+    """The entries that both have, and their products."""
+    left_before, right_before = _slots(left, right)[1], _slots(right, left)[1]
+    own, other = (
+        true_positions(before[1:] > before[:-1]) for before in (left_before, right_before)
+    )
+    matrix = CSRIndex(gather(left_before, left.indptr), gather(left.indices, own), left.columns)
+    return matrix, gather(left_values, own) * gather(right_values, other)
 
 
 def _slots(matrix: CSRIndex, other: CSRIndex) -> tuple[Array, Array]:

@@ -171,3 +171,9 @@ def test_out_and_gradients_exclude_each_other(device):
         loss.backward()
     with pytest.raises(RuntimeError, match="out="):
         A.requires_grad_().mv([1, 1, 1, 1], out=out)
+
+
+def test_a_sum_and_another_use_share_a_leaf(device):
+    matrix = sparse(SAMPLE, "csr", device).requires_grad_()
+    ((2 * matrix).sum(0).sum() + matrix.sum(1).sum() + matrix.sum(0).sum()).backward()
+    assert matrix.grad.values.tolist() == [4] * 5

@@ -125,3 +125,11 @@ def test_expm_multiply_takes_a_tensor():
     vector = np.linspace(0, 1, 30)
     found = linalg.expm_multiply(ms.from_scipy(matrix), vector)
     np.testing.assert_allclose(found, linalg.expm_multiply(matrix, vector))
+    operator, trace = linalg.aslinearoperator(ms.from_scipy(matrix)), ms.from_scipy(matrix).trace()
+    np.testing.assert_allclose(linalg.expm_multiply(operator, vector, traceA=trace.item()), found)
+
+
+def test_expm_multiply_of_a_large_norm_estimates_its_powers():
+    matrix = sp.diags_array([40.0, -80, 40], offsets=[-1, 0, 1], shape=(30, 30), format="csr")
+    found = linalg.expm_multiply(ms.from_scipy(matrix), np.eye(30, 2))
+    np.testing.assert_allclose(found, linalg.expm_multiply(matrix, np.eye(30, 2)))

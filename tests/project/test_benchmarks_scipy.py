@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks import calls, jobs
+from benchmarks import calls, jobs, structure
 
 
 def rows(capsys):
@@ -21,7 +21,7 @@ def test_a_wrong_result_is_not_timed(tmp_path):
 
 def test_a_job_gets_a_row(capsys):
     jobs.main(["--only", "lsqr", "--entries", "60000", "--rounds", "1"])
-    assert [row[0].strip() for row in rows(capsys)] == ["lsqr", "Geometric mean"]
+    assert [row[0].strip() for row in rows(capsys)] == ["lsqr", "Geometric mean of `accelerate`"]
 
 
 @pytest.mark.parametrize("job", jobs.JOBS)
@@ -29,3 +29,10 @@ def test_both_sides_of_each_sklearn_or_scipy_job_agree(job):
     pytest.importorskip("sklearn")
     usual, ours = (jobs.run_here(job, side, 60_000)["answer"] for side in jobs.SIDES)
     assert ours == pytest.approx(usual, rel=1e-3)
+
+
+def test_structure_is_timed_beside_its_peer(capsys):
+    structure.main(["--only", "tril", "--rounds", "1", "--seconds", "0.001"])
+    ((call, peer, speed, *_),) = rows(capsys)
+    assert (call.strip(" `"), peer.strip()) == ("sparse.tril(A)", "scipy")
+    assert float(speed.strip(" x")) > 0

@@ -46,7 +46,7 @@ PUBLIC = {
         sin_ size softmax sort sparse_dim split sqrt sqrt_ square square_ squeeze std stop_gradient
         strides sub sub_ sum t tan tan_ tanh tanh_ to to_coo to_csr to_dense to_sparse_coo
         to_sparse_csr to_torch tolist topk transpose uniform_ unsqueeze var where zero_
-        H conj copy imag real
+        H conj copy dot imag matvec real rmatvec
     """,
     ms.ops: """
         coalesce coo2csr coo_abs coo_acos coo_acosh coo_add coo_asin coo_asinh coo_atan coo_atanh

@@ -153,7 +153,9 @@ def _follow(edge: Edge, outer: _Sum, inner: _Sum) -> None:
             kernels_of(gradient).may_overlap(gradient, incoming)
         )
         outer.is_owned &= not is_shared
-        inner.add(gradient, not is_shared and kernels_of(gradient).is_contiguous(gradient))
+        kernels = kernels_of(gradient)  # a broadcast that repeats nothing is contiguous, yet locked
+        is_plain = kernels.is_contiguous(gradient) and kernels.is_writable(gradient)
+        inner.add(gradient, is_plain and not is_shared)
 
 
 def _fitted(gradient: Array, node: Node) -> Array:

@@ -1,7 +1,6 @@
 """Norms of a sparse tensor's lines and matrices, with NumPy's orders."""
 
 import math
-import numbers
 from typing import Any
 
 import numpy as np
@@ -25,9 +24,10 @@ def norm(sparse: Sparse, order: Any, axis: Any, keepdims: bool) -> Tensor:
         axes = tuple(range(len(shape))) if axis is None else (as_axis(axis, len(shape)),)
     wide = statistics.in_double_precision(sparse)
     magnitudes = wrap_like(wide, dense.abs(wide._values))
+    is_real = isinstance(order, int | float | np.integer | np.floating)
     if order is None or (order == "fro" and len(axes) == 2):
         result = _vector_norm(magnitudes, 2, axes)
-    elif len(axes) == 1 and isinstance(order, numbers.Real) and (order >= 0 or order == -math.inf):
+    elif len(axes) == 1 and is_real and (order >= 0 or order == -math.inf):
         result = _vector_norm(magnitudes, float(order), axes)
     elif len(axes) == 2 and order in (1, -1, math.inf, -math.inf):
         summed, compared = axes if abs(order) == 1 else axes[::-1]

@@ -2,8 +2,11 @@
 
 from typing import Any, Self, cast
 
+from numpy.typing import NDArray
+
 from msparse._base.dtypes import int64
 from msparse._core.backends import kernels_of
+from msparse._core.construction import as_input
 from msparse._core.handles import COOTensor, CSRTensor, Dense, Tensor
 from msparse._core.operands import multiplies_itself
 from msparse._core.patterns.pattern import CSRPattern
@@ -105,6 +108,20 @@ class FunctionMembers(Dense):
     sum = reductions.sum
     topk = reductions.topk
     var = reductions.var
+
+    def dot(self, other: Any) -> "Tensor":
+        """`self @ other` for vectors and matrices, as NumPy and SciPy spell it."""
+        if self._array.ndim > 2 or len(shape_of(other)) > 2:
+            raise ValueError("dot takes vectors and matrices: use @ for a batch")
+        return products.matmul(self, other)
+
+    def matvec(self, x: Any) -> NDArray[Any]:
+        """`self @ x` as a NumPy array, for SciPy's solvers."""
+        return self.dot(x).asnumpy()
+
+    def rmatvec(self, x: Any) -> NDArray[Any]:
+        """The conjugate transpose times `x` as a NumPy array, for SciPy's solvers."""
+        return self.T.dot(as_input(x, "x").conj()).conj().asnumpy()
 
     def __matmul__(self, other: Any) -> "Tensor":
         return NotImplemented if multiplies_itself(other) else products.matmul(self, other)

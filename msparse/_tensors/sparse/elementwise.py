@@ -24,8 +24,8 @@ def _comparison(function: Callable[..., Any]) -> Callable[[Any, Any], Any]:
 class ElementwiseMembers(Sparse):
     __slots__ = ()
 
-    __eq__ = _comparison(dense.eq)  # type: ignore[assignment]
-    __ne__ = _comparison(dense.ne)  # type: ignore[assignment]
+    __eq__ = _comparison(dense.eq)
+    __ne__ = _comparison(dense.ne)
     __lt__ = _comparison(dense.lt)
     __le__ = _comparison(dense.le)
     __gt__ = _comparison(dense.gt)

@@ -13,10 +13,9 @@ from msparse._base.csr_index import CSRIndex
 from msparse._base.memory import host_room
 from msparse._base.product_size import require_entries, require_product_room
 from msparse.kernels_cpu.compiler.deferral import deferring
-from msparse.kernels_cpu.compiler.jit import ParallelKernel
 from msparse.kernels_cpu.selection import take_rows
 from msparse.kernels_cpu.sparse_product import long_rows, replay, short_rows
-from msparse.kernels_cpu.sparse_product.job import Job
+from msparse.kernels_cpu.sparse_product.job import Job, job_of
 from msparse.kernels_cpu.sparse_product.values import add_values
 from msparse.kernels_cpu.stand_ins import arithmetic
 from msparse.kernels_cpu.storage import contiguous, empty
@@ -32,7 +31,7 @@ def spgemm(
 
     Scratch space is a dense row or two for each thread.
     """
-    job = _job(left, right)
+    job = job_of(left, right)
     _require_room(job, entry_bytes)
     counts = _count_columns(job)
     nnz = int(np.cumsum(counts, out=counts)[-1])
@@ -46,21 +45,13 @@ def bind_spgemm(
     left: CSRIndex, right: CSRIndex, product: CSRIndex, spare_bytes: int
 ) -> Callable[[Array, Array], Array]:
     """A function from the factors' values to the product's, which holds up to `spare_bytes`."""
-    job = _job(left, right)
+    job = job_of(left, right)
     if replay.is_worth_recording(job, product, spare_bytes):
         multiply = replay.record(job, product)
         return lambda first, second: multiply(contiguous(first), contiguous(second))
     return lambda first, second: add_values(
         Job.of(left, right, job.products_before), contiguous(first), contiguous(second), product
     )
-
-
-def _job(left: CSRIndex, right: CSRIndex) -> Job:
-    products = empty((left.rows + 1,), np.dtype(np.int64))
-    products[0] = 0
-    operands = left.indptr, left.indices, right.indptr, products[1:]
-    _count_products(left.rows, left.indptr, left.nnz, *operands)
-    return Job.of(left, right, np.cumsum(products, out=products))
 
 
 def _strategy(job: Job) -> ModuleType:
@@ -78,25 +69,8 @@ def _count_columns(job: Job) -> Array:
 def _require_room(job: Job, entry_bytes: int) -> None:
     def count_rows(rows: Array) -> Array:
         sample, _ = take_rows(job.left, job.left.indices[:, None], rows)
-        return _count_columns(_job(sample, job.right))[1:]
+        return _count_columns(job_of(sample, job.right))[1:]
 
     if int(job.products_before[-1]) * entry_bytes > (room := host_room()):
         most = np.minimum(np.diff(job.products_before), job.right.columns)
         require_product_room(most, count_rows, entry_bytes, room)
-
-
-@ParallelKernel
-def _count_products(
-    worker: int,
-    start: int,
-    stop: int,
-    indptr: Array,
-    indices: Array,
-    right_indptr: Array,
-    products: Array,
-) -> None:
-    for row in range(start, stop):
-        total = 0
-        for entry in range(indptr[row], indptr[row + 1]):
-            total += right_indptr[indices[entry] + 1] - right_indptr[indices[entry]]
-        products[row] = total

@@ -8,6 +8,7 @@ from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler.intrinsics import CACHE_LINE
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, worker_count
+from msparse.kernels_cpu.storage import empty
 
 
 class Job(NamedTuple):
@@ -36,3 +37,28 @@ class Job(NamedTuple):
 
 def longest_row(matrix: CSRIndex) -> int:
     return int(np.diff(matrix.indptr).max(initial=0))
+
+
+def job_of(left: CSRIndex, right: CSRIndex) -> Job:
+    products = empty((left.rows + 1,), np.dtype(np.int64))
+    products[0] = 0
+    operands = left.indptr, left.indices, right.indptr, products[1:]
+    _count_products(left.rows, left.indptr, left.nnz, *operands)
+    return Job.of(left, right, np.cumsum(products, out=products))
+
+
+@ParallelKernel
+def _count_products(
+    worker: int,
+    start: int,
+    stop: int,
+    indptr: Array,
+    indices: Array,
+    right_indptr: Array,
+    products: Array,
+) -> None:
+    for row in range(start, stop):
+        total = 0
+        for entry in range(indptr[row], indptr[row + 1]):
+            total += right_indptr[indices[entry] + 1] - right_indptr[indices[entry]]
+        products[row] = total

@@ -12,7 +12,7 @@ from msparse.kernels_cpu.sparse_product.values import add_values
 
 
 def count_columns(job: Job, out: Array) -> None:
-    job.run(_spgemm_count_long, *_union_arguments(job), out)
+    job.run(_spgemm_count_long, *union_arguments(job), out)
 
 
 def fill(job: Job, left_values: Array, right_values: Array, product: CSRIndex) -> Array:
@@ -20,17 +20,17 @@ def fill(job: Job, left_values: Array, right_values: Array, product: CSRIndex) -
     summaries = job.scratch(job.right.columns // 64**2, np.int64)
     listed = job.scratch(longest_row(product) + SPILL, product.indices.dtype)
     pattern = product.indptr, product.indices
-    job.run(_spgemm_list_long, *_union_arguments(job), summaries, listed, *pattern)
+    job.run(_spgemm_list_long, *union_arguments(job), summaries, listed, *pattern)
     return add_values(job, left_values, right_values, product)
 
 
-def _union_arguments(job: Job) -> tuple[Array, ...]:
+def union_arguments(job: Job) -> tuple[Array, ...]:
     bitmaps, occupied = (job.scratch(job.right.columns // 64 + 1, np.int64) for _ in range(2))
     return *job.right.plan(as_words), job.products_before, bitmaps, occupied
 
 
 @inlined
-def _unite_rows(
+def unite_rows(
     chosen: Array,
     offsets: Array,
     numbers: Array,
@@ -63,7 +63,7 @@ def _unite_rows(
 
 
 @inlined
-def _is_crowded(products_before: Array, row: int, bitmap: Array) -> bool:
+def has_many_products(products_before: Array, row: int, bitmap: Array) -> bool:
     return products_before[row + 1] - products_before[row] > 2 * len(bitmap)
 
 
@@ -85,9 +85,9 @@ def _spgemm_count_long(
     bitmap, occupied = bitmaps[worker], occupied_lists[worker]
     for row in range(start, stop):
         chosen = indices[indptr[row] : indptr[row + 1]]
-        is_crowded = _is_crowded(products_before, row, bitmap)
+        is_crowded = has_many_products(products_before, row, bitmap)
         count = 0
-        for k in range(_unite_rows(chosen, offsets, numbers, bits, is_crowded, bitmap, occupied)):
+        for k in range(unite_rows(chosen, offsets, numbers, bits, is_crowded, bitmap, occupied)):
             count += count_bits(bitmap[occupied[k]])
             bitmap[occupied[k]] = 0
         counts[row] = count
@@ -114,8 +114,8 @@ def _spgemm_list_long(
     bitmap, occupied, columns = bitmaps[worker], occupied_lists[worker], column_lists[worker]
     for row in range(start, stop):
         chosen = indices[indptr[row] : indptr[row + 1]]
-        is_crowded = _is_crowded(products_before, row, bitmap)
-        words = _unite_rows(chosen, offsets, numbers, bits, is_crowded, bitmap, occupied)
+        is_crowded = has_many_products(products_before, row, bitmap)
+        words = unite_rows(chosen, offsets, numbers, bits, is_crowded, bitmap, occupied)
         if not is_crowded:
             sort_numbers(occupied, words, summaries[worker])
         # Listing spills into the next row's place, which is safe until that is another thread's.

@@ -4,6 +4,7 @@ Each pass bins the rows by size, and the host waits only to learn the sizes of t
 operand's rows are sorted and free of duplicates. All sums are added in shared memory.
 """
 
+import itertools
 from collections.abc import Callable
 
 from msparse._base.arrays import Array, DType
@@ -12,14 +13,15 @@ from msparse._base.dtypes import int64
 from msparse._base.product_size import require_entries, require_product_room
 from msparse.kernels_cuda.row_splitting import running_total
 from msparse.kernels_cuda.runtime import SHARED_BYTES, cupy
-from msparse.kernels_cuda.selection import take_rows
-from msparse.kernels_cuda.sorting import gather
+from msparse.kernels_cuda.selection import take_rows, true_positions
+from msparse.kernels_cuda.sorting import gather, top_mask
 from msparse.kernels_cuda.sparse_product import heavy_rows, light_rows
 from msparse.kernels_cuda.sparse_product.bins import Bin, bin_rows
 from msparse.kernels_cuda.storage import contiguous, empty, room, zeros
 
 _MOST_COUNTED_BY_HASH = 2048
 _ALWAYS_SORTED = 512
+_BLOCK_ENTRIES, _SORTING_BYTES = 1 << 24, 64
 _COLUMNS_PER_SORTED = 1024  # sweeping a bitmap this wide costs about what sorting an entry does
 
 
@@ -54,6 +56,24 @@ def bind_spgemm(
         return _fill(bins, left, right, product, left_values, right_values, has_columns=True)
 
     return multiply
+
+
+def top_products(
+    left: CSRIndex, left_values: Array, right: CSRIndex, right_values: Array, k: int
+) -> tuple[CSRIndex, Array]:
+    """What `top_mask` keeps of the product, which is made a block of rows at a time."""
+    running = running_total(_bounds(left, right)).get()
+    cuts = running.searchsorted(range(_BLOCK_ENTRIES, int(running[-1]), _BLOCK_ENTRIES)).tolist()
+    counts, columns, values = [], [], []
+    for rows in itertools.pairwise([0, *sorted({*cuts, left.rows})]):
+        block, factors = take_rows(left, left_values[:, None], cupy.arange(*rows))
+        product, sums = spgemm(block, factors.reshape(-1), right, right_values, _SORTING_BYTES)
+        kept = true_positions(top_mask(product.indptr, sums, k, True))
+        counts.append(cupy.minimum(product.indptr[1:] - product.indptr[:-1], min(k, product.nnz)))
+        columns.append(gather(product.indices, kept))
+        values.append(gather(sums, kept))
+    indptr = running_total(cupy.concatenate(counts))
+    return CSRIndex(indptr, cupy.concatenate(columns), right.columns), cupy.concatenate(values)
 
 
 def _bins_of(product: CSRIndex, most: int) -> list[Bin]:

@@ -19,7 +19,6 @@ from support import (
 )
 
 import msparse as ms
-from msparse._sparse.products import partial
 
 # Zachary, "An Information Flow Model for Conflict and Fission in Small Groups" (1977).
 KARATE_CLUB = {
@@ -87,8 +86,7 @@ def test_topk_matmul(device, format, data, other_format, k, threshold):
     assert_sparse(result, "csr" if format == "csr" else "coo", product * kept, kept)
 
 
-def test_topk_matmul_holds_only_a_block(peak_bytes, monkeypatch):
-    monkeypatch.setattr(partial, "_BLOCK_PRODUCTS", 100_000)
+def test_topk_matmul_never_holds_the_product(peak_bytes):
     matrix = ms.from_scipy(sp.random_array((2000, 50), density=0.2, format="csr", rng=0))
     other = matrix.T
     expected, found = read((matrix @ other).topk(3)), read(ms.sparse.topk_matmul(matrix, other, 3))
@@ -144,3 +142,15 @@ def test_the_karate_club_has_45_triangles(device):
 def test_refusals(call, error, cause):
     with pytest.raises(error, match=cause):
         call(sparse(SAMPLE, "csr", "cpu"))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8", "bool"])
+@pytest.mark.parametrize("k", [2, 20])
+def test_topk_matmul_of_long_rows_in_several_blocks(device, dtype, k, monkeypatch):
+    if device != "cpu":
+        monkeypatch.setattr("msparse.kernels_cuda.sparse_product._BLOCK_ENTRIES", 150)
+    right = np.random.default_rng(0).integers(-2, 3, (6, 70)).astype(dtype)
+    left = np.tril(right[:, :6])
+    kept = top((left @ right).astype(float), (left != 0) @ (right != 0), k)
+    result = ms.sparse.topk_matmul(sparse(left, "csr", device), sparse(right, "csr", device), k)
+    assert_sparse(result, "csr", left @ right * kept, kept)
