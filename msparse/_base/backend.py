@@ -61,6 +61,17 @@ class Backend(Protocol):
     def intersect(
         self, left: CSRIndex, left_values: Array, right: CSRIndex, right_values: Array
     ) -> tuple[CSRIndex, Array]: ...
+    def compare(
+        self,
+        left: CSRIndex,
+        left_values: Array,
+        right: CSRIndex,
+        right_values: Array,
+        any_difference: bool,
+    ) -> tuple[CSRIndex, Array]: ...
+    def kronecker(
+        self, left: CSRIndex, left_values: Array, right: CSRIndex, right_values: Array
+    ) -> tuple[CSRIndex, Array]: ...
 
     # Reductions
     def total(self, values: Array, axes: tuple[int, ...], dtype: DType) -> Array: ...

@@ -123,7 +123,7 @@ def _combined(add_or_sub: Any, left: AnySparse, right: Sparse) -> AnySparse:
     if plain := plain_values(left, right):
         (first, second), dtype = plain, plain[0].dtype
         second = second if add_or_sub is dense.add else dtype.type(0) - second
-        merged, sums = merged_by_row(pattern, first, other, second)
+        merged, sums = merged_by_row(pattern.kernels.merge, pattern, first, other, second)
         return wrap_like(left, wrap(sums), merged)
     both = union(pattern, other)
     return wrap_like(left, add_or_sub(*_on_union(left, right, both)), both.pattern)

@@ -1,6 +1,7 @@
 """Elementwise functions whose result is sparse only if they leave an absent entry at zero."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from msparse._core.handles import AnySparse, Dense, Sparse, Tensor, wrap, wrap_like
@@ -8,6 +9,7 @@ from msparse._dense import pointwise as dense
 from msparse._sparse import arithmetic, operators
 from msparse._sparse.densify import to_dense
 from msparse._sparse.formats import coalesced, without_zeros
+from msparse._sparse.union import merged_by_row
 
 
 def combined(function: Callable[..., Tensor], sparse: AnySparse, other: Any) -> AnySparse | Tensor:
@@ -24,6 +26,16 @@ def combined(function: Callable[..., Tensor], sparse: AnySparse, other: Any) -> 
 
 def compared(function: Callable[..., Tensor], sparse: Sparse, other: Any) -> Any:
     """A sparse result stores only where the comparison holds, so that it can serve as a mask."""
+    if isinstance(other, Sparse) and function in (dense.gt, dense.lt, dense.ne):
+        function(_zero(sparse), _zero(other))  # refuses dtypes that have no order
+        left, right = arithmetic.aligned(sparse, other, "compare")
+        is_exact = left._values.dtype == right._values.dtype
+        if is_exact and (plain := arithmetic.plain_values(left, right)):
+            first, second = (left._pattern, plain[0]), (right._pattern, plain[1])
+            operands = (*second, *first) if function is dense.lt else (*first, *second)
+            compare = partial(left._pattern.kernels.compare, any_difference=function is dense.ne)
+            pattern, trues = merged_by_row(compare, *operands)
+            return wrap_like(left, wrap(trues), pattern)
     result: Any = combined(function, sparse, other)
     return result if isinstance(result, Dense) else without_zeros(result)
 

@@ -15,7 +15,7 @@ from msparse._sparse.union import merged_by_row, union
 
 
 def multiply(left: Any, right: Sparse) -> SparseTensor:
-    """In the format of `left`. An axis of size 1 broadcasts, and so do missing leading axes."""
+    """In the format of `left`. Either broadcasts to the other's shape, or a row to a column."""
     require_device(right._values._array, left._pattern.device, "the right operand")
     first, second = left._pattern.shape, right._pattern.shape
     if first == second:
@@ -31,7 +31,8 @@ def multiply(left: Any, right: Sparse) -> SparseTensor:
 
 def _of_one_shape(left: Any, right: Sparse) -> SparseTensor:
     if left._pattern is not right._pattern and (plain := arithmetic.plain_values(left, right)):
-        pattern, products = merged_by_row(left._pattern, plain[0], right._pattern, plain[1], True)
+        operands = left._pattern, plain[0], right._pattern, plain[1]
+        pattern, products = merged_by_row(left._pattern.kernels.intersect, *operands)
         return wrap_like(left, wrap(products), pattern)
     both = union(left._pattern, right._pattern)
     pattern, shared, _ = rearrange.filtering(both.pattern, both.in_left & both.in_right)

@@ -1,6 +1,7 @@
 """Bringing two sparse tensors to one layout, and merging their patterns."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple, cast
 
 from msparse._base import dtypes
@@ -34,7 +35,7 @@ def union(left: Pattern, right: Pattern) -> Union:
         return Union(left, everywhere, everywhere)
     marks = xp.full(left.nnz, _LEFT, dtypes.uint8), xp.full(right.nnz, _RIGHT, dtypes.uint8)
     if merges_by_row(left, right):
-        pattern, sides = merged_by_row(left, marks[0], right, marks[1])
+        pattern, sides = merged_by_row(left.kernels.merge, left, marks[0], right, marks[1])
         return Union(pattern, sides != _RIGHT, sides != _LEFT)
     pairs = zip(left.coordinates(), right.coordinates(), strict=True)
     distinct, order, offsets = group([xp.concatenate(pair) for pair in pairs], left.sparse_shape)
@@ -54,19 +55,23 @@ def merges_by_row(left: Pattern, right: Pattern) -> bool:
 
 
 def merged_by_row(
-    left: Pattern, left_values: Array, right: Pattern, right_values: Array, intersects: bool = False
+    merge: Callable[..., tuple[CSRIndex, Array]],
+    left: Pattern,
+    left_values: Array,
+    right: Pattern,
+    right_values: Array,
 ) -> tuple[Pattern, Array]:
-    """The union and its sums, or the intersection and its products, of 1-D values in one dtype."""
+    """What a launcher such as `merge` or `intersect` makes of 1-D values in one dtype."""
     dtype = left_values.dtype
     working = dtypes.arithmetic_dtype(dtype)
-    csr, sums = (left.kernels.intersect if intersects else left.kernels.merge)(
+    csr, merged = merge(
         _rows(left), in_dtype(left_values, working), _rows(right), in_dtype(right_values, working)
     )
     index_dtype = dtypes.promote(left.index_dtype, right.index_dtype)
     pattern: Pattern = CSRPattern.widened(csr, left.shape, left.sparse_ndim, index_dtype)
     if not isinstance(left, CSRPattern):
         pattern = left.from_sorted(pattern.coordinates(), left.shape, index_dtype)
-    return pattern.known_canonical(), in_dtype(sums, dtype)
+    return pattern.known_canonical(), in_dtype(merged, dtype) if merged.dtype == working else merged
 
 
 def _rows(pattern: Pattern) -> CSRIndex:

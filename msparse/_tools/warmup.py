@@ -18,6 +18,7 @@ import numpy as np
 from msparse._base.arrays import Array
 from msparse._dense.products import grouped_mm
 from msparse._sparse import softmax
+from msparse._sparse.kronecker import kronecker
 from msparse._sparse.products.partial import top_products
 from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse.coo import COOTensor
@@ -184,6 +185,7 @@ def _other_operations(dtype: str) -> None:
             lambda x: x[rows, rows].sum() + x.diagonal().sum(),
             lambda x: (x * x[::-1]).eliminate_zeros(),
             lambda x: x.topk(2).multiply(x),
+            lambda x: (x != x[::-1]).sum(),
             lambda x: x.norm(axis=0).sum() + x.count_nonzero(0).sum() + x.count_nonzero(1).sum(),
             lambda x: (x > x[::-1]).sum() + x.argmax(0).sum() + x.argmax(1).sum() + x.trace().sum(),
             lambda x: x.T.to_dense(),
@@ -193,6 +195,7 @@ def _other_operations(dtype: str) -> None:
             lambda x: softmax.softmax(x, 1),
         ):
             _differentiate(operation, sparse)
+    _differentiate(partial(kronecker, format=None), matrix[:1], matrix[:1])
     dense = matrix.to_dense()
     _differentiate(lambda x: x.T.to_csr().to_coo(), dense)
     for source in ("bool", "int32", "int64", "float32", "float64"):

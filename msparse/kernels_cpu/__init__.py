@@ -10,9 +10,10 @@ from msparse.kernels_cpu.convert import (
 )
 from msparse.kernels_cpu.gemm import bind_gemm
 from msparse.kernels_cpu.gemm.array_headers import address_of, survey
+from msparse.kernels_cpu.kronecker_product import kronecker
 from msparse.kernels_cpu.masks import true_positions, trues_before
 from msparse.kernels_cpu.matrix_product import mm
-from msparse.kernels_cpu.merging import intersect, merge
+from msparse.kernels_cpu.merging import compare, intersect, merge
 from msparse.kernels_cpu.reduced_product import extreme_mm, mean_mm, winners_mm, winners_sddmm
 from msparse.kernels_cpu.sampled_product import masked_product, sddmm
 from msparse.kernels_cpu.selection import look_up, take_rows

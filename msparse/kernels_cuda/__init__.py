@@ -12,8 +12,9 @@ from msparse.kernels_cuda.convert import (
     to_dense,
 )
 from msparse.kernels_cuda.gemm import address_of, bind_gemm, survey
+from msparse.kernels_cuda.kronecker_product import kronecker
 from msparse.kernels_cuda.matrix_product import mm
-from msparse.kernels_cuda.merging import intersect, merge
+from msparse.kernels_cuda.merging import compare, intersect, merge
 from msparse.kernels_cuda.reduced_product import extreme_mm, mean_mm, winners_mm
 from msparse.kernels_cuda.runtime import current_device, device_count, on_device, synchronize
 from msparse.kernels_cuda.sampled_product import masked_product, sddmm, winners_sddmm

@@ -1,4 +1,4 @@
-"""The sum and the elementwise product of two matrices with sorted, distinct columns."""
+"""Sums, products and comparisons of the entries of two matrices with sorted, distinct columns."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from msparse._base.dtypes import int64
 from msparse.kernels_cuda.compiler.launching import kernel_factory
 from msparse.kernels_cuda.convert import expand_rows
 from msparse.kernels_cuda.runtime import cuda, cupy, kernel
-from msparse.kernels_cuda.selection import true_positions
+from msparse.kernels_cuda.selection import true_positions, trues_before
 from msparse.kernels_cuda.sorting import gather
 from msparse.kernels_cuda.storage import empty, zeros
 from msparse.kernels_cuda.warp import lower_bound
@@ -40,6 +40,18 @@ def intersect(
     )
     matrix = CSRIndex(gather(left_before, left.indptr), gather(left.indices, own), left.columns)
     return matrix, gather(left_values, own) * gather(right_values, other)
+
+
+def compare(
+    left: CSRIndex, left_values: Array, right: CSRIndex, right_values: Array, any_difference: bool
+) -> tuple[CSRIndex, Array]:
+    """The entries at which `left` is greater, or else differs, and a True for each."""
+    union, first = merge(left, left_values, right, cupy.zeros_like(right_values))
+    _, second = merge(left, cupy.zeros_like(left_values), right, right_values)
+    holds = first != second if any_difference else first > second
+    indices = gather(union.indices, true_positions(holds))
+    matrix = CSRIndex(trues_before(holds, union.indptr), indices, left.columns)
+    return matrix, cupy.ones(len(indices), bool)
 
 
 def _slots(matrix: CSRIndex, other: CSRIndex) -> tuple[Array, Array]:

@@ -81,6 +81,7 @@ def block_array(
     given = {
         (i, j): it for i, row in enumerate(blocks) for j, it in enumerate(row) if it is not None
     }
+    require_format(Sparse, **{f"blocks[{i}][{j}]": it for (i, j), it in given.items()})
     first = as_blocks(list(given.values()), "the blocks that are not None")[0]
     with working_on(first._pattern.device):
         given = {

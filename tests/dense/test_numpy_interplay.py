@@ -88,3 +88,7 @@ def test_numpy_reads_only_the_shape_of_a_gpu_tensor(device):
         for function in (np.sum, np.exp):
             with pytest.raises(ValueError, match="asnumpy"):
                 function(tensor)
+
+
+def test_rmatvec_reads_a_list_in_the_matrix_dtype():
+    assert ms.eye(2, dtype=ms.float64).rmatvec([0.1, 0.2]).tolist() == [0.1, 0.2]

@@ -49,6 +49,21 @@ def test_two_sparse_operands(device, format, data, other_format, shape):
     )
 
 
+@pytest.mark.parametrize("dtype", ["float16", "complex64", "uint64", "int8"])
+def test_comparisons_and_intersections_of_many_entries(device, dtype):
+    random = np.random.default_rng(0)
+    size = 300 if device == "cpu" else 20
+    band = np.tri(size, k=2) - np.tri(size, k=-3)
+    numbers = random.integers(-2, 3, (2, size, size)) * np.where(
+        np.arange(size)[:, None] > 9, 1, band
+    )
+    left, right = numbers.astype(int).astype(dtype)
+    first, second = sparse(left, "csr", device), sparse(right, "csr", device)
+    for compare in [operator.ne] if dtype == "complex64" else [operator.ne, operator.lt]:
+        assert_sparse(compare(first, second), "csr", compare(left, right), compare(left, right))
+    assert_sparse(first.multiply(second), "csr", left * right, (left != 0) & (right != 0))
+
+
 @given(data=st.data(), other_format=formats, rows=extents, columns=extents)
 def test_multiply_broadcasts(device, format, data, other_format, rows, columns):
     full, row, column = (rows, columns), (1, columns), (rows, 1)

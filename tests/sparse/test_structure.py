@@ -114,6 +114,7 @@ def test_a_list_of_edges(device):
         (lambda A: ms.sparse.block_array([A]), TypeError, "list of rows"),
         (lambda A: ms.sparse.block_array([[A], [A, A]]), ValueError, "differ in length"),
         (lambda A: ms.sparse.block_array([[A, A.T]]), ValueError, r"blocks\[0\]\[1\] .* 3 rows"),
+        (lambda A: ms.sparse.block_array([[A, SAMPLE]]), TypeError, r"blocks\[0\]\[1\] must be"),
         (lambda A: ms.sparse.block_array([[None]]), ValueError, "at least one"),
         (lambda A: ms.sparse.from_edge_index([[0, 1, 2]]), ValueError, r"shape \(2, edges\)"),
         (lambda A: ms.sparse.from_edge_index([[0.0], [1.0]]), TypeError, "integers"),

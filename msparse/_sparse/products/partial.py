@@ -1,17 +1,22 @@
 """Parts of a product of two sparse tensors, in memory for the part alone."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from msparse._base import dtypes
+from msparse._base.arrays import Array
+from msparse._base.csr_index import CSRIndex
 from msparse._core.autograd.graph import is_recording, record
-from msparse._core.backends import in_dtype, require_device
+from msparse._core.backends import in_dtype, kernels_of, require_device
 from msparse._core.handles import AnySparse, SparseTensor, wrap, wrap_like, wrap_sparse
 from msparse._core.operands import as_number
 from msparse._core.patterns import rearrange
+from msparse._core.patterns.coordinates import group
 from msparse._core.patterns.pattern import CSRPattern
 from msparse._sparse import formats
 from msparse._sparse.products.batching import product_batches, require_matrices
 from msparse._sparse.products.gradients import Factor, spgemm_left_gradient, spgemm_right_gradient
+from msparse._sparse.products.times_sparse import is_mostly_empty
 from msparse._sparse.top_entries import checked_count
 
 
@@ -36,14 +41,13 @@ def masked_product(left: Any, right: Any, mask: AnySparse) -> AnySparse:
     first, second = (
         in_dtype(each._values._array, dtypes.arithmetic_dtype(dtype)) for each in (left, right)
     )
-    factors = rearrange.block_matrix(left._pattern, batch), right._pattern.csr
-    columns = Factor(factors[1], second).transposed()
-    values = in_dtype(
-        pattern.kernels.masked_product(wanted.csr, factors[0], first, *columns), dtype
-    )
+    rows = rearrange.block_matrix(left._pattern, batch)
+    (columns, wanted), _ = _narrowed(right._pattern.csr, wanted.csr)
+    transposed = Factor(columns, second).transposed()
+    values = in_dtype(pattern.kernels.masked_product(wanted, rows, first, *transposed), dtype)
     edges = (
-        (left._values, spgemm_left_gradient, *factors, wanted.csr, right._values),
-        (right._values, spgemm_right_gradient, *factors, wanted.csr, left._values),
+        (left._values, spgemm_left_gradient, rows, columns, wanted, right._values),
+        (right._values, spgemm_right_gradient, rows, columns, wanted, left._values),
     )
     return wrap_like(mask, record(wrap(values), *edges), pattern)
 
@@ -65,9 +69,10 @@ def top_products(left: Any, right: Any, k: Any, threshold: Any) -> SparseTensor:
     first, second = (
         in_dtype(it._values._array, dtypes.arithmetic_dtype(dtype)) for it in (left, right)
     )
-    rows, columns = left._pattern.csr, right._pattern.csr
-    kernels.require_room((columns.columns, 4), dtypes.int64)  # for a dense row of sums
+    rows, ([columns], occurring) = left._pattern.csr, _narrowed(right._pattern.csr)
     csr, values = kernels.top_products(rows, first, columns, second, min(k, columns.columns))
+    if occurring is not None:
+        csr = CSRIndex(csr.indptr, kernels.gather(occurring, csr.indices), right._pattern.shape[1])
     index_dtype = dtypes.promote(left._pattern.index_dtype, right._pattern.index_dtype)
     pattern = CSRPattern.widened(csr, (csr.rows, csr.columns), 2, index_dtype).known_canonical()
     result: Any = wrap_sparse(pattern, wrap(in_dtype(values, dtype)))
@@ -78,3 +83,15 @@ def top_products(left: Any, right: Any, k: Any, threshold: Any) -> SparseTensor:
         recorded._values._array[...] = result._values._array  # whose sums had another order
         result = recorded
     return result if is_csr else formats.as_coo(result)
+
+
+def _narrowed(*matrices: CSRIndex) -> tuple[Sequence[CSRIndex], Array | None]:
+    """If a dense row would dwarf the matrices, only the columns that occur, and which they are."""
+    counts, width = [matrix.nnz for matrix in matrices], matrices[0].columns
+    if not is_mostly_empty(width, sum(counts)):
+        return matrices, None
+    xp = kernels_of(matrices[0].indices).xp
+    columns = group([xp.concatenate([matrix.indices for matrix in matrices])], (width,))
+    parts, [occurring] = xp.split(columns.numbers(), counts[:-1]), columns.distinct
+    narrow = zip(matrices, parts, strict=True)
+    return [CSRIndex(matrix.indptr, part, len(occurring)) for matrix, part in narrow], occurring

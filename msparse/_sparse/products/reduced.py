@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple, cast
 
+import numpy as np
+
 from msparse._base import dtypes
 from msparse._base.arrays import Array, DType, Shape
 from msparse._base.csr_index import CSRIndex
@@ -9,7 +11,7 @@ from msparse._base.plans import planned
 from msparse._core.autograd.graph import gradient_rule, is_recording, record
 from msparse._core.backends import in_dtype, kernels_of
 from msparse._core.handles import Dense, Sparse, Tensor, wrap, wrap_like
-from msparse._core.operands import as_number, number_dtype
+from msparse._core.operands import as_number
 from msparse._core.patterns import rearrange
 from msparse._core.patterns.pattern import CSRPattern, Pattern
 from msparse._dense.pointwise import where
@@ -54,7 +56,6 @@ def reduced_product(
     sparse: Sparse, dense: Dense, messages: Messages, update: Update | None
 ) -> Tensor:
     """Reduce `sparse[i, j] * dense[j]`, or their sum, over the positions that row i stores."""
-    messages.check()
     reduce, combine, duplicates, empty = messages
     if update is not None and (reduce, combine, empty) != ("sum", "mul", 0):
         raise TypeError(
@@ -99,11 +100,15 @@ def _reduced(sparse: Sparse, dense: Dense, messages: Messages) -> Tensor:
 
 def _with_empty_rows(result: Tensor, sparse: Sparse, empty: Any) -> Tensor:
     """The new `result`, with `empty` in each row that stores nothing."""
-    result = result.to(
-        dtype=dtypes.promote_scalar(result.dtype, number_dtype(as_number(empty, "empty")))
-    )
+    empty, dtype = as_number(empty, "empty"), result.dtype
+    with np.errstate(all="ignore"):
+        filler = np.array(empty if dtype.kind == "c" else empty.real).astype(dtype).item()
+    if filler != empty and (dtype.kind in "biu" or (dtype.kind == "f" and empty.imag)):
+        raise ValueError(
+            f"a product of dtype {dtype} cannot hold empty={empty}: convert an operand"
+        )
     is_empty = _empty_rows(formats.with_matrix_axes(sparse, "a product")._pattern)
-    return result if is_empty is None else where(wrap(is_empty), empty, result)
+    return result if is_empty is None else where(wrap(is_empty), filler, result)
 
 
 @planned

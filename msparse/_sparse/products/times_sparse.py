@@ -51,7 +51,7 @@ def sparse_times_sparse(left: Sparse, right: Sparse) -> CSRTensor | COOTensor:
     known = recall(left._pattern, right._pattern)
 
     left, right = (formats.without_dense_axes(formats.coalesced(factor)) for factor in operands)
-    is_renumbered = bool(batches.folded) or _is_mostly_empty(left._pattern, right._pattern)
+    is_renumbered = bool(batches.folded) or _is_hypersparse(left._pattern, right._pattern)
     if not is_renumbered:
         left, right = formats.as_csr(left), formats.as_csr(right)
     if isinstance(known, CSRPattern):
@@ -68,14 +68,18 @@ def sparse_times_sparse(left: Sparse, right: Sparse) -> CSRTensor | COOTensor:
     return formats.as_csr(product) if is_csr else formats.as_coo(product)
 
 
-def _is_mostly_empty(left: Pattern, right: Pattern) -> bool:
-    """Whether arrays as long as the axes would dwarf what the operands store."""
+def is_mostly_empty(extent: int, stored: int) -> bool:
+    """Whether an array as long as an axis would dwarf what the operands store."""
+    return extent > 4 * stored + _AFFORDABLE_EXTENT
+
+
+def _is_hypersparse(left: Pattern, right: Pattern) -> bool:
     stored = sum(
         pattern.nnz + (pattern.csr.rows if isinstance(pattern, CSRPattern) else 0)
         for pattern in (left, right)
     )
     extents = math.prod(left.shape[:-1]), math.prod(right.shape[:-1]), right.shape[-1]
-    return max(extents) > 4 * stored + _AFFORDABLE_EXTENT
+    return is_mostly_empty(max(extents), stored)
 
 
 def _spgemm(

@@ -20,6 +20,8 @@ def norm(sparse: Sparse, order: Any, axis: Any, keepdims: bool) -> Tensor:
     )
     if isinstance(axis, tuple | list):
         axes = tuple(as_axis(each, len(shape)) for each in axis)
+        if len(set(axes)) < len(axes):
+            raise ValueError(f"axis {axis} names an axis twice")
     else:
         axes = tuple(range(len(shape))) if axis is None else (as_axis(axis, len(shape)),)
     wide = statistics.in_double_precision(sparse)
@@ -32,7 +34,10 @@ def norm(sparse: Sparse, order: Any, axis: Any, keepdims: bool) -> Tensor:
     elif len(axes) == 2 and order in (1, -1, math.inf, -math.inf):
         summed, compared = axes if abs(order) == 1 else axes[::-1]
         sums = sum_axes(magnitudes, summed, keepdims=True)
-        result = (sums.max if order > 0 else sums.min)(compared, keepdim=True).values
+        if order > 0 and not shape[compared]:
+            result = sums.sum(compared, keepdim=True)
+        else:
+            result = (sums.max if order > 0 else sums.min)(compared, keepdim=True).values
     else:
         raise ValueError(
             f"there is no norm of order {order!r} over {len(axes)} axes: a line takes 0, a "
@@ -46,10 +51,17 @@ def norm(sparse: Sparse, order: Any, axis: Any, keepdims: bool) -> Tensor:
 def _vector_norm(magnitudes: Sparse, order: float, axes: tuple[int, ...]) -> Tensor:
     if order == 0:
         return count_nonzero(magnitudes, axes, keepdims=True)
+    if order == math.inf and not statistics.count_along(magnitudes._pattern, axes):
+        return sum_axes(magnitudes, axes, keepdims=True)
     if math.isinf(order):
         return statistics.extreme(magnitudes, axes, keepdims=True, is_max=order > 0)
-    sums = sum_axes(
-        wrap_like(magnitudes, dense.pow(magnitudes._values, order)), axes, keepdims=True
-    )
-    is_zero = dense.eq(sums, 0)  # where the root's gradient would be infinite
-    return dense.where(is_zero, 0, dense.pow(dense.where(is_zero, 1, sums), 1 / order))
+    powers = wrap_like(magnitudes, _power(magnitudes._values, order))
+    return _power(sum_axes(powers, axes, keepdims=True), 1 / order)
+
+
+def _power(base: Tensor, exponent: float) -> Tensor:
+    """Its gradient at zero is zero, where that of a root would be infinite."""
+    if exponent >= 1:
+        return dense.pow(base, exponent)
+    is_zero = dense.eq(base, 0)
+    return dense.where(is_zero, 0, dense.pow(dense.where(is_zero, 1, base), exponent))

@@ -5,10 +5,9 @@ from typing import Any, Self, cast
 from numpy.typing import NDArray
 
 from msparse._base.dtypes import int64
-from msparse._core.backends import kernels_of
-from msparse._core.construction import as_input
+from msparse._core.backends import device_of, kernels_of
 from msparse._core.handles import COOTensor, CSRTensor, Dense, Tensor
-from msparse._core.operands import multiplies_itself
+from msparse._core.operands import as_dense, multiplies_itself
 from msparse._core.patterns.pattern import CSRPattern
 from msparse._core.scoping import scoped
 from msparse._dense import products, reductions
@@ -121,7 +120,8 @@ class FunctionMembers(Dense):
 
     def rmatvec(self, x: Any) -> NDArray[Any]:
         """The conjugate transpose times `x` as a NumPy array, for SciPy's solvers."""
-        return self.T.dot(as_input(x, "x").conj()).conj().asnumpy()
+        vector = as_dense(x, "x", device_of(self._array), beside=self._array.dtype)
+        return self.T.dot(vector.conj()).conj().asnumpy()
 
     def __matmul__(self, other: Any) -> "Tensor":
         return NotImplemented if multiplies_itself(other) else products.matmul(self, other)

@@ -38,7 +38,7 @@ def _ufunc(sparse: Any, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: 
             "use its own operators and methods, or call to_dense()"
         )
     if not outputs:
-        return reflected(left)
+        return reflected(left if left.ndim else left[()])  # NumPy wraps the scalar of a comparison
     if ufunc not in (np.add, np.subtract) or outputs[0] is not left:
         raise TypeError(f"{ufunc.__name__} in place needs a dense operand: call to_dense()")
     if not left.dtype.isnative:

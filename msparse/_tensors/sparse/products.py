@@ -25,7 +25,8 @@ from msparse.kernels_cpu.compiler.threads import pool
 
 _Reduce = Literal["sum", "mean", "max", "min"]
 _PLAIN = Messages()
-_ONE, _ZERO = 1, 0  # the defaults of alpha and beta, told from other numbers by identity
+_CHOICES = _PLAIN[:3]
+_ONE, _ZERO = 1, 0  # the defaults of alpha, beta and empty, told from other numbers by identity
 
 
 class ProductMembers(Sparse):
@@ -64,7 +65,7 @@ class ProductMembers(Sparse):
             [3.0, 65.0]
         """
         is_unscaled = out is None and alpha is _ONE and beta is _ZERO
-        if not (is_unscaled and (reduce, combine, duplicates, empty) == _PLAIN):
+        if not (is_unscaled and empty is _ZERO and (reduce, combine, duplicates) == _CHOICES):
             update = None if is_unscaled else Update(out, alpha, beta)
             return self._mv(dense_vector, update, Messages(reduce, combine, duplicates, empty))
         product = plain_product(self, dense_vector, 1) if self._pattern.device is CPU else None
@@ -72,6 +73,8 @@ class ProductMembers(Sparse):
 
     @scoped
     def _mv(self, data: Any, update: Update | None, messages: Messages = _PLAIN) -> Tensor:
+        if messages is not _PLAIN:
+            messages.check()
         vector = dense_operand(data, self, update and update.out)
         if vector._array.ndim > 1 and vector.shape[-1] != 1:
             raise ValueError(f"mv takes a vector of shape (N,) or (N, 1), not {vector.shape}")
@@ -108,7 +111,7 @@ class ProductMembers(Sparse):
                 or "min".
             combine: "add" puts sums in the place of products. With "min", that is min-plus.
             duplicates: "keep" counts each stored entry on its own, where "add" counts their sum.
-            empty: The result for a row that stores nothing.
+            empty: The result for a row that stores nothing, which the result's dtype must hold.
             dense_matrix: MindSpore's older name for `matrix`.
 
         Returns:
@@ -127,7 +130,7 @@ class ProductMembers(Sparse):
         update = (
             None if out is None and alpha is _ONE and beta is _ZERO else Update(out, alpha, beta)
         )
-        is_plain = update is None and (reduce, combine, duplicates, empty) == _PLAIN
+        is_plain = update is None and empty is _ZERO and (reduce, combine, duplicates) == _CHOICES
         if is_plain and self._pattern.device is CPU:
             product = plain_product(self, matrix, 2)
             if product is not None:
@@ -147,6 +150,8 @@ class ProductMembers(Sparse):
 
     @scoped
     def _mm(self, matrix: Any, messages: Messages, update: Update | None) -> Any:
+        if messages is not _PLAIN:
+            messages.check()
         dense = dense_operand(matrix, self, update and update.out)
         if dense._array.ndim < 2:
             raise ValueError(f"mm takes a matrix, not shape {dense.shape}: use mv for a vector")

@@ -13,7 +13,7 @@ from msparse.kernels_cpu.sparse_product.bitmap import SPILL, sort_numbers
 from msparse.kernels_cpu.sparse_product.job import Job, longest_row
 from msparse.kernels_cpu.storage import empty
 
-_FEW, _SEVERAL = 8, 32  # a row of up to this many columns is ranked by comparing them all
+_FEW, SEVERAL = 8, 32  # a row of up to this many columns is ranked by comparing them all
 
 
 def count_columns(job: Job, out: Array) -> None:
@@ -62,12 +62,12 @@ def _spgemm_count_short(
 
 
 @inlined
-def _rank(columns: Array, count: int, k: int) -> int:
+def rank(columns: Array, count: int, k: int) -> int:
     """How many of the row's columns are below the `k`th. Longer rows are sorted beforehand."""
     if count <= _FEW:
         return count_bits(mark_below(columns, _FEW, columns[k]) & (1 << count) - 1)
-    if count <= _SEVERAL:
-        return count_bits(mark_below(columns, _SEVERAL, columns[k]) & (1 << count) - 1)
+    if count <= SEVERAL:
+        return count_bits(mark_below(columns, SEVERAL, columns[k]) & (1 << count) - 1)
     return k
 
 
@@ -101,9 +101,9 @@ def _spgemm_fill_short(
                 totals[column] = multiply_add(value, right_values[k], totals[column])
                 stamps[column], columns[count] = row + 1, column
                 count += is_new
-        if count > _SEVERAL:
+        if count > SEVERAL:
             sort_numbers(columns, count, summaries[worker])
         for k in range(count):
-            column, slot = columns[k], first + _rank(columns, count, k)
+            column, slot = columns[k], first + rank(columns, count, k)
             out_indices[slot], out_values[slot] = column, totals[column]
             totals[column] = 0

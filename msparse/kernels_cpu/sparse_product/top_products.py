@@ -1,13 +1,14 @@
 """The largest entries of each row of a sparse product, chosen as soon as that row is added up."""
 
+from typing import Any
+
 import numpy as np
 
 from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
-from msparse.kernels_cpu.compiler.jit import ParallelKernel
-from msparse.kernels_cpu.masks import true_positions, trues_before
+from msparse.kernels_cpu.compiler.intrinsics import count_bits, mark_below, multiply_add
+from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
 from msparse.kernels_cpu.row_dot import add_scaled_row
-from msparse.kernels_cpu.sorting import gather
 from msparse.kernels_cpu.sparse_product.bitmap import SPILL, expand_word, sort_numbers
 from msparse.kernels_cpu.sparse_product.job import job_of
 from msparse.kernels_cpu.sparse_product.long_rows import (
@@ -15,8 +16,12 @@ from msparse.kernels_cpu.sparse_product.long_rows import (
     union_arguments,
     unite_rows,
 )
+from msparse.kernels_cpu.sparse_product.short_rows import SEVERAL, rank
 from msparse.kernels_cpu.storage import contiguous, empty, zeros
 from msparse.kernels_cpu.top_entries import is_weaker, sink
+
+_SHORT_ROW = 24  # entries; below it, marking each column is cheaper than uniting words
+_LOWEST_KEY, _HIGHEST_KEY = -(2**31), 2**31 - 1
 
 
 def top_products(
@@ -25,25 +30,25 @@ def top_products(
     """What `top_mask` would keep of the product, for a `k` of at most its columns."""
     job, dtype = job_of(left, right), left_values.dtype
     room = np.cumulative_sum(np.minimum(np.diff(job.products_before), k), include_initial=True)
-    size = (int(room[-1]),)
-    columns, values, is_used = (
-        empty(size, right.indices.dtype),
-        empty(size, dtype),
-        zeros(size, np.dtype(bool)),
-    )
+    columns, values = (empty((int(room[-1]),), each) for each in (right.indices.dtype, dtype))
+    indptr = zeros(room.shape, room.dtype)
     scratch = (
-        *union_arguments(job),
         job.scratch(right.columns, dtype),
-        job.scratch(right.columns, columns.dtype),
-        job.scratch(k + SPILL, np.int64),
+        job.scratch(right.columns, np.uint8),
+        job.scratch(right.columns + SPILL, columns.dtype),
+        job.scratch(right.columns + SEVERAL, np.int32),
+        job.scratch(SEVERAL, np.int32),
         job.scratch(right.columns // 64, np.int64),
     )
     factors = contiguous(left_values), right.indptr, right.indices, contiguous(right_values)
-    job.run(_spgemm_top, *factors, *scratch, room, columns, values, is_used)
-    used = true_positions(is_used)
-    return CSRIndex(trues_before(is_used, room), gather(columns, used), right.columns), gather(
-        values, used
+    job.run(
+        _spgemm_top, *factors, *union_arguments(job), scratch, room, columns, values, indptr[1:]
     )
+    if np.cumsum(indptr, out=indptr)[-1] == room[-1]:
+        return CSRIndex(indptr, columns, right.columns), values
+    packed = [empty((int(indptr[-1]),), each.dtype) for each in (columns, values)]
+    _close_gaps(left.rows, indptr, len(columns), room, columns, values, indptr, *packed)
+    return CSRIndex(indptr, packed[0], right.columns), packed[1]
 
 
 @ParallelKernel
@@ -63,42 +68,115 @@ def _spgemm_top(
     products_before: Array,
     bitmaps: Array,
     occupied_lists: Array,
-    dense_rows: Array,
-    column_lists: Array,
-    heaps: Array,
-    summaries: Array,
+    scratch: tuple[Array, ...],
     room: Array,
     out_columns: Array,
     out_values: Array,
-    is_used: Array,
+    counts: Array,
 ) -> None:
     bitmap, occupied = bitmaps[worker], occupied_lists[worker]
-    totals, columns, heap = dense_rows[worker], column_lists[worker], heaps[worker]
+    totals, is_met, columns = scratch[0][worker], scratch[1][worker], scratch[2][worker]
+    keys, maxima, summary = scratch[3][worker], scratch[4][worker], scratch[5][worker]
     for row in range(start, stop):
+        chosen, count = indices[indptr[row] : indptr[row + 1]], 0
+        is_short = products_before[row + 1] - products_before[row] < _SHORT_ROW * len(chosen)
         for entry in range(indptr[row], indptr[row + 1]):
             first, last = right_indptr[indices[entry]], right_indptr[indices[entry] + 1]
-            add_scaled_row(right_indices, first, last, (values[entry], right_values, totals))
-        chosen, count = indices[indptr[row] : indptr[row + 1]], 0
-        is_crowded = has_many_products(products_before, row, bitmap)
-        for word in range(unite_rows(chosen, offsets, numbers, bits, is_crowded, bitmap, occupied)):
-            count = expand_word(occupied[word], bitmap[occupied[word]], columns, count)
-            bitmap[occupied[word]] = 0
-        k = min(count, room[row + 1] - room[row])
-        for place in range(k - 1, -1, -1):
-            sink(heap, k if k < count else 0, place, columns[place], totals, True)
-        weakest = totals[heap[0]]
-        for listed in range(k, count if k else 0):
-            column = columns[listed]
-            if not totals[column] < weakest and is_weaker(totals, heap[0], column, True):
-                sink(heap, k, 0, column, totals, True)
-                weakest = totals[heap[0]]
-        sort_numbers(heap, k, summaries[worker])
-        for place in range(k):
-            slot = room[row] + place
-            out_columns[slot], out_values[slot], is_used[slot] = (
-                heap[place],
-                totals[heap[place]],
-                True,
-            )
-        for listed in range(count):
-            totals[columns[listed]] = 0
+            if not is_short:
+                add_scaled_row(right_indices, first, last, (values[entry], right_values, totals))
+            for at in range(first, last if is_short else first):
+                column = right_indices[at]
+                is_new = not is_met[column]
+                totals[column] = multiply_add(values[entry], right_values[at], totals[column])
+                is_met[column], columns[count] = True, column
+                count += is_new
+        if not is_short:
+            is_crowded = has_many_products(products_before, row, bitmap)
+            for at in range(
+                unite_rows(chosen, offsets, numbers, bits, is_crowded, bitmap, occupied)
+            ):
+                count = expand_word(occupied[at], bitmap[occupied[at]], columns, count)
+                bitmap[occupied[at]] = 0
+        for at in range(count if is_short else 0):
+            is_met[columns[at]] = False
+        k = counts[row] = min(count, room[row + 1] - room[row])
+        if k < count:
+            _keep_best(columns, count, k, totals, keys, maxima)
+        if k > SEVERAL:
+            sort_numbers(columns, k, summary)
+        for at in range(k):
+            column, slot = columns[at], room[row] + rank(columns, k, at)
+            out_columns[slot], out_values[slot] = column, totals[column]
+            totals[column] = 0
+
+
+@inlined
+def _keep_best(
+    columns: Array, count: int, k: int, totals: Array, keys: Array, maxima: Array
+) -> None:
+    """Move the `k` columns with the largest totals to the front, and clear the others' totals.
+
+    A heap mispredicts most of its branches, so it gets only what rough keys cannot decide.
+    """
+    if 0 < k < SEVERAL:
+        for at in range(count):
+            keys[at] = _rough_key(totals[columns[at]])
+        for _ in range(2 if count > SEVERAL else 1):
+            floor, kept = _lower_bound(keys, count, k, maxima), 0
+            for at in range(count):
+                column, key = columns[at], keys[at]
+                columns[at], columns[kept], keys[kept] = columns[kept], column, key
+                kept += key >= floor
+            for at in range(kept, count):
+                totals[columns[at]] = 0
+            count = kept
+    for place in range(k - 1 if k < count else -1, -1, -1):
+        sink(columns, k, place, columns[place], totals, True)
+    for at in range(k, count):
+        loser = columns[at]
+        if k and is_weaker(totals, columns[0], loser, True):
+            loser = columns[0]
+            sink(columns, k, 0, columns[at], totals, True)
+        totals[loser] = 0
+
+
+@inlined
+def _rough_key(total: Any) -> Any:
+    """An integer that never falls as `total` grows, and is highest for NaN."""
+    bits = np.float32(np.float32(total) + np.float32(0)).view(np.int32)
+    return bits ^ (bits >> 31 & _HIGHEST_KEY) if total == total else _HIGHEST_KEY
+
+
+@inlined
+def _lower_bound(keys: Array, count: int, k: int, maxima: Array) -> Any:
+    """The `k`th largest of the maxima of several groups of keys, which at least `k` keys reach."""
+    for lane in range(SEVERAL):
+        keys[count + lane] = _LOWEST_KEY
+    for lane in range(SEVERAL):
+        maxima[lane] = keys[lane]
+    for group in range(SEVERAL, count, SEVERAL):
+        for lane in range(SEVERAL):
+            maxima[lane] = max(maxima[lane], keys[group + lane])
+    floor = _LOWEST_KEY
+    for lane in range(min(count, SEVERAL)):
+        below = count_bits(mark_below(maxima, SEVERAL, maxima[lane]))
+        floor = max(floor, maxima[lane] if below <= SEVERAL - k else _LOWEST_KEY)
+    return floor
+
+
+@ParallelKernel
+def _close_gaps(
+    worker: int,
+    start: int,
+    stop: int,
+    room: Array,
+    columns: Array,
+    values: Array,
+    indptr: Array,
+    out_columns: Array,
+    out_values: Array,
+) -> None:
+    for row in range(start, stop):
+        gap = room[row] - indptr[row]
+        for entry in range(indptr[row], indptr[row + 1]):
+            out_columns[entry], out_values[entry] = columns[entry + gap], values[entry + gap]

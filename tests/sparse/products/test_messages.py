@@ -38,6 +38,8 @@ def by_loop(stored, features, reduce, combine, duplicates, empty):
 @pytest.mark.parametrize("format", ["csr", "coo"])
 @given(data=st.data(), shape=st.lists(extents, min_size=2, max_size=3).map(tuple), options=OPTIONS)
 def test_every_option(device, format, dtype, data, shape, options):
+    if dtype == "int64" and options["empty"] == np.inf:
+        options = {**options, "empty": 99}
     stored, features = (
         data.draw(entries(format, shape, dtype)),
         data.draw(arrays((shape[-1], 3), dtype)),

@@ -154,3 +154,29 @@ def test_topk_matmul_of_long_rows_in_several_blocks(device, dtype, k, monkeypatc
     kept = top((left @ right).astype(float), (left != 0) @ (right != 0), k)
     result = ms.sparse.topk_matmul(sparse(left, "csr", device), sparse(right, "csr", device), k)
     assert_sparse(result, "csr", left @ right * kept, kept)
+
+
+@pytest.mark.parametrize("k", [0, 1, 10, 31, 32, 300])
+@pytest.mark.parametrize("density", [0.03, 0.5])
+def test_topk_matmul_of_totals_that_float32_cannot_tell_apart(k, density):
+    random = np.random.default_rng(0)
+    left = random.random((60, 200)) < 0.2
+    right = random.choice([1, 1 + 2.0**-40, -1, 2.0**-30], (200, 300))
+    right *= random.random(right.shape) < density
+    kept = top(left @ right, left @ (right != 0), k)
+    result = ms.sparse.topk_matmul(sparse(1.0 * left, "csr", "cpu"), sparse(right, "csr", "cpu"), k)
+    assert_sparse(result, "csr", left @ right * kept, kept)
+
+
+@pytest.mark.parametrize("stored", [0, 3])
+def test_a_wide_factor_costs_what_it_stores(device, stored):
+    left, columns = sparse([[1.0, 2]], "csr", device), np.array([5, 2**40 - 1, 5][:stored], int)
+    right = ms.CSRTensor([0, min(2, stored), stored], columns, np.ones(stored), (2, 2**40))
+    right = right.to(device).requires_grad_()
+    best = ms.sparse.topk_matmul(left, right, 1)
+    assert (best.indices.tolist(), best.values.tolist()) == (([5], [3]) if stored else ([], []))
+    mask = ms.CSRTensor([0, 2], [7, 2**40 - 1], [1, 1], (1, 2**40)).to(device)
+    masked = ms.sparse.masked_matmul(left, right, mask)
+    assert masked.values.tolist() == [0, bool(stored)]
+    (best.values.sum() + masked.values.sum()).backward()
+    assert right.grad.values.tolist() == [1, 1, 2][:stored]

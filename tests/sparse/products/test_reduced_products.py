@@ -103,3 +103,16 @@ def test_bad_arguments(device):
         a.mm(b * 1j, reduce="max")
     with pytest.raises(ValueError, match="cannot multiply"):
         a.mm(b.T, reduce="min")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "empty"), [("int64", np.inf), ("uint8", -1), ("int32", 0.5), ("float32", 1j)]
+)
+def test_the_dtype_must_hold_the_value_of_empty_rows(device, dtype, empty):
+    a, x = sparse([[3], [0]], "csr", device, dtype), dense([1], device, dtype)
+    assert_dense(a.mv(x, reduce="min", combine="add", empty=9.0), [4, 9], dtype)
+    with pytest.raises(ValueError, match=f"{dtype} cannot hold empty="):
+        a.mv(x, reduce="min", combine="add", empty=empty)
+    for operand in x, x[:, None]:
+        with pytest.raises(TypeError, match="empty must be a number"):
+            (a.mv if operand is x else a.mm)(operand, empty=np.array([1, 2]))

@@ -69,6 +69,23 @@ def test_a_norm_neither_overflows_float32_nor_loses_its_gradient_at_zero(device)
     assert_allclose(matrix.grad.values.asnumpy(), [0.6, 0.8, 0], rtol=1e-6)
 
 
+def test_a_stored_zero_has_no_gradient_in_a_norm_below_one(device):
+    matrix = ms.CSRTensor([0, 2], [0, 1], [4.0, 0], (1, 2)).to(device).requires_grad_()
+    matrix.norm(0.5, 1).sum().backward()
+    assert_allclose(matrix.grad.values.asnumpy(), [1, 0])
+
+
+@pytest.mark.parametrize(("order", "axis"), [(np.inf, 1), (1, None), (np.inf, None), (None, 0)])
+def test_the_norm_of_nothing_is_zero(device, order, axis):
+    found = sparse(np.zeros((3, 0)), "csr", device).norm(order, axis, keepdims=False)
+    assert_dense(found, np.zeros((3, 0)).sum(axis))
+
+
+def test_a_norm_takes_each_axis_once():
+    with pytest.raises(ValueError, match="twice"):
+        sparse(SAMPLE, "csr", "cpu").norm(1, (0, -2))
+
+
 @pytest.mark.parametrize(("order", "axis"), [(2, None), ("nuc", None), ("fro", 0), (-2, 0)])
 def test_other_norms_are_refused(order, axis):
     with pytest.raises(ValueError, match="no norm of order"):
