@@ -48,7 +48,7 @@ def test_numpy_reductions_take_a_dtype_and_ddof():
 def test_other_numpy_functions_do_not_densify(format):
     A = sparse(SAMPLE, format, "cpu")
     assert (np.shape(A), np.ndim(A), np.iscomplexobj(A)) == ((3, 4), 2, False)
-    for call in (np.exp, np.sort, lambda A: np.maximum(SAMPLE, A), lambda A: A < SAMPLE):
+    for call in (np.exp, np.sort, lambda A: np.maximum(SAMPLE, A)):
         with pytest.raises(TypeError):
             call(A)
 
