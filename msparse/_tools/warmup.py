@@ -185,7 +185,7 @@ def _other_operations(dtype: str) -> None:
             lambda x: x[rows, rows].sum() + x.diagonal().sum(),
             lambda x: (x * x[::-1]).eliminate_zeros(),
             lambda x: x.topk(2).multiply(x),
-            lambda x: (x != x[::-1]).sum(),
+            lambda x: (x != x[::-1]).sum() + x.sum(),
             lambda x: x.norm(axis=0).sum() + x.count_nonzero(0).sum() + x.count_nonzero(1).sum(),
             lambda x: (x > x[::-1]).sum() + x.argmax(0).sum() + x.argmax(1).sum() + x.trace().sum(),
             lambda x: x.T.to_dense(),
