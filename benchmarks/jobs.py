@@ -2,30 +2,29 @@
 
 import argparse
 import itertools
-import json
 import statistics
-import subprocess
-import sys
 import warnings
 from collections.abc import Callable, Iterator
-from pathlib import Path
+from functools import partial
 from time import perf_counter, process_time
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import dijkstra
-from scipy.sparse.linalg import lsqr, norm, svds
+from scipy.sparse.linalg import LinearOperator, cg, lsqr, norm, svds
 
 import msparse as ms
 from benchmarks import matrices, report
 from benchmarks.__main__ import positive
+from benchmarks.apart import run_apart
 from benchmarks.machine import processor, versions
-from examples import graph_algorithms, recommend
+from examples import graph_algorithms, poisson_cg, recommend
 from msparse.interop.scipy import accelerate
 
 ENTRIES = 3_000_000
 MEAN_TARGET, WORST_TARGET = 1.7, 1.0
+TIME_STEPS = 5
 SIDES = "usual", "msparse"
 
 
@@ -84,12 +83,37 @@ def graph(matrix: Any) -> Any:
     return graph_algorithms.triangles(edges), lengths[lengths < np.inf].sum().item()
 
 
+def plate(entries: int) -> poisson_cg.Plate:
+    return poisson_cg.Plate(round((entries / 30) ** 0.5))
+
+
+def heat_in_scipy(plate: poisson_cg.Plate) -> Any:
+    """The steps of the example, with the same preconditioner."""
+    heat, positions = plate.held, (plate.rows, plate.columns)
+    assembled = sp.csr_array((plate.contributions(heat), positions), plate.shape)
+    is_free, is_one = plate.boundary_masks(*assembled.tocoo().coords)
+    for _ in range(TIME_STEPS):
+        matrix = sp.csr_array((plate.contributions(heat), positions), plate.shape)
+        b = np.where(plate.is_held, plate.held, heat - matrix @ plate.held)
+        matrix.data = matrix.data * is_free + is_one
+        jacobi = LinearOperator(
+            plate.shape, partial(np.multiply, 1 / matrix.diagonal()), dtype=float
+        )
+        heat, _ = cg(matrix, b, heat, rtol=poisson_cg.TOLERANCE, M=jacobi)
+    return heat.mean()
+
+
+def heat(plate: poisson_cg.Plate) -> Any:
+    return poisson_cg.simulate(plate, TIME_STEPS, ms.linalg.jacobi)[0].mean()
+
+
 class Job(NamedTuple):
     """Two programs on one input. Both return numbers, on which they must agree."""
 
     usual: Callable[[Any], Any]
     msparse: Callable[[Any], Any]
     make_input: Callable[[int], Any] = matrices.word_counts
+    target: float = WORST_TARGET
 
 
 ONE_LINE_JOBS: dict[str, Callable[[Any], Any]] = {
@@ -105,6 +129,7 @@ JOBS = {
 }
 JOBS["item-to-item"] = Job(neighbours_in_scipy, neighbours)
 JOBS["graph"] = Job(graph_in_scipy, graph, weighted_graph)
+JOBS["heat"] = Job(heat_in_scipy, heat, plate, target=3)
 
 
 def run_here(job: str, side: str, entries: int) -> dict[str, Any]:
@@ -118,19 +143,15 @@ def run_here(job: str, side: str, entries: int) -> dict[str, Any]:
     return seconds | {"answer": np.ravel(answer).tolist()}
 
 
-def run_apart(job: str, side: str, entries: int) -> dict[str, Any]:
-    """In a new process, so that neither side meets the other's threads."""
-    call = f"print(jobs.json.dumps(jobs.run_here({job!r}, {side!r}, {entries})))"
-    command = [sys.executable, "-c", f"from benchmarks import jobs; {call}"]
-    return json.loads(subprocess.check_output(command, cwd=Path(__file__).parent.parent))
-
-
 def table(names: list[str], entries: int, rounds: int) -> Iterator[str]:
     yield "| Job | Usual | With msparse | Speed-up | Processor time saved | Target |"
     yield "| --- | --- | --- | --- | --- | --- |"
     speedups = {}
     for job in names:
-        runs = [[run_apart(job, side, entries) for side in SIDES] for _ in range(rounds)]
+        runs = [
+            [run_apart("jobs", "run_here", job, side, entries) for side in SIDES]
+            for _ in range(rounds)
+        ]
         usual, ours = zip(*runs, strict=True)
         np.testing.assert_allclose(ours[0]["answer"], usual[0]["answer"], rtol=1e-3, err_msg=job)
         wall, cpu = (
@@ -143,7 +164,7 @@ def table(names: list[str], entries: int, rounds: int) -> Iterator[str]:
             report.ratio(speedups[job]),
             f"{1 - cpu[1] / cpu[0]:.0%}",
         )
-        yield f"| {job} | {' | '.join(cells)} | {report.verdict(WORST_TARGET, speedups[job])} |"
+        yield f"| {job} | {' | '.join(cells)} | {report.verdict(JOBS[job].target, speedups[job])} |"
     if one_line := [speedups[job] for job in names if job in ONE_LINE_JOBS]:
         mean = statistics.geometric_mean(one_line)
         verdict = report.verdict(MEAN_TARGET, mean)

@@ -1,11 +1,9 @@
 """Time top-k, masked and min-plus products and operations on structure, each beside its peer."""
 
 import argparse
-import json
 import statistics
-import subprocess
-import sys
 from collections.abc import Iterator
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from timeit import Timer
@@ -17,6 +15,7 @@ import scipy.sparse as sp
 import msparse as ms
 from benchmarks import matrices, report, toolbox
 from benchmarks.__main__ import positive
+from benchmarks.apart import run_apart
 from benchmarks.machine import processor, versions
 
 MOST_PRODUCTS = 200_000_000
@@ -129,18 +128,10 @@ def time_here(number: int, side: str, folder: str | None, budget: float) -> dict
     return found
 
 
-def time_apart(*arguments: Any) -> dict[str, list[float]]:
-    """In a new process, so that neither side meets the other's threads."""
-    code = f"from benchmarks.structure import *; print(json.dumps(time_here(*{arguments!r})))"
-    return json.loads(
-        subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parent.parent)
-    )
-
-
 def row(number: int, folder: str | None, rounds: int, budget: float) -> str:
-    call, speedups = CALLS[number], {}
+    call, speedups, time = CALLS[number], {}, partial(run_apart, "structure", "time_here")
     ours, peers = zip(
-        *([time_apart(number, side, folder, budget) for side in SIDES] for _ in range(rounds)),
+        *([time(number, side, folder, budget) for side in SIDES] for _ in range(rounds)),
         strict=True,
     )
     for name in ours[0]:

@@ -26,7 +26,7 @@ Section = tuple[str, str, dict[str, str]]
 
 
 def call(name: str, member: Any, cls: type | None) -> str:
-    if isinstance(member, property):
+    if isinstance(member, property) or Warning in getattr(member, "__mro__", ()):
         return name
     takes_self = inspect.isfunction(inspect.getattr_static(cls, name, None))
     parameters = list(inspect.signature(member).parameters.values())[takes_self:]
@@ -43,13 +43,13 @@ def listing(label: str, names: list[str]) -> str:
 
 
 def members_of(cls: type) -> dict[str, Any]:
-    """Public methods and properties, and the operators that have an example, but not SciPy's."""
+    """Our own public methods and properties, and the operators that have an example."""
     return {
         name: it
         for name, it in inspect.getmembers(cls)
         if (inspect.isroutine(it) or isinstance(it, property))
         and (name[0] != "_" or ">>>" in (it.__doc__ or ""))
-        and not getattr(it, "fget", it).__module__.startswith("scipy")
+        and getattr(getattr(it, "fget", it), "__module__", "").startswith("msparse")
     }
 
 

@@ -8,6 +8,7 @@ The submodules are for code from elsewhere, and for special jobs:
 
 - `ops`: MindSpore's functions, such as `csr_mv` and `coo_exp`.
 - `sparse`: Paddle's functions, such as `masked_matmul`, and SciPy's builders, such as `eye`.
+- `linalg`: iterative solvers, their preconditioners, and triangular solves.
 - `blas`: many small dense products in one call, with the conventions of BLAS.
 - `interop`: SciPy's classes on our kernels, products inside PyTorch's autograd, and Dask clusters.
 - `initializer`: MindSpore's ways to fill a new `Tensor`.
@@ -34,7 +35,7 @@ Examples:
 
 import sys as _sys
 
-from msparse import blas, initializer, interop, ops, sparse
+from msparse import blas, initializer, interop, linalg, ops, sparse
 from msparse._base.devices import cuda_is_available, device, set_device, synchronize
 from msparse._base.dtypes import (
     bool_,
@@ -271,6 +272,7 @@ __all__ = [
     "interop",
     "is_grad_enabled",
     "le",
+    "linalg",
     "linspace",
     "load",
     "log",
@@ -354,4 +356,4 @@ __all__ = [
     "zeros_like",
 ]
 
-_publish(_sys.modules[__name__], blas, initializer, ops, sparse, sparse.nn.functional)
+_publish(_sys.modules[__name__], blas, initializer, linalg, ops, sparse, sparse.nn.functional)

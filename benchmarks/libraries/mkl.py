@@ -21,6 +21,7 @@ mkl = ctypes.CDLL(RUNTIME)
 
 # From mkl_spblas.h.
 ZERO_BASED, PLAIN, TRANSPOSED, GENERAL, ROW_MAJOR = 0, 10, 11, 20, 101
+TRIANGULAR, LOWER, NOT_UNIT = 23, 40, 50
 COUNT_ENTRIES, FILL_VALUES, FILL_COLUMNS = 91, 92, 94
 EXPECTED_CALLS = 1_000_000
 
@@ -33,6 +34,7 @@ class Description(ctypes.Structure):
 
 
 GENERAL_MATRIX = Description(GENERAL, 0, 0)
+LOWER_TRIANGLE = Description(TRIANGULAR, LOWER, NOT_UNIT)
 
 
 def succeed(status: int) -> None:
@@ -91,6 +93,20 @@ class Matrix(Handle):
             return out
 
         return mv
+
+    def bind_trsv(self, vector: np.ndarray) -> Callable[[], np.ndarray]:
+        """Solves with the lower triangle, for which it first optimises the handle."""
+        succeed(mkl.mkl_sparse_set_sv_hint(self.pointer, PLAIN, LOWER_TRIANGLE, EXPECTED_CALLS))
+        succeed(mkl.mkl_sparse_optimize(self.pointer))
+        routine = self.routine("trsv")
+        inputs = (PLAIN, self.one, self.pointer, LOWER_TRIANGLE, address(vector))
+
+        def trsv() -> np.ndarray:
+            out = np.empty(len(vector), self.dtype)
+            succeed(routine(*inputs, address(out)))
+            return out
+
+        return trsv
 
     def bind_mm(self, mode: int, dense: np.ndarray) -> Callable[[], np.ndarray]:
         routine, width = self.routine("mm"), dense.shape[1]

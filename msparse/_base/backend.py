@@ -10,6 +10,7 @@ from typing import Any, Protocol, TypeAlias
 from msparse._base.arrays import Array, DType, Scale, Shape
 from msparse._base.csr_index import CSRIndex
 from msparse._base.gemm_table import Buffers, Products
+from msparse._base.triangle import Triangle
 
 BoundMV: TypeAlias = Callable[[Array, Array, Scale], None]  # x, out, scale
 
@@ -137,6 +138,18 @@ class Backend(Protocol):
         self, left: CSRIndex, right: CSRIndex, product: CSRIndex, spare_bytes: int
     ) -> Callable[[Array, Array], Array]: ...
     def bind_gemm(self, products: Products, dtype: DType) -> Callable[[], None]: ...
+
+    # Solvers
+    def inner_products(self, rows: Array, x: Array) -> Array: ...
+    def add_rows(self, y: Array, weights: Array, rows: Array) -> None: ...
+    def subtract_rows(self, y: Array, weights: Array, rows: Array) -> Array: ...
+    def scale_and_add(self, y: Array, factor: Array, x: Array) -> None: ...
+    def substitute(
+        self, triangle: Triangle, values: Array, is_unit: bool, b: Array
+    ) -> tuple[Array, Array]: ...
+    def factorize(
+        self, lower: Triangle, lower_values: Array, upper: CSRIndex, upper_values: Array
+    ) -> None: ...
 
 
 class GPUBackend(Backend, Protocol):

@@ -20,6 +20,10 @@ from msparse._dense.products import grouped_mm
 from msparse._sparse import softmax
 from msparse._sparse.kronecker import kronecker
 from msparse._sparse.products.partial import top_products
+from msparse._sparse.solving import krylov
+from msparse._sparse.solving.factors import incomplete_factors
+from msparse._sparse.solving.iteration import Stopping, iterate
+from msparse._sparse.solving.operators import Identity, Substitution
 from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse.coo import COOTensor
 from msparse._tensors.sparse.csr import CSRTensor
@@ -43,6 +47,7 @@ def steps(dtypes: Sequence[str], widths: Sequence[int] | None) -> Iterator[Step]
         yield f"{dtype} other operations", partial(_other_operations, dtype)
         yield f"{dtype} sparse @ sparse", partial(_sparse_products, dtype)
         yield f"{dtype} mv after optimize()", partial(_optimized_mv, dtype)
+        yield f"{dtype} solvers", partial(_solvers, dtype)
         yield f"{dtype} dense products", partial(_dense_products, dtype)
     yield "threads and files", _without_dtype
     for dtype in dtypes:
@@ -201,6 +206,12 @@ def _other_operations(dtype: str) -> None:
     for source in ("bool", "int32", "int64", "float32", "float64"):
         dense.to(source).to(dtype)
         dense.to(source).to_csr().T.astype(dtype)
+
+
+def _solvers(dtype: str) -> None:
+    matrix = _from_coordinates(np.array([0, 0, 1]), np.array([0, 1, 1]), (2, 2), dtype)
+    M = Substitution.of(incomplete_factors(matrix, is_hermitian=False), matrix.dtype)
+    iterate(krylov.cg, Identity(), M, np.ones(2, dtype), None, Stopping(0, 0, maxiter=2))
 
 
 def _dense_products(dtype: str) -> None:

@@ -18,6 +18,14 @@ from msparse.kernels_cpu.reduced_product import extreme_mm, mean_mm, winners_mm,
 from msparse.kernels_cpu.sampled_product import masked_product, sddmm
 from msparse.kernels_cpu.selection import look_up, take_rows
 from msparse.kernels_cpu.softmax import row_extremes, row_softmax, row_softmax_gradient
+from msparse.kernels_cpu.solving.factorization import factorize
+from msparse.kernels_cpu.solving.substitution import substitute
+from msparse.kernels_cpu.solving.vectors import (
+    add_rows,
+    inner_products,
+    scale_and_add,
+    subtract_rows,
+)
 from msparse.kernels_cpu.sorting import (
     argsort,
     gather,

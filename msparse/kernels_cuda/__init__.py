@@ -20,6 +20,14 @@ from msparse.kernels_cuda.runtime import current_device, device_count, on_device
 from msparse.kernels_cuda.sampled_product import masked_product, sddmm, winners_sddmm
 from msparse.kernels_cuda.selection import look_up, take_rows, true_positions, trues_before
 from msparse.kernels_cuda.softmax import row_extremes, row_softmax, row_softmax_gradient
+from msparse.kernels_cuda.solving.factorization import factorize
+from msparse.kernels_cuda.solving.substitution import substitute
+from msparse.kernels_cuda.solving.vectors import (
+    add_rows,
+    inner_products,
+    scale_and_add,
+    subtract_rows,
+)
 from msparse.kernels_cuda.sorting import (
     argsort,
     gather,

@@ -16,7 +16,7 @@ MODULES = {
 }
 LAYERS = [
     "__init__ __main__",
-    "_tools blas initializer interop ops",
+    "_tools blas initializer interop linalg ops",
     "sparse",
     "_io",
     "_tensors",

@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks import calls, jobs, structure
+from benchmarks import calls, jobs, solvers, structure
 
 
 def rows(capsys):
@@ -36,3 +36,10 @@ def test_structure_is_timed_beside_its_peer(capsys):
     ((call, peer, speed, *_),) = rows(capsys)
     assert (call.strip(" `"), peer.strip()) == ("sparse.tril(A)", "scipy")
     assert float(speed.strip(" x")) > 0
+
+
+def test_solvers_are_timed_beside_their_peer(capsys):
+    solvers.main(["--only", "gmres", "--side", "3", "--rounds", "1"])
+    *systems, mean = rows(capsys)
+    assert [len(set(row[4].split()) - {"and"}) for row in systems] == [1, 1]  # equal iterations
+    assert float(mean[5].strip(" x")) > 0

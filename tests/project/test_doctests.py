@@ -19,6 +19,7 @@ FIRST_CALLS = {
         to_dense to_scipy with_values
     """,
     ms.Tensor: "backward requires_grad_ to_coo to_csr",
+    ms.linalg: "cg solve_triangular",
     ms.blas: "GroupedGemm",
     ms.sparse: "diags eye masked_matmul matmul random sparse_coo_tensor vstack",
     ms.sparse.nn.functional: "softmax",

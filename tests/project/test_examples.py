@@ -36,11 +36,12 @@ def test_pagerank_on_a_file(run_example, tmp_path):
     assert "node        1  rank 0.649123" in run_example("pagerank.py", path)
 
 
-def test_poisson_is_solved_alike_with_and_without_msparse(run_example):
-    size, peer, *ours = run_example("poisson_cg.py", "--points", 10).splitlines()
-    assert size.startswith("1,000 unknowns, 6,400 entries")
-    assert peer.startswith("SciPy")
-    assert [float(line.split()[-1]) < 1e-8 for line in ours] == [True, True]
+def test_every_preconditioner_heats_the_plate_alike(run_example, tmp_path):
+    output = run_example("poisson_cg.py", "--points", 40, "--plot", tmp_path / "plot.png")
+    plain, jacobi, ic0 = (line.split() for line in output.splitlines())
+    assert plain[-1] == jacobi[-1] == ic0[-1]
+    assert int(plain[3]) > int(jacobi[3]) > int(ic0[3])
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize(("name", "epochs"), [("gcn.py", 60), ("graph_attention.py", 30)])

@@ -18,17 +18,16 @@ EVERY_SPARSE = """
 PUBLIC = {
     ms: """
         COOTensor CSRTensor DoubleTensor FloatTensor Generator HalfTensor RowTensor SparseTensor
-        Tensor abs add
-        addcdiv addcmul all allclose any arange argmax argmin argsort as_tensor bernoulli blas bmm
-        bool bool_ cat ceil channels_last chunk clamp clone complex128 complex64 contiguous_format
-        cos cuda_is_available cummax cummin cumsum device div empty empty_cache empty_like
-        enable_grad eq equal exp eye flatten float16 float32 float64 floor floor_divide fmod
-        from_dlpack from_numpy from_scipy from_torch full full_like gather ge get_default_dtype
+        Tensor abs add addcdiv addcmul all allclose any arange argmax argmin argsort as_tensor
+        bernoulli blas bmm bool bool_ cat ceil channels_last chunk clamp clone complex128 complex64
+        contiguous_format cos cuda_is_available cummax cummin cumsum device div empty empty_cache
+        empty_like enable_grad eq equal exp eye flatten float16 float32 float64 floor floor_divide
+        fmod from_dlpack from_numpy from_scipy from_torch full full_like gather ge get_default_dtype
         get_num_threads grouped_mm gt index_select initializer int16 int32 int64 int8 interop
-        is_grad_enabled le linspace load log log10 log1p log2 log_softmax logspace lt manual_seed
-        masked_select matmul max maximum mean median min minimum mm mul multinomial mv ne neg
-        no_grad normal ones ones_like ops permute poisson pow preserve_format prod rand rand_like
-        randint randn randn_like randperm relu remainder reshape round save segment_mm
+        is_grad_enabled le linalg linspace load log log10 log1p log2 log_softmax logspace lt
+        manual_seed masked_select matmul max maximum mean median min minimum mm mul multinomial mv
+        ne neg no_grad normal ones ones_like ops permute poisson pow preserve_format prod rand
+        rand_like randint randn randn_like randperm relu remainder reshape round save segment_mm
         set_default_dtype set_default_tensor_type set_device set_num_threads show_config sigmoid sin
         softmax sort sparse split sqrt square squeeze stack std strided sub sum synchronize t tan
         tanh tensor topk transpose uint16 uint32 uint64 uint8 unsqueeze var where zeros zeros_like
@@ -74,6 +73,11 @@ PUBLIC = {
     ms.device: "index set_device type",
     ms.blas: "GroupedGemm gemm_grouped_batched",
     ms.blas.GroupedGemm: "run",
+    ms.linalg: """
+        ConvergenceWarning Preconditioner SolveResult bicgstab cg gmres ic0 ilu0 jacobi
+        solve_triangular
+    """,
+    ms.linalg.Preconditioner: "dtype matvec shape",
     ms.initializer: "Constant Normal One Uniform Zero",
     ms.sparse.nn: "functional",
     ms.sparse.nn.functional: "leaky_relu relu relu6 softmax",

@@ -49,6 +49,10 @@ for size, density in (7, 0.5), (3000, 0.01), (70_000, 0.00005):
         A.topk(2), A > 0.5, A > A.T, A.multiply(A.T), A.argmax(0), A.norm(), A.count_nonzero(1)
         sparse.tril(A), sparse.topk_matmul(A, A, 3), sparse.masked_matmul(A, A, A), A.trace()
         A.mv(x, reduce="min", combine="add", empty=9), sparse.kron(A, sparse.eye(2))
+        S = A + A.T + 99 * sparse.eye(size)
+        for build in ms.linalg.jacobi, ms.linalg.ic0, ms.linalg.ilu0:
+            ms.linalg.cg(S, x, M=build(S)), ms.linalg.bicgstab(S, x), ms.linalg.gmres(S, x)
+        ms.linalg.solve_triangular(S, ms.ones(size, 2).requires_grad_()).sum().backward()
         X = accelerate(A.to_scipy())
         X @ x.asnumpy(), X.T @ x.asnumpy(), X @ X.T
         [X.T @ np.ones((size, n), "f") for n in (3, 20)]

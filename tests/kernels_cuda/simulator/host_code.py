@@ -26,6 +26,9 @@ _RENAMED = {
     r"llvm\.nvvm\.bar\.warp\.sync": "gpu_syncwarp",
     r"llvm\.nvvm\.barrier0": "gpu_syncthreads",
     r"llvm\.nvvm\.(shfl|vote)\.sync(\.i32)?": r"nvvm_\1",
+    r"__nv_fmax": "__nv_maxnum",
+    r"__nv_(fabs|maxnum)f\b": r"llvm.\1.f32",
+    r"__nv_(fabs|maxnum)\b": r"llvm.\1.f64",
 }
 _SUPPORT = """
 declare i32 @gpu_shuffle(i32, i32, i32)
@@ -92,7 +95,8 @@ def _engine(name):
     checked = _ACCESS.sub(r"  call void @gpu_access(\1, i32 \2)\n\g<0>", str(module))
     module = llvm.parse_assembly(f"{checked}\ndeclare void @gpu_access(ptr, i32)\n{entry}")
     needed = (it.name for it in module.functions if it.is_declaration)
-    assert [name for name in needed if not re.match(r"gpu_|llvm\.(?!nvvm)", name)] == []
+    missing = [name for name in needed if not re.match(r"gpu_|llvm\.(?!nvvm)", name)]
+    assert not missing, f"the simulator lacks {missing}"
     engine = llvm.create_mcjit_compiler(module, target)
     engine.finalize_object()
     return engine

@@ -1,0 +1,1 @@
+"""Solving linear systems: by substitution, and by preconditioned Krylov methods."""

@@ -1,0 +1,107 @@
+"""Preconditioners as products of triangular factors: a diagonal, IC(0) and ILU(0)."""
+
+from typing import Any, NamedTuple
+
+from msparse._base.arrays import Array, first_true
+from msparse._base.csr_index import CSRIndex
+from msparse._base.plans import planned
+from msparse._core.backends import in_dtype, kernels_of
+from msparse._core.handles import CSRTensor, wrap, wrap_sparse
+from msparse._core.patterns.pattern import CSRPattern
+from msparse._sparse.solving import systems
+from msparse._sparse.solving.triangular import analysis, missing_pivot
+
+_SHIFT = "A.with_diagonal(1.1 * A.diagonal())"
+
+
+class Part(NamedTuple):
+    """Some of a matrix's entries, and where its values hold them."""
+
+    csr: CSRIndex
+    entries: Array
+
+
+def diagonal_factor(sparse: Any) -> tuple[CSRTensor]:
+    matrix, values = _operand(sparse)
+    diagonal = _diagonal(matrix._pattern.csr)
+    pivots = kernels_of(values).gather(values, diagonal.entries)
+    _require_pivots(pivots)
+    return (_as_tensor(diagonal, pivots, matrix),)
+
+
+def incomplete_factors(sparse: Any, is_hermitian: bool) -> tuple[CSRTensor, CSRTensor]:
+    """The upper factor, and what the lower one has beside its diagonal of ones.
+
+    Of a Hermitian matrix these are `D @ L.H` and `L`, so one elimination serves both kinds.
+    """
+    matrix, values = _operand(sparse)
+    csr, kernels = matrix._pattern.csr, kernels_of(values)
+    lower, upper = _lower(csr), _mirrored_lower(csr) if is_hermitian else _upper(csr)
+    left, right = (kernels.gather(values, part.entries) for part in (lower, upper))
+    if is_hermitian and values.dtype.kind == "c":
+        right = right.conj()
+    kernels.factorize(analysis(lower.csr, True).triangle, left, upper.csr, right)
+    pivots = kernels.gather(right, upper.csr.indptr[:-1])
+    if is_hermitian:
+        _require_positive(pivots)
+    _require_pivots(pivots)
+    return _as_tensor(upper, right, matrix), _as_tensor(lower, left, matrix)
+
+
+def _operand(sparse: Any) -> tuple[CSRTensor, Array]:
+    matrix = systems.square_matrix(sparse, "A")
+    return matrix, in_dtype(matrix._values._array, systems.solution_dtype(matrix.dtype))
+
+
+def _as_tensor(part: Part, values: Array, like: CSRTensor) -> CSRTensor:
+    pattern = CSRPattern(part.csr, like.shape, 2, like._pattern.index_dtype)
+    return wrap_sparse(pattern.known_canonical(), wrap(values))
+
+
+def _require_pivots(pivots: Array) -> None:
+    kernels = kernels_of(pivots)
+    if (row := first_true(~(kernels.is_nonzero(pivots) & kernels.xp.isfinite(pivots)))) is not None:
+        raise ValueError(f"the pivot of row {row} is {pivots[row].item():g}")
+
+
+def _require_positive(pivots: Array) -> None:
+    if (row := first_true(~(pivots.real > 0))) is not None and pivots[row].real.item() <= 0:
+        raise ValueError(
+            f"the pivot of row {row} is {pivots[row].real.item():g}, but ic0 needs positive ones. "
+            f"If A is positive definite, raise its diagonal, as in ic0({_SHIFT})"
+        )
+
+
+def _part(matrix: CSRIndex, is_kept: Array) -> Part:
+    kernels = kernels_of(is_kept)
+    entries, indptr = kernels.true_positions(is_kept), kernels.trues_before(is_kept, matrix.indptr)
+    return Part(CSRIndex(indptr, kernels.gather(matrix.indices, entries), matrix.columns), entries)
+
+
+def _rows(matrix: CSRIndex) -> Array:
+    return kernels_of(matrix.indices).expand_rows(matrix)
+
+
+@planned
+def _diagonal(matrix: CSRIndex) -> Part:
+    part = _part(matrix, matrix.indices == _rows(matrix))
+    if (row := first_true(part.csr.indptr[1:] == part.csr.indptr[:-1])) is not None:
+        raise missing_pivot(row)
+    return part
+
+
+@planned
+def _lower(matrix: CSRIndex) -> Part:
+    _diagonal(matrix)  # which raises if a pivot is missing
+    return _part(matrix, matrix.indices < _rows(matrix))
+
+
+@planned
+def _upper(matrix: CSRIndex) -> Part:
+    return _part(matrix, matrix.indices >= _rows(matrix))
+
+
+@planned
+def _mirrored_lower(matrix: CSRIndex) -> Part:
+    csr, entries = _part(matrix, matrix.indices <= _rows(matrix))
+    return Part(*kernels_of(entries).transpose(csr, entries))

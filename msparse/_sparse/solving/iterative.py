@@ -1,0 +1,106 @@
+"""An iterative solve of tensors, with its checks, its warning and its gradient."""
+
+import math
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from msparse._base.arrays import Array, DType
+from msparse._base.csr_index import CSRIndex
+from msparse._base.shapes import as_integer
+from msparse._core.autograd.graph import gradient_rule, is_recording
+from msparse._core.backends import in_dtype, kernels_of
+from msparse._core.handles import CSRTensor, Tensor, wrap
+from msparse._core.operands import as_number
+from msparse._sparse.solving import systems
+from msparse._sparse.solving.iteration import Outcome, Stopping, iterate, norm_of
+from msparse._sparse.solving.krylov import Method
+from msparse._sparse.solving.operators import Product
+
+DEFAULT_RTOL = 1e-5
+_ITERATIONS_PER_UNKNOWN = 10
+
+
+class ConvergenceWarning(RuntimeWarning):
+    """An iterative solve, or the one that gives its gradient, ended short of its tolerance."""
+
+
+def checked_stopping(size: int, rtol: Any, atol: Any, maxiter: Any) -> Stopping:
+    most = _ITERATIONS_PER_UNKNOWN * size if maxiter is None else as_integer(maxiter, "maxiter")
+    if most < 0:
+        raise ValueError(f"maxiter must not be negative, not {most}")
+    return Stopping(_tolerance(rtol, "rtol"), _tolerance(atol, "atol"), most)
+
+
+def _tolerance(given: Any, name: str) -> float:
+    number = as_number(given, name)
+    if number.imag or not 0 <= number.real < math.inf:
+        raise ValueError(f"{name} must be finite and not negative, not {number}")
+    return float(number.real)
+
+
+def solve(
+    name: str,
+    method: Method,
+    matrix: CSRTensor,
+    M: Any,
+    b: Tensor,
+    x0: Tensor | None,
+    dtype: DType,
+    stopping: Stopping,
+    callback: Callable[[Tensor], object] | None,
+) -> tuple[Tensor, Outcome]:
+    source, start = _working(b._array, dtype), None if x0 is None else _working(x0._array, dtype)
+    report = None if callback is None else lambda x: callback(wrap(x))
+    outcome = iterate(method, Product.of(matrix, dtype), M, source, start, stopping, report)
+    _warn_of_failure(name, outcome)
+    if not is_recording(matrix._values, b):
+        return wrap(outcome.x), outcome
+    # A gradient has a scale of its own, so only a relative tolerance means anything for it.
+    rtol = stopping.rtol or min(
+        stopping.atol / (norm_of(source) or stopping.atol or 1), DEFAULT_RTOL
+    )
+    saved = (
+        name,
+        method,
+        matrix._pattern.csr,
+        matrix._values,
+        M,
+        stopping._replace(rtol=rtol, atol=0),
+    )
+    return systems.recorded_solution(outcome.x, matrix, b, _adjoint_solution, *saved), outcome
+
+
+@gradient_rule
+def _adjoint_solution(
+    gradient: Array,
+    name: str,
+    method: Method,
+    csr: CSRIndex,
+    values: Array,
+    M: Any,
+    stopping: Stopping,
+) -> Array:
+    A, source = Product(csr, in_dtype(values, gradient.dtype)), _working(gradient, gradient.dtype)
+    outcome = iterate(method, A.transposed(), M.transposed(), source, None, stopping)
+    _warn_of_failure(f"the gradient of {name}", outcome)
+    return outcome.x
+
+
+def _working(vector: Array, dtype: DType) -> Array:
+    return kernels_of(vector).contiguous(in_dtype(vector, dtype))
+
+
+def _warn_of_failure(name: str, outcome: Outcome) -> None:
+    if not outcome.failure:
+        return
+    level = 1
+    while sys._getframe(level - 1).f_globals.get("__name__", "").startswith("msparse."):
+        level += 1
+    warnings.warn(
+        f"{name} did not converge: {outcome.failure}. After {outcome.iterations} iterations, "
+        f"the residual's norm is {outcome.residual_norm:.3g}",
+        ConvergenceWarning,
+        stacklevel=level,
+    )

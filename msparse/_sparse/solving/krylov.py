@@ -1,0 +1,141 @@
+"""The Krylov methods, each written once over the back ends' vector launchers.
+
+A method solves `A @ x = residual` from zero, and may overwrite `residual`. After each iteration it
+yields the norm that its recurrence gives the residual, and a function that returns `x`. It ends
+early if it breaks down. Scalars are arrays on the device, and only those norms reach the host.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
+import numpy as np
+
+from msparse._base.arrays import Array
+from msparse._core.backends import kernels_of
+
+Operator: TypeAlias = Callable[[Array], Array]
+Steps: TypeAlias = Iterator[tuple[float, Callable[[], Array]]]
+Method: TypeAlias = Callable[[Operator, Operator, Array, float], Steps]
+
+_MOST_SKEW = 1e-4  # between the vectors of GMRES's basis, where 0 is orthogonal
+
+
+def cg(A: Operator, M: Operator, residual: Array, goal: float) -> Steps:
+    kernels = kernels_of(residual)
+    x, direction = kernels.zeros(residual.shape, residual.dtype), M(residual).copy()
+    rho = kernels.inner_products(residual, direction)
+    while True:
+        image = A(direction)
+        alpha = rho / kernels.inner_products(direction, image)
+        square = kernels.subtract_rows(residual, alpha, image)
+        if not math.isfinite(norm := _root(square)):
+            return
+        kernels.add_rows(x, alpha, direction)
+        yield norm, lambda: x
+        preconditioned, previous = M(residual), rho
+        is_plain = preconditioned is residual
+        rho = square if is_plain else kernels.inner_products(residual, preconditioned)
+        kernels.scale_and_add(direction, rho / previous, preconditioned)
+
+
+def bicgstab(A: Operator, M: Operator, residual: Array, goal: float) -> Steps:
+    kernels = kernels_of(residual)
+    x = kernels.zeros(residual.shape, residual.dtype)
+    shadow, direction = residual.copy(), residual.copy()
+    rho = kernels.inner_products(shadow, residual)
+    while True:
+        image = A(step := M(direction))
+        alpha = rho / kernels.inner_products(shadow, image)
+        if not math.isfinite(norm := _root(kernels.subtract_rows(residual, alpha, image))):
+            return
+        kernels.add_rows(x, alpha, step)
+        if norm <= goal:  # the second half would divide by zero at an exact solution
+            yield norm, lambda: x
+
+        second_image = A(step := M(residual))
+        omega = kernels.inner_products(second_image, residual)
+        omega /= kernels.inner_products(second_image, second_image)
+        kernels.add_rows(x, omega, step)
+        if not math.isfinite(norm := _root(kernels.subtract_rows(residual, omega, second_image))):
+            return
+        yield norm, lambda: x
+        previous, rho = rho, kernels.inner_products(shadow, residual)
+        kernels.add_rows(direction, -omega, image)
+        kernels.scale_and_add(direction, rho / previous * (alpha / omega), residual)
+
+
+def gmres(restart: int, A: Operator, M: Operator, residual: Array, goal: float) -> Steps:
+    """One cycle. It preconditions on the right, so that it minimises the true residual."""
+    kernels, dtype = kernels_of(residual), residual.dtype
+    basis = kernels.empty((min(restart, len(residual)), len(residual)), dtype)
+    vector, length = residual, kernels.xp.sqrt(kernels.inner_products(residual, residual).real)
+    projected = _LeastSquares(length.item())
+    skew = rounding = float(np.finfo(dtype).eps)
+
+    def solution() -> Array:
+        weights, x = np.array(projected.solve(), dtype), kernels.zeros(residual.shape, dtype)
+        kernels.add_rows(x, kernels.from_host(weights), basis[: len(weights)])
+        return M(x)
+
+    for count in range(1, len(basis) + 1):
+        kernels.xp.multiply(vector, 1 / length, out=basis[count - 1])
+        vector = A(M(basis[count - 1]))
+        column, length = _orthogonalize(vector, basis[:count])
+        # Classical Gram-Schmidt reads the basis only twice, but cancellation magnifies its skew.
+        skew = rounding + skew * math.hypot(*map(abs, column)) / (abs(column[-1]) or rounding)
+        if skew > _MOST_SKEW:
+            rest, length = _orthogonalize(vector, basis[:count])
+            column = [*map(sum, zip(column[:-1], rest[:-1], strict=True)), rest[-1]]
+            skew = _MOST_SKEW
+        if not projected.append(column):
+            return
+        yield projected.residual_norm, solution
+
+
+def _root(square: Array) -> float:
+    return math.sqrt(square.item().real)
+
+
+def _orthogonalize(vector: Array, basis: Array) -> tuple[list[complex], Array]:
+    """Remove `vector`'s components along `basis`. Return a Hessenberg column, and its end."""
+    kernels = kernels_of(vector)
+    components = kernels.inner_products(basis, vector)
+    length = kernels.xp.sqrt(kernels.subtract_rows(vector, components, basis).real)
+    return [*components.tolist(), length.item()], length
+
+
+class _LeastSquares:
+    """The small problem of GMRES, which Givens rotations keep triangular as its columns come."""
+
+    def __init__(self, norm: float) -> None:
+        self._rotations: list[tuple[complex, complex]] = []
+        self._columns: list[list[complex]] = []
+        self._target: list[complex] = [norm]
+
+    @property
+    def residual_norm(self) -> float:
+        return abs(self._target[-1])
+
+    def append(self, column: list[complex]) -> bool:
+        """Take a column of the Hessenberg matrix, unless it is dependent or not finite."""
+        for row, (cosine, sine) in enumerate(self._rotations):
+            upper, lower = column[row : row + 2]
+            column[row] = cosine.conjugate() * upper + sine * lower
+            column[row + 1] = cosine * lower - sine * upper
+        *above, upper, lower = column
+        if not 0 < (pivot := math.hypot(abs(upper), abs(lower))) < math.inf:
+            return False
+        cosine, sine, last = upper / pivot, lower / pivot, self._target.pop()
+        self._rotations.append((cosine, sine))
+        self._columns.append([*above, pivot])
+        self._target += cosine.conjugate() * last, -sine * last
+        return True
+
+    def solve(self) -> list[complex]:
+        weights = self._target[:-1]
+        for number, column in reversed(list(enumerate(self._columns))):
+            weights[number] /= column[-1]
+            for row in range(number):
+                weights[row] -= column[row] * weights[number]
+        return weights

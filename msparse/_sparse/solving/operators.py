@@ -1,0 +1,96 @@
+"""Matrices and preconditioners, as functions of a contiguous vector that they leave unchanged."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from msparse._base import dtypes
+from msparse._base.arrays import Array, DType
+from msparse._base.backend import BoundMV
+from msparse._base.csr_index import CSRIndex
+from msparse._core.autograd.grad_mode import no_grad
+from msparse._core.backends import device_of, in_dtype, kernels_of
+from msparse._core.handles import CSRTensor, wrap
+from msparse._core.operands import as_dense
+from msparse._sparse.products.gradients import Factor
+from msparse._sparse.solving.triangular import Sweep
+
+_PRODUCTS_BEFORE_OPTIMIZING = 100  # about what the new layout costs
+
+
+class Product:
+    """Multiplication by a matrix, which is laid out anew once a solve has proved long."""
+
+    def __init__(self, csr: CSRIndex, values: Array, optimized_mv: BoundMV | None = None) -> None:
+        self._kernels, self._csr, self._uses = kernels_of(values), csr, 0
+        self._values, self._optimized_mv = self._kernels.contiguous(values), optimized_mv
+
+    @classmethod
+    def of(cls, matrix: CSRTensor, dtype: DType) -> "Product":
+        optimized_mv = matrix._optimized_mv if matrix.dtype == dtype else None
+        return cls(matrix._pattern.csr, in_dtype(matrix._values._array, dtype), optimized_mv)
+
+    def __call__(self, x: Array) -> Array:
+        out = self._kernels.empty(x.shape, x.dtype)
+        if self._optimized_mv:
+            self._optimized_mv(x, out, None)
+            return out
+        self._kernels.mv(self._csr, self._values, None, x, out, None)
+        self._uses += 1
+        if self._uses == _PRODUCTS_BEFORE_OPTIMIZING:
+            self._optimized_mv = self._kernels.optimized_mv(self._csr, self._values)
+        return out
+
+    def transposed(self) -> "Product":
+        return Product(*Factor(self._csr, self._values).transposed())
+
+
+class Substitution:
+    """Division by a product of triangular factors, whose pivots are known not to be 0."""
+
+    def __init__(self, sweeps: Sequence[Sweep]) -> None:
+        self._sweeps = sweeps
+
+    @classmethod
+    def of(cls, factors: Sequence[CSRTensor], dtype: DType) -> "Substitution":
+        """From an upper factor, and any strictly lower one with an implied diagonal of ones."""
+        upper, *lower = ((it._pattern.csr, in_dtype(it._values._array, dtype)) for it in factors)
+        return cls([*(Sweep(*it, True, True) for it in lower), Sweep(*upper, False, False)])
+
+    def __call__(self, x: Array) -> Array:
+        for sweep in self._sweeps:
+            if sweep.is_unit or sweep.csr.nnz > sweep.csr.rows:
+                x, _ = sweep.run(x)
+            else:
+                x = x / (sweep.values if x.ndim == 1 else sweep.values[:, None])
+        return x
+
+    def transposed(self) -> "Substitution":
+        return Substitution([sweep.transposed() for sweep in reversed(self._sweeps)])
+
+
+class Foreign:
+    """A user's function, which gets a copy. For want of its transpose, it counts as Hermitian."""
+
+    def __init__(self, function: Callable[[Any], Any], takes_arrays: bool) -> None:
+        self._function, self._takes_arrays = function, takes_arrays
+
+    def __call__(self, x: Array) -> Array:
+        with no_grad():
+            returned = self._function(x.copy() if self._takes_arrays else wrap(x.copy()))
+            result = as_dense(returned, "the result of M", device_of(x), x.dtype)._array
+        if result.shape != x.shape:
+            raise ValueError(f"M must return a vector of shape {x.shape}, not {result.shape}")
+        if not dtypes.can_cast(result.dtype, x.dtype):
+            raise TypeError(f"M returned {result.dtype} in a {x.dtype} solve: make b complex")
+        return kernels_of(x).contiguous(in_dtype(result, x.dtype))
+
+    def transposed(self) -> Callable[[Array], Array]:
+        return lambda x: self(x.conj()).conj()
+
+
+class Identity:
+    def __call__(self, x: Array) -> Array:
+        return x
+
+    def transposed(self) -> "Identity":
+        return self

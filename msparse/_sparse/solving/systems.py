@@ -1,0 +1,49 @@
+"""The operands of a linear system, and the gradients of its solution."""
+
+from collections.abc import Callable
+from typing import Any
+
+from msparse._base import dtypes
+from msparse._base.arrays import Array, DType
+from msparse._core.autograd.graph import record
+from msparse._core.handles import CSRTensor, Sparse, Tensor, wrap
+from msparse._core.operands import as_dense, require_format
+from msparse._sparse import formats
+from msparse._sparse.products.times_dense import sparse_times_dense
+
+
+def square_matrix(sparse: Any, name: str) -> CSRTensor:
+    """`sparse` as canonical CSR. It may share the values."""
+    require_format(Sparse, **{name: sparse})
+    shape = sparse._pattern.shape
+    if len(shape) != 2 or shape[0] != shape[1]:
+        raise ValueError(f"{name} must be a square matrix, not of shape {shape}")
+    if sparse._pattern.plain_matrix:
+        return sparse
+    return formats.as_csr(formats.one_matrix(sparse, "solving"))
+
+
+def right_hand_side(data: Any, name: str, matrix: Sparse, may_be_matrix: bool = False) -> Tensor:
+    pattern = matrix._pattern
+    dense = as_dense(data, name, pattern.device, solution_dtype(matrix._values.dtype))
+    if dense.shape[:1] != pattern.shape[:1] or dense.ndim > 1 + may_be_matrix:
+        wanted = "a vector or a matrix of {} rows" if may_be_matrix else "a vector of {} elements"
+        raise ValueError(
+            f"{name} must be {wanted.format(pattern.shape[0])}, not of shape {dense.shape}"
+        )
+    return dense
+
+
+def solution_dtype(*operands: DType) -> DType:
+    dtype = operands[0]
+    for other in operands[1:]:
+        dtype = dtypes.promote(dtype, other)
+    return dtypes.float64 if dtype.kind in "biu" else dtypes.arithmetic_dtype(dtype)
+
+
+def recorded_solution(
+    x: Array, matrix: Sparse, b: Tensor, solve_transposed: Callable[..., Array], *saved: Any
+) -> Tensor:
+    """A change in `matrix` or `b` moves `x` by the solution for the change in `b - matrix @ x`."""
+    residual = b - sparse_times_dense(matrix, wrap(x.copy()))
+    return record(wrap(x), (residual, solve_transposed, *saved))

@@ -1,0 +1,62 @@
+"""Incomplete LU factorisation with no fill, a row at a time in a dense working row."""
+
+from typing import Any
+
+import numpy as np
+
+from msparse._base.arrays import Array
+from msparse._base.csr_index import CSRIndex
+from msparse._base.triangle import Triangle
+from msparse.kernels_cpu.compiler.intrinsics import multiply_add
+from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
+from msparse.kernels_cpu.selection import search_row
+from msparse.kernels_cpu.storage import zeros
+
+_SEARCH_STEPS = 16  # a pivot's row that is this many times longer is searched, not walked
+
+
+def factorize(lower: Triangle, lower_values: Array, upper: CSRIndex, upper_values: Array) -> None:
+    """Overwrite a matrix's two parts with its factors. Rows of `upper` start with their pivots.
+
+    Rows that depend on a pivot of 0 are left meaningless.
+    """
+    parts = (lower.indptr, lower.indices, lower_values), (upper.indptr, upper.indices, upper_values)
+    _eliminate(upper.rows, None, 0, *parts, zeros((upper.rows,), upper_values.dtype))
+
+
+@ParallelKernel
+def _eliminate(worker: int, start: int, stop: int, lower: Any, upper: Any, working: Array) -> None:
+    """What lands outside a row's pattern is never read, since each row first writes its own."""
+    lower_indptr, lower_indices, lower_values = lower
+    indptr, indices, values = upper
+    for row in range(start, stop):
+        left = np.intp(lower_indptr[row]), np.intp(lower_indptr[row + 1])
+        right = np.intp(indptr[row]), np.intp(indptr[row + 1])
+        for entry in range(*left):
+            working[lower_indices[entry]] = lower_values[entry]
+        for entry in range(*right):
+            working[indices[entry]] = values[entry]
+        for entry in range(*left):
+            above = lower_indices[entry]
+            pivot, end = np.intp(indptr[above]), np.intp(indptr[above + 1])
+            if values[pivot] == 0:
+                continue
+            lower_values[entry] = factor = working[above] / values[pivot]
+            if end - pivot > _SEARCH_STEPS * (left[1] - entry + right[1] - right[0]):
+                for columns in lower_indices[entry + 1 : left[1]], indices[right[0] : right[1]]:
+                    _subtract_at(columns, factor, upper, (pivot, end), working)
+            else:
+                for source in range(pivot + 1, end):
+                    column = indices[source]
+                    working[column] = multiply_add(-factor, values[source], working[column])
+        for entry in range(*right):
+            values[entry] = working[indices[entry]]
+
+
+@inlined
+def _subtract_at(columns: Array, factor: Any, upper: Any, span: Any, working: Array) -> None:
+    _, indices, values = upper
+    for column in columns:
+        source = search_row(indices, span[0], span[1] - span[0], column)
+        if indices[source] == column:
+            working[column] = multiply_add(-factor, values[source], working[column])

@@ -1,0 +1,115 @@
+"""Inner products and updates of contiguous vectors, all of one float or complex dtype.
+
+`rows` is a vector or a matrix of them. Numbers come and go in arrays, which a GPU need not wait
+for. Sums are taken in blocks of a fixed length, so threads cannot change their order.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import overload
+
+from msparse._base.arrays import Array
+from msparse.kernels_cpu.compiler import complex_simd, simd
+from msparse.kernels_cpu.compiler.intrinsics import as_element, multiply_add
+from msparse.kernels_cpu.compiler.jit import HELPER_OPTIONS, ParallelKernel
+
+_BLOCK = 1024  # one of each operand fits the first-level cache
+
+
+def inner_products(rows: Array, x: Array) -> Array:
+    """`rows.conj() @ x`, as a vector."""
+    blocks, count = -(-len(x) // _BLOCK), rows.size // len(x)
+    sums = np.empty((count, blocks), x.dtype)
+    _inner_products(blocks, None, rows.size, rows.ravel(), x, sums)
+    return np.add.reduce(sums, 1)
+
+
+def add_rows(y: Array, weights: Array, rows: Array) -> None:
+    """`y += weights @ rows`."""
+    _add_rows(-(-len(y) // _BLOCK), None, rows.size, y, weights, rows.ravel(), y, False)
+
+
+def subtract_rows(y: Array, weights: Array, rows: Array) -> Array:
+    """`y -= weights @ rows`. Return `inner_products(y, y)`."""
+    sums = np.empty(-(-len(y) // _BLOCK), y.dtype)
+    _add_rows(len(sums), None, rows.size, y, weights, rows.ravel(), sums, True)
+    return np.add.reduce(sums, keepdims=True)
+
+
+def scale_and_add(y: Array, factor: Array, x: Array) -> None:
+    """`y = factor * y + x`."""
+    _scale_and_add(-(-len(y) // _BLOCK), None, len(y), y, factor, x)
+
+
+@ParallelKernel
+def _inner_products(worker: int, start: int, stop: int, rows: Array, x: Array, sums: Array) -> None:
+    for block in range(start, stop):
+        part = x[block * _BLOCK :][:_BLOCK]
+        for row in range(len(sums)):
+            sums[row, block] = _dot(rows[row * len(x) + block * _BLOCK :], part)
+
+
+@ParallelKernel
+def _add_rows(
+    worker: int,
+    start: int,
+    stop: int,
+    y: Array,
+    weights: Array,
+    rows: Array,
+    sums: Array,
+    subtracts: bool,
+) -> None:
+    for block in range(start, stop):
+        part = y[block * _BLOCK :][:_BLOCK]
+        for row in range(len(weights)):
+            weight = -weights[row] if subtracts else weights[row]
+            terms = rows[row * len(y) + block * _BLOCK :]
+            for k in range(len(part)):
+                part[k] = multiply_add(weight, terms[k], part[k])
+        if subtracts:
+            sums[block] = _dot(part, part)
+
+
+@ParallelKernel
+def _scale_and_add(worker: int, start: int, stop: int, y: Array, factor: Array, x: Array) -> None:
+    weight = factor[0]
+    for k in range(start * _BLOCK, min(stop * _BLOCK, len(y))):
+        y[k] = multiply_add(weight, y[k], x[k])
+
+
+def _dot(left: Array, right: Array) -> Any:
+    """The inner product of `right` and the start of `left`."""
+    raise TypeError("_dot can only be called from a kernel")
+
+
+@overload(_dot, jit_options=HELPER_OPTIONS, strict=False)
+def _choose_dot(left: Any, right: Any) -> Any:
+    return _complex_dot if isinstance(left.dtype, types.Complex) else _real_dot
+
+
+def _real_dot(left: Array, right: Array) -> Any:
+    totals, whole = simd.zeros(left, 8, 4), len(right) & -32
+    for k in range(0, whole, 32):
+        pair = simd.load(totals, left, k, 32), simd.load(totals, right, k, 32)
+        totals = simd.multiply_add(pair[0], pair[1], totals)
+    total = simd.add_lanes(totals)
+    for k in range(whole, len(right)):
+        total = multiply_add(left[k], right[k], total)
+    return total
+
+
+def _complex_dot(left: Array, right: Array) -> Any:
+    straight = crossed = simd.zeros(left, 8, 2)
+    whole = len(right) & -8
+    for k in range(0, whole, 8):
+        first, second = simd.load(straight, left, k, 16), simd.load(straight, right, k, 16)
+        straight = simd.multiply_add(first, second, straight)
+        crossed = simd.multiply_add(first, complex_simd.swap_parts(second), crossed)
+    parts = simd.add_lanes(straight), simd.add_lanes(complex_simd.conjugate(crossed))
+    total = as_element(left, complex(parts[0], parts[1]))
+    for k in range(whole, len(right)):
+        total = multiply_add(left[k].conjugate(), right[k], total)
+    return total

@@ -1,0 +1,97 @@
+"""Inner products and updates of vectors. Each warp leaves its share of a sum, for CuPy to add."""
+
+from typing import Any
+
+from msparse._base.arrays import Array, DType
+from msparse.kernels_cuda.compiler.launching import kernel_factory
+from msparse.kernels_cuda.runtime import BLOCK, WARP, cuda, kernel
+from msparse.kernels_cuda.storage import empty
+from msparse.kernels_cuda.warp import group_sum_for
+
+_LEAST_TURNS = 4
+_MOST_BLOCKS = 1024  # a constant, so that the order of a sum is the same on every GPU
+
+
+def inner_products(rows: Array, x: Array) -> Array:
+    """`rows.conj() @ x`, as a vector."""
+    threads, count = _threads_for(x), rows.size // len(x)
+    sums = empty((count, threads // WARP), x.dtype)
+    _product_kernel(x.dtype).launch(count * threads, threads, len(x), rows, x, sums)
+    return sums.sum(axis=1)
+
+
+def add_rows(y: Array, weights: Array, rows: Array) -> None:
+    """`y += weights @ rows`."""
+    _update_kernel(y.dtype).launch(_threads_for(y), len(y), y, len(weights), weights, rows, None)
+
+
+def subtract_rows(y: Array, weights: Array, rows: Array) -> Array:
+    """`y -= weights @ rows`. Return `inner_products(y, y)`."""
+    threads = _threads_for(y)
+    sums = empty((1, threads // WARP), y.dtype)
+    _update_kernel(y.dtype).launch(threads, len(y), y, len(weights), weights, rows, sums)
+    return sums.sum(axis=1)
+
+
+def scale_and_add(y: Array, factor: Array, x: Array) -> None:
+    """`y = factor * y + x`."""
+    _scaling_kernel().launch(len(y), len(y), y, factor, x)
+
+
+def _threads_for(vector: Array) -> int:
+    return BLOCK * min(-(-len(vector) // (_LEAST_TURNS * BLOCK)), _MOST_BLOCKS)
+
+
+@kernel_factory
+def _product_kernel(dtype: DType) -> Any:
+    Number, group_sum = dtype.type, group_sum_for(dtype)
+
+    @kernel
+    def inner_products(threads: int, length: int, rows: Array, x: Array, sums: Array) -> None:
+        thread, total = cuda.grid(1), Number(0)
+        row, position = divmod(thread, threads)
+        while position < length:
+            total += rows[row * length + position].conjugate() * x[position]
+            position += threads
+        total = group_sum(total, WARP)
+        if cuda.laneid == 0:
+            sums[thread // WARP] = total
+
+    return inner_products
+
+
+@kernel_factory
+def _update_kernel(dtype: DType) -> Any:
+    Number, group_sum = dtype.type, group_sum_for(dtype)
+
+    @kernel
+    def add_rows(
+        length: int, y: Array, count: int, weights: Array, rows: Array, sums: Array
+    ) -> None:
+        """With `sums`, it subtracts."""
+        position, total = cuda.grid(1), Number(0)
+        while position < length:
+            element = y[position]
+            for row in range(count):
+                weight = weights[row] if sums is None else -weights[row]
+                element += weight * rows[row * length + position]
+            y[position] = element
+            total += element.conjugate() * element
+            position += cuda.gridsize(1)
+        if sums is not None:
+            total = group_sum(total, WARP)
+            if cuda.laneid == 0:
+                sums[cuda.grid(1) // WARP] = total
+
+    return add_rows
+
+
+@kernel_factory
+def _scaling_kernel() -> Any:
+    @kernel
+    def scale_and_add(length: int, y: Array, factor: Array, x: Array) -> None:
+        position = cuda.grid(1)
+        if position < length:
+            y[position] = factor[0] * y[position] + x[position]
+
+    return scale_and_add

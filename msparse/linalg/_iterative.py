@@ -1,0 +1,151 @@
+"""The Krylov solvers."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from msparse._base.arrays import DType
+from msparse._base.devices import CPU
+from msparse._base.imports import is_instance_if_loaded
+from msparse._base.shapes import as_integer
+from msparse._core.backends import require_device
+from msparse._core.handles import Sparse
+from msparse._core.scoping import scoped
+from msparse._sparse.solving import iterative, krylov, systems
+from msparse._sparse.solving.iterative import ConvergenceWarning as ConvergenceWarning
+from msparse._sparse.solving.operators import Foreign, Identity, Product, Substitution
+from msparse._tensors.dense import DenseLike, Tensor
+from msparse._tensors.sparse import SparseTensor
+from msparse._tensors.sparse.csr import CSRTensor
+from msparse.linalg._triangular import Preconditioner
+
+Callback = Callable[[Tensor], object] | None
+
+
+@dataclass(frozen=True)
+class SolveResult:
+    """What `cg`, `bicgstab` and `gmres` return.
+
+    Args:
+        x: The solution, or the last iterate.
+        converged: Whether `residual_norm` is at most `max(rtol * norm(b), atol)`.
+        iterations: How many were made.
+        residual_norm: The norm of `b - A @ x`, computed from `x` itself.
+    """
+
+    x: Tensor
+    converged: bool
+    iterations: int
+    residual_norm: float
+
+
+@scoped
+def cg(
+    A: SparseTensor,
+    b: DenseLike,
+    x0: DenseLike | None = None,
+    rtol: float = 1e-5,
+    atol: float = 0.0,
+    maxiter: int | None = None,
+    M: Any = None,
+    callback: Callback = None,
+) -> SolveResult:
+    """Solve `A @ x = b` by conjugate gradients, for a Hermitian positive definite `A` and `M`.
+
+    A solve that does not converge gives a `ConvergenceWarning` with the cause.
+
+    Args:
+        A: A square matrix.
+        b: A vector.
+        x0: The first guess, by default zeros.
+        rtol, atol: It stops once `norm(b - A @ x) <= max(rtol * norm(b), atol)`.
+        maxiter: The most iterations, by default ten for each unknown.
+        M: An approximate inverse of `A`: a `Preconditioner`, a sparse tensor, a SciPy
+            `LinearOperator` on the CPU, or a function from a `Tensor` to a vector.
+        callback: Called after each iteration, with a copy of `x`.
+
+    Examples:
+        >>> import msparse as ms
+        >>> A = ms.tensor([[4.0, 1], [1, 3]]).to_csr()
+        >>> result = ms.linalg.cg(A, [6, 7])
+        >>> result.converged, result.iterations, result.x.round().tolist()
+        (True, 2, [1.0, 2.0])
+    """
+    return _solve("cg", krylov.cg, A, b, x0, (rtol, atol, maxiter), M, callback)
+
+
+@scoped
+def bicgstab(
+    A: SparseTensor,
+    b: DenseLike,
+    x0: DenseLike | None = None,
+    rtol: float = 1e-5,
+    atol: float = 0.0,
+    maxiter: int | None = None,
+    M: Any = None,
+    callback: Callback = None,
+) -> SolveResult:
+    """Solve `A @ x = b` by BiCGStab, which takes two products an iteration. See `cg`."""
+    return _solve("bicgstab", krylov.bicgstab, A, b, x0, (rtol, atol, maxiter), M, callback)
+
+
+@scoped
+def gmres(
+    A: SparseTensor,
+    b: DenseLike,
+    x0: DenseLike | None = None,
+    rtol: float = 1e-5,
+    atol: float = 0.0,
+    maxiter: int | None = None,
+    M: Any = None,
+    callback: Callback = None,
+    restart: int = 20,
+) -> SolveResult:
+    """Solve `A @ x = b` by GMRES, which keeps `restart` vectors and then starts again. See `cg`.
+
+    An iteration is one product, where SciPy's `maxiter` counts restarts.
+    """
+    if (restart := as_integer(restart, "restart")) < 1:
+        raise ValueError(f"restart must be at least 1, not {restart}")
+    method = functools.partial(krylov.gmres, restart)
+    return _solve("gmres", method, A, b, x0, (rtol, atol, maxiter), M, callback)
+
+
+def _solve(
+    name: str, method: krylov.Method, A: Any, b: Any, x0: Any, limits: Any, M: Any, callback: Any
+) -> SolveResult:
+    matrix = systems.square_matrix(A, "A")
+    stopping = iterative.checked_stopping(matrix.shape[0], *limits)
+    if not (callback is None or callable(callback)):
+        raise TypeError(f"callback must be callable, not {type(callback).__name__}")
+    b = systems.right_hand_side(b, "b", matrix)
+    x0 = None if x0 is None else systems.right_hand_side(x0, "x0", matrix)
+    dtype = systems.solution_dtype(matrix.dtype, b.dtype)
+    for label, operand in ("x0", x0), ("M", M):
+        if getattr(getattr(operand, "dtype", None), "kind", None) == "c" != dtype.kind:
+            raise TypeError(f"{label} is complex, but A and b are real: make b complex")
+    M = _as_operator(M, matrix, dtype)
+    x, outcome = iterative.solve(name, method, matrix, M, b, x0, dtype, stopping, callback)
+    return SolveResult(x, not outcome.failure, outcome.iterations, outcome.residual_norm)
+
+
+def _as_operator(M: Any, matrix: CSRTensor, dtype: DType) -> Any:
+    if M is None:
+        return Identity()
+    if not (isinstance(M, Sparse) or callable(M)):
+        raise TypeError(
+            f"M must be a sparse tensor, a LinearOperator or a function, not {type(M).__name__}"
+        )
+    if getattr(M, "shape", matrix.shape) != matrix.shape:
+        raise ValueError(f"M has shape {M.shape}, but A has shape {matrix.shape}")
+    if isinstance(M, Sparse):
+        require_device(M._values._array, matrix.device, "M")
+        return Product.of(systems.square_matrix(M, "M"), dtype)
+    if isinstance(M, Preconditioner):
+        require_device(M._factors[0]._values._array, matrix.device, "M")
+        return Substitution.of(M._factors, dtype)
+    takes_arrays = is_instance_if_loaded(M, "scipy.sparse.linalg", "LinearOperator")
+    if takes_arrays and matrix.device is not CPU:
+        raise ValueError(f"M is a SciPy LinearOperator, which cannot run on {matrix.device}")
+    return Foreign(M, takes_arrays)

@@ -1,0 +1,123 @@
+"""Triangular solves, and the preconditioners that consist of them."""
+
+from typing import Any
+
+import numpy as np
+
+from msparse._base.arrays import Array, DType, Shape
+from msparse._core.autograd.graph import gradient_rule, record
+from msparse._core.backends import in_dtype, working_on
+from msparse._core.handles import wrap
+from msparse._core.scoping import scoped
+from msparse._sparse.solving import factors, systems, triangular
+from msparse._sparse.solving.operators import Substitution
+from msparse._tensors.dense import DenseLike, Tensor
+from msparse._tensors.sparse import SparseTensor
+from msparse._tensors.sparse.csr import CSRTensor
+
+
+@scoped
+def solve_triangular(
+    A: SparseTensor, b: DenseLike, lower: bool = True, unit_diagonal: bool = False
+) -> Tensor:
+    """Solve `A @ x = b` for a triangular `A`, by substitution.
+
+    Args:
+        A: A square matrix. As in BLAS, what it stores on the other side of the diagonal is ignored.
+        b: A vector, or a matrix with a right-hand side in each column.
+        lower: Whether to use the lower triangle, or else the upper.
+        unit_diagonal: Take the diagonal as ones, whatever is stored there.
+
+    Raises:
+        ValueError: A pivot is 0 or not stored. The message names its row.
+
+    Examples:
+        >>> import msparse as ms
+        >>> L = ms.tensor([[2.0, 0], [1, 4]]).to_csr()
+        >>> ms.linalg.solve_triangular(L, [2, 9]).tolist()
+        [1.0, 2.0]
+    """
+    for name, flag in ("lower", lower), ("unit_diagonal", unit_diagonal):
+        if not isinstance(flag, bool | np.bool_):
+            raise TypeError(f"{name} must be a bool, not {flag!r}")
+    return triangular.solve_triangular(A, b, bool(lower), bool(unit_diagonal))
+
+
+class Preconditioner:
+    """An approximate inverse, from `jacobi`, `ic0` or `ilu0`. `M(r)` applies it.
+
+    It keeps a copy of what it needs, so it is unchanged by later writes to the matrix.
+    """
+
+    _factors: tuple[CSRTensor, ...]
+
+    @property
+    def shape(self) -> Shape:
+        """That of the matrix."""
+        return self._factors[0].shape
+
+    @property
+    def dtype(self) -> DType:
+        """That of the factors."""
+        return self._factors[0].dtype
+
+    def __call__(self, r: DenseLike) -> Tensor:
+        """Apply it to a vector, or to each column of a matrix. A gradient reaches only `r`."""
+        with working_on(self._factors[0].device), np.errstate(all="ignore"):
+            dense = systems.right_hand_side(r, "r", self._factors[0], may_be_matrix=True)
+            dtype = systems.solution_dtype(self.dtype, dense.dtype)
+            divide = Substitution.of(self._factors, dtype)
+            result = wrap(divide(in_dtype(dense._array, dtype)))
+            return record(result, (dense, _transposed_application, divide))
+
+    def matvec(self, r: DenseLike) -> Any:
+        """`M(r)` as a NumPy array, which lets SciPy's solvers take it as their `M`."""
+        return self(r).detach().asnumpy()
+
+    def __repr__(self) -> str:
+        return f"Preconditioner(shape={self.shape}, dtype={self.dtype})"
+
+
+@gradient_rule
+def _transposed_application(gradient: Array, divide: Substitution) -> Array:
+    return divide.transposed()(gradient)
+
+
+def _preconditioner(triangles: tuple[CSRTensor, ...]) -> Preconditioner:
+    made = Preconditioner()
+    made._factors = triangles
+    return made
+
+
+@scoped
+def jacobi(A: SparseTensor) -> Preconditioner:
+    """The preconditioner that divides by the diagonal of `A`.
+
+    Raises:
+        ValueError: An element of the diagonal is 0, not finite or not stored. It names the row.
+    """
+    return _preconditioner(factors.diagonal_factor(A))
+
+
+@scoped
+def ic0(A: SparseTensor) -> Preconditioner:
+    """The incomplete Cholesky preconditioner with no fill, for `cg`.
+
+    Args:
+        A: A Hermitian positive definite matrix, of which only the lower triangle is read.
+
+    Raises:
+        ValueError: A pivot is not positive, not finite or not stored. It names the row. That can
+            happen to a definite matrix too: factorise one with a larger diagonal in its place.
+    """
+    return _preconditioner(factors.incomplete_factors(A, is_hermitian=True))
+
+
+@scoped
+def ilu0(A: SparseTensor) -> Preconditioner:
+    """The incomplete LU preconditioner with no fill and no pivoting, for `bicgstab` and `gmres`.
+
+    Raises:
+        ValueError: A pivot is 0, not finite or not stored. It names the row.
+    """
+    return _preconditioner(factors.incomplete_factors(A, is_hermitian=False))

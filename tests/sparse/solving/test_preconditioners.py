@@ -1,0 +1,133 @@
+"""`jacobi`, `ic0` and `ilu0`, against textbook loops over dense arrays."""
+
+import pickle
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import scipy.sparse.linalg
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from support import assert_dense, dense, generators, sparse
+from support.systems import dominant, grid, numbers, on
+
+from msparse._sparse.solving import factors, triangular
+from msparse.linalg import ic0, ilu0, jacobi
+
+
+def incomplete_lu(array):
+    packed, is_stored = array.copy(), array != 0
+    for k in range(len(array)):
+        rest = slice(k + 1, None)
+        packed[rest, k] /= packed[k, k]
+        packed[rest, rest] -= np.outer(packed[rest, k], packed[k, rest]) * is_stored[rest, rest]
+    return (np.tril(packed, -1) + np.eye(len(array))) @ np.triu(packed)
+
+
+def incomplete_cholesky(array):
+    lower, is_stored = np.tril(array), np.tril(array) != 0
+    for k in range(len(array)):
+        rest = slice(k + 1, None)
+        lower[k:, k] /= np.sqrt(lower[k, k].real)
+        lower[rest, rest] -= np.outer(lower[rest, k], lower[rest, k].conj()) * is_stored[rest, rest]
+    return lower @ lower.conj().T
+
+
+ORACLES = {jacobi: lambda it: np.diag(it.diagonal()), ic0: incomplete_cholesky, ilu0: incomplete_lu}
+each_kind = pytest.mark.parametrize("build", ORACLES, ids=lambda it: it.__name__)
+
+
+@each_kind
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex128"])
+@given(
+    random=generators,
+    size=st.sampled_from([6, 1, 2, 14, 0]),
+    width=st.sampled_from([(), (2,)]),
+    density=st.sampled_from([0.3, 0, 1]),
+)
+def test_it_inverts_its_factors(device, build, dtype, random, size, width, density):
+    array = dominant(random, size, dtype, density, hermitian=build is ic0)
+    r, M = numbers(random, (size, *width), dtype), build(on(device, array))
+    found = M(dense(r, device))
+    assert (M.shape, M.dtype, found.dtype) == (array.shape, dtype, dtype)
+    expected = np.linalg.solve(ORACLES[build](array), r)
+    assert_allclose(found.asnumpy(), expected, atol=50 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("build", [ic0, ilu0])
+@pytest.mark.parametrize("hub", [0, 60, 119])
+def test_a_full_row_and_column(device, build, hub):
+    random = np.random.default_rng(0)
+    array = dominant(random, 120, density=0.01, hermitian=True)
+    array[hub] = array[:, hub] = random.random(120) / 4
+    array[hub, hub], r = 100, random.random(120)
+    found = build(on(device, array))(dense(r, device))
+    assert_allclose(found.asnumpy(), np.linalg.solve(ORACLES[build](array), r), atol=1e-13)
+
+
+def test_ic0_reads_only_the_lower_triangle(device):
+    array, r = grid(3).toarray(), list(range(9))
+    found = ic0(on(device, np.tril(array) + np.eye(9, k=2)))(r)
+    assert_dense(found, ic0(on(device, array))(r).asnumpy())
+
+
+@each_kind
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+def test_a_bad_pivot_names_its_row(device, build, dtype):
+    matrix = on(device, np.diag([1, 2, 3]).astype(dtype))
+    for pivot in "nan", "inf", "0":
+        matrix.values[1] = float(pivot)
+        with pytest.raises(ValueError, match=f"the pivot of row 1 is {pivot}"):
+            build(matrix)
+    with pytest.raises(ValueError, match="row 1 has no pivot"):
+        build(matrix.eliminate_zeros())
+
+
+@pytest.mark.parametrize("build", [ic0, ilu0])
+def test_a_pivot_that_cancels(device, build):
+    with pytest.raises(ValueError, match="the pivot of row 1 is 0"):
+        build(on(device, np.ones((3, 3))))
+
+
+def test_ic0_advises_a_larger_diagonal_where_a_definite_matrix_fails(device):
+    kershaw = np.array([[3.0, -2, 0, 2], [-2, 3, -2, 0], [0, -2, 3, -2], [2, 0, -2, 3]])
+    matrix = on(device, kershaw)
+    with pytest.raises(ValueError, match=r"the pivot of row 3 is -5, .*with_diagonal"):
+        ic0(matrix)
+    assert ic0(matrix.with_diagonal(1.2 * matrix.diagonal())).shape == (4, 4)
+
+
+@each_kind
+def test_it_is_a_snapshot_that_pickles(device, build, format):
+    matrix = sparse([[2.0, 0], [0, 4]], format, device)
+    M = build(matrix)
+    matrix.values.zero_()
+    assert b"msparse._" not in pickle.dumps(M).replace(b"msparse._base.devices", b"")
+    for each in M, pickle.loads(pickle.dumps(M)):
+        assert_dense(each([2, 2]), [1, 0.5])
+
+
+@each_kind
+def test_new_values_reuse_the_analysis(device, build, monkeypatch):
+    matrix, r = on(device, grid(3)), list(range(9))
+    first = build(matrix)(r).asnumpy()
+    monkeypatch.delattr(triangular, "find_levels")
+    monkeypatch.delattr(factors, "_part")
+    assert_dense(build(matrix.with_values(2 * matrix.values))(r), first / 2)
+
+
+def test_it_serves_scipys_solvers():
+    matrix, b, steps = grid(20), np.ones(400), []
+    x, failure = scipy.sparse.linalg.cg(matrix, b, M=ic0(on("cpu", matrix)), callback=steps.append)
+    assert (failure, len(steps) < 20) == (0, True)
+    assert_allclose(matrix @ x, b, atol=1e-3)
+
+
+def test_a_hub_of_a_million_neighbours_is_not_walked_for_each():
+    size = 1_000_000
+    spokes = sp.coo_array(
+        (np.ones(size - 1), (np.zeros(size - 1), np.arange(1, size))), (size, size)
+    )
+    star = spokes + spokes.T + size * sp.eye_array(size)
+    assert_allclose(ilu0(on("cpu", star))(np.ones(size))[1].item(), 1 / size, rtol=1e-5)
