@@ -6,16 +6,17 @@ from msparse._base.arrays import Array
 
 
 class Triangle(NamedTuple):
-    """Row `i` has its entries from `indptr[i]` to `edges[i]`, or if upper, from there to its end.
+    """The rows in an order that solves them: each depends only on those of earlier *levels*.
 
-    The diagonal entry lies just beyond the edge. A row depends on the rows that its entries name,
-    which all lie in earlier *levels*. Level `k` is `rows[bounds[k] : bounds[k + 1]]`.
+    Level `k` has the slots from `bounds[k]` to `bounds[k + 1]`. Row `rows[slot]` has its entries
+    from `starts[slot]` to `ends[slot]`, and its diagonal after them, or if upper, before them.
     """
 
     indptr: Array
     indices: Array
-    edges: Array
     is_lower: bool
     rows: Array
+    starts: Array
+    ends: Array
     bounds: Array
     host_bounds: Array

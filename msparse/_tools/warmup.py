@@ -21,7 +21,7 @@ from msparse._sparse import softmax
 from msparse._sparse.kronecker import kronecker
 from msparse._sparse.products.partial import top_products
 from msparse._sparse.solving import krylov
-from msparse._sparse.solving.factors import incomplete_factors
+from msparse._sparse.solving.factors import diagonal_factor, incomplete_factors
 from msparse._sparse.solving.iteration import Stopping, iterate
 from msparse._sparse.solving.operators import Identity, Substitution
 from msparse._tensors.dense import Tensor
@@ -210,8 +210,9 @@ def _other_operations(dtype: str) -> None:
 
 def _solvers(dtype: str) -> None:
     matrix = _from_coordinates(np.array([0, 0, 1]), np.array([0, 1, 1]), (2, 2), dtype)
-    M = Substitution.of(incomplete_factors(matrix, is_hermitian=False), matrix.dtype)
-    iterate(krylov.cg, Identity(), M, np.ones(2, dtype), None, Stopping(0, 0, maxiter=2))
+    for factors in diagonal_factor(matrix), incomplete_factors(matrix, is_hermitian=False):
+        M = Substitution.of(factors, matrix.dtype)
+        iterate(krylov.cg, Identity(), M, np.ones(2, dtype), None, Stopping(0, 0, maxiter=2))
 
 
 def _dense_products(dtype: str) -> None:

@@ -22,6 +22,7 @@ from msparse.kernels_cpu.solving.factorization import factorize
 from msparse.kernels_cpu.solving.substitution import substitute
 from msparse.kernels_cpu.solving.vectors import (
     add_rows,
+    divide,
     inner_products,
     scale_and_add,
     subtract_rows,

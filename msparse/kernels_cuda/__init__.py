@@ -24,6 +24,7 @@ from msparse.kernels_cuda.solving.factorization import factorize
 from msparse.kernels_cuda.solving.substitution import substitute
 from msparse.kernels_cuda.solving.vectors import (
     add_rows,
+    divide,
     inner_products,
     scale_and_add,
     subtract_rows,

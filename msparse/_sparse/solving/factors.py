@@ -40,7 +40,7 @@ def incomplete_factors(sparse: Any, is_hermitian: bool) -> tuple[CSRTensor, CSRT
     left, right = (kernels.gather(values, part.entries) for part in (lower, upper))
     if is_hermitian and values.dtype.kind == "c":
         right = right.conj()
-    kernels.factorize(analysis(lower.csr, True).triangle, left, upper.csr, right)
+    kernels.factorize(analysis(lower.csr, True).triangle, left, upper.csr, right, is_hermitian)
     pivots = kernels.gather(right, upper.csr.indptr[:-1])
     if is_hermitian:
         _require_positive(pivots)

@@ -58,10 +58,10 @@ class Substitution:
 
     def __call__(self, x: Array) -> Array:
         for sweep in self._sweeps:
-            if sweep.is_unit or sweep.csr.nnz > sweep.csr.rows:
+            if sweep.is_unit or sweep.csr.nnz > sweep.csr.rows or x.ndim > 1:
                 x, _ = sweep.run(x)
             else:
-                x = x / (sweep.values if x.ndim == 1 else sweep.values[:, None])
+                x = kernels_of(x).divide(kernels_of(x).contiguous(x), sweep.values)
         return x
 
     def transposed(self) -> "Substitution":

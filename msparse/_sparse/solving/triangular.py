@@ -15,7 +15,7 @@ from msparse._sparse.solving import systems
 from msparse._sparse.triangles import triangle
 from msparse.kernels_cpu.solving.levels import find_levels
 
-_CPU_WINDOW = 512  # the rows that may change places, which is few enough to stay cached
+_CPU_WINDOW = 1024  # the rows that may change places, which is few enough to stay cached
 
 
 class Analysis(NamedTuple):
@@ -30,8 +30,7 @@ def analysis(matrix: CSRIndex, is_lower: bool) -> Analysis:
     window = _CPU_WINDOW if device is CPU else max(matrix.rows, 1)
     indptr, indices = map(to_host, arrays)
     *order, has_diagonal = find_levels(indptr, indices, is_lower, window)
-    edges, rows, bounds = (transfer(array, device) for array in order)
-    found = Triangle(*arrays, edges, is_lower, rows, bounds, order[-1])
+    found = Triangle(*arrays, is_lower, *(transfer(array, device) for array in order), order[-1])
     return Analysis(found, first_true(~has_diagonal))
 
 

@@ -15,18 +15,33 @@ from msparse.kernels_cpu.storage import zeros
 _SEARCH_STEPS = 16  # a pivot's row that is this many times longer is searched, not walked
 
 
-def factorize(lower: Triangle, lower_values: Array, upper: CSRIndex, upper_values: Array) -> None:
+def factorize(
+    lower: Triangle, lower_values: Array, upper: CSRIndex, upper_values: Array, is_hermitian: bool
+) -> None:
     """Overwrite a matrix's two parts with its factors. Rows of `upper` start with their pivots.
 
     Rows that depend on a pivot of 0 are left meaningless.
     """
     parts = (lower.indptr, lower.indices, lower_values), (upper.indptr, upper.indices, upper_values)
-    _eliminate(upper.rows, None, 0, *parts, zeros((upper.rows,), upper_values.dtype))
+    scratch = zeros((upper.rows,), upper_values.dtype), upper.indptr.copy()
+    _eliminate(upper.rows, None, 0, *parts, is_hermitian, *scratch)
 
 
 @ParallelKernel
-def _eliminate(worker: int, start: int, stop: int, lower: Any, upper: Any, working: Array) -> None:
-    """What lands outside a row's pattern is never read, since each row first writes its own."""
+def _eliminate(
+    worker: int,
+    start: int,
+    stop: int,
+    lower: Any,
+    upper: Any,
+    is_hermitian: bool,
+    working: Array,
+    cursors: Array,
+) -> None:
+    """What lands outside a row's pattern is never read, since each row first writes its own.
+
+    A Hermitian row finds its lower part finished in the rows above, at their `cursors`.
+    """
     lower_indptr, lower_indices, lower_values = lower
     indptr, indices, values = upper
     for row in range(start, stop):
@@ -41,12 +56,16 @@ def _eliminate(worker: int, start: int, stop: int, lower: Any, upper: Any, worki
             pivot, end = np.intp(indptr[above]), np.intp(indptr[above + 1])
             if values[pivot] == 0:
                 continue
+            first, rest = pivot + 1, lower_indices[entry + 1 : left[1]]
+            if is_hermitian:
+                cursors[above] = first = cursors[above] + 1
+                working[above], rest = values[first].conjugate(), rest[:0]
             lower_values[entry] = factor = working[above] / values[pivot]
-            if end - pivot > _SEARCH_STEPS * (left[1] - entry + right[1] - right[0]):
-                for columns in lower_indices[entry + 1 : left[1]], indices[right[0] : right[1]]:
-                    _subtract_at(columns, factor, upper, (pivot, end), working)
+            if end - first > _SEARCH_STEPS * (len(rest) + right[1] - right[0]):
+                for columns in rest, indices[right[0] : right[1]]:
+                    _subtract_at(columns, factor, upper, (first, end), working)
             else:
-                for source in range(pivot + 1, end):
+                for source in range(first, end):
                     column = indices[source]
                     working[column] = multiply_add(-factor, values[source], working[column])
         for entry in range(*right):

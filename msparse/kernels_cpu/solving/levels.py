@@ -2,26 +2,29 @@
 
 import numpy as np
 
-from msparse._base.arrays import Array
+from msparse._base.arrays import Array, position_dtype
 from msparse.kernels_cpu.compiler.jit import ParallelKernel
-from msparse.kernels_cpu.sorting import sort_by_key
+from msparse.kernels_cpu.sorting import stable_order
 from msparse.kernels_cpu.storage import contiguous
 
+_LENGTHS = 16  # short rows go by length in their level, which makes their loops predictable
 
-def find_levels(
-    indptr: Array, indices: Array, is_lower: bool, window: int
-) -> tuple[Array, Array, Array, Array]:
-    """The edges, rows and bounds of a `Triangle`, and whether each row stores its diagonal.
+
+def find_levels(indptr: Array, indices: Array, is_lower: bool, window: int) -> tuple[Array, ...]:
+    """The rows, starts, ends and bounds of a `Triangle`, and whether each row stores its diagonal.
 
     Each `window` of neighbouring rows has levels of its own.
     """
     size = len(indptr) - 1
-    edges, levels = np.empty(size, indptr.dtype), np.empty(size, indices.dtype)
+    edges, levels = np.empty(size, indptr.dtype), np.empty(size, position_dtype(size * _LENGTHS))
     has_diagonal = np.empty(size, bool)
     matrix = contiguous(indptr), contiguous(indices)
     _assign_levels(1, None, 0, *matrix, is_lower, window, edges, levels, has_diagonal)
-    bounds, rows = sort_by_key(levels, int(levels.max(initial=0)) + 1)
-    return edges, rows, bounds, has_diagonal
+    starts, ends = (indptr[:-1], edges) if is_lower else (edges, indptr[1:])
+    bounds = np.append(0, np.bincount(levels).cumsum())
+    keys = levels * _LENGTHS + np.minimum(ends - starts, _LENGTHS - 1)
+    rows = stable_order(keys, len(bounds) * _LENGTHS)
+    return rows, starts.take(rows), ends.take(rows), bounds, has_diagonal
 
 
 @ParallelKernel

@@ -10,18 +10,17 @@ import numpy as np
 
 from msparse._base.arrays import Array
 from msparse._base.triangle import Triangle
-from msparse.kernels_cpu.compiler.intrinsics import as_element, multiply_add
+from msparse.kernels_cpu.compiler.intrinsics import as_element, multiply_add, prefetch
 from msparse.kernels_cpu.compiler.jit import ParallelKernel
-from msparse.kernels_cpu.row_dot import row_dot
 from msparse.kernels_cpu.storage import contiguous, empty
 
-_NEAR = 2  # the entries beside the diagonal meet the newest results, so they come last
+_AHEAD = 48  # rows. The processor cannot foresee the order of levels by itself
 
 
 def substitute(triangle: Triangle, values: Array, is_unit: bool, b: Array) -> tuple[Array, Array]:
     """The solution for each row of the 2-D `b`, and a flag for whether any pivot was 0."""
     x, is_singular = empty(b.shape, b.dtype), np.zeros(1, bool)
-    matrix = triangle.rows, triangle.indptr, triangle.edges, triangle.indices, contiguous(values)
+    matrix = triangle.rows, triangle.starts, triangle.ends, triangle.indices, contiguous(values)
     work = len(b) * len(values) if len(b) > 1 else 0
     sweep = _sweep_kernel(triangle.is_lower)
     sweep(len(b), None, work, *matrix, is_unit, contiguous(b), x, is_singular)
@@ -35,8 +34,8 @@ def _sweep_kernel(is_lower: bool) -> ParallelKernel:
         start: int,
         stop: int,
         rows: Array,
-        indptr: Array,
-        edges: Array,
+        starts: Array,
+        ends: Array,
         indices: Array,
         values: Array,
         is_unit: bool,
@@ -46,21 +45,20 @@ def _sweep_kernel(is_lower: bool) -> ParallelKernel:
     ) -> None:
         for system in range(start, stop):
             b, x = sources[system], solutions[system]
-            for row in rows:
-                edge = np.intp(edges[row])
-                length = edge - indptr[row] if is_lower else indptr[row + 1] - edge
-                total = b[row]
-                if length >= 8 + _NEAR:
-                    far = (length - _NEAR) & -8
-                    first = edge - length if is_lower else edge + length - far
-                    total -= row_dot(values, None, x, indices, (first, first, far), None)
-                    length -= far
-                while length:
-                    entry = edge - length if is_lower else edge + length - 1
+            for slot, row in enumerate(rows):
+                later = min(slot + _AHEAD, len(rows) - 1)
+                prefetch(b, rows[later])
+                prefetch(x, rows[later])
+                prefetch(values, starts[later])
+                prefetch(indices, starts[later])
+                # Towards the diagonal, so that the newest results are needed last.
+                entry = np.intp(starts[slot] if is_lower else ends[slot] - 1)
+                diagonal, total = ends[slot] if is_lower else starts[slot] - 1, b[row]
+                while entry != diagonal:
                     total = multiply_add(-values[entry], x[indices[entry]], total)
-                    length -= 1
+                    entry += 1 if is_lower else -1
                 if not is_unit:
-                    pivot = values[edge if is_lower else edge - 1]
+                    pivot = values[diagonal]
                     if pivot == 0:
                         is_singular[0] = True
                     else:

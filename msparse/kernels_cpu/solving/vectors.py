@@ -14,13 +14,14 @@ from msparse._base.arrays import Array
 from msparse.kernels_cpu.compiler import complex_simd, simd
 from msparse.kernels_cpu.compiler.intrinsics import as_element, multiply_add
 from msparse.kernels_cpu.compiler.jit import HELPER_OPTIONS, ParallelKernel
+from msparse.kernels_cpu.storage import empty
 
 _BLOCK = 1024  # one of each operand fits the first-level cache
 
 
 def inner_products(rows: Array, x: Array) -> Array:
     """`rows.conj() @ x`, as a vector."""
-    blocks, count = -(-len(x) // _BLOCK), rows.size // len(x)
+    blocks, count = _blocks(x), rows.size // len(x)
     sums = np.empty((count, blocks), x.dtype)
     _inner_products(blocks, None, rows.size, rows.ravel(), x, sums)
     return np.add.reduce(sums, 1)
@@ -28,19 +29,30 @@ def inner_products(rows: Array, x: Array) -> Array:
 
 def add_rows(y: Array, weights: Array, rows: Array) -> None:
     """`y += weights @ rows`."""
-    _add_rows(-(-len(y) // _BLOCK), None, rows.size, y, weights, rows.ravel(), y, False)
+    _add_rows(_blocks(y), None, rows.size, y, weights, rows.ravel(), y, False)
 
 
 def subtract_rows(y: Array, weights: Array, rows: Array) -> Array:
     """`y -= weights @ rows`. Return `inner_products(y, y)`."""
-    sums = np.empty(-(-len(y) // _BLOCK), y.dtype)
+    sums = np.empty(_blocks(y), y.dtype)
     _add_rows(len(sums), None, rows.size, y, weights, rows.ravel(), sums, True)
     return np.add.reduce(sums, keepdims=True)
 
 
 def scale_and_add(y: Array, factor: Array, x: Array) -> None:
     """`y = factor * y + x`."""
-    _scale_and_add(-(-len(y) // _BLOCK), None, len(y), y, factor, x)
+    _scale_and_add(_blocks(y), None, len(y), y, factor, x)
+
+
+def divide(x: Array, divisors: Array) -> Array:
+    """`x / divisors`, of which none is 0."""
+    out = empty(x.shape, x.dtype)
+    _divide(_blocks(x), None, len(x), x, divisors, out)
+    return out
+
+
+def _blocks(vector: Array) -> int:
+    return -(-len(vector) // _BLOCK)
 
 
 @ParallelKernel
@@ -78,6 +90,12 @@ def _scale_and_add(worker: int, start: int, stop: int, y: Array, factor: Array, 
     weight = factor[0]
     for k in range(start * _BLOCK, min(stop * _BLOCK, len(y))):
         y[k] = multiply_add(weight, y[k], x[k])
+
+
+@ParallelKernel
+def _divide(worker: int, start: int, stop: int, x: Array, divisors: Array, out: Array) -> None:
+    for k in range(start * _BLOCK, min(stop * _BLOCK, len(x))):
+        out[k] = x[k] / divisors[k]
 
 
 def _dot(left: Array, right: Array) -> Any:

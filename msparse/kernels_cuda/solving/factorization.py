@@ -12,8 +12,13 @@ from msparse.kernels_cuda.solving.levels import stages
 from msparse.kernels_cuda.warp import WHOLE_WARP, lower_bound
 
 
-def factorize(lower: Triangle, lower_values: Array, upper: CSRIndex, upper_values: Array) -> None:
-    """Overwrite a matrix's two parts with its factors. Rows of `upper` start with their pivots."""
+def factorize(
+    lower: Triangle, lower_values: Array, upper: CSRIndex, upper_values: Array, is_hermitian: bool
+) -> None:
+    """Overwrite a matrix's two parts with its factors. Rows of `upper` start with their pivots.
+
+    A row that used its mirror image would have to search for it, so `is_hermitian` saves nothing.
+    """
     parts = lower.indptr, lower.indices, lower_values, upper.indptr, upper.indices, upper_values
     eliminate = _elimination_kernel(upper_values.dtype)
     for first, last, threads in stages(lower, WARP):

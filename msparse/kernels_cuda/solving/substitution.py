@@ -19,7 +19,7 @@ def substitute(triangle: Triangle, values: Array, is_unit: bool, b: Array) -> tu
     sweep = _sweep_kernel(b.dtype, triangle.is_lower, is_unit)
     lanes = lanes_for(len(values) // max(2 * size, 1))
     order, vectors = (triangle.bounds, triangle.rows), (size, contiguous(b), x, is_singular)
-    matrix = triangle.indptr, triangle.edges, triangle.indices, contiguous(values)
+    matrix = triangle.starts, triangle.ends, triangle.indices, contiguous(values)
     for first, last, threads in stages(triangle, lanes):
         sweep.launch(systems * threads, first, last, threads, lanes, *order, *matrix, *vectors)
     return x, is_singular
@@ -37,8 +37,8 @@ def _sweep_kernel(dtype: DType, is_lower: bool, is_unit: bool) -> Any:
         lanes: int,
         bounds: Array,
         rows: Array,
-        indptr: Array,
-        edges: Array,
+        starts: Array,
+        ends: Array,
         indices: Array,
         values: Array,
         size: int,
@@ -53,9 +53,8 @@ def _sweep_kernel(dtype: DType, is_lower: bool, is_unit: bool) -> Any:
             first_slot, last_slot = int(bounds[level]), int(bounds[level + 1])
             while first_slot < last_slot:
                 has_row, total = first_slot + group < last_slot, Number(0)
-                row = rows[min(first_slot + group, last_slot - 1)]
-                entry = lane + (indptr[row] if is_lower else edges[row])
-                end = edges[row] if is_lower else indptr[row + 1]
+                slot = min(first_slot + group, last_slot - 1)
+                row, entry, end = rows[slot], lane + starts[slot], ends[slot]
                 while has_row and entry < end:
                     total += values[entry] * x[origin + indices[entry]]
                     entry += lanes
@@ -63,7 +62,7 @@ def _sweep_kernel(dtype: DType, is_lower: bool, is_unit: bool) -> Any:
                 if has_row and lane == 0:
                     total = b[origin + row] - total
                     if not is_unit:
-                        pivot = values[edges[row] if is_lower else edges[row] - 1]
+                        pivot = values[end if is_lower else starts[slot] - 1]
                         if pivot == 0:
                             is_singular[0] = True
                         total = divide(total, pivot)

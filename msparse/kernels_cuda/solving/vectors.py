@@ -38,6 +38,10 @@ def scale_and_add(y: Array, factor: Array, x: Array) -> None:
     _scaling_kernel().launch(len(y), len(y), y, factor, x)
 
 
+def divide(x: Array, divisors: Array) -> Array:
+    return x / divisors
+
+
 def _threads_for(vector: Array) -> int:
     return BLOCK * min(-(-len(vector) // (_LEAST_TURNS * BLOCK)), _MOST_BLOCKS)
 
