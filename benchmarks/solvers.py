@@ -132,8 +132,8 @@ def sources(folder: str | None, side: int) -> matrices.Suite:
 
 
 def time_here(method: str, library: str, folder: str | None, side: int) -> dict[str, list[float]]:
-    """The seconds and iterations on each system that the library solves."""
-    found = {}
+    """The seconds and iterations on each system, or nothing where the library fails."""
+    found: dict[str, list[float]] = {}
     for name, load in sources(folder, side).items():
         source = sp.csr_array(load(), dtype=float)
         if source.shape[0] != source.shape[1] or (matrix := CASES[method].system(source)) is None:
@@ -142,6 +142,7 @@ def time_here(method: str, library: str, folder: str | None, side: int) -> dict[
         matrix.sum_duplicates()
         b = matrices.random_values(matrix.shape[0], seed=2)
         solve = globals()[f"with_{library}"](method, matrix, b)
+        found[name] = []
         try:
             x, iterations = solve()
         except ValueError:  # IC(0) met a negative pivot
@@ -157,11 +158,11 @@ def rows(method: str, folder: str | None, side: int, rounds: int) -> Iterator[st
     case, speedups = CASES[method], {}
     time = partial(run_apart, "solvers", "time_here", method)
     runs = [[time(each, folder, side) for each in ("msparse", case.peer)] for _ in range(rounds)]
-    for name in runs[0][0] | runs[0][1]:
+    for name in runs[0][0]:
         if unsolved := [
-            it for it, run in zip(("msparse", case.peer), runs[0], strict=True) if name not in run
+            it for it, run in zip(("msparse", case.peer), runs[0], strict=True) if not run[name]
         ]:
-            yield f"| {method} | {name} | | | unsolved by {unsolved[0]} | | |"
+            yield f"| {method} | {name} | | | unsolved by {' and '.join(unsolved)} | | |"
             continue
         own, peer = np.median([[run[name] for run in pair] for pair in runs], axis=0)
         speedups[name] = peer[0] / own[0]

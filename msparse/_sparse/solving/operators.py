@@ -14,7 +14,7 @@ from msparse._core.operands import as_dense
 from msparse._sparse.products.gradients import Factor
 from msparse._sparse.solving.triangular import Sweep
 
-_PRODUCTS_BEFORE_OPTIMIZING = 100  # about what the new layout costs
+_PRODUCTS_BEFORE_OPTIMIZING = 70  # about what it takes a new layout to repay its cost
 
 
 class Product:
