@@ -65,7 +65,7 @@ def residuals(matrix: Any, b: np.ndarray, M: Any) -> list[float]:
     found: list[float] = []
 
     def note(x: ms.Tensor) -> None:
-        found.append(((b - matrix @ x).norm() / np.sqrt((b * b).sum())).item())
+        found.append(np.linalg.norm(b - matrix @ x.asnumpy()) / np.linalg.norm(b))
 
     linalg.cg(matrix, b, rtol=TOLERANCE, M=M, callback=note)
     return found
