@@ -28,7 +28,7 @@ class SolveResult:
     """What `cg`, `bicgstab` and `gmres` return.
 
     Args:
-        x: The solution, or the last iterate.
+        x: The solution. Failing that, the last iterate at `maxiter`, or else the best one known.
         converged: Whether `residual_norm` is at most `max(rtol * norm(b), atol)`.
         iterations: How many were made.
         residual_norm: The norm of `b - A @ x`, computed from `x` itself.
@@ -104,12 +104,13 @@ def gmres(
 ) -> SolveResult:
     """Solve `A @ x = b` by GMRES, which keeps `restart` vectors and then starts again. See `cg`.
 
-    An iteration is one product, where SciPy's `maxiter` counts restarts.
+    An iteration is one product, where SciPy's `maxiter` counts restarts. The default allows as many
+    as SciPy's: ten restarts for each unknown.
     """
     if (restart := as_integer(restart, "restart")) < 1:
         raise ValueError(f"restart must be at least 1, not {restart}")
     method = functools.partial(krylov.gmres, restart)
-    return _solve("gmres", method, A, b, x0, (rtol, atol, maxiter), M, callback)
+    return _solve("gmres", method, A, b, x0, (rtol, atol, maxiter, restart), M, callback)
 
 
 def _solve(
@@ -123,7 +124,8 @@ def _solve(
     x0 = None if x0 is None else systems.right_hand_side(x0, "x0", matrix)
     dtype = systems.solution_dtype(matrix.dtype, b.dtype)
     for label, operand in ("x0", x0), ("M", M):
-        if getattr(getattr(operand, "dtype", None), "kind", None) == "c" != dtype.kind:
+        kind = getattr(getattr(operand, "dtype", None), "kind", None)
+        if kind == "c" and dtype.kind != "c":
             raise TypeError(f"{label} is complex, but A and b are real: make b complex")
     M = _as_operator(M, matrix, dtype)
     x, outcome = iterative.solve(name, method, matrix, M, b, x0, dtype, stopping, callback)
@@ -143,7 +145,8 @@ def _as_operator(M: Any, matrix: CSRTensor, dtype: DType) -> Any:
         require_device(M._values._array, matrix.device, "M")
         return Product.of(systems.square_matrix(M, "M"), dtype)
     if isinstance(M, Preconditioner):
-        require_device(M._factors[0]._values._array, matrix.device, "M")
+        if (device := M._factors[0].device) != matrix.device:
+            raise ValueError(f"M is on {device}, but A is on {matrix.device}: make M from that A")
         return Substitution.of(M._factors, dtype)
     takes_arrays = is_instance_if_loaded(M, "scipy.sparse.linalg", "LinearOperator")
     if takes_arrays and matrix.device is not CPU:

@@ -44,12 +44,15 @@ def solve_triangular(
 
 
 class Preconditioner:
-    """An approximate inverse, from `jacobi`, `ic0` or `ilu0`. `M(r)` applies it.
+    """An approximate inverse, from `jacobi`, `ic0` or `ilu0`. `M(r)` or `M @ r` applies it.
 
     It keeps a copy of what it needs, so it is unchanged by later writes to the matrix.
     """
 
     _factors: tuple[CSRTensor, ...]
+
+    def __init__(self) -> None:
+        raise TypeError("a Preconditioner is made by jacobi, ic0 or ilu0")
 
     @property
     def shape(self) -> Shape:
@@ -70,8 +73,11 @@ class Preconditioner:
             result = wrap(divide(in_dtype(dense._array, dtype)))
             return record(result, (dense, _transposed_application, divide))
 
+    def __matmul__(self, r: DenseLike) -> Tensor:
+        return self(r)
+
     def matvec(self, r: DenseLike) -> Any:
-        """`M(r)` as a NumPy array, which lets SciPy's solvers take it as their `M`."""
+        """`M(r)` as a NumPy array, for SciPy's `aslinearoperator` and its solvers' `M`."""
         return self(r).detach().asnumpy()
 
     def __repr__(self) -> str:
@@ -84,7 +90,7 @@ def _transposed_application(gradient: Array, divide: Substitution) -> Array:
 
 
 def _preconditioner(triangles: tuple[CSRTensor, ...]) -> Preconditioner:
-    made = Preconditioner()
+    made = object.__new__(Preconditioner)
     made._factors = triangles
     return made
 

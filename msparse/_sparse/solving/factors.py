@@ -68,7 +68,7 @@ def _require_positive(pivots: Array) -> None:
     if (row := first_true(~(pivots.real > 0))) is not None and pivots[row].real.item() <= 0:
         raise ValueError(
             f"the pivot of row {row} is {pivots[row].real.item():g}, but ic0 needs positive ones. "
-            f"If A is positive definite, raise its diagonal, as in ic0({_SHIFT})"
+            f"A may not be positive definite. If it is, raise its diagonal, as in ic0({_SHIFT})"
         )
 
 

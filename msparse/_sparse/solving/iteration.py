@@ -10,7 +10,8 @@ from msparse._base.arrays import Array
 from msparse._core.backends import kernels_of
 from msparse._sparse.solving.krylov import Method, Operator
 
-_NOT_FINITE = "it met NaN or an infinity"
+_BREAKDOWN = "it broke down, dividing by 0 or meeting NaN"
+_PATIENCE = 10  # restarts without a better residual. BiCGStab's may rise far before it falls
 _SAFE_NORMS = 2.0**-30, 2.0**30  # whose squares lose nothing to the range of float32
 
 
@@ -36,22 +37,26 @@ def iterate(
     stopping: Stopping,
     report: Callable[[Array], object] | None = None,
 ) -> Outcome:
-    """Recurrences drift, break down or fill their basis. Each time, start again from the truth."""
+    """Recurrences drift, break down or fill their basis. Each time, start again from the truth.
+
+    Giving up before `maxiter` returns the best of those starts.
+    """
     kernels, b_norm = kernels_of(b), norm_of(b)
     goal = max(stopping.rtol * b_norm, stopping.atol)
     if x0 is None or b_norm == 0:
         x, residual = kernels.zeros(b.shape, b.dtype), b.copy()
     else:
         x, residual = x0.copy(), b - A(x0)
-    norm, previous_norm, iterations = norm_of(residual), math.inf, 0
+    norm, iterations, idle_restarts = norm_of(residual), 0, 0
+    if not math.isfinite(norm + b_norm):
+        return Outcome(x, iterations, norm, "it met NaN or an infinity")
+    best, least_norm = x, norm
 
-    while not norm <= goal < math.inf:
-        if not math.isfinite(norm + b_norm):
-            return Outcome(x, iterations, norm, _NOT_FINITE)
+    while norm > goal:
         if iterations == stopping.maxiter:
             return Outcome(x, iterations, norm, "it reached maxiter")
-        if norm >= previous_norm:
-            return Outcome(x, iterations, norm, f"it makes no more progress in {b.dtype}")
+        if idle_restarts == _PATIENCE:
+            return Outcome(best, iterations, least_norm, f"it makes no more progress in {b.dtype}")
         unit, correction = _unit_for(norm, b), None
         for estimate, correction in method(A, M, residual / unit, goal / unit):
             iterations += 1
@@ -60,12 +65,14 @@ def iterate(
             if estimate <= goal / unit or iterations == stopping.maxiter:
                 break
         if correction is None:
-            return Outcome(x, iterations, norm, "it broke down, dividing by 0 or meeting NaN")
-        better = x + unit * correction()
-        residual = b - A(better)
-        if not math.isfinite(new_norm := norm_of(residual)):
-            return Outcome(x, iterations, norm, _NOT_FINITE)
-        x, norm, previous_norm = better, new_norm, norm
+            return Outcome(best, iterations, least_norm, _BREAKDOWN)
+        x = x + unit * correction()
+        residual = b - A(x)
+        if not math.isfinite(norm := norm_of(residual)):
+            return Outcome(best, iterations, least_norm, _BREAKDOWN)
+        idle_restarts += 1
+        if norm < least_norm:
+            best, least_norm, idle_restarts = x, norm, 0
     return Outcome(x, iterations, norm)
 
 

@@ -19,15 +19,15 @@ from msparse._sparse.solving.krylov import Method
 from msparse._sparse.solving.operators import Product
 
 DEFAULT_RTOL = 1e-5
-_ITERATIONS_PER_UNKNOWN = 10
+_CYCLES_PER_UNKNOWN = 10
 
 
 class ConvergenceWarning(RuntimeWarning):
     """An iterative solve, or the one that gives its gradient, ended short of its tolerance."""
 
 
-def checked_stopping(size: int, rtol: Any, atol: Any, maxiter: Any) -> Stopping:
-    most = _ITERATIONS_PER_UNKNOWN * size if maxiter is None else as_integer(maxiter, "maxiter")
+def checked_stopping(size: int, rtol: Any, atol: Any, maxiter: Any, cycle: int = 1) -> Stopping:
+    most = _CYCLES_PER_UNKNOWN * size * cycle if maxiter is None else as_integer(maxiter, "maxiter")
     if most < 0:
         raise ValueError(f"maxiter must not be negative, not {most}")
     return Stopping(_tolerance(rtol, "rtol"), _tolerance(atol, "atol"), most)

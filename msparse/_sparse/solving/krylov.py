@@ -70,8 +70,8 @@ def gmres(restart: int, A: Operator, M: Operator, residual: Array, goal: float) 
     kernels, dtype = kernels_of(residual), residual.dtype
     basis = kernels.empty((min(restart, len(residual)), len(residual)), dtype)
     vector, length = residual, kernels.xp.sqrt(kernels.inner_products(residual, residual).real)
-    projected = _LeastSquares(length.item())
     skew = rounding = float(np.finfo(dtype).eps)
+    projected = _LeastSquares(length.item(), rounding)
 
     def solution() -> Array:
         weights, x = np.array(projected.solve(), dtype), kernels.zeros(residual.shape, dtype)
@@ -108,7 +108,8 @@ def _orthogonalize(vector: Array, basis: Array) -> tuple[list[complex], Array]:
 class _LeastSquares:
     """The small problem of GMRES, which Givens rotations keep triangular as its columns come."""
 
-    def __init__(self, norm: float) -> None:
+    def __init__(self, norm: float, rounding: float) -> None:
+        self._rounding = rounding
         self._rotations: list[tuple[complex, complex]] = []
         self._columns: list[list[complex]] = []
         self._target: list[complex] = [norm]
@@ -124,7 +125,8 @@ class _LeastSquares:
             column[row] = cosine.conjugate() * upper + sine * lower
             column[row + 1] = cosine * lower - sine * upper
         *above, upper, lower = column
-        if not 0 < (pivot := math.hypot(abs(upper), abs(lower))) < math.inf:
+        noise = 4 * self._rounding * math.hypot(*map(abs, above))
+        if not noise < (pivot := math.hypot(abs(upper), abs(lower))) < math.inf:
             return False
         cosine, sine, last = upper / pivot, lower / pivot, self._target.pop()
         self._rotations.append((cosine, sine))

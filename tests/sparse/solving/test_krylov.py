@@ -248,3 +248,24 @@ def test_a_preconditioner_on_another_device(gpu):
     for M in host, jacobi(host), sla.aslinearoperator(np.eye(2)):
         with pytest.raises(ValueError, match="M is "):
             cg(host.to(gpu), [1, 1], M=M)
+
+
+@pytest.mark.parametrize(("side", "drift"), [(200, 0.2), (40, 5)])
+def test_bicgstab_goes_on_after_a_breakdown_at_a_high_residual(side, drift):
+    matrix, b = grid(side, drift), np.ones(side**2)
+    x = bicgstab(on("cpu", matrix), b).x.asnumpy()
+    assert np.linalg.norm(b - matrix @ x) <= 1e-5 * side
+
+
+@pytest.mark.parametrize("array", [[[0.0, -2], [0, 2]], [[1.0, 1], [1, 1]]])
+def test_gmres_keeps_the_least_residual_of_a_singular_system(device, array):
+    with pytest.warns(ms.linalg.ConvergenceWarning):
+        result = gmres(on(device, np.array(array)), [0, 1])
+    assert_allclose(np.linalg.norm([0, 1] - array @ result.x.asnumpy()), 0.5**0.5)
+
+
+def test_gmres_may_restart_as_often_as_scipys():
+    line = 2 * np.eye(100) - np.eye(100, k=1) - np.eye(100, k=-1)
+    result = gmres(on("cpu", line), np.ones(100))
+    assert result.converged
+    assert result.iterations > 10 * 100

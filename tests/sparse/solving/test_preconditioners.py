@@ -13,7 +13,7 @@ from support import assert_dense, dense, generators, sparse
 from support.systems import dominant, grid, numbers, on
 
 from msparse._sparse.solving import factors, triangular
-from msparse.linalg import ic0, ilu0, jacobi
+from msparse.linalg import Preconditioner, ic0, ilu0, jacobi
 
 
 def incomplete_lu(array):
@@ -131,3 +131,13 @@ def test_a_hub_of_a_million_neighbours_is_not_walked_for_each():
     )
     star = spokes + spokes.T + size * sp.eye_array(size)
     assert_allclose(ilu0(on("cpu", star))(np.ones(size))[1].item(), 1 / size, rtol=1e-5)
+
+
+def test_matmul_applies_it(device):
+    M = jacobi(on(device, np.diag([2.0, 4])))
+    assert (M @ [2, 2]).tolist() == [1, 0.5]
+
+
+def test_it_is_not_made_directly():
+    with pytest.raises(TypeError, match="made by jacobi"):
+        Preconditioner()
