@@ -61,6 +61,10 @@ def in_dtype(array: Array, dtype: DType) -> Array:
     return array if array.dtype == dtype else kernels_of(array).cast(array, dtype)
 
 
+def contiguous_in(array: Array, dtype: DType) -> Array:
+    return kernels_of(array).contiguous(in_dtype(array, dtype))
+
+
 def apart(array: Array, target: Array) -> Array:
     """`array`, or a copy of it if a write to `target` might change it."""
     return array.copy() if kernels_of(array).may_overlap(array, target) else array

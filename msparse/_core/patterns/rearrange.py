@@ -25,6 +25,13 @@ class Rearrangement(NamedTuple):
     merging: CSRIndex | None = None
 
 
+class Part(NamedTuple):
+    """Some of a matrix's entries, and where its values hold them."""
+
+    csr: CSRIndex
+    entries: Array
+
+
 def coalescing(pattern: Pattern) -> Rearrangement:
     """To sorted, distinct entries in the same format."""
     return Rearrangement(pattern) if pattern.is_canonical else _coalescing(pattern)
@@ -106,16 +113,22 @@ def _transpose(matrix: CSRIndex, values: Array | None) -> tuple[CSRIndex, Array]
     return kernels.transpose(matrix, values)
 
 
+def part_of(matrix: CSRIndex, is_kept: Array) -> Part:
+    kernels = kernels_of(is_kept)
+    entries, indptr = kernels.true_positions(is_kept), kernels.trues_before(is_kept, matrix.indptr)
+    return Part(CSRIndex(indptr, kernels.gather(matrix.indices, entries), matrix.columns), entries)
+
+
 def filtering(pattern: Pattern, is_kept: Array) -> Rearrangement:
     """From a canonical pattern to those of its entries that a mask marks."""
     if is_kept.all():
         return Rearrangement(pattern)
-    kept, shape = pattern.kernels.true_positions(is_kept), pattern.shape
+    shape = pattern.shape
     if not isinstance(pattern, CSRPattern):
+        kept = pattern.kernels.true_positions(is_kept)
         coordinates = take(pattern.coordinates(), kept)
         return Rearrangement(pattern.from_sorted(coordinates, shape, pattern.index_dtype), kept)
-    indptr = pattern.kernels.trues_before(is_kept, pattern.csr.indptr)
-    csr = CSRIndex(indptr, pattern.kernels.gather(pattern.csr.indices, kept), pattern.csr.columns)
+    csr, kept = part_of(pattern.csr, is_kept)
     remaining = CSRPattern(csr, shape, pattern.sparse_ndim, pattern.index_dtype)
     return Rearrangement(remaining.known_canonical(), kept)
 

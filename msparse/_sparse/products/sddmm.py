@@ -6,7 +6,7 @@ from msparse._base import dtypes
 from msparse._base.arrays import Array, DType, Shape
 from msparse._base.csr_index import CSRIndex
 from msparse._core.autograd.graph import gradient_rule, is_recording, record
-from msparse._core.backends import in_dtype, kernels_of
+from msparse._core.backends import contiguous_in, in_dtype, kernels_of
 from msparse._core.handles import AnySparse, Dense, Tensor, wrap, wrap_like
 from msparse._core.patterns import rearrange
 from msparse._core.patterns.pattern import CSRPattern
@@ -70,7 +70,7 @@ def _sddmm(x: Dense, y: Dense, mask: CSRIndex) -> Tensor:
 
 def _rows(matrices: Array, count: int, dtype: DType) -> Array:
     """The rows of a whole batch, which are copied only if they do not lie that way."""
-    laid_out = kernels_of(matrices).contiguous(in_dtype(matrices, dtype))
+    laid_out = contiguous_in(matrices, dtype)
     return laid_out.reshape(count, matrices.shape[-1])
 
 

@@ -10,7 +10,7 @@ from msparse._base.arrays import Array, Scale, Shape
 from msparse._base.dtypes import float16
 from msparse._core.autograd.graph import gradient_rule, is_recording, record
 from msparse._core.autograd.views import detached, note_write
-from msparse._core.backends import device_of, in_dtype, kernels_of
+from msparse._core.backends import contiguous_in, device_of, in_dtype, kernels_of
 from msparse._core.handles import Dense, Sparse, Tensor, wrap
 from msparse._core.operands import as_dense, is_python_data
 from msparse._core.patterns import rearrange
@@ -193,7 +193,7 @@ def _multiply(sparse: Any, dense: Array, out: Array, batches: Batches, scale: Sc
 
     dtype = dtypes.arithmetic_dtype(out.dtype)
     values = in_dtype(sparse._values._array, dtype)
-    dense = kernels.contiguous(in_dtype(dense, dtype)).reshape(matrix.columns, -1)
+    dense = contiguous_in(dense, dtype).reshape(matrix.columns, -1)
     optimized_mv = sparse._optimized_mv if values is sparse._values._array else None
     overlaps = kernels.may_overlap(out, dense) or kernels.may_overlap(out, values)
     draft = out

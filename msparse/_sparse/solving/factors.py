@@ -1,6 +1,6 @@
 """Preconditioners as products of triangular factors: a diagonal, IC(0) and ILU(0)."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from msparse._base.arrays import Array, first_true
 from msparse._base.csr_index import CSRIndex
@@ -8,17 +8,11 @@ from msparse._base.plans import planned
 from msparse._core.backends import in_dtype, kernels_of
 from msparse._core.handles import CSRTensor, wrap, wrap_sparse
 from msparse._core.patterns.pattern import CSRPattern
+from msparse._core.patterns.rearrange import Part, part_of
 from msparse._sparse.solving import systems
 from msparse._sparse.solving.triangular import analysis, missing_pivot
 
 _SHIFT = "A.with_diagonal(1.1 * A.diagonal())"
-
-
-class Part(NamedTuple):
-    """Some of a matrix's entries, and where its values hold them."""
-
-    csr: CSRIndex
-    entries: Array
 
 
 def diagonal_factor(sparse: Any) -> tuple[CSRTensor]:
@@ -72,19 +66,13 @@ def _require_positive(pivots: Array) -> None:
         )
 
 
-def _part(matrix: CSRIndex, is_kept: Array) -> Part:
-    kernels = kernels_of(is_kept)
-    entries, indptr = kernels.true_positions(is_kept), kernels.trues_before(is_kept, matrix.indptr)
-    return Part(CSRIndex(indptr, kernels.gather(matrix.indices, entries), matrix.columns), entries)
-
-
 def _rows(matrix: CSRIndex) -> Array:
     return kernels_of(matrix.indices).expand_rows(matrix)
 
 
 @planned
 def _diagonal(matrix: CSRIndex) -> Part:
-    part = _part(matrix, matrix.indices == _rows(matrix))
+    part = part_of(matrix, matrix.indices == _rows(matrix))
     if (row := first_true(part.csr.indptr[1:] == part.csr.indptr[:-1])) is not None:
         raise missing_pivot(row)
     return part
@@ -93,15 +81,15 @@ def _diagonal(matrix: CSRIndex) -> Part:
 @planned
 def _lower(matrix: CSRIndex) -> Part:
     _diagonal(matrix)  # which raises if a pivot is missing
-    return _part(matrix, matrix.indices < _rows(matrix))
+    return part_of(matrix, matrix.indices < _rows(matrix))
 
 
 @planned
 def _upper(matrix: CSRIndex) -> Part:
-    return _part(matrix, matrix.indices >= _rows(matrix))
+    return part_of(matrix, matrix.indices >= _rows(matrix))
 
 
 @planned
 def _mirrored_lower(matrix: CSRIndex) -> Part:
-    csr, entries = _part(matrix, matrix.indices <= _rows(matrix))
+    csr, entries = part_of(matrix, matrix.indices <= _rows(matrix))
     return Part(*kernels_of(entries).transpose(csr, entries))

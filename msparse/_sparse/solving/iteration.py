@@ -8,7 +8,7 @@ import numpy as np
 
 from msparse._base.arrays import Array
 from msparse._core.backends import kernels_of
-from msparse._sparse.solving.krylov import Method, Operator
+from msparse._sparse.solving.krylov import Method, Operator, root
 
 _BREAKDOWN = "it broke down, dividing by 0 or meeting NaN"
 _PATIENCE = 10  # restarts without a better residual. BiCGStab's may rise far before it falls
@@ -88,7 +88,7 @@ def norm_of(vector: Array) -> float:
 
 
 def _plain_norm(vector: Array) -> float:
-    return math.sqrt(kernels_of(vector).inner_products(vector, vector).item().real)
+    return root(kernels_of(vector).inner_products(vector, vector))
 
 
 def _unit_for(size: float, vector: Array) -> float:

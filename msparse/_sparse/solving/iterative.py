@@ -10,7 +10,7 @@ from msparse._base.arrays import Array, DType
 from msparse._base.csr_index import CSRIndex
 from msparse._base.shapes import as_integer
 from msparse._core.autograd.graph import gradient_rule, is_recording
-from msparse._core.backends import in_dtype, kernels_of
+from msparse._core.backends import contiguous_in, in_dtype
 from msparse._core.handles import CSRTensor, Tensor, wrap
 from msparse._core.operands import as_number
 from msparse._sparse.solving import systems
@@ -18,7 +18,7 @@ from msparse._sparse.solving.iteration import Outcome, Stopping, iterate, norm_o
 from msparse._sparse.solving.krylov import Method
 from msparse._sparse.solving.operators import Product
 
-DEFAULT_RTOL = 1e-5
+_DEFAULT_RTOL = 1e-5
 _CYCLES_PER_UNKNOWN = 10
 
 
@@ -51,7 +51,8 @@ def solve(
     stopping: Stopping,
     callback: Callable[[Tensor], object] | None,
 ) -> tuple[Tensor, Outcome]:
-    source, start = _working(b._array, dtype), None if x0 is None else _working(x0._array, dtype)
+    source = contiguous_in(b._array, dtype)
+    start = None if x0 is None else contiguous_in(x0._array, dtype)
     report = None if callback is None else lambda x: callback(wrap(x))
     outcome = iterate(method, Product.of(matrix, dtype), M, source, start, stopping, report)
     _warn_of_failure(name, outcome)
@@ -59,7 +60,7 @@ def solve(
         return wrap(outcome.x), outcome
     # A gradient has a scale of its own, so only a relative tolerance means anything for it.
     rtol = stopping.rtol or min(
-        stopping.atol / (norm_of(source) or stopping.atol or 1), DEFAULT_RTOL
+        stopping.atol / (norm_of(source) or stopping.atol or 1), _DEFAULT_RTOL
     )
     saved = (
         name,
@@ -82,14 +83,11 @@ def _adjoint_solution(
     M: Any,
     stopping: Stopping,
 ) -> Array:
-    A, source = Product(csr, in_dtype(values, gradient.dtype)), _working(gradient, gradient.dtype)
+    A = Product(csr, in_dtype(values, gradient.dtype))
+    source = contiguous_in(gradient, gradient.dtype)
     outcome = iterate(method, A.transposed(), M.transposed(), source, None, stopping)
     _warn_of_failure(f"the gradient of {name}", outcome)
     return outcome.x
-
-
-def _working(vector: Array, dtype: DType) -> Array:
-    return kernels_of(vector).contiguous(in_dtype(vector, dtype))
 
 
 def _warn_of_failure(name: str, outcome: Outcome) -> None:

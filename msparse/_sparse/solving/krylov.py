@@ -29,7 +29,7 @@ def cg(A: Operator, M: Operator, residual: Array, goal: float) -> Steps:
         image = A(direction)
         alpha = rho / kernels.inner_products(direction, image)
         square = kernels.subtract_rows(residual, alpha, image)
-        if not math.isfinite(norm := _root(square)):
+        if not math.isfinite(norm := root(square)):
             return
         kernels.add_rows(x, alpha, direction)
         yield norm, lambda: x
@@ -47,7 +47,7 @@ def bicgstab(A: Operator, M: Operator, residual: Array, goal: float) -> Steps:
     while True:
         image = A(step := M(direction))
         alpha = rho / kernels.inner_products(shadow, image)
-        if not math.isfinite(norm := _root(kernels.subtract_rows(residual, alpha, image))):
+        if not math.isfinite(norm := root(kernels.subtract_rows(residual, alpha, image))):
             return
         kernels.add_rows(x, alpha, step)
         if norm <= goal:  # the second half would divide by zero at an exact solution
@@ -57,7 +57,7 @@ def bicgstab(A: Operator, M: Operator, residual: Array, goal: float) -> Steps:
         omega = kernels.inner_products(second_image, residual)
         omega /= kernels.inner_products(second_image, second_image)
         kernels.add_rows(x, omega, step)
-        if not math.isfinite(norm := _root(kernels.subtract_rows(residual, omega, second_image))):
+        if not math.isfinite(norm := root(kernels.subtract_rows(residual, omega, second_image))):
             return
         yield norm, lambda: x
         previous, rho = rho, kernels.inner_products(shadow, residual)
@@ -93,7 +93,7 @@ def gmres(restart: int, A: Operator, M: Operator, residual: Array, goal: float) 
         yield projected.residual_norm, solution
 
 
-def _root(square: Array) -> float:
+def root(square: Array) -> float:
     return math.sqrt(square.item().real)
 
 

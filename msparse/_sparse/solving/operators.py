@@ -8,7 +8,7 @@ from msparse._base.arrays import Array, DType
 from msparse._base.backend import BoundMV
 from msparse._base.csr_index import CSRIndex
 from msparse._core.autograd.grad_mode import no_grad
-from msparse._core.backends import device_of, in_dtype, kernels_of
+from msparse._core.backends import contiguous_in, device_of, in_dtype, kernels_of
 from msparse._core.handles import CSRTensor, wrap
 from msparse._core.operands import as_dense
 from msparse._sparse.products.gradients import Factor
@@ -82,7 +82,7 @@ class Foreign:
             raise ValueError(f"M must return a vector of shape {x.shape}, not {result.shape}")
         if not dtypes.can_cast(result.dtype, x.dtype):
             raise TypeError(f"M returned {result.dtype} in a {x.dtype} solve: make b complex")
-        return kernels_of(x).contiguous(in_dtype(result, x.dtype))
+        return contiguous_in(result, x.dtype)
 
     def transposed(self) -> Callable[[Array], Array]:
         return lambda x: self(x.conj()).conj()

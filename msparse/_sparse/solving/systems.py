@@ -1,5 +1,6 @@
 """The operands of a linear system, and the gradients of its solution."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -35,9 +36,7 @@ def right_hand_side(data: Any, name: str, matrix: Sparse, may_be_matrix: bool = 
 
 
 def solution_dtype(*operands: DType) -> DType:
-    dtype = operands[0]
-    for other in operands[1:]:
-        dtype = dtypes.promote(dtype, other)
+    dtype = functools.reduce(dtypes.promote, operands)
     return dtypes.float64 if dtype.kind in "biu" else dtypes.arithmetic_dtype(dtype)
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from msparse._base.arrays import Array, DType, first_true
+from msparse._base.arrays import Array, first_true
 from msparse._base.csr_index import CSRIndex
 from msparse._base.devices import CPU
 from msparse._base.plans import planned
@@ -49,9 +49,6 @@ class Sweep(NamedTuple):
 
     def transposed(self) -> "Sweep":
         return Sweep(*Factor(self.csr, self.values).transposed(), not self.is_lower, self.is_unit)
-
-    def in_dtype(self, dtype: DType) -> "Sweep":
-        return self._replace(values=in_dtype(self.values, dtype))
 
     def run(self, b: Array) -> tuple[Array, Array]:
         """The solution for a vector or a matrix of the values' dtype, and whether a pivot was 0."""

@@ -28,22 +28,18 @@ def factorize(
 @device_function
 def _subtract_shared(factor: Any, source_row: Any, target_row: Any) -> None:
     """`target -= factor * source`, where both store. Lanes walk the shorter, and search."""
-    source_columns, sources, source_start, source_end = source_row
-    columns, targets, start, end = target_row
-    if source_end - source_start < end - start:
-        source = source_start + cuda.laneid
-        while source < source_end:
-            target = lower_bound(columns, start, end, source_columns[source])
-            if target < end and columns[target] == source_columns[source]:
-                targets[target] -= factor * sources[source]
-            source += WARP
-    else:
-        target = start + cuda.laneid
-        while target < end:
-            source = lower_bound(source_columns, source_start, source_end, columns[target])
-            if source < source_end and source_columns[source] == columns[target]:
-                targets[target] -= factor * sources[source]
-            target += WARP
+    _, sources, source_start, source_end = source_row
+    _, targets, start, end = target_row
+    walks_source = source_end - source_start < end - start
+    walked, _, entry, last = source_row if walks_source else target_row
+    searched, _, low, high = target_row if walks_source else source_row
+    entry += cuda.laneid
+    while entry < last:
+        found = lower_bound(searched, low, high, walked[entry])
+        if found < high and searched[found] == walked[entry]:
+            source, target = (entry, found) if walks_source else (found, entry)
+            targets[target] -= factor * sources[source]
+        entry += WARP
 
 
 @kernel_factory

@@ -113,7 +113,7 @@ def test_new_values_reuse_the_analysis(device, build, monkeypatch):
     matrix, r = on(device, grid(3)), list(range(9))
     first = build(matrix)(r).asnumpy()
     monkeypatch.delattr(triangular, "find_levels")
-    monkeypatch.delattr(factors, "_part")
+    monkeypatch.delattr(factors, "part_of")
     assert_dense(build(matrix.with_values(2 * matrix.values))(r), first / 2)
 
 
