@@ -19,12 +19,18 @@ def test_finite_differences(case, device):
 
 def test_no_rule_lacks_a_case(monkeypatch):
     followed, follow = set(), backward._follow
+    follow_jointly = backward._follow_jointly
 
     def spy(edge, *sums):
         followed.add(edge.rule)
         follow(edge, *sums)
 
+    def joint_spy(crossings):
+        followed.add(crossings[0][0].rule)
+        follow_jointly(crossings)
+
     monkeypatch.setattr(backward, "_follow", spy)
+    monkeypatch.setattr(backward, "_follow_jointly", joint_spy)
     for case in CASES:
         assert_gradients_match_finite_differences(case, "cpu")
     assert sorted(name for rule, name in graph.RULES.items() if rule not in followed) == []

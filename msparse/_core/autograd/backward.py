@@ -1,19 +1,23 @@
 """The backward pass. It knows no particular operation, and does not recurse."""
 
+import math
 import os
 import threading
-from collections import Counter
-from typing import Any, NamedTuple
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple, TypeAlias
 
 from msparse._base.arrays import Array, Shape
 from msparse._base.csr_index import CSRIndex
 from msparse._base.dtypes import arithmetic_dtype, int64, widest_dtype
-from msparse._core.autograd.graph import Edge, Node
+from msparse._core.autograd.graph import JOINT_RULES, Edge, Node
 from msparse._core.autograd.views import note_write
-from msparse._core.backends import kernels_for, kernels_of, working_on
+from msparse._core.backends import in_dtype, kernels_for, kernels_of, working_on
 from msparse._core.handles import Dense, Sparse, wrap, wrap_sparse
 from msparse._core.patterns.coordinates import group
 from msparse._core.patterns.pattern import RowPattern
+
+_MOST_REPEATED_ELEMENTS = 1 << 22
 
 _adding_to_grads = threading.RLock()  # threads may share a leaf
 if hasattr(os, "register_at_fork"):
@@ -41,8 +45,16 @@ class Part(NamedTuple):
 class _Sum:
     """The gradients that have reached a node so far."""
 
+    __slots__ = ("awaited", "dense", "edges", "is_owned", "node", "rows")
+
     def __init__(self, node: Node) -> None:
+        if (edges := node.edges) is None:
+            raise RuntimeError(
+                "an earlier backward() freed this graph: pass it retain_graph=True to go again"
+            )
         self.node = node
+        self.edges = edges  # read once, as another thread's pass may free them
+        self.awaited = 0  # edges that have yet to bring their gradient
         self.dense: Array | None = None
         self.is_owned = False  # whether nothing else can see `dense`
         self.rows: list[Rows] = []
@@ -66,11 +78,10 @@ class _Sum:
         return Rows(*(xp.concatenate(parts) for parts in zip(*self.rows, strict=True)))
 
     def owned_array(self) -> Array:
-        kernels = kernels_for(self.node.device)
         if self.dense is None:
-            self.dense = kernels.zeros(self.node.shape, self.node.dtype)
+            self.dense = kernels_for(self.node.device).zeros(self.node.shape, self.node.dtype)
         elif not self.is_owned:
-            self.dense = kernels.cast(self.dense, self.node.dtype)
+            self.dense = kernels_for(self.node.device).cast(self.dense, self.node.dtype)
         self.is_owned = True
         if self.rows:
             add_rows(self.dense, self.joined_rows())
@@ -79,6 +90,9 @@ class _Sum:
 
     def array(self) -> Array:
         return self.owned_array() if self.rows else self.dense
+
+
+_Crossing: TypeAlias = tuple[Edge, _Sum, _Sum]  # an edge, and the sums at its two ends
 
 
 def add_rows(array: Array, rows: Rows) -> None:
@@ -94,49 +108,59 @@ def add_rows(array: Array, rows: Rows) -> None:
 
 def backward(root: Node, gradient: Array, retain_graph: bool) -> None:
     """Add to the `grad` of every leaf behind `root`. If this raises, none has changed."""
-    edges = _edges_behind(root)  # read once, as another thread's pass may free them
-    waiting = Counter(edge.source for listed in edges.values() for edge in listed)
-    sums = {root: _Sum(root)}
+    sums = _sums_behind(root)
     sums[root].add(_conjugated(gradient), is_owned=False)
     ready, kept = [root], []
+    postponed: dict[Any, list[_Crossing]] = defaultdict(list)
+
+    def arrive(inner: _Sum) -> None:
+        inner.awaited -= 1
+        if not inner.awaited:
+            ready.append(inner.node)
+
     while ready:
         node = ready.pop()
         total = sums.pop(node)
         if node.keeps_grad:
             kept.append(total)
-        for edge in edges.pop(node):
-            if edge.source not in sums:
-                sums[edge.source] = _Sum(edge.source)
-            _follow(edge, total, sums[edge.source])
-            waiting[edge.source] -= 1
-            if not waiting[edge.source]:
-                ready.append(edge.source)
+        edges, total.edges = total.edges, []  # or a kept sum would keep what they saved
+        for edge in edges:
+            inner = sums[edge.source]
+            if edge.rule in JOINT_RULES:
+                postponed[edge.rule, id(node.device), node.dtype].append((edge, total, inner))
+            else:
+                _follow(edge, total, inner)
+                arrive(inner)
         if node.edges and not retain_graph:
             node.edges = None
+        if not ready:  # so no more edges can join those that wait
+            while postponed:
+                for batch in _batches(postponed.popitem()[1]):
+                    _follow_jointly(batch)
+                    for _, _, inner in batch:
+                        arrive(inner)
     with _adding_to_grads:
         for total in kept:
             with working_on(total.node.device):
                 _keep(total)
 
 
-def _edges_behind(root: Node) -> dict[Node, list[Edge]]:
-    """The edges of each node that `root` leads to, once all are known to be fit to follow."""
-    found, unvisited = {}, [root]
+def _sums_behind(root: Node) -> dict[Node, _Sum]:
+    """An empty sum for each node that `root` leads to, once all edges are known to be fit."""
+    sums = {root: _Sum(root)}
+    unvisited = [sums[root]]
     while unvisited:
-        if (node := unvisited.pop()) in found:
-            continue
-        if (edges := node.edges) is None:
-            raise RuntimeError(
-                "an earlier backward() freed this graph: pass it retain_graph=True to go again"
-            )
-        found[node] = edges
-        for edge in edges:
-            if any(version.writes != writes for version, writes in edge.versions):
-                raise RuntimeError(
-                    "a tensor that the gradient needs was changed in place after it was used"
-                )
-            unvisited.append(edge.source)
-    return found
+        for edge in unvisited.pop().edges:
+            for version, writes in edge.versions:
+                if version.writes != writes:
+                    raise RuntimeError(
+                        "a tensor that the gradient needs was changed in place after it was used"
+                    )
+            if (inner := sums.get(edge.source)) is None:
+                inner = sums[edge.source] = _Sum(edge.source)
+                unvisited.append(inner)
+            inner.awaited += 1
+    return sums
 
 
 def _follow(edge: Edge, outer: _Sum, inner: _Sum) -> None:
@@ -144,7 +168,7 @@ def _follow(edge: Edge, outer: _Sum, inner: _Sum) -> None:
         incoming = outer.array()
         gradient = edge.rule(incoming, *edge.arguments)
     with working_on(inner.node.device):
-        if isinstance(gradient, Rows | Part):
+        if isinstance(gradient, (Rows, Part)):
             outer.is_owned = False
             inner.add(gradient, is_owned=False)
             return
@@ -156,6 +180,28 @@ def _follow(edge: Edge, outer: _Sum, inner: _Sum) -> None:
         kernels = kernels_of(gradient)  # a broadcast that repeats nothing is contiguous, yet locked
         is_plain = kernels.is_contiguous(gradient) and kernels.is_writable(gradient)
         inner.add(gradient, is_plain and not is_shared)
+
+
+def _batches(crossings: list[_Crossing]) -> Iterator[list[_Crossing]]:
+    """One batch, unless it would hold too many gradients at once for operands that edges share."""
+    start, repeated, reached = 0, 0, set()
+    for position, (_, _, inner) in enumerate(crossings):
+        if inner in reached:
+            repeated += math.prod(inner.node.shape)
+            if repeated > _MOST_REPEATED_ELEMENTS:
+                yield crossings[start:position]
+                start, repeated = position, 0
+        reached.add(inner)
+    yield crossings[start:]
+
+
+def _follow_jointly(crossings: list[_Crossing]) -> None:
+    edges, outers, inners = zip(*crossings, strict=True)
+    arguments = map(list, zip(*[edge.arguments for edge in edges], strict=True))
+    with working_on(outers[0].node.device):
+        gradients = edges[0].rule([outer.array() for outer in outers], *arguments)
+        for gradient, inner in zip(gradients, inners, strict=True):
+            inner.add(in_dtype(gradient, inner.node.dtype), is_owned=True)
 
 
 def _fitted(gradient: Array, node: Node) -> Array:

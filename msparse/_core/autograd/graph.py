@@ -7,7 +7,8 @@ arrays. Tensors among the arguments arrive as their arrays, checked against in-p
 
 import threading
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from msparse._base.arrays import Array, DType, Shape
 from msparse._base.devices import Device
@@ -18,6 +19,7 @@ _Rule = TypeVar("_Rule", bound=Callable[..., Any])
 _Tensor = TypeVar("_Tensor", bound=Dense)
 
 RULES: dict[Callable[..., Any], str] = {}
+JOINT_RULES: set[Callable[..., Any]] = set()
 
 
 class _Mode(threading.local):
@@ -38,6 +40,16 @@ def gradient_rule(rule: _Rule, name: str | None = None) -> _Rule:
     return rule
 
 
+def joint_rule(rule: _Rule) -> _Rule:
+    """Declare a rule that serves many edges in one call, for which backward gathers them.
+
+    It takes a list of gradients, all of one dtype and device, and a list for each argument. It
+    returns a list of new arrays, each in its operand's shape.
+    """
+    JOINT_RULES.add(rule)
+    return gradient_rule(rule)
+
+
 class Version:
     """Counts the in-place writes to some memory. All views of that memory share one."""
 
@@ -47,7 +59,8 @@ class Version:
         self.writes = 0
 
 
-class Edge(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Edge:
     source: "Node"
     rule: Callable[..., Any]
     arguments: list[Any]
@@ -110,7 +123,10 @@ def is_recording(*operands: Any) -> bool:
 def record(result: _Tensor, *edges: tuple[Any, ...]) -> _Tensor:
     """Link a new `result` to those of its operands that require grad. Integers have no gradient."""
     if mode.is_enabled and result._array.dtype.kind in "fc":
-        linked = [link(node, *rest) for operand, *rest in edges if (node := node_of(operand))]
+        linked = []
+        for edge in edges:  # here and in `link`, a loop is cheaper than a comprehension
+            if node := node_of(edge[0]):
+                linked.append(link(node, *edge[1:]))
         if linked:
             history_of(result).node = Node(result._array, linked)
     return result
@@ -118,9 +134,14 @@ def record(result: _Tensor, *edges: tuple[Any, ...]) -> _Tensor:
 
 def link(source: Node, rule: Callable[..., Any], *arguments: Any) -> Edge:
     assert rule in RULES, f"{rule} is not declared with gradient_rule"
-    versions = [history_of(saved).version for saved in arguments if isinstance(saved, Dense)]
-    unwrapped = [saved._array if isinstance(saved, Dense) else saved for saved in arguments]
-    return Edge(source, rule, unwrapped, [(version, version.writes) for version in versions])
+    unwrapped, versions = [], []
+    for saved in arguments:
+        if isinstance(saved, Dense):
+            version = (saved._history or history_of(saved)).version
+            versions.append((version, version.writes))
+            saved = saved._array
+        unwrapped.append(saved)
+    return Edge(source, rule, unwrapped, versions)
 
 
 @gradient_rule

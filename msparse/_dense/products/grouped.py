@@ -82,7 +82,9 @@ def bmm(input: Any, mat2: Any, *, out: Tensor | None = None) -> Tensor:
         )
     if dtype.kind != "f":
         return matmul(left, right, out=out)
-    return deliver(_recorded(products.batched(left._array, right._array, dtype), left, right), out)
+    result = wrap(products.batched(left._array, right._array, dtype))
+    edges = (left, products.left_gradient, right), (right, products.right_gradient, left)
+    return deliver(record(result, *edges), out)
 
 
 @scoped
@@ -143,7 +145,7 @@ def _recorded(product: Array, left: Tensor, right: Tensor) -> Tensor:
     result = wrap(product)
     if left._history or right._history:
         record(
-            result, (left, products.left_gradient, right), (right, products.right_gradient, left)
+            result, (left, products.left_gradients, right), (right, products.right_gradients, left)
         )
     return result
 

@@ -1,13 +1,15 @@
 """Products of many ordinary matrices, and their gradients, on the grouped GEMM kernels."""
 
-from typing import Any, NamedTuple
+import itertools
+import math
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array, DType
 from msparse._base.gemm_table import Products
-from msparse._core.autograd.graph import gradient_rule
+from msparse._core.autograd.graph import gradient_rule, joint_rule
 from msparse._core.backends import in_dtype, kernels_of
 
 
@@ -48,10 +50,11 @@ def _each_of(batch: Array) -> _Matrices:
     return _located(batch).moved(np.arange(len(batch)) * batch.shape[1] * batch.shape[2])
 
 
-def _all_located(arrays: list[Array], dtype: DType) -> _Matrices:
-    """Where matrices lie, once those that are not readable are replaced in the list."""
+def _all_located(arrays: list[Array], dtype: DType) -> tuple[Array, _Matrices]:
+    """The rows and columns of matrices, and where they lie once the list holds readable ones."""
     facts = kernels_of(arrays[0]).survey(arrays)
-    columns = np.array([array.shape[1] for array in arrays])
+    shapes = np.array([list(map(len, arrays)), [array.shape[1] for array in arrays]], np.int64)
+    columns = shapes[1]
     places = np.stack([facts.address // dtype.itemsize, columns, np.ones_like(columns)])
     is_usual = (facts.is_plain != 0) & (facts.kind == facts.kind[0]) & (arrays[0].dtype == dtype)
     copies = {}
@@ -62,7 +65,7 @@ def _all_located(arrays: list[Array], dtype: DType) -> _Matrices:
             copies[key] = _readable(array, dtype)
         arrays[index] = copies[key]
         places[:, index] = _located(copies[key])
-    return _Matrices(*places)
+    return shapes, _Matrices(*places)
 
 
 def _multiply(sizes: Any, left: _Matrices, right: _Matrices, out: _Matrices, like: Array) -> None:
@@ -77,14 +80,31 @@ def _multiply(sizes: Any, left: _Matrices, right: _Matrices, out: _Matrices, lik
 
 
 def pairwise(lefts: list[Array], rights: list[Array], dtype: DType) -> list[Array]:
+    return _pairwise(lefts, rights, dtype, transposed=None)
+
+
+def _pairwise(
+    lefts: list[Array],
+    rights: list[Array],
+    dtype: DType,
+    transposed: Literal["left", "right"] | None,
+) -> list[Array]:
+    """A side is transposed in the table, as views of its matrices would be located one by one."""
     kernels, working = kernels_of(lefts[0]), dtypes.arithmetic_dtype(dtype)
-    shapes = [(len(left), right.shape[1]) for left, right in zip(lefts, rights, strict=True)]
-    kernels.require_room((sum(rows * columns for rows, columns in shapes),), working)
-    sides = list(lefts), list(rights), [kernels.xp.empty(shape, working) for shape in shapes]
-    left, right, out = (_all_located(side, working) for side in sides)
-    rows, columns = zip(*shapes, strict=True)
-    _multiply((rows, list(map(len, rights)), columns), left, right, out, sides[2][0])
-    return sides[2] if working == dtype else [in_dtype(array, dtype) for array in sides[2]]
+    lefts, rights = list(lefts), list(rights)  # which keep any readable copies alive
+    (rows, depth), left = _all_located(lefts, working)
+    (right_rows, columns), right = _all_located(rights, working)
+    if transposed == "left":
+        rows, depth, left = depth, rows, left.T
+    elif transposed == "right":
+        columns, right = right_rows, right.T
+    shapes = list(zip(rows.tolist(), columns.tolist(), strict=True))
+    *starts, size = itertools.accumulate(map(math.prod, shapes), initial=0)
+    block = kernels.empty((size,), working)  # one, as the memory of many is cleared anew each time
+    out = _Matrices(kernels.address_of(block) // working.itemsize + np.array(starts), columns, 1)
+    _multiply((rows, depth, columns), left, right, out, block)
+    block = in_dtype(block, dtype)
+    return [block[at : at + m * n].reshape(m, n) for at, (m, n) in zip(starts, shapes, strict=True)]
 
 
 def batched(left: Array, right: Array, dtype: DType) -> Array:
@@ -112,17 +132,23 @@ def _segments(array: Array, offsets: Array) -> _Matrices:
     return whole.moved(offsets[:-1] * whole.row_step)
 
 
+@joint_rule
+def left_gradients(gradients: list[Array], rights: list[Array]) -> list[Array]:
+    return _pairwise(gradients, rights, gradients[0].dtype, transposed="right")
+
+
+@joint_rule
+def right_gradients(gradients: list[Array], lefts: list[Array]) -> list[Array]:
+    return _pairwise(lefts, gradients, gradients[0].dtype, transposed="left")
+
+
 @gradient_rule
 def left_gradient(gradient: Array, right: Array) -> Array:
-    if gradient.ndim == 2:
-        return left_gradient(gradient[None], right[None])[0]
     return batched(gradient, right.swapaxes(1, 2), gradient.dtype)
 
 
 @gradient_rule
 def right_gradient(gradient: Array, left: Array) -> Array:
-    if gradient.ndim == 2:
-        return right_gradient(gradient[None], left[None])[0]
     return batched(left.swapaxes(1, 2), gradient, gradient.dtype)
 
 

@@ -1,11 +1,12 @@
 """Products of dense matrices and vectors."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from msparse._base import dtypes
-from msparse._base.arrays import Array, Shape
+from msparse._base.arrays import Array, Shape, overlaps_itself
 from msparse._base.memory import UNCHECKED_ELEMENTS
 from msparse._core.autograd.graph import gradient_rule, is_recording, record
 from msparse._core.autograd.views import deliver
@@ -124,6 +125,11 @@ def _times(first: Array, second: Array) -> Array:
     if first.dtype is not second.dtype or first.dtype.char == "e":
         dtype = dtypes.arithmetic_dtype(dtypes.promote(first.dtype, second.dtype))
         first, second = first.astype(dtype, copy=False), second.astype(dtype, copy=False)
+    if first.ndim > 2 and math.prod(second.shape[:-2]) == 1 and not overlaps_itself(first):
+        # NumPy would read all of `second` again for each matrix of the batch.
+        rows = first.reshape(math.prod(first.shape[:-1]), first.shape[-1])
+        product = rows @ second.reshape(second.shape[-2:])
+        return product.reshape(_product_shape(first.shape, second.shape))
     return first @ second
 
 
