@@ -57,6 +57,7 @@ OPERATIONS = [
     Operation("x.argsort(1)", "x.argsort(1, 'stable')"),
     Operation("x.topk(2).indices", "x.argpartition(-2)[:, :-3:-1]"),
     Operation("x @ y", "x @ y"),
+    Operation("x[:, None] @ y", "(x @ y)[:, None]"),
     Operation("ms.cat([x, y])", "np.concatenate([x, y])"),
     Operation("ms.stack([x, y])", "np.stack([x, y])"),
     Operation("x.reshape(2, -1)", "x.reshape(2, -1)"),

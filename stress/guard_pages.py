@@ -66,6 +66,7 @@ def all_calls() -> Iterator[calls.Call]:
         for m in extents:
             yield from calls.grouped_products(itertools.product([m], extents, (1, 4, 7)), dtype)
         yield from calls.grouped_products([(131, 67, 1101), (67, 1031, 131)], dtype)
+        yield from calls.grouped_products([(3, 259, 131), (259, 131, 3)], dtype)
 
 
 def drop_padding() -> None:

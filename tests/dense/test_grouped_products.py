@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from support import LAYOUTS, arrays, assert_dense, dense, extents
 
 import msparse as ms
+from msparse._core.backends import kernels_of
 
 floats = st.sampled_from(["float32", "float64", "float16"])
 
@@ -107,3 +108,60 @@ def test_a_shared_operand_is_not_copied_for_each_use(peak_bytes):
     for call in calls:
         assert (call().asnumpy() == 200).all()
         assert peak_bytes(call) < repeated.nbytes / 10
+
+
+def test_the_backward_of_grouped_mm_is_two_launches(device, monkeypatch):
+    lefts = [ms.ones(rows, 2, device=device, requires_grad=True) for rows in range(1, 6)]
+    rights = [ms.ones(2, 3, dtype=ms.float64, device=device, requires_grad=True) for _ in lefts]
+    unused, *products = ms.grouped_mm(lefts, rights)
+    kernels, launches = kernels_of(unused._array), []
+    bind = kernels.bind_gemm
+    monkeypatch.setattr(kernels, "bind_gemm", lambda *given: launches.append(1) or bind(*given))
+    sum(product.relu().sum() for product in products).backward()
+    assert len(launches) == 2
+    assert lefts[0].grad is rights[0].grad is None
+    unused.sum().backward()
+    for left, right in zip(lefts, rights, strict=True):
+        assert_dense(left.grad, np.full(left.shape, 3), "float32")
+        assert_dense(right.grad, np.full(right.shape, len(left)), "float64")
+
+
+def test_the_gradients_of_a_shared_operand_are_not_all_held_at_once(peak_bytes):
+    weights = ms.ones(500, 500, requires_grad=True)
+    loss = ms.cat(ms.grouped_mm([ms.ones(1, 500)] * 200, [weights] * 200)).sum()
+    assert peak_bytes(loss.backward) < 200 * weights.nbytes / 3
+    assert (weights.grad == 200).all()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("shape", [(131, 259), (1030, 135)])
+def test_few_tokens_through_large_experts(dtype, shape):
+    random, lengths = np.random.default_rng(0), [1, 0, 8, 3, 9]
+    x, weights, seed = (
+        random.integers(-3, 4, size).astype(dtype)
+        for size in [(21, shape[0]), (5, *shape), (21, shape[1])]
+    )
+    leaves = [ms.tensor(array, requires_grad=True) for array in (x, weights)]
+    result = ms.segment_mm(leaves[0], np.cumsum([0, *lengths]), leaves[1])
+    result.backward(seed)
+    chosen, is_own = weights.repeat(lengths, 0), np.eye(5, dtype=dtype).repeat(lengths, 0)
+    assert_dense(result, np.einsum("ik,ikn->in", x, chosen))
+    assert_dense(leaves[0].grad, np.einsum("in,ikn->ik", seed, chosen))
+    assert_dense(leaves[1].grad, np.einsum("ig,ik,in->gkn", is_own, x, seed))
+
+
+@pytest.mark.parametrize("transa", "NT")
+@pytest.mark.parametrize(("m", "n", "k"), [(1100, 2, 301), (1100, 1025, 3), (1100, 40, 0)])
+def test_thin_products_scale_and_keep_their_bits_on_any_threads(transa, m, n, k):
+    random, threads, results = np.random.default_rng(0), ms.get_num_threads(), []
+    a, b, c = (random.random(size, np.float32) for size in (m * k, k * n, m * n))
+    lda = m if transa == "N" else max(k, 1)
+    for count in 1, threads:
+        ms.set_num_threads(count)
+        results.append(c.copy())
+        arguments = transa, "N", m, n, k, 2.0, a, lda, b, max(k, 1), 0.5, results[-1], m, 1
+        ms.blas.gemm_grouped_batched(*([each] for each in arguments))
+    np.testing.assert_array_equal(*results)
+    a_transposed = a.reshape(k, m) if transa == "N" else a.reshape(m, k).T
+    expected = 2 * (b.reshape(n, k) @ a_transposed).ravel() + 0.5 * c
+    np.testing.assert_allclose(results[0], expected, rtol=1e-5)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import msparse as ms
+from benchmarks.gemm import layers
 from benchmarks.gemm.__main__ import check, main
 from benchmarks.gemm.problems import ROWS_ON, Problem, Row, mix
 from benchmarks.libraries import is_installed
@@ -58,3 +59,8 @@ def test_msparse_gets_the_aligned_operands_themselves():
     for stacks in problem.operands():
         assert [stack.ctypes.data % 64 for stack in stacks] == [0, 0, 0]
         assert all(np.shares_memory(adapter.stack(each).asnumpy(), each) for each in stacks)
+
+
+def test_a_layer_is_checked_and_timed_beside_its_loop(capsys):
+    layers.main(["--only", "grouped_mm", "--rounds", "1", "--samples", "1"])
+    assert "| 3x, m" in capsys.readouterr().out.splitlines()[-1]

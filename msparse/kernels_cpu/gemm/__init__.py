@@ -17,6 +17,7 @@ from msparse.kernels_cpu.compiler.intrinsics import CACHE_LINE, as_element
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined, worker_count
 from msparse.kernels_cpu.gemm.array_headers import address_of
 from msparse.kernels_cpu.gemm.panels import COLUMNS, pack, panel_product
+from msparse.kernels_cpu.gemm.thin import is_thin, thin_kernel
 from msparse.kernels_cpu.storage import empty
 
 _PANEL_BYTES = 48 << 10  # deeper panels leave the first-level cache, but update C less often
@@ -29,8 +30,21 @@ _TILE_OVERHEAD = 40
 
 def bind_gemm(products: Products, dtype: DType) -> Callable[[], None]:
     """A function that computes the products, none of which is empty, from their current memory."""
+    thin = is_thin(products)
+    if thin.all() or not thin.any():
+        return _bind_alike(products, dtype, are_thin=bool(thin[0]))
+    run_thin = _bind_alike(products.select(thin), dtype, are_thin=True)
+    run_others = _bind_alike(products.select(~thin), dtype, are_thin=False)
+
+    def run() -> None:
+        run_thin()
+        run_others()
+
+    return run
+
+
+def _bind_alike(products: Products, dtype: DType, are_thin: bool) -> Callable[[], None]:
     lanes = simd.register_bytes() // dtype.itemsize
-    depth = _PANEL_BYTES // (3 * simd.register_bytes())
     threads = worker_count(int(_work(products, lanes).sum()))
     extent = _tile_extent(products, threads)
     tiles = products.tiled(extent, extent, _GRANULE)
@@ -39,13 +53,17 @@ def bind_gemm(products: Products, dtype: DType) -> Callable[[], None]:
 
     memory = np.empty(1, dtype)
     tables = tiles.tables(address_of(memory) // dtype.itemsize)
+    launch = len(tiles.m), work_before, work, *tables, memory
+    if are_thin:
+        return functools.partial(thin_kernel(lanes), *launch)
+    depth = _PANEL_BYTES // (3 * simd.register_bytes())
     room = (3 * lanes + int(tiles.n.max()) + COLUMNS) * min(int(tiles.k.max()), depth)
     kernel = _tile_kernel(lanes, depth)
 
     def run() -> None:
         workers = worker_count(work)
         scratch = empty((workers, room + CACHE_LINE - room % CACHE_LINE), dtype)
-        kernel(len(tiles.m), work_before, work, *tables, memory, scratch, threads=workers)
+        kernel(*launch, scratch, threads=workers)
 
     return run
 
