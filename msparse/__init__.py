@@ -9,6 +9,7 @@ The submodules are for code from elsewhere, and for special jobs:
 - `ops`: MindSpore's functions, such as `csr_mv` and `coo_exp`.
 - `sparse`: Paddle's functions, such as `masked_matmul`, and SciPy's builders, such as `eye`.
 - `linalg`: iterative solvers, their preconditioners, and triangular solves.
+- `optim`: SGD, Adagrad and Adam, which update only the rows that a gradient stores.
 - `blas`: many small dense products in one call, with the conventions of BLAS.
 - `interop`: SciPy's classes on our kernels, products inside PyTorch's autograd, and Dask clusters.
 - `initializer`: MindSpore's ways to fill a new `Tensor`.
@@ -35,7 +36,7 @@ Examples:
 
 import sys as _sys
 
-from msparse import blas, initializer, interop, linalg, ops, sparse
+from msparse import blas, initializer, interop, linalg, ops, optim, sparse
 from msparse._base.devices import cuda_is_available, device, set_device, synchronize
 from msparse._base.dtypes import (
     bool_,
@@ -94,6 +95,7 @@ from msparse._dense.creation import (
     zeros,
     zeros_like,
 )
+from msparse._dense.losses import cross_entropy
 from msparse._dense.pointwise import (
     abs,
     add,
@@ -112,11 +114,13 @@ from msparse._dense.pointwise import (
     fmod,
     ge,
     gt,
+    isnan,
     le,
     log,
     log1p,
     log2,
     log10,
+    logsigmoid,
     lt,
     maximum,
     minimum,
@@ -129,6 +133,7 @@ from msparse._dense.pointwise import (
     round,
     sigmoid,
     sin,
+    softplus,
     sqrt,
     square,
     sub,
@@ -147,6 +152,7 @@ from msparse._dense.reductions import (
     cummin,
     cumsum,
     log_softmax,
+    logsumexp,
     max,
     mean,
     median,
@@ -165,6 +171,7 @@ from msparse._dense.shapes import (
     clone,
     flatten,
     gather,
+    index_add,
     index_select,
     masked_select,
     permute,
@@ -230,6 +237,7 @@ __all__ = [
     "complex128",
     "contiguous_format",
     "cos",
+    "cross_entropy",
     "cuda_is_available",
     "cummax",
     "cummin",
@@ -263,6 +271,7 @@ __all__ = [
     "get_num_threads",
     "grouped_mm",
     "gt",
+    "index_add",
     "index_select",
     "initializer",
     "int8",
@@ -271,6 +280,7 @@ __all__ = [
     "int64",
     "interop",
     "is_grad_enabled",
+    "isnan",
     "le",
     "linalg",
     "linspace",
@@ -280,7 +290,9 @@ __all__ = [
     "log2",
     "log10",
     "log_softmax",
+    "logsigmoid",
     "logspace",
+    "logsumexp",
     "lt",
     "manual_seed",
     "masked_select",
@@ -302,6 +314,7 @@ __all__ = [
     "ones",
     "ones_like",
     "ops",
+    "optim",
     "permute",
     "poisson",
     "pow",
@@ -327,6 +340,7 @@ __all__ = [
     "sigmoid",
     "sin",
     "softmax",
+    "softplus",
     "sort",
     "sparse",
     "split",
@@ -356,4 +370,6 @@ __all__ = [
     "zeros_like",
 ]
 
-_publish(_sys.modules[__name__], blas, initializer, linalg, ops, sparse, sparse.nn.functional)
+_publish(
+    _sys.modules[__name__], blas, initializer, linalg, ops, optim, sparse, sparse.nn.functional
+)

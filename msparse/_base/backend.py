@@ -9,6 +9,7 @@ from typing import Any, Protocol, TypeAlias
 
 from msparse._base.arrays import Array, DType, Scale, Shape
 from msparse._base.csr_index import CSRIndex
+from msparse._base.descent import Descent, Moments
 from msparse._base.gemm_table import Buffers, Products
 from msparse._base.triangle import Triangle
 
@@ -138,6 +139,16 @@ class Backend(Protocol):
         self, left: CSRIndex, right: CSRIndex, product: CSRIndex, spare_bytes: int
     ) -> Callable[[Array, Array], Array]: ...
     def bind_gemm(self, products: Products, dtype: DType) -> Callable[[], None]: ...
+
+    # Optimizers
+    def descend(
+        self,
+        weights: Array,
+        moments: Moments,
+        gradient: Array,
+        places: tuple[Array, Array] | None,
+        factors: Descent,
+    ) -> None: ...
 
     # Solvers
     def inner_products(self, rows: Array, x: Array) -> Array: ...

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from msparse._base.arrays import Array
+from msparse._base.descent import Descent, Moments
 from msparse._dense.products import grouped_mm
 from msparse._sparse import softmax
 from msparse._sparse.kronecker import kronecker
@@ -29,6 +30,7 @@ from msparse._tensors.sparse.coo import COOTensor
 from msparse._tensors.sparse.csr import CSRTensor
 from msparse.kernels_cpu.compiler import deferral, simd
 from msparse.kernels_cpu.compiler.driver import driver_address
+from msparse.kernels_cpu.descent import descend
 from msparse.kernels_cpu.line_forms import count_forms
 from msparse.kernels_cpu.tiles import TILE_REGISTERS
 from msparse.kernels_cpu.transposed_product import transposed_mm
@@ -49,6 +51,7 @@ def steps(dtypes: Sequence[str], widths: Sequence[int] | None) -> Iterator[Step]
         yield f"{dtype} mv after optimize()", partial(_optimized_mv, dtype)
         yield f"{dtype} solvers", partial(_solvers, dtype)
         yield f"{dtype} dense products", partial(_dense_products, dtype)
+        yield f"{dtype} optimizers", partial(_optimizers, dtype)
     yield "threads and files", _without_dtype
     for dtype in dtypes:
         for width in _width_of_each_tile(dtype) if widths is None else widths:
@@ -218,7 +221,17 @@ def _solvers(dtype: str) -> None:
 def _dense_products(dtype: str) -> None:
     operands = [Tensor(np.ones((200, 200), dtype))] * 2
     grouped_mm(operands, operands)
+    grouped_mm([operands[0][:1]], operands[:1])
     Tensor(np.ones((1000, 1000), dtype)).topk(1)
+
+
+def _optimizers(dtype: str) -> None:
+    weights = np.ones((1, 1), dtype)
+    for mean, square, peak in (0, 0, 0), (1, 0, 0), (0, 1, 0), (1, 1, 0), (1, 1, 1):
+        moments = Moments(
+            *(weights.copy() if is_used else None for is_used in (mean, square, peak))
+        )
+        descend(weights, moments, weights.copy(), None, Descent(rate=0))
 
 
 def _mm(dtype: str, width: int) -> None:

@@ -11,6 +11,7 @@ from msparse.kernels_cpu.stand_ins import structure
 from msparse.kernels_cpu.storage import as_bits, contiguous, empty, zeros
 
 _SORT_WORK = 6  # a scattered write, in multiply-adds
+_FEW_KEYS = 256
 _CACHED_ITEMS, _AHEAD = 1 << 16, 128
 
 
@@ -50,7 +51,13 @@ def stable_order(keys: Array, key_count: int) -> Array:
     """The order of a stable sort, at a cost that does not grow with `key_count`."""
     if key_count <= 4 * len(keys):
         return sort_by_key(keys, key_count)[1]
-    return np.argsort(keys, kind="stable").astype(position_dtype(len(keys)))
+    bits, dtype = len(keys).bit_length(), position_dtype(len(keys))
+    if key_count > 1 << (63 - bits) or len(keys) < _FEW_KEYS:
+        return np.argsort(keys, kind="stable").astype(dtype)
+    # With its position in its low bits each key is unique, so NumPy's vectorised sort will do.
+    tagged = keys.astype(np.int64) << bits | np.arange(len(keys))
+    tagged.sort()
+    return (tagged & (1 << bits) - 1).astype(dtype)
 
 
 def argsort(lines: Array, axis: int) -> Array:

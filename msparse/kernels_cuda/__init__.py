@@ -11,6 +11,7 @@ from msparse.kernels_cuda.convert import (
     is_nonzero,
     to_dense,
 )
+from msparse.kernels_cuda.descent import descend
 from msparse.kernels_cuda.gemm import address_of, bind_gemm, survey
 from msparse.kernels_cuda.kronecker_product import kronecker
 from msparse.kernels_cuda.matrix_product import mm

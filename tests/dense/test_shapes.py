@@ -209,6 +209,17 @@ def test_changing_an_index_later_leaves_the_gradient_alone(device):
     assert_dense(leaf.grad, [3.0, 0.0])
 
 
+@pytest.mark.parametrize("shape", [(2, 3), (2, 1, 2), (0, 2)])
+def test_a_sparse_gradient_takes_ids_of_any_shape(device, shape):
+    ids, array = np.arange(np.prod(shape)).reshape(shape) % 3, np.arange(8.0).reshape(4, 2)
+    for table in dense(array, device), dense(array.T.copy(), device).T:
+        picked = table.requires_grad_().index_select(0, ids, sparse_grad=True)
+        assert_dense(picked, array[ids])
+        picked.backward(picked.detach())
+        assert table.grad.indices.tolist() == ids.ravel().tolist()
+        assert_dense(table.grad.values, array[ids.ravel()])
+
+
 def test_a_sparse_gradient_costs_nothing_for_untouched_rows(peak_bytes):
     def cost(rows):
         table = ms.from_numpy(np.zeros((rows, 4))).requires_grad_()

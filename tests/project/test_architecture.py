@@ -16,7 +16,7 @@ MODULES = {
 }
 LAYERS = [
     "__init__ __main__",
-    "_tools blas initializer interop linalg ops",
+    "_tools blas initializer interop linalg ops optim",
     "sparse",
     "_io",
     "_tensors",

@@ -20,6 +20,7 @@ FIRST_CALLS = {
     """,
     ms.Tensor: "backward requires_grad_ to_coo to_csr",
     ms.linalg: "cg solve_triangular",
+    ms.optim: "Adam SGD",
     ms.blas: "GroupedGemm",
     ms.sparse: "diags eye masked_matmul matmul random sparse_coo_tensor vstack",
     ms.sparse.nn.functional: "softmax",

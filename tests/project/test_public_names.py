@@ -31,6 +31,7 @@ PUBLIC = {
         set_default_dtype set_default_tensor_type set_device set_num_threads show_config sigmoid sin
         softmax sort sparse split sqrt square squeeze stack std strided sub sum synchronize t tan
         tanh tensor topk transpose uint16 uint32 uint64 uint8 unsqueeze var where zeros zeros_like
+        cross_entropy index_add isnan logsigmoid logsumexp optim softplus
     """,
     ms.Tensor: """
         T abs abs_ add add_ addcdiv addcdiv_ addcmul addcmul_ all allclose any argmax argmin
@@ -78,6 +79,10 @@ PUBLIC = {
         solve_triangular
     """,
     ms.linalg.Preconditioner: "dtype matvec shape",
+    ms.optim: "Adagrad Adam SGD",
+    ms.optim.Adagrad: "param_groups step zero_grad",
+    ms.optim.Adam: "param_groups step zero_grad",
+    ms.optim.SGD: "param_groups step zero_grad",
     ms.initializer: "Constant Normal One Uniform Zero",
     ms.sparse.nn: "functional",
     ms.sparse.nn.functional: "leaky_relu relu relu6 softmax",

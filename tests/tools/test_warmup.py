@@ -66,6 +66,14 @@ for size, density in (7, 0.5), (3000, 0.01), (70_000, 0.00005):
                 B.mm(X, reduce=reduce).sum().backward()
             sparse.masked_matmul(X, X.T, A).values.sum().backward()
 ms.segment_mm(ms.ones(9, 4).requires_grad_(), [0, 2, 9], ms.ones(2, 4, 3)).sum().backward()
+ms.segment_mm(ms.ones(2, 200).requires_grad_(), [0, 2], ms.ones(1, 200, 300)).sum().backward()
+for shape in (5,), (5, 3), (5, 64):
+    table, optim = ms.ones(shape).requires_grad_(), ms.optim
+    for sparse_grad in True, False:
+        ms.index_select(table, 0, [1, 1], sparse_grad=sparse_grad).sum().backward()
+        optim.SGD([table]).step(), optim.SGD([table], momentum=0.9).step()
+        optim.Adagrad([table]).step(), optim.Adam([table]).step()
+        optim.Adam([table], amsgrad=True).step()
 """
 
 

@@ -12,7 +12,7 @@ from msparse._dense.pointwise.arithmetic import (
     remainder,
     sub,
 )
-from msparse._dense.pointwise.comparison import allclose, eq, equal, ge, gt, le, lt, ne
+from msparse._dense.pointwise.comparison import allclose, eq, equal, ge, gt, isnan, le, lt, ne
 from msparse._dense.pointwise.selection import clamp, maximum, minimum, where
 from msparse._dense.pointwise.unary import (
     abs,
@@ -24,11 +24,13 @@ from msparse._dense.pointwise.unary import (
     log1p,
     log2,
     log10,
+    logsigmoid,
     neg,
     relu,
     round,
     sigmoid,
     sin,
+    softplus,
     sqrt,
     square,
     tan,

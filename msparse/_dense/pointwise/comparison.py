@@ -47,6 +47,12 @@ def lt(input: Any, other: Any, *, out: "Tensor | None" = None) -> "Tensor":
 
 
 @scoped
+def isnan(input: Any) -> "Tensor":
+    """Where `input` is NaN, or has a part that is."""
+    return apply(table.ISNAN, input)
+
+
+@scoped
 def equal(input: Any, other: Any) -> bool:
     """Whether both have the same shape and the same elements."""
     operands = plain_number(input), plain_number(other)

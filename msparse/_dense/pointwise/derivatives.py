@@ -5,7 +5,7 @@ from typing import Any
 from msparse._base.arrays import Array
 from msparse._core.autograd.graph import gradient_rule
 from msparse._core.backends import kernels_of
-from msparse._dense.pointwise.formulas import is_number
+from msparse._dense.pointwise.formulas import is_number, sigmoid
 
 
 def xp_of(gradient: Array) -> Any:
@@ -52,6 +52,17 @@ def of_absolute(gradient: Array, x: Array) -> Array:
     if x.dtype.kind == "c":
         return gradient * xp_of(gradient).sign(x).conj()
     return gradient * ((x > 0).view("i1") - (x < 0).view("i1"))
+
+
+@gradient_rule
+def of_logsigmoid(gradient: Array, x: Array) -> Array:
+    return gradient * sigmoid(xp_of(gradient), -x, None)
+
+
+@gradient_rule
+def of_softplus(gradient: Array, x: Array, beta: Any, threshold: Any) -> Array:
+    xp, scaled = xp_of(gradient), x * beta
+    return gradient * xp.maximum(sigmoid(xp, scaled, None), scaled > threshold)
 
 
 @gradient_rule

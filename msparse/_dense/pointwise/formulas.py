@@ -114,6 +114,19 @@ def sigmoid(xp: Any, x: Array, out: Array | None) -> Array:
     return xp.divide(1, work, out=work)
 
 
+def logsigmoid(xp: Any, x: Array, out: Array | None) -> Array:
+    """`min(x, 0) - log1p(exp(-abs(x)))`, in which nothing overflows."""
+    work = xp.asarray(xp.absolute(_widened(x)))
+    for ufunc in xp.negative, xp.exp, xp.log1p:
+        ufunc(work, out=work)
+    return xp.subtract(xp.minimum(x, 0), work, out=work)
+
+
+def softplus(xp: Any, x: Array, beta: Any, threshold: Any, out: Array | None) -> Array:
+    scaled = x * beta
+    return xp.where(scaled > threshold, x, logsigmoid(xp, -scaled, None) / -beta)
+
+
 def relu(xp: Any, x: Array, out: Array | None) -> Array:
     return xp.maximum(x, 0, out=out)
 

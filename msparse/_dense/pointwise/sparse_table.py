@@ -65,4 +65,3 @@ LEAKY_RELU = Operation(
 
 ISFINITE = Operation("isfinite", "isfinite", ALL, result="bool")
 ISINF = Operation("isinf", "isinf", ALL, result="bool")
-ISNAN = Operation("isnan", "isnan", ALL, result="bool")

@@ -43,6 +43,17 @@ TANH = _float_function("tanh", lambda g, r: g * (1 - r * r), RESULT)
 SIGMOID = Operation(
     "sigmoid", formulas.sigmoid, INEXACT, [(lambda g, r: g * (1 - r) * r, RESULT)], lifts_to="f"
 )
+LOGSIGMOID = Operation(
+    "logsigmoid", formulas.logsigmoid, "f", [(derivatives.of_logsigmoid, FIRST)], lifts_to="f"
+)
+SOFTPLUS = Operation(
+    "softplus",
+    formulas.softplus,
+    "f",
+    [(derivatives.of_softplus, FIRST, SECOND, THIRD)],
+    lifts_to="f",
+    scales=True,
+)
 
 ABS = Operation("abs", "absolute", ALL, [(derivatives.of_absolute, FIRST)], result="real")
 NEG = Operation("neg", "negative", NUMBERS, [(negated,)])
@@ -164,6 +175,7 @@ GE = Operation("ge", "greater_equal", ORDERED, result="bool")
 GT = Operation("gt", "greater", ORDERED, result="bool")
 LE = Operation("le", "less_equal", ORDERED, result="bool")
 LT = Operation("lt", "less", ORDERED, result="bool")
+ISNAN = Operation("isnan", "isnan", ALL, result="bool")
 
 AND = Operation("&", "bitwise_and", BITS, wraps=True)
 OR = Operation("|", "bitwise_or", BITS, wraps=True)

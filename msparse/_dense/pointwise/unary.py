@@ -6,6 +6,7 @@ from msparse._core.handles import Tensor
 from msparse._core.scoping import scoped
 from msparse._dense.pointwise import table, variants
 from msparse._dense.pointwise.evaluation import apply
+from msparse._dense.pointwise.promotion import as_factor
 
 
 @scoped
@@ -90,6 +91,21 @@ def tanh(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
 def sigmoid(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
     """The logistic function, `1 / (1 + exp(-input))`."""
     return apply(table.SIGMOID, input, out=out)
+
+
+@scoped
+def logsigmoid(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+    """`log(sigmoid(input))`, which stays finite, as does its gradient, where `sigmoid` gives 0."""
+    return apply(table.LOGSIGMOID, input, out=out)
+
+
+@scoped
+def softplus(
+    input: Any, beta: float = 1.0, threshold: float = 20.0, *, out: "Tensor | None" = None
+) -> "Tensor":
+    """`log(1 + exp(beta * input)) / beta`, or `input` where `beta * input` is above `threshold`."""
+    options = as_factor(beta, "beta"), as_factor(threshold, "threshold")
+    return apply(table.SOFTPLUS, input, *options, out=out)
 
 
 @scoped

@@ -1,4 +1,4 @@
-"""Softmax and its logarithm."""
+"""Softmax, its logarithm, and the logarithm of its divisor."""
 
 from typing import Any
 
@@ -13,7 +13,15 @@ from msparse._core.backends import kernels_of
 from msparse._core.construction import as_input, dense_from
 from msparse._core.handles import Tensor, wrap
 from msparse._core.scoping import scoped
-from msparse._dense.reductions.axes import Axes, added_up, either_dim, one_axis
+from msparse._dense.reductions.axes import (
+    Axes,
+    Dims,
+    added_up,
+    either_dim,
+    either_keepdim,
+    one_axis,
+    some_axes,
+)
 
 
 @scoped
@@ -55,6 +63,38 @@ def log_softmax(
     return deliver(result, out)
 
 
+@scoped
+def logsumexp(
+    input: Any,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    out: "Tensor | None" = None,
+    axis: Dims = None,
+    keepdims: bool = False,
+) -> "Tensor":
+    """`log(sum(exp(input)))` along `dim`, or of all elements, with no overflow on the way."""
+    tensor = as_input(input)
+    if tensor._array.dtype.kind not in "fc":
+        tensor = dense_from(tensor, dtypes.default_dtype("f"), None, copy=False)
+    array, xp = tensor._array, kernels_of(tensor._array).xp
+    axes, keepdim = some_axes(array, either_dim(dim, axis)), either_keepdim(keepdim, keepdims)
+    powers, shift = _shifted_powers(array, axes)
+    logs = xp.asarray(xp.log(_sums(powers, axes)) + shift, array.dtype)
+    result = wrap(logs if keepdim else logs.squeeze(axes))
+    return deliver(record(result, (tensor, _of_logsumexp, tensor, axes)), out)
+
+
+def _shifted_powers(array: Array, axes: Axes) -> tuple[Array, Any]:
+    """`exp(array - shift)` and `shift`, which is the largest of each line if that is finite."""
+    xp, shift = kernels_of(array).xp, 0
+    if array.size:
+        largest = array.real.max(axis=axes, keepdims=True)
+        shift = xp.where(xp.isfinite(largest), largest, 0)
+    powers = xp.asarray(xp.subtract(array, shift, dtype=dtypes.arithmetic_dtype(array.dtype)))
+    return xp.exp(powers, out=powers), shift
+
+
 def _logits(name: str, input: Any, dim: Any, dtype: DTypeLike | None) -> tuple["Tensor", Axes]:
     tensor = (
         as_input(input) if dtype is None else dense_from(as_input(input), dtype, None, copy=False)
@@ -92,3 +132,12 @@ def _of_softmax(gradient: Array, result: Array, axes: Axes) -> Array:
 def _of_log_softmax(gradient: Array, result: Array, axes: Axes) -> Array:
     dtype = dtypes.arithmetic_dtype(result.dtype)
     return gradient - kernels_of(result).xp.exp(result, dtype=dtype) * _sums(gradient, axes)
+
+
+@gradient_rule
+def _of_logsumexp(gradient: Array, array: Array, axes: Axes) -> Array:
+    """`exp(array - result)` would magnify the rounding of a large result. Lines of -inf get 0."""
+    powers, _ = _shifted_powers(array, axes)
+    sums = _sums(powers, axes)
+    powers *= gradient.reshape(sums.shape) / (sums + (sums == 0))
+    return powers

@@ -1,5 +1,6 @@
 """Indexing, joining and changing shapes."""
 
+from msparse._dense.shapes.adding import index_add
 from msparse._dense.shapes.joining import cat, chunk, split, stack
 from msparse._dense.shapes.layout import (
     clone,

@@ -22,6 +22,7 @@ from msparse._dense.shapes.subscripts import (
     ALL,
     Key,
     as_index,
+    as_positions,
     as_slice,
     parse,
     plain_index,
@@ -91,11 +92,15 @@ def _picked_by_numpy(tensor: Dense, subscript: Any) -> Array | None:
 def index_select(
     input: Any, dim: int, index: Any, *, out: "Tensor | None" = None, sparse_grad: bool = False
 ) -> "Tensor":
-    """The slices at `index` along `dim`. With `sparse_grad`, `input` gets a RowTensor gradient."""
+    """The slices at `index` along `dim`.
+
+    With `sparse_grad`, `input` gets a RowTensor gradient, and `index` may have any shape, which the
+    result has in place of its first axis.
+    """
     input = as_input(input)
     array = input._array
-    axis, index = as_axis(dim, array.ndim or 1), _as_positions(index, array)
-    if index.ndim > 1:
+    axis, index = as_axis(dim, array.ndim or 1), as_positions(index, array)
+    if index.ndim > 1 and not sparse_grad:
         raise ValueError(f"index must have one axis, not shape {index.shape}")
     if sparse_grad and (axis or not array.ndim):
         raise ValueError("sparse_grad needs dim 0, of a tensor that has rows")
@@ -107,8 +112,8 @@ def index_select(
     require_in_range(index, 0, shape[axis])
     index = index if index.dtype is int64 else index.astype(int64, copy=False)
     if array.size and kernels.is_contiguous(array):
-        if len(index) * array.size > UNCHECKED_ELEMENTS:
-            kernels.require_room((len(index), array.size // shape[axis]), array.dtype)
+        if index.size * array.size > UNCHECKED_ELEMENTS:
+            kernels.require_room((index.size, array.size // shape[axis]), array.dtype)
         result = wrap(array.take(index, axis))
     else:
         result = wrap(Selection(shape, (*[ALL] * axis, index)).read(array))
@@ -122,7 +127,7 @@ def index_select(
 
 @gradient_rule
 def _in_rows(gradient: Array, index: Array) -> Rows:
-    return Rows(index, gradient)
+    return Rows(index.reshape(-1), gradient.reshape(index.size, *gradient.shape[index.ndim :]))
 
 
 @scoped
@@ -130,7 +135,7 @@ def gather(input: Any, dim: int, index: Any, *, out: "Tensor | None" = None) -> 
     """For each element of `index`, that of `input` at the same position but for axis `dim`."""
     input = as_input(input)
     array = input._array
-    axis, index = as_axis(dim, array.ndim or 1), _as_positions(index, array)
+    axis, index = as_axis(dim, array.ndim or 1), as_positions(index, array)
     shape, grid = array.shape or (1,), index.shape or (1,)
     if grid != shape and not _fits_within(grid, shape, axis):
         raise ValueError(
@@ -185,13 +190,6 @@ def _broadcast_with_mask(shape: Shape, mask_shape: Shape) -> Shape:
         raise ValueError(
             f"a mask of shape {mask_shape} does not broadcast with an input of shape {shape}"
         ) from None
-
-
-def _as_positions(index: Any, array: Array) -> Array:
-    positions = as_index(index, "index", device_of(array))
-    if positions.dtype.kind not in "iu":
-        raise TypeError(f"index must hold integers, not {positions.dtype}")
-    return positions
 
 
 def _only_element(tensor: Dense, index: Array) -> "Tensor":

@@ -121,6 +121,13 @@ def as_index(data: Any, what: str, device: Device) -> Array:
     return transfer(from_array(data, what), device)
 
 
+def as_positions(index: Any, array: Array) -> Array:
+    positions = as_index(index, "index", device_of(array))
+    if positions.dtype.kind not in "iu":
+        raise TypeError(f"index must hold integers, not {positions.dtype}")
+    return positions
+
+
 def require_in_range(indices: Array, lowest: int, extent: int) -> None:
     if not indices.size:
         return

@@ -47,6 +47,8 @@ CASES = [
     *(Case(f"complex {name}", f, [U, V, W]) for name, f in OF_THREE.items()),
     *(Case(f.__name__, f, [X, DIVISOR]) for f in (ms.fmod, ms.remainder, ms.floor_divide)),
     *(Case(f.__name__, f, [X, Y]) for f in (ms.maximum, ms.minimum)),
+    Case("logsigmoid", ms.logsigmoid, [X]),
+    Case("softplus", lambda x: ms.softplus(x, 2, threshold=1), [X]),
     Case("clamp", ms.clamp, [X, Y, Z]),
     Case("clamp min", lambda x, low: x.clamp(min=low), [X, Y]),
     Case("clamp max", lambda x, high: x.clamp(max=high), [X, Y]),

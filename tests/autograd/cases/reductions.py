@@ -1,6 +1,8 @@
 import numpy as np
 from support.gradients import Case, numbers
 
+import msparse as ms
+
 REAL, COMPLEX = numbers(2, 3, 4), numbers(2, 3, 4, imaginary=True)
 OF_ANY_NUMBERS = {
     "sum": lambda x: x.sum((0, 2)),
@@ -9,6 +11,7 @@ OF_ANY_NUMBERS = {
     "prod of all": lambda x: x.prod(),
     "var": lambda x: x.var((0, 1)),
     "std": lambda x: x.std(correction=0),
+    "logsumexp": lambda x: ms.logsumexp(x, (0, 2)),
     "cumsum": lambda x: x.cumsum(1),
 }
 OF_REAL_NUMBERS = {
@@ -34,6 +37,12 @@ PRODUCT_SHAPES = [
 CASES = [
     *(Case(name, f, [REAL]) for name, f in (OF_ANY_NUMBERS | OF_REAL_NUMBERS).items()),
     *(Case(f"complex {name}", f, [COMPLEX]) for name, f in OF_ANY_NUMBERS.items()),
+    Case(
+        "cross_entropy of classes",
+        lambda x, weight: ms.cross_entropy(x, [2, -100, 0], weight, label_smoothing=0.1),
+        [numbers(3, 4), numbers(4, low=0.5)],
+    ),
+    Case("cross_entropy of shares", ms.cross_entropy, [REAL, numbers(2, 3, 4, low=0, seed=1)]),
     Case("prod with zeros", lambda x: x.prod(1), [np.array([[0.0, 2, 3], [0, 0, 3], [1, 2, 3]])]),
     *(
         Case(f"{a} @ {b}", lambda x, y: x @ y, [numbers(*a), numbers(*b, seed=1, imaginary=True)])

@@ -51,6 +51,8 @@ FUNCTIONS = {
     "mask": (lambda x: x[:, MASK], (2, 3, 4)),
     "index_select": (lambda x: x.index_select(1, [3, 3, 0]), (3, 4)),
     "sparse index_select": (lambda x: x.index_select(0, [2, 0, 2], sparse_grad=True), (3, 4)),
+    "embedding": (lambda x: x.index_select(0, [[2, 0], [2, 2]], sparse_grad=True), (3, 4)),
+    "index_add": (lambda x, y: ms.index_add(x, 1, [3, 0, 3], y, alpha=2), (2, 4), (2, 3)),
     "gather": (lambda x: x.gather(1, [[0, 0, 3], [2, 1, 2]]), (3, 4)),
     "masked_select": (lambda x: x.masked_select(MASK), (4,)),
     "split and cat": (lambda x, y: ms.cat([*x.split(3, 1)[::-1], y], 1), (3, 4), (3, 2)),

@@ -1,0 +1,1 @@
+"""The optimizers' arithmetic, and their running sums."""
