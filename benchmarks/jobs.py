@@ -19,7 +19,7 @@ from benchmarks import matrices, report
 from benchmarks.__main__ import positive
 from benchmarks.apart import run_apart
 from benchmarks.machine import processor, versions
-from examples import graph_algorithms, poisson_cg, recommend
+from examples import graph_algorithms, matrix_factorization, poisson_cg, recommend
 from msparse.interop.scipy import accelerate
 
 ENTRIES = 3_000_000
@@ -107,6 +107,45 @@ def heat(plate: poisson_cg.Plate) -> Any:
     return poisson_cg.simulate(plate, TIME_STEPS, ms.linalg.jacobi)[0].mean()
 
 
+class Training(NamedTuple):
+    tables: list[np.ndarray]  # of users and of items, before training
+    batches: list[np.ndarray]
+
+
+def training(entries: int) -> Training:
+    users, items = entries // 60, entries // 150
+    pairs = matrix_factorization.generated(users, items, entries // 3)
+    batches = list(matrix_factorization.batches(pairs, items, seed=0))
+    return Training(matrix_factorization.initial_tables(users, items), batches)
+
+
+def factorization_in_pytorch(training: Training) -> Any:
+    """An epoch of the example. The answer is its mean loss, and each table's mean magnitude."""
+    import torch
+
+    users, items = (
+        torch.nn.Embedding.from_pretrained(torch.tensor(table), freeze=False, sparse=True)
+        for table in training.tables
+    )
+    tables, losses = [users.weight, items.weight], []
+    optimizer = torch.optim.SparseAdam(tables, matrix_factorization.LEARNING_RATE)
+    for user, own, other in map(torch.from_numpy, training.batches):
+        margins = (users(user) * (items(own) - items(other))).sum(1)
+        loss = -torch.nn.functional.logsigmoid(margins).mean()
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        losses.append(loss.item())
+    return statistics.mean(losses), *(table.detach().abs().mean().item() for table in tables)
+
+
+def factorization(training: Training) -> Any:
+    tables = [ms.tensor(table, requires_grad=True) for table in training.tables]
+    optimizer = ms.optim.Adam(tables, matrix_factorization.LEARNING_RATE)
+    loss = matrix_factorization.train(*tables, optimizer, training.batches)
+    return loss, *(table.detach().abs().mean().item() for table in tables)
+
+
 class Job(NamedTuple):
     """Two programs on one input. Both return numbers, on which they must agree."""
 
@@ -130,6 +169,7 @@ JOBS = {
 JOBS["item-to-item"] = Job(neighbours_in_scipy, neighbours)
 JOBS["graph"] = Job(graph_in_scipy, graph, weighted_graph)
 JOBS["heat"] = Job(heat_in_scipy, heat, plate, target=3)
+JOBS["embeddings"] = Job(factorization_in_pytorch, factorization, training)
 
 
 def run_here(job: str, side: str, entries: int) -> dict[str, Any]:

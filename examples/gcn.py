@@ -5,7 +5,7 @@ python examples/gcn.py [DIR]
 DIR holds Cora as cora.npz, cora_features.npz and cora_labels.npy, in the Planetoid node order.
 """
 
-from node_classification import Adam, Graph, dropout, glorot, run, show_progress, training_loss
+from node_classification import Graph, dropout, glorot, run, show_progress, training_loss
 
 import msparse as ms
 
@@ -27,11 +27,13 @@ def train(graph: Graph, seed: int, epochs: int) -> ms.Tensor:
     device, classes = graph.labels.device, graph.labels.max().item() + 1
     shapes = (graph.features.shape[1], HIDDEN), (HIDDEN, classes)
     weights = [glorot(*shape, device=device) for shape in shapes]
-    optimiser = Adam(weights, LEARNING_RATE)
+    groups = [{"params": weights[0], "weight_decay": WEIGHT_DECAY}, {"params": weights[1]}]
+    optimizer = ms.optim.Adam(groups, LEARNING_RATE)
     for epoch in range(1, epochs + 1):
         loss = training_loss(predict(graph, weights, DROPOUT), graph.labels)
-        (loss + WEIGHT_DECAY / 2 * weights[0].square().sum()).backward()
-        optimiser.step()
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
         show_progress(seed, epoch, epochs, loss)
     with ms.no_grad():
         return predict(graph, weights)

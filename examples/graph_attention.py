@@ -5,7 +5,7 @@ python examples/graph_attention.py [DIR]
 DIR holds Cora as cora.npz, cora_features.npz and cora_labels.npy, in the Planetoid node order.
 """
 
-from node_classification import Adam, Graph, dropout, glorot, run, show_progress, training_loss
+from node_classification import Graph, dropout, glorot, run, show_progress, training_loss
 
 import msparse as ms
 from msparse.sparse.nn import functional
@@ -47,11 +47,12 @@ def train(graph: Graph, seed: int, epochs: int) -> ms.Tensor:
     shapes = [(HEADS, graph.features.shape[1], HIDDEN), (HEADS, HIDDEN, 2)]
     shapes += [(1, HEADS * HIDDEN, classes), (1, classes, 2)]
     weights = [glorot(*shape, device=device) for shape in shapes]
-    optimiser = Adam(weights, LEARNING_RATE)
+    optimizer = ms.optim.Adam(weights, LEARNING_RATE, weight_decay=WEIGHT_DECAY)
     for epoch in range(1, epochs + 1):
         loss = training_loss(predict(graph, weights, DROPOUT), graph.labels)
-        (loss + WEIGHT_DECAY / 2 * sum(weight.square().sum() for weight in weights)).backward()
-        optimiser.step()
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
         show_progress(seed, epoch, epochs, loss)
     with ms.no_grad():
         return predict(graph, weights)

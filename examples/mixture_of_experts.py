@@ -34,6 +34,7 @@ def main() -> None:
     )
     first = (ms.randn(EXPERTS, FEATURES, HIDDEN) / FEATURES**0.5).requires_grad_()
     second = ms.zeros(EXPERTS, HIDDEN, OUTPUTS, requires_grad=True)
+    optimizer = ms.optim.SGD([first, second], LEARNING_RATE)
 
     for step in range(options.steps + 1):
         x = ms.randn(SAMPLES, FEATURES)
@@ -41,11 +42,9 @@ def main() -> None:
         x = x[order]
         predicted = ms.segment_mm(ms.segment_mm(x, offsets, first).relu(), offsets, second)
         loss = (predicted - ms.segment_mm(x, offsets, laws)).square().mean()
+        optimizer.zero_grad()
         loss.backward()
-        with ms.no_grad():
-            for weights in (first, second):
-                weights -= LEARNING_RATE * weights.grad
-                weights.grad = None
+        optimizer.step()
         if step % 50 == 0 or step == options.steps:
             loads = (offsets[1:] - offsets[:-1]).tolist()
             print(f"step {step:4}  samples for each expert {loads}  loss {loss.item():.4f}")

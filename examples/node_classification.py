@@ -1,4 +1,4 @@
-"""What gcn.py and graph_attention.py share: the data, the optimiser and the command line."""
+"""What gcn.py and graph_attention.py share: the data, the loss and the command line."""
 
 import argparse
 import statistics
@@ -67,29 +67,11 @@ def dropout(x: ms.Tensor, rate: float) -> ms.Tensor:
 
 
 def training_loss(scores: ms.Tensor, labels: ms.Tensor) -> ms.Tensor:
-    return -ms.log_softmax(scores[TRAIN], dim=1).gather(1, labels[TRAIN, None]).mean()
+    return ms.cross_entropy(scores[TRAIN], labels[TRAIN])
 
 
 def accuracy(scores: ms.Tensor, labels: ms.Tensor, nodes: slice) -> float:
     return (scores[nodes].argmax(dim=1) == labels[nodes]).to(ms.float32).mean().item()
-
-
-class Adam:
-    def __init__(self, weights: list[ms.Tensor], learning_rate: float) -> None:
-        self.moments = [
-            (weight, ms.zeros_like(weight), ms.zeros_like(weight)) for weight in weights
-        ]
-        self.learning_rate, self.steps = learning_rate, 0
-
-    @ms.no_grad()
-    def step(self) -> None:
-        self.steps += 1
-        for weight, mean, square in self.moments:
-            mean += 0.1 * (weight.grad - mean)
-            square += 0.001 * (weight.grad**2 - square)
-            spread = ms.sqrt(square / (1 - 0.999**self.steps)) + 1e-8
-            weight.addcdiv_(mean, spread, value=-self.learning_rate / (1 - 0.9**self.steps))
-            weight.grad = None
 
 
 def show_progress(seed: int, epoch: int, epochs: int, loss: ms.Tensor) -> None:

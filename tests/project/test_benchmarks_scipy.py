@@ -25,8 +25,8 @@ def test_a_job_gets_a_row(capsys):
 
 
 @pytest.mark.parametrize("job", jobs.JOBS)
-def test_both_sides_of_each_sklearn_or_scipy_job_agree(job):
-    pytest.importorskip("sklearn")
+def test_both_sides_of_each_sklearn_scipy_or_pytorch_job_agree(job):
+    pytest.importorskip("torch" if "pytorch" in jobs.JOBS[job].usual.__name__ else "sklearn")
     usual, ours = (jobs.run_here(job, side, 60_000)["answer"] for side in jobs.SIDES)
     assert ours == pytest.approx(usual, rel=1e-3)
 

@@ -67,6 +67,11 @@ def test_recommendations_suit_the_users(run_example):
     assert int(run_example("recommend.py").splitlines()[-1].partition("%")[0]) > 95
 
 
+def test_embeddings_rank_held_out_items(run_example):
+    output = run_example("matrix_factorization.py", "--epochs", 2)
+    assert int(output.split()[-1].strip("%")) > 85  # chance is 50%
+
+
 def test_graph_algorithms_on_a_file(run_example, tmp_path):
     path = tmp_path / "graph.mtx"
     path.write_text("%%MatrixMarket matrix coordinate real general\n4 4 3\n1 2 1\n2 3 0\n1 3 5\n")
