@@ -9,7 +9,7 @@ from msparse._core.handles import Tensor, wrap
 from msparse._core.operands import as_dense
 from msparse._core.scoping import scoped
 from msparse._dense.pointwise import where
-from msparse._dense.pointwise.promotion import as_factor
+from msparse._dense.pointwise.promotion import as_real
 from msparse._dense.shapes.subscripts import require_in_range
 
 
@@ -48,7 +48,7 @@ def cross_entropy(
         )
     if reduction not in ("mean", "sum", "none"):
         raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
-    smoothing = as_factor(label_smoothing, "label_smoothing")
+    smoothing = as_real(label_smoothing, "label_smoothing")
     if not 0 <= smoothing <= 1:
         raise ValueError(f"label_smoothing must be from 0 to 1, not {smoothing}")
     ignored = as_integer(ignore_index, "ignore_index")

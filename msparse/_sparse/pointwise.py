@@ -21,7 +21,4 @@ def mapped(operation: Operation, sparse: AnySparse, *numbers: Any) -> AnySparse:
     """`operation` on each stored value. Absent entries stay absent."""
     require_format(Sparse, x=sparse)
     merged = coalesced(sparse)
-    # An operation that casts its operand to real floats would drop the imaginary part.
-    if merged._values.dtype.kind == "c" and "c" not in operation.kinds:
-        raise TypeError(f"{operation.name} is not defined for {merged._values.dtype} tensors")
     return wrap_like(merged, evaluation.apply(operation, merged._values, *numbers))

@@ -206,6 +206,8 @@ def _other_operations(dtype: str) -> None:
     _differentiate(partial(kronecker, format=None), matrix[:1], matrix[:1])
     dense = matrix.to_dense()
     _differentiate(lambda x: x.T.to_csr().to_coo(), dense)
+    for table in dense, dense[0]:
+        _differentiate(lambda x: x[[0, 0]], table)
     for source in ("bool", "int32", "int64", "float32", "float64"):
         dense.to(source).to(dtype)
         dense.to(source).to_csr().T.astype(dtype)

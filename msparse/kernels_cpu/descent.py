@@ -54,11 +54,8 @@ def _descend(
     for item in range(start, stop):
         first = row = slot = item * width
         if len(rows):
-            row, slot, ahead = (
-                rows[item] * width,
-                slots[item] * width,
-                min(item + _ROWS_AHEAD, stop - 1),
-            )
+            row, slot = rows[item] * width, slots[item] * width
+            ahead = min(item + _ROWS_AHEAD, stop - 1)
             _prefetch_row(weights, rows[ahead], width)
             _prefetch_row(means, slots[ahead], width)
             _prefetch_row(squares, slots[ahead], width)

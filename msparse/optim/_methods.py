@@ -26,6 +26,8 @@ class SGD(Optimizer):
         [0.5, 1.0]
     """
 
+    _RULE = rules.SGD
+
     def __init__(
         self,
         params: Parameters,
@@ -54,6 +56,8 @@ class Adagrad(Optimizer):
         eps: It is added to the root.
         maximize: Go up the gradient.
     """
+
+    _RULE = rules.Adagrad
 
     def __init__(
         self,
@@ -92,6 +96,8 @@ class Adam(Optimizer):
         >>> table.round(decimals=3).tolist()
         [[0.0, 0.0], [0.0, 0.0], [-0.5, -0.5]]
     """
+
+    _RULE = rules.Adam
 
     def __init__(
         self,

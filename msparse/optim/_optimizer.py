@@ -15,15 +15,17 @@ Parameters: TypeAlias = "Iterable[Tensor | SparseTensor] | Iterable[dict[str, An
 
 
 class Optimizer:
+    _RULE: type[Rule]
+
     def __init__(self, params: Parameters, defaults: Rule) -> None:
         given = _as_tuple(params)
         groups = given if given and isinstance(given[0], dict) else [{"params": given}]
-        self._rule_type = type(defaults)
         self._groups = tuple(_completed(group, defaults) for group in groups)
-        parameters = [parameter for group in self._groups for parameter in group["params"]]
-        _check_parameters(parameters)
-        self._states = {parameter: State() for parameter in parameters}
-        self._with_rules()  # to check the groups' own options
+        _check_parameters([parameter for group in self._groups for parameter in group["params"]])
+        self._states = {
+            parameter: State.new(_values_of(parameter), rule)
+            for parameter, rule in self._with_rules()
+        }
 
     @property
     def param_groups(self) -> tuple[dict[str, Any], ...]:
@@ -51,8 +53,16 @@ class Optimizer:
             elif values.grad is not None:
                 values.grad = _zeroed(values.grad)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Plain data, so that a pickle names no private class."""
+        return {"groups": self._groups, "states": [(p, vars(it)) for p, it in self._states.items()]}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._groups = state["groups"]
+        self._states = {parameter: State(**fields) for parameter, fields in state["states"]}
+
     def _with_rules(self) -> list[tuple[Any, Rule]]:
-        rules = [(group["params"], self._rule_type.of(group)) for group in self._groups]
+        rules = [(group["params"], self._RULE.of(group)) for group in self._groups]
         return [(parameter, rule) for parameters, rule in rules for parameter in parameters]
 
 

@@ -51,6 +51,8 @@ def test_a_float16_mean_of_many_losses_does_not_overflow(device):
         (lambda x: ms.cross_entropy(x, [0, 1], [1.0]), ValueError, "weight must have shape"),
         (lambda x: ms.cross_entropy(x, [0, 1], reduction="max"), ValueError, "reduction"),
         (lambda x: ms.cross_entropy(x, [0, 1], label_smoothing=2), ValueError, "from 0 to 1"),
+        (lambda x: ms.logsigmoid(x * 1j), TypeError, "not defined for complex"),
+        (lambda x: ms.softplus(x, beta=1j), TypeError, "beta must be real"),
         (lambda x: ms.softplus(x, beta=x), TypeError, "beta must be a number"),
         (lambda x: ms.index_add(x, 0, [0, 2], x), IndexError, "index 2"),
         (lambda x: ms.index_add(x, 0, [0], x), ValueError, r"shape \(1, 3\)"),

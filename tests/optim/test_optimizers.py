@@ -71,7 +71,7 @@ def test_moments_lie_in_the_order_in_which_rows_came():
     optimizer = Adam([table])
     table.index_select(0, [99_999, 50_000], sparse_grad=True).sum().backward()
     optimizer.step()
-    assert optimizer._states[table].moments["mean"].any(1).nonzero()[0].tolist() == [1, 2]
+    assert ms.where(optimizer._states[table].moments["mean"].any(1))[0].tolist() == [1, 2]
 
 
 def test_a_later_step_allocates_nothing_for_other_rows(peak_bytes):
@@ -92,14 +92,15 @@ def test_threads_change_no_bit():
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda it: pickle.loads(pickle.dumps(it))])
-def test_a_copy_resumes(duplicate):
-    table = leaf(numbers(4, 2))
+def test_a_copy_resumes(device, duplicate):
+    table = leaf(numbers(4, 2), device)
     original = table, Adam([table], lr=0.1)
     step_on_rows(original[1], table, [3, 1])
     twin = duplicate(original)
     for table, optimizer in original, twin:
         step_on_rows(optimizer, table, [0, 3])
     assert ms.equal(original[0], twin[0])
+    assert b"msparse._" not in pickle.dumps(original)
 
 
 def test_a_closure_records_and_a_step_counts_as_a_write():

@@ -70,3 +70,12 @@ def test_later_transposes_share_the_first_ones_pattern_and_see_new_values(device
     assert later._pattern is first._pattern
     assert_dense(first.values, values[[0, 2, 1]])
     assert_dense(later.values, values[[2, 0, 1]])
+
+
+@pytest.mark.parametrize("extent", [10**6, 2**54, 2**54 + 1, 2**63 - 1])
+def test_entries_on_a_long_axis_are_sorted_and_merged(device, extent):
+    """A key of 54 bits just leaves room for the position of each of 300 entries."""
+    rows, values = [0, extent - 1, 5] * 100, np.arange(300.0)
+    merged = ms.RowTensor(rows, ms.Tensor(values, device=device), (extent,)).coalesce()
+    assert merged.indices.tolist() == [0, 5, extent - 1]
+    assert merged.values.tolist() == [values[start::3].sum() for start in (0, 2, 1)]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from msparse._base.descent import Descent
-from msparse._dense.pointwise.promotion import as_factor
+from msparse._dense.pointwise.promotion import as_real
 
 
 @dataclass
@@ -105,10 +105,10 @@ class Adam(Rule):
 
 
 def _checked_number(option: Any, name: str) -> float:
-    number = as_factor(option, name)
-    if isinstance(number, complex) or not 0 <= number < math.inf:
+    number = as_real(option, name)
+    if not 0 <= number < math.inf:
         raise ValueError(f"{name} must be finite and at least 0, not {number}")
-    return float(number)
+    return number
 
 
 def _checked_betas(betas: Any) -> tuple[float, float]:

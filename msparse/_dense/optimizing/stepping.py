@@ -1,59 +1,67 @@
 """One step on one parameter: on all of it, or on the rows that its gradient stores."""
 
 import math
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 from msparse._base.arrays import Array, DType, position_dtype
 from msparse._base.csr_index import CSRIndex
 from msparse._base.descent import Moments
 from msparse._base.dtypes import arithmetic_dtype, int64
 from msparse._core.autograd.views import note_write
-from msparse._core.backends import apart, contiguous_in, kernels_of
-from msparse._core.handles import Dense, Sparse
+from msparse._core.backends import apart, contiguous_in, device_of, kernels_of
+from msparse._core.construction import filled
+from msparse._core.handles import Dense, Sparse, wrap
 from msparse._core.patterns.coordinates import group
 from msparse._core.scoping import scoped
 from msparse._dense.optimizing.rules import Rule
 
 
+@dataclass
 class State:
-    """A parameter's moments.
+    """A parameter's moments, held as tensors so that a pickle keeps their device.
 
     Until a dense gradient comes, their rows lie in the order in which they were first met. So the
     system provides memory only for the start of each, where scattered rows would touch every page.
     """
 
-    def __init__(self) -> None:
-        self.steps = 0
-        self.moments: dict[str, Array] = {}
-        self.slots: Array | None = None  # where each row lies. Slot 0 stays zero, for those not met
-        self.slots_used = 1
+    slots: Dense | None  # where each row lies. Slot 0 stays zero, for those not met
+    slots_used: int = 1
+    steps: int = 0
+    moments: dict[str, Dense] = field(default_factory=dict)
 
-    def slots_of(self, rows: Array, row_count: int) -> Array:
+    @classmethod
+    def new(cls, parameter: Dense, rule: Rule) -> Self:
+        """The slots are written now, so that no step pays for the length of the table."""
+        array = parameter._array
+        if not (array.ndim and rule.moments()):
+            return cls(None)
+        return cls(filled((len(array),), 0, position_dtype(len(array) + 1), device_of(array)))
+
+    def slots_of(self, rows: Array) -> Array:
         """Where these distinct rows lie in the moments."""
-        kernels = kernels_of(rows)
-        if not self.moments:
-            self.slots = kernels.zeros((row_count,), position_dtype(row_count + 1))
         if self.slots is None:
             return rows
-        slots = self.slots[rows].astype(int64)
-        new = kernels.xp.flatnonzero(slots == 0)
+        xp, slots = kernels_of(rows).xp, self.slots._array[rows].astype(int64)
+        new = xp.flatnonzero(slots == 0)
         first, self.slots_used = self.slots_used, self.slots_used + len(new)
-        self.slots[rows[new]] = slots[new] = kernels.xp.arange(first, self.slots_used)
+        self.slots._array[rows[new]] = slots[new] = xp.arange(first, self.slots_used)
         return slots
 
     def put_rows_in_order(self) -> None:
         if self.slots is not None:
-            gather = kernels_of(self.slots).gather
-            ordered = {name: gather(moment, self.slots) for name, moment in self.moments.items()}
+            slots, moments = self.slots._array, self.moments.items()
+            ordered = {name: wrap(moment._array.take(slots, 0)) for name, moment in moments}
             self.moments, self.slots = ordered, None
 
     def advance(self, names: tuple[str, ...], row_count: int, like: Array) -> Moments:
         """The named moments for one more step. New ones are zeros, with rows `like` a matrix's."""
         shape = row_count + (self.slots is not None), like.shape[1]
         for name in set(names) - set(self.moments):
-            self.moments[name] = kernels_of(like).zeros(shape, like.dtype)
+            self.moments[name] = wrap(kernels_of(like).zeros(shape, like.dtype))
         self.steps += bool(names)
-        return Moments(*(self.moments[name] if name in names else None for name in Moments._fields))
+        arrays = {name: self.moments[name]._array for name in names}
+        return Moments(*map(arrays.get, Moments._fields))
 
 
 @scoped
@@ -65,7 +73,7 @@ def take_step(parameter: Dense, gradient: Any, state: State, rule: Rule) -> None
     kernels, dtype, names = kernels_of(table), arithmetic_dtype(table.dtype), rule.moments()
     if isinstance(gradient, Sparse):
         rows, slopes = _summed_rows(gradient, dtype)
-        places = rows, state.slots_of(rows, len(table)) if names else rows
+        places = rows, state.slots_of(rows)
     else:
         rows, places = ..., None
         slopes = contiguous_in(apart(gradient._array, table), dtype).reshape(table.shape)

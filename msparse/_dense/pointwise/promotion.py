@@ -49,6 +49,12 @@ def as_factor(data: Any, name: str) -> Any:
     return number
 
 
+def as_real(data: Any, name: str) -> float:
+    if isinstance(number := as_factor(data, name), complex):
+        raise TypeError(f"{name} must be real, not {number}")
+    return float(number)
+
+
 def promoted(
     operation: Operation, operands: Sequence[Any], device: Device
 ) -> tuple[list[Any], DType]:
@@ -136,7 +142,7 @@ def _promote_by_rank(*ranked: tuple[int, DType]) -> DType:
 def _operation_dtype(operation: Operation, terms: Sequence[Any]) -> DType:
     dtype = _common_dtype(terms[:-1] if operation.factor else terms)
     if dtype.kind not in operation.kinds:
-        if not operation.lifts_to:
+        if not operation.lifts_to or dtype.kind == "c":
             raise TypeError(f"{operation.name} is not defined for {dtype} tensors")
         dtype = dtypes.default_dtype(operation.lifts_to)
     if operation.factor:

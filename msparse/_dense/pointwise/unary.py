@@ -6,7 +6,7 @@ from msparse._core.handles import Tensor
 from msparse._core.scoping import scoped
 from msparse._dense.pointwise import table, variants
 from msparse._dense.pointwise.evaluation import apply
-from msparse._dense.pointwise.promotion import as_factor
+from msparse._dense.pointwise.promotion import as_real
 
 
 @scoped
@@ -104,7 +104,7 @@ def softplus(
     input: Any, beta: float = 1.0, threshold: float = 20.0, *, out: "Tensor | None" = None
 ) -> "Tensor":
     """`log(1 + exp(beta * input)) / beta`, or `input` where `beta * input` is above `threshold`."""
-    options = as_factor(beta, "beta"), as_factor(threshold, "threshold")
+    options = as_real(beta, "beta"), as_real(threshold, "threshold")
     return apply(table.SOFTPLUS, input, *options, out=out)
 
 
