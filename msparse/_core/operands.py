@@ -1,5 +1,6 @@
 """Turning what callers pass (tensors, arrays, nested lists, numbers) into dense operands."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -61,6 +62,12 @@ def from_array(data: Any, what: str) -> Array:
         raise TypeError(f"{what} must be dense, not a {type(data).__name__}")
     if is_instance_if_loaded(data, "numpy.ma", "MaskedArray"):
         raise TypeError(f"{what} is a masked array: choose what fills it with .filled()")
+    is_torch = is_instance_if_loaded(data, "torch", "Tensor")
+    if is_torch and data.requires_grad and sys.modules["torch"].is_grad_enabled():
+        raise RuntimeError(
+            f"{what} is a torch tensor that requires grad, and its gradient would be lost: "
+            "msparse.interop.torch has spmm(A, x) and the other products that keep it"
+        )
     array = np.asarray(data)
     if array.dtype.kind not in "biufc":
         found = f"dtype {array.dtype}" if isinstance(data, np.ndarray) else type(data).__name__

@@ -34,6 +34,10 @@ def scoped(operation: _Operation) -> _Operation:
     return cast(_Operation, call)
 
 
+def quietly(operation: Callable[..., Any], *arguments: Any) -> Any:
+    return _QUIET.copy().run(operation, *arguments)
+
+
 def first_device(arguments: Iterable[Any]) -> Device | None:
     for argument in arguments:
         if isinstance(argument, Dense):

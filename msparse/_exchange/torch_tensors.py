@@ -2,7 +2,7 @@
 
 import math
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,20 +29,31 @@ def array_of(tensor: Any, what: str, *, is_kept: bool = False) -> Array:
     """The memory of a dense torch tensor, or a copy if PyTorch has yet to compute its elements.
 
     If the array `is_kept` past this operation, PyTorch refuses to resize that memory from now on.
+    If not, it is only for reading.
     """
     if str(tensor.dtype) not in _DTYPE_NAMES:
         raise TypeError(f"{what} has dtype {tensor.dtype}, which msparse lacks: convert it first")
     if not (tensor.is_cpu or tensor.is_cuda):
         raise ValueError(f"{what} is on {tensor.device}, but msparse runs on the CPU and on CUDA")
-    tensor = tensor.detach().resolve_conj().resolve_neg()
-    if tensor._is_zerotensor():  # some gradients are zeros with no memory
-        tensor = tensor.clone()
+    if tensor.is_conj() or tensor.is_neg():
+        tensor = tensor.resolve_conj().resolve_neg()
     if not tensor.data_ptr() and tensor.numel():
-        raise ValueError(f"{what} has no memory of its own that msparse could read")
+        if not tensor._is_zerotensor():  # some gradients are zeros with no memory
+            raise ValueError(f"{what} has no memory of its own that msparse could read")
+        tensor = tensor.clone()
     if tensor.is_cpu:
-        return tensor.numpy() if is_kept else np.from_dlpack(tensor)
+        return tensor.detach().numpy() if is_kept else np.from_dlpack(_Exported(tensor))
     with load_torch().cuda.device(tensor.device):
-        return from_dlpack(tensor)
+        return from_dlpack(tensor.detach())
+
+
+class _Exported(NamedTuple):
+    """Spares the checks of a tensor's own `__dlpack__`, which take most of a small product."""
+
+    tensor: Any
+
+    def __dlpack__(self, **_: Any) -> Any:
+        return load_torch().to_dlpack(self.tensor)
 
 
 def tensor_of(array: Array) -> Any:

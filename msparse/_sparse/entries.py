@@ -55,6 +55,16 @@ def _take_rows_gradient(gradient: Array, matrix: CSRIndex, rows: Array) -> Array
     return gather_gradient(gradient, entries.reshape(-1), matrix.nnz)
 
 
+def rearranged_values(values: Array, order: Array, merging: CSRIndex | None) -> Array:
+    """`values[order]`, added up in the rows of `merging`."""
+    kernels = kernels_of(values)
+    if merging is None:
+        return kernels.gather(values, order)
+    addends = in_dtype(as_rows(values), dtypes.arithmetic_dtype(values.dtype))
+    sums = kernels.row_sums(merging, addends, order, addends.dtype)
+    return in_dtype(sums, values.dtype).reshape(merging.rows, *values.shape[1:])
+
+
 @gradient_rule
 def rearrangement_gradient(
     gradient: Array, order: Array, merging: CSRIndex | None, count: int

@@ -2,12 +2,11 @@
 
 from typing import cast
 
-from msparse._base import dtypes
 from msparse._base.arrays import Array, as_rows
 from msparse._base.devices import Device
 from msparse._core.autograd.graph import is_recording, record, reshaped, unchanged
 from msparse._core.autograd.views import detached
-from msparse._core.backends import in_dtype, working_on
+from msparse._core.backends import working_on
 from msparse._core.construction import dense_from
 from msparse._core.handles import (
     AnySparse,
@@ -21,7 +20,7 @@ from msparse._core.handles import (
 )
 from msparse._core.patterns import rearrange
 from msparse._core.patterns.pattern import RowPattern
-from msparse._sparse.entries import rearrangement_gradient
+from msparse._sparse.entries import rearranged_values, rearrangement_gradient
 
 
 def rearranged(sparse: AnySparse, plan: rearrange.Rearrangement) -> AnySparse:
@@ -30,13 +29,8 @@ def rearranged(sparse: AnySparse, plan: rearrange.Rearrangement) -> AnySparse:
         if plan.pattern is sparse._pattern:
             return sparse
         return wrap_like(sparse, sparse._values, plan.pattern)
-    kernels, values = plan.pattern.kernels, sparse._values._array
-    if plan.merging is None:
-        moved = kernels.gather(values, plan.order)
-    else:
-        addends = in_dtype(as_rows(values), dtypes.arithmetic_dtype(values.dtype))
-        sums = kernels.row_sums(plan.merging, addends, plan.order, addends.dtype)
-        moved = in_dtype(sums, values.dtype).reshape(plan.pattern.nnz, *values.shape[1:])
+    values = sparse._values._array
+    moved = rearranged_values(values, plan.order, plan.merging)
     edge = sparse._values, rearrangement_gradient, plan.order, plan.merging, len(values)
     return wrap_like(sparse, record(wrap(moved), edge), plan.pattern)
 

@@ -23,7 +23,7 @@ def softmax(sparse: AnySparse, axis: Any) -> AnySparse:
     pattern, values = sparse._pattern, sparse._values
     if axis < pattern.sparse_ndim:
         lines, order = lines_along(pattern, axis)
-        normalized = _over_lines(pattern.kernels.row_softmax, lines, order, values._array)
+        normalized = over_lines(pattern.kernels.row_softmax, lines, order, values._array)
         result = wrap(normalized)
         record(result, (values, _softmax_gradient, result, lines, order))
         return wrap_like(sparse, result)
@@ -56,7 +56,7 @@ def lines_along(pattern: Pattern, axis: int) -> tuple[CSRIndex, Array | None]:
     return CSRIndex(offsets, pattern.kernels.gather(along, order), extent), order
 
 
-def _over_lines(launcher: Any, lines: CSRIndex, order: Array | None, *arrays: Array) -> Array:
+def over_lines(launcher: Any, lines: CSRIndex, order: Array | None, *arrays: Array) -> Array:
     """Run a launcher on arrays shaped like the values, each put in the order of the lines."""
     first = arrays[0]
     kernels, working = kernels_of(first), dtypes.arithmetic_dtype(first.dtype)
@@ -72,4 +72,4 @@ def _over_lines(launcher: Any, lines: CSRIndex, order: Array | None, *arrays: Ar
 def _softmax_gradient(
     gradient: Array, result: Array, lines: CSRIndex, order: Array | None
 ) -> Array:
-    return _over_lines(kernels_of(result).row_softmax_gradient, lines, order, result, gradient)
+    return over_lines(kernels_of(result).row_softmax_gradient, lines, order, result, gradient)

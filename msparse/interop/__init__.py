@@ -3,7 +3,7 @@
 import importlib as _importlib
 from types import ModuleType as _ModuleType
 
-__all__ = ["dask", "scipy", "torch"]
+__all__ = ["dask", "pyg", "scipy", "torch"]
 
 
 def __getattr__(name: str) -> _ModuleType:

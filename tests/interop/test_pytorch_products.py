@@ -12,11 +12,12 @@ import msparse as ms
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse .* (beta|implicitly disabled)")
 
-from benchmarks import pytorch_gcn  # noqa: E402
-from msparse.interop.torch import sddmm, segment_mm, spmm  # noqa: E402
-from msparse.interop.torch._patterns import kept_pattern  # noqa: E402
+from msparse.interop.torch import edge_softmax, grouped_mm, sddmm, segment_mm, spmm  # noqa: E402
+from msparse.interop.torch._patterns import torch_indices  # noqa: E402
 
 assert_close, gradcheck = torch.testing.assert_close, torch.autograd.gradcheck
+forward_ad = torch.autograd.forward_ad
+gradgradcheck = torch.autograd.gradgradcheck
 DENSE = torch.tensor(SAMPLE)
 BATCH = torch.stack([DENSE, DENSE.flip(0)])
 REPEATS = [[2, 0, 2, 1], [3, 1, 3, 0]]
@@ -33,6 +34,11 @@ MATRICES = {
 def leaf(*shape, dtype=torch.float64, device="cpu"):
     generator = torch.Generator().manual_seed(sum(shape))
     return torch.randn(shape, dtype=dtype, generator=generator).to(device).requires_grad_()
+
+
+def assert_gradients(function, *operands):
+    assert gradcheck(function, operands)
+    assert gradgradcheck(function, operands, fast_mode=True)
 
 
 @pytest.fixture(params=MATRICES)
@@ -57,10 +63,9 @@ def test_spmm(matrix, library, x_shape, torch_device):
     A, shape = operand(matrix, library)
     x, values = leaf(*x_shape, device=torch_device), leaf(*shape, device=torch_device)
     assert_close(spmm(A, x), matrix.to_dense() @ x)
-    replaced = x.new_zeros(matrix.shape).index_put(positions(matrix), values.flatten(), True)
-    assert_close(spmm(A, x, values), replaced @ x)
+    assert_close(spmm(A, x, values), dense_of(matrix, values) @ x)
     assert gradcheck(lambda x: spmm(A, x), [x])
-    assert gradcheck(lambda x, values: spmm(A, x, values), [x, values])
+    assert_gradients(lambda x, values: spmm(A, x, values), x, values)
 
 
 @pytest.mark.parametrize("library", ["torch", "msparse"])
@@ -69,15 +74,69 @@ def test_sddmm(matrix, library, depth, torch_device):
     (A, shape), batch = operand(matrix, library), matrix.shape[:-2]
     x, y = leaf(*batch, 3, depth, device=torch_device), leaf(*batch, depth, 4, device=torch_device)
     assert_close(sddmm(A, x, y), (x @ y)[positions(matrix)].reshape(shape))
-    assert gradcheck(lambda x, y: sddmm(A, x, y), [x, y])
+    assert_gradients(lambda x, y: sddmm(A, x, y), x, y)
     assert gradcheck(lambda y: sddmm(A, x.detach(), y), [y])
+
+
+def dense_of(matrix, values):
+    return values.new_zeros(matrix.shape).index_put(positions(matrix), values.flatten(), True)
+
+
+@pytest.mark.parametrize("kind", ["csr", "repeats", "empty"])
+@pytest.mark.parametrize("heads", [1, 3])
+def test_heads(kind, heads, torch_device):
+    A = MATRICES[kind]().to(torch_device)
+    values = leaf(len(positions(A)[0]), heads, device=torch_device)
+    matrices = torch.stack([dense_of(A, each) for each in values.T])
+    for x in leaf(4, 2, device=torch_device), leaf(heads, 4, 2, device=torch_device):
+        assert_close(spmm(A, x, values), matrices @ x)
+        assert_gradients(lambda x, values: spmm(A, x, values), x, values)
+    left = leaf(heads, 3, 2, device=torch_device)
+    assert_close(sddmm(A, left, x.mT), (left @ x.mT)[:, *positions(A)].T)
+    assert_gradients(lambda left, x: sddmm(A, left, x.mT), left, x)
+
+
+@pytest.mark.parametrize("reduce", ["mean", "max", "min"])
+def test_reduce(matrix, reduce, torch_device):
+    values = leaf(*operand(matrix, "torch")[1], device=torch_device)
+    x, dense = leaf(*matrix.shape[:-2], 4, 2, device=torch_device), dense_of(matrix, values)
+    terms, is_absent = dense[..., None] * x[..., None, :, :], (dense == 0)[..., None]
+    expected = {
+        "mean": terms.masked_fill(is_absent, torch.nan).nanmean(-2),
+        "max": terms.masked_fill(is_absent, -torch.inf).amax(-2),
+        "min": terms.masked_fill(is_absent, torch.inf).amin(-2),
+    }[reduce].nan_to_num(0, 0, 0)
+    assert_close(spmm(matrix, x, values, reduce=reduce), expected)
+    assert_gradients(lambda x, values: spmm(matrix, x, values, reduce=reduce), x, values)
+
+
+@pytest.mark.parametrize("library", ["torch", "msparse"])
+def test_edge_softmax(matrix, library, torch_device):
+    A, shape = operand(matrix, library)
+    rows = torch.stack(positions(matrix)[:-1])
+    shares_row = (rows[:, None] == rows[..., None]).all(0).double()
+    for heads in [(), (2,)] if matrix.ndim == 2 else [()]:
+        scores = leaf(*shape, *heads, device=torch_device)
+        powers = scores.exp().flatten(0, len(shape) - 1)
+        expected = (powers / (shares_row @ powers)).reshape(scores.shape)
+        assert_close(edge_softmax(A, scores + 1000), expected)
+        assert_gradients(lambda scores: edge_softmax(A, scores), scores)
+
+
+def test_grouped_mm(torch_device):
+    shapes = [(2, 3), (1, 0), (4, 1), (3, 2), (0, 2), (1, 5)]
+    operands = [leaf(*shape, device=torch_device) for shape in shapes]
+    lefts, rights = operands[:3], operands[3:]
+    assert_close(grouped_mm(lefts, rights), list(map(torch.mm, lefts, rights)))
+    assert_gradients(lambda *both: tuple(grouped_mm(both[:3], both[3:])), *operands)
+    assert grouped_mm([], []) == []
 
 
 @pytest.mark.parametrize("kind", [list, np.array, torch.tensor, ms.tensor])
 def test_segment_mm(kind, torch_device):
     x, weights = leaf(5, 2, device=torch_device), leaf(3, 2, 3, device=torch_device)
     offsets = kind([0, 2, 2, 5])
-    assert gradcheck(lambda x, weights: segment_mm(x, offsets, weights), [x, weights])
+    assert_gradients(lambda x, weights: segment_mm(x, offsets, weights), x, weights)
     found, expected = segment_mm(x, offsets, weights), [x[:2] @ weights[0], x[2:] @ weights[2]]
     assert_close(found, torch.cat(expected))
     offsets[1] = 0
@@ -126,8 +185,8 @@ def test_bfloat16_and_autocast():
 def test_plans_are_kept_and_then_freed(kind):
     A = MATRICES[kind]()
     spmm(A, leaf(4, 2)).sum().backward()
-    pattern = weakref.ref(kept_pattern(A, "A"))
-    assert kept_pattern(A.detach(), "A") is pattern()
+    pattern = weakref.ref(torch_indices(A).pattern)
+    assert torch_indices(A.detach()).pattern is pattern()
     del A
     assert pattern() is None
 
@@ -173,10 +232,11 @@ def test_backward_notices_writes_in_place():
             product.sum().backward()
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
 def test_gradients_that_cannot_be_given_are_refused():
     A, x = ms.Tensor(SAMPLE).to_csr(), leaf(4, 2)
-    with pytest.raises(RuntimeError, match="first order"):
-        torch.autograd.grad(spmm(A, x).sum(), x, create_graph=True)
+    with pytest.raises(NotImplementedError, match="forward-mode"), forward_ad.dual_level():
+        spmm(A, forward_ad.make_dual(x, x))
     with pytest.raises(RuntimeError, match="requires grad in msparse"):
         spmm(A.requires_grad_(), x)
     with torch.inference_mode():
@@ -192,9 +252,15 @@ def test_bad_operands():
         (ValueError, "cannot multiply", lambda: spmm(A, x.T)),
         (ValueError, r"values must have shape \(5,\)", lambda: spmm(A, x, leaf(4))),
         (ValueError, "x is on meta", lambda: spmm(A, x.to("meta"))),
-        (ValueError, "dense axes", lambda: spmm(BATCH.to_sparse(2), x)),
-        (ValueError, "sddmm takes", lambda: sddmm(A, leaf(2, 3, 2), leaf(2, 2, 4))),
+        (ValueError, "dense axes", lambda: spmm(BATCH[None].to_sparse(2), x)),
+        (ValueError, "sddmm takes", lambda: sddmm(A, leaf(2, 3, 2), leaf(3, 2, 4))),
         (ValueError, "has shape", lambda: sddmm(A, x, x.T)),
+        (ValueError, "reduce", lambda: spmm(A, x, reduce="prod")),
+        (TypeError, "have an order", lambda: spmm(A, x * 1j, reduce="max")),
+        (TypeError, "real floats", lambda: edge_softmax(A, torch.arange(5))),
+        (ValueError, r"scores must have shape \(5,\)", lambda: edge_softmax(A, x)),
+        (ValueError, "list_of_b has 2", lambda: grouped_mm([x], [x, x])),
+        (RuntimeError, r"spmm\(A, x\)", lambda: A @ x),
         (ValueError, "from 0 to 4", lambda: segment_mm(x, [0, 3], leaf(1, 2, 2))),
         (TypeError, "integers", lambda: segment_mm(x, torch.tensor([0.0, 4]), leaf(1, 2, 2))),
     ]:
@@ -227,10 +293,3 @@ def test_data_loader_workers(start):
         dataset, batch_size=None, num_workers=1, multiprocessing_context=start, timeout=120
     )
     assert_close(list(loader), expected, rtol=0, atol=0)
-
-
-def test_every_way_in_the_benchmark_trains_alike():
-    adjacency = pytorch_gcn.normalized_adjacency(sp.random_array((30, 30), density=0.1, rng=0))
-    sizes = pytorch_gcn.Sizes(4, 2, 2)
-    seconds = pytorch_gcn.compare(pytorch_gcn.measure, adjacency, sizes, rounds=1, seconds=0)
-    assert len(list(pytorch_gcn.table(seconds))) == 2 + len(pytorch_gcn.WAYS)

@@ -73,6 +73,15 @@ def checked_coo(indices: Array, shape: Shape, values_shape: Shape, by_axis: bool
 
 
 @_on_device_of_indices
+def checked_edges(targets: Array, sources: Array, shape: Shape) -> COOPattern:
+    """From the two halves of an edge list, which hold equally many integers."""
+    rows = _checked_copy(targets, shape[0], "the target of edge {}")
+    return COOPattern(
+        [rows, _checked_copy(sources, shape[1], "the source of edge {}")], shape, int64
+    )
+
+
+@_on_device_of_indices
 def checked_rows(indices: Array, shape: Shape, values_shape: Shape) -> RowPattern:
     index_dtype = _index_dtype(indices, "indices", ndim=1)
     if not shape:

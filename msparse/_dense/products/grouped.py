@@ -110,7 +110,7 @@ def segment_mm(x: Any, offsets: Any, weights: Any) -> Tensor:
         found = f"{rows.shape} and {matrices.shape}"
         raise ValueError(f"x must have shape (N, K) and weights (G, K, M), not {found}")
     _require_floats(dtype)
-    bounds = _checked_offsets(offsets, len(matrices), len(rows))
+    bounds = checked_offsets(offsets, len(matrices), len(rows))
     with working_on(rows.device):
         result = wrap(products.segmented(rows._array, bounds, matrices._array, dtype))
     return record(
@@ -150,7 +150,7 @@ def _recorded(product: Array, left: Tensor, right: Tensor) -> Tensor:
     return result
 
 
-def _checked_offsets(offsets: Any, segments: int, rows: int) -> Array:
+def checked_offsets(offsets: Any, segments: int, rows: int) -> Array:
     given = as_dense(offsets, "offsets", CPU) if is_python_data(offsets) else as_input(offsets)
     bounds = to_host(given._array)
     if bounds.dtype.kind not in "iu":

@@ -1,41 +1,88 @@
-"""The patterns of sparse torch tensors, kept so that their plans serve the next step too.
+"""A pattern as the tensors and numbers that operators take, and back."""
 
-PyTorch's version counter misses a write to the tensor that the indices were made from, so a kept
-pattern is compared with the indices on every use.
-"""
+import math
+from typing import Any, NamedTuple
 
-import weakref
-from typing import Any
+import numpy as np
 
-from msparse._base.arrays import Array
-from msparse._core.backends import working_on
+from msparse._base.arrays import Shape
 from msparse._core.patterns.pattern import CSRPattern, Pattern
-from msparse._exchange.torch_tensors import array_of, flat_values_shape, index_tensors, pattern_of
+from msparse._core.patterns.validation import checked_coo, checked_csr
+from msparse._exchange.torch_tensors import array_of, index_tensors, tensor_of
+from msparse.interop.torch._library import is_traced, torch
+from msparse.interop.torch._memory import remembered
 
-# By the storage of the indices, which outlives a tensor that is rebuilt from them for each step.
-_kept: dict[weakref.ref[Any], Pattern] = {}
-
-
-def kept_pattern(sparse: Any, what: str) -> Pattern:
-    indices = index_tensors(sparse, what)
-    # The callback of a WeakKeyDictionary is Python code, which could swallow a Ctrl-C.
-    storage = weakref.ref(indices[-1].untyped_storage(), _kept.pop)
-    pattern = _kept.get(storage)
-    if pattern is None or not _describes(pattern, sparse, [array_of(i, what) for i in indices]):
-        pattern = _kept[storage] = pattern_of(sparse, what)
-    return pattern
+SCHEMA = "Tensor rows, Tensor columns, SymInt[] shape, str layout"
 
 
-def _describes(pattern: Pattern, sparse: Any, indices: list[Array]) -> bool:
-    shapes = pattern.shape, (pattern.nnz, *pattern.entry_shape)
-    if shapes != (sparse.shape, flat_values_shape(sparse)):
-        return False
-    if isinstance(pattern, CSRPattern) == sparse.is_sparse:
-        return False
-    with working_on(pattern.device):
-        if isinstance(pattern, CSRPattern):
-            known = [pattern.public_indptr, pattern.csr.indices]
-            found = [each.reshape(-1) for each in indices]
-        else:
-            known, found = list(pattern.coordinates()), list(indices[0])
-        return len(known) == len(found) and all(map(pattern.kernels.xp.array_equal, known, found))
+class Indices(NamedTuple):
+    """The arguments in `SCHEMA`, and, outside a trace, the checked pattern that they stand for.
+
+    In the layout "csr", `rows` holds the pointers of a batch's stacked rows, or has the batch's
+    axes as in PyTorch. In "coo" it holds each entry's row, after any batch coordinates along a
+    first axis. "edges" is "coo" whose duplicates stay separate messages.
+    """
+
+    rows: torch.Tensor
+    columns: torch.Tensor
+    shape: Shape
+    layout: str
+    pattern: Pattern | None = None
+
+
+def given_indices(rows: torch.Tensor, columns: torch.Tensor, shape: Shape, layout: str) -> Indices:
+    """For tensors that their owner may write to."""
+    pattern = None if is_traced() else pattern_from(rows, columns, shape, layout)
+    return Indices(rows, columns, shape, layout, pattern)
+
+
+def torch_indices(sparse: torch.Tensor) -> Indices:
+    tensors, shape = index_tensors(sparse, "A"), tuple(sparse.shape)[: -sparse.dense_dim() or None]
+    if not sparse.is_sparse:
+        return given_indices(tensors[0], tensors[1], shape, "csr")
+    *rows, columns = tensors[0].unbind()
+    return given_indices(rows[0] if len(rows) == 1 else tensors[0][:-1], columns, shape, "coo")
+
+
+def lent_indices(pattern: Pattern, coo_layout: str = "coo") -> Indices:
+    """Tensors in the memory of `pattern`."""
+    if is_traced():
+        return Indices(*_wrapped(pattern, coo_layout))
+    return Indices(*pattern.plan(_wrapped_for_good, coo_layout), pattern)
+
+
+def _wrapped(pattern: Pattern, coo_layout: str) -> tuple[Any, Any, Shape, str]:
+    if isinstance(pattern, CSRPattern):
+        return lent(pattern.csr.indptr), lent(pattern.csr.indices), pattern.sparse_shape, "csr"
+    *rows, columns = map(lent, pattern.coordinates())
+    stacked = rows[0] if len(rows) == 1 else torch.stack(rows)
+    return stacked, columns, pattern.sparse_shape, coo_layout
+
+
+# What is kept from inference mode must also serve a later training step.
+_wrapped_for_good = torch.inference_mode(False)(_wrapped)
+
+
+def lent(array: Any) -> torch.Tensor:
+    """`tensor_of`, which the compiler can follow into NumPy's arrays, though not into CuPy's."""
+    if not torch.compiler.is_dynamo_compiling():
+        return tensor_of(array)
+    if isinstance(array, np.ndarray):
+        return torch.from_numpy(array)
+    return torch.compiler.disable(tensor_of)(array)
+
+
+def pattern_from(rows: Any, columns: Any, shape: Shape, layout: str) -> Pattern:
+    return remembered(_checked, (columns, rows), shape, layout == "csr")
+
+
+def _checked(columns: Any, rows: Any, shape: Shape, is_csr: bool) -> Pattern:
+    stored = (columns.numel(),)
+    if not is_csr:
+        coordinates = torch.vstack([rows, columns])
+        return checked_coo(array_of(coordinates, "A"), shape, stored, by_axis=True)
+    arrays = [array_of(each.reshape(-1), "A") for each in (rows, columns)]
+    if rows.ndim > 1:
+        return checked_csr(*arrays, shape, stored)
+    stacked = checked_csr(*arrays, (math.prod(shape[:-1]), shape[-1]), stored)
+    return CSRPattern(stacked.csr, shape, len(shape), stacked.index_dtype)

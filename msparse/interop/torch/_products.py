@@ -1,146 +1,150 @@
-"""The public products, which check their operands and hand them to PyTorch's graph."""
+"""The public sparse products, which bring their operands into the operators' shapes.
 
-import functools
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+The compiler traces this code, so it reads tensors and patterns and computes nothing on them.
+"""
 
-from msparse._core.autograd.graph import is_recording
-from msparse._core.construction import dense_from
+from typing import Any
+
+from msparse._core.autograd.graph import history_of, is_recording
 from msparse._core.handles import Dense, Sparse
-from msparse._core.patterns.pattern import Pattern
-from msparse._exchange.torch_tensors import is_dense, load_torch, stored_values
-from msparse.interop.torch._functions import SampledProduct, SegmentProduct, SparseProduct
-from msparse.interop.torch._patterns import kept_pattern
+from msparse._exchange.torch_tensors import is_dense, stored_values
+from msparse._sparse.products.batching import product_batches
+from msparse._sparse.products.reduced import Messages
+from msparse.interop.torch import _operators
+from msparse.interop.torch._library import kind_of, require_dense, torch
+from msparse.interop.torch._patterns import Indices, lent, lent_indices, torch_indices
 
-if TYPE_CHECKING:
-    import torch
-else:
-    torch = load_torch()
-
-_Product = TypeVar("_Product", bound=Callable[..., Any])
+Tensor = torch.Tensor
 
 
-def _never_traced(product: _Product) -> _Product:
-    """Keep `torch.compile` out of Numba's kernels, without importing the compiler for others."""
-
-    @functools.wraps(product)
-    def call(*arguments: Any, **keywords: Any) -> Any:
-        chosen = torch.compiler.disable(product) if torch.compiler.is_compiling() else product
-        return chosen(*arguments, **keywords)
-
-    return cast(_Product, call)
-
-
-@_never_traced
-def spmm(A: Any, x: torch.Tensor, values: torch.Tensor | None = None) -> torch.Tensor:
+def spmm(A: Any, x: Tensor, values: Tensor | None = None, *, reduce: str = "sum") -> Tensor:
     """`A @ x`, where `A` is a CSR or COO tensor of msparse or of PyTorch. Batches broadcast.
 
-    `values` takes the place of the values of `A`, in their shape and order. Gradients reach `x`,
-    `values`, and an `A` of PyTorch's.
+    `values` takes the place of the values of `A`, in their shape and order. With values of shape
+    (nnz, H) for H heads, `x` is (H, N, K) or (N, K), and the result is (H, M, K). `reduce` may also
+    be "mean", "max" or "min". Gradients reach `x`, `values`, and an `A` of PyTorch's.
     """
-    _require_dense(x, "x")
+    if reduce != "sum":
+        Messages(reduce).check()
     if values is None and _has_gradient_only_once_coalesced(A):
         A = A.coalesce()
-    pattern, own = _parts(A)
-    _require_device(pattern.device, "A", x=x)
+    indices, own = _parts(A)
+    require_dense(indices.columns.device, "A", x=x)
     if values is not None:
-        _require_dense(values, "values")
-        _require_device(pattern.device, "A", values=values)
-        if values.shape != own.shape:
-            raise ValueError(
-                f"values must have shape {tuple(own.shape)}, not {tuple(values.shape)}"
-            )
-    elif is_recording(own) and torch.is_grad_enabled():
+        return _broadcast_product(indices, _for_entries(indices, values=values), x, reduce)
+    if not isinstance(own, Dense):
+        flat = own.flatten(0, indices.columns.ndim - 1) if own.ndim > 1 else own
+        return _broadcast_product(indices, flat, x, reduce)
+    if own._history is not None and is_recording(own) and torch.is_grad_enabled():
         raise RuntimeError(
             "A requires grad in msparse, where PyTorch's gradients would not reach it: "
             "pass A.detach(), or a torch tensor as values"
         )
-    stored = own if values is None else values
-    return _applied(SparseProduct, stored.reshape(-1) if stored.ndim > 1 else stored, x, pattern)
+    product = _broadcast_product(indices, lent(own._array), x, reduce)
+    if product.requires_grad and not torch.compiler.is_compiling():
+        _guard_against_writes(product, own)
+    return product
 
 
-@_never_traced
-def sddmm(A: Any, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+def sddmm(A: Any, x: Tensor, y: Tensor) -> Tensor:
     """`x @ y` at each entry that `A` stores, as the `values` that `spmm` takes for `A`.
 
     `A` is (*, M, N), `x` is (*, M, K) and `y` is (*, K, N). The values of `A` are not read.
+    For one matrix, (H, M, K) and (H, K, N) give H heads, of shape (nnz, H).
     """
-    _require_dense(x, "x")
-    _require_dense(y, "y")
-    pattern, own = _parts(A)
-    _require_device(pattern.device, "A", x=x, y=y)
-    if not x.ndim == y.ndim == len(pattern.shape):
-        found = f"{pattern.shape}, {tuple(x.shape)} and {tuple(y.shape)}"
-        raise ValueError(f"sddmm takes shapes (*, M, N), (*, M, K) and (*, K, N), not {found}")
-    values = _applied(SampledProduct, x, y, pattern)
-    return values.reshape(own.shape) if own.ndim > 1 else values
-
-
-@_never_traced
-def segment_mm(x: torch.Tensor, offsets: Any, weights: torch.Tensor) -> torch.Tensor:
-    """Rows `offsets[g]:offsets[g + 1]` of `x`, times `weights[g]`, for each segment `g`.
-
-    `x` is (N, K), `weights` is (G, K, M), and the G + 1 offsets rise from 0 to N. They may be a
-    list, an array or a tensor, and are read on the host.
-    """
-    _require_dense(x, "x")
-    _require_dense(weights, "weights")
-    _require_device(x.device, "x", weights=weights)
-    listed = offsets.tolist() if isinstance(offsets, torch.Tensor) else offsets
-    return _applied(SegmentProduct, x, weights, dense_from(listed, None, "cpu", copy=False)._array)
-
-
-def _applied(function: Any, first: Any, second: Any, layout: Any) -> torch.Tensor:
-    """msparse has no bfloat16, so that is computed in float32."""
-    if torch.bfloat16 not in (dtypes := (_torch_dtype(first), _torch_dtype(second))):
-        return function.apply(first, second, layout)
-    widened = (
-        factor.float() if dtype == torch.bfloat16 else factor
-        for factor, dtype in zip((first, second), dtypes, strict=True)
-    )
-    return function.apply(*widened, layout).to(torch.promote_types(*dtypes))
-
-
-def _torch_dtype(factor: Any) -> torch.dtype:
-    dtype: Any = factor.dtype
-    return getattr(torch, dtype.name) if isinstance(factor, Dense) else dtype
-
-
-def _parts(A: Any) -> tuple[Pattern, Any]:
-    """The pattern of `A`, and its values as a tensor of its own library."""
-    if isinstance(A, Sparse):
-        pattern, values = A._pattern, A._values
-    elif isinstance(A, torch.Tensor) and not is_dense(A):
-        pattern, values = kept_pattern(A, "A"), stored_values(A)
-    else:
-        raise TypeError(f"A must be a sparse tensor of msparse or PyTorch, not {_kind(A)}")
-    if len(pattern.shape) < 2 or pattern.entry_shape:
+    indices, _ = _parts(A)
+    require_dense(indices.columns.device, "A", x=x, y=y)
+    *batch, rows, columns = indices.shape
+    lead = tuple(batch) if batch else x.shape[:-2][:1]
+    if x.ndim < 2 or (x.shape, y.shape) != (
+        (*lead, rows, x.shape[-1]),
+        (*lead, x.shape[-1], columns),
+    ):
         raise ValueError(
-            f"A must be a matrix or a batch of them, with no dense axes, not shape {pattern.shape} "
-            f"with {len(pattern.entry_shape)} dense axes"
+            "sddmm takes shapes (*, M, N), (*, M, K) and (*, K, N), but A has shape "
+            f"{tuple(indices.shape)}, x {tuple(x.shape)} and y {tuple(y.shape)}"
         )
-    return pattern, values
+    return _as_stored(indices, _operators.sddmm(indices, x, y.mT, "sum", None))
+
+
+def edge_softmax(A: Any, scores: Tensor) -> Tensor:
+    """The softmax of `scores` over each row of `A`, whose values are not read.
+
+    `scores` has the shape and order of those values, or is (nnz, H) for H heads. Each stored entry
+    takes part by itself, even if it repeats a position.
+    """
+    indices, _ = _parts(A)
+    scores = _for_entries(indices, scores=scores)
+    return _as_stored(indices, _operators.edge_softmax(indices, scores))
+
+
+def _broadcast_product(indices: Indices, values: Tensor, x: Tensor, reduce: str) -> Tensor:
+    shape = tuple(values.shape)[1:] + indices.shape
+    if tuple(x.shape)[:-1] == (*shape[:-2], shape[-1]):
+        return _operators.spmm(indices, values, x, reduce, None)
+    if not x.ndim:
+        raise ValueError("the dense operand of a product needs at least one axis")
+    batches = product_batches(shape, tuple(x.shape) if x.ndim > 1 else (*x.shape, 1))
+    if x.ndim == 1:
+        return _broadcast_product(indices, values, x[:, None], reduce).squeeze(-1)
+    # Axes that only `x` has become more columns.
+    folded, last = batches.folded, len(batches.result) + 1
+    places = list(range(last - len(folded), last))
+    moved = x.expand(*batches.result, -1, -1).movedim(folded, places)
+    wide = moved.flatten(last - len(folded))
+    right = wide.reshape(*shape[:-2], *wide.shape[-2:])
+    product = _operators.spmm(indices, values, right, reduce, None)
+    unfolded = product.reshape(*wide.shape[:-2], shape[-2], *moved.shape[last - len(folded) :])
+    return unfolded.movedim(places, folded).contiguous()
+
+
+def _parts(A: Any) -> tuple[Indices, Any]:
+    """The indices of `A`, and its values as a tensor of its own library."""
+    if isinstance(A, Sparse):
+        shape, sparse_ndim = A._pattern.shape, A._pattern.sparse_ndim
+    elif isinstance(A, Tensor) and not is_dense(A) and not A.is_nested:
+        shape, sparse_ndim = tuple(A.shape), A.ndim - A.dense_dim()
+    else:
+        raise TypeError(f"A must be a sparse tensor of msparse or PyTorch, not {kind_of(A)}")
+    if sparse_ndim < 2 or len(shape) > max(sparse_ndim, 3):
+        raise ValueError(
+            f"A must be a matrix, one with heads, or a batch with no dense axes, not shape {shape} "
+            f"with {len(shape) - sparse_ndim} dense axes"
+        )
+    if isinstance(A, Sparse):
+        return lent_indices(A._pattern), A._values
+    return torch_indices(A), stored_values(A)
+
+
+def _for_entries(indices: Indices, **named: Tensor) -> Tensor:
+    """Checked numbers for the entries, with one axis for those of a whole batch."""
+    require_dense(indices.columns.device, "A", **named)
+    ((name, values),) = named.items()
+    stored, is_matrix = indices.columns.shape, len(indices.shape) == 2
+    if values.shape[: 1 if is_matrix and values.ndim == 2 else None] != stored:
+        heads = f" or ({stored[0]}, heads)" if is_matrix else ""
+        raise ValueError(
+            f"{name} must have shape {tuple(stored)}{heads}, not {tuple(values.shape)}"
+        )
+    return values.flatten() if len(stored) > 1 else values
+
+
+def _as_stored(indices: Indices, values: Tensor) -> Tensor:
+    return values.reshape(indices.columns.shape) if indices.columns.ndim > 1 else values
 
 
 def _has_gradient_only_once_coalesced(A: Any) -> bool:
-    is_coo = isinstance(A, torch.Tensor) and A.is_sparse
+    is_coo = isinstance(A, Tensor) and A.is_sparse
     return is_coo and A.requires_grad and torch.is_grad_enabled() and not A.is_coalesced()
 
 
-def _require_dense(operand: Any, name: str) -> None:
-    if not (isinstance(operand, torch.Tensor) and is_dense(operand)):
-        raise TypeError(f"{name} must be a dense torch.Tensor, not {_kind(operand)}")
+def _guard_against_writes(product: Tensor, values: Dense) -> None:
+    """PyTorch counts only its own writes to what a backward pass reads."""
+    version = history_of(values).version
+    writes = version.writes
 
+    def check(_: Any) -> None:
+        if version.writes != writes:
+            raise RuntimeError("the values of A were changed in place after spmm used them")
 
-def _require_device(device: Any, owner: str, **operands: Any) -> None:
-    for name, operand in operands.items():
-        if str(operand.device) != str(device):
-            raise ValueError(
-                f"{name} is on {operand.device}, but {owner} is on {device}: move it with .to()"
-            )
-
-
-def _kind(operand: Any) -> str:
-    if isinstance(operand, torch.Tensor):
-        return "a nested one" if operand.is_nested else f"one of layout {operand.layout}"
-    return f"{type(operand).__module__}.{type(operand).__name__}"
+    product.grad_fn.register_prehook(check)

@@ -1,0 +1,118 @@
+"""The layers. Each leaves to PyG's own code whatever it could not reproduce."""
+
+from typing import Any
+
+from msparse.interop.pyg._graphs import Graph, graph_of, pyg
+from msparse.interop.torch import _operators
+from msparse.interop.torch._library import torch
+
+Tensor = torch.Tensor
+_REDUCTIONS = {"add": "sum", "sum": "sum", "mean": "mean", "max": "max", "min": "min"}
+_STEPS = "message", "aggregate", "update", "edge_update"
+_HOOKS = [
+    f"_{step}_forward_{kind}"
+    for step in ("propagate", "message", "aggregate", "edge_update")
+    for kind in ("pre_hooks", "hooks")
+]
+
+
+class GCNConv(pyg.nn.GCNConv):  # type: ignore[misc]
+    """PyG's `GCNConv`. It normalises a graph once for as long as the graph does not change."""
+
+    def forward(self, x: Tensor, edge_index: Any, edge_weight: Tensor | None = None) -> Tensor:
+        if not _is_plain(self, pyg.nn.GCNConv, edge_index, x, edge_weight):
+            return super().forward(x, edge_index, edge_weight)
+        shape = x.shape[0], x.shape[0]
+        options = shape[0], self.improved, self.add_self_loops, self.flow, x.dtype
+        normalization = (pyg.nn.conv.gcn_conv.gcn_norm, *options) if self.normalize else ()
+        if self.normalize and self.cached:
+            if self._cached_edge_index is None:
+                self._cached_edge_index = normalization[0](edge_index, edge_weight, *options)
+            (edge_index, edge_weight), normalization = self._cached_edge_index, ()
+        graph = graph_of(edge_index, edge_weight, shape, self.flow, *normalization)
+        out = _aggregated(self, graph, self.lin(x))
+        return out if self.bias is None else out + self.bias
+
+
+class SAGEConv(pyg.nn.SAGEConv):  # type: ignore[misc]
+    """PyG's `SAGEConv`, with one sparse product in place of a message for each edge."""
+
+    def propagate(self, edge_index: Any, x: Any, size: Any = None) -> Tensor:
+        shape = _is_plain(self, pyg.nn.SAGEConv, edge_index, x[0]) and _shape(self, *x, size)
+        if not shape:
+            return super().propagate(edge_index, x=x, size=size)
+        return _aggregated(self, graph_of(edge_index, None, shape, self.flow), x[0])
+
+
+class GATConv(pyg.nn.GATConv):  # type: ignore[misc]
+    """PyG's `GATConv`, with a fused softmax and one sparse product for each head."""
+
+    def edge_updater(self, edge_index: Any, alpha: Any, edge_attr: Any, size: Any = None) -> Tensor:
+        graph = self._graph(edge_index, alpha, size)
+        if graph is None:
+            return super().edge_updater(edge_index, alpha=alpha, edge_attr=edge_attr, size=size)
+        of_sources, of_targets = alpha
+        scores = of_sources.index_select(0, graph.indices.columns)
+        if of_targets is not None:
+            scores = scores + of_targets.index_select(0, graph.indices.rows)
+        if edge_attr is not None and self.lin_edge is not None:
+            features = self.lin_edge(edge_attr[:, None] if edge_attr.ndim == 1 else edge_attr)
+            scores = scores + (features.unflatten(1, (self.heads, -1)) * self.att_edge).sum(-1)
+        scores = torch.nn.functional.leaky_relu(scores, self.negative_slope)
+        attention = _operators.edge_softmax(graph.indices, scores)
+        return torch.nn.functional.dropout(attention, self.dropout, self.training)
+
+    def propagate(self, edge_index: Any, x: Any, alpha: Tensor, size: Any = None) -> Tensor:
+        graph = self._graph(edge_index, x, size)
+        if graph is None:
+            return super().propagate(edge_index, x=x, alpha=alpha, size=size)
+        by_head = _aggregated(self, graph._replace(weights=alpha), x[0].transpose(0, 1))
+        return by_head.transpose(0, 1).contiguous()
+
+    def _graph(self, edge_index: Any, pair: Any, size: Any) -> Graph | None:
+        is_plain = _is_plain(self, pyg.nn.GATConv, edge_index, pair[0].flatten(1))
+        shape = is_plain and _shape(self, *pair, size)
+        return graph_of(edge_index, None, shape, self.flow) if shape else None
+
+
+def _is_plain(layer: Any, base: type, edge_index: Any, x: Any, weights: Any = None) -> bool:
+    """Whether these are an edge list and a matrix of features, and nothing watches the messages."""
+    if not (isinstance(edge_index, Tensor) and isinstance(x, Tensor)):
+        return False
+    is_edge_list = (
+        edge_index.layout == torch.strided
+        and not isinstance(edge_index, pyg.EdgeIndex)
+        and edge_index.dtype in (torch.int32, torch.int64)
+        and edge_index.shape[:-1] == (2,)
+        and (weights is None or weights.shape == edge_index.shape[1:])
+    )
+    has_features = x.ndim == 2 and x.is_floating_point() and layer.node_dim in (0, -2)
+    is_watched = (
+        layer.explain
+        or any(getattr(layer, hooks) for hooks in _HOOKS)
+        or any(getattr(type(layer), step) is not getattr(base, step) for step in _STEPS)
+    )
+    reduce = _REDUCTIONS.get(layer.aggr) if isinstance(layer.aggr, str) else None
+    # PyG shares the gradient of a tied extreme, where our kernels give it to the first.
+    is_reproduced = reduce in ("sum", "mean") or (reduce and not torch.is_grad_enabled())
+    has_kernels = (x.is_cpu or x.is_cuda) and edge_index.device == x.device
+    return bool(is_edge_list and has_features and is_reproduced and has_kernels and not is_watched)
+
+
+def _shape(layer: Any, sources: Tensor, targets: Any, size: Any) -> tuple[int, int] | None:
+    """The numbers of targets and sources. None if they conflict with `size`, which PyG reports."""
+    if layer.flow != "source_to_target":  # which swaps the roles of a pair
+        return (sources.shape[0],) * 2 if targets is sources and size is None else None
+    source_count, target_count = size or (None, None)
+    if targets is not None:
+        if target_count not in (None, targets.shape[0]):
+            return None
+        target_count = targets.shape[0]
+    if source_count not in (None, sources.shape[0]):
+        return None
+    return sources.shape[0] if target_count is None else target_count, sources.shape[0]
+
+
+def _aggregated(layer: Any, graph: Graph, x: Tensor) -> Tensor:
+    weights = x.new_ones(graph.indices.columns.shape) if graph.weights is None else graph.weights
+    return _operators.spmm(graph.indices, weights, x, _REDUCTIONS[layer.aggr], None)

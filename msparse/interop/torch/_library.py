@@ -1,0 +1,88 @@
+"""What all operators share: their namespace `torch.ops.msparse`, and their dense operands."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from msparse._base.arrays import Array
+from msparse._base.devices import CPU, gpu
+from msparse._core.backends import device_of, working_on
+from msparse._core.scoping import quietly
+from msparse._exchange.torch_tensors import array_of, is_dense, load_torch, tensor_of
+
+if TYPE_CHECKING:
+    import torch
+else:
+    torch = load_torch()
+
+_library = torch.library.Library("msparse", "DEF")
+_forward_ad = torch.autograd.forward_ad
+_WORKING = {torch.float16: torch.float32, torch.bfloat16: torch.float32}
+
+
+def operator(schema: str, compute: Callable[..., Any], fake: Callable[..., Any]) -> Any:
+    """Define an operator. Saved programs name it, so a released schema stays for good.
+
+    `torch.library.custom_op` would import the compiler, which takes seconds.
+    """
+
+    name = _library.define(schema, tags=[torch.Tag.pt2_compliant_tag])
+    _library.impl(name, compute, "CompositeExplicitAutograd")
+    defined = getattr(torch.ops.msparse, name).default
+    torch.library.register_fake(defined, fake, lib=_library)
+    return defined
+
+
+def in_scope(tensor: torch.Tensor, compute: Callable[..., Any], *arguments: Any) -> Any:
+    """`compute(*arguments)` on the device of `tensor`, with no float warnings."""
+    if not tensor.is_cuda:
+        return quietly(compute, *arguments)
+    with working_on(gpu(tensor.device.index)):
+        return quietly(compute, *arguments)
+
+
+def is_traced() -> bool:
+    """Whether PyTorch is watching the calls, to which anything kept would look like a constant."""
+    return (
+        torch.compiler.is_compiling()
+        or torch.jit.is_tracing()
+        or torch._C._len_torch_dispatch_stack() > 0
+        or torch._C._are_functorch_transforms_active()
+        or torch.utils._python_dispatch.is_in_torch_dispatch_mode()
+    )
+
+
+def common_dtype(first: torch.Tensor, second: torch.Tensor) -> torch.dtype:
+    dtype = first.dtype
+    return dtype if dtype is second.dtype else torch.promote_types(dtype, second.dtype)
+
+
+def operand(tensor: torch.Tensor, dtype: torch.dtype) -> Array:
+    """`tensor` as kernels take it for a result of `dtype`."""
+    working = _WORKING.get(dtype, dtype)
+    return array_of(tensor if tensor.dtype is working else tensor.to(working), "an operand")
+
+
+def result(array: Array, dtype: torch.dtype) -> torch.Tensor:
+    """For a new array."""
+    tensor = torch.from_numpy(array) if device_of(array) is CPU else tensor_of(array)
+    return tensor.to(dtype) if dtype in _WORKING else tensor
+
+
+def require_dense(device: Any, owner: str, **operands: Any) -> None:
+    """Check that all are dense torch tensors on the `device` of the operand named `owner`."""
+    for name, tensor in operands.items():
+        if not (isinstance(tensor, torch.Tensor) and is_dense(tensor)):
+            raise TypeError(f"{name} must be a dense torch.Tensor, not {kind_of(tensor)}")
+        if tensor.device != device:
+            raise ValueError(
+                f"{name} is on {tensor.device}, but {owner} is on {device}: move it with .to()"
+            )
+        # PyTorch would drop the tangent in silence.
+        if _forward_ad._current_level >= 0 and _forward_ad.unpack_dual(tensor).tangent is not None:
+            raise NotImplementedError("msparse's operators have no forward-mode derivatives")
+
+
+def kind_of(value: Any) -> str:
+    if isinstance(value, torch.Tensor):
+        return "a nested one" if value.is_nested else f"one of layout {value.layout}"
+    return f"{type(value).__module__}.{type(value).__name__}"

@@ -1,0 +1,88 @@
+"""A linear layer that stores and multiplies only the weights that pruning left."""
+
+import math
+from typing import Any
+
+from msparse._core.handles import Sparse
+from msparse._exchange.torch_tensors import sparse_to_torch
+from msparse.interop.torch import _operators
+from msparse.interop.torch._library import kind_of, require_dense, torch
+from msparse.interop.torch._patterns import given_indices
+
+Tensor = torch.Tensor
+
+
+class SparseLinear(torch.nn.Module):  # type: ignore[misc]
+    """`torch.nn.Linear` for a pruned weight of shape (out, in), whose zeros stay zero in training.
+
+    `weight` is a dense torch tensor, or a sparse tensor of either library. It is copied, like
+    `bias`, into the parameters `values` and `bias` and the CSR buffers `indptr` and `indices`.
+    """
+
+    def __init__(self, weight: Any, bias: Tensor | None = None) -> None:
+        super().__init__()
+        if isinstance(weight, Sparse):
+            weight = sparse_to_torch(weight.detach().to_coo())
+        if not isinstance(weight, Tensor):
+            raise TypeError(f"weight must be a torch tensor or a sparse one, not {kind_of(weight)}")
+        if weight.ndim != 2:
+            raise ValueError(f"weight must have shape (out, in), not {tuple(weight.shape)}")
+        if not (weight.is_floating_point() or weight.is_complex()):
+            raise TypeError(f"weight must hold floats, not {weight.dtype}")
+        self.out_features, self.in_features = weight.shape
+        if bias is not None:
+            require_dense(weight.device, "weight", bias=bias)
+            if bias.shape != weight.shape[:1]:
+                raise ValueError(f"bias must have shape ({len(weight)},), not {tuple(bias.shape)}")
+
+        entries = weight.detach().to_sparse().coalesce()
+        if entries.dense_dim():
+            entries = entries.to_dense().to_sparse()
+        rows, columns = entries.indices()
+        starts = torch.arange(self.out_features + 1, device=weight.device)
+        self.values = torch.nn.Parameter(entries.values().clone())
+        self.bias = None if bias is None else torch.nn.Parameter(bias.detach().clone())
+        self.register_buffer("indptr", torch.searchsorted(rows, starts))
+        self.register_buffer("indices", columns.to(_narrowest(self.in_features), copy=True))
+
+    def forward(self, x: Tensor) -> Tensor:
+        require_dense(self.values.device, "the layer", x=x)
+        if x.shape[-1:] != (self.in_features,):
+            raise ValueError(f"x must have shape (*, {self.in_features}), not {tuple(x.shape)}")
+        shape = self.out_features, self.in_features
+        indices = given_indices(self.indptr, self.indices, shape, "csr")
+        columns = x.reshape(math.prod(x.shape[:-1]), self.in_features).T
+        y = _operators.spmm(indices, self.values, columns, "sum", None).T.contiguous()
+        y = y if self.bias is None else y + self.bias
+        return y.view(*x.shape[:-1], self.out_features)
+
+    @property
+    def weight(self) -> Tensor:
+        """A dense copy, for code that reads a layer's weight in place of calling it."""
+        rows = torch.repeat_interleave(self.indptr.diff(), output_size=len(self.indices))
+        dense = self.values.new_zeros(self.out_features, self.in_features)
+        return dense.index_put((rows, self.indices.long()), self.values)
+
+    def extra_repr(self) -> str:
+        sizes = f"in_features={self.in_features}, out_features={self.out_features}"
+        return f"{sizes}, stored={len(self.values)}, bias={self.bias is not None}"
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *others: Any) -> None:
+        """A checkpoint of a layer of this shape may store another number of weights."""
+        values, indices, indptr = (state.get(prefix + it) for it in ("values", "indices", "indptr"))
+        is_whole = not (values is None or indices is None or indptr is None)
+        if (
+            is_whole
+            and values.shape == indices.shape != self.indices.shape
+            and indptr.shape == self.indptr.shape
+        ):
+            self.values.data, self.values.grad = self.values.new_empty(values.shape), None
+            self.indices = self.indices.new_empty(values.shape)
+        super()._load_from_state_dict(state, prefix, *others)
+
+
+def _narrowest(columns: int) -> torch.dtype:
+    """Each call compares the indices with those that were checked, so fewer bytes are quicker."""
+    return next(
+        it for it in (torch.int16, torch.int32, torch.int64) if columns <= torch.iinfo(it).max
+    )

@@ -1,0 +1,88 @@
+"""What was derived from index tensors, kept so that it serves the next step too.
+
+PyTorch's version counter misses a write to the array that a tensor was made from, so the tensors
+are compared with a copy on every use.
+"""
+
+import functools
+import weakref
+from collections import deque
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from msparse._base.plans import PlanCache
+from msparse._exchange.torch_tensors import array_of
+
+_Derived = TypeVar("_Derived")
+_MOST_VARIANTS = 8  # for one address, which views of many lengths can share
+_MOST_BORROWED = 8
+
+
+class _Copy:
+    """A tensor's contents. On the CPU they are bytes, whose comparison is the quickest."""
+
+    def __init__(self, tensor: Any) -> None:
+        self._form = tensor.shape, tensor.dtype, tensor.device
+        self._contents = bytearray(_buffer(tensor)) if tensor.is_cpu else tensor.clone()
+
+    def matches(self, tensor: Any) -> bool:
+        if self._form != (tensor.shape, tensor.dtype, tensor.device):
+            return False
+        return self._contents == _buffer(tensor) if tensor.is_cpu else tensor.equal(self._contents)
+
+
+def _buffer(tensor: Any) -> memoryview:
+    return array_of(tensor.contiguous(), "an index").data
+
+
+class _Memo(NamedTuple):
+    copies: list[_Copy]
+    derived: Any
+
+
+class _Droppable(PlanCache):
+    """`empty_cache` drops what this keeps, as plans."""
+
+    def _admits(self, plan: Any) -> bool:
+        return True
+
+
+class _Memos(_Droppable):
+    """Those of one address, while its storage lives."""
+
+    def __init__(self, storage: Any, address: int) -> None:
+        super().__init__()
+        # The callback of a WeakKeyDictionary is Python code, which could swallow a Ctrl-C.
+        self._watcher = weakref.ref(storage, functools.partial(_by_address.pop, address))
+
+    def replace(self, memo: _Memo, *key: Hashable) -> None:
+        others = self._plans if len(self._plans) < _MOST_VARIANTS else {}
+        self._plans = others | {key: memo}
+
+
+_by_address: dict[int, _Memos] = {}
+_borrowed = _Droppable()
+
+
+def remembered(
+    derive: Callable[..., _Derived], tensors: Sequence[Any], *constants: Hashable
+) -> _Derived:
+    """`derive(*tensors, *constants)`, whose result must not refer to the first tensor's memory."""
+    key, address = (derive, len(tensors), *constants), tensors[0].data_ptr()
+    if (memos := _by_address.get(address)) is None:
+        memos = _by_address[address] = _Memos(tensors[0].untyped_storage(), address)
+    memo = memos.kept(*key)
+    if memo is None or not all(map(_Copy.matches, memo.copies, tensors)):
+        memo = _Memo(list(map(_Copy, tensors)), derive(*tensors, *constants))
+        memos.replace(memo, *key)
+    return memo.derived
+
+
+def hold_if_borrowed(tensor: Any) -> None:
+    """A compiled function wraps NumPy's arrays anew in each call, so the first wrapper is held."""
+    if tensor.data_ptr() not in _by_address and not tensor.untyped_storage().resizable():
+        _borrowed.plan(_recent).append(tensor)
+
+
+def _recent(_: PlanCache) -> deque[Any]:
+    return deque(maxlen=_MOST_BORROWED)

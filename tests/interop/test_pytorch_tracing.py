@@ -1,0 +1,116 @@
+"""The operators under PyTorch's tracers: each traced program must follow new inputs."""
+
+import io
+
+import numpy as np
+import pytest
+from support import SAMPLE
+
+import msparse as ms
+
+torch = pytest.importorskip("torch")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:Sparse .* (beta|implicitly disabled)"),
+    pytest.mark.filterwarnings("ignore::DeprecationWarning:torch", "ignore::FutureWarning"),
+]
+
+from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
+
+from msparse.interop.torch import SparseLinear, edge_softmax, grouped_mm, sddmm, segment_mm, spmm  # noqa: E402
+from msparse.interop.torch._memory import _by_address  # noqa: E402
+
+assert_close = torch.testing.assert_close
+MATRICES = {
+    "csr": lambda: ms.Tensor(SAMPLE).to_csr(),
+    "repeats": lambda: ms.COOTensor([[2, 3], [0, 1], [2, 3], [1, 0]], np.arange(4.0), (3, 4)),
+}
+
+
+def leaf(*shape, seed=0):
+    generator = torch.Generator().manual_seed(seed)
+    return torch.randn(shape, dtype=torch.float64, generator=generator).requires_grad_()
+
+
+class Everything(torch.nn.Module):
+    def __init__(self, A):
+        super().__init__()
+        self.A, self.linear = A, SparseLinear(torch.tensor(SAMPLE).T, leaf(4))
+
+    def forward(self, x):
+        attention = edge_softmax(self.A, sddmm(self.A, x[:3], x.T))
+        y = spmm(self.A, x, attention) + spmm(self.A, x, reduce="max")
+        first, second = grouped_mm([y, x], [x.T, y.T])
+        return segment_mm(self.linear(second), [0, 1, 4], torch.stack([first.T, second]))
+
+
+def with_gradient(function, x):
+    y = function(x)
+    return y, *torch.autograd.grad(y.square().sum(), x)
+
+
+def reloaded(program):
+    torch.export.save(program, file := io.BytesIO())
+    return torch.export.load(file).module()
+
+
+TRACERS = {
+    "make_fx": lambda model, x: make_fx(model)(x),
+    "make_fx before dispatch": lambda model, x: make_fx(model, pre_dispatch=True)(x),
+    "compile": lambda model, x: torch.compile(model, fullgraph=True, backend="aot_eager"),
+    "compile any size": lambda model, x: torch.compile(
+        model, fullgraph=True, dynamic=True, backend="aot_eager"
+    ),
+    "export": lambda model, x: reloaded(torch.export.export(model, (x,))),
+    "strict export": lambda model, x: reloaded(torch.export.export(model, (x,), strict=True)),
+}
+
+
+@pytest.mark.parametrize("tracer", TRACERS)
+@pytest.mark.parametrize("kind", MATRICES)
+def test_a_traced_model_follows_new_inputs(kind, tracer):
+    torch.compiler.reset()
+    model = Everything(MATRICES[kind]())
+    model(leaf(4, 2))  # what this call keeps must not become a constant
+    traced = TRACERS[tracer](model, leaf(4, 2))
+    for seed in 1, 2:
+        x = leaf(4, 2, seed=seed)
+        assert_close(with_gradient(traced, x), with_gradient(model, x))
+
+
+def test_a_compiled_product_sees_new_values_and_keeps_its_plans():
+    A, x = MATRICES["csr"](), leaf(4, 2)
+    compiled = torch.compile(lambda x: spmm(A, x), fullgraph=True, backend="aot_eager")
+    compiled(x)
+    memos = _by_address[A._pattern.csr.indices.ctypes.data]
+    A.values.mul_(2)
+    assert_close(compiled(x), 2 * torch.tensor(SAMPLE) @ x)
+    assert _by_address[A._pattern.csr.indices.ctypes.data] is memos
+
+
+@pytest.mark.filterwarnings("ignore:There is a performance drop")
+def test_vmap():
+    A, x = MATRICES["csr"](), leaf(5, 4, 2).detach()
+    assert_close(torch.vmap(lambda x: spmm(A, x))(x), torch.tensor(SAMPLE) @ x)
+
+
+CSR = torch.tensor([0, 2, 2, 3]), torch.tensor([3, 1, 0]), [3, 4], "csr"
+EDGES = torch.tensor([2, 0, 2]), torch.tensor([3, 1, 3]), [3, 4], "edges"
+OFFSETS = torch.tensor([0, 1, 3])
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        *(("spmm", (*CSR, leaf(3), leaf(4, 2), it, None)) for it in ("sum", "mean", "max")),
+        ("spmm", (*EDGES, leaf(3, 2), leaf(2, 4, 5), "sum", None)),
+        ("spmm_transposed", (*CSR, leaf(3), leaf(3, 2), "sum", None)),
+        ("sddmm", (*EDGES, leaf(2, 3, 5), leaf(2, 4, 5), "sum", None)),
+        ("edge_softmax", (*EDGES, leaf(3, 2))),
+        ("segment_mm", (leaf(3, 2), OFFSETS, leaf(2, 2, 4))),
+        ("segment_sums", (leaf(3, 2), OFFSETS, leaf(3, 4))),
+        ("grouped_mm", ([leaf(3, 2), leaf(1, 4)], [leaf(2, 2), leaf(4, 3)])),
+    ],
+)
+def test_opcheck(name, arguments):
+    outcomes = torch.library.opcheck(getattr(torch.ops.msparse, name).default, arguments)
+    assert set(outcomes.values()) == {"SUCCESS"}
