@@ -24,7 +24,7 @@ def processor() -> str:
 
 
 def versions(peers: list[str]) -> str:
-    names = ["numpy", "numba", *(name for peer in peers for name in PEERS[peer])]
+    names = ["numpy", "numba", *(name for peer in peers for name in PEERS.get(peer, [peer]))]
     found = (f"{name} {installed_version(name)}" for name in names)
     return ", ".join([f"Python {platform.python_version()}", *found])
 

@@ -161,10 +161,11 @@ def test_a_subclass_keeps_its_own_message():
 
 
 @pytest.mark.parametrize("name", ours.__all__)
-def test_copies_lazy_sizes_and_compiling(name):
+def test_copies_lazy_sizes_and_compiling(name, monkeypatch):
+    monkeypatch.setattr("torch._functorch.config.donated_buffer", False)  # for retain_graph
     (layer, theirs), x, edges = twins(name), leaf(NODES, 4), some_edges()
     layer(x, edges)
-    compiled = torch.compile(layer, backend="aot_eager")
+    compiled = torch.compile(layer, backend="aot_eager", fullgraph=True)
     for twin in copy.deepcopy(layer), pickle.loads(pickle.dumps(layer)), compiled:
         for graph in edges, edges.flip(0):
             assert_same((twin, theirs), [x], x, graph)

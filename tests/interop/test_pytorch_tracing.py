@@ -61,7 +61,6 @@ TRACERS = {
         model, fullgraph=True, dynamic=True, backend="aot_eager"
     ),
     "export": lambda model, x: reloaded(torch.export.export(model, (x,))),
-    "strict export": lambda model, x: reloaded(torch.export.export(model, (x,), strict=True)),
 }
 
 
@@ -75,6 +74,14 @@ def test_a_traced_model_follows_new_inputs(kind, tracer):
     for seed in 1, 2:
         x = leaf(4, 2, seed=seed)
         assert_close(with_gradient(traced, x), with_gradient(model, x))
+
+
+def test_strict_export_takes_a_layer_and_refuses_a_tensor_of_msparse():
+    model, x = Everything(MATRICES["csr"]()), leaf(2, 3)
+    program = torch.export.export(model.linear, (leaf(2, 3, seed=1),), strict=True)
+    assert_close(reloaded(program)(x), model.linear(x))
+    with pytest.raises(RuntimeError, match="exported with strict=False"):
+        torch.export.export(model, (leaf(4, 2),), strict=True)
 
 
 def test_a_compiled_product_sees_new_values_and_keeps_its_plans():

@@ -1,4 +1,8 @@
-"""The layers. Each leaves to PyG's own code whatever it could not reproduce."""
+"""The layers. Each leaves to PyG's own code whatever it could not reproduce.
+
+PyG generates that code from the `_type` comments in a class, and does not read those of a base
+class that has the same name. So they stand here too.
+"""
 
 from typing import Any
 
@@ -7,6 +11,7 @@ from msparse.interop.torch import _operators
 from msparse.interop.torch._library import torch
 
 Tensor = torch.Tensor
+functional = torch.nn.functional
 _REDUCTIONS = {"add": "sum", "sum": "sum", "mean": "mean", "max": "max", "min": "min"}
 _STEPS = "message", "aggregate", "update", "edge_update"
 _HOOKS = [
@@ -19,6 +24,7 @@ _HOOKS = [
 class GCNConv(pyg.nn.GCNConv):  # type: ignore[misc]
     """PyG's `GCNConv`. It normalises a graph once for as long as the graph does not change."""
 
+    # propagate_type: (x: Tensor, edge_weight: OptTensor)
     def forward(self, x: Tensor, edge_index: Any, edge_weight: Tensor | None = None) -> Tensor:
         if not _is_plain(self, pyg.nn.GCNConv, edge_index, x, edge_weight):
             return super().forward(x, edge_index, edge_weight)
@@ -37,6 +43,7 @@ class GCNConv(pyg.nn.GCNConv):  # type: ignore[misc]
 class SAGEConv(pyg.nn.SAGEConv):  # type: ignore[misc]
     """PyG's `SAGEConv`, with one sparse product in place of a message for each edge."""
 
+    # propagate_type: (x: OptPairTensor)
     def propagate(self, edge_index: Any, x: Any, size: Any = None) -> Tensor:
         shape = _is_plain(self, pyg.nn.SAGEConv, edge_index, x[0]) and _shape(self, *x, size)
         if not shape:
@@ -47,32 +54,63 @@ class SAGEConv(pyg.nn.SAGEConv):  # type: ignore[misc]
 class GATConv(pyg.nn.GATConv):  # type: ignore[misc]
     """PyG's `GATConv`, with a fused softmax and one sparse product for each head."""
 
-    def edge_updater(self, edge_index: Any, alpha: Any, edge_attr: Any, size: Any = None) -> Tensor:
-        graph = self._graph(edge_index, alpha, size)
-        if graph is None:
-            return super().edge_updater(edge_index, alpha=alpha, edge_attr=edge_attr, size=size)
-        of_sources, of_targets = alpha
-        scores = of_sources.index_select(0, graph.indices.columns)
-        if of_targets is not None:
-            scores = scores + of_targets.index_select(0, graph.indices.rows)
-        if edge_attr is not None and self.lin_edge is not None:
-            features = self.lin_edge(edge_attr[:, None] if edge_attr.ndim == 1 else edge_attr)
-            scores = scores + (features.unflatten(1, (self.heads, -1)) * self.att_edge).sum(-1)
-        scores = torch.nn.functional.leaky_relu(scores, self.negative_slope)
+    # propagate_type: (x: OptPairTensor, alpha: Tensor)
+    # edge_updater_type: (alpha: OptPairTensor, edge_attr: OptTensor)
+    def forward(
+        self,
+        x: Any,
+        edge_index: Any,
+        edge_attr: Tensor | None = None,
+        size: Any = None,
+        return_attention_weights: bool | None = None,
+    ) -> Any:
+        sources, targets = (x, x) if isinstance(x, Tensor) else x
+        is_plain = _is_plain(self, pyg.nn.GATConv, edge_index, sources)
+        if not (shape := is_plain and _shape(self, sources, targets, size)):
+            return super().forward(x, edge_index, edge_attr, size, return_attention_weights)
+        loops = (_with_self_loops, min(shape)) if self.add_self_loops else ()
+        graph = graph_of(edge_index, None, shape, self.flow, *loops)
+        if loops and (return_attention_weights or edge_attr is not None):
+            edge_index, edge_attr = loops[0](edge_index, edge_attr, min(shape), self.fill_value)
+
+        messages, scores = self._messages_and_scores(graph, sources, targets, edge_attr)
+        scores = functional.leaky_relu(scores, self.negative_slope)
         attention = _operators.edge_softmax(graph.indices, scores)
-        return torch.nn.functional.dropout(attention, self.dropout, self.training)
+        attention = functional.dropout(attention, self.dropout, self.training)
+        heads = _aggregated(self, graph._replace(weights=attention), messages.transpose(0, 1))
+        out = heads.transpose(0, 1).flatten(1) if self.concat else heads.mean(0)
+        if self.res is not None and targets is not None:
+            out = out + self.res(targets)
+        if self.bias is not None:
+            out = out + self.bias
+        return (out, (edge_index, attention)) if return_attention_weights else out
 
-    def propagate(self, edge_index: Any, x: Any, alpha: Tensor, size: Any = None) -> Tensor:
-        graph = self._graph(edge_index, x, size)
-        if graph is None:
-            return super().propagate(edge_index, x=x, alpha=alpha, size=size)
-        by_head = _aggregated(self, graph._replace(weights=alpha), x[0].transpose(0, 1))
-        return by_head.transpose(0, 1).contiguous()
+    def _messages_and_scores(
+        self, graph: Graph, sources: Tensor, targets: Tensor | None, edge_attr: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        """Of shapes (sources, heads, channels) and (edges, heads)."""
 
-    def _graph(self, edge_index: Any, pair: Any, size: Any) -> Graph | None:
-        is_plain = _is_plain(self, pyg.nn.GATConv, edge_index, pair[0].flatten(1))
-        shape = is_plain and _shape(self, *pair, size)
-        return graph_of(edge_index, None, shape, self.flow) if shape else None
+        def by_head(linear: Any, features: Tensor) -> Tensor:
+            return linear(features).unflatten(1, (self.heads, self.out_channels))
+
+        is_shared = self.lin is not None
+        messages = by_head(self.lin if is_shared else self.lin_src, sources)
+        scores = (messages * self.att_src).sum(-1).index_select(0, graph.indices.columns)
+        if targets is not None:
+            if is_shared and targets is sources:
+                queries = messages
+            else:
+                queries = by_head(self.lin if is_shared else self.lin_dst, targets)
+            scores = scores + (queries * self.att_dst).sum(-1).index_select(0, graph.indices.rows)
+        if edge_attr is not None and self.lin_edge is not None:
+            edges = by_head(self.lin_edge, edge_attr[:, None] if edge_attr.ndim == 1 else edge_attr)
+            scores = scores + (edges * self.att_edge).sum(-1)
+        return messages, scores
+
+
+def _with_self_loops(edge_index: Tensor, edge_attr: Any, nodes: int, fill_value: Any = None) -> Any:
+    others = pyg.utils.remove_self_loops(edge_index, edge_attr)
+    return pyg.utils.add_self_loops(*others, fill_value, nodes)
 
 
 def _is_plain(layer: Any, base: type, edge_index: Any, x: Any, weights: Any = None) -> bool:

@@ -67,6 +67,9 @@ def lent(array: Any) -> torch.Tensor:
     """`tensor_of`, which the compiler can follow into NumPy's arrays, though not into CuPy's."""
     if not torch.compiler.is_dynamo_compiling():
         return tensor_of(array)
+    if torch.compiler.is_exporting():
+        # PyTorch would save the wrong contents for NumPy's arrays, and say nothing.
+        raise RuntimeError("a model that holds an msparse tensor is exported with strict=False")
     if isinstance(array, np.ndarray):
         return torch.from_numpy(array)
     return torch.compiler.disable(tensor_of)(array)
