@@ -161,8 +161,8 @@ def test_a_subclass_keeps_its_own_message():
 
 
 @pytest.mark.parametrize("name", ours.__all__)
-def test_copies_lazy_sizes_and_compiling(name, monkeypatch):
-    monkeypatch.setattr("torch._functorch.config.donated_buffer", False)  # for retain_graph
+@torch._functorch.config.patch(donated_buffer=False)  # for retain_graph
+def test_copies_lazy_sizes_and_compiling(name):
     (layer, theirs), x, edges = twins(name), leaf(NODES, 4), some_edges()
     layer(x, edges)
     compiled = torch.compile(layer, backend="aot_eager", fullgraph=True)
