@@ -1,5 +1,7 @@
 """Putting entries in order, for transposing, coalescing and compressing rows."""
 
+import math
+
 import numpy as np
 
 from msparse._base.arrays import Array, position_dtype
@@ -8,10 +10,11 @@ from msparse.kernels_cpu.compiler.deferral import deferring
 from msparse.kernels_cpu.compiler.intrinsics import accumulate, as_element, prefetch
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined, worker_count
 from msparse.kernels_cpu.stand_ins import structure
-from msparse.kernels_cpu.storage import as_bits, contiguous, empty, zeros
+from msparse.kernels_cpu.storage import as_bits, contiguous, empty, is_contiguous, zeros
 
 _SORT_WORK = 6  # a scattered write, in multiply-adds
 _FEW_KEYS = 256
+_SHORT_ROW_BYTES = 128
 _CACHED_ITEMS, _AHEAD = 1 << 16, 128
 
 
@@ -73,8 +76,8 @@ def partition(lines: Array, rank: int, axis: int) -> Array:
 def gather(values: Array, order: Array) -> Array:
     """`values[order]`."""
     out = empty((len(order), *values.shape[1:]), values.dtype)
-    if values.ndim == 1:
-        _gather_numbers(values, order, out)
+    if values.ndim == 1 or _has_short_rows(values, order):
+        _gather_rows(values, order, out)
     else:
         np.take(values, order, axis=0, out=out, mode="clip")  # "raise" would buffer `out`
     return out
@@ -83,21 +86,36 @@ def gather(values: Array, order: Array) -> Array:
 def scatter(values: Array, order: Array, count: int) -> Array:
     """`count` rows of zeros, but for `out[order] = values`. No row is named twice."""
     out = (empty if len(order) == count else zeros)((count, *values.shape[1:]), values.dtype)
-    if values.ndim == 1:
-        _scatter_numbers(values, order, out)
+    if values.ndim == 1 or _has_short_rows(values, order):
+        _scatter_rows(values, order, out)
     else:
         out[order] = values
     return out
 
 
+def _has_short_rows(values: Array, order: Array) -> bool:
+    """Whether NumPy would spend more on finding the rows than on copying them."""
+    is_short = 0 < values[:1].nbytes <= _SHORT_ROW_BYTES
+    return is_short and len(order) > _FEW_KEYS and is_contiguous(values)
+
+
 @deferring(structure.gather)
-def _gather_numbers(values: Array, order: Array, out: Array) -> None:
-    _gather(len(order), None, len(order), as_bits(contiguous(values)), order, as_bits(out))
+def _gather_rows(values: Array, order: Array, out: Array) -> None:
+    _move(_gather, values, order, out)
 
 
 @deferring(structure.scatter)
-def _scatter_numbers(values: Array, order: Array, out: Array) -> None:
-    _scatter(len(order), None, len(order), as_bits(contiguous(values)), order, as_bits(out))
+def _scatter_rows(values: Array, order: Array, out: Array) -> None:
+    _move(_scatter, values, order, out)
+
+
+def _move(kernel: ParallelKernel, values: Array, order: Array, out: Array) -> None:
+    width = math.prod(values.shape[1:])
+    source, target = as_bits(contiguous(values)).ravel(), as_bits(out).ravel()
+    # None compiles without the loop over a row.
+    kernel(
+        len(order), None, len(order) * width, source, order, target, width if width > 1 else None
+    )
 
 
 def _split(count: int, key_count: int) -> Array:
@@ -214,14 +232,24 @@ def _check_rows(
 
 
 @ParallelKernel
-def _gather(worker: int, start: int, stop: int, values: Array, order: Array, out: Array) -> None:
+def _gather(
+    worker: int, start: int, stop: int, values: Array, order: Array, out: Array, width: int | None
+) -> None:
+    stride = 1 if width is None else width
     for position in range(start, stop):
         if len(values) > _CACHED_ITEMS:
-            prefetch(values, order[min(position + _AHEAD, stop - 1)])
-        out[position] = values[order[position]]
+            prefetch(values, order[min(position + _AHEAD, stop - 1)] * stride)
+        source = order[position] * stride
+        for k in range(stride):
+            out[position * stride + k] = values[source + k]
 
 
 @ParallelKernel
-def _scatter(worker: int, start: int, stop: int, values: Array, order: Array, out: Array) -> None:
+def _scatter(
+    worker: int, start: int, stop: int, values: Array, order: Array, out: Array, width: int | None
+) -> None:
+    stride = 1 if width is None else width
     for position in range(start, stop):
-        out[order[position]] = values[position]
+        target = order[position] * stride
+        for k in range(stride):
+            out[target + k] = values[position * stride + k]

@@ -8,6 +8,8 @@ import numpy as np
 from msparse._base.arrays import Array, DType, Shape
 from msparse._base.memory import UNCHECKED_BYTES, host_room, require_memory
 from msparse.kernels_cpu import recycling
+from msparse.kernels_cpu.compiler import simd
+from msparse.kernels_cpu.compiler.deferral import afford, deferring
 from msparse.kernels_cpu.compiler.intrinsics import CACHE_LINE
 from msparse.kernels_cpu.compiler.jit import ParallelKernel
 
@@ -15,7 +17,7 @@ xp = np  # the namespace that does dense work on this device
 
 _SMALL_BYTES = 1 << 14  # below this, aligning costs more than it gains
 _STREAMED_BYTES = 6 << 20  # a larger result would only push the operands out of the cache
-_TILE = 32
+_TILE, _BLOCK = 64, 8  # of a transposition: for the cache, and for registers
 
 
 def require_bytes(nbytes: int, what: str) -> None:
@@ -66,9 +68,9 @@ def contiguous(array: Array) -> Array:
     if flags.carray or is_contiguous(array):
         return array
     result = empty(array.shape, array.dtype)
-    if array.ndim == 2 and flags.f_contiguous and flags.aligned and array.size > _SMALL_BYTES:
-        tiles = -(-len(array) // _TILE)
-        _transpose_dense(tiles, None, array.size, as_bits(array.T), as_bits(result))
+    is_transposed = array.ndim == 2 and flags.f_contiguous and flags.aligned
+    if is_transposed and array.size > _SMALL_BYTES // 4 and array.itemsize <= 8:
+        _transpose(array.T, result)
     else:
         result[...] = array
     return result
@@ -105,11 +107,32 @@ def to_host(array: Array) -> Array:
     return array
 
 
+def _transpose_in_numpy(source: Array, out: Array) -> None:
+    afford(2 * out.size)
+    out[...] = source.T
+
+
+@deferring(_transpose_in_numpy)
+def _transpose(source: Array, out: Array) -> None:
+    tiles = math.prod(-(-extent // _TILE) for extent in out.shape)
+    _transpose_tiles(tiles, None, out.size // 2, as_bits(source), as_bits(out))
+
+
 @ParallelKernel
-def _transpose_dense(worker: int, start: int, stop: int, source: Array, out: Array) -> None:
+def _transpose_tiles(worker: int, start: int, stop: int, source: Array, out: Array) -> None:
     rows, columns = out.shape
-    for first_row in range(start * _TILE, stop * _TILE, _TILE):
-        for first_column in range(0, columns, _TILE):
-            for row in range(first_row, min(first_row + _TILE, rows)):
-                for column in range(first_column, min(first_column + _TILE, columns)):
+    across = -(-columns // _TILE)
+    for tile in range(start, stop):
+        top, left = tile // across * _TILE, tile % across * _TILE
+        bottom, right = min(top + _TILE, rows), min(left + _TILE, columns)
+        if min(rows, columns) < _BLOCK:
+            for row in range(top, bottom):
+                for column in range(left, right):
                     out[row, column] = source[column, row]
+            continue
+        for block_top in range(top, bottom, _BLOCK):
+            for block_left in range(left, right, _BLOCK):
+                # A block at the edge overlaps its neighbour.
+                row, column = min(block_top, rows - _BLOCK), min(block_left, columns - _BLOCK)
+                origin, destination = (column * rows + row, rows), (row * columns + column, columns)
+                simd.transpose(_BLOCK, source, origin, out, destination)

@@ -77,7 +77,8 @@ class GATConv(pyg.nn.GATConv):  # type: ignore[misc]
         scores = functional.leaky_relu(scores, self.negative_slope)
         attention = _operators.edge_softmax(graph.indices, scores)
         attention = functional.dropout(attention, self.dropout, self.training)
-        heads = _aggregated(self, graph._replace(weights=attention), messages.transpose(0, 1))
+        by_head = messages.transpose(0, 1).contiguous()
+        heads = _aggregated(self, graph._replace(weights=attention), by_head)
         out = heads.transpose(0, 1).flatten(1) if self.concat else heads.mean(0)
         if self.res is not None and targets is not None:
             out = out + self.res(targets)
@@ -95,13 +96,15 @@ class GATConv(pyg.nn.GATConv):  # type: ignore[misc]
 
         is_shared = self.lin is not None
         messages = by_head(self.lin if is_shared else self.lin_src, sources)
-        scores = (messages * self.att_src).sum(-1).index_select(0, graph.indices.columns)
+        # With int32, the backward pass of `index_select` is several times slower.
+        rows, columns = graph.indices.rows.long(), graph.indices.columns.long()
+        scores = (messages * self.att_src).sum(-1).index_select(0, columns)
         if targets is not None:
             if is_shared and targets is sources:
                 queries = messages
             else:
                 queries = by_head(self.lin if is_shared else self.lin_dst, targets)
-            scores = scores + (queries * self.att_dst).sum(-1).index_select(0, graph.indices.rows)
+            scores = scores + (queries * self.att_dst).sum(-1).index_select(0, rows)
         if edge_attr is not None and self.lin_edge is not None:
             edges = by_head(self.lin_edge, edge_attr[:, None] if edge_attr.ndim == 1 else edge_attr)
             scores = scores + (edges * self.att_edge).sum(-1)

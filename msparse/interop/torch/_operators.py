@@ -161,9 +161,10 @@ def _bilinear(of_first: Callable[..., Any], of_second: Callable[..., Any]) -> Ca
         if ctx.reduce in EXTREMES and winners is None:
             winners = _spmm_winners(indices, first.detach(), second.detach(), ctx.reduce)
         gradients: list[Tensor | None] = [None, None]
+        gradient = gradient.to_dense().contiguous()
         for side, (rule, other) in enumerate([(of_first, second), (of_second, first)]):
             if ctx.needs[side]:
-                adjoint, *factors = rule(gradient.to_dense(), other.conj())
+                adjoint, *factors = rule(gradient, other.conj())
                 found = adjoint(indices, *factors, ctx.reduce, winners)
                 # PyTorch casts a gradient to its operand's dtype, but not from complex to real.
                 gradients[side] = found if ctx.is_complex[side] else found.real

@@ -166,30 +166,36 @@ def stream(_: Any, vector: Any, array: Any, offset: Any, width: Any) -> Any:
     return types.void(vector, array, types.intp, types.intp), generate
 
 
-@intrinsic
-def transpose(
-    _: Any, array: Any, source: Any, source_step: Any, target: Any, target_step: Any
-) -> Any:
-    """Transpose a 4 by 4 block from one place in an array to another."""
+@intrinsic(prefer_literal=True)
+def transpose(_: Any, size: Any, source: Any, origin: Any, target: Any, destination: Any) -> Any:
+    """Transpose a square block, whose `size` is a constant power of two, of any plain dtype.
+
+    `origin` and `destination` each hold the block's offset and the step between its rows.
+    """
+    count = size.literal_value
 
     def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        def pointers(offset: Any, step: Any) -> list[Any]:
-            offsets = [builder.add(offset, builder.mul(step, step.type(row))) for row in range(4)]
-            return [address(context, builder, array, operands[0], each) for each in offsets]
+        def pointers(kind: Any, array: Any, place: Any) -> list[Any]:
+            offset, step = cgutils.unpack_tuple(builder, place)
+            rows = (builder.add(offset, builder.mul(step, step.type(k))) for k in range(count))
+            return [address(context, builder, kind, array, row) for row in rows]
 
-        def mix(pair: list[Any], *lanes: int) -> Any:
-            return builder.shuffle_vector(*pair, ir.VectorType(cgutils.int32_t, 4)(list(lanes)))
+        def interleave(upper: Any, lower: Any, first: int) -> Any:
+            lanes = [first + lane // 2 + lane % 2 * count for lane in range(count)]
+            return builder.shuffle_vector(
+                upper, lower, ir.VectorType(cgutils.int32_t, count)(lanes)
+            )
 
-        row = Vector(array.dtype, 4, 1)
-        rows = [_load_register(builder, pointer, row) for pointer in pointers(*operands[1:3])]
-        even = [mix(rows[:2], 0, 4, 2, 6), mix(rows[2:], 0, 4, 2, 6)]
-        odd = [mix(rows[:2], 1, 5, 3, 7), mix(rows[2:], 1, 5, 3, 7)]
-        columns = [mix(even, 0, 1, 4, 5), mix(odd, 0, 1, 4, 5)]
-        columns += [mix(even, 2, 3, 6, 7), mix(odd, 2, 3, 6, 7)]
-        for column, pointer in zip(columns, pointers(*operands[3:]), strict=True):
+        row = ir.VectorType(context.get_data_type(source.dtype), count)
+        rows = [builder.load(each, align=1, typ=row) for each in pointers(source, *operands[1:3])]
+        for _ in range(count.bit_length() - 1):  # each is a perfect shuffle of all elements
+            pairs = zip(rows[: count // 2], rows[count // 2 :], strict=True)
+            rows = [interleave(*pair, first) for pair in pairs for first in (0, count // 2)]
+        for column, pointer in zip(rows, pointers(target, *operands[3:]), strict=True):
             builder.store(column, pointer, align=1)
 
-    return types.void(array, *[types.intp] * 4), generate
+    place = types.UniTuple(types.intp, 2)
+    return types.void(size, source, place, target, place), generate
 
 
 def load_positions(builder: Any, pointer: Any, bits: int, count: int) -> Iterator[Any]:

@@ -47,9 +47,8 @@ def pack(
             i = min(block, width - 4)
             for depth_block in range(0, depth, 4):
                 d = min(depth_block, depth - 4)
-                simd.transpose(
-                    memory, source + i * across + d, across, target + i + d * pitch, pitch
-                )
+                origin, destination = source + i * across + d, target + i + d * pitch
+                simd.transpose(4, memory, (origin, across), memory, (destination, pitch))
     else:
         for d in range(depth):
             for i in range(width):

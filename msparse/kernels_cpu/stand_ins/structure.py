@@ -60,12 +60,12 @@ def has_increasing_rows(matrix: CSRIndex) -> bool:
 
 
 def gather(values: Array, order: Array, out: Array) -> None:
-    afford(PASS * len(order))
+    afford(PASS * out.size)
     out[:] = values[order]
 
 
 def scatter(values: Array, order: Array, out: Array) -> None:
-    afford(PASS * len(order))
+    afford(PASS * values.size)
     out[order] = values
 
 
