@@ -24,7 +24,7 @@ from msparse.interop.scipy import accelerate
 
 ENTRIES = 3_000_000
 MEAN_TARGET, WORST_TARGET = 1.7, 1.0
-TIME_STEPS = 5
+TIME_STEPS, EPOCHS = 5, 10
 SIDES = "usual", "msparse"
 
 
@@ -146,6 +146,25 @@ def factorization(training: Training) -> Any:
     return loss, *(table.detach().abs().mean().item() for table in tables)
 
 
+def citations(entries: int) -> Any:
+    from examples import pyg_model
+
+    return pyg_model.generated_graph(entries // 150)
+
+
+def classification_in_pyg(graph: Any, layers: Any = None) -> Any:
+    """The example's network, with PyG's layers unless others are given."""
+    import torch_geometric
+
+    from examples import pyg_model
+
+    return pyg_model.train(graph, EPOCHS, layers or torch_geometric.nn)
+
+
+def classification(graph: Any) -> Any:
+    return classification_in_pyg(graph, ms.interop.pyg)
+
+
 class Job(NamedTuple):
     """Two programs on one input. Both return numbers, on which they must agree."""
 
@@ -170,6 +189,7 @@ JOBS["item-to-item"] = Job(neighbours_in_scipy, neighbours)
 JOBS["graph"] = Job(graph_in_scipy, graph, weighted_graph)
 JOBS["heat"] = Job(heat_in_scipy, heat, plate, target=3)
 JOBS["embeddings"] = Job(factorization_in_pytorch, factorization, training)
+JOBS["PyG"] = Job(classification_in_pyg, classification, citations)
 
 
 def run_here(job: str, side: str, entries: int) -> dict[str, Any]:

@@ -65,22 +65,36 @@ def class_section(title: str, cls: type) -> Section:
     return title, text, described({cls.__name__: cls, **own}, cls)
 
 
-def torch_section() -> Section:
-    """Read from the source, because importing it needs PyTorch."""
-    folder = Path(ms.interop.__file__).with_name("torch")
+def section_from_source(bridge: str) -> Section:
+    """For a bridge that cannot be imported without its library."""
+    folder = Path(ms.interop.__file__).with_name(bridge)
     trees = {path.stem: ast.parse(path.read_bytes()) for path in folder.glob("*.py")}
-    nodes = {getattr(node, "name", ""): node for tree in trees.values() for node in tree.body}
-    docs = {}
-    for name in ast.literal_eval(trees["__init__"].body[-1].value):  # __all__
-        for part in ast.walk(nodes[name].args):
-            part.annotation = None
-        docs[f"{name}({ast.unparse(nodes[name].args)})"] = ast.get_docstring(nodes[name]) or ""
-    return "msparse.interop.torch", ast.get_docstring(trees["__init__"]) or "", docs
+    nodes = {
+        node.name: node
+        for tree in trees.values()
+        for node in tree.body
+        if isinstance(node, ast.FunctionDef | ast.ClassDef)
+    }
+    docs = {
+        f"{name}({arguments_in(nodes[name])})": ast.get_docstring(nodes[name]) or ""
+        for name in ast.literal_eval(trees["__init__"].body[-1].value)  # __all__
+    }
+    return f"msparse.interop.{bridge}", ast.get_docstring(trees["__init__"]) or "", docs
+
+
+def arguments_in(node: ast.FunctionDef | ast.ClassDef) -> str:
+    if isinstance(node, ast.ClassDef):
+        own = [member for member in node.body if getattr(member, "name", "") == "__init__"]
+        return arguments_in(own[0]).removeprefix("self, ") if own else "..."
+    for part in ast.walk(node.args):
+        part.annotation = None
+    return ast.unparse(node.args)
 
 
 def sections(module: ModuleType = ms) -> Iterator[Section]:
     if module is ms.interop:
-        yield from (*sections(ms.interop.dask), *sections(ms.interop.scipy), torch_section())
+        yield from (*sections(ms.interop.dask), *sections(ms.interop.scipy))
+        yield from map(section_from_source, ["torch", "pyg"])
         return
     public = {name: getattr(module, name) for name in sorted(module.__all__)}
     modules = [it for it in public.values() if inspect.ismodule(it)]

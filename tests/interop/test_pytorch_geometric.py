@@ -2,13 +2,11 @@
 
 import copy
 import pickle
-import warnings
 
 import pytest
 
 torch = pytest.importorskip("torch")
-with warnings.catch_warnings(action="ignore"):  # PyG's use of torch.jit.script
-    pyg = pytest.importorskip("torch_geometric")
+pyg = pytest.importorskip("torch_geometric")
 pytestmark = [
     pytest.mark.filterwarnings("ignore:Sparse .* (beta|implicitly disabled)"),
     pytest.mark.filterwarnings("ignore::DeprecationWarning:torch"),

@@ -8,6 +8,7 @@ import pytest
 import scipy.sparse as sp
 
 import msparse as ms
+from msparse import kernels_cpu
 from msparse._base import arrays
 from msparse.kernels_cpu.matrix_product.column_blocks import Segments
 from msparse.kernels_cpu.tiles import is_scattered
@@ -157,6 +158,26 @@ def test_overlapping_registers_scale_the_output_once():
     matrix, dense, before = with_row_lengths([3, 0, 9], 20), integers(20, 13), integers(3, 13)
     result = ms.from_scipy(matrix).mm(dense, out=before.copy(), alpha=2, beta=3)
     np.testing.assert_array_equal(result, 2 * (matrix @ dense) + 3 * before)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "float16", "float32", "int64", "complex128"])
+@pytest.mark.parametrize("shape", [(2, 3001), (3001, 7), (8, 700), (65, 129), (128, 192)])
+def test_a_transposed_array_is_laid_out(shape, dtype):
+    transposed = (integers(*shape) % 3).astype(dtype).T
+    laid_out = kernels_cpu.contiguous(transposed)
+    assert laid_out.flags.c_contiguous
+    np.testing.assert_array_equal(laid_out, transposed)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32", "complex128"])
+@pytest.mark.parametrize("row_shape", [(0,), (1,), (3,), (2, 4), (200,)])
+def test_rows_are_gathered_and_scattered(row_shape, dtype):
+    values = integers(9000, *row_shape).astype(dtype)
+    order = np.random.default_rng(0).permutation(9001)[:9000]
+    scattered = kernels_cpu.scatter(values, order, 9001)
+    np.testing.assert_array_equal(scattered[order], values)
+    assert not np.delete(scattered, order, axis=0).any()
+    np.testing.assert_array_equal(kernels_cpu.gather(scattered, order), values)
 
 
 def test_dense_times_sparse_transposes_a_large_operand():

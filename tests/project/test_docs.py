@@ -15,7 +15,11 @@ PAGES = {
     for path in [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 }
 NOT_RUN = {"docs/gpu.md", "docs/reference.md"}
-LIBRARIES = {"docs/pytorch.md": "torch", "docs/dask.md": "distributed"}
+LIBRARIES = {
+    "docs/pytorch.md": "torch",
+    "docs/pyg.md": "torch_geometric",
+    "docs/dask.md": "distributed",
+}
 BLOCKS = {
     page: blocks
     for page, text in PAGES.items()
@@ -73,6 +77,6 @@ def test_the_reference_needs_neither_torch_nor_dask():
 import sys
 sys.modules.update(torch=None, dask=None, distributed=None)
 from docs.build_reference import page
-assert "spmm(A, x, values=None)" in page() and "distribute(matrix" in page()
+assert "spmm(A, x, values=None, *" in page() and "distribute(matrix" in page()
 """
     subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)

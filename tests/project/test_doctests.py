@@ -35,7 +35,7 @@ def with_examples(name, owner):
         yield name, owner
     members = dir(owner) if inspect.isclass(owner) else getattr(owner, "__all__", [])
     for member in members:
-        if member not in ("__class__", "__doc__", "torch") and hasattr(owner, member):
+        if member not in ("__class__", "__doc__", "torch", "pyg") and hasattr(owner, member):
             yield from with_examples(f"{name}.{member}", getattr(owner, member))
 
 

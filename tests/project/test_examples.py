@@ -50,6 +50,12 @@ def test_a_network_learns_a_generated_graph(run_example, name, epochs):
     assert float(output.rpartition(": ")[2].strip("%\n")) > 80  # chance is 14%
 
 
+def test_the_pyg_model_learns_a_generated_graph(run_example):
+    pytest.importorskip("torch_geometric")
+    output = run_example("pyg_model.py", "--nodes", 1000, "--epochs", 30)
+    assert int(output.split()[-1].strip("%")) > 80  # chance is 12%
+
+
 def test_mixture_of_experts_learns(run_example):
     first, *_, last = run_example("mixture_of_experts.py", "--steps", 150).splitlines()
     assert float(last.split()[-1]) < float(first.split()[-1]) / 10

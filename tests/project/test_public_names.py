@@ -102,11 +102,19 @@ def test_public_names(owner):
         assert visible == set(owner.__all__)
 
 
-def test_public_names_of_the_pytorch_bridge():
-    pytest.importorskip("torch")
-    visible = {name for name in dir(ms.interop.torch) if not name.startswith("_")}
-    assert visible == set(ms.interop.torch.__all__) == {"sddmm", "segment_mm", "spmm"}
-    assert {name for name in dir(ms.interop) if name[0] != "_"} == {"dask", "scipy", "torch"}
+@pytest.mark.parametrize(
+    ("bridge", "library", "names"),
+    [
+        ("torch", "torch", "SparseLinear edge_softmax grouped_mm sddmm segment_mm spmm"),
+        ("pyg", "torch_geometric", "GATConv GCNConv SAGEConv"),
+    ],
+)
+def test_public_names_of_the_pytorch_bridges(bridge, library, names):
+    pytest.importorskip(library)
+    module = getattr(ms.interop, bridge)
+    visible = {name for name in dir(module) if not name.startswith("_")}
+    assert visible == set(module.__all__) == set(names.split())
+    assert {name for name in dir(ms.interop) if name[0] != "_"} <= set(ms.interop.__all__)
 
 
 def test_the_base_class_makes_no_tensor():

@@ -51,7 +51,9 @@ class State:
     def put_rows_in_order(self) -> None:
         if self.slots is not None:
             slots, moments = self.slots._array, self.moments.items()
-            ordered = {name: wrap(moment._array.take(slots, 0)) for name, moment in moments}
+            ordered: dict[str, Dense] = {
+                name: wrap(moment._array.take(slots, 0)) for name, moment in moments
+            }
             self.moments, self.slots = ordered, None
 
     def advance(self, names: tuple[str, ...], row_count: int, like: Array) -> Moments:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from msparse._base.imports import import_extra
 from msparse._core.patterns.validation import checked_edges
 from msparse._exchange.torch_tensors import array_of
-from msparse.interop.torch._library import is_traced, torch
+from msparse.interop.torch._library import Tensor, is_traced, torch
 from msparse.interop.torch._memory import remembered
 from msparse.interop.torch._patterns import Indices, lent_indices
 
@@ -14,8 +14,6 @@ if TYPE_CHECKING:
     import torch_geometric as pyg
 else:
     pyg = import_extra("torch_geometric", "pyg")
-
-Tensor = torch.Tensor
 
 
 class Graph(NamedTuple):
@@ -34,7 +32,7 @@ def graph_of(
     *options: Hashable,
 ) -> Graph:
     """The graph of these edges, or of those that `rewrite(edge_index, weights, *options)` gives."""
-    constants = shape, flow, rewrite, *options
+    constants = shape, flow, rewrite, *(options if rewrite else ())
     if is_traced():
         edges, weights = (
             rewrite(edge_index, weights, *options) if rewrite else (edge_index, weights)

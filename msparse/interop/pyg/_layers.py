@@ -8,9 +8,8 @@ from typing import Any
 
 from msparse.interop.pyg._graphs import Graph, graph_of, pyg
 from msparse.interop.torch import _operators
-from msparse.interop.torch._library import torch
+from msparse.interop.torch._library import Tensor, torch
 
-Tensor = torch.Tensor
 functional = torch.nn.functional
 _REDUCTIONS = {"add": "sum", "sum": "sum", "mean": "mean", "max": "max", "min": "min"}
 _STEPS = "message", "aggregate", "update", "edge_update"
@@ -24,18 +23,20 @@ _HOOKS = [
 class GCNConv(pyg.nn.GCNConv):  # type: ignore[misc]
     """PyG's `GCNConv`. It normalises a graph once for as long as the graph does not change."""
 
+    _cached_edge_index: Any
+
     # propagate_type: (x: Tensor, edge_weight: OptTensor)
     def forward(self, x: Tensor, edge_index: Any, edge_weight: Tensor | None = None) -> Tensor:
         if not _is_plain(self, pyg.nn.GCNConv, edge_index, x, edge_weight):
             return super().forward(x, edge_index, edge_weight)
         shape = x.shape[0], x.shape[0]
         options = shape[0], self.improved, self.add_self_loops, self.flow, x.dtype
-        normalization = (pyg.nn.conv.gcn_conv.gcn_norm, *options) if self.normalize else ()
-        if self.normalize and self.cached:
+        rewrite = pyg.nn.conv.gcn_conv.gcn_norm if self.normalize else None
+        if rewrite and self.cached:
             if self._cached_edge_index is None:
-                self._cached_edge_index = normalization[0](edge_index, edge_weight, *options)
-            (edge_index, edge_weight), normalization = self._cached_edge_index, ()
-        graph = graph_of(edge_index, edge_weight, shape, self.flow, *normalization)
+                self._cached_edge_index = rewrite(edge_index, edge_weight, *options)
+            (edge_index, edge_weight), rewrite = self._cached_edge_index, None
+        graph = graph_of(edge_index, edge_weight, shape, self.flow, rewrite, *options)
         out = _aggregated(self, graph, self.lin(x))
         return out if self.bias is None else out + self.bias
 
@@ -45,7 +46,9 @@ class SAGEConv(pyg.nn.SAGEConv):  # type: ignore[misc]
 
     # propagate_type: (x: OptPairTensor)
     def propagate(self, edge_index: Any, x: Any, size: Any = None) -> Tensor:
-        shape = _is_plain(self, pyg.nn.SAGEConv, edge_index, x[0]) and _shape(self, *x, size)
+        shape = _is_plain(self, pyg.nn.SAGEConv, edge_index, x[0]) and _shape(
+            self, x[0], x[1], size
+        )
         if not shape:
             return super().propagate(edge_index, x=x, size=size)
         return _aggregated(self, graph_of(edge_index, None, shape, self.flow), x[0])
@@ -68,10 +71,10 @@ class GATConv(pyg.nn.GATConv):  # type: ignore[misc]
         is_plain = _is_plain(self, pyg.nn.GATConv, edge_index, sources)
         if not (shape := is_plain and _shape(self, sources, targets, size)):
             return super().forward(x, edge_index, edge_attr, size, return_attention_weights)
-        loops = (_with_self_loops, min(shape)) if self.add_self_loops else ()
-        graph = graph_of(edge_index, None, shape, self.flow, *loops)
-        if loops and (return_attention_weights or edge_attr is not None):
-            edge_index, edge_attr = loops[0](edge_index, edge_attr, min(shape), self.fill_value)
+        rewrite = _with_self_loops if self.add_self_loops else None
+        graph = graph_of(edge_index, None, shape, self.flow, rewrite, min(shape))
+        if rewrite and (return_attention_weights or edge_attr is not None):
+            edge_index, edge_attr = rewrite(edge_index, edge_attr, min(shape), self.fill_value)
 
         messages, scores = self._messages_and_scores(graph, sources, targets, edge_attr)
         scores = functional.leaky_relu(scores, self.negative_slope)

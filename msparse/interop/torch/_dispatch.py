@@ -7,11 +7,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from msparse._base.arrays import Array
-from msparse.interop.torch._library import in_scope, is_traced, operator, result, torch
+from msparse.interop.torch._library import Tensor, in_scope, is_traced, operator, result, torch
 from msparse.interop.torch._memory import hold_if_borrowed
 from msparse.interop.torch._patterns import SCHEMA, Indices, pattern_from
 
-Tensor = torch.Tensor
 _PLAIN = frozenset({Tensor, torch.nn.Parameter, str, type(None)})
 
 
@@ -69,7 +68,7 @@ class SparseOperator:
         steps = {"forward": staticmethod(forward), "backward": staticmethod(direct_backward)}
         function: Any = type(f"msparse_{self._name}_", (torch.autograd.Function,), steps)
         # What Function.apply does first is for torch.func, which counts as a trace.
-        self._recorded = super(torch.autograd.Function, function).apply
+        self._recorded = super(torch.autograd.Function, function).apply  # type: ignore[misc]
         torch.library.register_autograd(self._defined, traced_backward, setup_context=set_up)
 
     def _run(self, indices: Indices, *operands: Any) -> Tensor:

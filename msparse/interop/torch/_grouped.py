@@ -7,6 +7,7 @@ from msparse._core.handles import wrap
 from msparse._dense.products import grouped, grouped_arrays
 from msparse._exchange.torch_tensors import array_of
 from msparse.interop.torch._library import (
+    Tensor,
     common_dtype,
     in_scope,
     operand,
@@ -15,8 +16,6 @@ from msparse.interop.torch._library import (
     result,
     torch,
 )
-
-Tensor = torch.Tensor
 
 
 def segment_mm(x: Tensor, offsets: Any, weights: Tensor) -> Tensor:

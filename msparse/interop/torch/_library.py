@@ -11,8 +11,10 @@ from msparse._exchange.torch_tensors import array_of, is_dense, load_torch, tens
 
 if TYPE_CHECKING:
     import torch
+    from torch import Tensor
 else:
     torch = load_torch()
+    Tensor = torch.Tensor
 
 _library = torch.library.Library("msparse", "DEF")
 _forward_ad = torch.autograd.forward_ad
@@ -32,7 +34,7 @@ def operator(schema: str, compute: Callable[..., Any], fake: Callable[..., Any])
     return defined
 
 
-def in_scope(tensor: torch.Tensor, compute: Callable[..., Any], *arguments: Any) -> Any:
+def in_scope(tensor: Tensor, compute: Callable[..., Any], *arguments: Any) -> Any:
     """`compute(*arguments)` on the device of `tensor`, with no float warnings."""
     if not tensor.is_cuda:
         return quietly(compute, *arguments)
@@ -51,18 +53,18 @@ def is_traced() -> bool:
     )
 
 
-def common_dtype(first: torch.Tensor, second: torch.Tensor) -> torch.dtype:
+def common_dtype(first: Tensor, second: Tensor) -> torch.dtype:
     dtype = first.dtype
     return dtype if dtype is second.dtype else torch.promote_types(dtype, second.dtype)
 
 
-def operand(tensor: torch.Tensor, dtype: torch.dtype) -> Array:
+def operand(tensor: Tensor, dtype: torch.dtype) -> Array:
     """`tensor` as kernels take it for a result of `dtype`."""
     working = _WORKING.get(dtype, dtype)
     return array_of(tensor if tensor.dtype is working else tensor.to(working), "an operand")
 
 
-def result(array: Array, dtype: torch.dtype) -> torch.Tensor:
+def result(array: Array, dtype: torch.dtype) -> Tensor:
     """For a new array."""
     tensor = torch.from_numpy(array) if device_of(array) is CPU else tensor_of(array)
     return tensor.to(dtype) if dtype in _WORKING else tensor
@@ -71,7 +73,7 @@ def result(array: Array, dtype: torch.dtype) -> torch.Tensor:
 def require_dense(device: Any, owner: str, **operands: Any) -> None:
     """Check that all are dense torch tensors on the `device` of the operand named `owner`."""
     for name, tensor in operands.items():
-        if not (isinstance(tensor, torch.Tensor) and is_dense(tensor)):
+        if not (isinstance(tensor, Tensor) and is_dense(tensor)):
             raise TypeError(f"{name} must be a dense torch.Tensor, not {kind_of(tensor)}")
         if tensor.device != device:
             raise ValueError(
@@ -83,6 +85,6 @@ def require_dense(device: Any, owner: str, **operands: Any) -> None:
 
 
 def kind_of(value: Any) -> str:
-    if isinstance(value, torch.Tensor):
+    if isinstance(value, Tensor):
         return "a nested one" if value.is_nested else f"one of layout {value.layout}"
     return f"{type(value).__module__}.{type(value).__name__}"

@@ -3,13 +3,11 @@
 import math
 from typing import Any
 
-from msparse._core.handles import Sparse
 from msparse._exchange.torch_tensors import sparse_to_torch
+from msparse._tensors.sparse import SparseTensor
 from msparse.interop.torch import _operators
-from msparse.interop.torch._library import kind_of, require_dense, torch
+from msparse.interop.torch._library import Tensor, kind_of, require_dense, torch
 from msparse.interop.torch._patterns import given_indices
-
-Tensor = torch.Tensor
 
 
 class SparseLinear(torch.nn.Module):  # type: ignore[misc]
@@ -19,9 +17,12 @@ class SparseLinear(torch.nn.Module):  # type: ignore[misc]
     `bias`, into the parameters `values` and `bias` and the CSR buffers `indptr` and `indices`.
     """
 
+    indptr: Tensor
+    indices: Tensor
+
     def __init__(self, weight: Any, bias: Tensor | None = None) -> None:
         super().__init__()
-        if isinstance(weight, Sparse):
+        if isinstance(weight, SparseTensor):
             weight = sparse_to_torch(weight.detach().to_coo())
         if not isinstance(weight, Tensor):
             raise TypeError(f"weight must be a torch tensor or a sparse one, not {kind_of(weight)}")
@@ -51,10 +52,10 @@ class SparseLinear(torch.nn.Module):  # type: ignore[misc]
             raise ValueError(f"x must have shape (*, {self.in_features}), not {tuple(x.shape)}")
         shape = self.out_features, self.in_features
         indices = given_indices(self.indptr, self.indices, shape, "csr")
-        columns = x.reshape(math.prod(x.shape[:-1]), self.in_features).T
-        y = _operators.spmm(indices, self.values, columns, "sum", None).T.contiguous()
+        rows = x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), self.in_features)
+        y = _operators.spmm(indices, self.values, rows.T, "sum", None).T.contiguous()
         y = y if self.bias is None else y + self.bias
-        return y.view(*x.shape[:-1], self.out_features)
+        return y if x.ndim == 2 else y.view(*x.shape[:-1], self.out_features)
 
     @property
     def weight(self) -> Tensor:
@@ -70,9 +71,8 @@ class SparseLinear(torch.nn.Module):  # type: ignore[misc]
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *others: Any) -> None:
         """A checkpoint of a layer of this shape may store another number of weights."""
         values, indices, indptr = (state.get(prefix + it) for it in ("values", "indices", "indptr"))
-        is_whole = not (values is None or indices is None or indptr is None)
         if (
-            is_whole
+            not (values is None or indices is None or indptr is None)
             and values.shape == indices.shape != self.indices.shape
             and indptr.shape == self.indptr.shape
         ):

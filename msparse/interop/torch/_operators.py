@@ -10,10 +10,9 @@ from typing import Any
 from msparse._base.arrays import Array
 from msparse._sparse.products import stored_order
 from msparse.interop.torch._dispatch import Result, SparseOperator
-from msparse.interop.torch._library import common_dtype, operand, torch
+from msparse.interop.torch._library import Tensor, common_dtype, operand, torch
 from msparse.interop.torch._patterns import Indices
 
-Tensor = torch.Tensor
 EXTREMES = "max", "min"
 
 

@@ -9,7 +9,7 @@ from msparse._base.arrays import Shape
 from msparse._core.patterns.pattern import CSRPattern, Pattern
 from msparse._core.patterns.validation import checked_coo, checked_csr
 from msparse._exchange.torch_tensors import array_of, index_tensors, tensor_of
-from msparse.interop.torch._library import is_traced, torch
+from msparse.interop.torch._library import Tensor, is_traced, torch
 from msparse.interop.torch._memory import remembered
 
 SCHEMA = "Tensor rows, Tensor columns, SymInt[] shape, str layout"
@@ -23,20 +23,20 @@ class Indices(NamedTuple):
     first axis. "edges" is "coo" whose duplicates stay separate messages.
     """
 
-    rows: torch.Tensor
-    columns: torch.Tensor
+    rows: Tensor
+    columns: Tensor
     shape: Shape
     layout: str
-    pattern: Pattern | None = None
+    pattern: Any = None
 
 
-def given_indices(rows: torch.Tensor, columns: torch.Tensor, shape: Shape, layout: str) -> Indices:
+def given_indices(rows: Tensor, columns: Tensor, shape: Shape, layout: str) -> Indices:
     """For tensors that their owner may write to."""
     pattern = None if is_traced() else pattern_from(rows, columns, shape, layout)
     return Indices(rows, columns, shape, layout, pattern)
 
 
-def torch_indices(sparse: torch.Tensor) -> Indices:
+def torch_indices(sparse: Tensor) -> Indices:
     tensors, shape = index_tensors(sparse, "A"), tuple(sparse.shape)[: -sparse.dense_dim() or None]
     if not sparse.is_sparse:
         return given_indices(tensors[0], tensors[1], shape, "csr")
@@ -48,7 +48,8 @@ def lent_indices(pattern: Pattern, coo_layout: str = "coo") -> Indices:
     """Tensors in the memory of `pattern`."""
     if is_traced():
         return Indices(*_wrapped(pattern, coo_layout))
-    return Indices(*pattern.plan(_wrapped_for_good, coo_layout), pattern)
+    rows, columns, shape, layout = pattern.plan(_wrapped_for_good, coo_layout)
+    return Indices(rows, columns, shape, layout, pattern)
 
 
 def _wrapped(pattern: Pattern, coo_layout: str) -> tuple[Any, Any, Shape, str]:
@@ -63,7 +64,7 @@ def _wrapped(pattern: Pattern, coo_layout: str) -> tuple[Any, Any, Shape, str]:
 _wrapped_for_good = torch.inference_mode(False)(_wrapped)
 
 
-def lent(array: Any) -> torch.Tensor:
+def lent(array: Any) -> Tensor:
     """`tensor_of`, which the compiler can follow into NumPy's arrays, though not into CuPy's."""
     if not torch.compiler.is_dynamo_compiling():
         return tensor_of(array)

@@ -11,10 +11,8 @@ from msparse._exchange.torch_tensors import is_dense, stored_values
 from msparse._sparse.products.batching import product_batches
 from msparse._sparse.products.reduced import Messages
 from msparse.interop.torch import _operators
-from msparse.interop.torch._library import kind_of, require_dense, torch
+from msparse.interop.torch._library import Tensor, kind_of, require_dense, torch
 from msparse.interop.torch._patterns import Indices, lent, lent_indices, torch_indices
-
-Tensor = torch.Tensor
 
 
 def spmm(A: Any, x: Tensor, values: Tensor | None = None, *, reduce: str = "sum") -> Tensor:
