@@ -8,14 +8,15 @@ from matplotlib.ticker import NullLocator
 from benchmarks.results import Run, grouped, summarise
 
 HEADLINES = {
-    "mm": "A @ B, 16 to 256 columns",
+    "mm": "A @ B, 16 to 128 columns",
+    "mm-wide": "A @ B, 200 columns and more",
     "mm-odd": "A @ B, odd widths",
     "mv": "A @ x",
-    "mv-optimized": "A @ x after optimize()",
-    "mv-transposed": "A.T @ x, repeated",
-    "mm-transposed": "A.T @ B, repeated",
+    "mv-optimized": "A @ x, optimised",
+    "mv-transposed": "A.T @ x, transposes stored",
+    "mm-transposed": "A.T @ B, transposes stored",
     "spgemm": "sparse @ sparse",
-    "spgemm-repeated": "sparse @ sparse, repeated",
+    "spgemm-repeated": "sparse @ sparse, new values",
 }
 PEER_NAMES = {
     "mkl": "MKL",

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.spatial import KDTree
 
 MIN_ENTRIES = 80_000
 CACHE_LINE = 64
@@ -51,6 +52,24 @@ def uniform_rows(size: int, length: int) -> sp.csr_array:
     return sp.csr_array((np.ones(columns.size, bool), columns, indptr), shape=(size, size))
 
 
+def nearest_neighbours(points: int, count: int) -> sp.csr_array:
+    """Points in eight dimensions, in no order, so that each row's columns are scattered."""
+    places = np.random.default_rng(0).normal(size=(points, 8))
+    columns = KDTree(places).query(places, count + 1, workers=-1)[1][:, 1:].ravel()
+    return sp.csr_array((np.ones(columns.size, bool), columns, np.arange(points + 1) * count))
+
+
+def circuit(nodes: int) -> sp.csr_array:
+    """Most wires are short, a few go anywhere, and a few lead to the supply's eight nodes."""
+    rng, wires = np.random.default_rng(0), 2 * nodes
+    starts, kinds = rng.integers(nodes, size=wires), rng.random(wires)
+    nearby = (starts + rng.geometric(0.05, wires)) % nodes
+    distant = np.where(kinds < 0.95, rng.integers(nodes, size=wires), starts % 8 * (nodes // 8))
+    ends = np.where(kinds < 0.85, nearby, distant)
+    links = sp.coo_array((np.ones(wires, bool), (starts, ends)), shape=(nodes, nodes))
+    return (links + links.T + sp.eye_array(nodes, dtype=bool)).tocsr()
+
+
 def word_counts(entries: int, seed: int = 0) -> sp.csr_array:
     """Documents of about 60 distinct words, drawn by Zipf's law from their topic's vocabulary."""
     rng = np.random.default_rng(seed)
@@ -77,6 +96,12 @@ MID_SIZE: Suite = {
 BEYOND_CACHE: Suite = {
     "laplacian-128x128x128": partial(laplacian, 128, 3),
     "rmat-19": partial(rmat, 19, 16),
+    "uniform-600000-by-12": partial(uniform_rows, 600_000, 12),
+}
+SHORT_ROWS: Suite = {
+    "neighbours-50000-by-9": partial(nearest_neighbours, 50_000, 9),
+    "circuit-100000": partial(circuit, 100_000),
+    "uniform-500000-by-3": partial(uniform_rows, 500_000, 3),
 }
 GPU_MID_SIZE: Suite = {  # sparse @ sparse gives 10 to 30 million entries
     "laplacian-100x100x100": partial(laplacian, 100, 3),
@@ -90,19 +115,26 @@ BEYOND_GPU_CACHE: Suite = {  # some 32 million entries, or 250 MB in float32
     "rmat-21": partial(rmat, 21, 16),
     "uniform-2000000-by-16": partial(uniform_rows, 2_000_000, 16),
 }
-GENERATED_FOR = {"cpu": (MID_SIZE, BEYOND_CACHE), "cuda": (GPU_MID_SIZE, BEYOND_GPU_CACHE)}
+GENERATED_FOR = {
+    "cpu": (MID_SIZE, SHORT_ROWS | BEYOND_CACHE),
+    "cuda": (GPU_MID_SIZE, BEYOND_GPU_CACHE),
+}
 BANDED = ("laplacian-128x128x128",)
 
 
 def suite(folder: Path | None, device: str = "cpu") -> Suite:
-    """The folder's matrices (generated ones without a folder), then some that exceed the cache."""
-    mid_size, beyond_cache = GENERATED_FOR[device]
+    """The mid-size matrices, then generated ones of kinds that a folder is likely to lack."""
+    return mid_size(folder, device) | GENERATED_FOR[device][1]
+
+
+def mid_size(folder: Path | None, device: str = "cpu") -> Suite:
+    """The folder's matrices, or generated ones without a folder."""
     if folder is None:
-        return mid_size | beyond_cache
+        return GENERATED_FOR[device][0]
     files = [path for path in sorted(folder.glob("*.npz")) if sp.load_npz(path).nnz >= MIN_ENTRIES]
     if not files:
         raise ValueError(f"{folder} holds no .npz matrix with {MIN_ENTRIES:,} entries or more")
-    return {path.stem: partial(sp.load_npz, path) for path in files} | beyond_cache
+    return {path.stem: partial(sp.load_npz, path) for path in files}
 
 
 def random_values(shape: int | tuple[int, ...], seed: int) -> np.ndarray:

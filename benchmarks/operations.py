@@ -17,8 +17,9 @@ from benchmarks.checks import (
 )
 from benchmarks.libraries import SUBJECT
 
-WIDTHS_ON = {"cpu": [2, 3, 7, 16, 41, 64, 100, 256], "cuda": [16, 64, 256]}
+WIDTHS_ON = {"cpu": [2, 3, 7, 16, 41, 48, 64, 100, 128, 200, 256], "cuda": [16, 64, 256]}
 BANDWIDTH_TARGET = 0.85  # the share of memory bandwidth for mv on banded matrices beyond the cache
+WIDE = 200  # columns
 MAX_SCALAR_PRODUCTS = 200_000_000
 MIN_LARGE_ENTRIES = 5_000_000
 MIN_GPU_ENTRIES = 20_000_000  # in float32, three times the L2 cache of an H100
@@ -67,7 +68,7 @@ def of_width(matrix: sp.csr_array, columns: int | None) -> Operand:
 
 
 def is_round(width: int) -> bool:
-    return width % 16 == 0 and width <= 256
+    return width % 16 == 0 and width < WIDE
 
 
 def itself(matrix: sp.csr_array, columns: int | None) -> Operand:
@@ -122,7 +123,15 @@ sparse_product = partial(
 
 OPERATIONS = {
     "mm": Operation(
-        "mm, 16 to 256 columns", "mm", 2.5, of_width, worst_target=1.2, takes_width=is_round
+        "mm, 16 to 128 columns", "mm", 2.7, of_width, worst_target=1.4, takes_width=is_round
+    ),
+    "mm-wide": Operation(
+        "mm, 200 columns and more",
+        "mm",
+        2.2,
+        of_width,
+        worst_target=1.2,
+        takes_width=lambda width: width >= WIDE,
     ),
     "mm-odd": Operation(
         "mm, odd widths",
@@ -130,36 +139,39 @@ OPERATIONS = {
         2.0,
         of_width,
         worst_target=1.0,
-        takes_width=lambda width: not is_round(width),
+        takes_width=lambda width: width < WIDE and not is_round(width),
     ),
-    "mv": Operation("mv", "mv", 1.4, vector, worst_target=0.95),
+    "mv": Operation("mv", "mv", 1.6, vector, worst_target=1.05),
     "mv-optimized": Operation(
         "mv after optimize()",
         "mv_optimized",
-        1.5,
+        1.8,
         vector,
-        worst_target=0.95,
+        worst_target=1.05,
         rivals=("mv", "mv_optimized"),
     ),
-    "mv-transposed": transposed_mv("A.T @ x, repeated", "mv_transposed", 2.0, worst_target=1.0),
-    "mv-transposed-inline": transposed_mv(
-        "A.T @ x, with msparse's .T timed", "transpose_and_multiply", None
+    "mv-transposed": transposed_mv(
+        "A.T @ x, all with a stored transpose",
+        "mv_stored_transpose",
+        None,
+        rivals=("mv_transposed", "mv_stored_transpose"),
     ),
+    "mv-transposed-inline": transposed_mv("A.T @ x, with .T timed", "transpose_and_multiply", None),
     "vector-matrix": transposed_mv("x @ A", "vector_matrix", None),
     "mm-transposed": transposed_mm(
-        "A.T @ B, 64 columns, repeated", "mm_transposed", 2.0, worst_target=1.0
+        "A.T @ B, 64 columns, all with a stored transpose",
+        "mm_stored_transpose",
+        None,
+        rivals=("mm_transposed", "mm_stored_transpose"),
     ),
     "mm-transposed-inline": transposed_mm(
-        "A.T @ B, 64 columns, with msparse's .T timed", "transpose_and_multiply", None
+        "A.T @ B, 64 columns, with .T timed", "transpose_and_multiply", None
     ),
     "spgemm": sparse_product(
-        "sparse @ sparse, sorted against unsorted", "spgemm", 1.3, worst_target=0.8, is_one_off=True
+        "sparse @ sparse, sorted against unsorted", "spgemm", 1.8, worst_target=1.0, is_one_off=True
     ),
     "spgemm-repeated": sparse_product(
-        "sparse @ sparse with new values", "spgemm_again", 3.0, worst_target=1.5
-    ),
-    "spgemm-two-stage": sparse_product(
-        "sparse @ sparse with new values, two-stage MKL among the peers",
+        "sparse @ sparse with new values, all keeping the last result",
         "spgemm_again",
         None,
         rivals=("spgemm", "spgemm_again"),

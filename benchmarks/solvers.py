@@ -127,8 +127,7 @@ def sources(folder: str | None, side: int) -> matrices.Suite:
         f"laplacian-{5 * side}²": partial(matrices.laplacian, 5 * side, 2),
         f"laplacian-{side}³": partial(matrices.laplacian, side, 3),
     }
-    real = matrices.suite(Path(folder)).items() if folder else ()
-    return {name: load for name, load in real if name not in matrices.BEYOND_CACHE} | grids
+    return (matrices.mid_size(Path(folder)) if folder else {}) | grids
 
 
 def time_here(method: str, library: str, folder: str | None, side: int) -> dict[str, list[float]]:

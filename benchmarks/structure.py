@@ -114,9 +114,8 @@ def time_here(number: int, side: str, folder: str | None, budget: float) -> dict
     """For each matrix, the seconds of a call and the sum of its result."""
     call, found = CALLS[number], {}
     library, spellings = ("msparse", [call.msparse]) if side == "msparse" else call[1:3]
-    suite = matrices.suite(folder and Path(folder))
-    for name in suite.keys() - matrices.TINY.keys() - matrices.BEYOND_CACHE.keys():
-        if call.needs in (names := operands(suite[name]())):
+    for name, load in matrices.mid_size(folder and Path(folder)).items():
+        if call.needs in (names := operands(load())):
             names = converted(names, library)
             timers = [Timer(code, globals=names) for code in spellings]
             counts = [max(1, int(budget / min(timer.repeat(2, 1)))) for timer in timers]

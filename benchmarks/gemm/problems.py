@@ -16,6 +16,9 @@ class Group(NamedTuple):
     n: int
     k: int
     size: int
+    padding: int = 0  # after each column of each operand
+    alpha: float = 1.0
+    beta: float = 0.0
 
 
 class Stacks(NamedTuple):
@@ -28,49 +31,55 @@ class Stacks(NamedTuple):
 
 @dataclass(frozen=True)
 class Problem:
-    """`c = op(a) @ op(b)` for every matrix of every group."""
+    """`c = alpha * op(a) @ op(b) + beta * c` for every matrix of every group."""
 
     groups: list[Group]
     transposes: str
     dtype: str
 
     def operands(self) -> list[Stacks]:
-        """The same values in every process. `c` starts as NaN, so a skipped product shows."""
+        """The same values in every process. Unless it is read, `c` starts as NaN."""
         dtype, (transa, transb), operands = np.dtype(self.dtype), self.transposes, []
-        for seed, (m, n, k, size) in enumerate(self.groups):
+        for seed, (m, n, k, size, padding, _, beta) in enumerate(self.groups):
             shapes = (k, m) if transa == "N" else (m, k), (n, k) if transb == "N" else (k, n)
-            a, b, c = (aligned_empty((size, *shape), dtype) for shape in (*shapes, (n, m)))
+            a, b, c = (
+                aligned_empty((size, columns, rows + padding), dtype)
+                for columns, rows in (*shapes, (n, m))
+            )
             a[:], b[:] = random_values(a.shape, 2 * seed), random_values(b.shape, 2 * seed + 1)
-            c[:] = np.nan
+            c[:] = 1 if beta or padding else np.nan
             operands.append(Stacks(a, b, c))
         return operands
 
-    def row_major(self, stacks: Stacks) -> tuple[Any, Any, Any]:
+    def row_major(self, group: Group, stacks: Stacks) -> tuple[Any, Any, Any]:
         """Views for `matmul(left, right, out)`, which sees every matrix transposed."""
-        (a, b, c), (transa, transb) = stacks, self.transposes
+        a, b, c = (stack[..., : -group.padding or None] for stack in stacks)
+        transa, transb = self.transposes
         return b if transb == "N" else b.mT, a if transa == "N" else a.mT, c
 
     def blas_arguments(self, operands: list[Stacks]) -> dict[str, list]:
         """In the order of BLAS, with a flat view for each matrix."""
-        m, n, k, group_size = map(list, zip(*self.groups, strict=True))
+        m, n, k, group_size, _, alpha, beta = map(list, zip(*self.groups, strict=True))
         transa, transb = ([letter] * len(m) for letter in self.transposes)
         by_operand = list(zip(*operands, strict=True))
         a, b, c = ([each.ravel() for stack in stacks for each in stack] for stacks in by_operand)
         lda, ldb, ldc = ([stack.shape[2] for stack in stacks] for stacks in by_operand)
         return (
             {"transa": transa, "transb": transb, "m": m, "n": n, "k": k}
-            | {"alpha": [1.0] * len(m), "a": a, "lda": lda, "b": b, "ldb": ldb}
-            | {"beta": [0.0] * len(m), "c": c, "ldc": ldc, "group_size": group_size}
+            | {"alpha": alpha, "a": a, "lda": lda, "b": b, "ldb": ldb}
+            | {"beta": beta, "c": c, "ldc": ldc, "group_size": group_size}
         )
 
     def expected(self) -> Expected:
-        """The projection of each column of each `c`."""
+        """The projection of each column of each `c`, with its padding."""
         parts, terms = [], []
-        for left, right, out in map(self.row_major, self.operands()):
-            projected_right = np.array([project(matrix) for matrix in right])
-            projection = np.einsum("ijk,ik->ij", left, projected_right).ravel()
-            parts.append(Fingerprint((projection.size, out.shape[2]), out.dtype, projection))
-            terms.append(np.full(projection.size, left.shape[2]))
+        for group, stacks in zip(self.groups, self.operands(), strict=True):
+            exact = Stacks(*(stack.astype(np.float64) for stack in stacks))
+            left, right, out = self.row_major(group, exact)
+            out[:] = group.alpha * (left @ right) + (group.beta * out if group.beta else 0)
+            columns = exact.c.reshape(-1, exact.c.shape[2])
+            parts.append(Fingerprint(columns.shape, stacks.c.dtype, project(columns)))
+            terms.append(np.full(len(columns), group.k))
         rounding = np.finfo(self.dtype).eps * (16 + np.sqrt(np.concatenate(terms)))
         return Expected(joined(parts), rounding + PROJECTION_ERROR)
 
@@ -86,16 +95,20 @@ class Row:
     workloads: dict[str, list[Group]]
 
 
-def mix(seed: int, largest: int, groups: int, size: int) -> list[Group]:
+def mix(seed: int, largest: int, groups: int, size: int, **others: Any) -> list[Group]:
     """Groups of `size` matrices, with m, n and k each drawn from 4 to `largest`."""
     extents = np.random.default_rng(seed).integers(4, largest + 1, (groups, 3))
-    return [Group(m, n, k, size) for m, n, k in extents.tolist()]
+    return [Group(m, n, k, size, **others) for m, n, k in extents.tolist()]
 
 
 SMALL = {
     "mix-4-to-16": mix(0, largest=16, groups=32, size=64),
     "mix-4-to-32": mix(1, largest=32, groups=128, size=8),
     "mix-4-to-64": mix(2, largest=64, groups=32, size=32),
+}
+PADDED = {
+    "padded-4-to-12": mix(3, largest=12, groups=64, size=64, padding=3, alpha=1.5, beta=0.5),
+    "padded-4-to-64": mix(4, largest=64, groups=64, size=8, padding=1, alpha=1.5, beta=0.5),
 }
 LARGE = {
     "128x128x128": [Group(128, 128, 128, 32)],
@@ -108,7 +121,7 @@ ONE_OFF = {"16x16x16": [Group(16, 16, 16, 2000)]}
 
 ROWS_ON = {
     "cpu": [
-        Row("plan.run(), mixed sizes 4 to 64", "gemm", 1.5, ["mkl", "torch"], SMALL),
+        Row("plan.run(), mixed sizes 4 to 64", "gemm", 2.0, ["mkl", "torch"], SMALL | PADDED),
         Row("plan.run(), sizes 128 to 1024", "gemm", 0.95, ["mkl", "torch"], LARGE),
         Row("One-off call, 2,000 of 16x16", "gemm_one_off", 1.0, ["numpy"], ONE_OFF),
     ],

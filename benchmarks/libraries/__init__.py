@@ -46,6 +46,21 @@ class Library:
     def export(self, result: Any) -> np.ndarray | sp.csr_array:
         return result
 
+    def transposed(self, matrix: Any) -> Any:
+        return self.sparse(self.export(matrix).T.tocsr())
+
+    def mv_stored_transpose(self, matrix: Any, vector: Any) -> Calls:
+        return self._stored("mv", matrix, vector)
+
+    def mm_stored_transpose(self, matrix: Any, dense: Any) -> Calls:
+        return self._stored("mm", matrix, dense)
+
+    def _stored(self, method: str, matrix: Any, dense: Any) -> Calls:
+        if not hasattr(self, method):
+            return {}
+        calls = getattr(self, method)(self.transposed(matrix), dense)
+        return {f"stored, {name}": call for name, call in calls.items()}
+
     def empty_cache(self) -> None:
         """Gives the unused GPU memory in the library's own pool back to the driver."""
 

@@ -54,6 +54,9 @@ class Adapter(Library):
         indices, indptr = parts["col_indices"].view(np.int64), parts["indptr"].view(np.int64)
         return sp.csr_array((parts["values"], indices, indptr), shape=result.shape)
 
+    def transposed(self, matrix: gb.Matrix) -> gb.Matrix:
+        return finished(lambda: matrix.T)
+
     def mv(self, matrix: gb.Matrix, vector: gb.Vector) -> Calls:
         return vector_calls(lambda: matrix.mxv(vector), matrix.nrows, matrix.dtype)
 

@@ -27,6 +27,9 @@ class Adapter(Library):
     def export(self, result: ms.Tensor | ms.CSRTensor) -> np.ndarray | sp.csr_array:
         return result.asnumpy() if isinstance(result, ms.Tensor) else result.to_scipy()
 
+    def transposed(self, matrix: ms.CSRTensor) -> ms.CSRTensor:
+        return matrix.T
+
     def mv(self, matrix: ms.CSRTensor, vector: ms.Tensor) -> Calls:
         return {"mv": lambda: matrix.mv(vector)}
 
@@ -38,12 +41,6 @@ class Adapter(Library):
         source = matrix.to_scipy()
         arrays = source.indptr, source.indices, source.data
         return {"CSRTensor, mv": lambda: ms.CSRTensor(*arrays, source.shape).mv(vector)}
-
-    def mv_transposed(self, matrix: ms.CSRTensor, dense: ms.Tensor) -> Calls:
-        transposed = matrix.T
-        return {"@": lambda: transposed @ dense}
-
-    mm_transposed = mv_transposed
 
     def transpose_and_multiply(self, matrix: ms.CSRTensor, dense: ms.Tensor) -> Calls:
         return {"T, @": lambda: matrix.T @ dense}
@@ -72,8 +69,14 @@ class Adapter(Library):
 
     def spgemm_again(self, left: ms.CSRTensor, right: ms.CSRTensor) -> Calls:
         first, second = left.values.clone(), right.values.clone()
-        left @ right
-        return {"with_values, @": lambda: left.with_values(first) @ right.with_values(second)}
+        latest = left @ right
+
+        def multiply() -> ms.CSRTensor:
+            nonlocal latest
+            latest = left.with_values(first) @ right.with_values(second)
+            return latest
+
+        return {"with_values, @": multiply}
 
     def sampled_product(self, mask: ms.CSRTensor, right: ms.Tensor) -> Calls:
         left = self.dense(dense_operand((mask.shape[0], right.shape[1]), right.dtype))

@@ -8,7 +8,7 @@ from benchmarks.libraries import Calls, Library
 
 class Adapter(Library):
     def gemm_one_off(self, problem: Problem, operands: list[Stacks]) -> Calls:
-        stacked = map(problem.row_major, operands)
+        stacked = map(problem.row_major, problem.groups, operands)
         products = [views for stacks in stacked for views in zip(*stacks, strict=True)]
 
         def loop() -> None:

@@ -104,10 +104,10 @@ class Adapter(Library):
         return {"sparse.mm amax": lambda: torch.sparse.mm(matrix, dense, "amax")}
 
     def gemm(self, problem: Problem, operands: list[Stacks]) -> Calls:
-        groups = list(map(problem.row_major, operands))
+        views = list(map(problem.row_major, problem.groups, operands))
 
         def loop() -> None:
-            for left, right, out in groups:
-                torch.bmm(left, right, out=out)
+            for group, (left, right, out) in zip(problem.groups, views, strict=True):
+                out.baddbmm_(left, right, beta=group.beta, alpha=group.alpha)
 
-        return {"bmm for each group": loop}
+        return {"baddbmm for each group": loop}

@@ -37,7 +37,7 @@ def timed_case(name="a", operation="mv", **seconds):
 def test_a_small_run_writes_tables_json_and_chart(tmp_path, monkeypatch):
     monkeypatch.setitem(PEERS, "absent", ["a-distribution-that-is-not-installed"])
     suite = {"small": lambda: matrices.uniform(50, 70, 0.1)}
-    settings = Settings(list(OPERATIONS), ["float32"], [3, 16], threads=1, rounds=2, budget=0)
+    settings = Settings(list(OPERATIONS), ["float32"], [3, 16, 200], threads=1, rounds=2, budget=0)
 
     run = run_benchmark(suite, ["scipy", "absent"], settings, tmp_path, first_calls=False)
 
@@ -56,10 +56,12 @@ def test_a_small_run_writes_tables_json_and_chart(tmp_path, monkeypatch):
     assert (tmp_path / "results.png").read_bytes().startswith(b"\x89PNG")
     assert load_run(tmp_path / "results.json") == run
     by_key = {case.operation: case for case in run.cases}
-    assert (by_key["mm"].columns, by_key["mm-odd"].columns) == (16, 3)
-    spellings = [by_key[key] for key in ("mv-transposed", "mv-transposed-inline", "vector-matrix")]
+    assert [by_key[key].columns for key in ("mm-odd", "mm", "mm-wide")] == [3, 16, 200]
+    stored = by_key["mv-transposed"].timings
+    assert {timing.call for timing in stored if timing.library == "scipy"} == {"@", "stored, @"}
+    spellings = [by_key[key] for key in ("mv-transposed-inline", "vector-matrix")]
     assert len({id(case.fastest_peer) for case in spellings}) == 1
-    assert [case.subject.call for case in spellings] == ["@", "T, @", "x @ A"]
+    assert [case.subject.call for case in spellings] == ["T, @", "x @ A"]
 
 
 def test_partial_runs_merge_and_the_later_case_counts(tmp_path, monkeypatch, capsys):
@@ -232,7 +234,7 @@ def test_optimize_pays_once_savings_cover_its_cost():
 def test_suite_takes_only_a_folders_large_matrices(tmp_path):
     sp.save_npz(tmp_path / "large.npz", sp.eye_array(80_000, format="csr"))
     sp.save_npz(tmp_path / "small.npz", sp.eye_array(79_999, format="csr"))
-    assert list(matrices.suite(tmp_path)) == ["large", *matrices.BEYOND_CACHE]
+    assert list(matrices.suite(tmp_path)) == ["large", *matrices.SHORT_ROWS, *matrices.BEYOND_CACHE]
 
 
 @pytest.mark.parametrize(
