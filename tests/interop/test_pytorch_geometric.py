@@ -168,3 +168,53 @@ def test_copies_lazy_sizes_and_compiling(name):
         for graph in edges, edges.flip(0):
             assert_same((twin, theirs), [x], x, graph)
     assert is_accelerated(getattr(ours, name)(-1, 3).double()(x, edges))
+
+
+@pytest.mark.parametrize("name", ours.__all__)
+def test_an_explainer_masks_the_edges(name):
+    from torch_geometric.explain.algorithm.utils import set_masks
+
+    pair, x, edges, mask = twins(name), leaf(NODES, 4), some_edges(), leaf(9)
+    for layer in pair:
+        set_masks(layer, mask, edges)
+    assert_close(*(layer(x, edges) for layer in pair))
+
+
+@pytest.mark.parametrize("name", ours.__all__)
+def test_transforms_that_the_operators_lack(name):
+    x, edges = leaf(NODES, 4).detach(), some_edges()
+
+    def derivatives(layer):
+        def call(x):
+            return layer(x, edges)
+
+        return (
+            torch.func.jvp(call, (x,), (x.cos(),)),
+            torch.func.grad(lambda x: call(x).square().sum())(x),
+            torch.autograd.functional.jacobian(call, x, vectorize=True),
+        )
+
+    assert_close(*map(derivatives, twins(name)))
+
+
+@pytest.mark.parametrize("name", ours.__all__)
+def test_a_replaced_aggregation_or_propagation_is_followed(name):
+    class Silent(getattr(ours, name)):
+        def propagate(self, *arguments, **options):
+            return 0 * super().propagate(*arguments, **options)
+
+    pair, x, edges = twins(name), leaf(NODES, 4), some_edges()
+    silent = Silent(4, 3).double()
+    assert_close(silent(x, edges), silent(x, edges[:, :0]))
+    for layer in pair:
+        layer.aggr_module = pyg.nn.MaxAggregation()
+    assert_same(pair, [x], x, edges)
+
+
+def test_overlapping_windows_of_edges_are_not_all_kept():
+    from msparse.interop.torch._memory import _by_address
+
+    (layer, _), edges = twins("GCNConv"), torch.randint(NODES, (2, 100))
+    for start in range(50):
+        layer(leaf(NODES, 4), edges[:, start : start + 50])
+    assert len(_by_address[edges.data_ptr()]._plans) <= 16

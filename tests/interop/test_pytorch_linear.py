@@ -66,7 +66,7 @@ def test_a_checkpoint_brings_its_own_zeros():
     layer(x)
     layer.load_state_dict(saved_and_loaded(SparseLinear(*source.parameters()).state_dict()))
     assert_close(layer(x), source(x))
-    with pytest.raises(RuntimeError, match="size mismatch"):
+    with pytest.raises(RuntimeError, match="not of a layer"):
         layer.load_state_dict(SparseLinear(torch.eye(3), torch.ones(3)).state_dict())
 
 
@@ -110,3 +110,17 @@ def test_bad_arguments():
     layer.indices[1] = 3
     with pytest.raises(ValueError, match=r"indices\[1\] is 3"):
         layer(torch.ones(3))
+
+
+def test_a_checkpoint_of_another_width_is_refused():
+    layer = SparseLinear(torch.eye(4, 8))
+    with pytest.raises(RuntimeError, match="not of a layer with 8 features in"):
+        layer.load_state_dict(SparseLinear(torch.ones(4, 5)).state_dict())
+    torch.testing.assert_close(layer.weight, torch.eye(4, 8))
+
+
+def test_distributed_training_can_send_the_buffers():
+    assert {buffer.dtype for buffer in SparseLinear(torch.eye(4)).buffers()} <= {
+        torch.int32,
+        torch.int64,
+    }

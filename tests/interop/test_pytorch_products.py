@@ -293,3 +293,13 @@ def test_data_loader_workers(start):
         dataset, batch_size=None, num_workers=1, multiprocessing_context=start, timeout=120
     )
     assert_close(list(loader), expected, rtol=0, atol=0)
+
+
+def test_offsets_of_any_integer_sequence_and_dtypes_that_only_msparse_promotes():
+    x, weights = torch.ones(2, 1), torch.tensor([[[2.0]], [[3.0]]])
+    for offsets in range(3), list(np.arange(3, dtype=np.uint64)):
+        assert segment_mm(x, offsets, weights).tolist() == [[2], [3]]
+    with pytest.raises(TypeError):
+        segment_mm(x, None, weights)
+    A = ms.CSRTensor([0, 1], [0], np.array([40_000], np.uint16), (1, 1))
+    assert spmm(A, torch.tensor([[-2]], dtype=torch.int32)).tolist() == [[-80_000]]

@@ -121,3 +121,30 @@ OFFSETS = torch.tensor([0, 1, 3])
 def test_opcheck(name, arguments):
     outcomes = torch.library.opcheck(getattr(torch.ops.msparse, name).default, arguments)
     assert set(outcomes.values()) == {"SUCCESS"}
+
+
+@pytest.mark.filterwarnings("ignore:The .grad attribute")  # PyTorch's, on any graph break
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+@pytest.mark.parametrize("form", ["to_torch", "optimize", "to_coo"])
+def test_what_the_compiler_cannot_follow_runs_eagerly(form, mode):
+    A, x = getattr(MATRICES["csr"](), form)(), leaf(4, 2)
+
+    def model(x):
+        y = spmm(A, x)
+        return edge_softmax(A, sddmm(A, y, x.T)).sum() + y
+
+    torch.compiler.reset()
+    with mode():
+        assert_close(torch.compile(model, backend="aot_eager")(x), model(x))
+
+
+def test_forward_mode_through_a_layer_is_refused():
+    layer, x = SparseLinear(torch.eye(3)), torch.ones(2, 3)
+    program = torch.export.export(layer, (x,)).module()
+    values = layer.values.detach()
+    for call, point in [
+        (program, x),
+        (lambda values: torch.func.functional_call(layer, {"values": values}, x), values),
+    ]:
+        with pytest.raises(NotImplementedError, match="forward-mode"):
+            torch.func.jvp(call, (point,), (point,))

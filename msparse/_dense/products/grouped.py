@@ -150,11 +150,16 @@ def _recorded(product: Array, left: Tensor, right: Tensor) -> Tensor:
     return result
 
 
-def checked_offsets(offsets: Any, segments: int, rows: int) -> Array:
+def host_offsets(offsets: Any) -> Array:
     given = as_dense(offsets, "offsets", CPU) if is_python_data(offsets) else as_input(offsets)
     bounds = to_host(given._array)
     if bounds.dtype.kind not in "iu":
         raise TypeError(f"offsets must hold integers, not {bounds.dtype}")
+    return bounds
+
+
+def checked_offsets(offsets: Any, segments: int, rows: int) -> Array:
+    bounds = host_offsets(offsets)
     if bounds.shape != (segments + 1,):
         raise ValueError(
             f"{segments} weights need {segments + 1} offsets, not shape {bounds.shape}"

@@ -1,35 +1,30 @@
 """The layers. Each leaves to PyG's own code whatever it could not reproduce.
 
-PyG generates that code from the `_type` comments in a class, and does not read those of a base
-class that has the same name. So they stand here too.
+PyG generates a `propagate` for each class from its `_type` comments. Ours start from the generic
+one, which explainers need, and repeat those comments, as PyG skips a base class of the same name.
 """
 
 from typing import Any
 
+from msparse.interop.pyg._coverage import REDUCTIONS, covered_shape
 from msparse.interop.pyg._graphs import Graph, graph_of, pyg
 from msparse.interop.torch import _operators
 from msparse.interop.torch._library import Tensor, torch
 
 functional = torch.nn.functional
-_REDUCTIONS = {"add": "sum", "sum": "sum", "mean": "mean", "max": "max", "min": "min"}
-_STEPS = "message", "aggregate", "update", "edge_update"
-_HOOKS = [
-    f"_{step}_forward_{kind}"
-    for step in ("propagate", "message", "aggregate", "edge_update")
-    for kind in ("pre_hooks", "hooks")
-]
 
 
 class GCNConv(pyg.nn.GCNConv):  # type: ignore[misc]
     """PyG's `GCNConv`. It normalises a graph once for as long as the graph does not change."""
 
     _cached_edge_index: Any
+    propagate = pyg.nn.MessagePassing.propagate
 
     # propagate_type: (x: Tensor, edge_weight: OptTensor)
     def forward(self, x: Tensor, edge_index: Any, edge_weight: Tensor | None = None) -> Tensor:
-        if not _is_plain(self, pyg.nn.GCNConv, edge_index, x, edge_weight):
+        shape = covered_shape(self, pyg.nn.GCNConv, edge_index, (x, x), weights=edge_weight)
+        if shape is None:
             return super().forward(x, edge_index, edge_weight)
-        shape = x.shape[0], x.shape[0]
         options = shape[0], self.improved, self.add_self_loops, self.flow, x.dtype
         rewrite = pyg.nn.conv.gcn_conv.gcn_norm if self.normalize else None
         if rewrite and self.cached:
@@ -44,18 +39,25 @@ class GCNConv(pyg.nn.GCNConv):  # type: ignore[misc]
 class SAGEConv(pyg.nn.SAGEConv):  # type: ignore[misc]
     """PyG's `SAGEConv`, with one sparse product in place of a message for each edge."""
 
+    propagate = pyg.nn.MessagePassing.propagate
+
     # propagate_type: (x: OptPairTensor)
-    def propagate(self, edge_index: Any, x: Any, size: Any = None) -> Tensor:
-        shape = _is_plain(self, pyg.nn.SAGEConv, edge_index, x[0]) and _shape(
-            self, x[0], x[1], size
-        )
-        if not shape:
-            return super().propagate(edge_index, x=x, size=size)
-        return _aggregated(self, graph_of(edge_index, None, shape, self.flow), x[0])
+    def forward(self, x: Any, edge_index: Any, size: Any = None) -> Tensor:
+        sources, targets = (x, x) if isinstance(x, Tensor) else x
+        shape = covered_shape(self, pyg.nn.SAGEConv, edge_index, (sources, targets), size)
+        if shape is None:
+            return super().forward(x, edge_index, size)
+        messages = self.lin(sources).relu() if self.project else sources
+        out = self.lin_l(_aggregated(self, graph_of(edge_index, None, shape, self.flow), messages))
+        if self.root_weight and targets is not None:
+            out = out + self.lin_r(targets)
+        return functional.normalize(out, dim=-1) if self.normalize else out
 
 
 class GATConv(pyg.nn.GATConv):  # type: ignore[misc]
     """PyG's `GATConv`, with a fused softmax and one sparse product for each head."""
+
+    propagate = pyg.nn.MessagePassing.propagate
 
     # propagate_type: (x: OptPairTensor, alpha: Tensor)
     # edge_updater_type: (alpha: OptPairTensor, edge_attr: OptTensor)
@@ -68,8 +70,8 @@ class GATConv(pyg.nn.GATConv):  # type: ignore[misc]
         return_attention_weights: bool | None = None,
     ) -> Any:
         sources, targets = (x, x) if isinstance(x, Tensor) else x
-        is_plain = _is_plain(self, pyg.nn.GATConv, edge_index, sources)
-        if not (shape := is_plain and _shape(self, sources, targets, size)):
+        shape = covered_shape(self, pyg.nn.GATConv, edge_index, (sources, targets), size)
+        if shape is None:
             return super().forward(x, edge_index, edge_attr, size, return_attention_weights)
         rewrite = _with_self_loops if self.add_self_loops else None
         graph = graph_of(edge_index, None, shape, self.flow, rewrite, min(shape))
@@ -119,44 +121,6 @@ def _with_self_loops(edge_index: Tensor, edge_attr: Any, nodes: int, fill_value:
     return pyg.utils.add_self_loops(*others, fill_value, nodes)
 
 
-def _is_plain(layer: Any, base: type, edge_index: Any, x: Any, weights: Any = None) -> bool:
-    """Whether these are an edge list and a matrix of features, and nothing watches the messages."""
-    if not (isinstance(edge_index, Tensor) and isinstance(x, Tensor)):
-        return False
-    is_edge_list = (
-        edge_index.layout == torch.strided
-        and not isinstance(edge_index, pyg.EdgeIndex)
-        and edge_index.dtype in (torch.int32, torch.int64)
-        and edge_index.shape[:-1] == (2,)
-        and (weights is None or weights.shape == edge_index.shape[1:])
-    )
-    has_features = x.ndim == 2 and x.is_floating_point() and layer.node_dim in (0, -2)
-    is_watched = (
-        layer.explain
-        or any(getattr(layer, hooks) for hooks in _HOOKS)
-        or any(getattr(type(layer), step) is not getattr(base, step) for step in _STEPS)
-    )
-    reduce = _REDUCTIONS.get(layer.aggr) if isinstance(layer.aggr, str) else None
-    # PyG shares the gradient of a tied extreme, where our kernels give it to the first.
-    is_reproduced = reduce in ("sum", "mean") or (reduce and not torch.is_grad_enabled())
-    has_kernels = (x.is_cpu or x.is_cuda) and edge_index.device == x.device
-    return bool(is_edge_list and has_features and is_reproduced and has_kernels and not is_watched)
-
-
-def _shape(layer: Any, sources: Tensor, targets: Any, size: Any) -> tuple[int, int] | None:
-    """The numbers of targets and sources. None if they conflict with `size`, which PyG reports."""
-    if layer.flow != "source_to_target":  # which swaps the roles of a pair
-        return (sources.shape[0],) * 2 if targets is sources and size is None else None
-    source_count, target_count = size or (None, None)
-    if targets is not None:
-        if target_count not in (None, targets.shape[0]):
-            return None
-        target_count = targets.shape[0]
-    if source_count not in (None, sources.shape[0]):
-        return None
-    return sources.shape[0] if target_count is None else target_count, sources.shape[0]
-
-
 def _aggregated(layer: Any, graph: Graph, x: Tensor) -> Tensor:
     weights = x.new_ones(graph.indices.columns.shape) if graph.weights is None else graph.weights
-    return _operators.spmm(graph.indices, weights, x, _REDUCTIONS[layer.aggr], None)
+    return _operators.spmm(graph.indices, weights, x, REDUCTIONS[type(layer.aggr_module)], None)

@@ -7,7 +7,15 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from msparse._base.arrays import Array
-from msparse.interop.torch._library import Tensor, in_scope, is_traced, operator, result, torch
+from msparse.interop.torch._library import (
+    NO_FORWARD_MODE,
+    Tensor,
+    in_scope,
+    is_traced,
+    operator,
+    result,
+    torch,
+)
 from msparse.interop.torch._memory import hold_if_borrowed
 from msparse.interop.torch._patterns import SCHEMA, Indices, pattern_from
 
@@ -53,7 +61,10 @@ class SparseOperator:
             return output
 
         def direct_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-            return _placed(ctx, 1, backward(ctx, ctx.indices, gradient, *ctx.saved_tensors))
+            indices = ctx.indices
+            if torch._C._functorch.is_legacy_batchedtensor(gradient):  # the dispatcher loops
+                indices = indices._replace(pattern=None)
+            return _placed(ctx, 1, backward(ctx, indices, gradient, *ctx.saved_tensors))
 
         def set_up(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
             rows, columns, ctx.shape, ctx.layout, *operands = inputs
@@ -79,6 +90,8 @@ class SparseOperator:
         return result(array.reshape(size), dtype)
 
     def _real(self, rows: Tensor, columns: Tensor, shape: Any, layout: str, *others: Any) -> Tensor:
+        if torch.autograd.forward_ad._current_level >= 0:  # here a tangent is out of sight
+            raise NotImplementedError(NO_FORWARD_MODE)
         given = rows, columns, tuple(shape), layout
         hold_if_borrowed(columns)
         return self._run(Indices(*given, pattern_from(*given)), *others)

@@ -27,8 +27,10 @@ def segment_mm(x: Tensor, offsets: Any, weights: Tensor) -> Tensor:
     require_dense(getattr(x, "device", None), "x", x=x, weights=weights)
     if isinstance(offsets, Tensor):
         bounds = offsets.to("cpu", copy=True)
+    elif isinstance(offsets, list | tuple) and torch.compiler.is_compiling():
+        bounds = torch.tensor(offsets)
     else:
-        bounds = torch.tensor(offsets if isinstance(offsets, list | tuple) else offsets.tolist())
+        bounds = torch.from_numpy(grouped.host_offsets(offsets).astype("int64"))
     return _segment_mm(x, bounds, weights)
 
 

@@ -3,8 +3,11 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from msparse._base.arrays import Array
 from msparse._base.devices import CPU, gpu
+from msparse._base.dtypes import promote
 from msparse._core.backends import device_of, working_on
 from msparse._core.scoping import quietly
 from msparse._exchange.torch_tensors import array_of, is_dense, load_torch, tensor_of
@@ -16,8 +19,10 @@ else:
     torch = load_torch()
     Tensor = torch.Tensor
 
+NO_FORWARD_MODE = "msparse's operators have no forward-mode derivatives"
 _library = torch.library.Library("msparse", "DEF")
 _forward_ad = torch.autograd.forward_ad
+_UNPROMOTED = {torch.uint16, torch.uint32, torch.uint64}  # by PyTorch, but for floats
 _WORKING = {torch.float16: torch.float32, torch.bfloat16: torch.float32}
 
 
@@ -55,7 +60,13 @@ def is_traced() -> bool:
 
 def common_dtype(first: Tensor, second: Tensor) -> torch.dtype:
     dtype = first.dtype
-    return dtype if dtype is second.dtype else torch.promote_types(dtype, second.dtype)
+    if dtype is second.dtype:
+        return dtype
+    pair = dtype, second.dtype
+    if not _UNPROMOTED.isdisjoint(pair) and torch.bfloat16 not in pair:
+        names = (str(each).removeprefix("torch.") for each in pair)
+        return getattr(torch, promote(*map(np.dtype, names)).name)
+    return torch.promote_types(dtype, second.dtype)
 
 
 def operand(tensor: Tensor, dtype: torch.dtype) -> Array:
@@ -81,7 +92,7 @@ def require_dense(device: Any, owner: str, **operands: Any) -> None:
             )
         # PyTorch would drop the tangent in silence.
         if _forward_ad._current_level >= 0 and _forward_ad.unpack_dual(tensor).tangent is not None:
-            raise NotImplementedError("msparse's operators have no forward-mode derivatives")
+            raise NotImplementedError(NO_FORWARD_MODE)
 
 
 def kind_of(value: Any) -> str:

@@ -41,13 +41,16 @@ class SparseLinear(torch.nn.Module):  # type: ignore[misc]
             entries = entries.to_dense().to_sparse()
         rows, columns = entries.indices()
         starts = torch.arange(self.out_features + 1, device=weight.device)
+        index_dtype = torch.int32 if self.in_features < 1 << 31 else torch.int64
         self.values = torch.nn.Parameter(entries.values().clone())
         self.bias = None if bias is None else torch.nn.Parameter(bias.detach().clone())
         self.register_buffer("indptr", torch.searchsorted(rows, starts))
-        self.register_buffer("indices", columns.to(_narrowest(self.in_features), copy=True))
+        self.register_buffer("indices", columns.to(index_dtype, copy=True))
+        # It holds nothing, but its shape tells a checkpoint of another width.
+        self.register_buffer("width", starts.new_empty(0, self.in_features))
 
     def forward(self, x: Tensor) -> Tensor:
-        require_dense(self.values.device, "the layer", x=x)
+        require_dense(self.values.device, "the layer", x=x, values=self.values)
         if x.shape[-1:] != (self.in_features,):
             raise ValueError(f"x must have shape (*, {self.in_features}), not {tuple(x.shape)}")
         shape = self.out_features, self.in_features
@@ -70,19 +73,17 @@ class SparseLinear(torch.nn.Module):  # type: ignore[misc]
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *others: Any) -> None:
         """A checkpoint of a layer of this shape may store another number of weights."""
+        for name in "indptr", "width":
+            if state.get(prefix + name, own := getattr(self, name)).shape != own.shape:
+                sizes = f"{self.in_features} features in and {self.out_features} out"
+                raise RuntimeError(
+                    f"{prefix}{name} in the checkpoint is not of a layer with {sizes}"
+                )
         values, indices, indptr = (state.get(prefix + it) for it in ("values", "indices", "indptr"))
         if (
             not (values is None or indices is None or indptr is None)
             and values.shape == indices.shape != self.indices.shape
-            and indptr.shape == self.indptr.shape
         ):
             self.values.data, self.values.grad = self.values.new_empty(values.shape), None
             self.indices = self.indices.new_empty(values.shape)
         super()._load_from_state_dict(state, prefix, *others)
-
-
-def _narrowest(columns: int) -> torch.dtype:
-    """Each call compares the indices with those that were checked, so fewer bytes are quicker."""
-    return next(
-        it for it in (torch.int16, torch.int32, torch.int64) if columns <= torch.iinfo(it).max
-    )

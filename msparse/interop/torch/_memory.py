@@ -14,7 +14,7 @@ from msparse._base.plans import PlanCache
 from msparse._exchange.torch_tensors import array_of
 
 _Derived = TypeVar("_Derived")
-_MOST_VARIANTS = 8  # for one address, which views of many lengths can share
+_MOST_COPIES, _MOST_MEMOS = 8, 128  # of one storage, whose views can be many and overlap
 _MOST_BORROWED = 8
 
 
@@ -36,6 +36,7 @@ def _buffer(tensor: Any) -> memoryview:
 
 
 class _Memo(NamedTuple):
+    nbytes: int  # of the first tensor
     copies: list[_Copy]
     derived: Any
 
@@ -48,16 +49,19 @@ class _Droppable(PlanCache):
 
 
 class _Memos(_Droppable):
-    """Those of one address, while its storage lives."""
+    """Those of one storage, while it lives."""
 
     def __init__(self, storage: Any, address: int) -> None:
         super().__init__()
+        self._most_bytes = _MOST_COPIES * storage.nbytes()
         # The callback of a WeakKeyDictionary is Python code, which could swallow a Ctrl-C.
         self._watcher = weakref.ref(storage, functools.partial(_by_address.pop, address))
 
     def replace(self, memo: _Memo, *key: Hashable) -> None:
-        others = self._plans if len(self._plans) < _MOST_VARIANTS else {}
-        self._plans = others | {key: memo}
+        memos = self._plans | {key: memo}
+        nbytes = sum(each.nbytes for each in memos.values())
+        is_full = len(memos) > _MOST_MEMOS or nbytes > self._most_bytes
+        self._plans = {key: memo} if is_full else memos
 
 
 _by_address: dict[int, _Memos] = {}
@@ -68,19 +72,21 @@ def remembered(
     derive: Callable[..., _Derived], tensors: Sequence[Any], *constants: Hashable
 ) -> _Derived:
     """`derive(*tensors, *constants)`, whose result must not refer to the first tensor's memory."""
-    key, address = (derive, len(tensors), *constants), tensors[0].data_ptr()
+    first, storage = tensors[0], tensors[0].untyped_storage()
+    key, address = (derive, first.storage_offset(), len(tensors), *constants), storage.data_ptr()
     if (memos := _by_address.get(address)) is None:
-        memos = _by_address[address] = _Memos(tensors[0].untyped_storage(), address)
+        memos = _by_address[address] = _Memos(storage, address)
     memo = memos.kept(*key)
     if memo is None or not all(map(_Copy.matches, memo.copies, tensors)):
-        memo = _Memo(list(map(_Copy, tensors)), derive(*tensors, *constants))
+        memo = _Memo(first.nbytes, list(map(_Copy, tensors)), derive(*tensors, *constants))
         memos.replace(memo, *key)
     return memo.derived
 
 
 def hold_if_borrowed(tensor: Any) -> None:
     """A compiled function wraps NumPy's arrays anew in each call, so the first wrapper is held."""
-    if tensor.data_ptr() not in _by_address and not tensor.untyped_storage().resizable():
+    storage = tensor.untyped_storage()
+    if storage.data_ptr() not in _by_address and not storage.resizable():
         _borrowed.plan(_recent).append(tensor)
 
 

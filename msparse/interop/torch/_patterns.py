@@ -3,9 +3,8 @@
 import math
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from msparse._base.arrays import Shape
+from msparse._core.handles import Sparse
 from msparse._core.patterns.pattern import CSRPattern, Pattern
 from msparse._core.patterns.validation import checked_coo, checked_csr
 from msparse._exchange.torch_tensors import array_of, index_tensors, tensor_of
@@ -65,15 +64,32 @@ _wrapped_for_good = torch.inference_mode(False)(_wrapped)
 
 
 def lent(array: Any) -> Tensor:
-    """`tensor_of`, which the compiler can follow into NumPy's arrays, though not into CuPy's."""
+    """`tensor_of`, which the compiler can follow into NumPy's arrays."""
     if not torch.compiler.is_dynamo_compiling():
         return tensor_of(array)
     if torch.compiler.is_exporting():
         # PyTorch would save the wrong contents for NumPy's arrays, and say nothing.
         raise RuntimeError("a model that holds an msparse tensor is exported with strict=False")
-    if isinstance(array, np.ndarray):
-        return torch.from_numpy(array)
-    return torch.compiler.disable(tensor_of)(array)
+    return torch.from_numpy(array)
+
+
+def is_opaque(A: Any) -> bool:
+    """Whether `torch.compile` is at work, and had better leave a product of `A` to eager code.
+
+    It fails on NumPy's arrays in inference mode and on read-only ones, and a trace can see neither.
+    """
+    if torch.compiler.is_dynamo_compiling():
+        return not (isinstance(A, Sparse) and _needs_one_graph())
+    # It skips a call with a sparse torch tensor, and would then fail on a part of that call.
+    return bool(torch._C._dynamo.eval_frame.get_eval_frame_callback())
+
+
+def _needs_one_graph() -> bool:
+    return torch._dynamo.symbolic_convert.InstructionTranslator.current_tx().one_graph
+
+
+# This is `torch.compiler.assume_constant_result`, without its slow import of the compiler.
+vars(_needs_one_graph)["_dynamo_marked_constant"] = True
 
 
 def pattern_from(rows: Any, columns: Any, shape: Shape, layout: str) -> Pattern:

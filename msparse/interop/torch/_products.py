@@ -12,7 +12,7 @@ from msparse._sparse.products.batching import product_batches
 from msparse._sparse.products.reduced import Messages
 from msparse.interop.torch import _operators
 from msparse.interop.torch._library import Tensor, kind_of, require_dense, torch
-from msparse.interop.torch._patterns import Indices, lent, lent_indices, torch_indices
+from msparse.interop.torch._patterns import Indices, is_opaque, lent, lent_indices, torch_indices
 
 
 def spmm(A: Any, x: Tensor, values: Tensor | None = None, *, reduce: str = "sum") -> Tensor:
@@ -22,6 +22,8 @@ def spmm(A: Any, x: Tensor, values: Tensor | None = None, *, reduce: str = "sum"
     (nnz, H) for H heads, `x` is (H, N, K) or (N, K), and the result is (H, M, K). `reduce` may also
     be "mean", "max" or "min". Gradients reach `x`, `values`, and an `A` of PyTorch's.
     """
+    if is_opaque(A):
+        return torch.compiler.disable(spmm)(A, x, values, reduce=reduce)
     if reduce != "sum":
         Messages(reduce).check()
     if values is None and _has_gradient_only_once_coalesced(A):
@@ -50,6 +52,8 @@ def sddmm(A: Any, x: Tensor, y: Tensor) -> Tensor:
     `A` is (*, M, N), `x` is (*, M, K) and `y` is (*, K, N). The values of `A` are not read.
     For one matrix, (H, M, K) and (H, K, N) give H heads, of shape (nnz, H).
     """
+    if is_opaque(A):
+        return torch.compiler.disable(sddmm)(A, x, y)
     indices, _ = _parts(A)
     require_dense(indices.columns.device, "A", x=x, y=y)
     *batch, rows, columns = indices.shape
@@ -71,6 +75,8 @@ def edge_softmax(A: Any, scores: Tensor) -> Tensor:
     `scores` has the shape and order of those values, or is (nnz, H) for H heads. Each stored entry
     takes part by itself, even if it repeats a position.
     """
+    if is_opaque(A):
+        return torch.compiler.disable(edge_softmax)(A, scores)
     indices, _ = _parts(A)
     scores = _for_entries(indices, scores=scores)
     return _as_stored(indices, _operators.edge_softmax(indices, scores))

@@ -1,0 +1,93 @@
+"""Which calls of a layer our kernels reproduce."""
+
+from typing import Any
+
+from msparse.interop.pyg._graphs import pyg
+from msparse.interop.torch._library import Tensor, torch
+
+REDUCTIONS = {
+    pyg.nn.SumAggregation: "sum",
+    pyg.nn.MeanAggregation: "mean",
+    pyg.nn.MaxAggregation: "max",
+    pyg.nn.MinAggregation: "min",
+}
+_STEPS = "message", "aggregate", "update", "edge_update"
+_HOOKS = [
+    f"_{step}_forward_{kind}"
+    for step in ("propagate", "message", "aggregate", "edge_update")
+    for kind in ("pre_hooks", "hooks")
+]
+
+
+def covered_shape(
+    layer: Any, base: type, edge_index: Any, pair: Any, size: Any = None, weights: Any = None
+) -> tuple[int, int] | None:
+    """The numbers of targets and sources, or None if the call is one for PyG's own code."""
+    is_covered = (
+        _is_edge_list(edge_index, weights)
+        and _is_feature_matrix(layer, pair[0], edge_index.device)
+        and _has_plain_reduction(layer)
+        and not _is_customised(layer, base)
+        and not _is_transformed()
+    )
+    return _shape(layer, pair[0], pair[1], size) if is_covered else None
+
+
+def _is_edge_list(edge_index: Any, weights: Any) -> bool:
+    return (
+        isinstance(edge_index, Tensor)
+        and edge_index.layout == torch.strided
+        and not isinstance(edge_index, pyg.EdgeIndex)
+        and edge_index.dtype in (torch.int32, torch.int64)
+        and edge_index.shape[:-1] == (2,)
+        and (weights is None or weights.shape == edge_index.shape[1:])
+    )
+
+
+def _is_feature_matrix(layer: Any, x: Any, device: Any) -> bool:
+    is_matrix = isinstance(x, Tensor) and x.ndim == 2 and layer.node_dim in (0, -2)
+    return is_matrix and x.is_floating_point() and x.device == device and (x.is_cpu or x.is_cuda)
+
+
+def _has_plain_reduction(layer: Any) -> bool:
+    reduce = REDUCTIONS.get(type(layer.aggr_module))
+    # PyG shares the gradient of a tied extreme, where our kernels give it to the first.
+    return reduce in ("sum", "mean") or (reduce is not None and not torch.is_grad_enabled())
+
+
+def _is_customised(layer: Any, base: type) -> bool:
+    """Whether anything watches or replaces the steps that we skip."""
+    kind, aggregation = type(layer), layer.aggr_module
+    return bool(
+        layer.explain
+        or aggregation._forward_hooks
+        or aggregation._forward_pre_hooks
+        or any(getattr(layer, hooks) for hooks in _HOOKS)
+        or any(getattr(kind, step) is not getattr(base, step) for step in _STEPS)
+        # PyG's own are generic, or lie in modules that it generates and names after them.
+        or not kind.propagate.__module__.endswith((".message_passing", "_propagate"))
+        or not kind.edge_updater.__module__.endswith((".message_passing", "_edge_updater"))
+    )
+
+
+def _is_transformed() -> bool:
+    """Whether PyTorch is in a mode that our operators do not support."""
+    return (
+        torch.autograd.forward_ad._current_level >= 0
+        or torch._C._are_functorch_transforms_active()
+        or torch.jit.is_tracing()
+    )
+
+
+def _shape(layer: Any, sources: Tensor, targets: Any, size: Any) -> tuple[int, int] | None:
+    """The numbers of targets and sources. None if they conflict with `size`, which PyG reports."""
+    if layer.flow != "source_to_target":  # which swaps the roles of a pair
+        return (sources.shape[0],) * 2 if targets is sources and size is None else None
+    source_count, target_count = size or (None, None)
+    if targets is not None:
+        if target_count not in (None, targets.shape[0]):
+            return None
+        target_count = targets.shape[0]
+    if source_count not in (None, sources.shape[0]):
+        return None
+    return sources.shape[0] if target_count is None else target_count, sources.shape[0]
