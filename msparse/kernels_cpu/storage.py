@@ -45,9 +45,11 @@ def empty(shape: Shape, dtype: DType) -> Array:
         require_room(shape, dtype)
     if nbytes >= recycling.LEAST_BYTES:
         return np.ndarray(shape, dtype, recycling.take(nbytes, dtype))
-    if len(shape) == 1:
-        return np.empty(shape, dtype)
-    block = np.empty(nbytes + CACHE_LINE, np.uint8)
+    return np.empty(shape, dtype) if len(shape) == 1 else aligned_empty(shape, dtype)
+
+
+def aligned_empty(shape: Shape, dtype: DType) -> Array:
+    block = np.empty(math.prod(shape) * dtype.itemsize + CACHE_LINE, np.uint8)
     address = ctypes.addressof(ctypes.c_char.from_buffer(block.data))  # block.ctypes is slower
     return np.ndarray(shape, dtype, block, -address % CACHE_LINE)
 

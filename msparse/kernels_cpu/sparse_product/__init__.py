@@ -20,7 +20,8 @@ from msparse.kernels_cpu.sparse_product.values import add_values
 from msparse.kernels_cpu.stand_ins import arithmetic
 from msparse.kernels_cpu.storage import contiguous, empty
 
-_SHORT_ROW = 64  # products, on average
+_MOST_SORTED, _MOST_SORTED_IF_SCATTERED = 96, 2000  # terms in a row
+_SAMPLE_ENTRIES, _SCATTERED_SHARE = 4096, 0.85
 
 
 @deferring(arithmetic.spgemm)
@@ -31,13 +32,15 @@ def spgemm(
 
     Scratch space is a dense row or two for each thread.
     """
-    job = job_of(left, right)
+    job = _divided(job_of(left, right))
     _require_room(job, entry_bytes)
     counts = _count_columns(job)
     nnz = int(np.cumsum(counts, out=counts)[-1])
     require_entries(nnz, entry_bytes)
     product = CSRIndex(counts, empty((nnz,), right.indices.dtype), right.columns)
-    values = _strategy(job).fill(job, contiguous(left_values), contiguous(right_values), product)
+    values = empty((nnz,), left_values.dtype)
+    for strategy in _strategies(job):
+        strategy.fill(job, contiguous(left_values), contiguous(right_values), product, values)
     return product, values
 
 
@@ -49,27 +52,41 @@ def bind_spgemm(
     if replay.is_worth_recording(job, product, spare_bytes):
         multiply = replay.record(job, product)
         return lambda first, second: multiply(contiguous(first), contiguous(second))
-    return lambda first, second: add_values(
-        Job.of(left, right, job.products_before), contiguous(first), contiguous(second), product
-    )
+
+    def add_up(first: Array, second: Array) -> Array:
+        out, again = empty((product.nnz,), first.dtype), Job.of(left, right, job.products_before)
+        add_values(again, contiguous(first), contiguous(second), product, out)
+        return out
+
+    return add_up
 
 
-def _strategy(job: Job) -> ModuleType:
-    return short_rows if job.products_before[-1] <= _SHORT_ROW * job.left.rows else long_rows
+def _divided(job: Job) -> Job:
+    """Sorting costs more for each term than bitmaps do, unless their words are nearly empty."""
+    sample = job.right.indices[job.right.nnz // 2 :][:_SAMPLE_ENTRIES] >> 6
+    is_scattered = np.count_nonzero(np.diff(sample)) > _SCATTERED_SHARE * len(sample)
+    limit = _MOST_SORTED_IF_SCATTERED if is_scattered else _MOST_SORTED
+    longest = int(np.diff(job.products_before).max(initial=0))
+    return job._replace(most_sorted=min(longest, limit), has_long_rows=longest > limit)
+
+
+def _strategies(job: Job) -> list[ModuleType]:
+    return [long_rows, short_rows] if job.has_long_rows else [short_rows]
 
 
 def _count_columns(job: Job) -> Array:
     """A 0, and then the entries in each row of the product."""
     counts = empty(job.products_before.shape, job.products_before.dtype)
     counts[0] = 0
-    _strategy(job).count_columns(job, counts[1:])
+    for strategy in _strategies(job):
+        strategy.count_columns(job, counts[1:])
     return counts
 
 
 def _require_room(job: Job, entry_bytes: int) -> None:
     def count_rows(rows: Array) -> Array:
         sample, _ = take_rows(job.left, job.left.indices[:, None], rows)
-        return _count_columns(job_of(sample, job.right))[1:]
+        return _count_columns(_divided(job_of(sample, job.right)))[1:]
 
     if int(job.products_before[-1]) * entry_bytes > (room := host_room()):
         most = np.minimum(np.diff(job.products_before), job.right.columns)

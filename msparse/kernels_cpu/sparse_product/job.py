@@ -19,6 +19,8 @@ class Job(NamedTuple):
     products_before: Array
     work: int
     threads: int
+    most_sorted: int = -1  # rows of up to this many are left to `short_rows`
+    has_long_rows: bool = True
 
     @classmethod
     def of(cls, left: CSRIndex, right: CSRIndex, products_before: Array) -> Self:

@@ -12,16 +12,19 @@ from msparse.kernels_cpu.sparse_product.values import add_values
 
 
 def count_columns(job: Job, out: Array) -> None:
-    job.run(_spgemm_count_long, *union_arguments(job), out)
+    job.run(_spgemm_count_long, job.most_sorted, *union_arguments(job), out)
 
 
-def fill(job: Job, left_values: Array, right_values: Array, product: CSRIndex) -> Array:
-    """Write the sorted columns of `product`, and return its values."""
+def fill(job: Job, left_values: Array, right_values: Array, product: CSRIndex, out: Array) -> None:
+    """Write the sorted columns of these rows to `product`, and their values to `out`.
+
+    The columns of other rows may be overwritten.
+    """
     summaries = job.scratch(job.right.columns // 64**2, np.int64)
     listed = job.scratch(longest_row(product) + SPILL, product.indices.dtype)
     pattern = product.indptr, product.indices
-    job.run(_spgemm_list_long, *union_arguments(job), summaries, listed, *pattern)
-    return add_values(job, left_values, right_values, product)
+    job.run(_spgemm_list_long, job.most_sorted, *union_arguments(job), summaries, listed, *pattern)
+    add_values(job, left_values, right_values, product, out)
 
 
 def union_arguments(job: Job) -> tuple[Array, ...]:
@@ -74,6 +77,7 @@ def _spgemm_count_long(
     stop: int,
     indptr: Array,
     indices: Array,
+    most_sorted: int,
     offsets: Array,
     numbers: Array,
     bits: Array,
@@ -84,6 +88,8 @@ def _spgemm_count_long(
 ) -> None:
     bitmap, occupied = bitmaps[worker], occupied_lists[worker]
     for row in range(start, stop):
+        if products_before[row + 1] - products_before[row] <= most_sorted:
+            continue
         chosen = indices[indptr[row] : indptr[row + 1]]
         is_crowded = has_many_products(products_before, row, bitmap)
         count = 0
@@ -100,6 +106,7 @@ def _spgemm_list_long(
     stop: int,
     indptr: Array,
     indices: Array,
+    most_sorted: int,
     offsets: Array,
     numbers: Array,
     bits: Array,
@@ -113,6 +120,8 @@ def _spgemm_list_long(
 ) -> None:
     bitmap, occupied, columns = bitmaps[worker], occupied_lists[worker], column_lists[worker]
     for row in range(start, stop):
+        if products_before[row + 1] - products_before[row] <= most_sorted:
+            continue
         chosen = indices[indptr[row] : indptr[row + 1]]
         is_crowded = has_many_products(products_before, row, bitmap)
         words = unite_rows(chosen, offsets, numbers, bits, is_crowded, bitmap, occupied)

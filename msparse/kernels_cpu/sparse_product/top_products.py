@@ -16,11 +16,11 @@ from msparse.kernels_cpu.sparse_product.long_rows import (
     union_arguments,
     unite_rows,
 )
-from msparse.kernels_cpu.sparse_product.short_rows import SEVERAL, rank
 from msparse.kernels_cpu.storage import contiguous, empty, zeros
 from msparse.kernels_cpu.top_entries import is_weaker, sink
 
 _SHORT_ROW = 24  # entries; below it, marking each column is cheaper than uniting words
+_FEW, _SEVERAL = 8, 32  # up to this many columns are ranked by comparing them all
 _LOWEST_KEY, _HIGHEST_KEY = -(2**31), 2**31 - 1
 
 
@@ -36,8 +36,8 @@ def top_products(
         job.scratch(right.columns, dtype),
         job.scratch(right.columns, np.uint8),
         job.scratch(right.columns + SPILL, columns.dtype),
-        job.scratch(right.columns + SEVERAL, np.int32),
-        job.scratch(SEVERAL, np.int32),
+        job.scratch(right.columns + _SEVERAL, np.int32),
+        job.scratch(_SEVERAL, np.int32),
         job.scratch(right.columns // 64, np.int64),
     )
     factors = contiguous(left_values), right.indptr, right.indices, contiguous(right_values)
@@ -102,12 +102,22 @@ def _spgemm_top(
         k = counts[row] = min(count, room[row + 1] - room[row])
         if k < count:
             _keep_best(columns, count, k, totals, keys, maxima)
-        if k > SEVERAL:
+        if k > _SEVERAL:
             sort_numbers(columns, k, summary)
         for at in range(k):
-            column, slot = columns[at], room[row] + rank(columns, k, at)
+            column, slot = columns[at], room[row] + _rank(columns, k, at)
             out_columns[slot], out_values[slot] = column, totals[column]
             totals[column] = 0
+
+
+@inlined
+def _rank(columns: Array, count: int, k: int) -> int:
+    """How many of the row's columns are below the `k`th. Longer rows are sorted beforehand."""
+    if count <= _FEW:
+        return count_bits(mark_below(columns, _FEW, columns[k]) & (1 << count) - 1)
+    if count <= _SEVERAL:
+        return count_bits(mark_below(columns, _SEVERAL, columns[k]) & (1 << count) - 1)
+    return k
 
 
 @inlined
@@ -118,10 +128,10 @@ def _keep_best(
 
     A heap mispredicts most of its branches, so it gets only what rough keys cannot decide.
     """
-    if 0 < k < SEVERAL:
+    if 0 < k < _SEVERAL:
         for at in range(count):
             keys[at] = _rough_key(totals[columns[at]])
-        for _ in range(2 if count > SEVERAL else 1):
+        for _ in range(2 if count > _SEVERAL else 1):
             floor, kept = _lower_bound(keys, count, k, maxima), 0
             for at in range(count):
                 column, key = columns[at], keys[at]
@@ -150,17 +160,17 @@ def _rough_key(total: Any) -> Any:
 @inlined
 def _lower_bound(keys: Array, count: int, k: int, maxima: Array) -> Any:
     """The `k`th largest of the maxima of several groups of keys, which at least `k` keys reach."""
-    for lane in range(SEVERAL):
+    for lane in range(_SEVERAL):
         keys[count + lane] = _LOWEST_KEY
-    for lane in range(SEVERAL):
+    for lane in range(_SEVERAL):
         maxima[lane] = keys[lane]
-    for group in range(SEVERAL, count, SEVERAL):
-        for lane in range(SEVERAL):
+    for group in range(_SEVERAL, count, _SEVERAL):
+        for lane in range(_SEVERAL):
             maxima[lane] = max(maxima[lane], keys[group + lane])
     floor = _LOWEST_KEY
-    for lane in range(min(count, SEVERAL)):
-        below = count_bits(mark_below(maxima, SEVERAL, maxima[lane]))
-        floor = max(floor, maxima[lane] if below <= SEVERAL - k else _LOWEST_KEY)
+    for lane in range(min(count, _SEVERAL)):
+        below = count_bits(mark_below(maxima, _SEVERAL, maxima[lane]))
+        floor = max(floor, maxima[lane] if below <= _SEVERAL - k else _LOWEST_KEY)
     return floor
 
 

@@ -8,15 +8,15 @@ from msparse.kernels_cpu.compiler.jit import ParallelKernel
 from msparse.kernels_cpu.compiler.unrolling import in_batches
 from msparse.kernels_cpu.row_dot import add_scaled_row
 from msparse.kernels_cpu.sparse_product.job import Job
-from msparse.kernels_cpu.storage import empty
 
 
-def add_values(job: Job, left_values: Array, right_values: Array, product: CSRIndex) -> Array:
-    out, right = empty((product.nnz,), left_values.dtype), job.right
+def add_values(
+    job: Job, left_values: Array, right_values: Array, product: CSRIndex, out: Array
+) -> None:
+    right, chosen = job.right, (job.products_before, job.most_sorted)
     factors = left_values, right.indptr, right.indices, right_values
     totals = job.scratch(right.columns, out.dtype)
-    job.run(_spgemm_values, *factors, totals, product.indptr, product.indices, out)
-    return out
+    job.run(_spgemm_values, *chosen, *factors, totals, product.indptr, product.indices, out)
 
 
 @in_batches
@@ -32,6 +32,8 @@ def _spgemm_values(
     stop: int,
     indptr: Array,
     indices: Array,
+    products_before: Array,
+    most_sorted: int,
     values: Array,
     right_indptr: Array,
     right_indices: Array,
@@ -43,6 +45,8 @@ def _spgemm_values(
 ) -> None:
     totals = dense_rows[worker]
     for row in range(start, stop):
+        if products_before[row + 1] - products_before[row] <= most_sorted:
+            continue
         for entry in range(indptr[row], indptr[row + 1]):
             first, last = right_indptr[indices[entry]], right_indptr[indices[entry] + 1]
             add_scaled_row(right_indices, first, last, (values[entry], right_values, totals))
