@@ -80,31 +80,3 @@ def expand_word(number: int, word: int, out: Array, count: int) -> int:
             word &= word - 1
         count += SPILL
     return new_count
-
-
-@inlined
-def sort_numbers(numbers: Array, count: int, summary: Array) -> None:
-    """Sort distinct numbers. `summary` is a zeroed bitmap with a bit for each that can occur."""
-    lowest, highest = len(summary), 0
-    for k in range(count):
-        lowest, highest = min(lowest, numbers[k] >> 6), max(highest, numbers[k] >> 6)
-    if count > 12 and highest - lowest < 8 * count:
-        for k in range(count):
-            summary[numbers[k] >> 6] |= 1 << (numbers[k] & 63)
-        listed = 0
-        for group in range(lowest, highest + 1):
-            listed = expand_word(group, summary[group], numbers, listed)
-            summary[group] = 0
-        return
-    # Too few or too far apart for a scan: Shell's sort, which needs no memory.
-    gap = 1
-    while gap < count // 9:
-        gap = 3 * gap + 1
-    while gap:
-        for k in range(gap, count):
-            number, slot = numbers[k], k
-            while slot >= gap and numbers[slot - gap] > number:
-                numbers[slot] = numbers[slot - gap]
-                slot -= gap
-            numbers[slot] = number
-        gap //= 3

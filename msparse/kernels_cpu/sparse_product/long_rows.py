@@ -4,9 +4,10 @@ import numpy as np
 
 from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
+from msparse.kernels_cpu.compiler import blocks
 from msparse.kernels_cpu.compiler.intrinsics import CACHE_LINE, count_bits
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
-from msparse.kernels_cpu.sparse_product.bitmap import SPILL, as_words, expand_word, sort_numbers
+from msparse.kernels_cpu.sparse_product.bitmap import SPILL, as_words, expand_word
 from msparse.kernels_cpu.sparse_product.job import Job, longest_row
 from msparse.kernels_cpu.sparse_product.values import add_values
 
@@ -20,15 +21,15 @@ def fill(job: Job, left_values: Array, right_values: Array, product: CSRIndex, o
 
     The columns of other rows may be overwritten.
     """
-    summaries = job.scratch(job.right.columns // 64**2, np.int64)
     listed = job.scratch(longest_row(product) + SPILL, product.indices.dtype)
     pattern = product.indptr, product.indices
-    job.run(_spgemm_list_long, job.most_sorted, *union_arguments(job), summaries, listed, *pattern)
+    job.run(_spgemm_list_long, job.most_sorted, *union_arguments(job), listed, *pattern)
     add_values(job, left_values, right_values, product, out)
 
 
 def union_arguments(job: Job) -> tuple[Array, ...]:
-    bitmaps, occupied = (job.scratch(job.right.columns // 64 + 1, np.int64) for _ in range(2))
+    words = job.right.columns // 64 + 1
+    bitmaps, occupied = job.scratch(words, np.int64), job.scratch(words, job.right.indices.dtype)
     return *job.right.plan(as_words), job.products_before, bitmaps, occupied
 
 
@@ -113,7 +114,6 @@ def _spgemm_list_long(
     products_before: Array,
     bitmaps: Array,
     occupied_lists: Array,
-    summaries: Array,
     column_lists: Array,
     out_indptr: Array,
     out_indices: Array,
@@ -126,7 +126,7 @@ def _spgemm_list_long(
         is_crowded = has_many_products(products_before, row, bitmap)
         words = unite_rows(chosen, offsets, numbers, bits, is_crowded, bitmap, occupied)
         if not is_crowded:
-            sort_numbers(occupied, words, summaries[worker])
+            blocks.sort(occupied, words)
         # Listing spills into the next row's place, which is safe until that is another thread's.
         first = out_indptr[row]
         is_direct = out_indptr[row + 1] <= out_indptr[stop] - SPILL

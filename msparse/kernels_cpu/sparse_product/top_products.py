@@ -6,10 +6,11 @@ import numpy as np
 
 from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
+from msparse.kernels_cpu.compiler import blocks
 from msparse.kernels_cpu.compiler.intrinsics import count_bits, mark_below, multiply_add
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
 from msparse.kernels_cpu.row_dot import add_scaled_row
-from msparse.kernels_cpu.sparse_product.bitmap import SPILL, expand_word, sort_numbers
+from msparse.kernels_cpu.sparse_product.bitmap import SPILL, expand_word
 from msparse.kernels_cpu.sparse_product.job import job_of
 from msparse.kernels_cpu.sparse_product.long_rows import (
     has_many_products,
@@ -20,7 +21,7 @@ from msparse.kernels_cpu.storage import contiguous, empty, zeros
 from msparse.kernels_cpu.top_entries import is_weaker, sink
 
 _SHORT_ROW = 24  # entries; below it, marking each column is cheaper than uniting words
-_FEW, _SEVERAL = 8, 32  # up to this many columns are ranked by comparing them all
+_GROUPS = 32  # of keys, whose maxima bound the largest from below
 _LOWEST_KEY, _HIGHEST_KEY = -(2**31), 2**31 - 1
 
 
@@ -36,9 +37,8 @@ def top_products(
         job.scratch(right.columns, dtype),
         job.scratch(right.columns, np.uint8),
         job.scratch(right.columns + SPILL, columns.dtype),
-        job.scratch(right.columns + _SEVERAL, np.int32),
-        job.scratch(_SEVERAL, np.int32),
-        job.scratch(right.columns // 64, np.int64),
+        job.scratch(right.columns + _GROUPS, np.int32),
+        job.scratch(_GROUPS, np.int32),
     )
     factors = contiguous(left_values), right.indptr, right.indices, contiguous(right_values)
     job.run(
@@ -76,7 +76,7 @@ def _spgemm_top(
 ) -> None:
     bitmap, occupied = bitmaps[worker], occupied_lists[worker]
     totals, is_met, columns = scratch[0][worker], scratch[1][worker], scratch[2][worker]
-    keys, maxima, summary = scratch[3][worker], scratch[4][worker], scratch[5][worker]
+    keys, maxima = scratch[3][worker], scratch[4][worker]
     for row in range(start, stop):
         chosen, count = indices[indptr[row] : indptr[row + 1]], 0
         is_short = products_before[row + 1] - products_before[row] < _SHORT_ROW * len(chosen)
@@ -102,22 +102,11 @@ def _spgemm_top(
         k = counts[row] = min(count, room[row + 1] - room[row])
         if k < count:
             _keep_best(columns, count, k, totals, keys, maxima)
-        if k > _SEVERAL:
-            sort_numbers(columns, k, summary)
+        blocks.sort(columns, k)
         for at in range(k):
-            column, slot = columns[at], room[row] + _rank(columns, k, at)
+            column, slot = columns[at], room[row] + at
             out_columns[slot], out_values[slot] = column, totals[column]
             totals[column] = 0
-
-
-@inlined
-def _rank(columns: Array, count: int, k: int) -> int:
-    """How many of the row's columns are below the `k`th. Longer rows are sorted beforehand."""
-    if count <= _FEW:
-        return count_bits(mark_below(columns, _FEW, columns[k]) & (1 << count) - 1)
-    if count <= _SEVERAL:
-        return count_bits(mark_below(columns, _SEVERAL, columns[k]) & (1 << count) - 1)
-    return k
 
 
 @inlined
@@ -128,10 +117,10 @@ def _keep_best(
 
     A heap mispredicts most of its branches, so it gets only what rough keys cannot decide.
     """
-    if 0 < k < _SEVERAL:
+    if 0 < k < _GROUPS:
         for at in range(count):
             keys[at] = _rough_key(totals[columns[at]])
-        for _ in range(2 if count > _SEVERAL else 1):
+        for _ in range(2 if count > _GROUPS else 1):
             floor, kept = _lower_bound(keys, count, k, maxima), 0
             for at in range(count):
                 column, key = columns[at], keys[at]
@@ -160,17 +149,17 @@ def _rough_key(total: Any) -> Any:
 @inlined
 def _lower_bound(keys: Array, count: int, k: int, maxima: Array) -> Any:
     """The `k`th largest of the maxima of several groups of keys, which at least `k` keys reach."""
-    for lane in range(_SEVERAL):
+    for lane in range(_GROUPS):
         keys[count + lane] = _LOWEST_KEY
-    for lane in range(_SEVERAL):
+    for lane in range(_GROUPS):
         maxima[lane] = keys[lane]
-    for group in range(_SEVERAL, count, _SEVERAL):
-        for lane in range(_SEVERAL):
+    for group in range(_GROUPS, count, _GROUPS):
+        for lane in range(_GROUPS):
             maxima[lane] = max(maxima[lane], keys[group + lane])
     floor = _LOWEST_KEY
-    for lane in range(min(count, _SEVERAL)):
-        below = count_bits(mark_below(maxima, _SEVERAL, maxima[lane]))
-        floor = max(floor, maxima[lane] if below <= _SEVERAL - k else _LOWEST_KEY)
+    for lane in range(min(count, _GROUPS)):
+        below = count_bits(mark_below(maxima, _GROUPS, maxima[lane]))
+        floor = max(floor, maxima[lane] if below <= _GROUPS - k else _LOWEST_KEY)
     return floor
 
 

@@ -4,10 +4,13 @@ from typing import Any
 
 from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
+from msparse.kernels_cpu.compiler.intrinsics import prefetch
 from msparse.kernels_cpu.compiler.jit import ParallelKernel
 from msparse.kernels_cpu.compiler.unrolling import in_batches
 from msparse.kernels_cpu.row_dot import add_scaled_row
 from msparse.kernels_cpu.sparse_product.job import Job
+
+_AHEAD = 4  # entries of the left operand
 
 
 def add_values(
@@ -48,6 +51,9 @@ def _spgemm_values(
         if products_before[row + 1] - products_before[row] <= most_sorted:
             continue
         for entry in range(indptr[row], indptr[row + 1]):
+            later = right_indptr[indices[min(entry + _AHEAD, len(indices) - 1)]]
+            prefetch(right_indices, later)
+            prefetch(right_values, later)
             first, last = right_indptr[indices[entry]], right_indptr[indices[entry] + 1]
             add_scaled_row(right_indices, first, last, (values[entry], right_values, totals))
         _collect_totals(out_indices, out_indptr[row], out_indptr[row + 1], (totals, out_values))
