@@ -91,6 +91,7 @@ def _mv_sell(
         first_visit, totals = piece * SLICE_ROWS, simd.zeros(x, 4, 2)
         for slot in range(offsets[piece], offsets[piece + 1], SLICE_ROWS):
             prefetch(padded, slot + _AHEAD)
+            prefetch(columns, slot + _AHEAD)
             factors = simd.load(totals, padded, slot, SLICE_ROWS)
             totals = simd.multiply_add(factors, simd.gather(totals, x, columns, slot), totals)
         # Padding can only do harm by meeting NaN or infinity, and then it leaves a NaN.
