@@ -81,7 +81,8 @@ def end_with_parent() -> None:
 
 def _width_of_each_tile(dtype: str) -> list[int]:
     lanes = simd.register_bytes() // np.dtype(dtype).itemsize
-    return [*range(1, lanes), *range(lanes, TILE_REGISTERS * lanes + 1, lanes)]
+    whole = TILE_REGISTERS * lanes
+    return [*range(1, lanes), *range(lanes, whole + 1, lanes), 2 * whole]
 
 
 def _from_coordinates(rows: Array, columns: Array, shape: tuple[int, int], dtype: str) -> CSRTensor:
@@ -103,22 +104,13 @@ def _banded(rows: int, dtype: str) -> CSRTensor:
     return CSRTensor(indptr, columns.ravel(), np.ones(columns.size, dtype), (rows, rows + length))
 
 
-def _triplets(columns: int, dtype: str) -> CSRTensor:
-    """Groups of three rows with equal columns, as in finite elements."""
-    rows, length = 1200, 40
-    chosen = np.random.default_rng(0).integers(columns, size=(rows // 3, length)).repeat(3, axis=0)
-    return _from_coordinates(np.arange(rows).repeat(length), chosen.ravel(), (rows, columns), dtype)
-
-
 def _kinds(dtype: str) -> Iterator[CSRTensor]:
     yield _scattered(100, 100, 4, dtype)
     for columns in (30_000, 70_000):  # a tuned product has 16-bit indices where they fit
         yield _scattered(30_000, columns, 3, dtype)
         yield _scattered(30_000, columns, 12, dtype)
         yield _scattered(500, columns, 100, dtype)
-        yield _triplets(columns, dtype)
     yield _banded(10_000, dtype)
-    yield _banded(100_000, dtype)
     yield _scattered(30_000, 70_000, 75, dtype)  # beyond the cache
 
 

@@ -39,6 +39,15 @@ def tiling(dense: Array, most_registers: int = TILE_REGISTERS) -> tuple[Tile, Ar
     return _tiling(dense.shape[1], simd.register_bytes() // dense.itemsize, most_registers)
 
 
+def widest_tiling(dense: Array) -> tuple[Tile, Array]:
+    """AVX-512 has room for a double tile. Only a full one is used, as each size is a kernel."""
+    if simd.register_bytes() == 64:
+        tile, edges = tiling(dense, 2 * TILE_REGISTERS)
+        if tile.registers == 2 * TILE_REGISTERS:
+            return tile, edges
+    return tiling(dense)
+
+
 @functools.lru_cache(256)
 def _tiling(width: int, most_lanes: int, most_registers: int) -> tuple[Tile, Array]:
     lanes = min(most_lanes, width)

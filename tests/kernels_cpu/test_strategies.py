@@ -14,8 +14,6 @@ from msparse.kernels_cpu.matrix_product.column_blocks import Segments
 from msparse.kernels_cpu.tiles import is_scattered
 from msparse.kernels_cpu.vector_product.dia import bind_dia
 from msparse.kernels_cpu.vector_product.row_order import has_short_uneven_rows
-from msparse.kernels_cpu.vector_product.stencils import bind_stencil
-from msparse.kernels_cpu.vector_product.supernodes import find_supernodes
 
 
 def with_row_lengths(lengths, columns, dtype=np.float32):
@@ -81,10 +79,6 @@ def structure(matrix):
 def test_the_matrices_reach_the_strategies_they_are_meant_for():
     assert has_short_uneven_rows(structure(short_uneven_rows()))
     assert not has_short_uneven_rows(structure(stencil()))
-    assert set(np.diff(find_supernodes(structure(finite_elements())))) == {1, 2, 3}
-    assert find_supernodes(structure(with_row_lengths([9] * 99, 10**6))) is None
-    assert bind_stencil(structure(stencil()))
-    assert not bind_stencil(structure(with_row_lengths([5] * 99, 10**6)))
     assert bind_dia(structure(stencil()), stencil().data)
     assert not bind_dia(structure(short_uneven_rows()), short_uneven_rows().data)
     assert is_scattered(structure(short_uneven_rows()))
@@ -119,7 +113,11 @@ def test_padding_does_not_spread_nan(special, dtype, make):
 
 @pytest.mark.parametrize(
     ("dtype", "widths"),
-    [(np.float32, [2, 3, 7, 9, 16, 41, 64, 65, 100, 257]), (np.float64, [3, 5, 33]), (int, [300])],
+    [
+        (np.float32, [2, 3, 7, 9, 16, 41, 64, 65, 100, 250, 257]),
+        (np.float64, [3, 5, 33]),
+        (int, [300]),
+    ],
 )
 def test_mm_at_every_kind_of_width(dtype, widths):
     matrix = with_row_lengths(np.arange(300) % 23, 4000, dtype)
@@ -190,16 +188,25 @@ def test_dense_times_sparse_transposes_a_large_operand():
     ("row_lengths", "columns"),
     [
         pytest.param(np.arange(600) % 90, 700, id="whole bitmap scanned"),
-        pytest.param(np.arange(600) % 24, 60_000, id="summary scanned"),
-        pytest.param(np.r_[np.arange(599) % 24, 2_000_000], 6_000_000, id="words sorted"),
-        pytest.param(np.arange(600) % 14, 300, id="short rows, ranked or scanned"),
-        pytest.param(np.arange(600) % 14, 60_000, id="short rows, ranked or sorted"),
+        pytest.param(np.arange(600) % 24, 60_000, id="terms sorted"),
+        pytest.param(np.arange(600) % 24 * 30, 600_000, id="terms or words sorted"),
+        pytest.param(np.r_[np.arange(599) % 24, 2_000_000], 6_000_000, id="keys of 64 bits"),
+        pytest.param(np.arange(600) % 14, 300, id="terms that share columns"),
     ],
 )
 def test_sparse_product_lists_columns_in_order(row_lengths, columns):
     left = sp.hstack([with_row_lengths(np.arange(900) % 17, 599), sp.csr_array((900, 1))], "csr")
     left, right = left.astype(np.float32), with_row_lengths(row_lengths, columns)
     assert_same_matrix(ms.from_scipy(left) @ ms.from_scipy(right), left @ right)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "float32", "float64", "complex128"])
+def test_a_row_of_each_length_is_sorted(dtype):
+    right = with_row_lengths(np.arange(300), 200_000).astype(dtype)
+    left = (sp.eye_array(300) + sp.eye_array(300, k=-1)).tocsr().astype(dtype)
+    doubled = sp.vstack([right[1:], right], "csr")  # so that each column is met twice
+    left = sp.hstack([left[:, 1:], left], "csr")
+    assert_same_matrix(ms.from_scipy(left) @ ms.from_scipy(doubled), left @ doubled)
 
 
 def test_a_repeated_product_is_replayed_with_the_same_bits(monkeypatch):

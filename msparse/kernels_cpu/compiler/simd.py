@@ -209,30 +209,6 @@ def load_positions(builder: Any, pointer: Any, bits: int, count: int) -> Iterato
             yield builder.zext(builder.trunc(half, ir.IntType(bits)), cgutils.intp_t)
 
 
-def _collect(builder: Any, like: Vector, source: Any, positions: Iterable[Any]) -> Any:
-    """A vector of the elements at these distances from `source`."""
-    registers = [like.register_type(None)] * like.registers
-    for index, position in enumerate(positions):
-        pointer = advance(builder, source, like.element_type, position)
-        element = builder.load(pointer, typ=like.element_type)
-        register, lane = divmod(index, like.lanes)
-        place = cgutils.int32_t(lane)
-        registers[register] = builder.insert_element(registers[register], element, place)
-    return like.pack(builder, registers)
-
-
-@intrinsic
-def load_strided(_: Any, like: Any, array: Any, offset: Any, step: Any) -> Any:
-    """`array[offset + lane * step]` for each lane of a vector shaped `like` another."""
-
-    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        source = address(context, builder, array, *operands[1:3])
-        positions = (builder.mul(operands[3], cgutils.intp_t(lane)) for lane in range(like.count))
-        return _collect(builder, like, source, positions)
-
-    return like(like, array, types.intp, types.intp), generate
-
-
 @intrinsic
 def gather(_: Any, like: Any, array: Any, positions: Any, offset: Any) -> Any:
     """`array[positions[offset + lane]]` for each lane of a vector shaped `like` another.
@@ -244,7 +220,14 @@ def gather(_: Any, like: Any, array: Any, positions: Any, offset: Any) -> Any:
         source = address(context, builder, array, operands[1], cgutils.intp_t(0))
         first_position = address(context, builder, positions, *operands[2:])
         loaded = load_positions(builder, first_position, positions.dtype.bitwidth, like.count)
-        return _collect(builder, like, source, loaded)
+        registers = [like.register_type(None)] * like.registers
+        for index, position in enumerate(loaded):
+            pointer = advance(builder, source, like.element_type, position)
+            element = builder.load(pointer, typ=like.element_type)
+            register, lane = divmod(index, like.lanes)
+            place = cgutils.int32_t(lane)
+            registers[register] = builder.insert_element(registers[register], element, place)
+        return like.pack(builder, registers)
 
     return like(like, array, positions, types.intp), generate
 

@@ -16,7 +16,7 @@ from msparse.kernels_cpu.matrix_product.complex_rows import complex_mm
 from msparse.kernels_cpu.row_dot import store_scaled
 from msparse.kernels_cpu.stand_ins import arithmetic
 from msparse.kernels_cpu.storage import contiguous, should_stream
-from msparse.kernels_cpu.tiles import Tile, lookahead, prefetch_tile, product_work, tiling
+from msparse.kernels_cpu.tiles import Tile, lookahead, prefetch_tile, product_work, widest_tiling
 
 _GENERIC_TILE = 256
 
@@ -36,7 +36,7 @@ def mm(matrix: CSRIndex, values: Array, dense: Array, out: Array, scale: Scale) 
         _mm_generic(*launch, *operands, scratch, threads=threads)
         return
 
-    tile, edges = tiling(dense)
+    tile, edges = widest_tiling(dense)
     streams = should_stream(out) and out.strides[0] % simd.register_bytes() == 0
     if tile.chains > 1:
         _narrow_kernel(tile)(*launch, *operands, lookahead(matrix, dense), streams)

@@ -1,13 +1,11 @@
-"""Sparse matrix times dense vector (SpMV), and the choice among its six kernels.
+"""Sparse matrix times dense vector (SpMV), and the choice among its four kernels.
 
-| Kernel       | Chosen for                                                             |
-|--------------|------------------------------------------------------------------------|
-| plain CSR    | Small matrices, a pattern's first two products, and whatever is left   |
-| `supernodes` | Neighbouring rows with equal columns, as in finite elements            |
-| `stencils`   | Short rows that each repeat the one above, a column further right      |
-| `by_length`  | Many short rows of uneven length, as in graphs                         |
-| `dia`        | After `optimize()`: banded matrices                                    |
-| `sell`       | After `optimize()`: other short rows                                   |
+| Kernel      | Chosen for                                                           |
+|-------------|----------------------------------------------------------------------|
+| plain CSR   | Small matrices, a pattern's first two products, and whatever is left |
+| `by_length` | Many short rows of uneven length, as in graphs                       |
+| `dia`       | After `optimize()`: banded matrices                                  |
+| `sell`      | After `optimize()`: other short rows                                 |
 
 Each `bind_` function returns `multiply(values, order, x, out, scale)` for one matrix. The last two
 have the values built in, and return `multiply(x, out, scale)`.
@@ -35,8 +33,6 @@ from msparse.kernels_cpu.vector_product.row_order import (
     narrow_columns,
 )
 from msparse.kernels_cpu.vector_product.sell import bind_sell
-from msparse.kernels_cpu.vector_product.stencils import bind_stencil
-from msparse.kernels_cpu.vector_product.supernodes import bind_supernodes, find_supernodes
 
 _STREAMED_ENTRIES = 1 << 21  # more than this come from main memory
 _STREAM_AHEAD = 512
@@ -60,9 +56,8 @@ def mv(
             driver, workers, 0, rows, indptr, indptr, columns, ahead, values, order, x, out, scale
         )
         return
-    tune = _tune_for_floats if order is None and x.dtype.kind == "f" else _tune
     # Every strategy gives the same bits, so the switch to a tuned one is invisible.
-    multiply = matrix.kept(tune) or matrix.plan_once_reused(tune)
+    multiply = matrix.kept(_tune) or matrix.plan_once_reused(_tune)
     (multiply or _bind_csr(matrix, matrix.indices))(values, order, x, out, scale)
 
 
@@ -71,16 +66,7 @@ def _first_mv(matrix: CSRIndex, *operands: Any) -> None:
     _bind_csr(matrix, matrix.indices)(*operands)
 
 
-def _tune_for_floats(matrix: CSRIndex) -> Callable[..., None]:
-    """The best kernel for float values that lie in their stored order."""
-    groups = matrix.plan(find_supernodes)
-    if groups is not None:
-        return bind_supernodes(matrix, groups)
-    return bind_stencil(matrix) or matrix.plan(_tune)
-
-
 def _tune(matrix: CSRIndex) -> Callable[..., None]:
-    """The best kernel for any values."""
     if has_short_uneven_rows(matrix):
         return bind_by_length(matrix)
     return _bind_csr(matrix, narrow_columns(matrix))

@@ -16,7 +16,7 @@ from msparse.kernels_cpu.compiler.intrinsics import prefetch
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined, worker_count
 from msparse.kernels_cpu.row_dot import store_row_product
 from msparse.kernels_cpu.storage import empty
-from msparse.kernels_cpu.vector_product.row_order import SLICE_ROWS, slice_bounds
+from msparse.kernels_cpu.vector_product.row_order import SLICE_ROWS
 
 _BYTES_PER_ENTRY = 14  # padding may swell a slice to this before plain rows are faster
 _COVERAGE = 0.5  # the share of the entries that must lie in such slices
@@ -29,7 +29,7 @@ def bind_dia(matrix: CSRIndex, values: Array) -> Callable[..., None] | None:
 
     Slice `s` owns diagonals `offsets[s]:offsets[s + 1]`; with none, it is read as plain rows.
     """
-    entries_before = slice_bounds(matrix)
+    entries_before = np.append(matrix.indptr[:-1:SLICE_ROWS], matrix.indptr[-1])
     slices = len(entries_before) - 1
     entries = np.diff(entries_before)
     threads = worker_count(matrix.nnz)

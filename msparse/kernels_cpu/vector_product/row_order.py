@@ -6,7 +6,7 @@ from msparse._base.arrays import Array, position_dtype
 from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.sorting import sort_by_key
 
-SLICE_ROWS = 8  # that DIA, SELL and stencils multiply at once, one in each lane
+SLICE_ROWS = 8  # that DIA and SELL multiply at once, one in each lane
 _SHORT_MEAN = 32  # with longer rows than this, a misprediction in each is no matter
 _LEARNED_ROWS = 12_000  # a branch predictor memorises the lengths of about this many
 _UNEVENNESS = 0.15  # the change in length from row to row, over the mean length
@@ -37,11 +37,6 @@ def rows_by_class(matrix: CSRIndex, classes: Array, window_work: int) -> tuple[A
     keys += classes
     bounds, rows = sort_by_key(keys, key_count)
     return np.append(bounds[:-1][bounds[:-1] < bounds[1:]], bounds[-1]), rows
-
-
-def slice_bounds(matrix: CSRIndex) -> Array:
-    """The entries before each slice of rows, and then all of them."""
-    return np.append(matrix.indptr[:-1:SLICE_ROWS], matrix.indptr[-1])
 
 
 def narrow_columns(matrix: CSRIndex) -> Array:
