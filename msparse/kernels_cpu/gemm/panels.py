@@ -13,6 +13,7 @@ from msparse.kernels_cpu.compiler.jit import inlined
 
 COLUMNS = 4  # of C in registers: with three registers each, they fill AVX2's sixteen
 _AHEAD = 16
+_NEAR_COLUMNS = 32  # elements apart, which the hardware prefetches as one stream
 
 
 @inlined
@@ -64,7 +65,7 @@ def _gemm_registers(zero: Any, memory: Array, height: int, panel: Any, scale: An
         # Columns past the last repeat it and are not stored, which is faster than a narrow tail.
         last = min(n - column, COLUMNS) - 1
         second, third, fourth = min(1, last) * b_column, min(2, last) * b_column, last * b_column
-        for slot in range(COLUMNS):
+        for slot in range(COLUMNS if c_column > _NEAR_COLUMNS else 0):
             prefetch(memory, c + (COLUMNS + slot) * c_column)
             prefetch(memory, c + (COLUMNS + slot) * c_column + height - 1)
         a, b = first_a, first_b
