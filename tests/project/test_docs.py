@@ -1,4 +1,4 @@
-"""The Python blocks of each page run one after another, links resolve, and names are described."""
+"""Each page's Python blocks run and print what it quotes, links resolve, and names have docs."""
 
 import re
 import subprocess
@@ -15,16 +15,26 @@ PAGES = {
     for path in [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 }
 NOT_RUN = {"docs/gpu.md", "docs/reference.md"}
+# What a block names, and the library that it then needs. `tox -e peers` selects by the former.
 LIBRARIES = {
-    "docs/pytorch.md": "torch",
-    "docs/pyg.md": "torch_geometric",
-    "docs/dask.md": "distributed",
+    "sklearn": "sklearn",
+    "interop.torch": "torch",
+    "interop.pyg": "torch_geometric",
+    "interop.dask": "distributed",
 }
-BLOCKS = {
-    page: blocks
-    for page, text in PAGES.items()
-    if page not in NOT_RUN and (blocks := re.findall(r"```python\n(.*?)```", text, re.S))
-}
+CODE_AND_OUTPUT = re.compile(r"```python\n(.*?)```(?:\n\n```text\n(.*?)```)?", re.S)
+
+
+def programs():
+    """A guide's blocks run one after another. Each of the README's stands alone."""
+    for page, text in PAGES.items():
+        blocks = CODE_AND_OUTPUT.findall(text)
+        if page in NOT_RUN or not blocks:
+            continue
+        for program in [[block] for block in blocks] if page == "README.md" else [blocks]:
+            named = [name for name in LIBRARIES if any(name in code for code, _ in program)]
+            libraries = [LIBRARIES[name] for name in named]
+            yield pytest.param(program, libraries, id="-".join([page, *named]))
 
 
 def prose(text):
@@ -36,16 +46,16 @@ def anchors(path):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", BLOCKS)
-def test_code_blocks_run(page, tmp_path, monkeypatch):
-    if page in LIBRARIES:
-        pytest.importorskip(LIBRARIES[page])
+@pytest.mark.parametrize(("program", "libraries"), list(programs()))
+def test_code_blocks_print_what_is_quoted(program, libraries, tmp_path, monkeypatch, capsys):
+    for library in libraries:
+        pytest.importorskip(library)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "agg")
     namespace = {"__name__": "__main__"}
-    for block in BLOCKS[page]:
-        exec(block, namespace)
-    assert "ms" in namespace
+    for code, quoted in program:
+        exec(code, namespace)
+        assert capsys.readouterr().out == quoted, code
 
 
 @pytest.mark.parametrize("page", PAGES)
