@@ -74,7 +74,7 @@ def test_partial_runs_merge_and_the_later_case_counts(tmp_path, monkeypatch, cap
     merge.main([str(tmp_path / "first"), str(tmp_path / "next"), "--output", str(tmp_path)])
 
     assert [case.speedup for case in load_run(tmp_path / "results.json").cases] == [2, 3]
-    assert "| mv | float32 | 2.00x | 1.4x, met |" in capsys.readouterr().out
+    assert "| mv | float32 | 2.00x | 1.6x, met |" in capsys.readouterr().out
     with pytest.raises(ValueError, match="differ in device, processor or threads"):
         merged([Run(machine, []), Run(machine | {"Threads": "1"}, [])])
     with pytest.raises(ValueError, match="differ in their peers"):
@@ -86,7 +86,7 @@ def test_bandwidth_target_holds_for_banded_matrices(seconds, verdict):
     cases = [timed_case(name, msparse=seconds) for name in matrices.BEYOND_CACHE]
     for case in cases:
         case.mv_bytes, case.bandwidth = 90, 100
-    banded, graph = report.bandwidth_section(Run({}, [], cases=cases)).splitlines()[-2:]
+    banded, graph, _ = report.bandwidth_section(Run({}, [], cases=cases)).splitlines()[-3:]
     assert verdict in banded
     assert "85%" not in graph
 
@@ -192,13 +192,13 @@ def test_summary_has_geometric_mean_and_worst_case():
     cases = [timed_case("a", msparse=1, scipy=8), timed_case("b", msparse=2, scipy=1, mkl=3)]
     assert summarise(cases).geometric_mean == pytest.approx(2)
     assert list(report.summary_rows(cases)) == [
-        ["mv", "float32", "2.00x", "1.4x, met", "0.50x (b)", "0.95x, missed", "2 of 2"]
+        ["mv", "float32", "2.00x", "1.6x, met", "0.50x (b)", "1.05x, missed", "2 of 2"]
     ]
 
 
 def test_a_case_that_msparse_failed_misses_the_target():
     (row,) = report.summary_rows([timed_case(msparse=1, scipy=8), timed_case("b", scipy=1)])
-    assert (row[3], *row[5:]) == ("1.4x, missed", "0.95x, missed", "1 of 2")
+    assert (row[3], *row[5:]) == ("1.6x, missed", "1.05x, missed", "1 of 2")
 
 
 def test_only_peers_far_behind_stop_being_timed():
