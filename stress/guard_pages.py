@@ -23,6 +23,7 @@ from msparse.kernels_cpu import storage
 from msparse.kernels_cpu.compiler import simd
 from stress import vector_calls as calls
 from stress.guarded_memory import Side, guard_allocations
+from stress.toolbox_calls import solver_calls, toolbox_calls
 
 # Each count of lanes and of registers that a tile can have with AVX2, then several tiles.
 WIDTHS = (1, 2, 3, 4, 5, 6, 7, 8, 9, 13, 16, 17, 23, 25, 31, 33, 41, 49, 63, 64, 65, 100, 257)
@@ -40,6 +41,10 @@ def quick_calls() -> Iterator[calls.Call]:
     yield from calls.matrix_products(calls.with_row_lengths([3, 0, 9], 20, dtype), 13)
     yield from calls.sparse_products(calls.uneven(5000, 5000, dtype))
     yield from calls.grouped_products(itertools.product((1, 27), (1, 7, 27), (5,)), dtype)
+    yield from calls.grouped_gradients([3, 0, 1], 259, 131, dtype)
+    yield from calls.mixed_sparse_products(dtype)
+    yield from calls.transposed_operands(317, 13, dtype)
+    yield from toolbox_calls(45, dtype)
 
 
 def all_calls() -> Iterator[calls.Call]:
@@ -56,6 +61,10 @@ def all_calls() -> Iterator[calls.Call]:
         for size in (*range(1, 50), 5000, 30_000):
             yield from calls.sparse_products(calls.uneven(size, size, dtype))
         yield from calls.sparse_products(calls.with_row_lengths(range(400), 400, dtype))
+        yield from calls.mixed_sparse_products(dtype)
+        for last in range(36):  # the last row of B ends anywhere in a block of keys
+            right = calls.with_row_lengths([3, 0, 17, last], 5003, dtype, gap=101)
+            yield from calls.sparse_products(calls.with_row_lengths([1, 4, 2], 4, dtype), right)
         for width, last in itertools.product(WIDTHS, range(6)):
             yield from calls.dense_products(calls.with_row_lengths([3, 0, last], 20, dtype), width)
         for width in LARGE_WIDTHS:
@@ -67,14 +76,34 @@ def all_calls() -> Iterator[calls.Call]:
             yield from calls.grouped_products(itertools.product([m], extents, (1, 4, 7)), dtype)
         yield from calls.grouped_products([(131, 67, 1101), (67, 1031, 131)], dtype)
         yield from calls.grouped_products([(3, 259, 131), (259, 131, 3)], dtype)
+        for k, n in ((5, 7), (259, 131), (131, 263)):  # all but the first are thin
+            yield from calls.grouped_gradients([3, 0, 9, 8, 1], k, n, dtype)
+        for rows, width in (
+            (1367, 3),
+            (587, 7),
+            (457, 9),
+            (101, 41),
+            (65, 65),
+            (17, 257),
+            (5, 1025),
+        ):
+            yield from calls.transposed_operands(rows, width, dtype)
+        for size in (1, 2, 7, 8, 15, 16, 17, 31, 32, 33, 63, 65, 1025, 13_001):
+            yield from toolbox_calls(size, dtype)
+    for dtype in ("complex64", "complex128"):
+        for last in range(18):
+            matrix = calls.with_row_lengths([3, 0, last], 20, dtype)
+            yield from calls.vector_products(matrix)
+            yield from calls.matrix_products(matrix, (1, 3, 9, 41)[last % 4])
+            yield from solver_calls(10 + last, dtype)
 
 
 def drop_padding() -> None:
     """msparse pads arrays to align or reuse them, which would hide a short overrun."""
-    padded = storage.empty
-    for name, module in list(sys.modules.items()):
-        if name.startswith("msparse.") and vars(module).get("empty") is padded:
-            module.empty = np.empty
+    modules = [module for name, module in sys.modules.items() if name.startswith("msparse.")]
+    for padded, module in itertools.product((storage.empty, storage.aligned_empty), modules):
+        if vars(module).get(padded.__name__) is padded:
+            setattr(module, padded.__name__, np.empty)
 
 
 @numba.njit

@@ -63,6 +63,45 @@ def training() -> Work:
     return work
 
 
+def solving() -> Work:
+    shift, b = _shift(30), np.full(30, 12.0)
+    matrix = (shift + shift.T).with_diagonal(8.0)
+
+    def work() -> None:
+        x = ms.linalg.cg(matrix, b, rtol=0.1, M=ms.linalg.ic0(matrix)).x
+        assert np.abs(x.asnumpy() - 1).max() < 0.5, "wrong solution"
+
+    return work
+
+
+def optimizer_steps() -> Work:
+    """An interrupted step may have moved the weights or not, so each starts from ones."""
+    table = ms.from_numpy(np.ones((30, 4))).requires_grad_()
+    optimizer = ms.optim.Adam([table], lr=0.5)
+
+    def work() -> None:
+        table.detach().asnumpy()[...] = 1
+        optimizer.zero_grad()
+        ms.softplus(ms.index_select(table, 0, [3, 7, 3], sparse_grad=True)).sum().backward()
+        optimizer.step()
+        assert (table.detach().asnumpy() < 1).nonzero()[0].tolist() == [3] * 4 + [7] * 4, (
+            "wrong rows"
+        )
+
+    return work
+
+
+def sparse_products() -> Work:
+    matrix = _shift(30)
+
+    def work() -> None:
+        blocks = ms.sparse.kron(matrix, matrix)  # a new pattern, with no plans yet
+        for square in (blocks @ blocks, ms.sparse.topk_matmul(blocks, blocks, 1)):
+            assert square.values.tolist() == [16] * 900, "wrong sparse product"
+
+    return work
+
+
 def first_products() -> None:
     product(30)()
     product(30_000)()
@@ -73,7 +112,11 @@ LOOPS: dict[str, Callable[[], Work]] = {
     "threaded products": lambda: product(30_000),
     "recycled results": lambda: product(40_000, 64),
     "backward and no_grad": training,
+    "optimizer steps": optimizer_steps,
 }
+# The tests press Ctrl-C from a profile hook. These loops drop unfinished generators, in whose
+# finalisers that hook runs and is ignored, although a real signal waits until they are over.
+_TIMED_LOOPS = LOOPS | {"solves": solving, "sparse products": sparse_products}
 
 
 def _mark_chunks(worker: int, start: int, stop: int, stops: np.ndarray) -> None:
@@ -175,7 +218,7 @@ def interrupt_first_calls(seed: int, longest_wait: float) -> Tally:
 
 def interrupt_loop(seed: int, name: str, count: int) -> Tally:
     """It ends early if the process is left broken, as every later check would fail too."""
-    draw, keyboard, tally, work = random.Random(seed), Keyboard(), Tally(), LOOPS[name]()
+    draw, keyboard, tally, work = random.Random(seed), Keyboard(), Tally(), _TIMED_LOOPS[name]()
     for _ in range(4):  # a pattern is tuned on its third product
         work()
     check_process()
@@ -213,7 +256,7 @@ def run(cold: int, loads: int, warm: int, seed: int) -> Iterator[tuple[str, Tall
             tally.add(in_child(cache, interrupt_first_calls, next(seeds), 1.0))
     yield "cold compiles", tally
     with tempfile.TemporaryDirectory() as cache:
-        for name in LOOPS:  # which also fill the cache
+        for name in _TIMED_LOOPS:  # which also fill the cache
             tally = Tally()
             while (left := warm - tally.interrupts) > 0:
                 found = in_child(cache, interrupt_loop, next(seeds), name, left)

@@ -2,7 +2,8 @@
 
 python -m stress.leaks [--steps STEPS]
 
-The edge weights are trained too, and the graph is replaced every hundred steps. It needs Linux.
+The edge weights are trained too, and the graph is replaced every hundred steps. Then the toolbox,
+the solvers and the optimizers are called once for each such graph. It needs Linux.
 """
 
 import argparse
@@ -16,6 +17,8 @@ import numpy as np
 
 import msparse as ms
 from stress import footprint
+from stress.toolbox_calls import toolbox_calls
+from stress.vector_calls import grouped_gradients, verify
 
 STEPS_PER_GRAPH = 100
 NODES = range(40, 60)  # of each graph in a round
@@ -33,10 +36,14 @@ class Usage(NamedTuple):
 
 # A full run has 1,000 graphs, so one object leaked for each would exceed this.
 ALLOWANCE = Usage(resident_bytes=2 << 20, objects=50, blocks=500)
+# Calls of so many kinds take hundreds of graphs to spread over the allocators' pages.
+TOOLBOX_ALLOWANCE = ALLOWANCE._replace(resident_bytes=4 << 20)
 
 
 def usage() -> Usage:
     gc.collect()
+    # Python's cache of attribute lookups holds up to 4,096 names, and fills slowly.
+    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
     return Usage(footprint.resident_bytes(), len(gc.get_objects()), sys.getallocatedblocks())
 
 
@@ -71,6 +78,12 @@ class Training:
         self.fit(THREADED_NODES, THREADED_STEPS)
 
 
+def toolbox_round() -> None:
+    for nodes in NODES:
+        verify(toolbox_calls(nodes, "float32"))
+        verify(grouped_gradients([3, 0, nodes], FEATURES, DEGREE, "float32"))
+
+
 def growth(work: Callable[[], None], rounds: int) -> Usage:
     """What `rounds` of `work` add, after one more that compiles kernels and fills caches."""
     work()
@@ -83,15 +96,20 @@ def growth(work: Callable[[], None], rounds: int) -> Usage:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--steps", type=int, default=100_000, help=f"rounded up to {ROUND:,}s")
-    rounds, start = max(-(-parser.parse_args().steps // ROUND), 1), time.perf_counter()
-    grown = growth(Training().run_round, rounds)
-    print(
-        f"{rounds * ROUND:,} steps on {rounds * len(NODES):,} graphs "
-        f"in {time.perf_counter() - start:.0f} s: {grown.resident_bytes / 1e6:+.2f} MB resident, "
-        f"{grown.objects:+,} objects, {grown.blocks:+,} blocks"
-    )
-    if any(found > allowed for found, allowed in zip(grown, ALLOWANCE, strict=True)):
-        sys.exit(f"That is a leak: the allowance is {ALLOWANCE}")
+    rounds = max(-(-parser.parse_args().steps // ROUND), 1)
+    for name, work, allowance in (
+        (f"{rounds * ROUND:,} steps", Training().run_round, ALLOWANCE),
+        ("the toolbox, solvers and optimizers", toolbox_round, TOOLBOX_ALLOWANCE),
+    ):
+        start = time.perf_counter()
+        grown = growth(work, rounds)
+        print(
+            f"{name} on {rounds * len(NODES):,} graphs in {time.perf_counter() - start:.0f} s: "
+            f"{grown.resident_bytes / 1e6:+.2f} MB resident, "
+            f"{grown.objects:+,} objects, {grown.blocks:+,} blocks"
+        )
+        if any(found > allowed for found, allowed in zip(grown, allowance, strict=True)):
+            sys.exit(f"That is a leak: the allowance is {allowance}")
 
 
 if __name__ == "__main__":

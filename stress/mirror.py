@@ -104,9 +104,22 @@ def any_sparse(draw: Draw, shape: Shape, dtype: Any, *, is_factor: bool = False)
     return random_sparse(draw, format, shape, ndim, dtype)
 
 
+def whole_blocks(mask: np.ndarray, sparse_ndim: int) -> np.ndarray:
+    """An entry stores all of its dense axes, or none."""
+    is_entry = mask.any(tuple(range(sparse_ndim, mask.ndim)), keepdims=True)
+    return is_entry | np.zeros(mask.shape, bool)
+
+
 def check_dense(result: Any, expected: np.ndarray, *, is_rounded: bool = False) -> None:
     require(type(result) is ms.Tensor, "a dense result was expected")
     check_equal(result.asnumpy(), np.asarray(expected), is_rounded)
+
+
+def check_close(result: Any, expected: np.ndarray, dtype: Any, tolerance: float = 1e-4) -> None:
+    """For results whose errors are in proportion to their largest element."""
+    found, largest = result.detach().asnumpy(), np.abs(expected).max(initial=1)
+    require((found.shape, found.dtype) == (expected.shape, dtype), f"got {found!r}")
+    np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance * largest)
 
 
 def check_sparse(

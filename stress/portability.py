@@ -20,10 +20,12 @@ import llvmlite.binding as llvm
 from msparse.kernels_cpu.compiler import simd
 from msparse.kernels_cpu.compiler.jit import ParallelKernel
 from stress import vector_calls as calls
+from stress.toolbox_calls import solver_calls, toolbox_calls
 
 _VECTOR_OPERATIONS = {
     "multiply-add": re.compile(r"call <(\d+) x (float|double)> @llvm\.fmuladd"),
-    "multiply": re.compile(r"fmul <(\d+) x (float|double)>"),
+    # Not those of a loop that LLVM vectorised by itself, which it may also make scalar again.
+    "multiply": re.compile(r"fmul <(\d+) x (float|double)>(?!.*%wide\.load)"),
 }
 
 
@@ -67,6 +69,12 @@ def all_calls() -> Iterator[calls.Call]:
         yield from calls.matrix_products(calls.with_long_rows(dtype), 141)
         yield from calls.sparse_products(scattered)
         yield from calls.grouped_products([(5, 7, 3), (67, 131, 41)], dtype)
+        yield from calls.grouped_gradients([3, 0, 1], 259, 131, dtype)
+        yield from calls.mixed_sparse_products(dtype)
+        yield from calls.transposed_operands(101, 41, dtype)
+        yield from toolbox_calls(45, dtype)
+    yield from calls.matrix_products(calls.with_row_lengths([3, 0, 9], 20, "complex64"), 41)
+    yield from solver_calls(45, "complex64")
 
 
 def compiled_kernels() -> Iterator[tuple[str, str]]:

@@ -18,27 +18,38 @@ class Call(NamedTuple):
     name: str
     found: Any
     expected: np.ndarray
+    tolerance: float = 1e-6
 
 
 def verify(calls: Iterable[Call]) -> int:
     """Make the calls, and count them."""
     count = 0
-    for name, found, expected in calls:
+    for name, found, expected, tolerance in calls:
         if not np.array_equal(found := np.asarray(found), expected):  # which is far quicker
-            np.testing.assert_allclose(found, expected, rtol=1e-6, err_msg=name)
+            np.testing.assert_allclose(found, expected, rtol=tolerance, err_msg=name)
         count += 1
     return count
 
 
+def same_entries(name: str, found: ms.CSRTensor, expected: sp.csr_array) -> Iterator[Call]:
+    expected.sort_indices()
+    yield Call(f"rows of {name}", found.indptr, expected.indptr)
+    yield Call(f"columns of {name}", found.indices, expected.indices)
+    yield Call(f"values of {name}", found.values, expected.data)
+
+
 def integers(dtype: str, *shape: int) -> np.ndarray:
-    return np.random.default_rng(shape).integers(1, 8, shape).astype(dtype)
+    numbers = np.random.default_rng(shape).integers(1, 8, shape).astype(dtype)
+    return numbers + 1j * (numbers.real % 3) if numbers.dtype.kind == "c" else numbers
 
 
-def with_row_lengths(lengths: Sequence[int], columns: int, dtype: str) -> sp.csr_array:
+def with_row_lengths(
+    lengths: Sequence[int], columns: int, dtype: str, gap: int = 7
+) -> sp.csr_array:
     """Rows that wrap around the columns. The first column and the last one both occur."""
     rows = np.repeat(np.arange(len(lengths)), lengths)
     starts = np.random.default_rng(0).integers(columns, size=len(lengths))
-    positions = (starts[rows] + 7 * np.arange(len(rows))) % columns
+    positions = (starts[rows] + gap * np.arange(len(rows))) % columns
     positions[-1:], positions[:1] = columns - 1, 0
     entries = integers(dtype, len(rows)), (rows, positions)
     return sp.coo_array(entries, shape=(len(lengths), columns)).tocsr()
@@ -109,13 +120,34 @@ def dense_products(matrix: sp.csr_array, width: int) -> Iterator[Call]:
     yield from graph_products(matrix, width)
 
 
-def sparse_products(matrix: sp.csr_array) -> Iterator[Call]:
-    """The square of a square matrix."""
-    tensor, expected = ms.from_scipy(matrix.copy()), (matrix @ matrix).sorted_indices()
+def transposed_operands(rows: int, width: int, dtype: str) -> Iterator[Call]:
+    """Above 4,096 elements, a kernel transposes them."""
+    matrix, dense = uneven(21, rows, dtype), integers(dtype, width, rows)
+    tensor = ms.from_scipy(matrix.copy())
+    yield Call("A @ X.T", tensor @ dense.T, matrix @ dense.T)
+    yield Call("X @ A.T", dense @ tensor.T, dense @ matrix.T)
+
+
+def sparse_products(left: sp.csr_array, right: sp.csr_array | None = None) -> Iterator[Call]:
+    """By default, the square of `left`."""
+    first = ms.from_scipy(left.copy())
+    second, right = (first, left) if right is None else (ms.from_scipy(right.copy()), right)
+    expected = left @ right
     for _ in range(REPEATS):
-        square = tensor @ tensor
-        yield Call("columns of A @ A", square.indices, expected.indices)
-        yield Call("values of A @ A", square.values, expected.data)
+        yield from same_entries("A @ B", first @ second, expected)
+
+
+def mixed_sparse_products(dtype: str) -> Iterator[Call]:
+    """Rows of none to thousands of terms, so that some are sorted and others go through bitmaps.
+
+    Columns are close, scattered, or too many for keys of 32 bits. The right factor has enough
+    entries that its columns are not renumbered first.
+    """
+    for columns, gap, inner in ((5003, 7, 1001), (5003, 101, 1001), (2**22 + 1, 1009, 55_001)):
+        right = with_row_lengths(np.arange(inner) % 41, columns, dtype, gap)
+        for copies in (1, 20):  # on one thread, and on several
+            lengths = [*range(12), 40, 120, 1] * copies
+            yield from sparse_products(with_row_lengths(lengths, inner, dtype, gap=3), right)
 
 
 def grouped_products(shapes: Iterable[tuple[int, int, int]], dtype: str) -> Iterator[Call]:
@@ -129,3 +161,21 @@ def grouped_products(shapes: Iterable[tuple[int, int, int]], dtype: str) -> Iter
     results = ms.grouped_mm([left for left, _ in pairs], [right for _, right in pairs])
     for (left, right), result in zip(pairs, results, strict=True):
         yield Call(f"grouped {left.shape} @ {right.shape}", result, left @ right)
+
+
+def grouped_gradients(lengths: Sequence[int], k: int, n: int, dtype: str) -> Iterator[Call]:
+    """`segment_mm` and `grouped_mm`, forward and backward, on segments of these lengths."""
+    offsets = np.cumsum([0, *lengths])
+    x, slopes = (integers(dtype, offsets[-1], extent) for extent in (k, n))
+    weights, spans = integers(dtype, len(lengths), k, n), list(map(slice, offsets, offsets[1:]))
+    for name in ("segment_mm", "grouped_mm"):
+        rows, experts = (ms.from_numpy(each).requires_grad_() for each in (x, weights))
+        if name == "segment_mm":
+            result = ms.segment_mm(rows, offsets, experts)
+        else:
+            result = ms.cat(ms.grouped_mm([rows[span] for span in spans], list(experts)))
+        result.backward(slopes)
+        for span, expert, gradient in zip(spans, weights, experts.grad, strict=True):
+            yield Call(name, result.detach()[span], x[span] @ expert)
+            yield Call(f"rows' gradient of {name}", rows.grad[span], slopes[span] @ expert.T)
+            yield Call(f"weights' gradient of {name}", gradient, x[span].T @ slopes[span])

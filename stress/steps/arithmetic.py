@@ -7,7 +7,7 @@ import numpy as np
 from msparse import sparse
 from msparse.sparse.nn import functional
 from stress.inputs import Draw
-from stress.mirror import COO, ROW, Mirror, any_sparse, check_dense, check_sparse
+from stress.mirror import COO, ROW, Mirror, any_sparse, check_dense, check_sparse, whole_blocks
 from stress.promotion import fractional, promoted, with_number
 from stress.steps.registry import is_real, step
 
@@ -89,3 +89,45 @@ def softmax(draw: Draw, a: Mirror) -> None:
     totals = powers.sum(a.sparse_ndim - 1, keepdims=True)
     expected = (powers / np.where(totals, totals, 1)).astype(a.dtype)
     check_sparse(draw, functional.softmax(a.tensor), expected, a.stored, a.format, is_rounded=True)
+
+
+@step(is_real)
+def compare(draw: Draw, a: Mirror) -> Mirror | None:
+    operation = draw.one_of((operator.gt, operator.lt, operator.ne))
+    b = any_sparse(draw, a.shape, a.dtype) if draw.chance(0.5) else None
+    number = draw.below(2) if operation is operator.gt else 0
+    draw.note(operation.__name__, "that" if b else number)
+    result = operation(a.tensor, b.tensor if b else number)
+    expected = operation(a.dense, b.dense if b else number)
+    mirror = check_sparse(draw, result, expected, whole_blocks(expected, result.sparse_dim()), None)
+    return mirror if "bool" in draw.dtypes else None
+
+
+@step(is_real)
+def larger_or_smaller(draw: Draw, a: Mirror) -> Mirror:
+    b, name = any_sparse(draw, a.shape, a.dtype), draw.one_of(("maximum", "minimum"))
+    draw.note(name)
+    result, expected = getattr(a.tensor, name)(b.tensor), getattr(np, name)(a.dense, b.dense)
+    return check_sparse(draw, result, expected, a.stored | b.stored, None)
+
+
+@step(lambda a: a.dtype.kind in "if")
+def clamp_and_square(draw: Draw, a: Mirror) -> Mirror:
+    result, expected = a.tensor.clamp(-1, 2) ** 2, a.dense.clip(-1, 2) ** 2
+    return check_sparse(draw, result, expected, a.stored, a.format)
+
+
+@step()
+def intersect(draw: Draw, a: Mirror) -> Mirror:
+    shape = a.shape if draw.chance(0.7) else tuple(draw.one_of((1, each)) for each in a.shape)
+    b = any_sparse(draw, shape, draw.dtype(a.dtype))
+    result, expected = a.tensor.multiply(b.tensor), _combined(np.multiply, a.dense, b.dense)
+    return check_sparse(draw, result, expected, a.stored & b.stored, None)
+
+
+@step()
+def complex_parts(draw: Draw, a: Mirror) -> Mirror:
+    check_sparse(draw, a.tensor.real, a.dense.real, a.stored, a.format)
+    check_sparse(draw, a.tensor.imag, a.dense.imag, a.stored, a.format)
+    expected = a.dense if is_real(a) else a.dense.conj()
+    return check_sparse(draw, a.tensor.conj(), expected, a.stored, a.format)

@@ -8,18 +8,22 @@ import numpy as np
 import msparse as ms
 from msparse import sparse
 from stress.inputs import INDEX_DTYPES, Draw
-from stress.mirror import COO, CSR, Mirror, check_dense, check_equal, check_sparse, require, sharing
+from stress.mirror import (
+    COO,
+    CSR,
+    Mirror,
+    check_dense,
+    check_equal,
+    check_sparse,
+    require,
+    sharing,
+    whole_blocks,
+)
 from stress.steps.registry import has_rows, step
 
 
 def _check_same(draw: Draw, result: object, a: Mirror, format: type, **options: bool) -> Mirror:
     return check_sparse(draw, result, a.dense, a.stored, format, **options)
-
-
-def _whole_blocks(mask: np.ndarray, sparse_ndim: int) -> np.ndarray:
-    """An entry stores all of its dense axes, or none."""
-    is_entry = mask.any(tuple(range(sparse_ndim, mask.ndim)), keepdims=True)
-    return is_entry | np.zeros(mask.shape, bool)
 
 
 @step(has_rows, weight=2)
@@ -40,7 +44,7 @@ def to_sparse_coo(draw: Draw, a: Mirror) -> Mirror:
     draw.note("sparse axes:", count)
     result = a.tensor.to_sparse_coo(count)
     require(result.sparse_dim() == count, "the number of sparse axes is wrong")
-    return check_sparse(draw, result, a.dense, _whole_blocks(a.stored, count), COO)
+    return check_sparse(draw, result, a.dense, whole_blocks(a.stored, count), COO)
 
 
 @step(weight=2)
@@ -68,7 +72,7 @@ def coalesce(draw: Draw, a: Mirror) -> Mirror:
 
 @step()
 def eliminate_zeros(draw: Draw, a: Mirror) -> Mirror:
-    stored = _whole_blocks(a.dense != 0, a.sparse_ndim)
+    stored = whole_blocks(a.dense != 0, a.sparse_ndim)
     return check_sparse(draw, a.tensor.eliminate_zeros(), a.dense, stored, a.format)
 
 

@@ -1,13 +1,16 @@
 """Products of every kind."""
 
+import math
+
 import numpy as np
 
 from msparse import sparse
+from stress.formulas import among_largest
 from stress.inputs import Draw, Shape, on_host
 from stress.mirror import COO, CSR, ROW, Mirror, any_sparse, check_dense, check_equal, check_sparse
 from stress.promotion import fractional, promoted, widened, with_number
 from stress.steps.conversions import with_values, write_values
-from stress.steps.registry import is_factor, is_real, step
+from stress.steps.registry import is_factor, is_matrix, is_real, step
 
 _WIDTHS = (0, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3)  # few, as each width may compile a kernel
 _WRITABLE_LAYOUTS = ("plain", "plain", "strided", "reversed", "Fortran")
@@ -159,3 +162,35 @@ def masked_matmul(draw: Draw, a: Mirror) -> Mirror:
     y = draw.numbers((*a.shape[:-2], inner, a.shape[-1]), draw.dtype(x.dtype))
     result = sparse.masked_matmul(draw.given(x), draw.given(y), a.tensor)
     return check_sparse(draw, result, product(x, y) * a.stored, a.stored, a.format)
+
+
+@step(lambda a: a.format is not ROW and a.sparse_ndim == a.dense.ndim > 1)
+def masked_sparse_product(draw: Draw, a: Mirror) -> Mirror:
+    (*batch, rows, columns), (inner,) = a.shape, draw.extents(1)
+    x = any_sparse(draw, (*batch, rows, inner), draw.dtype(a.dtype), is_factor=True)
+    y = any_sparse(draw, (*batch, inner, columns), draw.dtype(x.dtype), is_factor=True)
+    result = sparse.masked_matmul(x.tensor, y.tensor, a.tensor)
+    return check_sparse(draw, result, product(x.dense, y.dense) * a.stored, a.stored, a.format)
+
+
+@step(lambda a: is_matrix(a) and is_real(a))
+def topk_matmul(draw: Draw, a: Mirror) -> Mirror:
+    b = any_sparse(draw, (a.shape[1], *draw.extents(1)), a.dtype)
+    k, threshold = draw.below(4), draw.one_of((None, None, 0, 2))
+    draw.note("k", k, "threshold", threshold)
+    whole = widened(a.dense, a.dtype) @ widened(b.dense, a.dtype)
+    kept = among_largest(whole, a.stored @ b.stored, k) & (threshold is None or whole > threshold)
+    result = sparse.topk_matmul(a.tensor, b.tensor, k, threshold)
+    return check_sparse(draw, result, (whole * kept).astype(a.dtype), kept, None)
+
+
+@step(lambda a: is_factor(a) and a.dtype.kind in "iuf")
+def min_plus_product(draw: Draw, a: Mirror) -> None:
+    x = draw.numbers((a.shape[-1], draw.one_of(_WIDTHS)), a.dtype)
+    unreached = math.inf if a.dtype.kind == "f" else 100
+    expected = (a.dense[..., None] + x).astype(object)
+    expected = np.where(a.stored[..., None], expected, math.inf).min(-2, initial=math.inf)
+    expected[~a.stored.any(-1)] = unreached
+    multiply = a.tensor.mv if x.shape[1] == 1 else a.tensor.mm
+    result = multiply(draw.given(x), reduce="min", combine="add", empty=unreached)
+    check_dense(result, expected.astype(a.dtype))

@@ -9,7 +9,7 @@ from msparse import sparse
 from stress.inputs import Draw
 from stress.mirror import Mirror, check_dense, check_sparse
 from stress.promotion import fractional, summed, widened
-from stress.steps.registry import is_real, step
+from stress.steps.registry import has_rows, is_real, matrix_axes, step
 
 
 def _axes(draw: Draw, a: Mirror) -> tuple[Any, bool]:
@@ -59,3 +59,36 @@ def extreme(draw: Draw, a: Mirror) -> None:
     draw.note(name)
     expected = getattr(a.dense, name)(axis, keepdims=keepdims)
     check_dense(getattr(a.tensor, name)(axis, keepdims), expected)
+
+
+@step(lambda a: a.dense.size > 0 and is_real(a))
+def position_of_extreme(draw: Draw, a: Mirror) -> None:
+    name, axis = draw.one_of(("argmax", "argmin")), draw.one_of((None, *range(a.dense.ndim)))
+    draw.note(name, "axis", axis)
+    check_dense(getattr(a.tensor, name)(axis, False), getattr(a.dense, name)(axis))
+
+
+@step()
+def nonzeros(draw: Draw, a: Mirror) -> None:
+    axis, keepdims = _axes(draw, a)
+    check_dense(a.tensor.count_nonzero(axis, keepdims), (a.dense != 0).sum(axis, keepdims=keepdims))
+    for found, expected in zip(a.tensor.nonzero(), a.dense.nonzero(), strict=True):
+        check_dense(found, expected)
+
+
+@step(lambda a: a.dense.size > 0)
+def norm(draw: Draw, a: Mirror) -> None:
+    axes = tuple(draw.random.sample(range(a.dense.ndim), 1 + draw.below(min(a.dense.ndim, 2))))
+    order = draw.one_of((None, 1, math.inf, -math.inf))
+    draw.note("order", order, "axes", axes)
+    expected = np.linalg.norm(a.dense.astype(np.complex128), order, axes, keepdims=True)
+    dtype = np.finfo(fractional(a.dtype)).dtype
+    check_dense(a.tensor.norm(order, axes), expected.astype(dtype), is_rounded=True)
+
+
+@step(has_rows)
+def trace(draw: Draw, a: Mirror) -> None:
+    offset, dtype = draw.below(7) - 3, summed(a.dtype)
+    draw.note("offset", offset)
+    expected = widened(a.dense, dtype).trace(offset, *matrix_axes(a))
+    check_dense(a.tensor.trace(offset), expected.astype(dtype))

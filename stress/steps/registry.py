@@ -30,6 +30,10 @@ def has_rows(a: Mirror) -> bool:
     return a.dense.ndim > 1
 
 
+def is_matrix(a: Mirror) -> bool:
+    return a.dense.ndim == 2
+
+
 def is_factor(a: Mirror) -> bool:
     return a.dense.ndim > 1 and a.sparse_ndim in (1, a.dense.ndim)
 

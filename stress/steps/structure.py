@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from msparse import sparse
+from stress.formulas import among_largest
 from stress.inputs import INDEX_DTYPES, Draw
-from stress.mirror import COO, ROW, Mirror, any_sparse, check_dense, check_sparse
+from stress.mirror import COO, CSR, ROW, Mirror, any_sparse, check_dense, check_sparse
 from stress.promotion import promoted
-from stress.steps.registry import has_rows, matrix_axes, step
+from stress.steps.registry import has_rows, is_factor, is_matrix, is_real, matrix_axes, step
 
 
 def _check_moved(
@@ -104,7 +105,7 @@ def stack(draw: Draw, a: Mirror) -> Mirror:
     return check_sparse(draw, result, expected, np.concatenate([a.stored, b.stored], axis), None)
 
 
-@step(lambda a: a.dense.ndim == 2)
+@step(is_matrix)
 def block_diag(draw: Draw, a: Mirror) -> Mirror:
     b = any_sparse(draw, draw.extents(2), draw.dtype(a.dtype))
 
@@ -116,3 +117,59 @@ def block_diag(draw: Draw, a: Mirror) -> Mirror:
 
     result, expected = sparse.block_diag([a.tensor, b.tensor]), corner_to_corner(a.dense, b.dense)
     return check_sparse(draw, result, expected, corner_to_corner(a.stored, b.stored), None)
+
+
+@step(is_matrix)
+def block_array(draw: Draw, a: Mirror) -> Mirror:
+    beside = any_sparse(draw, (a.shape[0], *draw.extents(1)), a.dtype)
+    below = any_sparse(draw, (*draw.extents(1), a.shape[1]), a.dtype)
+    result = sparse.block_array([[a.tensor, beside.tensor], [below.tensor, None]])
+    corner = np.zeros((below.shape[0], beside.shape[1]), bool)
+    expected = np.block([[a.dense, beside.dense], [below.dense, corner]])
+    stored = np.block([[a.stored, beside.stored], [below.stored, corner]])
+    return check_sparse(draw, result, expected, stored, None)
+
+
+@step(lambda a: is_matrix(a) and max(a.shape) <= 5)
+def kron(draw: Draw, a: Mirror) -> Mirror:
+    b = any_sparse(draw, draw.extents(2), draw.dtype(a.dtype))
+    result, dtype = sparse.kron(a.tensor, b.tensor), promoted(a.dtype, b.dtype)
+    expected, stored = (
+        np.kron(a.dense.astype(dtype), b.dense.astype(dtype)),
+        np.kron(a.stored, b.stored),
+    )
+    return check_sparse(draw, result, expected, stored, CSR if a.format is CSR else COO)
+
+
+@step(is_factor)
+def triangle(draw: Draw, a: Mirror) -> Mirror:
+    name, offset = draw.one_of(("tril", "triu")), draw.below(7) - 3
+    draw.note(name, offset)
+    result = getattr(sparse, name)(a.tensor, offset)
+    return _check_moved(draw, result, a, lambda array: getattr(np, name)(array, offset))
+
+
+@step(lambda a: is_matrix(a) and a.dense.size > 0)
+def with_diagonal(draw: Draw, a: Mirror) -> Mirror:
+    offset = draw.below(sum(a.shape) - 1) - a.shape[0] + 1
+    draw.note("offset", offset)
+    band, expected = np.eye(*a.shape, offset, bool), a.dense.copy()
+    expected[band] = numbers = draw.numbers((int(band.sum()),), a.dtype)
+    result = a.tensor.with_diagonal(draw.given(numbers), offset)
+    return check_sparse(draw, result, expected, a.stored | band, None)
+
+
+@step(lambda a: a.sparse_ndim == 2)
+def from_edge_index(draw: Draw, a: Mirror) -> Mirror:
+    targets, sources = np.unravel_index(a.cells, a.shape[:2])
+    edges = draw.given(np.array([sources, targets], draw.one_of(INDEX_DTYPES)))
+    result = sparse.from_edge_index(edges, a.tensor.values, a.shape[:2])
+    return check_sparse(draw, result, a.dense, a.stored, CSR, is_canonical=False)
+
+
+@step(is_real)
+def topk(draw: Draw, a: Mirror) -> Mirror:
+    k = draw.below(4)
+    draw.note("k", k)
+    kept = among_largest(a.dense, a.stored, k)
+    return check_sparse(draw, a.tensor.topk(k), a.dense * kept, kept, None)

@@ -1,10 +1,12 @@
 """A seeded slice of the random chains and malformed calls, and proof that they notice faults."""
 
+import sys
+
 import numpy as np
 import pytest
 
 import msparse as ms
-from stress import chains, malformed
+from stress import chains, leaks, malformed
 from stress.large import large_chain
 from stress.runner import run
 
@@ -26,6 +28,14 @@ def test_large_chains_agree_with_scipy(device):
 
 def test_malformed_calls_raise_cleanly(device):
     assert failed_seeds(malformed.malformed_call, 300 if device == "cpu" else 25, device) == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_the_toolbox_solvers_and_optimizers_leave_no_objects_behind(monkeypatch):
+    monkeypatch.setattr("msparse.kernels_cpu.compiler.deferral.patience", 0)
+    grown = leaks.growth(leaks.toolbox_round, rounds=3)
+    assert grown.objects <= leaks.ALLOWANCE.objects
+    assert grown.blocks <= leaks.ALLOWANCE.blocks
 
 
 def test_a_wrong_result_is_reported_and_repeats_from_its_seed(monkeypatch, capsys):
