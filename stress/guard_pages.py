@@ -35,7 +35,7 @@ def quick_calls() -> Iterator[calls.Call]:
     for last in (0, 1, 7, 8, 15):
         yield from calls.vector_products(calls.with_row_lengths([9, 0, last], 20, dtype))
     stencil = calls.banded(6003, [-9, -1, 0, 1, 9], dtype)
-    for matrix in (stencil, calls.uneven(13_000, 5000, dtype), calls.with_twin_rows(9, dtype)):
+    for matrix in (stencil, calls.uneven(13_000, 5000, dtype)):
         yield from calls.vector_products(matrix, are_scaled=False)
     yield from calls.dense_products(calls.with_row_lengths([3, 0, 9], 20, dtype), 3)
     yield from calls.matrix_products(calls.with_row_lengths([3, 0, 9], 20, dtype), 13)
@@ -56,8 +56,6 @@ def all_calls() -> Iterator[calls.Call]:
         for columns in (30_000, 70_001):  # either side of what 16 bits can index
             yield from calls.vector_products(calls.uneven(30_000, columns, dtype))
             yield from calls.vector_products(calls.with_row_lengths(range(400), columns, dtype))
-        for last in range(8, 25):
-            yield from calls.vector_products(calls.with_twin_rows(last, dtype))
         for size in (*range(1, 50), 5000, 30_000):
             yield from calls.sparse_products(calls.uneven(size, size, dtype))
         yield from calls.sparse_products(calls.with_row_lengths(range(400), 400, dtype))

@@ -61,7 +61,7 @@ def all_calls() -> Iterator[calls.Call]:
     for dtype in ("float32", "float64"):
         scattered = calls.uneven(30_000, 30_000, dtype)
         banded = calls.banded(6003, [-9, -1, 0, 1, 9], dtype)
-        for matrix in (scattered, banded, calls.with_twin_rows(9, dtype)):
+        for matrix in (scattered, banded, calls.with_row_lengths(range(400), 5000, dtype)):
             yield from calls.vector_products(matrix)
         for width in (3, 7, 16, 41, 141):
             yield from calls.dense_products(calls.with_row_lengths([3, 0, 9], 20, dtype), width)

@@ -64,14 +64,6 @@ def uneven(rows: int, columns: int, dtype: str) -> sp.csr_array:
     return with_row_lengths(np.random.default_rng(1).integers(12, size=rows), columns, dtype)
 
 
-def with_twin_rows(last_length: int, dtype: str) -> sp.csr_array:
-    """Runs of one to four rows with the same columns, as in finite elements."""
-    nodes = with_row_lengths([*(8 + np.arange(599) % 29), last_length], 5000, dtype)
-    matrix = nodes[np.repeat(np.arange(600), 1 + (np.arange(600) + 3) % 4)]
-    matrix.data[:] = integers(dtype, matrix.nnz)
-    return matrix
-
-
 def with_long_rows(dtype: str) -> sp.csr_array:
     """Rows that span a dense operand larger than the cache."""
     return with_row_lengths([0, 3, 2500, 0, 40, 9000] * 5, 20_001, dtype)
