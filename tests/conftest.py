@@ -1,6 +1,7 @@
 import importlib
 import math
 import os
+import signal
 import tracemalloc
 from pathlib import Path
 
@@ -32,6 +33,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores Ctrl-C
     config.addinivalue_line(
         "markers", "large: takes long on a simulated GPU, which runs it only if named"
     )

@@ -77,7 +77,7 @@ for shape in (5,), (5, 3), (5, 64):
 """
 
 
-def test_after_it_nothing_is_compiled(tmp_path):
+def test_after_a_whole_warmup_nothing_is_compiled(tmp_path):
     def python(*arguments):
         output = startup.python(list(arguments), "", str(tmp_path), defers=False).decode()
         return output, {path.name for path in tmp_path.rglob("*.nbc")}
@@ -96,13 +96,7 @@ def test_after_it_nothing_is_compiled(tmp_path):
 def test_stopping_it_stops_its_workers(stop, tmp_path):
     command = [sys.executable, "-m", "msparse", "warmup"]
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
-    process = subprocess.Popen(
-        command,
-        cwd=startup.ROOT,
-        env=environment,
-        stdout=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL),  # a background job ignores Ctrl-C
-    )
+    process = subprocess.Popen(command, cwd=startup.ROOT, env=environment, stdout=subprocess.PIPE)
     while process.poll() is None and not any(tmp_path.rglob("*.nbc")):
         time.sleep(0.1)
     process.send_signal(stop)
