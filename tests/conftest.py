@@ -70,8 +70,10 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(scope="session")
 def device(request):
     name = request.config.getoption("--device")
+    if name != "cuda":
+        return name
     # Simulated GPU 0 stays the current one, so an operation that does not switch to its own fails.
-    return "cuda:1" if name == "cuda" and request.config.getoption("--simulate") else name
+    return "cuda:1" if request.config.getoption("--simulate") else "cuda:0"
 
 
 @pytest.fixture(scope="session")
