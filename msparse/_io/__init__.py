@@ -67,11 +67,11 @@ def save(path: str | os.PathLike[str], tensor: SparseTensor | DenseLike) -> None
 
 
 def load(path: str | os.PathLike[str]) -> AnyTensor:
-    """Read a .npz file from `save` or SciPy, or a .mtx, .rb, .mat or SuiteSparse .tar.gz file.
+    """Read a .npz file from `save` or SciPy, or a matrix in another common format.
 
     Args:
-        path: The file, whose suffix chooses the format. Matrix Market, Rutherford-Boeing and MATLAB
-            files may also be compressed, as .gz or .bz2.
+        path: A .npz file, or under any other name a Matrix Market, Harwell-Boeing,
+            Rutherford-Boeing or MATLAB file or a tar archive of one, plain or in gzip or bzip2.
 
     Returns:
         From a .npz file of `save`, the tensor as it was saved, on the CPU. From any other sparse

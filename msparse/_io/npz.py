@@ -1,5 +1,6 @@
 """Zip archives of NumPy arrays, whose promises are checked before anything is allocated."""
 
+import io
 import math
 import os
 import zipfile
@@ -12,6 +13,8 @@ from msparse._base.memory import require_memory
 
 _INTEGER_ARRAYS = {"shape", "indices", "indptr", "offsets", "row", "col", "coords"}
 _VALUE_ARRAYS = {"data", "values"}
+_SMALL_ARRAYS = {"msparse_version", "layout", "format", "shape", "_is_array"}
+_SMALL = 2**14  # bytes, which is also more than NumPy allows in a header
 _GREATEST_EXPANSION = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: 1032}
 
 
@@ -25,7 +28,12 @@ def open_archive(file: IO[bytes]) -> zipfile.ZipFile:
     for member in archive.infolist():
         packed = min(member.compress_size, size - member.header_offset)
         expansion = _GREATEST_EXPANSION.get(member.compress_type)
-        if expansion and member.file_size > packed * expansion:
+        if not expansion:  # zipfile would inflate it without limit, even to read its first byte
+            raise ValueError(
+                f"{_name_of(member)!r} is damaged, or packed by a method that NumPy does not use: "
+                "zip the arrays with deflate"
+            )
+        if member.file_size > packed * expansion:
             raise ValueError(
                 f"{_name_of(member)!r} promises {member.file_size} bytes, "
                 f"more than its part of a file of {size} bytes can hold"
@@ -63,10 +71,11 @@ def _name_of(member: zipfile.ZipInfo) -> str:
 def _check_header(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> None:
     name = _name_of(member)
     with archive.open(member) as stream:
-        is_version_1 = npy.read_magic(stream) == (1, 0)
-        read_header = npy.read_array_header_1_0 if is_version_1 else npy.read_array_header_2_0
-        shape, _, dtype = read_header(stream)
-        held = member.file_size - stream.tell()
+        start = io.BytesIO(stream.read(_SMALL))
+    is_version_1 = npy.read_magic(start) == (1, 0)
+    read_header = npy.read_array_header_1_0 if is_version_1 else npy.read_array_header_2_0
+    shape, _, dtype = read_header(start)
+    held = member.file_size - start.tell()
     if dtype.hasobject:
         raise ValueError(f"{name!r} holds pickled objects, which are never loaded")
     if name in _INTEGER_ARRAYS and dtype.kind not in "iu":
@@ -76,3 +85,5 @@ def _check_header(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> None:
     promised = math.prod(shape) * dtype.itemsize
     if promised != held:
         raise ValueError(f"{name!r} promises {promised} bytes, but holds {held}")
+    if name in _SMALL_ARRAYS and held > _SMALL:
+        raise ValueError(f"{name!r} should be a few bytes long, not {held}")

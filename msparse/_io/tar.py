@@ -1,43 +1,57 @@
-"""The one matrix in a tar archive, read without extracting it."""
+"""The one matrix in a tar archive, found without extracting it."""
 
+import contextlib
 import tarfile
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Iterator
 from pathlib import PurePosixPath
 from typing import IO, Any
 
+from msparse._io.compression import plain_name
+from msparse._io.messages import listed
 
-def read_tar(file: IO[bytes], readers: Mapping[str, Callable[[IO[bytes]], Any]]) -> Any:
-    """Return what the reader for its suffix makes of the archive's matrix."""
+
+def has_header(start: bytes) -> bool:
+    return start[257:263] in (b"ustar\0", b"ustar ") and b"\0" in start[:257]
+
+
+@contextlib.contextmanager
+def open_archive(file: IO[bytes]) -> Iterator[tarfile.TarFile]:
     try:
         with tarfile.open(fileobj=file, mode="r:", errors="replace") as archive:
-            members = {PurePosixPath(member.name): member for member in archive if member.isfile()}
-            while file.read(2**20):  # tarfile stops short of a compressed file's checksum
-                pass
-            path = _choose(members, readers)
-            stream: Any = archive.extractfile(members[path])
-            try:
-                return readers[path.suffix.lower()](stream)
-            except ValueError as error:
-                raise ValueError(f"in {path}: {error}") from error
+            yield archive
     except tarfile.TarError as error:
         raise ValueError(f"the file is truncated, damaged or no tar archive ({error})") from None
 
 
-def _choose(paths: Collection[PurePosixPath], suffixes: Collection[str]) -> PurePosixPath:
+def files_in(archive: tarfile.TarFile) -> Iterator[tuple[PurePosixPath, tarfile.TarInfo]]:
+    for member in archive:
+        path = PurePosixPath(member.name)
+        if member.isfile() and not path.name.startswith("._"):  # where macOS keeps attributes
+            yield path, member
+
+
+@contextlib.contextmanager
+def open_member(archive: tarfile.TarFile, member: tarfile.TarInfo) -> Iterator[Any]:
+    """The member as a file, whose name is added to any complaint about it."""
+    try:
+        yield archive.extractfile(member)
+    except ValueError as error:
+        raise ValueError(f"in {PurePosixPath(member.name)}: {error}") from error
+
+
+def choose_matrix(paths: Collection[PurePosixPath]) -> PurePosixPath:
     """SuiteSparse's name/name.mtx, or else the only matrix."""
-    # macOS keeps a file's attributes in ._name.
-    matrices = [p for p in paths if p.suffix.lower() in suffixes and not p.name.startswith("._")]
-    if not matrices:
-        raise ValueError(f"the archive holds no file that ends in {', '.join(suffixes)}")
+    if not paths:
+        raise ValueError("the archive holds no file that ends in .mtx, .rb, .mat, .rua or the like")
+    stems = {path: plain_name(path).stem for path in paths}
     # Right-hand sides and the like are called name_b.mtx, name_coord.mtx, ...
-    prefixes = tuple(f"{path.stem}_" for path in matrices)
-    mains = [path for path in matrices if not path.stem.startswith(prefixes)]
-    candidates = [path for path in matrices if path.stem == path.parent.name] or mains
+    prefixes = tuple(f"{stem}_" for stem in stems.values())
+    mains = [path for path, stem in stems.items() if not stem.startswith(prefixes)]
+    candidates = [path for path, stem in stems.items() if stem == path.parent.name] or mains
     if len(candidates) > 1:
-        names = ", ".join(map(str, candidates[:10])) + ", ..." * (len(candidates) > 10)
-        raise ValueError(f"the archive holds several matrices; extract one of {names}")
+        raise ValueError(f"the archive holds several matrices; extract one of {listed(candidates)}")
     (path,) = candidates
-    if path.stem == f"{path.parent.name}_b":
+    if stems[path] == f"{path.parent.name}_b":
         raise ValueError(
             f"the archive holds {path}, but not the matrix it belongs to; extract it to load it"
         )

@@ -5,7 +5,6 @@ on NUL bytes, empty arrays and an unfinished last line. So it only ever gets che
 a plain "general" header, and symmetry is applied here.
 """
 
-import io
 import math
 from typing import IO, Any
 
@@ -16,26 +15,24 @@ from msparse._io.matrix_market.body import FORTRAN_EXPONENT, Body
 from msparse._io.matrix_market.header import Header, check_room, read_header
 from msparse._io.messages import quote
 from msparse._io.symmetry import find_mirror_images, mirror_entries, mirror_values
+from msparse._io.text import as_text
 
 
 def read_matrix_market(file: IO[bytes], size: int | None = None) -> Any:
     """Return a coo_array for a coordinate file and an ndarray for an array file."""
-    with io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace") as text:
+    with as_text(file) as text:
         header = read_header(text)
         if size is not None:
             check_room(header, size)
         body = Body(header, text)
-        try:
-            entries = body.parse()
-        except ValueError:
-            while file.read(2**20):  # a compressed file's checksum may name the true cause
-                pass
-            raise
+        entries = body.parse()
     if header.index_names:
         _check_range(header, body, entries.data)
         return entries if header.symmetry == "general" else _mirror_sparse(header, body, entries)
     values = entries.ravel()
     _check_range(header, body, values)
+    if values.dtype.kind in "fc":
+        body.restore_negative_zeros(values.view(np.float64))
     if len(values) > header.entry_count:
         values = _drop_zero_diagonal(header, body, values)
     return _arrange_dense(header, values)

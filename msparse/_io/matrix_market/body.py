@@ -12,10 +12,12 @@ from numpy.typing import NDArray
 from msparse._base.imports import scipy
 from msparse._io.matrix_market.header import CUT_LINE, FIELDS, UNSIGNED, Header
 from msparse._io.messages import quote
+from msparse._io.text import LONGEST_LINE, Gap, overlong
 from msparse.kernels_cpu.line_forms import count_forms
 
 FORTRAN_EXPONENT = bytes.maketrans(b"dD", b"ee")
 _UNKNOWN_TO_SCIPY = re.compile(rb"[dD]|(?<![eE])\+")  # it reads neither 1D3 nor +1
+_NEGATIVE_ZERO = re.compile(rb"-[0.]++(?!\d)")
 _PIECE_CHARACTERS = 1 << 19  # few enough to stay in the cache
 
 
@@ -54,15 +56,25 @@ class Body:
         if chosen.any():
             yield from itertools.compress(self._filled_lines(), chosen)
 
+    def restore_negative_zeros(self, numbers: NDArray[np.float64]) -> None:
+        """SciPy adds an array file's numbers to 0, which loses the sign of -0."""
+        if not numbers.all() and any(map(_NEGATIVE_ZERO.search, self._pieces)):
+            is_negative = np.concatenate(list(map(_starts_with_minus, self._pieces)))
+            numbers[is_negative & (numbers == 0)] = -0.0
+
     def _filled_lines(self) -> Iterator[tuple[int, bytes]]:
         lines = itertools.chain.from_iterable(map(io.BytesIO, self._pieces))
         numbered = enumerate(lines, self._header.line_count + 1)
         return ((number, line) for number, line in numbered if line.strip(b" \t\n"))
 
     def _checked_pieces(self, text: IO[str]) -> Iterator[bytes]:
-        header = self._header
+        header, gap, counts = self._header, Gap(), self._allowed_counts()
         while characters := text.read(_PIECE_CHARACTERS):
-            piece = (characters + text.readline()).encode()
+            rest_of_line = text.readline(LONGEST_LINE + 1)
+            if len(rest_of_line) > LONGEST_LINE:
+                read = sum(piece.count(b"\n") for piece in self._pieces) + characters.count("\n")
+                raise overlong(header.line_count + read + 1)
+            piece = (characters + rest_of_line).encode()
             if not piece.endswith(b"\n"):
                 if header.has_whole_lines and piece.rpartition(b"\n")[2].strip():
                     raise ValueError(CUT_LINE)
@@ -70,12 +82,19 @@ class Body:
             if b"%" in piece:
                 piece = re.sub(rb"(?m)^[ \t]*%.*", b"", piece)
             self._pieces.append(piece)
+            if piece.isspace():
+                gap.widen(piece.count(b"\n"), len(characters) + len(rest_of_line))
+            else:
+                gap = Gap()
             if any(map(_UNKNOWN_TO_SCIPY.search, self._checked_forms(piece))):
                 piece = piece.translate(FORTRAN_EXPONENT, delete=b"+")
             if len(header.index_names) == 1:
                 piece = re.sub(rb"(?m)^[ \t]*\d+", rb"\g<0> 1", piece)  # a vector is column 1
             yield piece
-        self._check_count()
+            if self._entry_count > counts[-1] and text.read(1):
+                raise self._miscount(f"at least {self._entry_count}")
+        if self._entry_count not in counts:
+            raise self._miscount(str(self._entry_count))
 
     def _checked_forms(self, piece: bytes) -> list[bytes]:
         """Count the entries, which must be well-formed. Their forms are few, and checked once."""
@@ -92,15 +111,15 @@ class Body:
         self._entry_count += sum(forms.values())
         return list(forms)
 
-    def _check_count(self) -> None:
+    def _allowed_counts(self) -> tuple[int, int]:
         header = self._header
         is_skew_array = header.symmetry == "skew-symmetric" and not header.index_names
         zero_diagonal = header.shape[0] if is_skew_array else 0  # which MATLAB lists
-        if self._entry_count - header.entry_count not in (0, zero_diagonal):
-            raise ValueError(
-                f"line {header.line_count} promises {header.entry_count} entries, "
-                f"but the file holds {self._entry_count}"
-            )
+        return header.entry_count, header.entry_count + zero_diagonal
+
+    def _miscount(self, held: str) -> ValueError:
+        line, promised = self._header.line_count, self._header.entry_count
+        return ValueError(f"line {line} promises {promised} entries, but the file holds {held}")
 
 
 class _Stream:
@@ -125,6 +144,13 @@ class _Stream:
             raise self._error
         for _ in self._pieces:
             pass
+
+
+def _starts_with_minus(text: bytes) -> NDArray[np.bool_]:
+    """One answer for each word."""
+    codes = np.frombuffer(b" " + text, np.uint8)
+    is_blank = codes <= ord(" ")
+    return codes[1:][is_blank[:-1] & ~is_blank[1:]] == ord("-")
 
 
 def _explain(error: Exception, header: Header) -> NoReturn:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import IO
 
 from msparse._io.messages import quote
+from msparse._io.text import Gap, filled_lines, numbered_lines
 
 # Other programs may leave the last line open, so only this tells a cut number from a shorter one.
 WHOLE_LINES_COMMENT = "% Saved by msparse. The last line ends with a line break.\n"
@@ -45,16 +46,16 @@ def has_banner(start: bytes) -> bool:
 
 
 def read_header(text: IO[str]) -> Header:
-    line_number = 1
-    # The limit keeps a large file of another kind from being read as one line.
-    while (line := text.readline(1024)).isspace():
-        line_number += 1
+    lines = numbered_lines(text)
+    line_number, line = next(filled_lines(lines), (1, ""))
     kind, layout, field, symmetry = _parse_banner(line)
 
-    line_number += 1
-    has_whole_lines = False
-    while (line := text.readline()).isspace() or line.lstrip().startswith("%"):
-        line_number += 1
+    comments, has_whole_lines = Gap(), False
+    while True:
+        line_number, line = next(lines, (line_number + 1, ""))
+        if not (line.isspace() or line.lstrip().startswith("%")):
+            break
+        comments.widen(1, len(line))
         has_whole_lines |= line == WHOLE_LINES_COMMENT
     if has_whole_lines and not line.endswith("\n"):
         raise ValueError(CUT_LINE)
@@ -91,7 +92,7 @@ def _parse_banner(line: str) -> list[str]:
         raise ValueError(
             "expected UTF-8 text that starts with a banner such as "
             f"'%%MatrixMarket matrix coordinate real general', found {quote(line)}; "
-            "other formats need a name that ends in .npz, .mat, .rb, .tar, .gz or .bz2"
+            "it is no MATLAB, Rutherford-Boeing or tar file either"
         )
     for word, (name, choices) in zip(words[1:], _BANNER_WORDS.items(), strict=True):
         if word not in choices:
