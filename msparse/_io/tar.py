@@ -9,6 +9,16 @@ from typing import IO, Any
 from msparse._io.compression import plain_name
 from msparse._io.messages import listed
 
+_LONGEST_DESCRIPTION = 2**24
+_DESCRIPTIONS = b"LKxXg"  # the types of the records with a member's long name and attributes
+
+
+class _Member(tarfile.TarInfo):
+    def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:  # the hook for subclasses
+        if self.type in _DESCRIPTIONS and self.size > _LONGEST_DESCRIPTION:  # it is read at once
+            raise tarfile.ReadError(f"a name or attribute of {self.size} bytes")
+        return super()._proc_member(archive)  # type: ignore[misc]
+
 
 def has_header(start: bytes) -> bool:
     return start[257:263] in (b"ustar\0", b"ustar ") and b"\0" in start[:257]
@@ -17,7 +27,7 @@ def has_header(start: bytes) -> bool:
 @contextlib.contextmanager
 def open_archive(file: IO[bytes]) -> Iterator[tarfile.TarFile]:
     try:
-        with tarfile.open(fileobj=file, mode="r:", errors="replace") as archive:
+        with tarfile.open(fileobj=file, mode="r:", tarinfo=_Member, errors="replace") as archive:
             yield archive
     except tarfile.TarError as error:
         raise ValueError(f"the file is truncated, damaged or no tar archive ({error})") from None

@@ -78,6 +78,8 @@ def test_reads_what_scipy_writes(tmp_path, container, dtype, symmetry):
         ("text.mat", SAMPLE),
         ("text.rb", "\ufeff\n" + SAMPLE),
         ("text.mat.gz", gzip.compress(SAMPLE.encode(), mtime=0)),
+        ("unpacked-by-the-browser.mtx.gz", SAMPLE),
+        ("still-packed.mtx", gzip.compress(SAMPLE.encode(), mtime=0)),
         ("bom.mtx", "\ufeff" + SAMPLE),
         ("crlf.mtx", SAMPLE.replace("\n", "\r\n")),
         ("cr.mtx", SAMPLE.replace("\n", "\r")),
@@ -127,6 +129,21 @@ def test_ways_of_saving_one_matrix(tmp_path, name, content):
 )
 def test_unusual_but_valid(tmp_path, banner, rest, expected):
     assert_array_equal(dense(ms.load(write_mtx(tmp_path, banner, rest))), expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    "banner", ["matrix array real general", "matrix array complex general", REAL]
+)
+def test_a_zero_keeps_its_sign(tmp_path, banner):
+    words = ["-0", "0", "-1e-3", "-0.0E+00", "0e-00", "-.0", "-0.5", "2"]
+    rest = {
+        "matrix array real general": "8 1\n" + "\n% -0\n\n ".join(words),
+        "matrix array complex general": "4 1\n" + (4 * "{}\t{}\n").format(*words),
+        REAL: "8 1 8\n" + "".join(f"{row} 1 {word}\n" for row, word in enumerate(words, 1)),
+    }[banner]
+    loaded = ms.load(write_mtx(tmp_path, banner, rest))
+    values = loaded.values if banner == REAL else loaded
+    assert values.asnumpy().tobytes() == np.array(words, float).tobytes()
 
 
 def test_columns_are_sorted_duplicates_add_and_zeros_stay(tmp_path):

@@ -1,3 +1,4 @@
+import bz2
 import contextlib
 import gzip
 import io
@@ -110,7 +111,10 @@ def test_reads_what_hb_write_writes(tmp_path, dtype):
         (small_rb("rse", "(3F4.1)", TRIANGLE), "elemental"),
         (small_rb("qua", "", TRIANGLE), "line 3: expected a type"),
         (small_rb("rua", "", TRIANGLE), "line 4: expected 3 formats"),
-        (small_rb("rua", "(1P3F4.1)", TRIANGLE), "line 4: expected 3 formats"),
+        *[
+            (small_rb("rua", unknown, TRIANGLE), "line 4: expected 3 formats")
+            for unknown in ["(3A4)", "(T5,F4.1)", "(2X)", "(3F0.1)", "(3F4.1", "(9999(9999(F4.1)))"]
+        ],
         (small_rb("pua", "", " 1 3 4\n 0 1 1\n"), "line 6: expected 3 integers from 1 to 2"),
         (small_rb("pua", "", " 1 3 4\n 1 3 1\n"), "line 6: expected 3 integers from 1 to 2"),
         (small_rb("pua", "", " 1 9 4\n 1 2 2\n"), "line 5: expected 3 integers from 1 to 4"),
@@ -118,13 +122,19 @@ def test_reads_what_hb_write_writes(tmp_path, dtype):
         (small_rb("pua", "", " 1 3 3\n 1 2 2\n"), "pointers must rise"),
         (small_rb("pua", "", " 1 3 2 4\n 1 2 2\n", (2, 3, 3)), "pointers must rise"),
         (small_rb("pua", "", TRIANGLE + " 5 6 7\n"), "line 7: expected no more"),
-        (small_rb("pua", "", TRIANGLE, (2, 2, 10**12)), "line 6: expected 40"),
+        (
+            small_rb("pua", "", f"1\t3\t\t\t\t{10**12 + 1}\n 1\n", (2, 2, 10**12)),
+            "line 6: expected 40",
+        ),
         (small_rb("psa", "", TRIANGLE, (3, 2, 3)), "must be square"),
-        (small_rb("psa", "", " 1 3 4\n 1 2 1\n"), r"both \(1, 2\) and \(2, 1\)"),
+        (small_rb("psa", "", " 1 3 4\n 1 2 1\n"), r"both \(1, 2\) and \(2, 1\).* make U"),
         (small_rb("iua", "(3I4)", TRIANGLE + " 1 2 2.5\n"), "line 7: expected 3 integers"),
         (small_rb("iua", "(3I4)", TRIANGLE + f" 1 2 {2**63}\n"), "line 7: expected 3 integers"),
         *[
-            (small_rb("rua", "(3E9.1)", TRIANGLE + f" 1 2 {last}\n"), "line 7: expected 3 float64")
+            (
+                small_rb("rua", "(3E9.1)", TRIANGLE + f" 1. 2. {last}\n"),
+                "line 7: expected 3 float64",
+            )
             for last in ["1,5", "1_0", "1e999", "", "3 4"]
         ],
     ],
@@ -153,6 +163,56 @@ def test_matlab_dtypes(tmp_path, value, expected):
     assert_array_equal(dense(ms.load(path)), [[expected]], strict=True)
 
 
+def element(kind, content, order):
+    return struct.pack(f"{order}II", kind, len(content)) + content + bytes(-len(content) % 8)
+
+
+def array(flags, *parts, order="<"):
+    """An array from its flags and, for each further part, a MATLAB type, a dtype and numbers."""
+    parts = (6, "u4", [flags, 3]), *parts
+    content = (element(kind, np.array(x, order + t).tobytes(), order) for kind, t, x in parts)
+    return element(14, b"".join(content), order)
+
+
+LOGICAL, COMPLEX, LOWER = 0x200, 0x800, [[1.0, 0], [1, 1]]
+
+
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize(
+    ("flags", "values", "expected"),
+    [
+        (5, [(3, "i2", [1, -300, 2])], [[1.0, 0], [-300, 2]]),
+        (
+            5 | COMPLEX,
+            [(2, "u1", [1, 2, 3]), (9, "f8", [0.1, 0, np.inf])],
+            [[1 + 0.1j, 0], [2, complex(3, np.inf)]],
+        ),
+        pytest.param(5 | LOGICAL, [(9, "u1", [1, 1, 1])], LOWER, id="MATLAB's logical"),
+        pytest.param(9 | LOGICAL, [(9, "f8", [1, 1, 1])], LOWER, id="Octave's logical"),
+    ],
+)
+def test_what_savemat_never_writes(tmp_path, order, flags, values, expected):
+    shape, pattern = (5, "i4", [2, 2]), [(5, "i4", [0, 1, 1]), (5, "i4", [0, 2, 3])]
+    content = b"".join(
+        [
+            b"MATLAB 5.0".ljust(124) + struct.pack(f"{order}2H", 0x100, 0x4D49),
+            array(17, (1, "u1", list(b"table")), (1, "u1", list(b"MCOS")), order=order),
+            array(9 | LOGICAL, shape, (1, "u1", list(b"mask")), (2, "u1", [1] * 4), order=order),
+            array(flags, shape, (1, "u1", list(b"S")), *pattern, *values, order=order),
+        ]
+    )
+    assert_array_equal(dense(ms.load(write(tmp_path, content, "m.mat"))), expected, strict=True)
+
+
+def test_damage_to_a_compressed_mat_file_is_refused_or_harmless(tmp_path):
+    whole = mat({"Problem": {"A": A, "b": np.arange(9.0)}}, do_compression=True)
+    for position in range(124, len(whole)):
+        flipped = bytearray(whole)
+        flipped[position] ^= 0x04
+        with contextlib.suppress(ValueError):
+            assert_array_equal(dense(ms.load(write(tmp_path, flipped, "m.mat"))), SAMPLE_DENSE)
+
+
 def test_problem_zeros_become_stored_zeros(tmp_path):
     problem = {"A": A, "Zeros": sp.csc_array([[0.0, 1, 0], [0, 0, 0]])}
     loaded = ms.load(write(tmp_path, mat({"Problem": problem}), "m.mat"))
@@ -173,11 +233,11 @@ def with_integers(old, new):
         (mat({"K": A, "M": A, "x": 1}), r"several sparse variables.*\[K, M\]"),
         (mat({"x": np.eye(2), "Problem": {"b": A}}), r"no sparse.*\[x, Problem\]"),
         (mat({"Problem": {"A": A, "Zeros": A.T}}), "Problem.Zeros has shape"),
-        (b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM" + bytes(384) + b"\x89HDF", "v7.3 .* HDF5"),
         (with_integers([12, 0, 1, 0], [12, 0, 2, 0]), r"indices\[1\] is 2"),
         (with_integers([0, 2, 2, 3], [0, 10**6, 2, 3]), r"indptr\[2\] is 2"),
         (with_integers([9, 24], [99, 24]), "damaged"),
-        (mat({"S": A}, format="4"), "version 5 to 7"),
+        (mat({"S": A, "x": np.ones(9)})[:-1], "truncated"),
+        (mat({f"x{i}": 1 for i in range(30)}), r"x19, \.\.\.\]"),
         (b"1 1 7\n2 1 -2.5\n" * 20, "no MATLAB file"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -216,11 +276,28 @@ def test_suitesparse_archive(tmp_path, name, mode, suffix, content):
 
 
 @pytest.mark.parametrize(
-    ("name", "content"), [("a.MTX", SAMPLE), ("a.mat", mat({"S": A}))], ids=["mtx", "mat"]
+    ("name", "content"),
+    [
+        ("a.MTX", SAMPLE),
+        ("a.mat", mat({"S": A})),
+        ("a.rra", SAMPLE_RB),
+        ("a.mat.gz", gzip.compress(mat({"S": A}))),
+        ("a.hb.bz2", bz2.compress(SAMPLE_RB.encode())),
+    ],
+    ids=["mtx", "mat", "rra", "mat.gz", "hb.bz2"],
 )
 def test_archive_of_one_matrix(tmp_path, name, content):
     members = {f"./._{name}": b"\0", f"./{name}": content, "README": "text"}
     assert_array_equal(dense(ms.load(write(tmp_path, tar(members), "m.tar.gz"))), SAMPLE_DENSE)
+
+
+@pytest.mark.parametrize("mode", ["w", "w:gz"])
+@pytest.mark.parametrize("name", ["counts.tar", "counts.tar.gz", "download"])
+def test_cell_ranger_archive(tmp_path, name, mode):
+    matrix = SAMPLE.replace("% a comment", '%metadata_json: {"format_version": 2}')
+    files = {"barcodes.tsv": "AAAC-1\n", "matrix.mtx": matrix, "features.tsv": "G1\tg\n"}
+    members = {f"filtered/{file}.gz": gzip.compress(text.encode()) for file, text in files.items()}
+    assert_array_equal(dense(ms.load(write(tmp_path, tar(members, mode), name))), SAMPLE_DENSE)
 
 
 @pytest.mark.parametrize(
@@ -229,6 +306,9 @@ def test_archive_of_one_matrix(tmp_path, name, content):
         ({"K.mtx": SAMPLE, "M.rb": SAMPLE_RB}, "several matrices.* K.mtx, M.rb$"),
         ({"a/a.mtx": SAMPLE, "a/a_b.mtx": "", "b/b.mtx": SAMPLE}, "of a/a.mtx, b/b.mtx$"),
         ({"a/a_b.mtx": RIGHT_HAND_SIDE}, "a/a_b.mtx, but not the matrix"),
+        ({"raw/matrix.mtx.gz": "", "filtered/matrix.mtx.gz": ""}, "several matrices"),
+        ({"a.mtx.gz": gzip.compress(SAMPLE.encode())[:-8] + bytes(8)}, "a.mtx.gz: .* damaged"),
+        ({"a.mat": mat({"S": A}, format="4")}, "in a.mat: .* MATLAB v4"),
         ({"a/notes.txt": ""}, "no file that ends in .mtx, .rb"),
         ({"a/a.mtx": SAMPLE.replace("1e2", "x")}, "in a/a.mtx: line 5"),
     ],

@@ -26,13 +26,10 @@ class _Heading(NamedTuple):
     """What every array starts with."""
 
     name: str
+    array_class: int
     shape: tuple[int, ...]
     flags: int
     capacity: int  # of a sparse matrix
-
-    @property
-    def array_class(self) -> int:
-        return self.flags & 0xFF
 
 
 def has_header(start: bytes) -> bool:
@@ -91,10 +88,13 @@ def _read_heading(parts: Elements) -> _Heading:
     words = parts.integers(2).tolist()
     require(len(words) == 2)
     flags, capacity = words
-    shape = () if flags & 0xFF == _OPAQUE_CLASS else tuple(parts.integers(_MOST_AXES).tolist())
-    return _Heading(
-        parts.integers(_LONGEST_NAME).tobytes().decode("latin-1"), shape, flags, capacity
-    )
+    array_class = flags & 0xFF
+    shape = () if array_class == _OPAQUE_CLASS else tuple(parts.integers(_MOST_AXES).tolist())
+    name = parts.integers(_LONGEST_NAME).tobytes().decode(errors="replace")
+    # Octave gives a sparse logical matrix the class of a dense one, but row indices follow.
+    if flags & _LOGICAL_FLAG and parts.next_is_int32():
+        array_class = _SPARSE_CLASS
+    return _Heading(name, array_class, shape, flags, capacity)
 
 
 def _read_problem(parts: Elements) -> dict[str, Any]:

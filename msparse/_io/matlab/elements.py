@@ -28,6 +28,7 @@ class Elements:
 
     def __init__(self, read: Callable[[int], bytes], size: int, order: str) -> None:
         self._read, self.unread, self._order = read, size, order
+        self._next_tag: int | None = None
 
     def read(self, size: int) -> bytes:
         require(size <= self.unread)
@@ -42,17 +43,17 @@ class Elements:
 
     def array(self) -> "Elements":
         """The next element's parts, which must be read or skipped before the element after it."""
-        kind, size = struct.unpack(f"{self._order}II", self.read(8))
+        kind, size = self._word(), self._word()
         require(kind == _ARRAY)
         return Elements(self.read, size, self._order)
 
     def numbers(self, at_most: int, is_logical: bool = False) -> NDArray[Any]:
         """The next element."""
-        (kind,) = struct.unpack(f"{self._order}I", self.read(4))
+        kind, self._next_tag = self._tag(), None
         if size := kind >> 16:  # up to four bytes share the tag's eight
             kind, padding = kind & 0xFFFF, 4 - size
         else:
-            (size,) = struct.unpack(f"{self._order}I", self.read(4))
+            size = self._word()
             padding = -size % 8
         require(kind in _DTYPES and padding >= 0 and size <= self.unread)
         dtype = np.dtype(self._order + _DTYPES[kind])
@@ -69,6 +70,17 @@ class Elements:
         integers = self.numbers(at_most)
         require(integers.dtype.kind in "iu")
         return integers
+
+    def next_is_int32(self) -> bool:
+        return _DTYPES.get(self._tag() & 0xFFFF) == "i4"
+
+    def _tag(self) -> int:
+        if self._next_tag is None:
+            self._next_tag = self._word()
+        return self._next_tag
+
+    def _word(self) -> int:
+        return struct.unpack(f"{self._order}I", self.read(4))[0]
 
 
 class Variable:

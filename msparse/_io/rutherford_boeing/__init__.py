@@ -27,7 +27,7 @@ _TYPE_AND_SIZES = re.compile(rf"\s*({TYPE})" + r"\s+(\d{1,18})" * 3 + r"(?!\S)",
 
 
 def has_header(start: bytes) -> bool:
-    lines = [line.decode("latin-1") for line in start.splitlines() if line.strip()]
+    lines = [line for line in start.decode("utf-8-sig", "replace").splitlines() if line.strip()]
     return any(
         _LINE_COUNTS.match(line) and _TYPE_AND_SIZES.match(following)
         for line, following in itertools.pairwise(lines[:3])
@@ -39,7 +39,7 @@ def read_rutherford_boeing(file: IO[bytes]) -> Any:
     with as_text(file) as text:
         lines = filled_lines(numbered_lines(text))
         header = _read_type_and_sizes(lines)
-        field, structure, storage = header[1].lower()
+        field, structure, storage = tuple(header[1].lower())
         row_count, column_count, entry_count = map(int, header.group(2, 3, 4))
         if storage == "e":
             raise ValueError("the matrix is elemental, and only assembled ones can be read")
@@ -59,7 +59,7 @@ def read_rutherford_boeing(file: IO[bytes]) -> Any:
         values = _read_values(lines, layouts[-1], entry_count, field)
         for number, line in lines:
             if not has_right_hand_sides or _TYPE_AND_SIZES.match(line):
-                raise unexpected(number, line, "no more than one matrix")
+                raise unexpected(number, line, "no more after the matrix")
 
     columns = np.repeat(np.arange(column_count), lengths)
     entries = scipy.sparse.coo_array((values, (rows, columns)), shape=(row_count, column_count))
@@ -107,6 +107,7 @@ def _mirror(entries: Any, symmetry: str) -> Any:
         row, column = entries.row[position] + 1, entries.col[position] + 1
         raise ValueError(
             f"the file has both ({row}, {column}) and ({column}, {row}), "
-            f"but a {symmetry} file stores one triangle"
+            f"but a {symmetry} file stores one triangle; if it has the whole matrix, "
+            "make U the second letter of its type"
         )
     return mirror_entries(entries, symmetry)

@@ -54,30 +54,35 @@ def _numbers(
         fields = next(layout)[:count]
         count -= len(fields)
         number, line = next(lines, (0, ""))
-        cut, words = [line[field.columns].strip() for field in fields], line.split()
-        # Fortran takes a blank field for 0, but at the end of a line it is a missing number.
-        by_width = _read_words(cut, fields, kind) if cut[-1] else None
-        is_whole = by_width is not None and len(line) >= fields[-1].columns.stop
-        if line and not line.endswith("\n") and not is_whole:
+        words, by_width = line.split(), None
+        if has_kept_to_format or len(words) != len(fields):
+            cut = [line[field.columns].strip() for field in fields]
+            # Fortran takes a blank field for 0, but at the end of a line it is a missing number.
+            by_width = _read_words(cut, fields, kind) if cut[-1] else None
+        is_whole = line.endswith("\n") or (by_width and len(line) >= fields[-1].columns.stop)
+        if line and not is_whole:
             raise ValueError(f"line {number}: the file is truncated, or lacks its last line break")
-        if by_width is not None and (cut == words or _read_words(words, fields, kind) is None):
+        if by_width and (cut == words or not _read_words(words, fields, kind)):
             yield from by_width
         else:
-            yield from _split(number, line, fields, kind, by_width if has_kept_to_format else None)
             has_kept_to_format = False
+            yield from _split(number, line, fields, kind, rival=by_width)
 
 
 def _split(
     number: int, line: str, fields: list[Field], kind: Kind, rival: list[float] | None
 ) -> list[float]:
     """The numbers between a line's blanks, unless it could mean others as well."""
-    words = _MINUS_AFTER_EXPONENT.sub(" -", line).split()
+    words = line.split()
+    if len(words) != len(fields):
+        words = _MINUS_AFTER_EXPONENT.sub(" -", line).split()
     numbers = _read_words(words, fields, kind)
-    if numbers is None:
+    if not numbers:
         raise unexpected(number, line, f"{len(fields)} {kind.description}")
     # Whoever ignored the widths may not have meant the implied point or the scale factor.
-    rival = rival or _read_words(words, [Field(field.columns) for field in fields], kind)
-    if rival != numbers and str(rival) != str(numbers):  # only as text does NaN equal itself
+    if not rival and (line.count(".") < len(words) or any(field.scale for field in fields)):
+        rival = _read_words(words, [Field(field.columns) for field in fields], kind)
+    if rival and str(rival) != str(numbers):  # only as text does NaN equal itself
         raise ValueError(
             f"line {number}: {quote(line)} does not keep to the columns of its format, and could "
             f"mean {rival} or {numbers}; correct the format in the header"

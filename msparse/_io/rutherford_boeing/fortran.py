@@ -16,6 +16,7 @@ _DESCRIPTOR = re.compile(
 )
 # Old compilers wrote a blank for the exponent's plus, and all drop the E before three digits.
 _REAL = re.compile(r"([+-]?(?:\d++\.?\d*+|\.\d++))(?:(?:[edq] *+|(?=[+-]))([+-]? *+\d{1,4}))?")
+_USUAL_REAL = re.compile(r"-?\d?\.\d++[Ee][+-]\d\d")  # which Python reads as Fortran does
 _LONGEST_FORMAT = 256
 
 
@@ -83,6 +84,8 @@ def _without_groups(format_text: str) -> str:
 
 def read_real(word: str, field: Field) -> float:
     """The float64 nearest to what a field's text, without the blanks around it, stands for."""
+    if _USUAL_REAL.fullmatch(word):
+        return float(word)
     word = word.lower() or "0"
     if found := _REAL.fullmatch(word):
         digits, exponent = found.groups()
