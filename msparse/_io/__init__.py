@@ -122,4 +122,4 @@ def _as_csr(matrix: Any, path: Path) -> CSRTensor:
     matrix = matrix.tocsr()
     matrix.sum_duplicates()
     matrix.data = matrix.data.astype(dtype, copy=False)
-    return from_scipy(matrix)
+    return from_scipy(matrix, copy=False)
