@@ -19,7 +19,7 @@ def column(folder, value_format, lines, count):
     rows = "".join(f"{row:2}" for row in range(1, count + 1))
     body = f" 1{count + 1:2}\n{rows}\n{lines}\n"
     return write(
-        folder, rb("RRA", (count, 1, count), f"(2I2) (40I2) {value_format}", body), "m.rra"
+        folder, rb("RRA", (count, 1, count), f"(2I2) (99I2) {value_format}", body), "m.rra"
     )
 
 
@@ -74,6 +74,15 @@ def test_fields(tmp_path, value_format, lines, expected):
 )
 def test_a_line_with_two_meanings_is_refused(tmp_path, value_format, line, count, meanings):
     assert_refused(column(tmp_path, value_format, line, count), f"line 7: .* {meanings}; correct")
+
+
+def test_an_unusual_line_among_usual_ones(tmp_path):
+    def among_ones(line):
+        return column(tmp_path, "(E8.1)", "\n".join([*[" 1.0E+00"] * 70, line, " 1.0E+00"]), 72)
+
+    assert_array_equal(ms.load(among_ones("     250")).values, [1] * 70 + [25, 1])
+    assert_refused(among_ones(" 1.0E+0x"), "line 77: expected 1 float64")
+    assert_refused(among_ones(" 1.0E+100"), "line 77: .* could mean")
 
 
 def test_a_padded_line_that_lacks_its_last_number_is_refused(tmp_path):

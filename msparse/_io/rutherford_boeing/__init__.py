@@ -7,7 +7,6 @@ touch. Rewriting a file for it would take all the parsing that is here.
 import contextlib
 import itertools
 import re
-from collections.abc import Iterator
 from typing import IO, Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from numpy.typing import NDArray
 
 from msparse._base.imports import scipy
 from msparse._io.rutherford_boeing.blocks import REALS, integers, read_block, unexpected
-from msparse._io.rutherford_boeing.fortran import Field, fields_by_line, split_formats
+from msparse._io.rutherford_boeing.fortran import Layout, parse_format, split_formats
 from msparse._io.symmetry import find_mirror_images, mirror_entries
 from msparse._io.text import Lines, as_text, filled_lines, numbered_lines
 
@@ -79,18 +78,16 @@ def _read_type_and_sizes(lines: Lines) -> re.Match[str]:
     raise unexpected(number, line, "a type such as rua, then rows, columns, entries")
 
 
-def _read_formats(lines: Lines, count: int) -> list[Iterator[list[Field]]]:
+def _read_formats(lines: Lines, count: int) -> list[Layout]:
     number, line = next(lines, (0, ""))
     formats = split_formats(line)[:count]
     with contextlib.suppress(ValueError):
         if len(formats) == count:
-            return list(map(fields_by_line, formats))
+            return list(map(parse_format, formats))
     raise unexpected(number, line, f"{count} formats such as (8I9) or (1P,4E20.12)")
 
 
-def _read_values(
-    lines: Lines, layout: Iterator[list[Field]], count: int, field: str
-) -> NDArray[Any]:
+def _read_values(lines: Lines, layout: Layout, count: int, field: str) -> NDArray[Any]:
     if field == "p":
         return np.ones(count)
     if field == "i":  # -2**63 has no mirror image in a skew-symmetric matrix

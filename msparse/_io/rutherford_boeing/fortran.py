@@ -1,9 +1,7 @@
 """Fortran's formats, and the numbers in their fields."""
 
-import itertools
 import math
 import re
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from msparse._io.text import LONGEST_LINE
@@ -16,7 +14,6 @@ _DESCRIPTOR = re.compile(
 )
 # Old compilers wrote a blank for the exponent's plus, and all drop the E before three digits.
 _REAL = re.compile(r"([+-]?(?:\d++\.?\d*+|\.\d++))(?:(?:[edq] *+|(?=[+-]))([+-]? *+\d{1,4}))?")
-_USUAL_REAL = re.compile(r"-?\d?\.\d++[Ee][+-]\d\d")  # which Python reads as Fortran does
 _LONGEST_FORMAT = 256
 
 
@@ -24,6 +21,11 @@ class Field(NamedTuple):
     columns: slice
     decimals: int = 0  # the digits that follow the point, if the number has none
     scale: int = 0  # the power of ten that the number was multiplied by, if it has no exponent
+
+
+class Layout(NamedTuple):
+    first_line: list[Field]
+    later_lines: list[Field]
 
 
 def split_formats(line: str) -> list[str]:
@@ -39,8 +41,8 @@ def split_formats(line: str) -> list[str]:
     return formats
 
 
-def fields_by_line(format_text: str) -> Iterator[list[Field]]:
-    """The fields of each line, without end, or ValueError for a format that is not understood."""
+def parse_format(format_text: str) -> Layout:
+    """Raises ValueError for a format that is not understood."""
     first, scale = _lay_out(format_text, 0)
     # Later lines start at the last group, if there is one, and the scale factor stays in force.
     groups = split_formats(format_text[1:-1])
@@ -48,7 +50,7 @@ def fields_by_line(format_text: str) -> Iterator[list[Field]]:
         before, group, after = format_text.rpartition(groups[-1])
         repeat = before[len(before.rstrip("0123456789")) :]
         format_text = f"({repeat}{group}{after}"
-    return itertools.chain([first], itertools.repeat(_lay_out(format_text, scale)[0]))
+    return Layout(first, _lay_out(format_text, scale)[0])
 
 
 def _lay_out(format_text: str, scale: int) -> tuple[list[Field], int]:
@@ -84,8 +86,6 @@ def _without_groups(format_text: str) -> str:
 
 def read_real(word: str, field: Field) -> float:
     """The float64 nearest to what a field's text, without the blanks around it, stands for."""
-    if _USUAL_REAL.fullmatch(word):
-        return float(word)
     word = word.lower() or "0"
     if found := _REAL.fullmatch(word):
         digits, exponent = found.groups()
