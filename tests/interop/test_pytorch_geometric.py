@@ -1,6 +1,7 @@
 """`msparse.interop.pyg`, against the layers that it replaces."""
 
 import copy
+import functools
 import pickle
 
 import pytest
@@ -148,6 +149,44 @@ def test_what_goes_to_pyg(name):
         layer.register_message_forward_hook(lambda layer, inputs, message: 2 * message)
     assert_same(layers, [x], x, edges)
     assert not is_accelerated(layers[0](x, edges))
+
+
+def doubled(step):
+    return functools.wraps(step)(lambda *arguments, **options: 2 * step(*arguments, **options))
+
+
+@pytest.mark.parametrize("name", ours.__all__)
+@pytest.mark.parametrize("on_class", [False, True])
+@pytest.mark.parametrize(
+    "path",
+    ["message", "aggregate", "update", "propagate", "aggr_module.forward", "aggr_module.reduce"],
+)
+def test_a_patched_step_is_followed(name, on_class, path, monkeypatch):
+    layers, x, edges = twins(name), leaf(NODES, 4), some_edges()
+    plain = layers[0](x, edges)
+    module, _, step = path.rpartition(".")
+    owners = [layer.get_submodule(module) for layer in layers]
+    if on_class:  # ours inherit all but `propagate`
+        owners = map(type, owners if step == "propagate" else owners[1:])
+    for owner in owners:
+        monkeypatch.setattr(owner, step, doubled(getattr(owner, step)))
+    assert_same(layers, [x], x, edges)
+    assert not torch.allclose(layers[0](x, edges), plain)
+
+
+@pytest.mark.parametrize("name", ours.__all__)
+@pytest.mark.parametrize("is_global", [False, True])
+@pytest.mark.parametrize("kind", ["forward_pre", "forward", "full_backward_pre", "full_backward"])
+def test_a_hook_on_the_aggregation_is_called(name, is_global, kind):
+    (layer, _), x, called = twins(name), leaf(NODES, 4), []
+    if is_global:
+        register = getattr(torch.nn.modules.module, f"register_module_{kind}_hook")
+    else:
+        register = getattr(layer.aggr_module, f"register_{kind}_hook")
+    with register(lambda module, *_: called.append(module)):
+        layer(x, some_edges()).sum().backward()
+    assert called.count(layer.aggr_module) == 1
+    assert is_accelerated(layer(x, some_edges()))
 
 
 def test_a_subclass_keeps_its_own_message():

@@ -17,6 +17,7 @@ _HOOKS = [
     for step in ("propagate", "message", "aggregate", "edge_update")
     for kind in ("pre_hooks", "hooks")
 ]
+_MODULE_HOOKS = "_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks"
 
 
 def covered_shape(
@@ -57,17 +58,36 @@ def _has_plain_reduction(layer: Any) -> bool:
 
 def _is_customised(layer: Any, base: type) -> bool:
     """Whether anything watches or replaces the steps that we skip."""
-    kind, aggregation = type(layer), layer.aggr_module
+    aggregation = layer.aggr_module
     return bool(
         layer.explain
-        or aggregation._forward_hooks
-        or aggregation._forward_pre_hooks
         or any(getattr(layer, hooks) for hooks in _HOOKS)
-        or any(getattr(kind, step) is not getattr(base, step) for step in _STEPS)
-        # PyG's own are generic, or lie in modules that it generates and names after them.
-        or not kind.propagate.__module__.endswith((".message_passing", "_propagate"))
-        or not kind.edge_updater.__module__.endswith((".message_passing", "_edge_updater"))
+        or any(getattr(aggregation, hooks) for hooks in _MODULE_HOOKS)
+        or any(getattr(torch.nn.modules.module, f"_global{hooks}") for hooks in _MODULE_HOOKS)
+        or _has_replaced(layer, base, _STEPS)
+        or _has_replaced(aggregation, type(aggregation), ("forward", "reduce"))
+        or not (_is_generic(layer, "propagate") and _is_generic(layer, "edge_updater"))
     )
+
+
+def _has_replaced(module: Any, base: type, steps: tuple[str, ...]) -> bool:
+    """On the instance, in a subclass, or by patching PyG's class."""
+    return any(
+        step in vars(module)
+        or getattr(type(module), step) is not getattr(base, step)
+        or not _home(getattr(base, step)).startswith("torch_geometric.")
+        for step in steps
+    )
+
+
+def _is_generic(layer: Any, step: str) -> bool:
+    """PyG's own lie in its base class, or in modules that it generates and names after them."""
+    return _home(getattr(layer, step)).endswith((".message_passing", f"_{step}"))
+
+
+def _home(function: Any) -> str:
+    """Where a function was written. `functools.wraps` disguises its `__module__`."""
+    return getattr(function, "__globals__", {}).get("__name__", "")
 
 
 def _is_transformed() -> bool:
