@@ -9,7 +9,7 @@ import numpy as np
 
 import msparse
 from msparse._base import cuda_loader
-from msparse.kernels_cpu.compiler import disk_cache, simd, threads
+from msparse.kernels_cpu.compiler import disk_cache, layer, simd, threads
 
 _NOT_IMPORTED = (
     "llvmlite", "scipy", "torch", "dask", "matplotlib",
@@ -21,7 +21,7 @@ _NOT_IMPORTED = (
 def show_config() -> None:
     """Print the versions, SIMD width, threading layer, cache folder and GPUs.
 
-    It starts Numba's threads and looks for a GPU. What fails is reported, not raised.
+    It looks for a GPU. What fails is reported, not raised.
     """
     facts = {
         "msparse": msparse.__version__,
@@ -29,7 +29,7 @@ def show_config() -> None:
         "Libraries": _libraries(),
         "Processor": simd.processor_name(),
         "SIMD width": f"{8 * simd.register_bytes()} bits",
-        "Threads": f"{threads.get_num_threads()} of {numba.config.NUMBA_NUM_THREADS}",
+        "Threads": f"{threads.get_num_threads()} of {threads.pool.size}",
         "Threading layer": _or_failure(_threading_layer),
         "Cache folder": ", or else ".join(map(str, disk_cache.store.folders)),
         "GPU": _or_failure(_gpus),
@@ -56,8 +56,7 @@ def _or_failure(probe: Callable[[], str]) -> str:
 def _threading_layer() -> str:
     if threads.pool.forked:
         return "none, in a forked process"
-    threads.start_numba_threads()
-    return numba.threading_layer()
+    return "omp" if layer.is_usable() else "msparse's own"
 
 
 def _gpus() -> str:

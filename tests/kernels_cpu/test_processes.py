@@ -33,12 +33,37 @@ FORK_AND_CHECK = """
         os._exit(ms.get_num_threads() - 1)
     assert os.waitpid(child, 0)[1] == 0
 """
+DEFINE_IN_CHILD = """
+    import os, signal
+
+    def in_child(*steps):
+        if (child := os.fork()) == 0:
+            signal.alarm(60)
+            for step in steps:
+                step()
+            os._exit(0)
+        assert os.waitpid(child, 0)[1] == 0
+"""
+DEFINE_OWN_LOOP = """
+    import numba
+
+    @numba.njit(parallel=True, nogil=True)
+    def add_up(count):
+        total = 0
+        for number in numba.prange(count):
+            total += number
+        return total
+
+    def check_own_loop():
+        assert add_up(1000) == 499500
+"""
 COUNT_COMPILATIONS = """
     from msparse.kernels_cpu.vector_product import _mv_csr
     check(30)
     print(len(_mv_csr.compiled._cache_misses))
 """
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+needs_pytorch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")
 
 
 def start(script, folder=PACKAGE.parent, **variables):
@@ -81,6 +106,7 @@ def test_four_python_threads_multiply_at_once(layer):
     import numba
     from concurrent.futures import ThreadPoolExecutor
     import msparse as ms
+    from msparse.kernels_cpu.compiler import driver
 
     def check_one_tensor(executor, size):  # whose plans the threads race to build
         matrix = sp.diags_array([1.0, 2.0, 3.0], offsets=[-1, 0, 1], shape=(size, size)).tocsr()
@@ -94,14 +120,92 @@ def test_four_python_threads_multiply_at_once(layer):
         list(executor.map(check, [30_000] * 200))
         for size in range(30_000, 30_005):
             check_one_tensor(executor, size)
-    print(numba.threading_layer())
+    numba.get_num_threads()  # which fails if the layer is not installed
+    print(driver._team() != driver._volunteers())
     """
-    assert run(script, **layer) == layer["NUMBA_THREADING_LAYER"]
+    assert run(script, **layer) == str(layer["NUMBA_THREADING_LAYER"] == "omp")
 
 
 @needs_fork
-def test_product_in_a_child_forked_after_a_threaded_one(layer):
-    assert run(f"    import os\n    check(){FORK_AND_CHECK}    print('ok')", **layer) == "ok"
+def test_the_users_parallel_loops_run_beside_products_and_in_forked_children(layer):
+    script = """
+    import threading
+    check()
+    in_child(check, check_own_loop)
+    check_own_loop()
+    thread = threading.Thread(target=lambda: [check_own_loop() for _ in range(2000)])
+    thread.start()
+    while thread.is_alive():
+        check()
+    in_child(check, check_own_loop, lambda: in_child(check_own_loop))
+    check()
+    print("ok")
+    """
+    assert run(DEFINE_OWN_LOOP + DEFINE_IN_CHILD + script, **layer).endswith("ok")
+
+
+@needs_fork
+def test_forks_beside_other_threads_print_nothing(layer):
+    script = """
+    from concurrent.futures import ThreadPoolExecutor
+    os.dup2(1, 2)
+    with ThreadPoolExecutor(1) as executor:
+        check()
+        executor.submit(check).result()
+        in_child(check)
+        executor.submit(in_child, check).result()
+    """
+    assert run(DEFINE_IN_CHILD + script, PYTHONWARNINGS="ignore::DeprecationWarning", **layer) == ""
+
+
+@needs_fork
+@needs_pytorch
+@pytest.mark.parametrize("imports", ["import torch; check()", "check(); import torch"])
+def test_pytorch_keeps_its_threads_and_works_in_a_forked_child(imports):
+    script = f"""
+    {imports}
+
+    def check_pytorch():
+        assert torch.ones(1000, 1000).add(1).sum() == 2e6
+        assert torch.get_num_threads() <= 2
+
+    in_child(check_pytorch)
+    check_pytorch()
+    in_child(check_pytorch)
+    print("ok")
+    """
+    assert run(DEFINE_IN_CHILD + script, OMP_NUM_THREADS=2) == "ok"
+
+
+def test_the_user_can_still_configure_numba_and_multiprocessing():
+    script = """
+    import multiprocessing, os, numba
+    check()
+    multiprocessing.set_start_method("spawn")
+    os.environ.update(NUMBA_NUM_THREADS="3", NUMBA_THREADING_LAYER="workqueue")
+    """
+    report = "    check_own_loop(); check(); print(numba.threading_layer())"
+    assert run(script + DEFINE_OWN_LOOP + report) == "workqueue"
+
+
+def test_lowering_numbas_threads_after_the_import(layer):
+    script = """
+    import os, numba, msparse
+    os.environ["NUMBA_NUM_THREADS"] = "1"
+    for _ in range(20):
+        check()
+    print(msparse.get_num_threads())
+    """
+    assert run(script, **layer) == "4"
+
+
+def test_kernels_compile_though_the_users_jit_is_disabled(tmp_path):
+    script = """
+    import numba
+    check()
+    print(numba.njit(check) is check)
+    """
+    assert run(script, NUMBA_DISABLE_JIT=1, NUMBA_CACHE_DIR=tmp_path) == "True"
 
 
 @needs_fork
@@ -133,7 +237,7 @@ def test_omp_num_threads_sets_the_default(requested, expected):
     assert int(found) == (expected or numba.config.NUMBA_DEFAULT_NUM_THREADS)
 
 
-@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")
+@needs_pytorch
 @pytest.mark.parametrize(("numba_threads", "expected"), [(None, "1 1"), (4, "4 1")])
 def test_pytorch_keeps_its_thread_count(numba_threads, expected):
     script = """

@@ -18,7 +18,7 @@ from support import SAMPLE, Entries, any_entries, dense, sparse
 import msparse as ms
 from msparse._base import cuda_loader
 from msparse._tensors import spy
-from msparse.kernels_cpu.compiler import threads
+from msparse.kernels_cpu.compiler import layer, threads
 
 
 def picture(tensor):
@@ -160,7 +160,7 @@ def test_the_configuration(config):
     for module in (numba, np, scipy):
         assert f"{module.__name__} {module.__version__}" in found["Libraries"]
     assert found["SIMD width"] in ("128 bits", "256 bits", "512 bits")
-    assert found["Threading layer"] == numba.threading_layer()
+    assert found["Threading layer"] in ("omp", "msparse's own")
     assert "msparse" in found["Cache folder"]
     assert found["GPU"].startswith("cuda:0" if ms.cuda_is_available() else "none")
 
@@ -178,7 +178,7 @@ def test_the_configuration_reports_what_is_broken(config, monkeypatch):
         raise OSError("cannot open\nthe library")
 
     monkeypatch.setattr(cuda_loader, "load", fail)
-    monkeypatch.setattr(threads, "start_numba_threads", fail)
+    monkeypatch.setattr(layer, "is_usable", fail)
     found = config()
     assert found["GPU"] == found["Threading layer"] == "none (OSError: cannot open the library)"
 

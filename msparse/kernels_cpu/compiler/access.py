@@ -1,11 +1,13 @@
 """The one way into Numba's compiler and LLVM, which survive neither Ctrl-C nor a fork."""
 
+import contextlib
 import functools
 import gc
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
+from numba.core import config
 from numba.core.compiler_lock import global_compiler_lock
 
 from msparse._base.interrupts import uninterrupted
@@ -21,23 +23,43 @@ if hasattr(os, "register_at_fork"):
 
 
 def uses_compiler(function: _Function) -> _Function:
-    """Run `function` to its end under Numba's lock, and collect the garbage that it leaves.
-
-    LLVM's objects have finalisers in Python, which would swallow a later Ctrl-C. Pausing the
-    collector keeps them all in the youngest generation, so the rest of the heap is not searched.
-    """
+    """Run `function` to its end under Numba's lock, and collect the garbage that it leaves."""
 
     @uninterrupted
     @global_compiler_lock
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
-        if not gc.isenabled():
+        with _garbage_collected(), _jit_enabled():
             return function(*arguments)
-        gc.disable()
-        try:
-            return function(*arguments)
-        finally:
-            gc.enable()
-            gc.collect(0)
 
     return cast(_Function, call)
+
+
+@contextlib.contextmanager
+def _garbage_collected() -> Iterator[None]:
+    """LLVM's objects have finalisers in Python, which would swallow a later Ctrl-C.
+
+    Pausing the collector keeps them all in the youngest generation, so the rest of the heap is not
+    searched.
+    """
+    if not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+        gc.collect(0)
+
+
+@contextlib.contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """NUMBA_DISABLE_JIT serves to debug the user's own functions. Ours cannot run as Python."""
+    with contextlib.suppress(RuntimeError):  # which Numba raises again if it has to compile
+        config.reload_config()  # or a changed environment would take effect halfway
+    was_disabled, config.DISABLE_JIT = config.DISABLE_JIT, 0
+    try:
+        yield
+    finally:
+        config.DISABLE_JIT = was_disabled

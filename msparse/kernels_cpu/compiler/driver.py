@@ -12,13 +12,13 @@ from typing import Any
 import numba
 from numba import types
 
-from msparse.kernels_cpu.compiler import volunteers
+from msparse.kernels_cpu.compiler import layer, volunteers
 from msparse.kernels_cpu.compiler.access import uses_compiler
 from msparse.kernels_cpu.compiler.chunks import LINE_WORDS
 from msparse.kernels_cpu.compiler.deferral import afford, deferring
 from msparse.kernels_cpu.compiler.disk_cache import DiskCache
 from msparse.kernels_cpu.compiler.team import drive_team
-from msparse.kernels_cpu.compiler.threads import start_numba_threads
+from msparse.kernels_cpu.compiler.threads import pool
 
 
 def _without_threads(work: int, is_crowded: bool) -> int:
@@ -39,13 +39,15 @@ def _once(start: Callable[[], int]) -> Callable[[], int]:
 
 @_once
 def _team() -> int:
-    start_numba_threads()
-    return _record(_address(drive_team, parallel=True), lines=1)
+    if not layer.is_usable():
+        return _volunteers()
+    with layer.borrowed():
+        return _record(_address(drive_team, parallel=True), lines=1)
 
 
 @_once
 def _volunteers() -> int:
-    serve, count = _address(volunteers.serve), numba.config.NUMBA_NUM_THREADS
+    serve, count = _address(volunteers.serve), pool.size
     driver = _record(_address(volunteers.drive_volunteers), lines=count)
     for worker in range(count):
         seat, lock = volunteers.seat_of(driver, worker), _call_python("PyThread_allocate_lock")

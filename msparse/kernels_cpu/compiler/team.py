@@ -33,8 +33,8 @@ def drive_team(
 ) -> int:
     """Run a task over items 0 to `count`. Return how many threads came in time; 0 on error."""
     launch = task, closure, workers, work, count, offsets, itemsize
-    # Numba's workqueue layer aborts on concurrent launches, and the others oversubscribe.
-    # The threads are claimed here because in Python, Ctrl-C could come before their release.
+    # Concurrent launches would have more threads than cores. The threads are claimed here because
+    # in Python, Ctrl-C could come before their release.
     if swap_word(driver, CLAIMED, 1):
         return run_alone(launch)
     job = stack_counters((workers + 1) * LINE_WORDS)

@@ -3,21 +3,17 @@
 import contextlib
 import operator
 import os
-import sys
 from pathlib import Path
 from time import perf_counter
 
 import numba
-
-from msparse.kernels_cpu.compiler.access import uses_compiler
 
 _FORKED_WITHOUT_EXEC = 0x40  # Linux's process flag PF_FORKNOEXEC
 _WAKING_SECONDS = 5e-4  # a thread that takes longer to arrive has no core to run on
 _CROWDED_SECONDS = 2.0
 
 
-def _default_count() -> int:
-    available = numba.config.NUMBA_NUM_THREADS
+def _default_count(available: int) -> int:
     requested = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     if "NUMBA_NUM_THREADS" in os.environ or not requested.isdecimal():
         return available
@@ -36,9 +32,10 @@ class Pool:
     """This process's use of threads."""
 
     def __init__(self) -> None:
-        # GNU OpenMP hangs or kills a forked child that uses the threads of its parent.
+        self.size = numba.config.NUMBA_NUM_THREADS  # which changes with the environment
+        # A forked process has none of its parent's threads, and its siblings need the other cores.
         self.forked = _was_forked()
-        self.count = 1 if self.forked else _default_count()
+        self.count = 1 if self.forked else _default_count(self.size)
         self.crowded_until = 0.0
 
     def expect_crowding(self) -> None:
@@ -63,16 +60,6 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=pool.after_fork)
 
 
-@uses_compiler
-def start_numba_threads() -> None:
-    """Start them, and undo their side effect on the OpenMP setting that PyTorch reads."""
-    torch = sys.modules.get("torch")
-    torch_count = torch and torch.get_num_threads()
-    numba.get_num_threads()
-    if torch and torch.get_num_threads() != torch_count:
-        torch.set_num_threads(torch_count)
-
-
 def get_num_threads() -> int:
     """The number of threads that msparse's CPU kernels use. A forked process uses one."""
     return pool.count
@@ -88,4 +75,4 @@ def set_num_threads(count: int) -> None:
     if count < 1:
         raise ValueError(f"the number of threads must be at least 1, not {count}")
     if not pool.forked:
-        pool.count = min(operator.index(count), numba.config.NUMBA_NUM_THREADS)
+        pool.count = min(operator.index(count), pool.size)

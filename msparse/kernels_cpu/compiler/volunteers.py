@@ -1,7 +1,8 @@
-"""The driver for crowded cores: threads that join a launch if they can, and are never waited for.
+"""The driver for crowded cores, and wherever Numba's threading layer is not OpenMP.
 
-The launching thread lays its job on each volunteer's *seat*, works, and takes back the offers that
-are still there. Locks are Python's own, which are portable and need no GIL.
+Its threads join a launch if they can, and are never waited for. The launching thread lays its job
+on each volunteer's *seat*, works, and takes back the offers that are still there. Locks are
+Python's own, which are portable and need no GIL.
 """
 
 import sys
