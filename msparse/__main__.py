@@ -10,6 +10,7 @@ from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 from time import perf_counter
 
+from msparse._base.kernel_store import make_folder
 from msparse._tools import warmup
 from msparse.kernels_cpu.compiler import disk_cache
 from msparse.kernels_cpu.compiler.threads import get_num_threads
@@ -57,7 +58,7 @@ def _require_writable_cache() -> None:
     refusals = []
     for folder in disk_cache.store.folders:
         try:
-            folder.mkdir(parents=True, exist_ok=True)
+            make_folder(folder)
             with tempfile.TemporaryFile(dir=folder) as probe:
                 probe.write(b"room")
         except OSError as error:

@@ -1,9 +1,13 @@
-"""Compiled kernels on disk: self-checking files, in a folder for each version of their source."""
+"""Compiled kernels on disk: self-checking files, in a folder for each version of their source.
+
+Loading a kernel runs its code. So no file is read or left that a stranger could have written.
+"""
 
 import contextlib
 import functools
 import hashlib
 import importlib.resources
+import os
 import shutil
 import sys
 import time
@@ -11,12 +15,16 @@ import uuid
 from collections.abc import Iterator
 from importlib.resources.abc import Traversable
 from pathlib import Path
+from typing import IO
 
 import numba
 import numpy as np
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _UNUSED_SECONDS = 30 * 24 * 3600
+_ANY_DIGEST = "[0-9a-f]" * 32
+_FILE_MODE, _FOLDER_MODE, _OTHERS_WRITE = 0o644, 0o755, 0o022
+_USER = os.geteuid() if hasattr(os, "geteuid") else 0  # Windows gives every file the owner 0
 
 
 def digest(*ingredients: object) -> str:
@@ -24,7 +32,7 @@ def digest(*ingredients: object) -> str:
 
 
 class KernelStore:
-    """The files of one back end. A file that is damaged or cannot be read counts as absent."""
+    """The files of one back end. A file that is damaged, unreadable or unsafe counts as absent."""
 
     def __init__(self, package: str, user_folder: str, *compilers: object) -> None:
         self._package, self._user_folder = importlib.resources.files(package), user_folder
@@ -40,7 +48,8 @@ class KernelStore:
         if not self._source:  # as in a frozen application, whose version nothing tells
             return ()
         if numba.config.CACHE_DIR:
-            roots = [Path(numba.config.CACHE_DIR, "msparse")]
+            # The second is for when another user of that folder has made the first.
+            roots = [Path(numba.config.CACHE_DIR, name) for name in ("msparse", f"msparse-{_USER}")]
         else:
             roots = [Path(str(self._package), "__pycache__"), Path(self._user_folder)]
         version = digest(hashlib.sha256(self._source).digest(), self._compilers)
@@ -49,9 +58,10 @@ class KernelStore:
     def read(self, file: str) -> bytes | None:
         for folder in self.folders:
             with contextlib.suppress(OSError):
-                content = (folder / file).read_bytes()
-                checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
-                if hashlib.sha256(payload).digest() == checksum:
+                with (folder / file).open("rb") as stream:
+                    _require_trusted(stream)
+                    checksum, payload = stream.read(_CHECKSUM_BYTES), stream.read()
+                if _checksum(folder / file, payload) == checksum:
                     _claim(folder, str(self._package))
                     return payload
         return None
@@ -59,9 +69,33 @@ class KernelStore:
     def write(self, file: str, payload: bytes) -> None:
         for folder in self.folders:
             with contextlib.suppress(OSError):
-                _write_atomically(folder / file, hashlib.sha256(payload).digest() + payload)
+                make_folder(folder)
+                _write_atomically(folder / file, _checksum(folder / file, payload) + payload)
                 _claim(folder, str(self._package))
                 return
+
+
+def make_folder(folder: Path) -> None:
+    """Make it and its missing parents, which only their owner may change, whatever the umask."""
+    for each in reversed([folder, *folder.parents]):
+        if not each.is_dir():
+            each.mkdir(_FOLDER_MODE, exist_ok=True)
+
+
+def _checksum(path: Path, payload: bytes) -> bytes:
+    """It covers the name, so that one kernel cannot be passed off as another."""
+    return hashlib.sha256(os.fsencode(f"{path.parent.name}/{path.name}") + payload).digest()
+
+
+def _require_trusted(stream: IO[bytes]) -> None:
+    """Trust this user, the superuser, and whoever could as well have edited msparse itself."""
+    owners, forbidden = {_USER, 0}, _OTHERS_WRITE
+    with contextlib.suppress(OSError):  # the source may be in a zip
+        source = Path(__file__).stat()
+        owners, forbidden = owners | {source.st_uid}, forbidden & ~source.st_mode
+    status = os.fstat(stream.fileno())
+    if status.st_uid not in owners or status.st_mode & forbidden:
+        raise PermissionError(stream.name)
 
 
 def _sources(folder: Traversable) -> Iterator[bytes]:
@@ -73,10 +107,11 @@ def _sources(folder: Traversable) -> Iterator[bytes]:
 
 
 def _write_atomically(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_suffix(f".{uuid.uuid4().hex}")
     try:
-        draft.write_bytes(content)
+        with open(draft, "xb", opener=functools.partial(os.open, mode=_FILE_MODE)) as stream:
+            _require_trusted(stream)  # some file systems ignore the mode
+            stream.write(content)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
@@ -87,11 +122,11 @@ def _claim(folder: Path, package: str) -> None:
     """Mark `folder` as used by this installation, and prune those that nobody uses any more."""
     mark = f"{digest(sys.prefix, package)}.user"
     with contextlib.suppress(OSError):
-        (folder / mark).touch()
-        for path in folder.parent.glob("*.nbc"):  # the first release had no folders
-            path.unlink()
-        for other in set(folder.parent.glob("kernels-*")) - {folder}:
-            (other / mark).unlink(missing_ok=True)
-            uses = [user.stat().st_mtime for user in other.glob("*.user")]
-            if max(uses, default=0) < time.time() - _UNUSED_SECONDS:
-                shutil.rmtree(other, ignore_errors=True)
+        (folder / mark).touch(_FILE_MODE)
+        for other in set(folder.parent.glob(f"kernels-{_ANY_DIGEST}")) - {folder}:
+            # A folder without marks is not ours, whatever its name.
+            if users := list(other.glob(f"{_ANY_DIGEST}.user")):
+                (other / mark).unlink(missing_ok=True)
+                uses = [user.stat().st_mtime for user in users if user.name != mark]
+                if max(uses, default=0) < time.time() - _UNUSED_SECONDS:
+                    shutil.rmtree(other, ignore_errors=True)

@@ -1,13 +1,17 @@
-"""The disk cache's failures and its pruning, and what a profile shows of a kernel."""
+"""The disk cache's failures, permissions and pruning, and what a profile shows of a kernel."""
 
 import cProfile
 import os
 import pstats
+import time
 
+import numba
 import numpy as np
 import pytest
 
 import msparse as ms
+from msparse._base import kernel_store
+from msparse._base.kernel_store import digest
 from msparse.kernels_cpu.compiler import disk_cache
 from msparse.kernels_cpu.compiler.jit import ParallelKernel
 
@@ -34,19 +38,74 @@ def test_any_failure_is_a_miss(method, folder, monkeypatch):
     assert numbered() == numbered() == [0, 1, 2]
 
 
-def test_only_versions_that_another_installation_has_used_lately_stay(folder):
-    for name in ("recent", "stale"):
-        folder.with_name(f"kernels-{name}").mkdir()
-        (folder.with_name(f"kernels-{name}") / "other.user").touch()
-    os.utime(folder.with_name("kernels-stale") / "other.user", (0, 0))
-    for name in ("flat.nbc", "module.pyc"):
-        folder.with_name(name).touch()
-    numbered()
-    assert {path.name for path in folder.parent.iterdir()} == {
-        "kernels-new",
-        "kernels-recent",
-        "module.pyc",
+def test_only_our_versions_that_nobody_has_used_lately_are_pruned(folder):
+    def make(name, file, age=0):
+        folder.with_name(name).mkdir()
+        (folder.with_name(name) / file).touch()
+        os.utime(folder.with_name(name) / file, (time.time() - age,) * 2)
+        return name
+
+    mark, year = f"{digest('another installation')}.user", 365 * 24 * 3600
+    make(f"kernels-{digest('stale')}", mark, year)
+    kept = {
+        make(f"kernels-{digest('recent')}", mark),
+        make(f"kernels-{digest('of another program')}", "notes.txt", year),
+        make("kernels-of-mine", mark, year),
     }
+    folder.with_name("numbas_own.nbc").touch()
+    numbered()
+    assert {it.name for it in folder.parent.iterdir()} == {*kept, folder.name, "numbas_own.nbc"}
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    """A cache under NUMBA_CACHE_DIR, for an installation that only its owner can edit."""
+    if os.name != "posix":
+        pytest.skip("needs POSIX permissions")
+    (tmp_path / "source.py").touch(0o644)
+    monkeypatch.setattr(kernel_store, "__file__", tmp_path / "source.py")
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "new" / "cache"))
+    return kernel_store.KernelStore("msparse.kernels_cpu", "")
+
+
+def test_no_umask_lets_others_write_to_the_cache(store, tmp_path):
+    before = os.umask(0)
+    try:
+        store.write("kernel", b"code")
+    finally:
+        os.umask(before)
+    assert store.read("kernel") == b"code"
+    assert {path.stat().st_mode & 0o777 for path in tmp_path.rglob("*")} == {0o644, 0o755}
+
+
+@pytest.mark.parametrize("mode", [0o664, 0o646])
+def test_a_file_that_others_can_change_is_not_loaded(store, mode):
+    store.write("kernel", b"code")
+    (store.folders[0] / "kernel").chmod(mode)
+    assert store.read("kernel") is None
+    store.write("kernel", b"code")
+    assert store.read("kernel") == b"code"
+
+
+def test_another_users_file_is_not_loaded(store):
+    if os.geteuid():
+        pytest.skip("only the superuser can give a file away")
+    store.write("kernel", b"code")
+    os.chown(store.folders[0] / "kernel", 12345, -1)
+    assert store.read("kernel") is None
+
+
+def test_a_renamed_file_is_not_loaded(store):
+    store.write("kernel", b"code")
+    (store.folders[0] / "kernel").rename(store.folders[0] / "other")
+    assert store.read("other") is None
+
+
+def test_a_user_who_is_shut_out_of_a_shared_folder_gets_one_beside_it(store):
+    store.folders[0].parents[1].mkdir(parents=True)
+    store.folders[0].parent.touch()  # a file in its place stops even the superuser
+    store.write("kernel", b"code")
+    assert store.read("kernel") == b"code"
 
 
 def test_a_profile_names_the_kernel():
