@@ -1,6 +1,8 @@
 """Random tensors have their distributions, and repeat with their seeds."""
 
 import itertools
+import multiprocessing
+import os
 
 import numpy as np
 import pytest
@@ -67,6 +69,37 @@ def test_the_seed_governs_initializers(device, init):
     first = ms.Tensor(shape=5, init=init, device=device)
     ms.manual_seed(0)
     assert_dense(ms.Tensor(shape=5, init=init, device=device), first.asnumpy())
+
+
+def in_forked_child(function):
+    context = multiprocessing.get_context("fork")
+    results = context.SimpleQueue()
+    child = context.Process(target=lambda: results.put(function()))
+    child.start()
+    child.join()
+    assert child.exitcode == 0
+    return results.get()
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+def test_each_forked_process_has_a_stream_of_its_own_that_follows_from_the_seed():
+    def draw():
+        return ms.randint(2**62, (1,)).item()
+
+    def family(seed):
+        ms.manual_seed(seed)
+        first = draw()
+        children = [in_forked_child(draw) for _ in range(2)]
+        grandchild = in_forked_child(lambda: in_forked_child(draw))
+        return first, draw(), *children, grandchild
+
+    draws = family(0)
+    assert family(0) == draws
+    assert len({*draws, *family(1)}) == 10
+    ms.manual_seed(0)
+    assert (draw(), draw()) == draws[:2]
+    assert in_forked_child(lambda: ms.manual_seed(0) and draw()) == draws[0]
 
 
 def test_generators_report_their_seeds(device):

@@ -1,7 +1,11 @@
 """Seeded sources of random numbers."""
 
+import os
 import secrets
+import threading
 from typing import Any
+
+import numpy as np
 
 from msparse._base.devices import Device, DeviceLike, resolve
 from msparse._base.shapes import as_integer
@@ -13,7 +17,7 @@ _FIRST_SEED = 67280421310721  # as in PyTorch, where new generators all start al
 class Generator:
     """A source of random numbers for one device. The same seed gives the same draws there."""
 
-    __slots__ = ("_device", "_seed", "_streams")
+    __slots__ = ("_device", "_forks", "_seed", "_streams")
 
     def __init__(self, device: DeviceLike = "cpu") -> None:
         self._device = resolve(device)
@@ -29,7 +33,7 @@ class Generator:
         seed = as_integer(seed, "the seed")
         if not -(2**63) <= seed < 2**64:
             raise ValueError(f"the seed must be from -2**63 to 2**64 - 1, not {seed}")
-        self._seed = seed % 2**64
+        self._seed, self._forks = seed % 2**64, 0
         self._streams: dict[int | None, Any] = {}  # by the index of the device
         return self
 
@@ -47,10 +51,28 @@ class Generator:
 
 _default = Generator()  # the only one that serves every device
 _default.seed()
+_fork = threading.local()  # since several threads may fork at once
+
+
+def _count_fork() -> None:
+    _fork.number = _default._forks = _default._forks + 1
+
+
+def _seed_child() -> None:
+    """Each child gets a seed of its own, which follows from its parent's and the order of forks."""
+    seeds = np.random.SeedSequence(_default._seed, spawn_key=[_fork.number])
+    _default.manual_seed(seeds.generate_state(1, np.uint64).item())
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_count_fork, after_in_child=_seed_child)
 
 
 def manual_seed(seed: int) -> Generator:
-    """Seed the draws that name no generator, on every device."""
+    """Seed the draws that name no generator, on every device.
+
+    Each process that is forked afterwards gets a stream of its own, which follows from this seed.
+    """
     return _default.manual_seed(seed)
 
 
