@@ -18,7 +18,6 @@ import numba
 import numpy as np
 
 import msparse as ms
-from msparse._core import scoping
 from msparse.kernels_cpu import storage
 from msparse.kernels_cpu.compiler import simd
 from stress import vector_calls as calls
@@ -128,7 +127,6 @@ def main() -> None:
     drop_padding()
     for side in Side:
         guard_allocations(side)
-        scoping._QUIET.run(guard_allocations, side)  # the context in which operations run
         operand = calls.integers("float32", 20, 3)
         result = ms.from_scipy(calls.uneven(4501, 20, "float32")).mm(operand).asnumpy()
         if not (overrun_is_fatal(operand, side) and overrun_is_fatal(result, side)):

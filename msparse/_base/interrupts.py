@@ -5,6 +5,7 @@ C one, and at each turn of a loop. Slow work holds the signal back. Quick work h
 """
 
 import contextlib
+import ctypes
 import functools
 import itertools
 import os
@@ -20,6 +21,8 @@ _Result = TypeVar("_Result")
 _SIGNALS = [
     getattr(signal, name) for name in ("SIGALRM", "SIGTERM", "SIGINT") if hasattr(signal, name)
 ]
+_sigaction = ctypes.PyDLL(None).sigaction if os.name == "posix" else lambda *_: None
+_Action = ctypes.c_int64 * 64  # room for any system's `struct sigaction`
 
 
 def uninterrupted(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
@@ -41,20 +44,33 @@ def uninterrupted(function: Callable[_Parameters, _Result]) -> Callable[_Paramet
             with contextlib.suppress(ValueError):  # not the main thread, so never interrupted
                 for number in reversed(handlers):
                     if callable(handlers[number]):
-                        signal.signal(number, hold)
+                        _set_python_handler(number, hold)
             return function(*arguments, **keywords)
         finally:
             with contextlib.ExitStack() as delivery:  # which goes on after a handler raises
                 try:
                     for number, handler in handlers.items():
                         if signal.getsignal(number) is hold:
-                            signal.signal(number, handler)
+                            _set_python_handler(number, handler)
                 finally:
                     holder = None
                     for number in arrived:
                         delivery.callback(handlers[number], number, sys._getframe())
 
     return call
+
+
+def _set_python_handler(number: int, handler: Any) -> None:
+    """`signal.signal` alone would also replace a handler written in C, and reset its flags."""
+    action: object = _Action()
+    _sigaction(number, None, action)
+    try:
+        signal.signal(number, handler)
+    except ValueError:  # nothing has changed, and only the main thread may write an action
+        action = None
+        raise
+    finally:
+        _sigaction(number, action, None)
 
 
 class _Steps(zip):  # type: ignore[type-arg]

@@ -2,6 +2,7 @@
 
 import contextvars
 import functools
+import threading
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
 
@@ -14,9 +15,12 @@ from msparse._core.handles import Dense, Sparse
 
 _Operation = TypeVar("_Operation", bound=Callable[..., Any])
 
-# As in PyTorch, log(0) is -inf in silence. A copy of this context is far cheaper than np.errstate.
-_QUIET = contextvars.Context()
-_QUIET.run(np.seterr, all="ignore")
+# As in PyTorch, log(0) is -inf in silence. NumPy keeps that setting in a context variable, which is
+# far cheaper to set than np.errstate.
+_quiet = contextvars.Context()
+_quiet.run(np.seterr, all="ignore")
+[(_errstate, _IGNORE_ALL)] = _quiet.items()
+_user = threading.local()  # whose `errstate` is the one that the outermost operation found
 
 
 def scoped(operation: _Operation) -> _Operation:
@@ -24,18 +28,33 @@ def scoped(operation: _Operation) -> _Operation:
 
     @functools.wraps(operation)
     def call(*arguments: Any, **keywords: Any) -> Any:
-        if cuda_loader.backend is None:
-            if not keywords:
-                return _QUIET.copy().run(operation, *arguments)
-            return _QUIET.copy().run(operation, *arguments, **keywords)
-        with working_on(first_device((*arguments, *keywords.values())) or CPU):
-            return _QUIET.copy().run(operation, *arguments, **keywords)
+        if (errstate := _errstate.get()) is not _IGNORE_ALL:
+            _user.errstate = errstate
+        try:
+            _errstate.set(_IGNORE_ALL)
+            if cuda_loader.backend is None:
+                return operation(*arguments, **keywords) if keywords else operation(*arguments)
+            with working_on(first_device((*arguments, *keywords.values())) or CPU):
+                return operation(*arguments, **keywords)
+        finally:
+            _errstate.set(errstate)
 
     return cast(_Operation, call)
 
 
 def quietly(operation: Callable[..., Any], *arguments: Any) -> Any:
-    return _QUIET.copy().run(operation, *arguments)
+    return _quiet.copy().run(operation, *arguments)
+
+
+def call_back(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a user's function from a scoped operation, with the user's own float warnings."""
+    errstate = _user.errstate
+    try:
+        _errstate.set(errstate)
+        return function(*arguments)
+    finally:
+        _user.errstate = errstate
+        _errstate.set(_IGNORE_ALL)
 
 
 def first_device(arguments: Iterable[Any]) -> Device | None:

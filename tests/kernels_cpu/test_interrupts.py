@@ -2,6 +2,7 @@
 
 import _thread
 import contextlib
+import faulthandler
 import gc
 import itertools
 import operator
@@ -58,9 +59,10 @@ def test_every_step_of_a_warm_call(name):
     for _ in range(4):
         work()
     gc.collect()  # other tests' finalisers
-    step = 0
+    step, errstate = 0, np.geterr()
     while interrupt_at(step, work):
         interrupts.check_process()
+        assert np.geterr() == errstate
         work()
         step += 1
     assert step > 10
@@ -154,6 +156,22 @@ def test_a_handler_of_the_users_runs_once_afterwards(name):
     finally:
         assert signal.signal(number, before) is handler
     assert events == ["finished", number]
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGALRM"])
+def test_a_handler_written_in_c_serves_meanwhile_and_afterwards(name, tmp_path):
+    number, events = getattr(signal, name), []
+    before = signal.signal(number, lambda number, frame: events.append(number))
+    with (tmp_path / "tracebacks").open("w") as file:
+        faulthandler.register(number, file, all_threads=False, chain=True)
+        try:
+            uninterrupted(signal.raise_signal)(number)
+            signal.raise_signal(number)
+        finally:
+            faulthandler.unregister(number)
+            signal.signal(number, before)
+    assert (tmp_path / "tracebacks").read_text().count("most recent call first") == 2
+    assert events == [number, number]
 
 
 def test_every_step_of_holding_a_signal():
