@@ -1,6 +1,6 @@
 """Compiled kernels on disk: self-checking files, in a folder for each version of their source.
 
-Loading a kernel runs its code. So no file is read or left that a stranger could have written.
+Loading a kernel runs its code. So only files that no stranger could have written are loaded.
 """
 
 import contextlib

@@ -5,7 +5,7 @@ import secrets
 import threading
 from typing import Any
 
-import numpy as np
+from numpy.random import SeedSequence
 
 from msparse._base.devices import Device, DeviceLike, resolve
 from msparse._base.shapes import as_integer
@@ -60,8 +60,9 @@ def _count_fork() -> None:
 
 def _seed_child() -> None:
     """Each child gets a seed of its own, which follows from its parent's and the order of forks."""
-    seeds = np.random.SeedSequence(_default._seed, spawn_key=[_fork.number])
-    _default.manual_seed(seeds.generate_state(1, np.uint64).item())
+    number = vars(_fork).pop("number", os.getpid())  # a fork made in C may tell only the child
+    seeds = SeedSequence(_default._seed, spawn_key=[number])
+    _default.manual_seed(seeds.generate_state(1, "uint64").item())
 
 
 if hasattr(os, "register_at_fork"):
