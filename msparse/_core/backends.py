@@ -65,6 +65,14 @@ def contiguous_in(array: Array, dtype: DType) -> Array:
     return kernels_of(array).contiguous(in_dtype(array, dtype))
 
 
+def copied(array: Array) -> Array:
+    """A writable, contiguous copy."""
+    with working_on(device_of(array)):
+        copy = kernels_of(array).empty(array.shape, array.dtype)
+        copy[...] = array
+    return copy
+
+
 def apart(array: Array, target: Array) -> Array:
     """`array`, or a copy of it if a write to `target` might change it."""
     return array.copy() if kernels_of(array).may_overlap(array, target) else array

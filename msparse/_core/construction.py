@@ -19,6 +19,7 @@ from msparse._core.backends import (
 from msparse._core.handles import AnySparse, Dense, Tensor, wrap, wrap_like
 from msparse._core.operands import (
     as_dense,
+    as_kept,
     from_array,
     from_python,
     is_python_data,
@@ -73,6 +74,11 @@ def as_input(data: Any, what: str = "input") -> Tensor:
     return data if isinstance(data, Tensor) else as_dense(data, what, device_of_parts(data))
 
 
+def as_viewed(data: Any, what: str = "input") -> Tensor:
+    """`as_input` for a function that returns a view, which must not look into a caller's array."""
+    return data if isinstance(data, Tensor) else as_kept(data, what, device_of_parts(data))
+
+
 def filled(shape: tuple[int, ...], value: Any, dtype: DType, device: Device) -> Tensor:
     element = from_python(np.asarray(value).tolist(), "the fill value", dtype)[()]
     with working_on(device):
@@ -89,7 +95,7 @@ def index_array(data: Any, name: str, device: Device) -> Array:
 
 def with_values(sparse: AnySparse, data: Any) -> AnySparse:
     old = sparse._values._array
-    values = as_dense(data, "values", sparse._pattern.device, old.dtype)
+    values = as_kept(data, "values", sparse._pattern.device, old.dtype)
     if values._array.shape != old.shape:
         raise ValueError(f"values must have shape {old.shape}, not {values._array.shape}")
     return wrap_like(sparse, values)

@@ -7,7 +7,8 @@ import numpy as np
 from msparse._base import cuda_loader
 from msparse._base.arrays import Array
 from msparse._base.devices import CPU, gpu
-from msparse._core.backends import device_of, is_gpu_array, kernels_of, working_on
+from msparse._base.imports import is_instance_if_loaded
+from msparse._core.backends import copied, device_of, is_gpu_array, kernels_of, working_on
 from msparse._core.handles import Dense
 from msparse._core.operands import from_array, is_python_data
 
@@ -34,14 +35,6 @@ def obstacle_to_lending(array: Array) -> str | None:
     return None
 
 
-def copied(array: Array) -> Array:
-    """A writable, contiguous copy."""
-    with working_on(device_of(array)):
-        copy = kernels_of(array).empty(array.shape, array.dtype)
-        copy[...] = array
-    return copy
-
-
 def lendable(array: Array) -> Array:
     """`array`, or a copy if it cannot be lent."""
     return copied(array) if obstacle_to_lending(array) else array
@@ -51,12 +44,16 @@ def from_dlpack(data: Any) -> Array:
     """The memory of `data`, on the device where it lies."""
     if not (hasattr(data, "__dlpack__") and hasattr(data, "__dlpack_device__")):
         raise TypeError(f"a {type(data).__name__} does not support DLPack")
-    # PyTorch would export a lazily negated tensor without its sign.
-    if hasattr(data, "resolve_neg"):
-        data = data.resolve_conj().resolve_neg()
+    if is_torch := is_instance_if_loaded(data, "torch", "Tensor"):
+        # PyTorch would export a lazily negated tensor without its sign. The view holds the storage
+        # even if `set_` gives the tensor another.
+        data = data.resolve_conj().resolve_neg()[...]
     kind, index = data.__dlpack_device__()
     if kind in (HOST, PINNED_HOST):
-        return _imported(np, data)
+        array = _imported(np, data)
+        if is_torch:
+            data.numpy()  # from now on, PyTorch refuses to resize this memory
+        return array
     if kind not in (CUDA, CUDA_MANAGED):
         raise ValueError(f"the data is on neither the CPU nor a CUDA GPU, but DLPack device {kind}")
     cupy = cuda_loader.load().xp

@@ -9,8 +9,8 @@ from msparse._base import dtypes
 from msparse._base.arrays import Array, DType
 from msparse._base.devices import Device
 from msparse._base.imports import is_instance_if_loaded
-from msparse._core.autograd.graph import is_recording
-from msparse._core.backends import is_gpu_array, require_device, transfer
+from msparse._core.autograd.graph import BORROWED, History, is_recording
+from msparse._core.backends import copied, is_gpu_array, require_device, transfer
 from msparse._core.handles import Dense, Sparse, Tensor, wrap
 
 PYTHON_DATA = (list, tuple, range, bool, int, float, complex)
@@ -30,16 +30,25 @@ def multiplies_itself(data: Any) -> bool:
 
 
 def as_dense(data: Any, what: str, device: Device, beside: DType | None = None) -> "Tensor":
-    """An operand on `device`, sharing memory with `data` where it can.
+    """An operand on `device`, which borrows the memory of `data` for the length of a call.
 
     Lists go straight to the dtype of an operation whose other operand has the dtype `beside`.
     """
     if type(data) is not np.ndarray and is_python_data(data):
         refuse_lost_gradients(data, what)
         return wrap(transfer(from_python(data, what, beside=beside), device))
-    tensor: Any = data if isinstance(data, Dense) else wrap(from_array(data, what))
+    tensor: Any = data
+    if not isinstance(data, Dense):
+        tensor = wrap(from_array(data, what))
+        tensor._history = History(BORROWED)
     require_device(tensor._array, device, what)
     return tensor
+
+
+def as_kept(data: Any, what: str, device: Device, beside: DType | None = None) -> "Tensor":
+    """`as_dense` for what outlives the call: a Tensor is shared, and any other array copied."""
+    tensor = as_dense(data, what, device, beside)
+    return tensor if tensor is data or is_python_data(data) else wrap(copied(tensor._array))
 
 
 def refuse_lost_gradients(data: Any, what: str) -> None:
@@ -137,6 +146,13 @@ def as_number(number: Any, name: str) -> complex:
     if not isinstance(number, int | float | complex):
         raise TypeError(f"{name} must be a number, not {type(number).__name__}")
     return number
+
+
+def is_copy_wanted(copy: Any) -> bool:
+    """Only False asks to share another library's memory."""
+    if not isinstance(copy, bool | np.bool_ | None):
+        raise TypeError(f"copy must be True or False, not {copy!r}")
+    return copy is None or bool(copy)
 
 
 def number_dtype(number: complex) -> DType:

@@ -1,20 +1,16 @@
 """Sparse tensors to and from SciPy's sparse arrays."""
 
-import itertools
-import sys
 from typing import Any
 
 import numpy as np
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array, Shape
-from msparse._base.devices import CPU
 from msparse._base.imports import scipy
 from msparse._base.shapes import as_shape
 from msparse._core.backends import to_host
-from msparse._core.handles import COOTensor, CSRTensor, Sparse, SparseTensor, wrap_sparse
-from msparse._core.operands import as_dense, from_array
-from msparse._core.patterns.coordinates import is_increasing
+from msparse._core.handles import COOTensor, CSRTensor, Sparse, SparseTensor, wrap, wrap_sparse
+from msparse._core.operands import from_array, is_copy_wanted
 from msparse._core.patterns.pattern import CSRPattern
 from msparse._core.patterns.validation import checked_coo, checked_csr
 from msparse._sparse import formats
@@ -36,63 +32,47 @@ def _copy(array: Array) -> Array:
     return to_host(array).copy()
 
 
-def from_scipy(matrix: Any, copy: bool | None = None) -> Any:
+def from_scipy(matrix: Any, copy: bool | None = True) -> Any:
     """A COOTensor from SciPy's COO or 1-D arrays, and a CSRTensor from any other format.
 
-    CSR and COO keep their order. They share their values with the result, unless SciPy may sort
-    those in place while it only reads them, as it does with unsorted or repeated CSR columns.
-    SciPy's `eliminate_zeros()` moves values in place, so it is a write to those that are shared.
+    CSR and COO keep their order.
 
     Args:
         matrix: A SciPy sparse array or matrix.
-        copy: True always copies, and False raises ValueError where it cannot share.
+        copy: With False the result shares the values, or ValueError is raised. Indices are always
+            copied, so SciPy must not then move the values, as its `eliminate_zeros()` does.
 
     Examples:
         >>> import msparse as ms
         >>> import scipy.sparse
         >>> S = scipy.sparse.csr_array([[1, 0], [2, 3]], dtype="float32")
-        >>> A = ms.from_scipy(S)
+        >>> A, shared = ms.from_scipy(S), ms.from_scipy(S, copy=False)
         >>> S.data[0] = 5
-        >>> A.to_dense().tolist()
-        [[5.0, 0.0], [2.0, 3.0]]
+        >>> A.values.tolist(), shared.values.tolist()
+        ([1.0, 2.0, 3.0], [5.0, 2.0, 3.0])
     """
     if not scipy.sparse.issparse(matrix):
         raise TypeError(f"from_scipy takes a SciPy sparse array, not {type(matrix).__name__}")
-    if not isinstance(copy, bool | np.bool_ | None):
-        raise TypeError(f"copy must be True, False or None, not {copy!r}")
-    tensor = _converted(matrix)
-    if matrix.format not in ("csr", "coo") or not matrix.dtype.isnative:
+    copy, tensor = is_copy_wanted(copy), converted(matrix)
+    can_share = matrix.format in ("csr", "coo") and matrix.dtype.isnative
+    if copy:
+        return tensor.with_values(tensor.values.clone()) if can_share else tensor
+    if not can_share:
         obstacle = "only CSR and COO in this machine's byte order have values to share"
-    elif copy or _may_be_reordered(matrix, tensor):
-        obstacle = "SciPy may sort its values in place: call its sum_duplicates() first"
-        tensor = tensor.with_values(tensor.values.clone())
+    elif (matrix.format == "csr" or matrix.ndim == 1) and not tensor.is_coalesced():
+        obstacle = "SciPy sorts its values in place to read them: call its sum_duplicates() first"
     else:
         return tensor
-    if not (copy or copy is None):
-        raise ValueError(f"copy=False cannot work for this {type(matrix).__name__}, as {obstacle}")
-    return tensor
+    raise ValueError(f"copy=False cannot work for this {type(matrix).__name__}, as {obstacle}")
 
 
-def _may_be_reordered(matrix: Any, tensor: Any) -> bool:
-    """Reading sorts CSR, CSC and vectors in place, and a COO from `tocoo()` has their values."""
-    if matrix.format == "csr" or matrix.ndim == 1:
-        return not tensor.is_coalesced()
-    for lines, positions in itertools.permutations(matrix.coords[-2:]):
-        # `tocoo()` makes sorted lines of its own, and borrows the positions.
-        if _holders(positions) > _holders(lines) and (lines[1:] >= lines[:-1]).all():
-            return not is_increasing([lines, positions])
-    return False
-
-
-def _holders(array: Any) -> int:
-    """A count that grows with the objects that can reach this memory."""
-    return sys.getrefcount(array) + (0 if array.base is None else sys.getrefcount(array.base))
-
-
-def _converted(matrix: Any) -> SparseTensor:
+def converted(matrix: Any) -> SparseTensor:
+    """A checked tensor, which may share the values of `matrix`."""
     if matrix.format == "csr" and matrix.ndim == 1:
         row = _from_compressed(matrix, (1, *matrix.shape))
-        return _from_coordinates(row._pattern.public_indices[None], row._values, matrix.shape)
+        return _from_coordinates(
+            row._pattern.public_indices[None], row._values._array, matrix.shape
+        )
     if matrix.format == "coo" or matrix.ndim == 1:
         listed = matrix.tocoo(copy=False)
         return _from_coordinates(np.stack(listed.coords), listed.data, listed.shape)
@@ -107,12 +87,12 @@ def _converted(matrix: Any) -> SparseTensor:
 
 
 def _from_coordinates(axes: Array, data: Any, shape: Shape) -> COOTensor:
-    values = as_dense(data, "values", CPU)
+    values = wrap(from_array(data, "values"))
     return wrap_sparse(checked_coo(axes, as_shape(shape), values.shape, by_axis=True), values)
 
 
 def _from_compressed(matrix: Any, shape: Shape) -> CSRTensor:
     used = slice(max(matrix.indptr[-1], 0))  # SciPy allows spare room after the last row
-    values = as_dense(matrix.data[used], "values", CPU)
+    values = wrap(from_array(matrix.data[used], "values"))
     indices = from_array(matrix.indptr, "indptr"), from_array(matrix.indices[used], "indices")
     return wrap_sparse(checked_csr(*indices, as_shape(shape), values.shape), values)

@@ -11,9 +11,10 @@ from msparse._base.devices import CPU
 from msparse._base.dtypes import VALUE_DTYPES, int32, int64
 from msparse._base.imports import import_extra
 from msparse._core.autograd.graph import is_recording
-from msparse._core.backends import device_of, working_on
+from msparse._core.backends import copied, device_of, working_on
 from msparse._core.dlpack import from_dlpack, lendable
 from msparse._core.handles import Dense, Sparse, wrap, wrap_sparse
+from msparse._core.operands import is_copy_wanted
 from msparse._core.patterns.pattern import CSRPattern, Pattern
 from msparse._core.patterns.validation import checked_coo, checked_csr
 from msparse._sparse import formats
@@ -152,11 +153,16 @@ def _refuse_lost_gradient(dense: Dense) -> None:
         )
 
 
-def from_torch(tensor: Any) -> Any:
-    """A Tensor, CSRTensor or COOTensor that shares the values of a torch tensor, on its device.
+def from_torch(tensor: Any, copy: bool | None = True) -> Any:
+    """A Tensor, CSRTensor or COOTensor with the values of a torch tensor, on its device.
 
-    Indices are checked and copied. Gradients do not cross, so a tensor that requires grad must be
-    detached first: `msparse.interop.torch` has the products that work inside PyTorch's autograd.
+    Gradients do not cross, so a tensor that requires grad must be detached first:
+    `msparse.interop.torch` has the products that work inside PyTorch's autograd.
+
+    Args:
+        tensor: A dense, CSR or COO torch tensor. Its indices are checked and copied.
+        copy: With False the result shares the values, or ValueError is raised. PyTorch must not
+            then move them, as its `share_memory_()` does.
     """
     torch = load_torch()
     if not isinstance(tensor, torch.Tensor):
@@ -167,7 +173,16 @@ def from_torch(tensor: Any) -> Any:
             "pass tensor.detach(), or use msparse.interop.torch"
         )
     if is_dense(tensor):
-        return wrap(array_of(tensor, "the tensor", is_kept=True))
+        return _values_from(tensor, tensor.shape, copy)
     pattern = pattern_of(tensor, "the tensor")
-    values = stored_values(tensor).reshape(pattern.nnz, *pattern.entry_shape)
-    return wrap_sparse(pattern, wrap(array_of(values, "the tensor", is_kept=True)))
+    values = _values_from(stored_values(tensor), (pattern.nnz, *pattern.entry_shape), copy)
+    return wrap_sparse(pattern, values)
+
+
+def _values_from(tensor: Any, shape: Shape, copy: bool | None) -> Dense:
+    shaped = tensor.reshape(shape)
+    if is_copy_wanted(copy):
+        return wrap(copied(array_of(shaped, "the tensor")))
+    if tensor.is_conj() or tensor.is_neg() or shaped.data_ptr() != tensor.data_ptr():
+        raise ValueError("copy=False cannot work, as the values have a pending conj() or must move")
+    return wrap(array_of(shaped, "the tensor", is_kept=True))

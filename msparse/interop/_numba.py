@@ -19,6 +19,7 @@ from msparse._base import dtypes
 from msparse._base.arrays import Array, Shape
 from msparse._base.devices import CPU
 from msparse._base.plans import planned
+from msparse._core.handles import wrap
 from msparse._core.patterns import rearrange
 from msparse._core.patterns.pattern import CSRPattern
 from msparse._tensors.sparse.csr import CSRTensor
@@ -77,7 +78,7 @@ def _parts(tensor: CSRTensor) -> tuple[Layout, Array]:
 
 def _from_parts(parts: tuple[Layout, Array]) -> CSRTensor:
     layout, values = parts
-    return CSRTensor(layout.indptr, layout.indices, values, layout.shape)
+    return CSRTensor(layout.indptr, layout.indices, wrap(values), layout.shape)
 
 
 pass_as_parts(

@@ -5,7 +5,7 @@ import numpy as np
 from msparse._base.arrays import Array, DType, position_dtype
 from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler.deferral import deferring
-from msparse.kernels_cpu.compiler.jit import ParallelKernel
+from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
 from msparse.kernels_cpu.stand_ins import structure
 from msparse.kernels_cpu.storage import as_bits, contiguous, empty, is_contiguous, zeros
 
@@ -97,6 +97,17 @@ def _collect_nonzero(
                 break
             indices[entry], values[entry] = column, dense[row, column]
             entry += dense[row, column] != 0
+        if entry < row_end:
+            _collect_with_zeros(dense[row], indptr[row], row_end, indices, values)
+
+
+@inlined
+def _collect_with_zeros(cells: Array, entry: int, end: int, indices: Array, values: Array) -> None:
+    """Another thread cleared cells after they were counted, yet each entry needs a valid column."""
+    for column in range(len(cells)):
+        if entry < end and (cells[column] != 0 or end - entry == len(cells) - column):
+            indices[entry], values[entry] = column, cells[column]
+            entry += 1
 
 
 def is_nonzero(values: Array) -> Array:

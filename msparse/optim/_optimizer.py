@@ -1,13 +1,18 @@
 """What the optimizers share: their groups of parameters, and the checks before a step."""
 
-from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+import copy
+import itertools
+import os
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Self, TypeAlias
 
 from msparse._core.autograd.grad_mode import enable_grad, no_grad
 from msparse._core.autograd.views import prepare_write
 from msparse._core.handles import Dense, Sparse, SparseTensor, Tensor
 from msparse._core.scoping import scoped
 from msparse._dense.optimizing.rules import Rule
+from msparse._dense.optimizing.saving import restored, saved
 from msparse._dense.optimizing.stepping import State, take_step
 from msparse._tensors.sparse.row import RowTensor
 
@@ -26,6 +31,7 @@ class Optimizer:
             parameter: State.new(_values_of(parameter), rule)
             for parameter, rule in self._with_rules()
         }
+        self._locks: dict[int, threading.RLock] = {}
 
     @property
     def param_groups(self) -> tuple[dict[str, Any], ...]:
@@ -36,13 +42,15 @@ class Optimizer:
         """Change each parameter that has a `grad`. First call any `closure`, for the result."""
         with enable_grad():
             loss = None if closure is None else closure()
-        steps = []
-        for position, (parameter, rule) in enumerate(self._with_rules()):
-            if (values := _values_of(parameter)).grad is not None:
-                _require_writable(values, position)
-                steps.append((values, values.grad, self._states[parameter], rule))
-        for step in steps:  # only now, so that a refusal changes nothing
-            take_step(*step)
+        with self._lock():
+            steps = []
+            for position, (parameter, rule) in enumerate(self._with_rules()):
+                values = _values_of(parameter)
+                if (gradient := values.grad) is not None:
+                    _require_writable(values, position)
+                    steps.append((values, gradient, self._states[parameter], rule))
+            for step in steps:  # only now, so that a refusal changes nothing
+                take_step(*step)
         return loss
 
     def zero_grad(self, set_to_none: bool = True) -> None:
@@ -50,20 +58,96 @@ class Optimizer:
         for values in map(_values_of, self._states):
             if set_to_none:
                 values.grad = None
-            elif values.grad is not None:
-                values.grad = _zeroed(values.grad)
+            elif (gradient := values.grad) is not None:
+                values.grad = _zeroed(gradient)
+
+    def state_dict(self) -> dict[str, Any]:
+        """A copy of the options and the running sums, as plain data that holds no parameter.
+
+        As in PyTorch, `"param_groups"` numbers the parameters, and `"state"` has a dict for each
+        one that has running sums. They are NumPy arrays, wherever the parameters lie.
+
+        Examples:
+            >>> import msparse as ms
+            >>> w = ms.tensor([1.0, 2.0], requires_grad=True)
+            >>> optimizer = ms.optim.SGD([w], lr=0.25, momentum=0.5)
+            >>> (w * w).sum().backward()
+            >>> optimizer.step()
+            >>> optimizer.state_dict()["state"]
+            {0: {'step': 1, 'momentum_buffer': array([2., 4.], dtype=float32)}}
+        """
+        with self._lock():
+            sums = {
+                number: saved(_values_of(parameter), state, rule)
+                for number, (parameter, rule) in enumerate(self._with_rules())
+                if (state := self._states[parameter]).moments
+            }
+        numbers = itertools.count()
+        groups = [it | {"params": [next(numbers) for _ in it["params"]]} for it in self._groups]
+        return {"state": sums, "param_groups": copy.deepcopy(groups)}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Take the options and running sums of a `state_dict()`, or raise and change nothing.
+
+        The parameters must have the same groups, order and shapes as when it was saved.
+        """
+        states, options = {}, []
+        for group, given in zip(self._groups, _saved_groups(state_dict, self._groups), strict=True):
+            options.append(copy.deepcopy({key: given[key] for key in given if key != "params"}))
+            if missing := vars(self._RULE.of(group)).keys() - given.keys():
+                raise ValueError(
+                    f"state_dict is not of this optimizer: it lacks {', '.join(sorted(missing))}"
+                )
+            rule = self._RULE.of(given)
+            for parameter, number in zip(group["params"], given["params"], strict=True):
+                states[parameter] = _loaded(parameter, state_dict["state"], number, rule)
+        with self._lock():
+            self._states.update(states)
+            for group, loaded in zip(self._groups, options, strict=True):
+                group.update(loaded)
 
     def __getstate__(self) -> dict[str, Any]:
         """Plain data, so that a pickle names no private class."""
         return {"groups": self._groups, "states": [(p, vars(it)) for p, it in self._states.items()]}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._groups = state["groups"]
+        self._groups, self._locks = state["groups"], {}
         self._states = {parameter: State(**fields) for parameter, fields in state["states"]}
+
+    def __copy__(self) -> Self:
+        """Two optimizers that share running sums must also share the count of their slots."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def _lock(self) -> "threading.RLock":
+        """A forked child takes a new one, as the thread that held its parent's is gone."""
+        return self._locks.setdefault(os.getpid(), threading.RLock())
 
     def _with_rules(self) -> list[tuple[Any, Rule]]:
         rules = [(group["params"], self._RULE.of(group)) for group in self._groups]
         return [(parameter, rule) for parameters, rule in rules for parameter in parameters]
+
+
+def _saved_groups(state_dict: Any, groups: tuple[dict[str, Any], ...]) -> Any:
+    if not (isinstance(state_dict, Mapping) and {"state", "param_groups"} <= state_dict.keys()):
+        raise TypeError('state_dict must be a dict with the keys "state" and "param_groups"')
+    given = state_dict["param_groups"]
+    found, wanted = ([len(group["params"]) for group in each] for each in (given, groups))
+    if found != wanted:
+        raise ValueError(f"state_dict has groups of {found} parameters, but these have {wanted}")
+    if strays := state_dict["state"].keys() - {it for group in given for it in group["params"]}:
+        raise ValueError(f"state_dict has a state for {strays.pop()!r}, which no group lists")
+    return given
+
+
+def _loaded(parameter: Any, sums: Mapping[int, Any], number: int, rule: Rule) -> State:
+    if not sums.get(number):
+        return State.new(_values_of(parameter), rule)
+    try:
+        return restored(_values_of(parameter), sums[number], rule)
+    except ValueError as error:
+        raise ValueError(f"the state of parameter {number} does not fit: {error}") from None
 
 
 def _require_writable(values: Tensor, position: int) -> None:

@@ -51,7 +51,7 @@ def sparse_coo_tensor(
 
     Args:
         indices: A row of positions for each sparse axis.
-        values: The stored values. They are shared, unless the dtype or the device has to change.
+        values: The stored values. A Tensor of that dtype and place is shared, and all else copied.
         shape: By default, that of the smallest tensor that holds the entries.
         dtype: By default, that of `values`.
         place: The device. By default, where the tensors among the arguments are.
@@ -86,7 +86,7 @@ def _parts(
             for name, data in indices.items()
         }
     arrays = [index_array(data, name, device) for name, data in indices.items()]
-    stored = dense_from(values, dtype, device, copy=False)
+    stored = dense_from(values, dtype, device, copy=not isinstance(values, Tensor))
     if not (stop_gradient or stored.requires_grad):
         stored = stored.detach().requires_grad_()
     return stored, arrays

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 from msparse._base.arrays import Array, Shape
 from msparse._base.csr_index import CSRIndex
-from msparse._base.dtypes import arithmetic_dtype, int64, widest_dtype
+from msparse._base.dtypes import arithmetic_dtype, widest_dtype
 from msparse._core.autograd.graph import JOINT_RULES, Edge, Node
+from msparse._core.autograd.row_gradients import append_rows
 from msparse._core.autograd.views import note_write
 from msparse._core.backends import in_dtype, kernels_for, kernels_of, working_on
-from msparse._core.handles import Dense, Sparse, wrap, wrap_sparse
+from msparse._core.handles import Dense, wrap
 from msparse._core.patterns.coordinates import group
-from msparse._core.patterns.pattern import RowPattern
 
 _MOST_REPEATED_ELEMENTS = 1 << 22
 
@@ -230,12 +230,9 @@ def _conjugated(array: Array) -> Array:
 def _keep(total: _Sum) -> None:
     node = total.node
     earlier: Any = node.grad
-    if isinstance(earlier, Sparse):
-        (indices,) = earlier._pattern.coordinates()
-        total.rows.insert(0, Rows(indices, _conjugated(earlier._values._array)))
     if total.dense is None and not isinstance(earlier, Dense):
         indices, values = total.joined_rows()
-        node.grad = wrap_sparse(RowPattern([indices], node.shape, int64), wrap(_conjugated(values)))
+        append_rows(node, indices, _conjugated(values))
     elif isinstance(earlier, Dense):
         if total.dense is None:
             indices, values = total.joined_rows()
@@ -244,4 +241,7 @@ def _keep(total: _Sum) -> None:
             earlier._array += _conjugated(total.array())
         note_write(earlier)
     else:
-        node.grad = wrap(_conjugated(total.owned_array()))
+        if earlier is not None:
+            (indices,) = earlier._pattern.coordinates()
+            total.rows.insert(0, Rows(indices, _conjugated(earlier._values._array)))
+        node.grad, node.row_buffer = wrap(_conjugated(total.owned_array())), None

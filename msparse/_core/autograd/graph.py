@@ -2,7 +2,8 @@
 
 An operation computes its result and then, if `is_recording`, calls `record` with an *edge* for
 each operand: `(operand, rule, *arguments)`. Backward calls `rule(gradient, *arguments)` on raw
-arrays. Tensors among the arguments arrive as their arrays, checked against in-place changes.
+arrays. Tensors among the arguments arrive as their arrays, checked against in-place changes, or as
+copies if their memory is another library's.
 """
 
 import threading
@@ -12,7 +13,7 @@ from typing import Any, TypeVar
 
 from msparse._base.arrays import Array, DType, Shape
 from msparse._base.devices import Device
-from msparse._core.backends import device_of
+from msparse._core.backends import device_of, working_on
 from msparse._core.handles import Dense
 
 _Rule = TypeVar("_Rule", bound=Callable[..., Any])
@@ -59,6 +60,9 @@ class Version:
         self.writes = 0
 
 
+BORROWED = Version()  # of every operand that came as another library's array: nobody counts there
+
+
 @dataclass(slots=True, eq=False)
 class Edge:
     source: "Node"
@@ -70,7 +74,7 @@ class Edge:
 class Node:
     """One value in the graph. A leaf has no edges, and a node that backward freed has None."""
 
-    __slots__ = ("device", "dtype", "edges", "grad", "keeps_grad", "shape")
+    __slots__ = ("device", "dtype", "edges", "grad", "keeps_grad", "row_buffer", "shape")
 
     def __init__(self, array: Array, edges: list[Edge]) -> None:
         self.shape: Shape = array.shape
@@ -79,6 +83,7 @@ class Node:
         self.edges: list[Edge] | None = edges
         self.keeps_grad = not edges
         self.grad: Any = None
+        self.row_buffer: Any = None  # a `row_gradients.RowBuffer`, if `grad` has room to grow
 
     @property
     def is_leaf(self) -> bool:
@@ -138,8 +143,12 @@ def link(source: Node, rule: Callable[..., Any], *arguments: Any) -> Edge:
     for saved in arguments:
         if isinstance(saved, Dense):
             version = (saved._history or history_of(saved)).version
-            versions.append((version, version.writes))
             saved = saved._array
+            if version is BORROWED:
+                with working_on(device_of(saved)):
+                    saved = saved.copy("K")
+            else:
+                versions.append((version, version.writes))
         unwrapped.append(saved)
     return Edge(source, rule, unwrapped, versions)
 

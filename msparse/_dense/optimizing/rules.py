@@ -5,7 +5,7 @@ import dataclasses
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from msparse._base.descent import Descent
 from msparse._dense.pointwise.promotion import as_real
@@ -13,6 +13,8 @@ from msparse._dense.pointwise.promotion import as_real
 
 @dataclass
 class Rule(abc.ABC):
+    SAVED_NAMES: ClassVar[dict[str, str]]  # of the fields of `Moments`, in a `state_dict`
+
     lr: float
     weight_decay: float
     maximize: bool
@@ -40,6 +42,8 @@ class Rule(abc.ABC):
 
 @dataclass
 class SGD(Rule):
+    SAVED_NAMES: ClassVar = {"mean": "momentum_buffer"}
+
     momentum: float
     dampening: float
     nesterov: bool
@@ -61,6 +65,9 @@ class SGD(Rule):
 
 @dataclass
 class Adagrad(Rule):
+    # Not PyTorch's "sum", which includes the initial value.
+    SAVED_NAMES: ClassVar = {"square": "square_sum"}
+
     lr_decay: float
     initial_accumulator_value: float
     eps: float
@@ -75,6 +82,8 @@ class Adagrad(Rule):
 
 @dataclass
 class Adam(Rule):
+    SAVED_NAMES: ClassVar = {"mean": "exp_avg", "square": "exp_avg_sq", "peak": "max_exp_avg_sq"}
+
     betas: tuple[float, float]
     eps: float
     amsgrad: bool

@@ -44,8 +44,12 @@ class State:
             return rows
         xp, slots = kernels_of(rows).xp, self.slots._array[rows].astype(int64)
         new = xp.flatnonzero(slots == 0)
-        first, self.slots_used = self.slots_used, self.slots_used + len(new)
-        self.slots._array[rows[new]] = slots[new] = xp.arange(first, self.slots_used)
+        first, stop = self.slots_used, self.slots_used + len(new)
+        if stop > len(self.slots._array) + 1:  # interrupted steps have wasted some
+            self.put_rows_in_order()
+            return rows
+        self.slots_used = stop  # first, so that Ctrl-C can waste a slot but never hand it out twice
+        self.slots._array[rows[new]] = slots[new] = xp.arange(first, stop)
         return slots
 
     def put_rows_in_order(self) -> None:
@@ -85,13 +89,13 @@ def take_step(parameter: Dense, gradient: Any, state: State, rule: Rule) -> None
     weights = contiguous_in(table[rows], dtype) if is_copied else table
     if is_copied and places:
         places = kernels.xp.arange(len(weights)), places[1]
-    matrix = _as_real_matrix(weights)
+    matrix = as_real_matrix(weights)
     moments = state.advance(names, len(table), matrix)
     factors = rule.factors(state.steps, is_of_rows=places is not None)
-    kernels.descend(matrix, moments, _as_real_matrix(slopes), places, factors)
+    note_write(parameter)  # first, so that Ctrl-C cannot hide the write
+    kernels.descend(matrix, moments, as_real_matrix(slopes), places, factors)
     if is_copied:
         table[rows] = weights
-    note_write(parameter)
 
 
 def _summed_rows(gradient: Sparse, dtype: DType) -> tuple[Array, Array]:
@@ -110,7 +114,7 @@ def _summed_rows(gradient: Sparse, dtype: DType) -> tuple[Array, Array]:
     return rows.astype(int64), sums.reshape(len(rows), *pattern.entry_shape)
 
 
-def _as_real_matrix(array: Array) -> Array:
+def as_real_matrix(array: Array) -> Array:
     """As in PyTorch, the parts of a complex number are two parameters."""
     matrix = array.reshape(len(array), math.prod(array.shape[1:]))
     return matrix.view(matrix.real.dtype) if matrix.dtype.kind == "c" else matrix

@@ -13,7 +13,7 @@ from msparse._base.shapes import as_axis, as_integer
 from msparse._core.autograd.graph import gradient_rule, is_recording, node_of, record
 from msparse._core.autograd.views import deliver
 from msparse._core.backends import device_of, kernels_of
-from msparse._core.construction import as_input, device_of_parts
+from msparse._core.construction import as_viewed, device_of_parts
 from msparse._core.handles import Dense, Tensor, wrap
 from msparse._core.operands import as_dense, is_python_data
 from msparse._core.scoping import scoped
@@ -26,7 +26,7 @@ _SMALL = 4096  # elements
 @scoped
 def split(tensor: Any, split_size_or_sections: Any, dim: int = 0) -> tuple["Tensor", ...]:
     """Views along `dim`: of one size, where the last may be shorter, or of each size in a list."""
-    tensor = as_input(tensor, "tensor")
+    tensor = as_viewed(tensor, "tensor")
     axis = as_axis(dim, tensor._array.ndim)
     extent = tensor._array.shape[axis]
     if isinstance(split_size_or_sections, list | tuple):
@@ -43,7 +43,7 @@ def split(tensor: Any, split_size_or_sections: Any, dim: int = 0) -> tuple["Tens
 @scoped
 def chunk(input: Any, chunks: int, dim: int = 0) -> tuple["Tensor", ...]:
     """At most `chunks` views of one size along `dim`. The last may be shorter."""
-    input = as_input(input)
+    input = as_viewed(input)
     axis, chunks = as_axis(dim, input._array.ndim), as_integer(chunks, "chunks")
     if chunks < 1:
         raise ValueError(f"chunks must be positive, not {chunks}")

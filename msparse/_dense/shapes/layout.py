@@ -12,7 +12,7 @@ from msparse._base.shapes import as_axes, as_axis, as_integer, as_shape
 from msparse._core.autograd.graph import gradient_rule, is_recording, record, reshaped, unchanged
 from msparse._core.autograd.views import view_of
 from msparse._core.backends import kernels_of
-from msparse._core.construction import as_input
+from msparse._core.construction import as_input, as_viewed
 from msparse._core.handles import Dense, Tensor, wrap
 from msparse._core.scoping import scoped
 from msparse._dense.shapes.selection import inverse
@@ -20,7 +20,7 @@ from msparse._dense.shapes.selection import inverse
 
 def reshape(input: Any, shape: Any, *extents: int) -> "Tensor":
     """The elements in `shape`, where one extent may be -1. A view, if the layout allows."""
-    input = as_input(input)
+    input = as_viewed(input)
     given = (shape, *extents) if type(shape) is int else _list(shape, extents)
     if input._array.flags.c_contiguous and _is_plain_shape(given):
         try:
@@ -44,7 +44,7 @@ def reshape(input: Any, shape: Any, *extents: int) -> "Tensor":
 
 def flatten(input: Any, start_dim: int = 0, end_dim: int = -1) -> "Tensor":
     """The axes from `start_dim` to `end_dim` merged into one. A view, if the layout allows."""
-    input = as_input(input)
+    input = as_viewed(input)
     shape = input._array.shape or (1,)
     first, last = as_axis(start_dim, len(shape)), as_axis(end_dim, len(shape))
     if first > last:
@@ -55,7 +55,7 @@ def flatten(input: Any, start_dim: int = 0, end_dim: int = -1) -> "Tensor":
 
 def squeeze(input: Any, dim: Any = None) -> "Tensor":
     """A view without the axes of size 1: all of them, or those among `dim`."""
-    input = as_input(input)
+    input = as_viewed(input)
     shape = input._array.shape
     axes = as_axes(dim, len(shape) or 1)
     kept = [extent for axis, extent in enumerate(shape) if extent != 1 or axis not in axes]
@@ -64,7 +64,7 @@ def squeeze(input: Any, dim: Any = None) -> "Tensor":
 
 def unsqueeze(input: Any, dim: int) -> "Tensor":
     """A view with a new axis of size 1 at `dim`."""
-    input = as_input(input)
+    input = as_viewed(input)
     shape = input._array.shape
     axis = as_axis(dim, len(shape) + 1)
     return _viewed_in_shape(input, (*shape[:axis], 1, *shape[axis:]))
@@ -72,7 +72,7 @@ def unsqueeze(input: Any, dim: int) -> "Tensor":
 
 def transpose(input: Any, dim0: int, dim1: int) -> "Tensor":
     """A view with two axes swapped."""
-    input = as_input(input)
+    input = as_viewed(input)
     ndim = input._array.ndim
     first, second = as_axis(dim0, ndim or 1), as_axis(dim1, ndim or 1)
     if not ndim:
@@ -87,7 +87,7 @@ def _swapped_back(gradient: Array, first: int, second: int) -> Array:
 
 def permute(input: Any, dims: Any, *more_dims: int) -> "Tensor":
     """A view whose axis `i` is axis `dims[i]` of `input`."""
-    input = as_input(input)
+    input = as_viewed(input)
     ndim = input._array.ndim
     order = [as_axis(dim, ndim) for dim in _list(dims, more_dims)]
     if sorted(order) != list(range(ndim)):
@@ -97,7 +97,7 @@ def permute(input: Any, dims: Any, *more_dims: int) -> "Tensor":
 
 def t(input: Any) -> "Tensor":
     """The transpose of a matrix, as a view. With fewer axes, nothing moves."""
-    input = as_input(input)
+    input = as_viewed(input)
     if input._array.ndim > 2:
         raise ValueError(f"t takes at most 2 axes, not shape {input._array.shape}: use transpose")
     return matrix_transpose(input)

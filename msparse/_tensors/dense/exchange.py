@@ -5,7 +5,7 @@ from typing import Any
 from msparse._base.devices import CPU
 from msparse._core import dlpack
 from msparse._core.autograd.graph import is_recording
-from msparse._core.backends import device_of, kernels_of, to_host, working_on
+from msparse._core.backends import copied, device_of, kernels_of, to_host, working_on
 from msparse._core.handles import Dense
 from msparse._exchange import torch_tensors
 from msparse._tensors.dense.numpy_protocols import NumPyMembers
@@ -62,7 +62,7 @@ class DenseExchangeMembers(Dense):
         if dl_device is not None and dl_device[0] != self.__dlpack_device__()[0]:
             array = to_host(array)
         elif obstacle or copy:
-            array = dlpack.copied(array)
+            array = copied(array)
         with working_on(device_of(array)):
             return array.__dlpack__(stream=stream, max_version=max_version)
 

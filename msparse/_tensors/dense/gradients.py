@@ -69,7 +69,7 @@ class GradientMembers(Dense):
         if gradient is not None:
             _check_assigned(gradient, self._node("has no grad to set"))
         if node := node_of(self):
-            node.grad = gradient
+            node.grad, node.row_buffer = gradient, None
 
     def retain_grad(self) -> None:
         """Let `backward` fill `grad`, although this is not a leaf."""

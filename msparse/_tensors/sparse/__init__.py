@@ -199,10 +199,11 @@ class SparseTensor(
         return formats.snapshot(formats.without_zeros(self), self)
 
     def with_values(self, values: DenseLike) -> Self:
-        """This pattern, and all that is planned for it, sharing new `values`.
+        """This pattern, and all that is planned for it, with new `values`.
 
         Args:
-            values: One for each stored entry, in the order and the shape of `self.values`.
+            values: One for each stored entry, in the order and the shape of `self.values`. A
+                Tensor is shared, and any other array copied.
 
         Returns:
             A tensor of this class. Values in an array or a Tensor keep their dtype.

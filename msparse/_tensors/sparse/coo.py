@@ -6,7 +6,7 @@ from msparse._base.arrays import Shape
 from msparse._base.shapes import as_shape
 from msparse._core.construction import device_of_parts, index_array
 from msparse._core.handles import public_class_for
-from msparse._core.operands import as_dense, require_format
+from msparse._core.operands import as_kept, require_format
 from msparse._core.patterns.pattern import COOPattern
 from msparse._core.patterns.validation import checked_coo
 from msparse._core.scoping import scoped
@@ -19,12 +19,9 @@ from msparse._tensors.sparse import SparseTensor
 class COOTensor(SparseTensor):
     """A sparse tensor that holds `values[k]` at the position `indices[k]`.
 
-    For the arrays of a SciPy matrix use `from_scipy`: SciPy's `eliminate_zeros()`, and the sorting
-    that it does unasked, move values in place, which is a write to those that are shared.
-
     Args:
         indices: The positions, of shape (nnz, sparse axes). They are copied.
-        values: The stored values. They are shared.
+        values: The stored values. A Tensor is shared, and any other array copied.
         shape: That of the dense equivalent. Axes past the sparse ones are dense, and lie in the
             values.
         coo_tensor: In place of the others, a COOTensor whose pattern and values to share.
@@ -49,7 +46,7 @@ class COOTensor(SparseTensor):
     ) -> None:
         if not self._copies(coo_tensor, "coo_tensor", indices=indices, values=values, shape=shape):
             device = device_of_parts(values, indices)
-            stored = as_dense(values, "values", device)
+            stored = as_kept(values, "values", device)
             positions = index_array(indices, "indices", device)
             pattern = checked_coo(positions, as_shape(shape), stored.shape, by_axis=False)
             self._assemble(pattern, stored)

@@ -6,7 +6,7 @@ from msparse._base.arrays import Shape
 from msparse._base.shapes import as_shape
 from msparse._core.construction import device_of_parts, index_array
 from msparse._core.handles import public_class_for
-from msparse._core.operands import as_dense, require_format
+from msparse._core.operands import as_kept, require_format
 from msparse._core.patterns.pattern import CSRPattern
 from msparse._core.patterns.validation import checked_csr
 from msparse._core.scoping import scoped
@@ -23,13 +23,10 @@ class CSRTensor(SparseTensor):
     matrix after another, each starting at 0. Further axes of the values are dense axes at the end
     of `shape`.
 
-    For the arrays of a SciPy matrix use `from_scipy`: SciPy's `eliminate_zeros()`, and the sorting
-    that it does unasked, move values in place, which is a write to those that are shared.
-
     Args:
         indptr: Where each row starts among the values, and where the last ends. It is copied.
         indices: The column of each value. They are copied.
-        values: The stored values. They are shared.
+        values: The stored values. A Tensor is shared, and any other array copied.
         shape: The shape of the dense equivalent.
         csr_tensor: In place of the others, a CSRTensor whose pattern and values to share.
 
@@ -56,7 +53,7 @@ class CSRTensor(SparseTensor):
         parts = {"indptr": indptr, "indices": indices, "values": values, "shape": shape}
         if not self._copies(csr_tensor, "csr_tensor", **parts):
             device = device_of_parts(values, indices, indptr)
-            stored = as_dense(values, "values", device)
+            stored = as_kept(values, "values", device)
             pointers = index_array(indptr, "indptr", device)
             columns = index_array(indices, "indices", device)
             self._assemble(checked_csr(pointers, columns, as_shape(shape), stored.shape), stored)

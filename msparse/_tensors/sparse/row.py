@@ -7,7 +7,7 @@ from msparse._base.arrays import Shape
 from msparse._base.shapes import as_shape
 from msparse._core.construction import device_of_parts, index_array
 from msparse._core.handles import public_class_for, wrap
-from msparse._core.operands import as_dense
+from msparse._core.operands import as_kept
 from msparse._core.patterns.pattern import RowPattern
 from msparse._core.patterns.validation import checked_rows
 from msparse._core.scoping import scoped
@@ -22,7 +22,8 @@ class RowTensor(SparseTensor):
 
     Args:
         indices: The number of each stored row. They are copied.
-        values: The rows, of shape `(len(indices), *shape[1:])`. They are shared.
+        values: The rows, of shape `(len(indices), *shape[1:])`. A Tensor is shared, and any other
+            array copied.
         shape: The shape of the dense equivalent.
         row_tensor: In place of the others, a RowTensor whose pattern and values to share.
 
@@ -45,7 +46,7 @@ class RowTensor(SparseTensor):
     ) -> None:
         if not self._copies(row_tensor, "row_tensor", indices=indices, values=values, shape=shape):
             device, shape = device_of_parts(values, indices), as_shape(shape)
-            stored = as_dense(values, "values", device)
+            stored = as_kept(values, "values", device)
             if stored.shape == (0,) and shape[1:]:  # an empty list cannot show its other axes
                 stored = wrap(stored._array.reshape(0, *shape[1:]))
             rows = index_array(indices, "indices", device)

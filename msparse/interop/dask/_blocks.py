@@ -18,7 +18,7 @@ from msparse._core.backends import in_dtype
 from msparse._core.handles import Sparse, wrap, wrap_sparse
 from msparse._core.patterns.pattern import CSRPattern
 from msparse._core.scoping import scoped
-from msparse._exchange.scipy_arrays import from_scipy
+from msparse._exchange.scipy_arrays import converted
 from msparse._io import load
 from msparse._sparse.products.batching import as_matrices, require_matrices
 
@@ -97,7 +97,7 @@ def checked_matrix(matrix: Any, name: str) -> Any:
     if matrix.ndim != 2:
         raise ValueError(f"{name} must have two axes to be distributed, not shape {matrix.shape}")
     if not isinstance(matrix, Sparse):
-        matrix = from_scipy(matrix)
+        matrix = converted(matrix)
     require_matrices(matrix)
     if matrix.device is not CPU:
         raise ValueError(f"{name} is on {matrix.device}, but workers use the CPU: call .to('cpu')")

@@ -8,6 +8,7 @@ from msparse._tensors.sparse import SparseTensor
 from msparse.interop.torch import _operators
 from msparse.interop.torch._library import Tensor, kind_of, require_dense, torch
 from msparse.interop.torch._patterns import given_indices
+from msparse.interop.torch._read_only import ReadOnlyWeight
 
 
 class SparseLinear(torch.nn.Module):  # type: ignore[misc]
@@ -15,6 +16,7 @@ class SparseLinear(torch.nn.Module):  # type: ignore[misc]
 
     `weight` is a dense torch tensor, or a sparse tensor of either library. It is copied, like
     `bias`, into the parameters `values` and `bias` and the CSR buffers `indptr` and `indices`.
+    The copy of a frozen `Parameter` is frozen too.
     """
 
     indptr: Tensor
@@ -42,8 +44,8 @@ class SparseLinear(torch.nn.Module):  # type: ignore[misc]
         rows, columns = entries.indices()
         starts = torch.arange(self.out_features + 1, device=weight.device)
         index_dtype = torch.int32 if self.in_features < 1 << 31 else torch.int64
-        self.values = torch.nn.Parameter(entries.values().clone())
-        self.bias = None if bias is None else torch.nn.Parameter(bias.detach().clone())
+        self.values = _parameter(entries.values(), like=weight)
+        self.bias = None if bias is None else _parameter(bias, like=bias)
         self.register_buffer("indptr", torch.searchsorted(rows, starts))
         self.register_buffer("indices", columns.to(index_dtype, copy=True))
         # It holds nothing, but its shape tells a checkpoint of another width.
@@ -62,10 +64,10 @@ class SparseLinear(torch.nn.Module):  # type: ignore[misc]
 
     @property
     def weight(self) -> Tensor:
-        """A dense copy, for code that reads a layer's weight in place of calling it."""
+        """A read-only dense copy, for code that reads a layer's weight in place of calling it."""
         rows = torch.repeat_interleave(self.indptr.diff(), output_size=len(self.indices))
         dense = self.values.new_zeros(self.out_features, self.in_features)
-        return dense.index_put((rows, self.indices.long()), self.values)
+        return dense.index_put((rows, self.indices.long()), self.values).as_subclass(ReadOnlyWeight)
 
     def extra_repr(self) -> str:
         sizes = f"in_features={self.in_features}, out_features={self.out_features}"
@@ -87,3 +89,8 @@ class SparseLinear(torch.nn.Module):  # type: ignore[misc]
             self.values.data, self.values.grad = self.values.new_empty(values.shape), None
             self.indices = self.indices.new_empty(values.shape)
         super()._load_from_state_dict(state, prefix, *others)
+
+
+def _parameter(contents: Tensor, like: Tensor) -> Any:
+    is_frozen = isinstance(like, torch.nn.Parameter) and not like.requires_grad
+    return torch.nn.Parameter(contents.detach().clone(), requires_grad=not is_frozen)

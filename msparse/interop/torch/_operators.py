@@ -24,7 +24,9 @@ def _require_shape(name: str, tensor: Tensor, *shape: int) -> None:
 def _heads(indices: Indices, values: Tensor) -> Sequence[int]:
     """The axis of heads, if `values` has one."""
     heads = values.shape[1:2] if len(indices.shape) == 2 else ()
-    _require_shape("values", values, indices.columns.numel(), *heads)
+    # By a backward pass the owner may have resized the tensors, but kernels go by the pattern.
+    stored = indices.columns.numel() if indices.pattern is None else indices.pattern.nnz
+    _require_shape("values", values, stored, *heads)
     return heads
 
 

@@ -5,14 +5,25 @@ The compiler traces this code, so it reads tensors and patterns and computes not
 
 from typing import Any
 
-from msparse._core.autograd.graph import history_of, is_recording
+from msparse._core.autograd.graph import Version, history_of, is_recording
+from msparse._core.backends import copied
 from msparse._core.handles import Dense, Sparse
 from msparse._exchange.torch_tensors import is_dense, stored_values
 from msparse._sparse.products.batching import product_batches
 from msparse._sparse.products.reduced import Messages
 from msparse.interop.torch import _operators
-from msparse.interop.torch._library import Tensor, kind_of, require_dense, torch
+from msparse.interop.torch._library import (
+    Tensor,
+    is_traced,
+    kind_of,
+    operator,
+    require_dense,
+    torch,
+)
 from msparse.interop.torch._patterns import Indices, is_opaque, lent, lent_indices, torch_indices
+
+# The compiler would drop a plain `clone`, or put it off until the backward pass.
+_snapshot = operator("snapshot(Tensor values) -> Tensor", torch.clone, torch.empty_like)
 
 
 def spmm(A: Any, x: Tensor, values: Tensor | None = None, *, reduce: str = "sum") -> Tensor:
@@ -40,10 +51,19 @@ def spmm(A: Any, x: Tensor, values: Tensor | None = None, *, reduce: str = "sum"
             "A requires grad in msparse, where PyTorch's gradients would not reach it: "
             "pass A.detach(), or a torch tensor as values"
         )
-    product = _broadcast_product(indices, lent(own._array), x, reduce)
-    if product.requires_grad and not torch.compiler.is_compiling():
-        _guard_against_writes(product, own)
-    return product
+    values = lent(own._array)
+    if not is_traced():
+        product = _broadcast_product(indices, values, x, reduce)
+        if product.requires_grad:
+            version = history_of(own).version
+            _guard_against_writes(product, version, version.writes)
+        return product
+    # A trace has no place for that guard, so its backward pass gets values that cannot change.
+    if torch.compiler.is_exporting():
+        values = lent(copied(own._array))
+    elif x.requires_grad and torch.is_grad_enabled():
+        values = _snapshot(values)
+    return _broadcast_product(indices, values, x, reduce)
 
 
 def sddmm(A: Any, x: Tensor, y: Tensor) -> Tensor:
@@ -142,13 +162,17 @@ def _has_gradient_only_once_coalesced(A: Any) -> bool:
     return is_coo and A.requires_grad and torch.is_grad_enabled() and not A.is_coalesced()
 
 
-def _guard_against_writes(product: Tensor, values: Dense) -> None:
+def _guard_against_writes(result: Tensor, version: Version, writes: int) -> None:
     """PyTorch counts only its own writes to what a backward pass reads."""
-    version = history_of(values).version
-    writes = version.writes
 
-    def check(_: Any) -> None:
+    def check(gradients: tuple[Tensor | None]) -> tuple[Tensor] | None:
         if version.writes != writes:
             raise RuntimeError("the values of A were changed in place after spmm used them")
+        (gradient,) = gradients
+        if not (torch.is_grad_enabled() and gradient is not None and gradient.requires_grad):
+            return None
+        guarded = gradient.clone()  # a derivative of the next order reads the values again
+        _guard_against_writes(guarded, version, writes)
+        return (guarded,)
 
-    product.grad_fn.register_prehook(check)
+    result.grad_fn.register_prehook(check)

@@ -1,0 +1,53 @@
+"""The dense copy of a layer's weight, which refuses the changes that the layer would not see."""
+
+from typing import Any
+
+import numpy as np
+
+from msparse.interop.torch._library import Tensor, torch
+
+_ASSIGNMENTS = "__set__", "__setitem__"
+_tree = torch.utils._pytree
+
+
+class ReadOnlyWeight(Tensor):  # type: ignore[misc]
+    """Its views are read-only too. Every other result is a plain tensor."""
+
+    @classmethod
+    def __torch_function__(cls, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if _weights_in(_written(function, args, kwargs)):
+            raise RuntimeError(
+                "the weight of a SparseLinear is a read-only copy: change, initialise or freeze "
+                "the layer's `values`, or take a clone() of the weight"
+            )
+        with torch._C.DisableTorchFunctionSubclass():
+            weights = _weights_in((args, kwargs))
+            args, kwargs = _tree.tree_map_only(cls, _plain, (args, kwargs))
+            result = function(*args, **kwargs)
+            return _tree.tree_map(lambda each: _locked_if_view(each, weights), result)
+
+
+def _written(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """The arguments that a call changes, by PyTorch's naming rules."""
+    name = function.__name__.partition(".")[0]  # without the overload, in `torch.ops`
+    is_in_place = name.endswith("_") and not name.endswith("__")
+    if is_in_place or name in _ASSIGNMENTS or kwargs.get("inplace"):
+        return args[:1] or kwargs  # `torch.nn.init` passes its tensor by keyword
+    return kwargs.get("out")
+
+
+def _weights_in(arguments: Any) -> list[Tensor]:
+    return [each for each in _tree.tree_leaves(arguments) if isinstance(each, ReadOnlyWeight)]
+
+
+def _plain(weight: Tensor) -> Tensor:
+    return weight.as_subclass(Tensor)
+
+
+def _locked_if_view(result: Any, weights: list[Tensor]) -> Any:
+    if isinstance(result, np.ndarray) and not result.flags.owndata:
+        result.flags.writeable = False
+    elif isinstance(result, Tensor) and any(torch._C._is_alias_of(result, it) for it in weights):
+        return result.as_subclass(ReadOnlyWeight)
+    return result
