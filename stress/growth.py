@@ -98,7 +98,7 @@ class Cost(NamedTuple):
 
 
 def tensor_of(indptr: np.ndarray, indices: np.ndarray) -> ms.CSRTensor:
-    return ms.CSRTensor(indptr, indices, ones(len(indices)), (len(indptr) - 1,) * 2)
+    return ms.CSRTensor(indptr, indices, ms.ones(len(indices)), (len(indptr) - 1,) * 2)
 
 
 def run_once(name: str, folder: Path, interpreter_bytes: int) -> Cost:

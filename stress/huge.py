@@ -41,7 +41,8 @@ def build(of_row: np.ndarray, of_entry: np.ndarray) -> ms.CSRTensor:
             indices[phase::PHASES] = np.arange(phase, COLUMNS, PHASES, np.int16)
         values = np.add.outer(of_row.astype(np.int8), of_entry.astype(np.int8))
     with step("Construction"):
-        return ms.CSRTensor(indptr, indices.reshape(-1), values.reshape(-1), (rows, COLUMNS))
+        shared = ms.from_numpy(values.reshape(-1))
+        return ms.CSRTensor(indptr, indices.reshape(-1), shared, (rows, COLUMNS))
 
 
 def run(rows: int) -> None:

@@ -75,7 +75,7 @@ class Draw:
         operand: Any = _laid_out(array, layout)
         if self.device != "cpu":
             operand = ms.Tensor(operand).to(self.device)
-        elif layout != "big-endian" and self.chance(0.3):
+        elif layout != "big-endian" and self.chance(0.5):
             operand = ms.from_numpy(operand)
         self.watch(operand)
         return operand

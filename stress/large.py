@@ -48,7 +48,8 @@ class Matrix:
         else:
             format, indices = ms.COOTensor, [np.stack([rows[slots], columns[slots]], axis=1)]
         parts = [array.astype(index_dtype) for array in indices]
-        self.tensor = format(*parts, self._new_values(), positions.shape).to(draw.device)
+        values = ms.from_numpy(self._new_values())
+        self.tensor = format(*parts, values, positions.shape).to(draw.device)
 
     def change_values(self) -> None:
         values = ms.from_numpy(self._new_values()).to(self.draw.device)

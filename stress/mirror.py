@@ -80,18 +80,20 @@ def random_parts(draw: Draw, format: type, shape: Shape, sparse_ndim: int, dtype
 def random_sparse(draw: Draw, format: type, shape: Shape, sparse_ndim: int, dtype: Any) -> Mirror:
     indices, values, cells = random_parts(draw, format, shape, sparse_ndim, dtype)
     draw.note(format.__name__, shape, "sparse axes:", sparse_ndim, "cells:", cells)
-    shared = draw.given(values)
-    tensor = format(*map(draw.given, indices.values()), shared, shape)
+    given = draw.given(values)
+    tensor = format(*map(draw.given, indices.values()), given, shape)
     dense = _scattered(cells, values, shape, sparse_ndim)
     mirror = Mirror(tensor, dense, _stored(cells, shape, sparse_ndim), cells, sparse_ndim)
-    return sharing(draw, mirror, shared)
+    return holding_given(draw, mirror, given)
 
 
-def sharing(draw: Draw, mirror: Mirror, values: Any) -> Mirror:
-    """Hand the watch over `values` to the tensor that shares them."""
-    draw.forget(values)
+def holding_given(draw: Draw, mirror: Mirror, values: Any) -> Mirror:
+    """Watch the values of a tensor, which shares `values` only if that is a Tensor."""
+    is_shared = isinstance(values, ms.Tensor)
+    if is_shared:
+        draw.forget(values)
     draw.watch(mirror.tensor.values)
-    return mirror._replace(is_writable=on_host(values).flags.writeable)
+    return mirror._replace(is_writable=not is_shared or on_host(values).flags.writeable)
 
 
 def any_sparse(draw: Draw, shape: Shape, dtype: Any, *, is_factor: bool = False) -> Mirror:

@@ -9,7 +9,7 @@ from msparse._base import dtypes
 from msparse._base.arrays import Array, DType
 from msparse._base.devices import Device
 from msparse._base.imports import is_instance_if_loaded
-from msparse._core.autograd.graph import BORROWED, History, is_recording
+from msparse._core.autograd.graph import Borrowed, History, is_recording
 from msparse._core.backends import copied, is_gpu_array, require_device, transfer
 from msparse._core.handles import Dense, Sparse, Tensor, wrap
 
@@ -40,7 +40,7 @@ def as_dense(data: Any, what: str, device: Device, beside: DType | None = None) 
     tensor: Any = data
     if not isinstance(data, Dense):
         tensor = wrap(from_array(data, what))
-        tensor._history = History(BORROWED)
+        tensor._history = History(Borrowed())
     require_device(tensor._array, device, what)
     return tensor
 

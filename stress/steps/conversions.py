@@ -15,8 +15,8 @@ from stress.mirror import (
     check_dense,
     check_equal,
     check_sparse,
+    holding_given,
     require,
-    sharing,
     whole_blocks,
 )
 from stress.steps.registry import has_rows, step
@@ -108,8 +108,9 @@ def pickled(draw: Draw, a: Mirror) -> Mirror:
 @step(weight=2)
 def with_values(draw: Draw, a: Mirror) -> Mirror:
     values = draw.numbers(a.values_shape, draw.dtype(a.dtype))
-    shared = draw.given(values)
-    return sharing(draw, a.holding(values)._replace(tensor=a.tensor.with_values(shared)), shared)
+    given = draw.given(values)
+    mirror = a.holding(values)._replace(tensor=a.tensor.with_values(given))
+    return holding_given(draw, mirror, given)
 
 
 @step(lambda a: a.is_writable, weight=2)

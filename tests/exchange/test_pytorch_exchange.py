@@ -10,6 +10,8 @@ import msparse as ms
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse .* (beta|implicitly disabled)")
 
+from torch.multiprocessing.reductions import StorageWeakRef  # noqa: E402
+
 BATCH = np.stack([SAMPLE, SAMPLE[::-1] * 2])
 SPARSE = {
     "csr": lambda: torch.tensor(SAMPLE).to_sparse_csr(),
@@ -41,9 +43,9 @@ def checked(sparse):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_dense_shares_memory(dtype):
+def test_dense_shares_memory_on_request(dtype):
     source = torch.arange(12).reshape(3, 4).to(getattr(torch, dtype))[:, ::2].T
-    for tensor in ms.from_torch(source), ms.from_dlpack(source), ms.as_tensor(source):
+    for tensor in ms.from_torch(source, copy=False), ms.from_dlpack(source), ms.as_tensor(source):
         assert_array_equal(tensor.asnumpy(), source.numpy(), strict=True)
         for back in tensor.to_torch(), torch.from_dlpack(tensor):
             assert (back.data_ptr(), back.stride()) == (source.data_ptr(), source.stride())
@@ -53,13 +55,54 @@ def test_dense_shares_memory(dtype):
 @pytest.mark.parametrize("kind", SPARSE)
 def test_sparse_round_trip_shares_values(kind, torch_device):
     source = SPARSE[kind]().to(torch_device)
-    A = ms.from_torch(source)
+    A = ms.from_torch(source, copy=False)
     back = A.to_torch()
     assert type(A) is (ms.COOTensor if source.is_sparse else ms.CSRTensor)
     assert back.layout == source.layout
     values_of(source).mul_(3)
     assert_array_equal(A.to_dense().asnumpy(), checked(source), strict=True)
     assert_array_equal(checked(back), checked(source), strict=True)
+
+
+@pytest.mark.parametrize("kind", SPARSE)
+def test_sparse_values_are_copied_by_default(kind, torch_device):
+    source = SPARSE[kind]().to(torch_device)
+    A, expected = ms.from_torch(source), checked(source)
+    values_of(source).mul_(3)
+    assert_array_equal(A.to_dense().asnumpy(), expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    "move",
+    [torch.Tensor.share_memory_, torch.Tensor.set_, lambda it: it.resize_(1 << 21)],
+    ids=["share_memory_", "set_", "resize_"],
+)
+def test_pytorch_may_move_the_storage_of_a_source(move):
+    source = torch.ones(1 << 20)
+    tensor = ms.from_torch(source)
+    assert tensor.asnumpy().ctypes.data != source.data_ptr()
+    move(source).zero_()
+    assert tensor.sum().item() == 1 << 20
+
+
+@pytest.mark.parametrize(
+    "share", [lambda it: ms.from_torch(it, copy=False), ms.from_dlpack, ms.as_tensor]
+)
+def test_shared_storage_cannot_be_resized_and_outlives_set_(share):
+    source = torch.ones(3)
+    tensor, storage = share(source), StorageWeakRef(source.untyped_storage())
+    with pytest.raises(RuntimeError, match="not resizable"):
+        source.untyped_storage().resize_(0)
+    source.set_()
+    assert not storage.expired()
+    assert tensor.tolist() == [1, 1, 1]
+
+
+def test_copy_false_raises_where_it_cannot_share():
+    with pytest.raises(ValueError, match="pending conj"):
+        ms.from_torch(torch.tensor([1 + 2j]).conj(), copy=False)
+    with pytest.raises(TypeError, match="copy must be"):
+        ms.from_torch(torch.ones(1), copy="no")
 
 
 @pytest.mark.parametrize("kind", ["csr", "coo"])
@@ -148,7 +191,7 @@ def test_pytorch_reads_an_unsorted_source_without_moving_its_values(layout):
         source = torch.sparse_coo_tensor(
             [[0, 0, 1, 1], [1, 0, 1, 0]], values, check_invariants=False
         )
-    tensor = ms.from_torch(source)
+    tensor = ms.from_torch(source, copy=False)
     source.sum(), source.abs(), source + source, source @ source, source.to_sparse().coalesce()
     assert tensor.to_dense().tolist() == [[1, 2], [3, 4]]
 

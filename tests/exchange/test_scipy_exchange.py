@@ -29,12 +29,24 @@ def test_blocks_come_in():
     assert_dense(ms.from_scipy(sp.bsr_array(SAMPLE, blocksize=(3, 2))).to_dense(), SAMPLE)
 
 
-@pytest.mark.parametrize("make", [sp.csr_array, sp.coo_array])
-def test_from_scipy_shares_values(make):
-    matrix = make(SAMPLE)
+@pytest.mark.parametrize("name", ["csr", "csc", "coo", "bsr", "dia"])
+@pytest.mark.parametrize("array", [np.eye(1), np.eye(3), SAMPLE])
+def test_from_scipy_copies(name, array):
+    matrix = getattr(sp, f"{name}_array")(array)
     tensor = ms.from_scipy(matrix)
-    matrix.data *= 2
-    assert_dense(tensor.to_dense(), 2 * SAMPLE)
+    matrix.data[...] = 9
+    assert_dense(tensor.to_dense(), array)
+
+
+def test_scipy_moving_its_values_leaves_a_tensor_alone():
+    diagonal = sp.csr_array(([0.0, 2, 3], [0, 1, 2], [0, 1, 2, 3]))
+    tensor = ms.from_scipy(diagonal)
+    diagonal.eliminate_zeros()
+    assert tensor.diagonal().tolist() == [0, 2, 3]
+    source = unsorted()
+    tensor = ms.CSRTensor(source.indptr, source.indices, source.data, source.shape)
+    source.max()
+    assert tensor.to_dense().tolist() == [[2, 1], [4, 3]]
 
 
 @pytest.mark.parametrize("make", [sp.csr_array, sp.csc_array])
@@ -153,10 +165,10 @@ def test_scipy_sorting_a_vector_leaves_a_tensor_alone(parts):
         lambda: sp.coo_array((np.ones(3), np.array([[0, 0, 1], [1, 0, 0]]))),
     ],
 )
-def test_values_that_scipy_leaves_in_place_are_shared_unless_a_copy_is_asked(make, copy):
+def test_values_that_scipy_leaves_in_place_are_shared_only_on_request(make, copy):
     source = make()
     tensor = ms.from_scipy(source, copy=copy)
-    assert np.shares_memory(tensor.values.asnumpy(), source.data) == (copy is not True)
+    assert np.shares_memory(tensor.values.asnumpy(), source.data) == (copy is False)
     source.sum()
     assert_dense(tensor.to_dense(), source.toarray())
 

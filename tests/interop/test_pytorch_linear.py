@@ -2,6 +2,7 @@
 
 import copy
 import io
+from pathlib import Path
 
 import pytest
 
@@ -117,6 +118,77 @@ def test_a_checkpoint_of_another_width_is_refused():
     with pytest.raises(RuntimeError, match="not of a layer with 8 features in"):
         layer.load_state_dict(SparseLinear(torch.ones(4, 5)).state_dict())
     torch.testing.assert_close(layer.weight, torch.eye(4, 8))
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        torch.nn.init.zeros_,
+        torch.nn.init.normal_,
+        torch.nn.init.xavier_uniform_,
+        torch.nn.init.kaiming_uniform_,
+        torch.nn.init.trunc_normal_,
+        torch.nn.init.orthogonal_,
+        torch.nn.init.eye_,
+        lambda weight: weight.data.normal_(),
+        lambda weight: weight.detach().T[0].zero_(),
+        lambda weight: weight.chunk(2)[1].__imul__(2),
+        lambda weight: weight.__setitem__(0, 1),
+        lambda weight: setattr(weight, "data", torch.ones(9, 70)),
+        lambda weight: setattr(weight, "requires_grad", False),
+        lambda weight: weight.requires_grad_(False),
+        lambda weight: torch.neg(weight, out=weight),
+        lambda weight: torch._foreach_zero_([weight]),
+        lambda weight: torch.nn.functional.relu(weight, inplace=True),
+        lambda weight: weight.detach().numpy().fill(0),
+    ],
+)
+def test_a_write_to_the_weight_raises(write):
+    dense = pruned()
+    layer = SparseLinear(dense.weight)
+    with torch.no_grad(), pytest.raises((RuntimeError, ValueError), match="read-only"):
+        write(layer.weight)
+    assert_close(layer.weight, dense.weight)
+
+
+def test_the_weight_can_be_read_saved_and_differentiated():
+    dense, other, x = pruned(), pruned(seed=1), torch.randn(2, 70)
+    layer = SparseLinear(dense.weight)
+    torch.nn.functional.linear(x, layer.weight).sum().backward()
+    assert_close(layer.values.grad, *torch.autograd.grad(layer(x).sum(), layer.values))
+    with torch.no_grad():
+        other.weight.copy_(layer.weight)
+    for twin in other.weight, saved_and_loaded(layer.weight.detach()), layer.weight.clone():
+        assert_close(twin.detach().mul_(2), 2 * dense.weight)
+
+
+@pytest.mark.parametrize("frozen", ["weight", "bias"])
+def test_what_was_frozen_stays_frozen(frozen):
+    dense = pruned()
+    getattr(dense, frozen).requires_grad_(False)
+    layer = SparseLinear(dense.weight, dense.bias)
+    layer.load_state_dict(SparseLinear(*pruned(seed=1).parameters()).state_dict())
+    assert layer.values.requires_grad == layer.weight.requires_grad == (frozen != "weight")
+    assert layer.bias.requires_grad == (frozen != "bias")
+    assert SparseLinear(dense.weight.detach()).values.requires_grad
+
+
+def test_resizing_a_layer_before_its_backward_pass_raises():
+    layer = SparseLinear(torch.eye(3))
+    y = layer(torch.ones(3, requires_grad=True))
+    layer.values.data, layer.indices.data = layer.values.data[:1], layer.indices.data[:1]
+    with pytest.raises((RuntimeError, ValueError), match="shape"):
+        y.sum().backward()
+
+
+def test_a_released_checkpoint_and_module_load_whole():
+    released = torch.load(Path(__file__).parents[1] / "data/released_linear.pt", weights_only=False)
+    fresh = SparseLinear(torch.ones(2, 3), torch.ones(2))
+    fresh.load_state_dict(released["state_dict"])
+    for layer in fresh, released["module"]:
+        assert layer.weight.tolist() == [[1, 0, 2], [0, 0, 3]]
+        layer(torch.tensor([1.0, 2, 3])).square().sum().backward()
+        assert (layer.values.grad.tolist(), layer.bias.grad.tolist()) == ([34, 102, 174], [34, 58])
 
 
 def test_distributed_training_can_send_the_buffers():

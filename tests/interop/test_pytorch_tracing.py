@@ -94,6 +94,47 @@ def test_a_compiled_product_sees_new_values_and_keeps_its_plans():
     assert _by_address[A._pattern.csr.indices.ctypes.data] is memos
 
 
+@pytest.mark.parametrize("tracer", ["make_fx", "compile", "export"])
+def test_a_write_between_a_traced_product_and_its_backward_is_harmless(tracer):
+    class Product(torch.nn.Module):
+        def forward(self, x):
+            return spmm(A, x)
+
+    torch.compiler.reset()
+    A, x = MATRICES["csr"](), leaf(4, 2)
+    unsaved = {"export": lambda model, x: torch.export.export(model, (x,)).module()}
+    y = (TRACERS | unsaved)[tracer](Product(), x)(x)
+    A.values.fill_(9)
+    y.sum().backward()
+    assert_close(x.grad, torch.tensor(SAMPLE).T @ torch.ones_like(y))
+
+
+def test_a_write_before_a_second_derivative_is_noticed():
+    A, x = MATRICES["csr"](), leaf(4, 2)
+    (slope,) = torch.autograd.grad(spmm(A, x).square().sum(), x, create_graph=True)
+    weights = leaf(3, 2)
+    (linear,) = torch.autograd.grad(spmm(A, x), x, weights, create_graph=True)
+    A.values.fill_(9)
+    for result, source in (slope, x), (linear, weights):
+        with pytest.raises(RuntimeError, match="changed in place"):
+            torch.autograd.grad(result.sum(), source)
+
+
+@pytest.mark.parametrize("tracer", ["compile", "export"])
+def test_a_traced_model_can_read_a_layers_weight(tracer):
+    class Tied(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = SparseLinear(torch.tensor(SAMPLE))
+
+        def forward(self, x):
+            return self.layer(x) @ self.layer.weight
+
+    torch.compiler.reset()
+    model, x = Tied(), leaf(2, 4)
+    assert_close(with_gradient(TRACERS[tracer](model, x), x), with_gradient(model, x))
+
+
 @pytest.mark.filterwarnings("ignore:There is a performance drop")
 def test_vmap():
     A, x = MATRICES["csr"](), leaf(5, 4, 2).detach()

@@ -27,6 +27,22 @@ def leaves(array, device):
     return ours, torch.tensor(array, requires_grad=True)
 
 
+@pytest.mark.parametrize(("name", "options"), [SETTINGS[1], SETTINGS[7]])
+def test_training_goes_on_from_pytorchs_state_dict(device, name, options):
+    ours, theirs = leaves(numbers(3, 2), device)
+    original = getattr(torch.optim, name)([theirs], **options)
+    resumed = getattr(ms.optim, name)([ours])
+    for step in range(STEPS):
+        gradient = numbers(3, 2, seed=step)
+        ours.grad, theirs.grad = ms.Tensor(gradient, device=device), torch.tensor(gradient)
+        if step == 2:
+            ours.detach().copy_(ms.from_torch(theirs.detach()).to(device))
+            resumed.load_state_dict(original.state_dict())
+        for optimizer in original, resumed:
+            optimizer.step()
+    np.testing.assert_allclose(ours.asnumpy(), theirs.detach())
+
+
 @pytest.mark.parametrize(("name", "options"), SETTINGS)
 @pytest.mark.parametrize("dtype", ["float32", "float64", "complex128"])
 def test_dense_parameters_in_groups(device, name, options, dtype):

@@ -25,6 +25,7 @@ from support import (
 )
 
 import msparse as ms
+from msparse.kernels_cpu import convert
 
 X = np.array([[1.0, 2], [3, 4], [5, 6], [7, 8]])
 SNAPSHOTS = {
@@ -71,26 +72,95 @@ def test_tensor_copies_while_from_numpy_and_as_tensor_share():
         ms.from_numpy([1])
 
 
-def test_indices_are_copied_in_and_values_are_shared(format):
+def test_indices_are_always_copied(format):
     parts = entries_of(SAMPLE, format)
     indices = [part.astype("int32") for part in parts.indices()]
-    a = CLASSES[format](*indices, parts.values, parts.shape)
-    assert_acts_as(a, SAMPLE)
+    a = CLASSES[format](*map(ms.from_numpy, indices), parts.values, parts.shape)
     for part in indices:
         part[...] = 99
-    parts.values[...] *= 2
-    assert_acts_as(a, 2 * SAMPLE)
+    assert_acts_as(a, SAMPLE)
 
 
-def test_paddle_constructors_and_with_values_share_values():
-    values = np.ones(1)
-    tensors = [
-        ms.sparse.sparse_csr_tensor([0, 1], [0], values),
-        ms.sparse.sparse_coo_tensor([[0], [0]], values, dtype="float64", place="cpu"),
-        sparse([[3.0]], "csr", "cpu").with_values(values),
-    ]
+CONSTRUCTORS = {
+    "CSRTensor": lambda values: ms.CSRTensor([0, 1], [0], values, (1, 1)),
+    "COOTensor": lambda values: ms.COOTensor([[0, 0]], values, (1, 1)),
+    "RowTensor": lambda values: ms.RowTensor([0], values[None], (1, 1)),
+    "sparse_csr_tensor": lambda values: ms.sparse.sparse_csr_tensor([0, 1], [0], values),
+    "sparse_coo_tensor": lambda values: ms.sparse.sparse_coo_tensor([[0], [0]], values),
+    "with_values": lambda values: ms.Tensor(values[None]).to_csr().with_values(values),
+    "reshape": lambda values: ms.reshape(values, (1, 1)),
+    "flatten": ms.flatten,
+    "squeeze": ms.squeeze,
+    "unsqueeze": lambda values: ms.unsqueeze(values, 0),
+    "transpose": lambda values: ms.transpose(values, 0, 0),
+    "permute": lambda values: ms.permute(values, 0),
+    "t": ms.t,
+    "split": lambda values: ms.split(values, 1)[0],
+    "chunk": lambda values: ms.chunk(values, 1)[0],
+}
+
+
+@pytest.mark.parametrize("name", CONSTRUCTORS)
+def test_a_tensor_is_shared_and_another_librarys_array_is_copied(device, name):
+    values = dense([2.0], device)
+    shared, copied = map(CONSTRUCTORS[name], (values, values._array))
     values[0] = 5
-    assert [a.mv([1]).item() for a in tensors] == [5, 5, 5]
+    assert (shared.to_dense().item(), copied.to_dense().item()) == (5, 2)
+    assert copied.device == values.device
+
+
+USES = {
+    "A @ x": lambda w, x: w.to_csr() @ x,
+    "A @ vector": lambda w, x: w.to_csr().mv(x[0]),
+    "x @ A": lambda w, x: x @ w.to_coo(),
+    "max": lambda w, x: w.to_csr().mm(x, reduce="max"),
+    "A * x": lambda w, x: (w.to_csr() * x).values,
+    "A * row": lambda w, x: (w.to_csr() * x[:1, :1]).values,
+    "masked_matmul": lambda w, x: ms.sparse.masked_matmul(w, x, w.detach().to_csr()).values,
+    "values": lambda w, x: w.detach().to_csr().with_values(x.reshape(-1)) @ w,
+    "matmul": lambda w, x: w @ x,
+    "bmm": lambda w, x: ms.bmm(w[None], x[None]),
+    "grouped_mm": lambda w, x: ms.grouped_mm([w], [x])[0],
+    "segment_mm": lambda w, x: ms.segment_mm(x, [0, 2], w[None]),
+    "mul": lambda w, x: w * x,
+    "mul_": lambda w, x: w.clone().mul_(x),
+    "pow": lambda w, x: ms.pow(x, w),
+    "view": lambda w, x: w * ms.t(x),
+    "cross_entropy": lambda w, x: ms.cross_entropy(w, x, weight=x[0]),
+}
+
+
+@pytest.mark.parametrize("name", USES)
+def test_backward_keeps_its_own_copy_of_another_librarys_array(device, name):
+    found, expected = (dense([[1.0, 2], [3, 4]], device).requires_grad_() for _ in range(2))
+    batch = dense([[0.5, 3], [2, 1]], device)
+    USES[name](expected, batch).sum().backward()
+    loss = USES[name](found, batch._array).sum()
+    batch[...] = 9
+    loss.backward()
+    assert found.grad.tolist() == expected.grad.tolist()
+
+
+def test_backward_keeps_its_own_copy_of_a_mask_and_of_an_out():
+    w, mask, out = ms.ones(2, requires_grad=True), np.array([True, False]), np.empty(2, "float32")
+    loss = (ms.where(mask, w, 0) + w * ms.sparse.eye(2).mv([10, 20], out=out)).sum()
+    mask[:], out[:] = True, 9
+    loss.backward()
+    assert w.grad.tolist() == [11, 20]
+
+
+def test_cells_cleared_during_a_conversion_leave_a_valid_pattern(monkeypatch):
+    """As by another thread, between the pass that counts them and the pass that collects them."""
+    array, count = np.array([[1.0, 0, 2, 3], [0, 4, 0, 5]]), convert._count_nonzero
+
+    def count_and_clear(*arguments):
+        count(*arguments)
+        array[0, 0] = array[1, 1] = array[1, 3] = 0
+
+    monkeypatch.setattr(convert, "_count_nonzero", count_and_clear)
+    a = ms.from_numpy(array).to_csr()
+    assert a.indices.tolist() == [1, 2, 3, 2, 3]
+    assert_dense(a.to_dense(), array)
 
 
 def test_the_pattern_is_read_only(format, device):
@@ -151,7 +221,7 @@ def test_optimize_freezes_only_its_result(format, device):
 def test_unsorted_read_only_arrays_are_left_alone(format):
     parts = Entries(format, np.array([[0, 2], [0, 0]]), np.array([7, 1]), (1, 3))
     arrays = [LAYOUTS["read-only"](part) for part in (*parts.indices(), parts.values)]
-    a = CLASSES[format](*arrays, parts.shape)
+    a = CLASSES[format](*map(ms.from_numpy, arrays), parts.shape)
     assert_dense(a.astype("float64") @ np.ones(3), [8.0])
     assert [part.tolist() for part in arrays[:-1]] == [part.tolist() for part in parts.indices()]
     assert_entries(a, parts)
@@ -169,8 +239,9 @@ def lay_out(request, tmp_path):
 
 def test_parts_may_have_any_layout(format, lay_out):
     for parts in (entries_of(SAMPLE, format), with_duplicates(entries_of(SAMPLE, format))):
-        a = CLASSES[format](*map(lay_out, (*parts.indices(), parts.values)), parts.shape)
-        assert_acts_as(a, parts.dense)
+        *indices, values = map(lay_out, (*parts.indices(), parts.values))
+        for stored in values, ms.from_numpy(values):
+            assert_acts_as(CLASSES[format](*indices, stored, parts.shape), parts.dense)
 
 
 def test_dense_operands_may_have_any_layout(format, lay_out):
@@ -195,7 +266,7 @@ def test_out_may_have_any_layout(layout, beta):
 
 def test_values_and_operands_may_be_broadcast(format):
     a = sparse(SAMPLE, format, "cpu")
-    twos = a.with_values(np.broadcast_to(2.0, a.values.shape))
+    twos = a.with_values(ms.from_numpy(np.broadcast_to(2.0, a.values.shape)))
     assert_acts_as(twos, 2.0 * read(a).stored)
     for shape in ((4,), (4, 3), (2, 4, 3)):
         assert_dense(a @ np.broadcast_to(2.0, shape), SAMPLE @ np.full(shape, 2.0))
@@ -236,10 +307,10 @@ def test_a_dense_tensor_pickles(device, array):
         assert_dense(tensor, array)
 
 
-@pytest.mark.parametrize("convert", ["to_csr", "to_coo", "coalesce"])
-def test_a_result_with_no_entries_is_writable_like_any_other(convert):
-    rows = ms.RowTensor(np.zeros(0, int), np.broadcast_to(1.0, (0, 3)), (2, 3))
-    assert getattr(rows, convert)().values.asnumpy().flags.writeable
+@pytest.mark.parametrize("name", ["to_csr", "to_coo", "coalesce"])
+def test_a_result_with_no_entries_is_writable_like_any_other(name):
+    rows = ms.RowTensor(np.zeros(0, int), ms.from_numpy(np.broadcast_to(1.0, (0, 3))), (2, 3))
+    assert getattr(rows, name)().values.asnumpy().flags.writeable
 
 
 def test_a_result_with_no_entries_keeps_its_own_dtype():

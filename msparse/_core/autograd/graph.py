@@ -60,7 +60,10 @@ class Version:
         self.writes = 0
 
 
-BORROWED = Version()  # of every operand that came as another library's array: nobody counts there
+class Borrowed(Version):
+    """The version of an operand that came as another library's array, whose writes go uncounted."""
+
+    __slots__ = ()
 
 
 @dataclass(slots=True, eq=False)
@@ -144,7 +147,7 @@ def link(source: Node, rule: Callable[..., Any], *arguments: Any) -> Edge:
         if isinstance(saved, Dense):
             version = (saved._history or history_of(saved)).version
             saved = saved._array
-            if version is BORROWED:
+            if type(version) is Borrowed:
                 with working_on(device_of(saved)):
                     saved = saved.copy("K")
             else:

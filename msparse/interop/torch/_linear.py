@@ -6,9 +6,9 @@ from typing import Any
 from msparse._exchange.torch_tensors import sparse_to_torch
 from msparse._tensors.sparse import SparseTensor
 from msparse.interop.torch import _operators
-from msparse.interop.torch._library import Tensor, kind_of, require_dense, torch
+from msparse.interop.torch._library import Tensor, is_traced, kind_of, require_dense, torch
 from msparse.interop.torch._patterns import given_indices
-from msparse.interop.torch._read_only import ReadOnlyWeight
+from msparse.interop.torch._read_only import read_only_parameter
 
 
 class SparseLinear(torch.nn.Module):  # type: ignore[misc]
@@ -67,7 +67,8 @@ class SparseLinear(torch.nn.Module):  # type: ignore[misc]
         """A read-only dense copy, for code that reads a layer's weight in place of calling it."""
         rows = torch.repeat_interleave(self.indptr.diff(), output_size=len(self.indices))
         dense = self.values.new_zeros(self.out_features, self.in_features)
-        return dense.index_put((rows, self.indices.long()), self.values).as_subclass(ReadOnlyWeight)
+        dense = dense.index_put((rows, self.indices.long()), self.values)
+        return dense if is_traced() else read_only_parameter(dense)
 
     def extra_repr(self) -> str:
         sizes = f"in_features={self.in_features}, out_features={self.out_features}"

@@ -28,6 +28,12 @@ class ReadOnlyWeight(Tensor):  # type: ignore[misc]
             return _tree.tree_map(lambda each: _locked_if_view(each, weights), result)
 
 
+def read_only_parameter(dense: Tensor) -> Tensor:
+    weight = dense.as_subclass(ReadOnlyWeight)
+    weight._is_param = True  # how a subclass passes for a Parameter, as a Linear's weight is one
+    return weight
+
+
 def _written(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """The arguments that a call changes, by PyTorch's naming rules."""
     name = function.__name__.partition(".")[0]  # without the overload, in `torch.ops`
