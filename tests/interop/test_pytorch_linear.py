@@ -157,8 +157,9 @@ def test_the_weight_can_be_read_saved_and_differentiated():
     torch.nn.functional.linear(x, layer.weight).sum().backward()
     assert_close(layer.values.grad, *torch.autograd.grad(layer(x).sum(), layer.values))
     with torch.no_grad():
-        other.weight.copy_(layer.weight)
-    for twin in other.weight, saved_and_loaded(layer.weight.detach()), layer.weight.clone():
+        other.weight.copy_(weight := layer.weight)
+    assert weight.shape.numel() == 9 * 70
+    for twin in other.weight, saved_and_loaded(weight), copy.deepcopy(weight), weight.clone():
         assert_close(twin.detach().mul_(2), 2 * dense.weight)
 
 

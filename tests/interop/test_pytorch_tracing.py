@@ -189,3 +189,10 @@ def test_forward_mode_through_a_layer_is_refused():
     ]:
         with pytest.raises(NotImplementedError, match="forward-mode"):
             torch.func.jvp(call, (point,), (point,))
+
+
+def test_forward_mode_through_a_traced_grouped_product_is_refused():
+    x, weights = torch.ones(3, 2), torch.ones(2, 2, 4)
+    for product in lambda x: segment_mm(x, OFFSETS, weights), lambda x: grouped_mm([x], [x.T])[0]:
+        with pytest.raises(NotImplementedError, match="forward-mode"):
+            torch.func.jvp(make_fx(product)(x), (x,), (x,))

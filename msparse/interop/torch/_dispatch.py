@@ -7,15 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from msparse._base.arrays import Array
-from msparse.interop.torch._library import (
-    NO_FORWARD_MODE,
-    Tensor,
-    in_scope,
-    is_traced,
-    operator,
-    result,
-    torch,
-)
+from msparse.interop.torch._library import Tensor, in_scope, is_traced, operator, result, torch
 from msparse.interop.torch._memory import hold_if_borrowed
 from msparse.interop.torch._patterns import SCHEMA, Indices, pattern_from
 
@@ -90,8 +82,6 @@ class SparseOperator:
         return result(array.reshape(size), dtype)
 
     def _real(self, rows: Tensor, columns: Tensor, shape: Any, layout: str, *others: Any) -> Tensor:
-        if torch.autograd.forward_ad._current_level >= 0:  # here a tangent is out of sight
-            raise NotImplementedError(NO_FORWARD_MODE)
         given = rows, columns, tuple(shape), layout
         hold_if_borrowed(columns)
         return self._run(Indices(*given, pattern_from(*given)), *others)

@@ -19,7 +19,7 @@ else:
     torch = load_torch()
     Tensor = torch.Tensor
 
-NO_FORWARD_MODE = "msparse's operators have no forward-mode derivatives"
+_NO_FORWARD_MODE = "msparse's operators have no forward-mode derivatives"
 _library = torch.library.Library("msparse", "DEF")
 _forward_ad = torch.autograd.forward_ad
 _UNPROMOTED = {torch.uint16, torch.uint32, torch.uint64}  # by PyTorch, but for floats
@@ -32,8 +32,13 @@ def operator(schema: str, compute: Callable[..., Any], fake: Callable[..., Any])
     `torch.library.custom_op` would import the compiler, which takes seconds.
     """
 
+    def run(*arguments: Any) -> Any:
+        if _forward_ad._current_level >= 0:  # here a tangent is out of sight, and would be lost
+            raise NotImplementedError(_NO_FORWARD_MODE)
+        return compute(*arguments)
+
     name = _library.define(schema, tags=[torch.Tag.pt2_compliant_tag])
-    _library.impl(name, compute, "CompositeExplicitAutograd")
+    _library.impl(name, run, "CompositeExplicitAutograd")
     defined = getattr(torch.ops.msparse, name).default
     torch.library.register_fake(defined, fake, lib=_library)
     return defined
@@ -92,7 +97,7 @@ def require_dense(device: Any, owner: str, **operands: Any) -> None:
             )
         # PyTorch would drop the tangent in silence.
         if _forward_ad._current_level >= 0 and _forward_ad.unpack_dual(tensor).tangent is not None:
-            raise NotImplementedError(NO_FORWARD_MODE)
+            raise NotImplementedError(_NO_FORWARD_MODE)
 
 
 def kind_of(value: Any) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from msparse.interop.torch._library import Tensor, torch
 
 _ASSIGNMENTS = "__set__", "__setitem__"
-_tree = torch.utils._pytree
+_SENSITIVE_TO_CLASS = Tensor.__reduce_ex__, Tensor.__deepcopy__, Tensor.__format__, Tensor.__repr__
 
 
 class ReadOnlyWeight(Tensor):  # type: ignore[misc]
@@ -22,10 +22,12 @@ class ReadOnlyWeight(Tensor):  # type: ignore[misc]
                 "the layer's `values`, or take a clone() of the weight"
             )
         with torch._C.DisableTorchFunctionSubclass():
-            weights = _weights_in((args, kwargs))
-            args, kwargs = _tree.tree_map_only(cls, _plain, (args, kwargs))
+            if function in _SENSITIVE_TO_CLASS:
+                return function(args[0].as_subclass(Tensor), *args[1:], **kwargs)
             result = function(*args, **kwargs)
-            return _tree.tree_map(lambda each: _locked_if_view(each, weights), result)
+            if function in torch.overrides.get_default_nowrap_functions():
+                return result
+            return _with_views_locked(result, _weights_in((args, kwargs)))
 
 
 def read_only_parameter(dense: Tensor) -> Tensor:
@@ -44,16 +46,15 @@ def _written(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
 
 
 def _weights_in(arguments: Any) -> list[Tensor]:
-    return [each for each in _tree.tree_leaves(arguments) if isinstance(each, ReadOnlyWeight)]
+    leaves = torch.utils._pytree.tree_leaves(arguments)
+    return [each for each in leaves if isinstance(each, ReadOnlyWeight)]
 
 
-def _plain(weight: Tensor) -> Tensor:
-    return weight.as_subclass(Tensor)
-
-
-def _locked_if_view(result: Any, weights: list[Tensor]) -> Any:
+def _with_views_locked(result: Any, weights: list[Tensor]) -> Any:
+    if type(result) is tuple:
+        return tuple(_with_views_locked(each, weights) for each in result)
+    if type(result) is Tensor and any(torch._C._is_alias_of(result, it) for it in weights):
+        return result.as_subclass(ReadOnlyWeight)
     if isinstance(result, np.ndarray) and not result.flags.owndata:
         result.flags.writeable = False
-    elif isinstance(result, Tensor) and any(torch._C._is_alias_of(result, it) for it in weights):
-        return result.as_subclass(ReadOnlyWeight)
     return result
