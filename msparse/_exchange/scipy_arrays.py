@@ -70,9 +70,8 @@ def converted(matrix: Any) -> SparseTensor:
     """A checked tensor, which may share the values of `matrix`."""
     if matrix.format == "csr" and matrix.ndim == 1:
         row = _from_compressed(matrix, (1, *matrix.shape))
-        return _from_coordinates(
-            row._pattern.public_indices[None], row._values._array, matrix.shape
-        )
+        positions = row._pattern.public_indices[None]
+        return _from_coordinates(positions, row._values._array, matrix.shape)
     if matrix.format == "coo" or matrix.ndim == 1:
         listed = matrix.tocoo(copy=False)
         return _from_coordinates(np.stack(listed.coords), listed.data, listed.shape)

@@ -184,5 +184,7 @@ def _values_from(tensor: Any, shape: Shape, copy: bool | None) -> Dense:
     if is_copy_wanted(copy):
         return wrap(copied(array_of(shaped, "the tensor")))
     if tensor.is_conj() or tensor.is_neg() or shaped.data_ptr() != tensor.data_ptr():
-        raise ValueError("copy=False cannot work, as the values have a pending conj() or must move")
+        raise ValueError(
+            "copy=False cannot share values with a pending conj() or a scattered batch"
+        )
     return wrap(array_of(shaped, "the tensor", is_kept=True))

@@ -1,6 +1,7 @@
 """What the optimizers share: their groups of parameters, and the checks before a step."""
 
 import copy
+import dataclasses
 import itertools
 import os
 import threading
@@ -93,12 +94,10 @@ class Optimizer:
         """
         states, options = {}, []
         for group, given in zip(self._groups, _saved_groups(state_dict, self._groups), strict=True):
-            options.append(copy.deepcopy({key: given[key] for key in given if key != "params"}))
-            if missing := vars(self._RULE.of(group)).keys() - given.keys():
-                raise ValueError(
-                    f"state_dict is not of this optimizer: it lacks {', '.join(sorted(missing))}"
-                )
+            if missing := sorted({it.name for it in dataclasses.fields(self._RULE)} - given.keys()):
+                raise ValueError(f"state_dict is of another optimizer: it lacks {missing[0]}")
             rule = self._RULE.of(given)
+            options.append(copy.deepcopy({key: given[key] for key in given if key != "params"}))
             for parameter, number in zip(group["params"], given["params"], strict=True):
                 states[parameter] = _loaded(parameter, state_dict["state"], number, rule)
         with self._lock():
@@ -108,7 +107,9 @@ class Optimizer:
 
     def __getstate__(self) -> dict[str, Any]:
         """Plain data, so that a pickle names no private class."""
-        return {"groups": self._groups, "states": [(p, vars(it)) for p, it in self._states.items()]}
+        with self._lock():  # a step in another thread may replace the slots and the moments
+            states = [(parameter, vars(it).copy()) for parameter, it in self._states.items()]
+        return {"groups": self._groups, "states": states}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._groups, self._locks = state["groups"], {}

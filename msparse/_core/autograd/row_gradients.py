@@ -40,10 +40,8 @@ def _new_buffer(node: Node, gradient: Sparse, capacity: int) -> RowBuffer:
     kernels, pattern = kernels_for(node.device), gradient._pattern
     indices = kernels.empty((capacity,), position_dtype(node.shape[0]))
     values = kernels.empty((capacity, *node.shape[1:]), node.dtype)
-    indices[: pattern.nnz], values[: pattern.nnz] = (
-        pattern.coordinates()[0],
-        gradient._values._array,
-    )
+    indices[: pattern.nnz] = pattern.coordinates()[0]
+    values[: pattern.nnz] = gradient._values._array
     return RowBuffer(gradient, indices, wrap(values))
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from msparse._base.arrays import Array, position_dtype
+from msparse._base.arrays import Array, Shape, position_dtype
 from msparse._base.dtypes import arithmetic_dtype, int64
-from msparse._core.backends import device_of, in_dtype, kernels_of, to_host, transfer
+from msparse._core.backends import contiguous_in, device_of, kernels_of, to_host, transfer
 from msparse._core.construction import as_input, filled
 from msparse._core.handles import Dense, wrap
 from msparse._core.patterns.validation import checked_rows
@@ -37,10 +37,8 @@ def saved(parameter: Dense, state: State, rule: Rule) -> dict[str, Any]:
 @scoped
 def restored(parameter: Dense, plain: Mapping[str, Any], rule: Rule) -> State:
     """The reverse of `saved`, on the parameter's device. It shares nothing with `plain`."""
-    if unknown := set(plain) - {"step", "rows", *rule.SAVED_NAMES.values()}:
-        raise ValueError(
-            f"{type(rule).__name__} keeps no {' or '.join(sorted(map(repr, unknown)))}"
-        )
+    if unknown := plain.keys() - {"step", "rows", *rule.SAVED_NAMES.values()}:
+        raise ValueError(f"{type(rule).__name__} keeps no {unknown.pop()!r}")
     array, kernels, shape = parameter._array, kernels_of(parameter._array), parameter._array.shape
     state = State(None, steps=_step_count(plain.get("step", 1)))  # PyTorch's SGD counts none
     if "rows" in plain:
@@ -48,21 +46,24 @@ def restored(parameter: Dense, plain: Mapping[str, Any], rule: Rule) -> State:
         state.slots = filled(shape[:1], 0, position_dtype(len(array) + 1), device_of(array))
         state.slots_of(rows)
         shape = len(rows), *shape[1:]
+    first_slot, row_count = int(state.slots is not None), len(array) if array.ndim else 1
     for name, key in rule.SAVED_NAMES.items():
-        if plain.get(key) is not None:
-            given = _beside(array, plain[key], key)
-            if given.shape != shape:
-                raise ValueError(f"{key} must have shape {shape}, not {given.shape}")
-            if (given.dtype.kind == "c") != (array.dtype.kind == "c"):
-                raise ValueError(f"{key} is {given.dtype}, but the parameter is {array.dtype}")
-            numbers = in_dtype(given, arithmetic_dtype(array.dtype)).reshape(shape or (1,))
-            matrix, first = as_real_matrix(kernels.contiguous(numbers)), int("rows" in plain)
-            moment = kernels.zeros(
-                (first + (array.shape or (1,))[0], matrix.shape[1]), matrix.dtype
-            )
-            moment[first : first + len(matrix)] = matrix
+        if key in plain:
+            matrix = _checked_matrix(plain[key], key, shape, array)
+            moment = kernels.zeros((first_slot + row_count, matrix.shape[1]), matrix.dtype)
+            moment[first_slot : first_slot + len(matrix)] = matrix
             state.moments[name] = wrap(moment)
     return state
+
+
+def _checked_matrix(data: Any, key: str, shape: Shape, parameter: Array) -> Array:
+    given = _beside(parameter, data, key)
+    if given.shape != shape:
+        raise ValueError(f"{key} must have shape {shape}, not {given.shape}")
+    if (given.dtype.kind == "c") != (parameter.dtype.kind == "c"):
+        raise ValueError(f"{key} is {given.dtype}, but the parameter is {parameter.dtype}")
+    numbers = contiguous_in(given, arithmetic_dtype(parameter.dtype))
+    return as_real_matrix(numbers.reshape(shape or (1,)))
 
 
 def _step_count(step: Any) -> int:

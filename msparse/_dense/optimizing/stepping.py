@@ -58,7 +58,7 @@ class State:
             ordered: dict[str, Dense] = {
                 name: wrap(moment._array.take(slots, 0)) for name, moment in moments
             }
-            self.moments, self.slots = ordered, None
+            self.moments, self.slots = ordered, None  # together, so Ctrl-C cannot part them
 
     def advance(self, names: tuple[str, ...], row_count: int, like: Array) -> Moments:
         """The named moments for one more step. New ones are zeros, with rows `like` a matrix's."""
