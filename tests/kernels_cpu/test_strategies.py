@@ -88,7 +88,8 @@ def test_the_matrices_reach_the_strategies_they_are_meant_for():
 @pytest.mark.parametrize("name", MATRICES)
 def test_mv_before_and_after_tuning(name):
     matrix = MATRICES[name]()
-    tensor, x, y = ms.from_scipy(matrix), integers(matrix.shape[1]), integers(matrix.shape[0])
+    x, y = integers(matrix.shape[1]), integers(matrix.shape[0])
+    tensor = ms.from_scipy(matrix, copy=False)
     for _ in range(4):
         np.testing.assert_array_equal(tensor.mv(x), matrix @ x)
         np.testing.assert_array_equal(y @ tensor, y @ matrix)
@@ -213,7 +214,7 @@ def test_a_repeated_product_is_replayed_with_the_same_bits(monkeypatch):
     matrix, random = short_uneven_rows(), np.random.default_rng(8)
     monkeypatch.setattr("msparse._sparse.products.repeated._SMALL_BYTES", 1 << 30)
     monkeypatch.delattr("msparse.kernels_cpu.sparse_product.add_values")
-    tensor = ms.from_scipy(matrix)
+    tensor = ms.from_scipy(matrix, copy=False)
     for _ in range(4):
         matrix.data[:] = 1 + random.random(matrix.nnz)
         repeated, fresh = tensor @ tensor, ms.from_scipy(matrix) @ ms.from_scipy(matrix)
