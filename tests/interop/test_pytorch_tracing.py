@@ -109,6 +109,14 @@ def test_a_write_between_a_traced_product_and_its_backward_is_harmless(tracer):
     assert_close(x.grad, torch.tensor(SAMPLE).T @ torch.ones_like(y))
 
 
+def test_a_write_is_noticed_even_if_the_product_changed_in_place():
+    A = MATRICES["csr"]()
+    y = spmm(A, leaf(4)).mul_(2)
+    A.values.fill_(9)
+    with pytest.raises(RuntimeError, match="changed in place"):
+        y.sum().backward()
+
+
 def test_a_write_before_a_second_derivative_is_noticed():
     A, x = MATRICES["csr"](), leaf(4, 2)
     (slope,) = torch.autograd.grad(spmm(A, x).square().sum(), x, create_graph=True)

@@ -175,4 +175,5 @@ def _guard_against_writes(result: Tensor, version: Version, writes: int) -> None
         _guard_against_writes(guarded, version, writes)
         return (guarded,)
 
-    result.grad_fn.register_prehook(check)
+    # A view would lose its node, and this hook, if it were changed in place.
+    (result if result._base is None else result._base).grad_fn.register_prehook(check)
