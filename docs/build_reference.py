@@ -28,7 +28,8 @@ Section = tuple[str, str, dict[str, str]]
 def call(name: str, member: Any, cls: type | None) -> str:
     if isinstance(member, property) or Warning in getattr(member, "__mro__", ()):
         return name
-    takes_self = inspect.isfunction(inspect.getattr_static(cls, name, None))
+    is_static = isinstance(inspect.getattr_static(cls, name, None), staticmethod)
+    takes_self = hasattr(cls, name) and inspect.isfunction(member) and not is_static
     parameters = list(inspect.signature(member).parameters.values())[takes_self:]
     bare = [it.replace(annotation=it.empty) for it in parameters]
     return f"{name}{inspect.Signature(bare)}"

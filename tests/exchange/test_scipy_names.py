@@ -53,3 +53,13 @@ def test_sklearn_shows_the_advice():
     decomposition = pytest.importorskip("sklearn.decomposition")
     with pytest.raises(TypeError, match=ADVICE):
         decomposition.TruncatedSVD(1).fit(ms.sparse.eye(3))
+
+
+def test_queries_without_their_brackets_give_their_answers(device):
+    dense = ms.tensor([[0.0, 2.0]], device=device)
+    one, none = dense.to_csr(), (0 * dense).to_coo()
+    assert (one.nnz == 1, none.nnz == 0, one.nnz != 1, one.nnz == none.nnz) == (1, 1, 0, 0)
+    assert one.nnz == np.int64(1) == dense.to_coo().nnz
+    assert [bool(it.nnz) for it in (one, none)] == [True, False]
+    assert [bool(it.is_sparse) for it in (dense, one, none)] == [False, True, True]
+    assert [bool(it.is_sparse_csr) for it in (dense, one, none)] == [False, True, False]

@@ -16,6 +16,7 @@ from msparse._dense.pointwise import complex_parts
 from msparse._dense.shapes import joining, layout, reading, writing
 from msparse._sparse import conversions, densify
 from msparse._tensors.arguments import shape_of
+from msparse._tensors.queries import query
 
 
 def _locked(part: "Tensor") -> "Tensor":
@@ -144,10 +145,12 @@ class FunctionMembers(Dense):
         """This tensor itself."""
         return self
 
+    @query
     def is_sparse(self) -> bool:
         """False: this tensor is dense."""
         return False
 
+    @query
     def is_sparse_csr(self) -> bool:
         """False: this tensor is dense."""
         return False

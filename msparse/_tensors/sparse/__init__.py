@@ -20,6 +20,7 @@ from msparse._sparse.reductions.sums import sum_axes
 from msparse._tensors.arguments import destination
 from msparse._tensors.dense import DenseLike, Tensor
 from msparse._tensors.display import describe
+from msparse._tensors.queries import query
 from msparse._tensors.sparse.arithmetic import ArithmeticMembers
 from msparse._tensors.sparse.elementwise import ElementwiseMembers
 from msparse._tensors.sparse.gradients import SparseGradientMembers
@@ -137,6 +138,7 @@ class SparseTensor(
         """
         return cast(Self, formats.snapshot(formats.transposed(self), self))
 
+    @query
     def nnz(self) -> int:
         """The number of stored entries, zeros and duplicates included."""
         return self._pattern.nnz

@@ -11,6 +11,7 @@ from msparse._sparse.indexing import elements, subscripts
 from msparse._tensors.arguments import shape_of
 from msparse._tensors.dense import Tensor
 from msparse._tensors.display import sparse_html
+from msparse._tensors.queries import query
 from msparse._tensors.spy import draw
 
 
@@ -74,10 +75,12 @@ class OperationMembers(Sparse):
         count = self._pattern.sparse_ndim if sparse_dim is None else sparse_dim
         return formats.snapshot(conversions.with_sparse_axes(self, count), self)
 
+    @query
     def is_sparse(self) -> bool:
         """True, in every sparse format."""
         return True
 
+    @query
     def is_sparse_csr(self) -> bool:
         """Whether this is a CSRTensor."""
         return type(self._pattern) is CSRPattern
