@@ -39,7 +39,7 @@ class Adapter(Library):
 
     def construct_and_mv(self, matrix: ms.CSRTensor, vector: ms.Tensor) -> Calls:
         source = matrix.to_scipy()
-        arrays = source.indptr, source.indices, source.data
+        arrays = source.indptr, source.indices, ms.from_numpy(source.data)  # shared, as in SciPy
         return {"CSRTensor, mv": lambda: ms.CSRTensor(*arrays, source.shape).mv(vector)}
 
     def transpose_and_multiply(self, matrix: ms.CSRTensor, dense: ms.Tensor) -> Calls:

@@ -66,7 +66,7 @@ def read_tensor(archive: zipfile.ZipFile) -> AnyTensor:
     layout = read_array(archive, "layout", ndim=0).item()
     shape = tuple(read_array(archive, "shape", ndim=1).tolist())
     is_in_data = has_array(archive, "data") and not has_array(archive, "values")
-    values = read_array(archive, "data" if is_in_data else "values")
+    values = Tensor.from_numpy(read_array(archive, "data" if is_in_data else "values"))
     match layout:
         case "csr":
             indptr, indices = read_array(archive, "indptr"), read_array(archive, "indices")
@@ -76,7 +76,7 @@ def read_tensor(archive: zipfile.ZipFile) -> AnyTensor:
         case "row":
             return RowTensor(read_array(archive, "indices"), values, shape)
         case "dense" if values.shape == shape:
-            return Tensor.from_numpy(values)
+            return values
         case "dense":
             raise ValueError(f"values must have shape {shape}, not {values.shape}")
     raise ValueError(f"the layout is {layout!r}, not one of dense, csr, coo, row")

@@ -117,7 +117,7 @@ def test_dense_shapes(tmp_path, device, shape):
 def test_any_layout_is_saved(tmp_path, layout):
     values = layout(SAMPLE)
     assert_round_trip(tmp_path, ms.from_numpy(values))
-    assert_round_trip(tmp_path, ms.COOTensor([[4], [0], [4]], values, (5, 4)))
+    assert_round_trip(tmp_path, ms.COOTensor([[4], [0], [4]], ms.from_numpy(values), (5, 4)))
     ms.save(tmp_path / "m.mtx", values)
     assert_array_equal(scipy.io.mmread(tmp_path / "m.mtx", spmatrix=False), values)
 
