@@ -24,7 +24,8 @@ from msparse._sparse.products.partial import top_products
 from msparse._sparse.solving import krylov
 from msparse._sparse.solving.factors import diagonal_factor, incomplete_factors
 from msparse._sparse.solving.iteration import Stopping, iterate
-from msparse._sparse.solving.operators import Identity, Substitution
+from msparse._sparse.solving.operators import Product, Substitution
+from msparse._sparse.solving.residuals import precise_residual
 from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse.coo import COOTensor
 from msparse._tensors.sparse.csr import CSRTensor
@@ -207,9 +208,13 @@ def _other_operations(dtype: str) -> None:
 
 def _solvers(dtype: str) -> None:
     matrix = _from_coordinates(np.array([0, 0, 1]), np.array([0, 1, 1]), (2, 2), dtype)
+    b = np.ones(2, dtype)
     for factors in diagonal_factor(matrix), incomplete_factors(matrix, is_hermitian=False):
         M = Substitution.of(factors, matrix.dtype)
-        iterate(krylov.cg, Identity(), M, np.ones(2, dtype), None, Stopping(0, 0, maxiter=2))
+        iterate(krylov.CG, Product.of(matrix, matrix.dtype), M, b, None, Stopping(0, 0, maxiter=2))
+    for each in matrix, _scattered(600, 600, 600, dtype):
+        ones = np.ones(each.shape[0], dtype)
+        precise_residual(Product.of(each, each.dtype), ones, ones, ones.real.copy())
 
 
 def _dense_products(dtype: str) -> None:

@@ -1,6 +1,5 @@
 """The Krylov solvers."""
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -25,10 +24,10 @@ Callback = Callable[[Tensor], object] | None
 
 @dataclass(frozen=True)
 class SolveResult:
-    """What `cg`, `bicgstab` and `gmres` return.
+    """What `cg`, `bicgstab` and `gmres` return. It is true if the solve has `converged`.
 
     Args:
-        x: The solution. Failing that, the last iterate at `maxiter`, or else the best one known.
+        x: The solution. Failing that, the best iterate, which may be the first guess.
         converged: Whether `residual_norm` is at most `max(rtol * norm(b), atol)`.
         iterations: How many were made.
         residual_norm: The norm of `b - A @ x`, computed from `x` itself.
@@ -38,6 +37,9 @@ class SolveResult:
     converged: bool
     iterations: int
     residual_norm: float
+
+    def __bool__(self) -> bool:
+        return self.converged
 
 
 @scoped
@@ -56,7 +58,7 @@ def cg(
     A solve that does not converge gives a `ConvergenceWarning` with the cause.
 
     Args:
-        A: A square matrix.
+        A: A square matrix, of no less precision than `b`.
         b: A vector.
         x0: The first guess, by default zeros.
         rtol, atol: It stops once `norm(b - A @ x) <= max(rtol * norm(b), atol)`.
@@ -72,7 +74,7 @@ def cg(
         >>> result.converged, result.iterations, result.x.round().tolist()
         (True, 2, [1.0, 2.0])
     """
-    return _solve("cg", krylov.cg, A, b, x0, (rtol, atol, maxiter), M, callback)
+    return _solve(krylov.CG, A, b, x0, (rtol, atol, maxiter), M, callback)
 
 
 @scoped
@@ -87,7 +89,7 @@ def bicgstab(
     callback: Callback = None,
 ) -> SolveResult:
     """Solve `A @ x = b` by BiCGStab, which takes two products an iteration. See `cg`."""
-    return _solve("bicgstab", krylov.bicgstab, A, b, x0, (rtol, atol, maxiter), M, callback)
+    return _solve(krylov.BICGSTAB, A, b, x0, (rtol, atol, maxiter), M, callback)
 
 
 @scoped
@@ -100,7 +102,7 @@ def gmres(
     maxiter: int | None = None,
     M: Any = None,
     callback: Callback = None,
-    restart: int = 20,
+    restart: int = krylov.DEFAULT_RESTART,
 ) -> SolveResult:
     """Solve `A @ x = b` by GMRES, which keeps `restart` vectors and then starts again. See `cg`.
 
@@ -109,18 +111,19 @@ def gmres(
     """
     if (restart := as_integer(restart, "restart")) < 1:
         raise ValueError(f"restart must be at least 1, not {restart}")
-    method = functools.partial(krylov.gmres, restart)
-    return _solve("gmres", method, A, b, x0, (rtol, atol, maxiter, restart), M, callback)
+    method = krylov.restarted_gmres(restart)
+    return _solve(method, A, b, x0, (rtol, atol, maxiter, restart), M, callback)
 
 
 def _solve(
-    name: str, method: krylov.Method, A: Any, b: Any, x0: Any, limits: Any, M: Any, callback: Any
+    method: krylov.Method, A: Any, data: Any, x0: Any, limits: Any, M: Any, callback: Any
 ) -> SolveResult:
     matrix = systems.square_matrix(A, "A")
     stopping = iterative.checked_stopping(matrix.shape[0], *limits)
     if not (callback is None or callable(callback)):
         raise TypeError(f"callback must be callable, not {type(callback).__name__}")
-    b = systems.right_hand_side(b, "b", matrix)
+    b = systems.right_hand_side(data, "b", matrix)
+    systems.require_precision(matrix, b, data)
     x0 = None if x0 is None else systems.right_hand_side(x0, "x0", matrix)
     dtype = systems.solution_dtype(matrix.dtype, b.dtype)
     for label, operand in ("x0", x0), ("M", M):
@@ -128,7 +131,7 @@ def _solve(
         if kind == "c" and dtype.kind != "c":
             raise TypeError(f"{label} is complex, but A and b are real: make b complex")
     M = _as_operator(M, matrix, dtype)
-    x, outcome = iterative.solve(name, method, matrix, M, b, x0, dtype, stopping, callback)
+    x, outcome = iterative.solve(method, matrix, M, b, x0, dtype, stopping, callback)
     return SolveResult(x, not outcome.failure, outcome.iterations, outcome.residual_norm)
 
 

@@ -30,6 +30,7 @@ def solve_triangular(
 
     Raises:
         ValueError: A pivot is 0 or not stored. The message names its row.
+        TypeError: `A` has less precision than `b`.
 
     Examples:
         >>> import msparse as ms

@@ -1,5 +1,7 @@
 """Running a Krylov method until the true residual meets a tolerance."""
 
+import functools
+import itertools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -8,11 +10,16 @@ import numpy as np
 
 from msparse._base.arrays import Array
 from msparse._core.backends import kernels_of
-from msparse._sparse.solving.krylov import Method, Operator, root
+from msparse._sparse.solving.krylov import Iterate, Method, Operator, Steps
+from msparse._sparse.solving.magnitudes import norm_of, unit_for
+from msparse._sparse.solving.operators import Product, moderated
+from msparse._sparse.solving.residuals import Point, measured
 
-_BREAKDOWN = "it broke down, dividing by 0 or meeting NaN"
-_PATIENCE = 10  # restarts without a better residual. BiCGStab's may rise far before it falls
-_SAFE_NORMS = 2.0**-30, 2.0**30  # whose squares lose nothing to the range of float32
+_PATIENCE = 10  # restarts without a better residual
+_MOST_DIVERGENCES = 3  # BiCGStab often recovers from the first two
+_HONEST = 1.05  # the most by which a true residual may exceed its estimate
+_MOST_REVIEWED = 3  # runs, each of which holds two vectors
+_LEAST_STREAK = 20
 
 
 class Stopping(NamedTuple):
@@ -30,68 +37,126 @@ class Outcome(NamedTuple):
 
 def iterate(
     method: Method,
-    A: Operator,
+    A: Product,
     M: Operator,
     b: Array,
     x0: Array | None,
     stopping: Stopping,
     report: Callable[[Array], object] | None = None,
 ) -> Outcome:
-    """Recurrences drift, break down or fill their basis. Each time, start again from the truth.
+    """The first iterate that meets the tolerance, or else the best one, which may be `x0`."""
+    search = _Search(method, A, M, b, stopping, report)
+    if failure := search.solve(x0):
+        search.review()
+    failure = None if search.has_converged else failure
+    return Outcome(search.best.x, search.iterations, search.best.norm, failure)
 
-    Giving up before `maxiter` returns the best of those starts.
+
+class _Search:
+    """Recurrences drift, break down or fill their basis, so a solve is a series of runs.
+
+    Each run restarts the method from a true residual, and only true residuals decide what is best.
     """
-    kernels, b_norm = kernels_of(b), norm_of(b)
-    goal = max(stopping.rtol * b_norm, stopping.atol)
-    if x0 is None or b_norm == 0:
-        x, residual = kernels.zeros(b.shape, b.dtype), b.copy()
-    else:
-        x, residual = x0.copy(), b - A(x0)
-    norm, iterations, idle_restarts = norm_of(residual), 0, 0
-    if not math.isfinite(norm + b_norm):
-        return Outcome(x, iterations, norm, "it met NaN or an infinity")
-    best, least_norm = x, norm
 
-    while norm > goal:
-        if iterations == stopping.maxiter:
-            return Outcome(x, iterations, norm, "it reached maxiter")
-        if idle_restarts == _PATIENCE:
-            return Outcome(best, iterations, least_norm, f"it makes no more progress in {b.dtype}")
-        unit, correction = _unit_for(norm, b), None
-        for estimate, correction in method(A, M, residual / unit, goal / unit):
-            iterations += 1
-            if report:
-                report(x + unit * correction())
-            if estimate <= goal / unit or iterations == stopping.maxiter:
+    def __init__(
+        self,
+        method: Method,
+        A: Product,
+        M: Operator,
+        b: Array,
+        stopping: Stopping,
+        report: Callable[[Array], object] | None,
+    ) -> None:
+        self.best, self.iterations = Point(kernels_of(b).zeros(b.shape, b.dtype), b, norm_of(b)), 0
+        self._method, self._A, self._b, self._report = method, A, b, report
+        self._operators, self._maxiter = moderated(A, M), stopping.maxiter
+        self._goal = max(stopping.rtol * self.best.norm, stopping.atol)
+        self._misleading_runs: list[tuple[Point, int]] = []  # each one's start and length
+
+    @property
+    def has_converged(self) -> bool:
+        return self.best.norm <= self._goal < math.inf
+
+    def solve(self, x0: Array | None) -> str | None:
+        """Improve `best` until it meets the goal. Return the cause if that fails."""
+        if x0 is not None and self.best.norm != 0:
+            self.best = measured(self._A, self._b, x0.copy(), self._goal, math.inf)
+        if not math.isfinite(self.best.norm + self._goal):
+            return "it met NaN or an infinity"
+        start: Point | None = self.best
+        idle_runs = divergences = 0
+        while not self.has_converged:
+            if self.iterations == self._maxiter:
+                return "it reached maxiter"
+            if divergences == _MOST_DIVERGENCES:
+                return "it diverged"
+            if idle_runs == _PATIENCE:
+                return f"it makes no more progress in {self._b.dtype}"
+            if start is None or not math.isfinite(start.norm):
+                return "it broke down, dividing by 0 or meeting NaN"
+            before, trend = self.best.norm, _Trend(self._method, self._b)
+            start = self._run(start, trend)
+            idle_runs = 0 if self.best.norm < before else idle_runs + 1
+            if self.best.norm < before / 2:  # otherwise the same run would all but repeat
+                start, divergences = self.best, 0
+            divergences += trend.diverges
+        return None
+
+    def review(self) -> None:
+        """Repeat the runs whose estimates hid their best iterates, and measure those."""
+        for start, length in self._misleading_runs:
+            for estimate, position in itertools.islice(self._steps(start), length):
+                if estimate < self.best.norm:
+                    self._consider(position())
+
+    def _run(self, start: Point, trend: "_Trend") -> Point | None:
+        """The point at which the run ends, if it takes a step."""
+        earlier, last, lowest = self.iterations, None, None
+        for estimate, last in self._steps(start):
+            self.iterations += 1
+            if self._report:
+                self._report(last())
+            trend.follow(estimate)
+            if estimate == trend.least:
+                lowest, length = last, self.iterations - earlier
+            if estimate <= self._goal or self.iterations == self._maxiter or trend.diverges:
                 break
-        if correction is None:
-            return Outcome(best, iterations, least_norm, _BREAKDOWN)
-        x = x + unit * correction()
-        residual = b - A(x)
-        if not math.isfinite(norm := norm_of(residual)):
-            return Outcome(best, iterations, least_norm, _BREAKDOWN)
-        idle_restarts += 1
-        if norm < least_norm:
-            best, least_norm, idle_restarts = x, norm, 0
-    return Outcome(x, iterations, norm)
+        if not (last and lowest):
+            return None
+        point = self._consider(lowest())
+        if not point.norm < _HONEST * trend.least and len(self._misleading_runs) < _MOST_REVIEWED:
+            self._misleading_runs.append((start, length))
+        return point if last is lowest else self._consider(last())
+
+    def _steps(self, start: Point) -> Steps:
+        """The method's steps, which it takes at a scale near 1, in the units of the system."""
+        (A, M, scale), unit = self._operators, unit_for(start.norm, self._b.dtype)
+
+        def position(correction: Iterate) -> Array:
+            return start.x + unit / scale * correction()
+
+        for estimate, it in self._method.steps(A, M, start.residual / unit, self._goal / unit):
+            yield unit * estimate, functools.partial(position, it)
+
+    def _consider(self, x: Array) -> Point:
+        point = measured(self._A, self._b, x, self._goal, self.best.norm)
+        if point.norm < self.best.norm:
+            self.best = point
+        return point
 
 
-def norm_of(vector: Array) -> float:
-    """The Euclidean norm, even where squares would overflow or vanish."""
-    if not len(vector):
-        return 0.0
-    norm = _plain_norm(vector)
-    if _SAFE_NORMS[0] < norm < _SAFE_NORMS[1]:
-        return norm
-    unit = _unit_for(abs(vector).max().item(), vector)
-    return unit * _plain_norm(vector / unit)
+class _Trend:
+    """What a run's estimates of the residual say about its prospects."""
 
+    def __init__(self, method: Method, b: Array) -> None:
+        self.least, self.diverges = math.inf, False
+        self._latest, self._streak = math.inf, 0
+        # A larger rise leaves no correct digit. In cg, its square bounds A's condition from below.
+        self._most_rise = float(np.finfo(b.dtype).eps) ** (-0.5 if method.is_hermitian else -1)
+        self._longest_streak = max(len(b), _LEAST_STREAK)  # exact arithmetic would have finished
 
-def _plain_norm(vector: Array) -> float:
-    return root(kernels_of(vector).inner_products(vector, vector))
-
-
-def _unit_for(size: float, vector: Array) -> float:
-    """A power of two near `size`, which therefore scales without rounding."""
-    limit = -np.finfo(vector.dtype).minexp
-    return 2.0 ** max(-limit, min(math.frexp(size)[1], limit))
+    def follow(self, estimate: float) -> None:
+        self._streak = self._streak + 1 if estimate > self._latest else 0
+        self._latest, self.least = estimate, min(self.least, estimate)
+        has_soared = estimate > self._most_rise * self.least
+        self.diverges = has_soared or self._streak > self._longest_streak

@@ -14,16 +14,17 @@ from msparse._core.backends import contiguous_in, in_dtype
 from msparse._core.handles import CSRTensor, Tensor, wrap
 from msparse._core.operands import as_number
 from msparse._sparse.solving import systems
-from msparse._sparse.solving.iteration import Outcome, Stopping, iterate, norm_of
-from msparse._sparse.solving.krylov import Method
-from msparse._sparse.solving.operators import Product
+from msparse._sparse.solving.iteration import Outcome, Stopping, iterate
+from msparse._sparse.solving.krylov import DEFAULT_RESTART, Method, restarted_gmres
+from msparse._sparse.solving.magnitudes import norm_of
+from msparse._sparse.solving.operators import Identity, Product, conjugated
 
 _DEFAULT_RTOL = 1e-5
 _CYCLES_PER_UNKNOWN = 10
 
 
 class ConvergenceWarning(RuntimeWarning):
-    """An iterative solve, or the one that gives its gradient, ended short of its tolerance."""
+    """An iterative solve ended short of its tolerance."""
 
 
 def checked_stopping(size: int, rtol: Any, atol: Any, maxiter: Any, cycle: int = 1) -> Stopping:
@@ -41,7 +42,6 @@ def _tolerance(given: Any, name: str) -> float:
 
 
 def solve(
-    name: str,
     method: Method,
     matrix: CSRTensor,
     M: Any,
@@ -55,50 +55,51 @@ def solve(
     start = None if x0 is None else contiguous_in(x0._array, dtype)
     report = None if callback is None else lambda x: callback(wrap(x))
     outcome = iterate(method, Product.of(matrix, dtype), M, source, start, stopping, report)
-    _warn_of_failure(name, outcome)
+    if outcome.failure:
+        _warn_caller(f"{method.name} {_failure(outcome)}")
     if not is_recording(matrix._values, b):
         return wrap(outcome.x), outcome
     # A gradient has a scale of its own, so only a relative tolerance means anything for it.
-    rtol = stopping.rtol or min(
-        stopping.atol / (norm_of(source) or stopping.atol or 1), _DEFAULT_RTOL
-    )
-    saved = (
-        name,
-        method,
-        matrix._pattern.csr,
-        matrix._values,
-        M,
-        stopping._replace(rtol=rtol, atol=0),
-    )
+    relative_atol = min(stopping.atol / (norm_of(source) or stopping.atol or 1), _DEFAULT_RTOL)
+    stopping = Stopping(max(stopping.rtol, relative_atol), 0, stopping.maxiter)
+    saved = method, matrix._pattern.csr, matrix._values, M, stopping
     return systems.recorded_solution(outcome.x, matrix, b, _adjoint_solution, *saved), outcome
 
 
 @gradient_rule
 def _adjoint_solution(
-    gradient: Array,
-    name: str,
-    method: Method,
-    csr: CSRIndex,
-    values: Array,
-    M: Any,
-    stopping: Stopping,
+    gradient: Array, method: Method, csr: CSRIndex, values: Array, M: Any, stopping: Stopping
 ) -> Array:
-    A = Product(csr, in_dtype(values, gradient.dtype))
-    source = contiguous_in(gradient, gradient.dtype)
-    outcome = iterate(method, A.transposed(), M.transposed(), source, None, stopping)
-    _warn_of_failure(f"the gradient of {name}", outcome)
+    A = Product(csr, in_dtype(values, gradient.dtype)).transposed()
+    source, transposed_M = contiguous_in(gradient, gradient.dtype), M.transposed()
+    if transposed_M is None and method.is_hermitian:
+        transposed_M = conjugated(M)
+    elif transposed_M is None:  # the caller's maxiter counted on M
+        most = max(stopping.maxiter, _CYCLES_PER_UNKNOWN * csr.rows)
+        transposed_M, stopping = Identity(), stopping._replace(maxiter=most)
+    outcome = iterate(method, A, transposed_M, source, None, stopping)
+    if outcome.failure and method.name != "gmres":  # which survives what stops the other two
+        gmres = restarted_gmres(DEFAULT_RESTART)
+        retried = iterate(gmres, A, transposed_M, source, outcome.x, stopping)
+        outcome = outcome if retried.failure else retried
+    if outcome.failure:
+        raise RuntimeError(
+            f"the solve for the gradient of {method.name} {_failure(outcome)}. It takes rtol, "
+            "maxiter and M from the first solve, and may need a larger rtol or maxiter, float64, "
+            "or an M whose transpose is known"
+        )
     return outcome.x
 
 
-def _warn_of_failure(name: str, outcome: Outcome) -> None:
-    if not outcome.failure:
-        return
+def _failure(outcome: Outcome) -> str:
+    return (
+        f"did not converge: {outcome.failure}. After {outcome.iterations} iterations, "
+        f"the residual's norm is {outcome.residual_norm:.3g}"
+    )
+
+
+def _warn_caller(message: str) -> None:
     level = 1
     while sys._getframe(level - 1).f_globals.get("__name__", "").startswith("msparse."):
         level += 1
-    warnings.warn(
-        f"{name} did not converge: {outcome.failure}. After {outcome.iterations} iterations, "
-        f"the residual's norm is {outcome.residual_norm:.3g}",
-        ConvergenceWarning,
-        stacklevel=level,
-    )
+    warnings.warn(message, ConvergenceWarning, stacklevel=level)

@@ -1,24 +1,33 @@
 """The Krylov methods, each written once over the back ends' vector launchers.
 
 A method solves `A @ x = residual` from zero, and may overwrite `residual`. After each iteration it
-yields the norm that its recurrence gives the residual, and a function that returns `x`. It ends
-early if it breaks down. Scalars are arrays on the device, and only those norms reach the host.
+yields the norm that its recurrence gives the residual, and a function that returns that iterate,
+even after later ones. It ends early if it breaks down. Scalars are arrays on the device, and only
+those norms reach the host.
 """
 
+import functools
 import math
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from msparse._base.arrays import Array
 from msparse._core.backends import kernels_of
+from msparse._sparse.solving.magnitudes import root
 
 Operator: TypeAlias = Callable[[Array], Array]
-Steps: TypeAlias = Iterator[tuple[float, Callable[[], Array]]]
-Method: TypeAlias = Callable[[Operator, Operator, Array, float], Steps]
+Iterate: TypeAlias = Callable[[], Array]
+Steps: TypeAlias = Iterator[tuple[float, Iterate]]
 
 _MOST_SKEW = 1e-4  # between the vectors of GMRES's basis, where 0 is orthogonal
+
+
+class Method(NamedTuple):
+    name: str
+    steps: Callable[[Operator, Operator, Array, float], Steps]
+    is_hermitian: bool = False  # whether it needs that of A and M
 
 
 def cg(A: Operator, M: Operator, residual: Array, goal: float) -> Steps:
@@ -31,12 +40,12 @@ def cg(A: Operator, M: Operator, residual: Array, goal: float) -> Steps:
         square = kernels.subtract_rows(residual, alpha, image)
         if not math.isfinite(norm := root(square)):
             return
-        kernels.add_rows(x, alpha, direction)
-        yield norm, lambda: x
+        x = kernels.scale_and_add(direction, alpha, x, out=image)
+        yield norm, _constant(x)
         preconditioned, previous = M(residual), rho
         is_plain = preconditioned is residual
         rho = square if is_plain else kernels.inner_products(residual, preconditioned)
-        kernels.scale_and_add(direction, rho / previous, preconditioned)
+        kernels.scale_and_add(direction, rho / previous, preconditioned, out=direction)
 
 
 def bicgstab(A: Operator, M: Operator, residual: Array, goal: float) -> Steps:
@@ -49,9 +58,9 @@ def bicgstab(A: Operator, M: Operator, residual: Array, goal: float) -> Steps:
         alpha = rho / kernels.inner_products(shadow, image)
         if not math.isfinite(norm := root(kernels.subtract_rows(residual, alpha, image))):
             return
-        kernels.add_rows(x, alpha, step)
+        x = kernels.scale_and_add(step, alpha, x, out=kernels.empty(x.shape, x.dtype))
         if norm <= goal:  # the second half would divide by zero at an exact solution
-            yield norm, lambda: x
+            yield norm, _constant(x)
 
         second_image = A(step := M(residual))
         omega = kernels.inner_products(second_image, residual)
@@ -59,10 +68,10 @@ def bicgstab(A: Operator, M: Operator, residual: Array, goal: float) -> Steps:
         kernels.add_rows(x, omega, step)
         if not math.isfinite(norm := root(kernels.subtract_rows(residual, omega, second_image))):
             return
-        yield norm, lambda: x
+        yield norm, _constant(x)
         previous, rho = rho, kernels.inner_products(shadow, residual)
         kernels.add_rows(direction, -omega, image)
-        kernels.scale_and_add(direction, rho / previous * (alpha / omega), residual)
+        kernels.scale_and_add(direction, rho / previous * (alpha / omega), residual, out=direction)
 
 
 def gmres(restart: int, A: Operator, M: Operator, residual: Array, goal: float) -> Steps:
@@ -73,9 +82,9 @@ def gmres(restart: int, A: Operator, M: Operator, residual: Array, goal: float) 
     skew = rounding = float(np.finfo(dtype).eps)
     projected = _LeastSquares(length.item(), rounding)
 
-    def solution() -> Array:
-        weights, x = np.array(projected.solve(), dtype), kernels.zeros(residual.shape, dtype)
-        kernels.add_rows(x, kernels.from_host(weights), basis[: len(weights)])
+    def solution(count: int) -> Array:
+        weights, x = np.array(projected.solve(count), dtype), kernels.zeros(residual.shape, dtype)
+        kernels.add_rows(x, kernels.from_host(weights), basis[:count])
         return M(x)
 
     for count in range(1, len(basis) + 1):
@@ -90,11 +99,19 @@ def gmres(restart: int, A: Operator, M: Operator, residual: Array, goal: float) 
             skew = _MOST_SKEW
         if not projected.append(column):
             return
-        yield projected.residual_norm, solution
+        yield projected.residual_norm, functools.partial(solution, count)
 
 
-def root(square: Array) -> float:
-    return math.sqrt(square.item().real)
+CG, BICGSTAB = Method("cg", cg, is_hermitian=True), Method("bicgstab", bicgstab)
+DEFAULT_RESTART = 20
+
+
+def restarted_gmres(restart: int) -> Method:
+    return Method("gmres", functools.partial(gmres, restart))
+
+
+def _constant(x: Array) -> Iterate:
+    return lambda: x
 
 
 def _orthogonalize(vector: Array, basis: Array) -> tuple[list[complex], Array]:
@@ -134,9 +151,10 @@ class _LeastSquares:
         self._target += cosine.conjugate() * last, -sine * last
         return True
 
-    def solve(self) -> list[complex]:
-        weights = self._target[:-1]
-        for number, column in reversed(list(enumerate(self._columns))):
+    def solve(self, count: int) -> list[complex]:
+        """The best weights of the first `count` columns."""
+        weights = self._target[:count]
+        for number, column in reversed(list(enumerate(self._columns[:count]))):
             weights[number] /= column[-1]
             for row in range(number):
                 weights[row] -= column[row] * weights[number]

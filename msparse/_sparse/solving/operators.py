@@ -1,7 +1,11 @@
 """Matrices and preconditioners, as functions of a contiguous vector that they leave unchanged."""
 
+import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array, DType
@@ -12,6 +16,8 @@ from msparse._core.backends import contiguous_in, device_of, in_dtype, kernels_o
 from msparse._core.handles import CSRTensor, wrap
 from msparse._core.operands import as_dense
 from msparse._sparse.products.gradients import Factor
+from msparse._sparse.solving.krylov import Operator
+from msparse._sparse.solving.magnitudes import is_moderate, norm_of, unit_for
 from msparse._sparse.solving.triangular import Sweep
 
 _PRODUCTS_BEFORE_OPTIMIZING = 70  # about what it takes a new layout to repay its cost
@@ -21,8 +27,8 @@ class Product:
     """Multiplication by a matrix, which is laid out anew once a solve has proved long."""
 
     def __init__(self, csr: CSRIndex, values: Array, optimized_mv: BoundMV | None = None) -> None:
-        self._kernels, self._csr, self._uses = kernels_of(values), csr, 0
-        self._values, self._optimized_mv = self._kernels.contiguous(values), optimized_mv
+        self._kernels, self.csr, self._uses = kernels_of(values), csr, 0
+        self.values, self._optimized_mv = self._kernels.contiguous(values), optimized_mv
 
     @classmethod
     def of(cls, matrix: CSRTensor, dtype: DType) -> "Product":
@@ -34,14 +40,19 @@ class Product:
         if self._optimized_mv:
             self._optimized_mv(x, out, None)
             return out
-        self._kernels.mv(self._csr, self._values, None, x, out, None)
+        self._kernels.mv(self.csr, self.values, None, x, out, None)
         self._uses += 1
         if self._uses == _PRODUCTS_BEFORE_OPTIMIZING:
-            self._optimized_mv = self._kernels.optimized_mv(self._csr, self._values)
+            self._optimized_mv = self._kernels.optimized_mv(self.csr, self.values)
         return out
 
     def transposed(self) -> "Product":
-        return Product(*Factor(self._csr, self._values).transposed())
+        return Product(*Factor(self.csr, self.values).transposed())
+
+    @functools.cached_property
+    def norm(self) -> float:
+        """Frobenius's."""
+        return norm_of(self.values)
 
 
 class Substitution:
@@ -69,9 +80,9 @@ class Substitution:
 
 
 class Foreign:
-    """A user's function, which gets a copy. For want of its transpose, it counts as Hermitian."""
+    """A user's function, or a `LinearOperator`, which `takes_arrays`. It gets a copy."""
 
-    def __init__(self, function: Callable[[Any], Any], takes_arrays: bool) -> None:
+    def __init__(self, function: Any, takes_arrays: bool) -> None:
         self._function, self._takes_arrays = function, takes_arrays
 
     def __call__(self, x: Array) -> Array:
@@ -84,8 +95,15 @@ class Foreign:
             raise TypeError(f"M returned {result.dtype} in a {x.dtype} solve: make b complex")
         return contiguous_in(result, x.dtype)
 
-    def transposed(self) -> Callable[[Array], Array]:
-        return lambda x: self(x.conj()).conj()
+    def transposed(self) -> Operator | None:
+        """None, unless it has an `rmatvec`."""
+        if not self._takes_arrays:
+            return None
+        try:  # SciPy has no other way to tell
+            self._function.rmatvec(np.zeros(self._function.shape[0], self._function.dtype))
+        except NotImplementedError:
+            return None
+        return conjugated(Foreign(self._function.rmatvec, takes_arrays=True))
 
 
 class Identity:
@@ -94,3 +112,29 @@ class Identity:
 
     def transposed(self) -> "Identity":
         return self
+
+
+def conjugated(operator: Operator) -> Operator:
+    return lambda x: operator(x.conj()).conj()
+
+
+def moderated(A: Product, M: Operator) -> tuple[Operator, Operator, float]:
+    """`A / scale`, a multiple of `M`, and `scale`, such that squares of their products fit.
+
+    A Krylov method takes the same steps for any multiple of `M`. Most systems are left as they are.
+    """
+    dtype, size, scale = A.values.dtype, A.norm / math.sqrt(A.csr.rows or 1), 1.0
+    if not is_moderate(size, dtype):
+        scale = unit_for(size, dtype)
+        A, size = Product(A.csr, A.values / scale), size / scale
+    divisor = None
+
+    def precondition(x: Array) -> Array:
+        nonlocal divisor
+        result = M(x)
+        if divisor is None:  # the first x has a norm near 1
+            gain = size * norm_of(result)
+            divisor = 1.0 if is_moderate(gain, dtype) else unit_for(gain, dtype)
+        return result if divisor == 1 else result / divisor
+
+    return A, precondition, scale

@@ -4,11 +4,13 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from msparse._base import dtypes
 from msparse._base.arrays import Array, DType
 from msparse._core.autograd.graph import record
 from msparse._core.handles import CSRTensor, Sparse, Tensor, wrap
-from msparse._core.operands import as_dense, require_format
+from msparse._core.operands import as_dense, is_python_data, require_format
 from msparse._sparse import formats
 from msparse._sparse.products.times_dense import sparse_times_dense
 
@@ -33,6 +35,19 @@ def right_hand_side(data: Any, name: str, matrix: Sparse, may_be_matrix: bool = 
             f"{name} must be {wanted.format(pattern.shape[0])}, not of shape {dense.shape}"
         )
     return dense
+
+
+def require_precision(matrix: Sparse, b: Tensor, given: Any) -> None:
+    """A solution in b's precision would hide that the matrix has been rounded to less."""
+    own = matrix._values.dtype
+    own = dtypes.arithmetic_dtype(own) if is_python_data(given) else own  # which a list takes
+    if own.kind in "fc" and b.dtype.kind in "fc" and np.finfo(own).eps > np.finfo(b.dtype).eps:
+        raise TypeError(
+            f"A is {matrix._values.dtype}, which has less precision than b's {b.dtype}. Build A "
+            f"with dtype=ms.{dtypes.promote(own, np.finfo(b.dtype).dtype)}, as Python floats "
+            "otherwise give float32, and converting A restores no digit that it has lost. "
+            "Or convert b to A's precision"
+        )
 
 
 def solution_dtype(*operands: DType) -> DType:

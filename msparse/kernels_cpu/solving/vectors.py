@@ -39,9 +39,10 @@ def subtract_rows(y: Array, weights: Array, rows: Array) -> Array:
     return np.add.reduce(sums, keepdims=True)
 
 
-def scale_and_add(y: Array, factor: Array, x: Array) -> None:
-    """`y = factor * y + x`."""
-    _scale_and_add(_blocks(y), None, len(y), y, factor, x)
+def scale_and_add(y: Array, factor: Array, x: Array, out: Array) -> Array:
+    """`factor * y + x`, in `out`, which may be `y`."""
+    _scale_and_add(_blocks(y), None, len(y), y, factor, x, out, out is y)
+    return out
 
 
 def divide(x: Array, divisors: Array) -> Array:
@@ -86,10 +87,23 @@ def _add_rows(
 
 
 @ParallelKernel
-def _scale_and_add(worker: int, start: int, stop: int, y: Array, factor: Array, x: Array) -> None:
-    weight = factor[0]
-    for k in range(start * _BLOCK, min(stop * _BLOCK, len(y))):
-        y[k] = multiply_add(weight, y[k], x[k])
+def _scale_and_add(
+    worker: int,
+    start: int,
+    stop: int,
+    y: Array,
+    factor: Array,
+    x: Array,
+    out: Array,
+    is_in_place: bool,
+) -> None:
+    weight, first, last = factor[0], start * _BLOCK, min(stop * _BLOCK, len(y))
+    if is_in_place:  # with two names for one array, the loop would not use vector instructions
+        for k in range(first, last):
+            y[k] = multiply_add(weight, y[k], x[k])
+    else:
+        for k in range(first, last):
+            out[k] = multiply_add(weight, y[k], x[k])
 
 
 @ParallelKernel

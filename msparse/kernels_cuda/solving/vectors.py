@@ -33,9 +33,10 @@ def subtract_rows(y: Array, weights: Array, rows: Array) -> Array:
     return sums.sum(axis=1)
 
 
-def scale_and_add(y: Array, factor: Array, x: Array) -> None:
-    """`y = factor * y + x`."""
-    _scaling_kernel().launch(len(y), len(y), y, factor, x)
+def scale_and_add(y: Array, factor: Array, x: Array, out: Array) -> Array:
+    """`factor * y + x`, in `out`, which may be `y`."""
+    _scaling_kernel().launch(len(y), len(y), y, factor, x, out)
+    return out
 
 
 def divide(x: Array, divisors: Array) -> Array:
@@ -93,9 +94,9 @@ def _update_kernel(dtype: DType) -> Any:
 @kernel_factory
 def _scaling_kernel() -> Any:
     @kernel
-    def scale_and_add(length: int, y: Array, factor: Array, x: Array) -> None:
+    def scale_and_add(length: int, y: Array, factor: Array, x: Array, out: Array) -> None:
         position = cuda.grid(1)
         if position < length:
-            y[position] = factor[0] * y[position] + x[position]
+            out[position] = factor[0] * y[position] + x[position]
 
     return scale_and_add
