@@ -24,7 +24,7 @@ def distances(edges: ms.CSRTensor, source: int) -> ms.Tensor:
     incoming, known = edges.T, ms.full((edges.shape[0],), math.inf, dtype=edges.dtype)
     known[source] = 0
     for _ in range(edges.shape[0]):
-        shorter = known.minimum(incoming.mv(known, reduce="min", combine="add", empty=math.inf))
+        shorter = known.minimum(incoming.mv(known, reduce="min", combine="add"))
         if shorter.equal(known):
             return known
         known = shorter

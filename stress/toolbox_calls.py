@@ -50,7 +50,7 @@ def structure_calls(matrix: sp.csr_array) -> Iterator[Call]:
         x = integers(matrix.dtype, matrix.shape[1], width)
         shortest = np.full_like(x, np.inf)
         np.minimum.at(shortest, matrix.tocoo().row, matrix.data[:, None] + x[matrix.indices])
-        yield Call("min-plus", a.mm(x, reduce="min", combine="add", empty=np.inf), shortest)
+        yield Call("min-plus", a.mm(x, reduce="min", combine="add"), shortest)
 
 
 def solver_calls(size: int, dtype: str) -> Iterator[Call]:

@@ -99,6 +99,13 @@ def widest_dtype(dtype: DType) -> DType:
     return {"f": float64, "c": complex128}.get(dtype.kind, int64)
 
 
+def extreme_identity(dtype: DType, is_max: bool) -> Any:
+    """The maximum or minimum of no numbers: an infinity, or an end of the range."""
+    if dtype.kind in "iu":
+        return dtype.type(np.iinfo(dtype).min if is_max else np.iinfo(dtype).max)
+    return np.bool_(not is_max) if dtype == bool_ else dtype.type(-np.inf if is_max else np.inf)
+
+
 def index_dtype_for(largest: int, at_least: DType) -> DType:
     """The narrowest index dtype, from `at_least` up, that holds `largest`."""
     wide_enough = (dtype for dtype in INDEX_DTYPES if largest < 1 << 8 * dtype.itemsize - 1)

@@ -55,7 +55,7 @@ def joined(
 
     indexes = [pattern.csr for pattern in patterns if isinstance(pattern, CSRPattern)]
     if format is CSRPattern and len(indexes) == len(patterns) and axes[0] in (0, count - 1):
-        stacked = _stacked(indexes, shape[count - 1], count - 1 in axes)
+        stacked = stacked_rows(indexes, shape[count - 1], count - 1 in axes)
         if axes[0]:
             stacked, values = _side_by_side(stacked, values, len(blocks))
         pattern = CSRPattern.widened(stacked, shape, count, index_dtype)
@@ -84,7 +84,7 @@ def _joined_shape(shapes: list[Shape], axes: tuple[int, ...]) -> Shape:
     return as_shape([sum(extents) if axis in axes else extents[0] for axis, extents in by_axis])
 
 
-def _stacked(matrices: list[CSRIndex], columns: int, shifts_columns: bool) -> CSRIndex:
+def stacked_rows(matrices: list[CSRIndex], columns: int, shifts_columns: bool) -> CSRIndex:
     """The rows of each matrix in turn."""
     counts = [matrix.nnz for matrix in matrices]
     pointers = [matrices[0].indptr, *(matrix.indptr[1:] for matrix in matrices[1:])]

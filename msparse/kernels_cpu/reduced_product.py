@@ -7,12 +7,15 @@ import functools
 from typing import Any
 
 import numpy as np
+from numba import types
+from numba.extending import overload
 
 from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
+from msparse._base.dtypes import extreme_identity
 from msparse.kernels_cpu.compiler import simd
 from msparse.kernels_cpu.compiler.intrinsics import as_element, peek
-from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
+from msparse.kernels_cpu.compiler.jit import HELPER_OPTIONS, ParallelKernel, inlined
 from msparse.kernels_cpu.matrix_product import mm
 from msparse.kernels_cpu.storage import contiguous, zeros
 from msparse.kernels_cpu.tiles import Tile, lookahead, prefetch_tile, product_work, tiling
@@ -38,11 +41,12 @@ def extreme_mm(
 ) -> None:
     """`out[i]` is the extreme of `matrix[i, j] * dense[j]`, or of their sum if it `adds`.
 
-    NaN wins, and an empty row gives 0.
+    NaN wins, and an empty row gives 0. Of sums it gives the identity, which stands for no path.
     """
     operands = matrix.indptr, matrix.indices, contiguous(values), contiguous(dense), out
     if dense.dtype.kind != "f" or winners is not None or (adds and dense.shape[1] > 1):
-        _find_winners(*_launch(matrix, dense), *operands, winners, is_max, adds)
+        empty = extreme_identity(out.dtype, is_max) if adds else out.dtype.type(0)
+        _find_winners(*_launch(matrix, dense), *operands, winners, is_max, adds, empty)
     elif adds:
         _mv_extreme_sums(*_launch(matrix, dense), *operands, is_max)
     else:
@@ -129,6 +133,26 @@ def _beats(product: Any, best: Any, is_max: bool) -> Any:
     return (not is_no_better) & (best == best)
 
 
+def _path_sum(first: Any, second: Any, no_path: Any) -> Any:
+    """Integers stop at the ends of their range. A nonzero `no_path` stays, like an infinity."""
+    raise TypeError("_path_sum can only be called from a kernel")
+
+
+@overload(_path_sum, jit_options=HELPER_OPTIONS, strict=False)
+def _choose_path_sum(first: Any, second: Any, no_path: Any) -> Any:
+    Element = np.dtype(first.name).type
+    if not isinstance(first, types.Integer):
+        return lambda first, second, no_path: Element(first + second)
+    lowest, highest, zero = Element(first.minval), Element(first.maxval), Element(0)
+
+    def clamped_sum(first: Any, second: Any, no_path: Any) -> Any:
+        least, most = Element(lowest - min(first, zero)), Element(highest - max(first, zero))
+        total = Element(first + min(max(second, least), most))
+        return no_path if (no_path != zero) & ((first == no_path) | (second == no_path)) else total
+
+    return clamped_sum
+
+
 @ParallelKernel
 def _find_winners(
     worker: int,
@@ -142,18 +166,19 @@ def _find_winners(
     winners: Array | None,
     is_max: bool,
     adds: bool,
+    empty: Any,
 ) -> None:
     for row in range(start, stop):
         first, last = indptr[row], indptr[row + 1]
         for k in range(out.shape[1]):
-            out[row, k] = 0
+            out[row, k] = empty
             if winners is not None:
                 winners[row, k] = -1
         for entry in range(first, last):
             value, source = values[entry], dense[indices[entry]]
             for k in range(out.shape[1]):
                 product = (
-                    as_element(out, value + source[k])
+                    _path_sum(value, source[k], empty)
                     if adds
                     else as_element(out, value * source[k])
                 )
@@ -183,7 +208,7 @@ def _mv_extreme_sums(
         for entry in range(indptr[row], indptr[row + 1]):
             term = sign * (values[entry] + peek(x, indices[entry]))
             best, has_nan = term if term > best else best, has_nan | (term != term)
-        out[row, 0] = np.nan if has_nan else sign * best if indptr[row] < indptr[row + 1] else 0
+        out[row, 0] = np.nan if has_nan else sign * best
 
 
 @ParallelKernel

@@ -10,6 +10,7 @@ import numpy as np
 
 from msparse._base.arrays import Array, DType
 from msparse._base.csr_index import CSRIndex
+from msparse._base.dtypes import extreme_identity
 from msparse.kernels_cuda.compiler.launching import kernel_factory
 from msparse.kernels_cuda.matrix_product import mm
 from msparse.kernels_cuda.row_splitting import Terms, looked_up, wide_stages
@@ -46,7 +47,7 @@ def find_extremes(
     winners: Array | None,
     adds: bool = False,
 ) -> None:
-    """The extreme of each row's terms, or 0 in an empty row."""
+    """The extreme of each row's terms. An empty row gives 0, or the identity if it `adds`."""
     find, width = _extreme_kernel(out.dtype, is_max, adds), out.shape[1]
     (values, _, indices, dense), entries = terms, None
     for pieces in wide_stages(matrix):
@@ -86,10 +87,28 @@ def _deliver(
     out[row * width + column] = result
 
 
+def _path_sum_for(dtype: DType) -> Any:
+    """Integers stop at the ends of their range. A nonzero `no_path` stays, like an infinity."""
+    Element = dtype.type
+    if dtype.kind not in "iu":
+        return device_function(lambda first, second, no_path: Element(first + second))
+    lowest, highest, zero = Element(np.iinfo(dtype).min), Element(np.iinfo(dtype).max), Element(0)
+
+    @device_function
+    def clamped_sum(first: Any, second: Any, no_path: Any) -> Any:
+        least, most = Element(lowest - min(first, zero)), Element(highest - max(first, zero))
+        total = Element(first + min(max(second, least), most))
+        return no_path if no_path != zero and (first == no_path or second == no_path) else total
+
+    return clamped_sum
+
+
 @kernel_factory
 def _extreme_kernel(dtype: DType, is_max: bool, adds: bool) -> Any:
     Element = dtype.type
     Factor = np.int64 if dtype.kind in "biu" else Element  # cast back, its product wraps
+    path_sum = _path_sum_for(dtype)
+    nothing = extreme_identity(dtype, is_max) if adds else Element(0)
 
     @kernel
     def extreme_mm(
@@ -109,12 +128,14 @@ def _extreme_kernel(dtype: DType, is_max: bool, adds: bool) -> Any:
         piece, column = divmod(cuda.grid(1), width)
         if piece >= pieces:
             return
-        best, winner = Element(0), -1
+        best, winner = nothing, -1
         for entry in range(int(offsets[piece]), int(offsets[piece + 1])):
             term = Element(dense[looked_up(indices, entry) * width + column])
             if values is not None:
-                value = Factor(values[entry])
-                term = Element(value + Factor(term) if adds else value * Factor(term))
+                if adds:
+                    term = path_sum(Element(values[entry]), term, nothing)
+                else:
+                    term = Element(Factor(values[entry]) * Factor(term))
             is_no_better = term <= best if is_max else term >= best
             if winner < 0 or (best == best and not is_no_better):
                 best, winner = term, entry

@@ -1,13 +1,19 @@
 """Parts of a product of two sparse tensors, in memory for the part alone."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
+from msparse._base.devices import CPU
+from msparse._base.memory import host_room
+from msparse._base.product_size import require_product_room
 from msparse._core.autograd.graph import is_recording, record
-from msparse._core.backends import in_dtype, kernels_of, require_device
+from msparse._core.backends import device_of, in_dtype, kernels_of, require_device, to_host
 from msparse._core.handles import AnySparse, SparseTensor, wrap, wrap_like, wrap_sparse
 from msparse._core.operands import as_number
 from msparse._core.patterns import rearrange
@@ -17,7 +23,10 @@ from msparse._sparse import formats
 from msparse._sparse.products.batching import product_batches, require_matrices
 from msparse._sparse.products.gradients import Factor, spgemm_left_gradient, spgemm_right_gradient
 from msparse._sparse.products.times_sparse import is_mostly_empty
+from msparse._sparse.stacking import stacked_rows
 from msparse._sparse.top_entries import checked_count
+
+_BLOCK_ENTRIES = 1 << 21  # the least room that top_products may reserve at a time
 
 
 def masked_product(left: Any, right: Any, mask: AnySparse) -> AnySparse:
@@ -69,20 +78,61 @@ def top_products(left: Any, right: Any, k: Any, threshold: Any) -> SparseTensor:
     first, second = (
         in_dtype(it._values._array, dtypes.arithmetic_dtype(dtype)) for it in (left, right)
     )
-    rows, ([columns], occurring) = left._pattern.csr, _narrowed(right._pattern.csr)
-    csr, values = kernels.top_products(rows, first, columns, second, min(k, columns.columns))
+    [columns], occurring = _narrowed(right._pattern.csr)
+    k = min(k, columns.columns)
+
+    def best_of(rows: Factor) -> Factor:
+        csr, values = kernels.top_products(*rows, columns, second, k)
+        values = in_dtype(values, dtype)
+        if threshold is None:
+            return Factor(csr, values)
+        # NaN, which counts as the largest, stays.
+        csr, kept = rearrange.part_of(csr, ~(wrap(values) <= threshold)._array)
+        return Factor(csr, kernels.gather(values, kept))
+
+    csr, values = _in_blocks(best_of, Factor(left._pattern.csr, first), columns, k)
     if occurring is not None:
         csr = CSRIndex(csr.indptr, kernels.gather(occurring, csr.indices), right._pattern.shape[1])
     index_dtype = dtypes.promote(left._pattern.index_dtype, right._pattern.index_dtype)
     pattern = CSRPattern.widened(csr, (csr.rows, csr.columns), 2, index_dtype).known_canonical()
-    result: Any = wrap_sparse(pattern, wrap(in_dtype(values, dtype)))
-    if threshold is not None:  # NaN, which counts as the largest, stays
-        result = formats.filtered(result, ~(result._values <= threshold)._array)
+    result: Any = wrap_sparse(pattern, wrap(values))
     if is_recording(left._values, right._values):
         recorded = masked_product(left, right, result)
         recorded._values._array[...] = result._values._array  # whose sums had another order
         result = recorded
     return result if is_csr else formats.as_coo(result)
+
+
+def _in_blocks(
+    best_of: Callable[[Factor], Factor], left: Factor, right: CSRIndex, k: int
+) -> Factor:
+    """`best_of(left)`, which reserves up to `k` entries a row, for a few rows at a time."""
+    kernels, xp = kernels_of(left.values), kernels_of(left.values).xp
+    budget = max(_BLOCK_ENTRIES, left.csr.nnz + right.nnz + right.columns)
+    if left.csr.rows * k <= budget:
+        return best_of(left)
+
+    def best_in(rows: Array) -> Factor:
+        csr, values = kernels.take_rows(left.csr, left.values[:, None], rows)
+        return best_of(Factor(csr, values.reshape(-1)))
+
+    terms = kernels.gather(xp.diff(right.indptr), left.csr.indices)[:, None]
+    most = np.minimum(to_host(kernels.row_sums(left.csr, terms, None, dtypes.int64))[:, 0], k)
+    if most.sum() <= budget:
+        return best_of(left)
+    entry_bytes = 2 * (left.values.itemsize + right.indices.itemsize)  # joining makes a copy
+    if device_of(left.values) is CPU:
+        require_product_room(
+            most, lambda rows: np.diff(best_in(rows).csr.indptr), entry_bytes, host_room()
+        )
+    cuts = most.cumsum().searchsorted(np.arange(budget, most.sum(), budget)).tolist()
+    blocks, count = [], 0
+    for rows in itertools.pairwise(sorted({0, *cuts, left.csr.rows})):
+        blocks.append(best_in(xp.arange(*rows)))
+        count += blocks[-1].csr.nnz
+        kernels.require_bytes(count * entry_bytes, f"a product with over {count:,} stored entries")
+    stacked = stacked_rows([block.csr for block in blocks], right.columns, shifts_columns=False)
+    return Factor(stacked, xp.concatenate([block.values for block in blocks]))
 
 
 def _narrowed(*matrices: CSRIndex) -> tuple[Sequence[CSRIndex], Array | None]:

@@ -39,42 +39,67 @@ class Messages(NamedTuple):
 
     reduce: str = "sum"
     combine: str = "mul"
-    duplicates: str = "add"
-    empty: Any = 0
+    duplicates: str | None = None
+    empty: Any = None
+
+    @property
+    def finds_paths(self) -> bool:
+        """Whether it is min-plus or max-plus."""
+        return self.combine == "add" and self.reduce in ("max", "min")
+
+    @property
+    def keeps_duplicates(self) -> bool:
+        """Parallel edges are rival paths, not one edge of their total length."""
+        return self.finds_paths if self.duplicates is None else self.duplicates == "keep"
+
+    @property
+    def is_plain_sum(self) -> bool:
+        return (self.reduce, self.combine) == ("sum", "mul") and not self.empty
+
+    def usual_empty(self, dtype: DType) -> Any:
+        """What the kernels give a row that stores nothing."""
+        is_max = self.reduce == "max"
+        return dtypes.extreme_identity(dtype, is_max).item() if self.finds_paths else 0
 
     def check(self) -> None:
         for name, choices in _CHOICES.items():
-            if not isinstance(choice := getattr(self, name), str):
+            if (choice := getattr(self, name)) is None and name == "duplicates":
+                continue
+            if not isinstance(choice, str):
                 raise TypeError(f"{name} must be a string, not {type(choice).__name__}")
             if choice not in choices:
                 listed = ", ".join(map(repr, choices[:-1]))
                 raise ValueError(f"{name} must be {listed} or {choices[-1]!r}, not {choice!r}")
-        as_number(self.empty, "empty")
+        if self.empty is not None:
+            as_number(self.empty, "empty")
 
 
 def reduced_product(
     sparse: Sparse, dense: Dense, messages: Messages, update: Update | None
 ) -> Tensor:
     """Reduce `sparse[i, j] * dense[j]`, or their sum, over the positions that row i stores."""
-    reduce, combine, duplicates, empty = messages
-    if update is not None and (reduce, combine, empty) != ("sum", "mul", 0):
+    if update is not None and not messages.is_plain_sum:
         raise TypeError(
             f"out, alpha and beta need reduce='sum' and no other option, not {messages}"
         )
     if heads.has_heads(sparse._pattern):
         _check_heads(sparse._pattern.shape, dense._array.shape)
-        sparse = heads.as_batch(sparse if duplicates == "keep" else formats.coalesced(sparse))
-    if (reduce, combine) == ("sum", "mul"):
+        sparse = heads.as_batch(sparse if messages.keeps_duplicates else formats.coalesced(sparse))
+    if (messages.reduce, messages.combine) == ("sum", "mul"):
         result = sparse_times_dense(sparse, dense, update)
     else:
         result = _reduced(sparse, dense, messages)
-    return _with_empty_rows(result, sparse, empty) if empty != 0 else result
+    if messages.empty is None:
+        return result
+    empty = as_number(messages.empty, "empty")
+    is_usual = empty == messages.usual_empty(result.dtype)
+    return result if is_usual else _with_empty_rows(result, sparse, empty)
 
 
 def _reduced(sparse: Sparse, dense: Dense, messages: Messages) -> Tensor:
     reduce, adds = messages.reduce, messages.combine == "add"
     matrix, values, array = sparse._pattern.plain_matrix, sparse._values._array, dense._array
-    adds_up_sums = adds and reduce in ("sum", "mean")
+    adds_up_sums = adds and not messages.finds_paths
     # The usual call has nothing to convert or record, which on small matrices is much of the cost.
     is_plain = values.dtype == array.dtype and array.dtype.char in "fd" and array.ndim == 2
     is_plain = is_plain and not (adds_up_sums or is_recording(sparse._values, dense))
@@ -83,7 +108,7 @@ def _reduced(sparse: Sparse, dense: Dense, messages: Messages) -> Tensor:
     require_matrices(sparse)
     batches = product_batches(sparse._pattern.shape, array.shape)
     dtype = _result_dtype(dtypes.promote(values.dtype, array.dtype), reduce)
-    sparse = formats.as_csr(sparse) if messages.duplicates == "keep" else as_matrices(sparse)
+    sparse = formats.as_csr(sparse) if messages.keeps_duplicates else as_matrices(sparse)
     if not adds_up_sums:
         return _general_product(sparse, dense, batches, reduce, adds, dtype)
     ones = sparse._pattern.kernels.xp.ones
@@ -98,9 +123,9 @@ def _reduced(sparse: Sparse, dense: Dense, messages: Messages) -> Tensor:
     return first + second
 
 
-def _with_empty_rows(result: Tensor, sparse: Sparse, empty: Any) -> Tensor:
+def _with_empty_rows(result: Tensor, sparse: Sparse, empty: complex) -> Tensor:
     """The new `result`, with `empty` in each row that stores nothing."""
-    empty, dtype = as_number(empty, "empty"), result.dtype
+    dtype = result.dtype
     with np.errstate(all="ignore"):
         filler = np.array(empty if dtype.kind == "c" else empty.real).astype(dtype).item()
     if filler != empty and (dtype.kind in "biu" or (dtype.kind == "f" and empty.imag)):
@@ -158,7 +183,10 @@ def _general_product(
         (dense, dense_gradient, pattern, batches, values, dense._array.shape),
     )
     if 0 in shape or not pattern.nnz:
-        return record(wrap(kernels.zeros(shape, dtype)), *sum_edges)
+        nothing = kernels.zeros(shape, dtype)
+        if adds:
+            nothing[...] = dtypes.extreme_identity(dtype, reduce == "max")
+        return record(wrap(nothing), *sum_edges)
 
     working = dtypes.arithmetic_dtype(dtype)
     kernels.require_room(shape, working)

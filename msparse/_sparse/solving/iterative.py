@@ -15,7 +15,7 @@ from msparse._core.handles import CSRTensor, Tensor, wrap
 from msparse._core.operands import as_number
 from msparse._sparse.solving import systems
 from msparse._sparse.solving.iteration import Outcome, Stopping, iterate
-from msparse._sparse.solving.krylov import DEFAULT_RESTART, Method, restarted_gmres
+from msparse._sparse.solving.krylov import DEFAULT_RESTART, Method, Operator, restarted_gmres
 from msparse._sparse.solving.magnitudes import norm_of
 from msparse._sparse.solving.operators import Identity, Product, conjugated
 
@@ -71,24 +71,32 @@ def _adjoint_solution(
     gradient: Array, method: Method, csr: CSRIndex, values: Array, M: Any, stopping: Stopping
 ) -> Array:
     A = Product(csr, in_dtype(values, gradient.dtype)).transposed()
-    source, transposed_M = contiguous_in(gradient, gradient.dtype), M.transposed()
-    if transposed_M is None and method.is_hermitian:
-        transposed_M = conjugated(M)
-    elif transposed_M is None:  # the caller's maxiter counted on M
-        most = max(stopping.maxiter, _CYCLES_PER_UNKNOWN * csr.rows)
-        transposed_M, stopping = Identity(), stopping._replace(maxiter=most)
-    outcome = iterate(method, A, transposed_M, source, None, stopping)
-    if outcome.failure and method.name != "gmres":  # which survives what stops the other two
-        gmres = restarted_gmres(DEFAULT_RESTART)
-        retried = iterate(gmres, A, transposed_M, source, outcome.x, stopping)
-        outcome = outcome if retried.failure else retried
-    if outcome.failure:
-        raise RuntimeError(
-            f"the solve for the gradient of {method.name} {_failure(outcome)}. It takes rtol, "
-            "maxiter and M from the first solve, and may need a larger rtol or maxiter, float64, "
-            "or an M whose transpose is known"
-        )
-    return outcome.x
+    source, failures = contiguous_in(gradient, gradient.dtype), []
+    for each, transposed_M, limits in _adjoint_attempts(method, M, stopping, csr.rows):
+        outcome = iterate(each, A, transposed_M, source, None, limits)
+        if not outcome.failure:
+            return outcome.x
+        failures.append(_failure(outcome))
+    raise RuntimeError(
+        f"the solve for the gradient of {method.name} {failures[0]}. It follows the first "
+        "solve's settings, and may need a larger rtol or maxiter, float64, or an M with rmatvec"
+    )
+
+
+def _adjoint_attempts(
+    method: Method, M: Any, stopping: Stopping, size: int
+) -> list[tuple[Method, Operator, Stopping]]:
+    """The method itself, and then GMRES, which survives most of what stops the others."""
+    transposed, limits = M.transposed(), stopping
+    if is_unknown := transposed is None:  # go without, although maxiter counted on M
+        most = max(stopping.maxiter, _CYCLES_PER_UNKNOWN * size)
+        transposed, limits = Identity(), stopping._replace(maxiter=most)
+    attempts = [(method, transposed, limits)]
+    if is_unknown and method.is_hermitian:
+        attempts = [(method, conjugated(M), stopping)]
+    if method.name != "gmres":
+        attempts.append((restarted_gmres(DEFAULT_RESTART), transposed, limits))
+    return attempts
 
 
 def _failure(outcome: Outcome) -> str:

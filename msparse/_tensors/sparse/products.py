@@ -26,7 +26,7 @@ from msparse.kernels_cpu.compiler.threads import pool
 _Reduce = Literal["sum", "mean", "max", "min"]
 _PLAIN = Messages()
 _CHOICES = _PLAIN[:3]
-_ONE, _ZERO = 1, 0  # the defaults of alpha, beta and empty, told from other numbers by identity
+_ONE, _ZERO = 1, 0  # the defaults of alpha and beta, told from other numbers by identity
 
 
 class ProductMembers(Sparse):
@@ -41,8 +41,8 @@ class ProductMembers(Sparse):
         beta: complex = _ZERO,
         reduce: _Reduce = "sum",
         combine: Literal["mul", "add"] = "mul",
-        duplicates: Literal["add", "keep"] = "add",
-        empty: complex = _ZERO,
+        duplicates: Literal["add", "keep"] | None = None,
+        empty: complex | None = None,
     ) -> Tensor:
         """`alpha * self @ dense_vector + beta * out`, written to `out` if that is given.
 
@@ -65,7 +65,7 @@ class ProductMembers(Sparse):
             [3.0, 65.0]
         """
         is_unscaled = out is None and alpha is _ONE and beta is _ZERO
-        if not (is_unscaled and empty is _ZERO and (reduce, combine, duplicates) == _CHOICES):
+        if not (is_unscaled and empty is None and (reduce, combine, duplicates) == _CHOICES):
             update = None if is_unscaled else Update(out, alpha, beta)
             return self._mv(dense_vector, update, Messages(reduce, combine, duplicates, empty))
         product = plain_product(self, dense_vector, 1) if self._pattern.device is CPU else None
@@ -78,7 +78,7 @@ class ProductMembers(Sparse):
         vector = dense_operand(data, self, update and update.out)
         if vector._array.ndim > 1 and vector.shape[-1] != 1:
             raise ValueError(f"mv takes a vector of shape (N,) or (N, 1), not {vector.shape}")
-        if messages == _PLAIN or (update and messages._replace(duplicates="add") == _PLAIN):
+        if messages.is_plain_sum:
             return sparse_times_dense(self, vector, update)
         require_matrices(self)
         if vector._array.ndim != 1:
@@ -94,8 +94,8 @@ class ProductMembers(Sparse):
         beta: complex = _ZERO,
         reduce: _Reduce = "sum",
         combine: Literal["mul", "add"] = "mul",
-        duplicates: Literal["add", "keep"] = "add",
-        empty: complex = _ZERO,
+        duplicates: Literal["add", "keep"] | None = None,
+        empty: complex | None = None,
         dense_matrix: DenseLike | None = None,
     ) -> Any:
         """`alpha * self @ matrix + beta * out`, written to `out` if that is given.
@@ -109,9 +109,13 @@ class ProductMembers(Sparse):
             out, alpha, beta: As in `mv`.
             reduce: How to combine the products of each row's stored entries: "sum", "mean", "max"
                 or "min".
-            combine: "add" puts sums in the place of products. With "min", that is min-plus.
+            combine: "add" puts sums in the place of products. With "min" or "max", that is min-plus
+                or max-plus, in which integers stop at the ends of their range.
             duplicates: "keep" counts each stored entry on its own, where "add" counts their sum.
+                The default is "keep" in min-plus and max-plus, and otherwise "add".
             empty: The result for a row that stores nothing, which the result's dtype must hold.
+                The default is 0, but the dtype's highest value in min-plus and its lowest in
+                max-plus.
             dense_matrix: MindSpore's older name for `matrix`.
 
         Returns:
@@ -130,21 +134,19 @@ class ProductMembers(Sparse):
         update = (
             None if out is None and alpha is _ONE and beta is _ZERO else Update(out, alpha, beta)
         )
-        is_plain = update is None and empty is _ZERO and (reduce, combine, duplicates) == _CHOICES
+        is_plain = update is None and empty is None and (reduce, combine, duplicates) == _CHOICES
         if is_plain and self._pattern.device is CPU:
             product = plain_product(self, matrix, 2)
             if product is not None:
                 return product
+        messages = _PLAIN if is_plain else Messages(reduce, combine, duplicates, empty)
         if not isinstance(matrix, Sparse):
-            return self._mm(
-                dense_matrix if matrix is None else matrix,
-                Messages(reduce, combine, duplicates, empty),
-                update,
-            )
+            return self._mm(dense_matrix if matrix is None else matrix, messages, update)
         if type(matrix._pattern) is not type(self._pattern):
             names = f"{type(self).__name__} by a {type(matrix).__name__}"
             raise TypeError(f"mm cannot multiply a {names}: use @, which mixes formats")
-        if not is_plain:
+        messages.check()
+        if update is not None or not messages.is_plain_sum:
             raise TypeError("reduce, out, alpha, beta and the other options need a dense matrix")
         return self._matmul(matrix)
 
@@ -155,7 +157,7 @@ class ProductMembers(Sparse):
         dense = dense_operand(matrix, self, update and update.out)
         if dense._array.ndim < 2:
             raise ValueError(f"mm takes a matrix, not shape {dense.shape}: use mv for a vector")
-        if messages != _PLAIN or self._pattern.entry_shape:
+        if not messages.is_plain_sum or self._pattern.entry_shape:
             return reduced_product(self, dense, messages, update)
         return sparse_times_dense(self, dense, update)
 

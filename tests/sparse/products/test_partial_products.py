@@ -95,6 +95,25 @@ def test_topk_matmul_never_holds_the_product(peak_bytes):
     assert peak_bytes(lambda: ms.sparse.topk_matmul(matrix, other, 3)) < 4e6  # the product has 4e7
 
 
+@pytest.mark.parametrize("threshold", [None, 1, 99])
+def test_topk_matmul_a_block_of_rows_at_a_time(device, threshold, monkeypatch):
+    monkeypatch.setattr("msparse._sparse.products.partial._BLOCK_ENTRIES", 0)
+    left = np.random.default_rng(0).integers(-2, 3, (20, 2)).astype("float32")
+    product = left @ left.T
+    kept = top(product, (left != 0) @ (left != 0).T, 15) & (product > (threshold or -np.inf))
+    factors = sparse(left, "csr", device), sparse(left.T, "csr", device)
+    assert_sparse(ms.sparse.topk_matmul(*factors, 15, threshold), "csr", product * kept, kept)
+
+
+def test_topk_matmul_needs_room_only_for_what_it_keeps(monkeypatch):
+    for module in "_base.memory", "kernels_cpu.storage", "_sparse.products.partial":
+        monkeypatch.setattr(f"msparse.{module}.host_room", lambda: 20_000_000)
+    column = sparse(np.ones((3000, 1)), "csr", "cpu", "float32")  # its square takes 72 MB
+    assert ms.sparse.topk_matmul(column, column.T, 3000, threshold=1).nnz() == 0
+    with pytest.raises(MemoryError, match="about 9,000,000 stored entries"):
+        ms.sparse.topk_matmul(column, column.T, 3000, threshold=0)
+
+
 @given(
     data=st.data(),
     kinds=st.tuples(formats, formats, st.sampled_from(["csr", "coo"])),

@@ -31,7 +31,7 @@ def failing(solver, message, *arguments, **options):
     with pytest.warns(ConvergenceWarning, match=message) as caught:
         result = solver(*arguments, **options)
     assert [warning.filename for warning in caught] == [__file__]
-    assert result.converged is False
+    assert result.converged is bool(result) is False
     return result
 
 
@@ -212,11 +212,27 @@ def test_ctrl_c_stops_a_long_solve():
     assert cg(A, b).converged
 
 
-def test_a_gradient_that_does_not_converge_warns(device):
+def test_a_gradient_that_does_not_converge_raises(device):
     b = dense([1.0, 0, 0], device).requires_grad_()
     result = cg(on(device, np.diag([1.0, 2, 3])), b, maxiter=1)
-    with pytest.warns(ConvergenceWarning, match="the gradient of cg"):
+    with pytest.raises(RuntimeError, match="the gradient of cg did not converge"):
         result.x.sum().backward()
+    assert b.grad is None
+
+
+@pytest.mark.parametrize("kind", ["rmatvec", "matvec", "function"])
+@pytest.mark.parametrize(("solver", "below"), [(cg, -1), (bicgstab, -1), (gmres, -1), (gmres, 1j)])
+def test_the_gradient_with_an_unsymmetric_preconditioner(solver, kind, below):
+    array = np.eye(30) + below * np.eye(30, k=-1)
+    inverse, b = np.linalg.inv(array), ms.tensor(np.ones(30, array.dtype)).requires_grad_()
+    M = {
+        "rmatvec": sla.aslinearoperator(inverse),
+        "matvec": sla.LinearOperator((30, 30), inverse.dot),
+        "function": lambda r: inverse @ r.asnumpy(),
+    }[kind]
+    maxiter = 2 if kind == "rmatvec" else None
+    solver(on("cpu", array), b, rtol=1e-8, maxiter=maxiter, M=M).x.real.sum().backward()
+    assert_allclose(b.grad, inverse.conj().sum(0), atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -267,5 +283,5 @@ def test_gmres_keeps_the_least_residual_of_a_singular_system(device, array):
 def test_gmres_may_restart_as_often_as_scipys():
     line = 2 * np.eye(100) - np.eye(100, k=1) - np.eye(100, k=-1)
     result = gmres(on("cpu", line), np.ones(100))
-    assert result.converged
+    assert result
     assert result.iterations > 10 * 100

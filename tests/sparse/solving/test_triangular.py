@@ -60,7 +60,7 @@ def test_duplicates_are_added(device):
         ("int64", "int32", "float64"),
         ("int64", "float32", "float32"),
         ("float16", "float16", "float32"),
-        ("float32", "float64", "float64"),
+        ("float64", "float32", "float64"),
         ("float64", "complex128", "complex128"),
     ],
 )
