@@ -188,9 +188,14 @@ def topk_matmul(draw: Draw, a: Mirror) -> Mirror:
 def min_plus_product(draw: Draw, a: Mirror) -> None:
     x = draw.numbers((a.shape[-1], draw.one_of(_WIDTHS)), a.dtype)
     unreached = math.inf if a.dtype.kind == "f" else 100
-    expected = (a.dense[..., None] + x).astype(object)
+    lengths = a.dense[..., None]
+    expected = (lengths + x).astype(object)
+    if a.dtype.kind != "f":  # sums stop at the ends of the range, and the highest means no path
+        lowest, highest = np.iinfo(a.dtype).min, np.iinfo(a.dtype).max
+        expected = (lengths.astype(object) + x.astype(object)).clip(lowest, highest)
+        expected[(lengths == highest) | (x == highest)] = highest
     expected = np.where(a.stored[..., None], expected, math.inf).min(-2, initial=math.inf)
     expected[~a.stored.any(-1)] = unreached
     multiply = a.tensor.mv if x.shape[1] == 1 else a.tensor.mm
-    result = multiply(draw.given(x), reduce="min", combine="add", empty=unreached)
+    result = multiply(draw.given(x), reduce="min", combine="add", duplicates="add", empty=unreached)
     check_dense(result, expected.astype(a.dtype))

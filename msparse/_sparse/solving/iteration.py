@@ -157,6 +157,8 @@ class _Trend:
 
     def follow(self, estimate: float) -> None:
         self._streak = self._streak + 1 if estimate > self._latest else 0
-        self._latest, self.least = estimate, min(self.least, estimate)
-        has_soared = estimate > self._most_rise * self.least
-        self.diverges = has_soared or self._streak > self._longest_streak
+        self._latest = estimate
+        if estimate < self.least:
+            self.least = estimate
+        elif estimate > self._most_rise * self.least or self._streak > self._longest_streak:
+            self.diverges = True

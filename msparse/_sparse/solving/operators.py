@@ -127,6 +127,8 @@ def moderated(A: Product, M: Operator) -> tuple[Operator, Operator, float]:
     if not is_moderate(size, dtype):
         scale = unit_for(size, dtype)
         A, size = Product(A.csr, A.values / scale), size / scale
+    if isinstance(M, Identity):
+        return A, M, scale
     divisor = None
 
     def precondition(x: Array) -> Array:
