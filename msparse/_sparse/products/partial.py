@@ -1,7 +1,6 @@
 """Parts of a product of two sparse tensors, in memory for the part alone."""
 
-import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,7 +25,7 @@ from msparse._sparse.products.times_sparse import is_mostly_empty
 from msparse._sparse.stacking import stacked_rows
 from msparse._sparse.top_entries import checked_count
 
-_BLOCK_ENTRIES = 1 << 21  # the least room that top_products may reserve at a time
+_BLOCK_ENTRIES = 1 << 21  # reserved at a time by top_products, unless its operands are larger
 
 
 def masked_product(left: Any, right: Any, mask: AnySparse) -> AnySparse:
@@ -111,25 +110,27 @@ def _in_blocks(
     budget = max(_BLOCK_ENTRIES, left.csr.nnz + right.nnz + right.columns)
     if left.csr.rows * k <= budget:
         return best_of(left)
-
-    def best_in(rows: Array) -> Factor:
-        csr, values = kernels.take_rows(left.csr, left.values[:, None], rows)
-        return best_of(Factor(csr, values.reshape(-1)))
-
     terms = kernels.gather(xp.diff(right.indptr), left.csr.indices)[:, None]
     most = np.minimum(to_host(kernels.row_sums(left.csr, terms, None, dtypes.int64))[:, 0], k)
     if most.sum() <= budget:
         return best_of(left)
+
+    def blocks_of(rows: Array) -> Iterator[Factor]:
+        ends = most[rows].cumsum()
+        for block in np.split(rows, ends.searchsorted(np.arange(budget, ends[-1], budget))):
+            csr, values = kernels.take_rows(left.csr, left.values[:, None], xp.asarray(block))
+            yield best_of(Factor(csr, values.reshape(-1)))
+
+    def count_rows(rows: Array) -> Array:
+        return np.concatenate([np.diff(block.csr.indptr) for block in blocks_of(rows)])
+
     entry_bytes = 2 * (left.values.itemsize + right.indices.itemsize)  # joining makes a copy
     if device_of(left.values) is CPU:
-        require_product_room(
-            most, lambda rows: np.diff(best_in(rows).csr.indptr), entry_bytes, host_room()
-        )
-    cuts = most.cumsum().searchsorted(np.arange(budget, most.sum(), budget)).tolist()
+        require_product_room(most, count_rows, entry_bytes, host_room())
     blocks, count = [], 0
-    for rows in itertools.pairwise(sorted({0, *cuts, left.csr.rows})):
-        blocks.append(best_in(xp.arange(*rows)))
-        count += blocks[-1].csr.nnz
+    for block in blocks_of(np.arange(left.csr.rows)):
+        blocks.append(block)
+        count += block.csr.nnz
         kernels.require_bytes(count * entry_bytes, f"a product with over {count:,} stored entries")
     stacked = stacked_rows([block.csr for block in blocks], right.columns, shifts_columns=False)
     return Factor(stacked, xp.concatenate([block.values for block in blocks]))

@@ -18,8 +18,8 @@ from msparse._sparse.solving.residuals import Point, measured
 _PATIENCE = 10  # restarts without a better residual
 _MOST_DIVERGENCES = 3  # BiCGStab often recovers from the first two
 _HONEST = 1.05  # the most by which a true residual may exceed its estimate
-_MOST_REVIEWED = 3  # runs, each of which holds two vectors
-_LEAST_STREAK = 20
+_MOST_REVIEWED = 3  # misleading runs, each of which holds two vectors
+_LEAST_STREAK = 20  # of rising residuals, for the smallest system to count as diverging
 
 
 class Stopping(NamedTuple):
@@ -67,7 +67,8 @@ class _Search:
         stopping: Stopping,
         report: Callable[[Array], object] | None,
     ) -> None:
-        self.best, self.iterations = Point(kernels_of(b).zeros(b.shape, b.dtype), b, norm_of(b)), 0
+        self.best = Point(kernels_of(b).zeros(b.shape, b.dtype), b, norm_of(b))
+        self.iterations = 0
         self._method, self._A, self._b, self._report = method, A, b, report
         self._operators, self._maxiter = moderated(A, M), stopping.maxiter
         self._goal = max(stopping.rtol * self.best.norm, stopping.atol)
@@ -97,7 +98,8 @@ class _Search:
             before, trend = self.best.norm, _Trend(self._method, self._b)
             start = self._run(start, trend)
             idle_runs = 0 if self.best.norm < before else idle_runs + 1
-            if self.best.norm < before / 2:  # otherwise the same run would all but repeat
+            # Going back to a best point that has hardly improved would only repeat the run.
+            if self.best.norm < before / 2:
                 start, divergences = self.best, 0
             divergences += trend.diverges
         return None
@@ -151,7 +153,8 @@ class _Trend:
     def __init__(self, method: Method, b: Array) -> None:
         self.least, self.diverges = math.inf, False
         self._latest, self._streak = math.inf, 0
-        # A larger rise leaves no correct digit. In cg, its square bounds A's condition from below.
+        # A rise past 1 / eps leaves no correct digit. That of cg is at most the square root of
+        # A's condition number.
         self._most_rise = float(np.finfo(b.dtype).eps) ** (-0.5 if method.is_hermitian else -1)
         self._longest_streak = max(len(b), _LEAST_STREAK)  # exact arithmetic would have finished
 

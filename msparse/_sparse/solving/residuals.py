@@ -42,7 +42,9 @@ def measured(A: Product, b: Array, x: Array, goal: float, rival: float) -> Point
 
 def precise_residual(A: Product, b: Array, x: Array, sizes: Array) -> Array:
     """`b - A @ x` with half as many digits again, or more. `sizes` is `abs(A) @ abs(x)`."""
-    csr, kernels, wide = A.csr, kernels_of(b), widest_dtype(b.dtype)
+    kernels, wide = kernels_of(b), widest_dtype(b.dtype)
+    # Without the pattern's plans, as their kernels are not worth compiling for another dtype.
+    csr = CSRIndex(A.csr.indptr, A.csr.indices, A.csr.columns)
     if b.dtype != wide:
         return in_dtype(b - Product(csr, in_dtype(A.values, wide))(in_dtype(x, wide)), b.dtype)
     (high, low), (x_high, x_low) = (_split(it, abs(it)) for it in (A.values, x))
