@@ -212,9 +212,9 @@ def _solvers(dtype: str) -> None:
     for factors in diagonal_factor(matrix), incomplete_factors(matrix, is_hermitian=False):
         M = Substitution.of(factors, matrix.dtype)
         iterate(krylov.CG, Product.of(matrix, matrix.dtype), M, b, None, Stopping(0, 0, maxiter=2))
-    for each in _kinds(dtype):
-        b, x = (np.ones(extent, dtype) for extent in each.shape)
-        precise_residual(Product.of(each, each.dtype), b, x, abs(b))
+    for each in matrix, _scattered(30_000, 30_000, 75, dtype):
+        ones = np.ones(each.shape[0], dtype)
+        precise_residual(Product.of(each, each.dtype), ones, ones, abs(ones))
 
 
 def _dense_products(dtype: str) -> None:
