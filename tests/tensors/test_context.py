@@ -16,7 +16,7 @@ def test_a_solvers_functions_read_and_set_the_callers_variables(solver, device):
     A, seen = ms.tensor([[4.0, 1], [1, 3]], device=device).to_csr(), set()
 
     def identity(x):
-        seen.add(request_name.get())
+        seen.add((request_name.get(), np.geterr()["divide"]))
         return x
 
     def solve():
@@ -26,7 +26,7 @@ def test_a_solvers_functions_read_and_set_the_callers_variables(solver, device):
         return request_name.get()
 
     assert contextvars.Context().run(solve) == "callback's"
-    assert seen == {"caller's"}
+    assert seen == {("caller's", "warn")}
 
 
 def test_only_the_users_function_has_the_users_float_warnings():

@@ -13,6 +13,7 @@ from msparse._core.autograd.graph import gradient_rule, is_recording
 from msparse._core.backends import contiguous_in, in_dtype
 from msparse._core.handles import CSRTensor, Tensor, wrap
 from msparse._core.operands import as_number
+from msparse._core.scoping import call_back
 from msparse._sparse.solving import systems
 from msparse._sparse.solving.iteration import Outcome, Stopping, iterate
 from msparse._sparse.solving.krylov import DEFAULT_RESTART, Method, Operator, restarted_gmres
@@ -53,7 +54,7 @@ def solve(
 ) -> tuple[Tensor, Outcome]:
     source = contiguous_in(b._array, dtype)
     start = None if x0 is None else contiguous_in(x0._array, dtype)
-    report = None if callback is None else lambda x: callback(wrap(x))
+    report = None if callback is None else lambda x: call_back(callback, wrap(x))
     outcome = iterate(method, Product.of(matrix, dtype), M, source, start, stopping, report)
     if outcome.failure:
         _warn_caller(f"{method.name} {_failure(outcome)}")

@@ -15,6 +15,7 @@ from msparse._core.autograd.grad_mode import no_grad
 from msparse._core.backends import contiguous_in, device_of, in_dtype, kernels_of
 from msparse._core.handles import CSRTensor, wrap
 from msparse._core.operands import as_dense
+from msparse._core.scoping import call_back
 from msparse._sparse.products.gradients import Factor
 from msparse._sparse.solving.krylov import Operator
 from msparse._sparse.solving.magnitudes import is_moderate, norm_of, unit_for
@@ -87,7 +88,7 @@ class Foreign:
 
     def __call__(self, x: Array) -> Array:
         with no_grad():
-            returned = self._function(x.copy() if self._takes_arrays else wrap(x.copy()))
+            returned = call_back(self._function, x.copy() if self._takes_arrays else wrap(x.copy()))
             result = as_dense(returned, "the result of M", device_of(x), x.dtype)._array
         if result.shape != x.shape:
             raise ValueError(f"M must return a vector of shape {x.shape}, not {result.shape}")
