@@ -12,7 +12,7 @@ from docs import build_reference
 ROOT = Path(__file__).parents[2]
 PAGES = {
     str(path.relative_to(ROOT).as_posix()): path.read_text(encoding="utf-8")
-    for path in [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+    for path in [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 }
 NOT_RUN = {"docs/gpu.md", "docs/reference.md"}
 # What a block names, and the library that it then needs. `tox -e peers` selects by the former.

@@ -109,7 +109,10 @@ def test_any_format(device, solver, format):
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_layouts(solver, layout):
     values, b, x0 = (LAYOUTS[layout](np.array(it)) for it in ([4.0, 1, 1, 3], [6.0, 7], [1.0, 1]))
-    assert_allclose(solver(ms.CSRTensor([0, 2, 4], [0, 1, 0, 1], values, (2, 2)), b, x0).x, [1, 2])
+    assert_allclose(
+        solver(ms.CSRTensor([0, 2, 4], [0, 1, 0, 1], ms.from_numpy(values), (2, 2)), b, x0).x,
+        [1, 2],
+    )
 
 
 @each_solver

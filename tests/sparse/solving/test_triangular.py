@@ -72,7 +72,7 @@ def test_dtypes(device, stored, given, expected):
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_layouts(layout):
     values, b = (LAYOUTS[layout](np.array(it)) for it in ([2.0, 1, 4], [[2.0, 4], [9, 2]]))
-    matrix = ms.CSRTensor([0, 1, 3], [0, 0, 1], values, (2, 2))
+    matrix = ms.CSRTensor([0, 1, 3], [0, 0, 1], ms.from_numpy(values), (2, 2))
     assert_dense(solve_triangular(matrix, b), [[1.0, 2], [2, 0]])
 
 
