@@ -1,6 +1,5 @@
 """Methods that are attributes in SciPy or PyTorch, whose users leave out the brackets."""
 
-import functools
 import numbers
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -8,8 +7,25 @@ from typing import Any, TypeVar, cast
 _Method = TypeVar("_Method", bound=Callable[[Any], Any])
 
 
-class _BoundQuery(functools.partial[Any]):
-    """A plain bound method would be true, and unequal to any number, whatever its answer."""
+class _BoundQuery:
+    """A plain bound method would be true, and unequal to any number, whatever its answer.
+
+    It is no subclass of `functools.partial`, as `torch.compile` cannot trace those.
+    """
+
+    __slots__ = ("_method", "_tensor")
+
+    def __init__(self, method: Callable[[Any], Any], tensor: Any) -> None:
+        self._method, self._tensor = method, tensor
+
+    def __call__(self) -> Any:
+        return self._method(self._tensor)
+
+    def __repr__(self) -> str:
+        return f"<method {self._method.__name__}(), which gives {self()}>"
+
+    def __hash__(self) -> int:
+        return hash(self())
 
     def __bool__(self) -> bool:
         return bool(self())

@@ -60,6 +60,8 @@ def test_queries_without_their_brackets_give_their_answers(device):
     one, none = dense.to_csr(), (0 * dense).to_coo()
     assert (one.nnz == 1, none.nnz == 0, one.nnz != 1, one.nnz == none.nnz) == (1, 1, 0, 0)
     assert one.nnz == np.int64(1) == dense.to_coo().nnz
+    assert {one.nnz, none.nnz} == {1, 0}
+    assert repr(one.nnz) == "<method nnz(), which gives 1>"
     assert [bool(it.nnz) for it in (one, none)] == [True, False]
     assert [bool(it.is_sparse) for it in (dense, one, none)] == [False, True, True]
     assert [bool(it.is_sparse_csr) for it in (dense, one, none)] == [False, True, False]

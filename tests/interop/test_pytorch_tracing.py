@@ -84,6 +84,12 @@ def test_strict_export_takes_a_layer_and_refuses_a_tensor_of_msparse():
         torch.export.export(model, (leaf(4, 2),), strict=True)
 
 
+def test_a_compiled_function_can_ask_for_the_number_of_entries():
+    A = MATRICES["repeats"]()
+    scaled = torch.compile(lambda x: x * A.nnz(), fullgraph=True, backend="eager")
+    assert scaled(torch.ones(1)).item() == 4
+
+
 def test_a_compiled_product_sees_new_values_and_keeps_its_plans():
     A, x = MATRICES["csr"](), leaf(4, 2)
     compiled = torch.compile(lambda x: spmm(A, x), fullgraph=True, backend="aot_eager")
