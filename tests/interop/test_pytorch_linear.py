@@ -174,6 +174,13 @@ def test_what_was_frozen_stays_frozen(frozen):
     assert SparseLinear(dense.weight.detach()).values.requires_grad
 
 
+@pytest.mark.parametrize("trains", [True, False])
+def test_a_layer_made_from_another_under_no_grad_trains_if_that_one_does(trains):
+    layer = SparseLinear(torch.eye(3)).requires_grad_(trains)
+    with torch.no_grad():
+        assert SparseLinear(layer.weight).values.requires_grad == trains
+
+
 def test_resizing_a_layer_before_its_backward_pass_raises():
     layer = SparseLinear(torch.eye(3))
     y = layer(torch.ones(3, requires_grad=True))

@@ -68,7 +68,7 @@ class SparseLinear(torch.nn.Module):  # type: ignore[misc]
         rows = torch.repeat_interleave(self.indptr.diff(), output_size=len(self.indices))
         dense = self.values.new_zeros(self.out_features, self.in_features)
         dense = dense.index_put((rows, self.indices.long()), self.values)
-        return dense if is_traced() else read_only_parameter(dense)
+        return dense if is_traced() else read_only_parameter(dense, not self.values.requires_grad)
 
     def extra_repr(self) -> str:
         sizes = f"in_features={self.in_features}, out_features={self.out_features}"
@@ -94,4 +94,5 @@ class SparseLinear(torch.nn.Module):  # type: ignore[misc]
 
 def _parameter(contents: Tensor, like: Tensor) -> Any:
     is_frozen = isinstance(like, torch.nn.Parameter) and not like.requires_grad
+    is_frozen = getattr(like, "_is_frozen", is_frozen)  # of another layer's `weight`
     return torch.nn.Parameter(contents.detach().clone(), requires_grad=not is_frozen)

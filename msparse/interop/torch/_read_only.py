@@ -30,8 +30,9 @@ class ReadOnlyWeight(Tensor):  # type: ignore[misc]
             return _with_views_locked(result, _weights_in((args, kwargs)))
 
 
-def read_only_parameter(dense: Tensor) -> Tensor:
+def read_only_parameter(dense: Tensor, is_frozen: bool) -> Tensor:
     weight = dense.as_subclass(ReadOnlyWeight)
+    weight._is_frozen = is_frozen  # which `requires_grad` would not tell under `no_grad`
     weight._is_param = True  # how a subclass passes for a Parameter, as a Linear's weight is one
     return weight
 
