@@ -49,6 +49,7 @@ def _read_archive(file: IO[bytes]) -> Any:
 
 
 def _refuse_junk(file: Any) -> None:
+    """A member in a foreign format passes, as it may be compressed, or not the one to be read."""
     start = file.peek(_START)
     if not (describe_foreign(start) or _reader_by_start(start)):
         raise ValueError("the file starts like no Matrix Market, MATLAB or Rutherford-Boeing file")

@@ -44,9 +44,8 @@ def read_rutherford_boeing(file: IO[bytes]) -> Any:
             raise ValueError("the matrix is elemental, and only assembled ones can be read")
         layouts = _read_formats(lines, 2 if field == "p" else 3)
         number, line = next(lines, (0, ""))
-        has_right_hand_sides = (
-            line.lstrip().lower().startswith(("f", "m"))
-        )  # full, or as the matrix
+        # Their line starts with F if they are full, and with M if they are stored as the matrix is.
+        has_right_hand_sides = line.lstrip().lower().startswith(("f", "m"))
         if not has_right_hand_sides:
             lines = itertools.chain([(number, line)], lines)
 
