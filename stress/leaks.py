@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 import msparse as ms
+from msparse.kernels_cpu.compiler.driver import driver_address
 from stress import footprint
 from stress.toolbox_calls import toolbox_calls
 from stress.vector_calls import grouped_gradients, verify
@@ -86,6 +87,8 @@ def toolbox_round() -> None:
 
 def growth(work: Callable[[], None], rounds: int) -> Usage:
     """What `rounds` of `work` add, after one more that compiles kernels and fills caches."""
+    for is_crowded in False, True:  # or else a busy machine could load one of them halfway
+        driver_address(1 << 40, is_crowded)
     work()
     before = usage()
     for _ in range(rounds):
