@@ -19,9 +19,11 @@ from msparse._sparse.solving.iteration import Outcome, Stopping, iterate
 from msparse._sparse.solving.krylov import DEFAULT_RESTART, Method, Operator, restarted_gmres
 from msparse._sparse.solving.magnitudes import norm_of
 from msparse._sparse.solving.operators import Identity, Product, conjugated
+from msparse._sparse.solving.residuals import precise_residual, term_sizes
 
 _DEFAULT_RTOL = 1e-5
 _CYCLES_PER_UNKNOWN = 10
+_NEAR = 0.1  # a relative residual below which a stalled solve is worth correcting
 
 
 class ConvergenceWarning(RuntimeWarning):
@@ -73,10 +75,18 @@ def _adjoint_solution(
 ) -> Array:
     A = Product(csr, in_dtype(values, gradient.dtype)).transposed()
     source, failures = contiguous_in(gradient, gradient.dtype), []
+    size = norm_of(source)
     for each, transposed_M, limits in _adjoint_attempts(method, M, stopping, csr.rows):
         outcome = iterate(each, A, transposed_M, source, None, limits)
         if not outcome.failure:
             return outcome.x
+        if outcome.iterations < limits.maxiter and outcome.residual_norm < _NEAR * size:
+            # Rounding x to its dtype may be all that stands in the way. Then a correction exists
+            # with which it would meet the tolerance, and their rounded sum is as good as can be.
+            rest = Stopping(0, limits.rtol * size, limits.maxiter)
+            residual = precise_residual(A, source, outcome.x, term_sizes(A, outcome.x))
+            if not (correction := iterate(each, A, transposed_M, residual, None, rest)).failure:
+                return outcome.x + correction.x
         failures.append(_failure(outcome))
     raise RuntimeError(
         f"the solve for the gradient of {method.name} {failures[0]}. It follows the first "

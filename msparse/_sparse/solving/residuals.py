@@ -32,7 +32,7 @@ def measured(A: Product, b: Array, x: Array, goal: float, rival: float) -> Point
     # The terms of A @ x are rounded before they cancel. The first bound on them is the cheaper.
     if rounding * A.norm * x_norm <= margin:
         return Point(x, residual, norm)
-    sizes = Product(A.csr, abs(A.values))(abs(x))
+    sizes = term_sizes(A, x)
     if (noise := rounding * norm_of(sizes)) <= margin:
         return Point(x, residual, norm)
     residual, noise = precise_residual(A, b, x, sizes), noise / _PRECISION_GAINED
@@ -40,8 +40,12 @@ def measured(A: Product, b: Array, x: Array, goal: float, rival: float) -> Point
     return Point(x, residual, norm_of(residual) + (noise if is_swamped else 0))
 
 
+def term_sizes(A: Product, x: Array) -> Array:
+    return Product(A.csr, abs(A.values))(abs(x))
+
+
 def precise_residual(A: Product, b: Array, x: Array, sizes: Array) -> Array:
-    """`b - A @ x` with half as many digits again, or more. `sizes` is `abs(A) @ abs(x)`."""
+    """`b - A @ x` with half as many digits again, or more. `sizes` are the `term_sizes`."""
     kernels, wide = kernels_of(b), widest_dtype(b.dtype)
     # Without the pattern's plans, as their kernels are not worth compiling for another dtype.
     csr = CSRIndex(A.csr.indptr, A.csr.indices, A.csr.columns)

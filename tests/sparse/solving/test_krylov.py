@@ -15,6 +15,7 @@ from support import LAYOUTS, assert_dense, dense, generators, sparse
 from support.systems import dominant, grid, numbers, on
 
 import msparse as ms
+from benchmarks.matrices import laplacian
 from msparse.linalg import ConvergenceWarning, bicgstab, cg, gmres, ic0, ilu0, jacobi
 
 each_solver = pytest.mark.parametrize("solver", [cg, bicgstab, gmres], ids=lambda it: it.__name__)
@@ -213,6 +214,13 @@ def test_ctrl_c_stops_a_long_solve():
     with pytest.raises(KeyboardInterrupt):
         gmres(A, b, rtol=0, restart=1)
     assert cg(A, b).converged
+
+
+def test_a_gradient_that_only_rounding_keeps_from_its_tolerance_is_right():
+    grid = laplacian(100, 2)
+    b = ms.tensor(np.random.default_rng(0).normal(size=10_000), dtype=ms.float32).requires_grad_()
+    cg(ms.from_scipy(grid.astype("float32")), b).x.sum().backward()
+    assert_allclose(b.grad, sla.spsolve(grid.tocsc(), np.ones(10_000)), rtol=1e-5)
 
 
 def test_a_gradient_that_does_not_converge_raises(device):
