@@ -210,6 +210,15 @@ def test_a_row_of_each_length_is_sorted(dtype):
     assert_same_matrix(ms.from_scipy(left) @ ms.from_scipy(doubled), left @ doubled)
 
 
+def test_one_row_costs_only_what_it_reads(peak_bytes):
+    right = with_row_lengths(np.full(20_000, 60), 500)
+    rows = sp.csr_array((np.float32([2, 3, -1, 5] * 2), [7, 90, 4000, 19_999] * 2, [0, 4, 4, 8]))
+    left, tensor = ms.from_scipy(rows), ms.from_scipy(right).coalesce()
+    left @ ms.from_scipy(right)  # which compiles
+    assert peak_bytes(lambda: left @ tensor) < right.indices.nbytes / 20
+    assert_same_matrix(left @ tensor, rows @ right)
+
+
 def test_a_repeated_product_is_replayed_with_the_same_bits(monkeypatch):
     matrix, random = short_uneven_rows(), np.random.default_rng(8)
     monkeypatch.setattr("msparse._sparse.products.repeated._SMALL_BYTES", 1 << 30)

@@ -15,7 +15,7 @@ from msparse._base.product_size import require_entries, require_product_room
 from msparse.kernels_cpu.compiler.deferral import deferring
 from msparse.kernels_cpu.selection import take_rows
 from msparse.kernels_cpu.sparse_product import long_rows, replay, short_rows
-from msparse.kernels_cpu.sparse_product.job import Job, job_of
+from msparse.kernels_cpu.sparse_product.job import Job, job_of, without_unused_rows
 from msparse.kernels_cpu.sparse_product.values import add_values
 from msparse.kernels_cpu.stand_ins import arithmetic
 from msparse.kernels_cpu.storage import contiguous, empty
@@ -33,6 +33,8 @@ def spgemm(
     Scratch space is a dense row or two for each thread.
     """
     job = _divided(job_of(left, right))
+    if job.has_long_rows:
+        job, right_values = without_unused_rows(job, right_values)
     _require_room(job, entry_bytes)
     counts = _count_columns(job)
     nnz = int(np.cumsum(counts, out=counts)[-1])

@@ -8,7 +8,11 @@ from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler.intrinsics import CACHE_LINE
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, worker_count
+from msparse.kernels_cpu.selection import take_rows
+from msparse.kernels_cpu.sparse_product.bitmap import as_words
 from msparse.kernels_cpu.storage import empty
+
+_UNUSED_RATIO = 8  # entries of the right factor for each multiplication
 
 
 class Job(NamedTuple):
@@ -47,6 +51,19 @@ def job_of(left: CSRIndex, right: CSRIndex) -> Job:
     operands = left.indptr, left.indices, right.indptr, products[1:]
     _count_products(left.rows, left.indptr, left.nnz, *operands)
     return Job.of(left, right, np.cumsum(products, out=products))
+
+
+def without_unused_rows(job: Job, right_values: Array) -> tuple[Job, Array]:
+    """If a product reads little of the right factor, the same product with only the rows it reads.
+
+    Finding the pattern lays out every row of that factor.
+    """
+    left, right = job.left, job.right
+    if _UNUSED_RATIO * int(job.products_before[-1]) >= right.nnz or right.kept(as_words):
+        return job, right_values
+    chosen, values = take_rows(right, right_values[:, None], left.indices)
+    in_order = CSRIndex(left.indptr, np.arange(left.nnz), left.nnz)
+    return job._replace(left=in_order, right=chosen), values.reshape(-1)
 
 
 @ParallelKernel
