@@ -1,4 +1,4 @@
-"""Time whole programs with their usual library, and again with msparse."""
+"""Time jobs written for their usual library, and the same jobs written for msparse."""
 
 import argparse
 import itertools
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import dijkstra
-from scipy.sparse.linalg import LinearOperator, cg, lsqr, norm, svds
+from scipy.sparse.linalg import LinearOperator, cg, norm
 
 import msparse as ms
 from benchmarks import matrices, report
@@ -20,34 +20,11 @@ from benchmarks.__main__ import positive
 from benchmarks.apart import run_apart
 from benchmarks.machine import processor, versions
 from examples import graph_algorithms, matrix_factorization, poisson_cg, recommend
-from msparse.interop.scipy import accelerate
 
 ENTRIES = 3_000_000
-MEAN_TARGET, WORST_TARGET = 1.7, 1.0
+WORST_TARGET = 1.0
 TIME_STEPS, EPOCHS = 5, 10
 SIDES = "usual", "msparse"
-
-
-def topics(counts: Any) -> np.ndarray:
-    return np.arange(counts.shape[0]) % matrices.TOPICS
-
-
-def truncated_svd(counts: Any) -> Any:
-    from sklearn.decomposition import TruncatedSVD
-
-    return TruncatedSVD(20, random_state=0).fit(counts).singular_values_
-
-
-def nmf(counts: Any) -> Any:
-    from sklearn.decomposition import NMF
-
-    return NMF(10, max_iter=30, tol=0, random_state=0).fit(counts).reconstruction_err_
-
-
-def logistic_regression(counts: Any) -> Any:
-    from sklearn.linear_model import LogisticRegression
-
-    return LogisticRegression(max_iter=30).fit(counts, topics(counts)).score(counts, topics(counts))
 
 
 def neighbours_in_scipy(ratings: Any) -> Any:
@@ -174,22 +151,13 @@ class Job(NamedTuple):
     target: float = WORST_TARGET
 
 
-ONE_LINE_JOBS: dict[str, Callable[[Any], Any]] = {
-    "TruncatedSVD": truncated_svd,
-    "NMF": nmf,
-    "LogisticRegression": logistic_regression,
-    "svds": lambda counts: svds(counts, k=10, rng=0)[1],
-    "lsqr": lambda counts: lsqr(counts, topics(counts).astype(float), damp=10)[4],
-}
 JOBS = {
-    name: Job(run, lambda counts, run=run: run(accelerate(counts)))
-    for name, run in ONE_LINE_JOBS.items()
+    "item-to-item": Job(neighbours_in_scipy, neighbours),
+    "graph": Job(graph_in_scipy, graph, weighted_graph),
+    "heat": Job(heat_in_scipy, heat, plate, target=3),
+    "embeddings": Job(factorization_in_pytorch, factorization, training),
+    "PyG": Job(classification_in_pyg, classification, citations),
 }
-JOBS["item-to-item"] = Job(neighbours_in_scipy, neighbours)
-JOBS["graph"] = Job(graph_in_scipy, graph, weighted_graph)
-JOBS["heat"] = Job(heat_in_scipy, heat, plate, target=3)
-JOBS["embeddings"] = Job(factorization_in_pytorch, factorization, training)
-JOBS["PyG"] = Job(classification_in_pyg, classification, citations)
 
 
 def run_here(job: str, side: str, entries: int) -> dict[str, Any]:
@@ -206,7 +174,6 @@ def run_here(job: str, side: str, entries: int) -> dict[str, Any]:
 def table(names: list[str], entries: int, rounds: int) -> Iterator[str]:
     yield "| Job | Usual | With msparse | Speed-up | Processor time saved | Target |"
     yield "| --- | --- | --- | --- | --- | --- |"
-    speedups = {}
     for job in names:
         runs = [
             [run_apart("jobs", "run_here", job, side, entries) for side in SIDES]
@@ -218,17 +185,13 @@ def table(names: list[str], entries: int, rounds: int) -> Iterator[str]:
             [statistics.median(run[clock] for run in side) for side in (usual, ours)]
             for clock in ("wall", "cpu")
         )
-        speedups[job] = wall[0] / wall[1]
+        speedup = wall[0] / wall[1]
         cells = (
             *map(report.duration, wall),
-            report.ratio(speedups[job]),
+            report.ratio(speedup),
             f"{1 - cpu[1] / cpu[0]:.0%}",
         )
-        yield f"| {job} | {' | '.join(cells)} | {report.verdict(JOBS[job].target, speedups[job])} |"
-    if one_line := [speedups[job] for job in names if job in ONE_LINE_JOBS]:
-        mean = statistics.geometric_mean(one_line)
-        verdict = report.verdict(MEAN_TARGET, mean)
-        yield f"| Geometric mean of `accelerate` | | | {report.ratio(mean)} | | {verdict} |"
+        yield f"| {job} | {' | '.join(cells)} | {report.verdict(JOBS[job].target, speedup)} |"
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -54,6 +54,10 @@ def members_of(cls: type) -> dict[str, Any]:
     }
 
 
+def is_scipys(member: Any) -> bool:
+    return getattr(member, "__module__", "").startswith("scipy")
+
+
 def class_section(title: str, cls: type) -> Section:
     """The members of a class, but for those that another section describes."""
     own, text = members_of(cls), ""
@@ -100,9 +104,13 @@ def sections(module: ModuleType = ms) -> Iterator[Section]:
     public = {name: getattr(module, name) for name in sorted(module.__all__)}
     modules = [it for it in public.values() if inspect.ismodule(it)]
     classes = {name: it for name, it in public.items() if inspect.isclass(it) and members_of(it)}
-    calls = {name: it for name, it in public.items() if callable(it) and name not in classes}
+    foreign = [name for name, it in public.items() if is_scipys(it)]
+    calls = {
+        name: it for name, it in public.items() if callable(it) and name not in [*classes, *foreign]
+    }
     constants = [name for name, it in public.items() if not (callable(it) or it in modules)]
     text = f"{without_examples(module.__doc__)}\n\n{listing('Constants', constants)}"
+    text += listing("SciPy's own classes", foreign)
     yield module.__name__, text.strip(), described(calls)
     for name, cls in classes.items():
         yield class_section(f"{module.__name__}.{name}", cls)

@@ -1,12 +1,12 @@
-"""Find topics and train a classifier with scikit-learn, with and without one changed line.
+"""Find topics and train a classifier with scikit-learn. Nothing here knows of msparse.
 
 python examples/text_topics.py [FOLDER]
+python -m msparse run --report examples/text_topics.py [FOLDER]
 
 FOLDER has a subfolder of text files for each class. Without it, the texts are generated.
 """
 
 import argparse
-import time
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,6 @@ from sklearn.datasets import load_files
 from sklearn.decomposition import NMF
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
-
-from msparse.interop.scipy import accelerate
 
 CLASSES, WORDS = 8, 20_000
 
@@ -37,7 +35,7 @@ def analyse(features: Any, labels: np.ndarray) -> tuple[np.ndarray, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="scikit-learn with and without msparse.")
+    parser = argparse.ArgumentParser(description="Topics and a classifier for texts.")
     parser.add_argument("folder", nargs="?", help="of texts, with a subfolder for each class")
     parser.add_argument("--texts", type=int, default=30_000, help="to generate (default: 30000)")
     options = parser.parse_args()
@@ -47,14 +45,8 @@ def main() -> None:
     else:
         texts, labels = generated_texts(options.texts)
     vectorizer = TfidfVectorizer()
-    features = vectorizer.fit_transform(texts)
-
-    accelerated = accelerate(features)  # the one changed line
-
-    for name, matrix in ("SciPy", features), ("msparse", accelerated):
-        start = time.perf_counter()
-        leading, accuracy = analyse(matrix, labels)
-        print(f"{name:<8}{time.perf_counter() - start:6.1f} s, accuracy {accuracy:.1%}")
+    leading, accuracy = analyse(vectorizer.fit_transform(texts), labels)
+    print(f"accuracy {accuracy:.1%}")
     for words in vectorizer.get_feature_names_out()[leading]:
         print("topic:", *words)
 

@@ -1,4 +1,4 @@
-"""The command line: `python -m msparse warmup`."""
+"""The command line: `python -m msparse warmup` and `python -m msparse run`."""
 
 import argparse
 import multiprocessing
@@ -12,6 +12,7 @@ from time import perf_counter
 
 from msparse._base.kernel_store import make_folder
 from msparse._tools import warmup
+from msparse.interop._running import run_script
 from msparse.kernels_cpu.compiler import disk_cache
 from msparse.kernels_cpu.compiler.threads import get_num_threads
 
@@ -29,22 +30,28 @@ def _width(text: str) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m msparse")
+    commands = parser.add_subparsers(dest="command", required=True)
+    summary = "Run a script, unchanged, with the work of SciPy's sparse matrices on msparse."
+    run = commands.add_parser("run", help=summary, description=summary)
+    run.add_argument("--report", action="store_true", help="list what msparse took and left")
+    run.add_argument("script", nargs=argparse.PARSER, help="a Python file, and its arguments")
+
     summary = "Compile the CPU kernels into the disk cache, so that programs start quickly."
-    command = parser.add_subparsers(dest="command", required=True).add_parser(
+    warm_up = commands.add_parser(
         "warmup",
         help=summary,
         description=summary,
         epilog="The kernels serve this processor and these versions of Python, Numba and NumPy. "
         "NUMBA_CACHE_DIR chooses the cache folder.",
     )
-    command.add_argument(
+    warm_up.add_argument(
         "--dtypes",
         nargs="+",
         choices=_DTYPES,
         default=_DTYPES,
         help="of the values (default: both)",
     )
-    command.add_argument(
+    warm_up.add_argument(
         "--widths",
         nargs="*",
         type=_width,
@@ -97,11 +104,13 @@ def _filled_folders() -> list[Path]:
     return [folder for folder in disk_cache.store.folders if any(folder.glob("*.nbc"))]
 
 
-def _main(arguments: Sequence[str] | None = None) -> None:
-    options = _parser().parse_args(arguments)
+def _warm_up(dtypes: Sequence[str], widths: Sequence[int] | None) -> None:
     _require_writable_cache()
     start = perf_counter()
-    _run(list(warmup.steps(options.dtypes, options.widths)))
+    try:
+        _run(list(warmup.steps(dtypes, widths)))
+    except KeyboardInterrupt:
+        sys.exit("\nInterrupted. The kernels compiled so far stay cached.")
     if not (folders := _filled_folders()):
         tried = " or ".join(map(str, disk_cache.store.folders))
         sys.exit(f"No kernel was cached in {tried}. {_ADVICE}")
@@ -109,8 +118,16 @@ def _main(arguments: Sequence[str] | None = None) -> None:
     print(f"Done in {perf_counter() - start:.0f} s. The kernels are cached in {places}")
 
 
+def _main(arguments: Sequence[str] | None = None) -> None:
+    parser = _parser()
+    options = parser.parse_args(arguments)
+    if options.command == "warmup":
+        _warm_up(options.dtypes, options.widths)
+    elif Path(options.script[0]).is_file():
+        run_script(options.script, options.report)
+    else:
+        parser.error(f"there is no file {options.script[0]}")
+
+
 if __name__ == "__main__":
-    try:
-        _main()
-    except KeyboardInterrupt:
-        sys.exit("\nInterrupted. The kernels compiled so far stay cached.")
+    _main()

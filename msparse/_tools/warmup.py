@@ -29,12 +29,12 @@ from msparse._sparse.solving.residuals import precise_residual
 from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse.coo import COOTensor
 from msparse._tensors.sparse.csr import CSRTensor
+from msparse._tools import warmup_scipy
 from msparse.kernels_cpu.compiler import deferral, simd
 from msparse.kernels_cpu.compiler.driver import driver_address
 from msparse.kernels_cpu.descent import descend
 from msparse.kernels_cpu.line_forms import count_forms
 from msparse.kernels_cpu.tiles import TILE_REGISTERS
-from msparse.kernels_cpu.transposed_product import transposed_mm
 
 _REPEATS = 3  # a pattern is tuned on its third product
 _UNCACHED_BYTES = 8 << 20  # mm prefetches a dense operand this large
@@ -48,6 +48,7 @@ def steps(dtypes: Sequence[str], widths: Sequence[int] | None) -> Iterator[Step]
         yield f"{dtype} mv", partial(_mv, dtype)
         yield f"{dtype} mv of unsorted entries", partial(_permuted_mv, dtype)
         yield f"{dtype} other operations", partial(_other_operations, dtype)
+        yield f"{dtype} SciPy's routines", partial(warmup_scipy.routines, dtype)
         yield f"{dtype} sparse @ sparse", partial(_sparse_products, dtype)
         yield f"{dtype} mv after optimize()", partial(_optimized_mv, dtype)
         yield f"{dtype} solvers", partial(_solvers, dtype)
@@ -239,9 +240,7 @@ def _mm(dtype: str, width: int) -> None:
         _multiply(matrix, width)
         for reduce in ("sum", "mean", "max"):
             _differentiate(partial(_reduced, reduce), matrix, _ones(matrix, matrix.shape[1], width))
-    if width > 1:
-        small = _scattered(10, 10, 4, dtype)
-        transposed_mm(small._pattern.csr, small.values._array, np.ones((10, width), dtype))
+    warmup_scipy.products(dtype, width)
     _multiply(_scattered(40, columns, 2000, dtype), width)
 
 

@@ -19,16 +19,37 @@ _ROWS_AHEAD = 8
 @deferring(structure.take_rows)
 def take_rows(matrix: CSRIndex, values: Array, rows: Array) -> tuple[CSRIndex, Array]:
     """The matrix of `rows`, which may repeat, and its part of the 2-D `values`."""
-    count, width = len(rows), values.shape[1]
-    starts, indptr = np.empty(count, np.int64), np.empty(count + 1, np.int64)
-    indptr[0] = 0
-    _measure_rows(count, None, _ROW_WORK * count, matrix.indptr, contiguous(rows), starts, indptr)
-    nnz = int(indptr.cumsum(out=indptr)[-1])
+    starts, indptr = measure_rows(matrix.indptr, contiguous(rows))
+    nnz, width = int(indptr[-1]), values.shape[1]
     indices, taken = empty((nnz,), matrix.indices.dtype), empty((nnz * width,), values.dtype)
-    sources = matrix.indices, as_bits(contiguous(values).reshape(-1)), None if width == 1 else width
-    work = _ROW_WORK * count + nnz + taken.size
-    _copy_rows(count, indptr, work, starts, indptr, *sources, indices, as_bits(taken))
+    copy_rows(starts, indptr, matrix.indices, contiguous(values).reshape(-1), width, indices, taken)
     return CSRIndex(indptr, indices, matrix.columns), taken.reshape(nnz, width)
+
+
+def measure_rows(indptr: Array, rows: Array) -> tuple[Array, Array]:
+    """Where each of `rows` starts, and their row pointers once they are taken."""
+    count = len(rows)
+    starts, pointers = np.empty(count, np.int64), np.empty(count + 1, np.int64)
+    pointers[0] = 0
+    _measure_rows(count, None, _ROW_WORK * count, indptr, rows, starts, pointers)
+    return starts, pointers.cumsum(out=pointers)
+
+
+def copy_rows(
+    starts: Array,
+    indptr: Array,
+    indices: Array,
+    values: Array,
+    width: int,
+    out_indices: Array,
+    out_values: Array,
+) -> None:
+    """Copy the rows that `measure_rows` found. The values are flat, `width` for each entry."""
+    work = _ROW_WORK * len(starts) + len(out_indices) + len(out_values)
+    sources = indices, as_bits(values), None if width == 1 else width
+    _copy_rows(
+        len(starts), indptr, work, starts, indptr, *sources, out_indices, as_bits(out_values)
+    )
 
 
 @deferring(structure.look_up)

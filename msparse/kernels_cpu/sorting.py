@@ -21,24 +21,32 @@ _CACHED_ITEMS, _AHEAD = 1 << 16, 128
 @deferring(structure.sort_by_key)
 def sort_by_key(keys: Array, key_count: int) -> tuple[Array, Array]:
     """A stable sort of keys below `key_count`: where each key's run starts, and the order."""
-    bounds = _split(len(keys), key_count)
-    block, slots = _allot_slots(keys, key_count, bounds)
+    bounds = split(len(keys), key_count)
+    block, slots = allot_slots(keys, key_count, bounds)
     order = np.empty(len(keys), slots.dtype)
-    _place_keys(*_launch(slots, keys), keys, bounds, slots, order)
+    _place_keys(*launch_over(slots, keys), keys, bounds, slots, order)
     return _offsets(block, slots), order
 
 
 @deferring(structure.transpose)
 def transpose(matrix: CSRIndex, values: Array | None) -> tuple[CSRIndex, Array]:
     """The transpose, with sorted rows, and 1-D `values` in its order. None gives the order."""
-    indptr, columns = matrix.indptr, matrix.indices
-    row_bounds = indptr.searchsorted(_split(matrix.nnz, matrix.columns))
-    block, slots = _allot_slots(columns, matrix.columns, indptr[row_bounds])
     rows = np.empty(matrix.nnz, position_dtype(matrix.rows))
-    moved = np.empty(matrix.nnz, slots.dtype if values is None else values.dtype)
+    moved = np.empty(matrix.nnz, position_dtype(matrix.nnz) if values is None else values.dtype)
     payload = (None, moved) if values is None else (as_bits(contiguous(values)), as_bits(moved))
-    _place_rows(*_launch(slots, columns), indptr, columns, row_bounds, slots, rows, *payload)
+    block, slots = transpose_into(matrix.indptr, matrix.indices, matrix.columns, rows, *payload)
     return CSRIndex(_offsets(block, slots), rows, matrix.rows), moved
+
+
+def transpose_into(
+    indptr: Array, columns: Array, width: int, rows: Array, values: Array | None, moved: Array
+) -> tuple[Array, Array]:
+    """Fill `rows` and `moved`. The result is that of `allot_slots`, with all slots taken."""
+    row_bounds = indptr.searchsorted(split(len(rows), width))
+    block, slots = allot_slots(columns, width, indptr[row_bounds])
+    operands = indptr, columns, row_bounds, slots, rows, values, moved
+    _place_rows(*launch_over(slots, columns), *operands)
+    return block, slots
 
 
 @deferring(structure.has_increasing_rows)
@@ -118,22 +126,22 @@ def _move(kernel: ParallelKernel, values: Array, order: Array, out: Array) -> No
     )
 
 
-def _split(count: int, key_count: int) -> Array:
+def split(count: int, key_count: int) -> Array:
     """Bounds of parts that have their own counts, as long as those stay smaller than the keys."""
     parts = max(1, min(worker_count(_SORT_WORK * count), count // (key_count + 1)))
     return np.array([count * part // parts for part in range(parts + 1)], position_dtype(count))
 
 
-def _launch(slots: Array, keys: Array) -> tuple[int, None, int]:
+def launch_over(slots: Array, keys: Array) -> tuple[int, None, int]:
     return len(slots), None, _SORT_WORK * len(keys) if len(slots) > 1 else 0
 
 
-def _allot_slots(keys: Array, key_count: int, bounds: Array) -> tuple[Array, Array]:
+def allot_slots(keys: Array, key_count: int, bounds: Array) -> tuple[Array, Array]:
     """A block of memory, and within it where each part's share of each key's run starts."""
     parts = len(bounds) - 1
     block = empty((1 + parts * key_count,), bounds.dtype)
     slots = block[1:].reshape(parts, key_count)
-    _count_keys(*_launch(slots, keys), keys, bounds, slots)
+    _count_keys(*launch_over(slots, keys), keys, bounds, slots)
     _counts_to_slots(key_count, None, 0, slots)
     return block, slots
 

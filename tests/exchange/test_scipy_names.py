@@ -11,7 +11,7 @@ from support import SAMPLE, sparse
 import msparse as ms
 from msparse._tensors.sparse import scipy_names
 
-ADVICE = r"A\.to_scipy\(\), or msparse\.interop\.scipy\.accelerate"
+ADVICE = r"A\.to_scipy\(\), and call msparse\.interop\.scipy\.accelerate"
 
 
 @pytest.mark.parametrize(

@@ -1,246 +1,253 @@
-"""SciPy's classes on our kernels, against the plain ones."""
+"""The switch itself: turning it on and off, what it leaves, and libraries that stand on SciPy."""
 
-import copy
+import functools
 import pickle
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
-import scipy.sparse.linalg as spla
-from hypothesis import given
-from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
-from support import LAYOUTS, entries, extents, generators, whole_numbers
+from numpy.testing import assert_array_equal
 
 import msparse as ms
-from benchmarks.matrices import laplacian, word_counts
-from msparse.interop import scipy as accelerated
-from msparse.interop.scipy import _products, accelerate
+from benchmarks.matrices import word_counts
+from msparse.interop import scipy as bridge
+from msparse.interop.scipy import _accelerate, _hooks, accelerate
+from msparse.kernels_cpu.compiler import jit
+from msparse.kernels_cpu.scipy_routines import dense_products, sparse_product
 
-CLASSES = ["csr_array", "csc_array", "csr_matrix", "csc_matrix"]
-DTYPE_PAIRS = [
-    ("float64", "float64"),
-    ("float32", "float32"),
-    ("int64", "float32"),
-    ("int32", "int64"),
-    ("float64", "complex128"),
-    ("complex64", "float32"),
-    ("bool", "bool"),
-    ("longdouble", "float64"),
-]
+ROOT = Path(ms.__file__).parents[1]
+needs_threads = pytest.mark.skipif(ms.get_num_threads() < 2, reason="SciPy keeps mv on one thread")
 
 
-@pytest.fixture(autouse=True, scope="module")
-def forced():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_products, "LEAST_WORK", 0)
-        yield
+@pytest.fixture(autouse=True)
+def own_patches(monkeypatch):
+    """So that a test may leave the switch on, or change SciPy first."""
+    patches = functools.cache(_accelerate._patches.__wrapped__)
+    monkeypatch.setattr(_accelerate, "_patches", patches)
+    yield
+    for switch in patches()._switches.copy():
+        switch.__exit__()
 
 
-@pytest.fixture
-def only_our_kernels(monkeypatch):
-    """Call it once the expected results are there."""
-
-    def remove_scipys():
-        for name in "vector", "multivector", "sparse":
-            monkeypatch.setattr(sp._compressed._cs_matrix, f"_matmul_{name}", None)
-
-    return remove_scipys
+@pytest.fixture(scope="module")
+def counts():
+    return word_counts(1_200_000)
 
 
-def sample(name, rows=30, columns=20):
-    numbers = whole_numbers(np.random.default_rng(0), (rows, columns), float)
-    return getattr(sp, name)(numbers)
+def outcomes(switch):
+    rows = (re.split(" {2,}", line) for line in switch.report().splitlines()[1:])
+    return {(row[0], row[3]): int(row[1]) for row in rows if len(row) == 4}
 
 
-def assert_same(found, expected):
-    assert sp.issparse(found) == sp.issparse(expected)
-    if sp.issparse(expected):
-        assert isinstance(found, type(expected))
-        assert found.nnz == expected.nnz
-        found, expected = found.toarray(), expected.toarray()
-    assert type(found) is type(expected)
-    assert_array_equal(found, expected, strict=True)
+def members_of_scipy():
+    modules = [module for name, module in sys.modules.items() if name.startswith("scipy.sparse")]
+    classes = [it for module in modules for it in vars(module).values() if isinstance(it, type)]
+    return {(it, name): id(member) for it in modules + classes for name, member in vars(it).items()}
 
 
-@st.composite
-def compressed(draw, name, shape, dtype):
-    """Unsorted or repeated indices stay as they are."""
-    stored = draw(entries("csr", shape if "csr" in name else shape[::-1], dtype))
-    indptr, indices = (each.astype(np.int32) for each in stored.indices())
-    return getattr(sp, name)((stored.values, indices, indptr), shape=shape)
+@needs_threads
+def test_blocks_nest_and_switching_off_restores_scipy(counts):
+    x = np.ones(counts.shape[1])
+    with accelerate():
+        pass
+    before = members_of_scipy()
+    with accelerate() as outer:
+        with pytest.raises(ZeroDivisionError), accelerate() as inner:
+            counts @ x + 1 / 0
+        counts @ x
+        assert members_of_scipy() != before
+    counts @ x
+    assert members_of_scipy() == before
+    assert outcomes(inner) == {("csr_matvec", "msparse"): 1}
+    assert outcomes(outer) == {("csr_matvec", "msparse"): 2}
 
 
-@pytest.mark.parametrize("dtypes", DTYPE_PAIRS)
-@given(data=st.data(), name=st.sampled_from(CLASSES), random=generators)
-def test_dense_products_on_either_side(dtypes, data, name, random):
-    rows, columns = data.draw(st.tuples(extents, extents))
-    plain = data.draw(compressed(name, (rows, columns), dtypes[0]))
-    for width in (), (1,), (3,), (0,):
-        right, left = (
-            whole_numbers(random, it, dtypes[1]) for it in ((columns, *width), (*width, rows))
-        )
-        assert_same(accelerate(plain) @ right, plain @ right)
-        assert_same(left @ accelerate(plain), left @ plain)
+def test_a_bare_call_outlasts_later_blocks(counts):
+    switch = accelerate()
+    with accelerate():
+        pass
+    counts.tocsc()
+    assert outcomes(switch) == {("csr_tocsc", "msparse"): 1}
 
 
-@pytest.mark.parametrize("dtypes", DTYPE_PAIRS[:5:2])
-@given(data=st.data(), names=st.tuples(*[st.sampled_from(CLASSES)] * 2))
-def test_sparse_products_store_no_zeros(dtypes, data, names):
-    rows, inner, columns = data.draw(st.tuples(extents, extents, extents))
-    left = data.draw(compressed(names[0], (rows, inner), dtypes[0]))
-    right = data.draw(compressed(names[1], (inner, columns), dtypes[1]))
-    for other in right, accelerate(right), right.tocoo():
-        assert_same(accelerate(left) @ other, left @ right)
-    assert_same(left @ accelerate(right), left @ right)
+@needs_threads
+def test_the_report_says_why_calls_were_left(counts, monkeypatch):
+    def fail(*_):
+        raise MemoryError
+
+    monkeypatch.setattr(sparse_product, "_count_entries", fail)
+    long, blocks = counts.astype(np.longdouble), sp.kron(counts, np.ones((1, 2)), format="bsr")
+    small, transposed = sp.eye_array(2, format="csr"), counts.T.tocsr()[:20]
+    with accelerate() as switch:
+        small @ np.ones(2), long @ np.ones(long.shape[1]), blocks @ np.ones(blocks.shape[1])
+        gram = transposed @ counts
+    assert (gram != transposed @ counts).nnz == 0
+    assert outcomes(switch).keys() >= {
+        ("csr_matvec", "SciPy: too little to gain"),
+        ("csr_matvec", f"SciPy: dtype {long.dtype}"),
+        ("bsr_matvec", "SciPy: blocks of several elements"),
+        ("csr_matmat", "SciPy: no room for scratch space"),
+    }
 
 
-@pytest.mark.parametrize("name", CLASSES)
-@pytest.mark.parametrize("index_dtype", [np.int32, np.int64])
-def test_products_run_on_our_kernels(name, index_dtype, only_our_kernels):
-    plain, square = sample(name), sample(name, 30, 30)
-    plain.indptr, plain.indices = (
-        plain.indptr.astype(index_dtype),
-        plain.indices.astype(index_dtype),
-    )
-
-    def products(matrix):
-        dense = matrix.toarray()
-        yield from (matrix @ dense[0], dense[:, 0] @ matrix, matrix @ dense.T, dense.T @ matrix)
-        yield from (matrix.T @ matrix, square @ matrix, matrix.dot(dense[1]))
-        if "matrix" in name:
-            yield from (matrix * dense.T, square * matrix, matrix * np.asmatrix(dense[0]).T)
-
-    with pytest.warns() if "matrix" in name else np.errstate():
-        expected = list(products(plain))
-        only_our_kernels()
-        found = list(products(accelerate(plain)))
-    for pair in zip(found, expected, strict=True):
-        assert_same(*pair)
-    assert found[4].indices.dtype == expected[4].indices.dtype
+def test_one_row_times_a_large_matrix_is_left_to_scipy(counts):
+    row = counts.T.tocsr()[[-1]]
+    with accelerate() as switch:
+        row @ counts
+    assert {outcome for _, outcome in outcomes(switch)} == {"SciPy: too little to gain"}
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("name", CLASSES[:2])
-def test_any_layout(name, layout):
-    plain = sample(name)
-    matrix, dense = accelerate(plain), LAYOUTS[layout](plain.toarray().T)
-    matrix.data = LAYOUTS[layout](matrix.data)
-    assert_same(matrix @ dense, plain @ dense)
-    assert_same(matrix @ dense[:, 0], plain @ dense[:, 0])
-
-
-@pytest.mark.parametrize("name", CLASSES[:2])
-@pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")
-def test_every_change_is_seen(name):
-    matrix = accelerate(getattr(sp, name)(word_counts(60_000)))
-
-    def reverse_indices():
-        matrix.indices[:] = matrix.indices.max() - matrix.indices
-
-    def assign():
-        matrix[3, 5] = 77
-
-    changes = [
-        lambda: np.negative(matrix.data, out=matrix.data),
-        reverse_indices,
-        matrix.sort_indices,
-        lambda: setattr(matrix, "data", np.arange(matrix.nnz) % 3.0),
-        matrix.eliminate_zeros,
-        assign,
-        lambda: matrix.resize(1100, 300),
-    ]
-    for change in changes:
-        change()
-        dense = matrix.toarray()
-        for _ in range(3):  # a plan would come with the third
-            assert_same(matrix @ dense[3], dense @ dense[3])
-            assert_same(dense[:, :3].T @ matrix, dense[:, :3].T @ dense)
-        assert_same((matrix.T @ matrix).toarray(), dense.T @ dense)
-
-
-@pytest.mark.parametrize("name", CLASSES)
-def test_it_shares_the_arrays_and_results_stay_in_the_family(name):
-    plain = sample(name)
-    matrix = accelerate(plain)
-    assert type(matrix) is getattr(accelerated, name)
-    for part in "data", "indices", "indptr":
-        assert np.shares_memory(getattr(matrix, part), getattr(plain, part))
-    results = [
-        *(matrix.T, matrix.T.T, matrix.tocsr(), matrix.tocsc(), matrix[2:9], matrix[:, [3, 1]]),
-        *(matrix.copy(), copy.deepcopy(matrix), pickle.loads(pickle.dumps(matrix))),
-        *(matrix + plain, 2 * matrix, -matrix, matrix / 2, matrix.astype("f"), matrix.power(2)),
-        *(
-            matrix.multiply(plain),
-            matrix @ plain.T,
-            plain + matrix,
-            plain - matrix,
-            matrix.conj(),
-            abs(matrix),
+@pytest.mark.parametrize(
+    "changed",
+    [
+        lambda original, *arguments: original(*arguments[1:]),
+        lambda original, rows, columns, indptr, indices, values, x, out: original(
+            rows, columns, indptr, indices, values.astype("float32"), x, out
         ),
-    ]
-    kinds = {type(result) for result in results}
-    assert kinds == {getattr(accelerated, f"{format}{name[3:]}") for format in ("csr", "csc")}
-    assert {kind.__module__ for kind in kinds} == {"msparse.interop.scipy"}
+    ],
+    ids=["other arguments", "other rounding"],
+)
+def test_a_routine_that_differs_is_left_alone(changed, counts, monkeypatch):
+    changed = functools.partial(changed, sp._sparsetools.csr_matvec)
+    monkeypatch.setattr(sp._sparsetools, "csr_matvec", changed)
+    with accelerate() as switch:
+        assert sp._compressed._sparsetools.csr_matvec is changed
+        counts.tocsc()
+    assert switch.report().endswith("differ from those tested: csr_matvec")
+    assert outcomes(switch) == {("csr_tocsc", "msparse"): 1}
 
 
-def test_a_large_product_shares_its_values_with_its_transpose():
-    counts = accelerate(word_counts(60_000))
-    product = counts @ counts.T
-    assert product.data.nbytes > 4 << 20
-    assert np.shares_memory(product.data, product.T.data)
+@pytest.mark.parametrize("name", ["csr_array", "csc_matrix", "coo_array", "lil_matrix"])
+def test_a_matrix_comes_back_in_scipys_own_class(name, counts):
+    matrix = getattr(sp, name)(counts[:9])
+    found = accelerate(matrix)
+    assert type(found) is getattr(sp, name if name.startswith("cs") else f"csr{name[3:]}")
+    assert (found != matrix).nnz == 0
+    assert b"msparse" not in pickle.dumps((found, found @ found.T, found.count_nonzero))
+    assert sp._csr.csr_tocsc is not sp._sparsetools.csr_tocsc
 
 
-@pytest.mark.parametrize("name", ["coo_array", "lil_array", "dok_matrix", "bsr_matrix"])
-def test_other_formats_become_csr(name):
-    matrix = accelerate(sample(name))
-    assert type(matrix) is getattr(accelerated, f"csr{name[3:]}")
-    assert_same(matrix.toarray(), sample(name).toarray())
-
-
-def test_a_sparse_vector_is_left_to_scipy():
-    vector, matrix = accelerate(sp.coo_array([1.0, 0, 2])), accelerate(sp.eye_array(3))
-    assert vector @ np.ones(3) == 3
-    assert (matrix @ vector).toarray().tolist() == (vector @ matrix).toarray().tolist() == [1, 0, 2]
-
-
-def test_refusals():
+def test_refusals_leave_the_switch_off():
     with pytest.raises(TypeError, match="not ndarray"):
         accelerate(np.eye(2))
+    with pytest.raises(TypeError, match="not NoneType"):
+        accelerate(None)
     with pytest.raises(TypeError, match=r"not CSRTensor: call its to_scipy\(\)"):
         accelerate(ms.sparse.eye(2))
     with pytest.raises(ValueError, match=r"indices\[0\] is 5, outside \[0, 2\)"):
         accelerate(sp.csr_array(([1.0], [5], [0, 1]), shape=(1, 2)))
-    with pytest.raises(ValueError, match="dimension mismatch"):
-        accelerate(sample("csr_array")) @ np.ones(3)
+    assert sp._csr.csr_tocsc is sp._sparsetools.csr_tocsc
 
 
-def test_scipy_solvers():
-    plain, source = laplacian(12, 2), np.arange(144.0)
-    for solve in spla.spsolve, lambda *system: spla.lsqr(*system, atol=1e-12, btol=1e-12)[0]:
-        assert_allclose(plain @ solve(accelerate(plain), source), source, atol=1e-6)
+def test_matrices_pickled_by_the_first_release_load_as_scipys():
+    stored = pickle.loads((ROOT / "tests/data/accelerated.pickle").read_bytes())
+    assert stored.pop("accelerate") is accelerate
+    assert len(stored) == 4
+    for name, matrix in stored.items():
+        assert type(matrix) is getattr(sp, name) is getattr(bridge, name)
+        assert (matrix @ np.eye(3)).tolist() == [[1, 0, 2], [0, 3, 0]]
 
 
-def test_sklearn_keeps_the_class(only_our_kernels):
-    decomposition = pytest.importorskip("sklearn.decomposition")
-    counts = word_counts(5000)
-    expected = decomposition.TruncatedSVD(3, random_state=0).fit_transform(counts)
-    only_our_kernels()
-    found = decomposition.TruncatedSVD(3, random_state=0).fit_transform(accelerate(counts))
-    assert_allclose(found, expected, atol=1e-8)
+def test_threads_multiply_at_once(counts, monkeypatch):
+    monkeypatch.setattr(_hooks, "LEAST_NANOSECONDS", 0)
+    blocks = [counts[start : start + 50 + start % 7] for start in range(0, 2000, 50)]
+    expected = [block @ block.T for block in blocks]
+    with accelerate(), ThreadPoolExecutor(4) as threads:
+        found = list(threads.map(lambda block: block @ block.T, blocks))
+    for ours, theirs in zip(found, expected, strict=True):
+        assert_array_equal(ours.indices, theirs.indices)
+        assert_array_equal(ours.data, theirs.data)
 
 
-def test_pyamg_and_networkx():
-    pyamg, networkx = pytest.importorskip("pyamg"), pytest.importorskip("networkx")
-    matrix, source = accelerate(laplacian(20, 2)), np.ones(400)
-    solution = pyamg.smoothed_aggregation_solver(matrix).solve(source, tol=1e-10)
-    assert_allclose(matrix @ solution, source, atol=1e-7)
-    assert networkx.from_scipy_sparse_array(matrix).number_of_edges() == 400 + 2 * 20 * 19
+@needs_threads
+def test_the_limit_of_sklearns_threadpoolctl_holds(counts, monkeypatch):
+    threadpoolctl, seen = pytest.importorskip("threadpoolctl"), []
+    monkeypatch.setattr(
+        dense_products, "_add_row_products", lambda *_: seen.append(jit.worker_count(1 << 30))
+    )
+    with threadpoolctl.threadpool_limits(1), accelerate():
+        counts @ np.ones(counts.shape[1])
+    with threadpoolctl.threadpool_limits(2), accelerate():
+        counts @ np.ones(counts.shape[1])
+    assert seen == [2]  # on one thread, SciPy keeps the call
+    assert jit.worker_count(1 << 30) == ms.get_num_threads()
 
 
-@pytest.mark.parametrize("name", CLASSES)
-def test_a_plain_left_operand_keeps_its_meaning(name):
-    plain = sample(name)
-    assert_same(plain - accelerate(3 * plain), -2 * plain)
-    assert_same(plain + accelerate(3 * plain), 4 * plain)
-    assert_same(sum([accelerate(plain)] * 2), 2 * plain)
+SCRIPT = """
+import sys
+assert "scipy.sparse" not in sys.modules
+import numpy as np, scipy.sparse as sp
+import neighbour
+print(__name__, sys.argv[1:], (sp.eye_array(10**6, format="csr") @ np.ones(10**6)).sum())
+sys.exit(3)
+"""
+
+
+def run(*arguments):
+    return subprocess.run([sys.executable, *arguments], cwd=ROOT, capture_output=True, text=True)
+
+
+@needs_threads
+def test_run_switches_on_for_an_unchanged_script(tmp_path):
+    (tmp_path / "neighbour.py").touch()
+    (script := tmp_path / "script.py").write_text(SCRIPT)
+    done = run("-m", "msparse", "run", "--report", script, "--report", "-h", "--", "x")
+    assert (done.returncode, done.stdout) == (
+        3,
+        "__main__ ['--report', '-h', '--', 'x'] 1000000.0\n",
+    )
+    assert re.search(r"(?m)^csr_matvec +1 +\d\.\d+  msparse$", done.stderr)
+
+
+def test_run_names_a_missing_script():
+    done = run("-m", "msparse", "run", "missing.py")
+    assert done.returncode == 2
+    assert "missing.py" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+WORKERS = """
+import joblib, numpy as np
+from benchmarks.matrices import word_counts
+from msparse.interop.scipy import accelerate
+
+def work(X):
+    return (accelerate(X) @ X.T[:, :9]).sum(axis=1).tolist(), (X @ np.ones(X.shape[1])).tolist()
+
+if __name__ == "__main__":
+    X = word_counts(300_000)
+    expected = work(X)
+    for backend in "threading", "multiprocessing", "loky":
+        assert joblib.Parallel(2, backend)([joblib.delayed(work)(X)] * 2) == [expected] * 2
+"""
+
+
+def test_sklearns_joblib_workers():
+    pytest.importorskip("joblib")
+    done = run("-c", WORKERS)
+    assert done.returncode == 0, done.stderr
+
+
+CELLS = """
+import sys, anndata, scipy.sparse as sp
+from benchmarks.matrices import word_counts
+from msparse.interop.scipy import accelerate
+
+counts = sp.csr_matrix(word_counts(300_000))
+cells, expected = anndata.AnnData(counts), counts[:, ::2]
+cells.X = accelerate(cells.X)
+cells[:, ::2].copy().write_h5ad(sys.argv[1])
+assert (anndata.read_h5ad(sys.argv[1]).X != expected).nnz == 0
+"""
+
+
+@pytest.mark.skipif(not find_spec("anndata"), reason="needs anndata")
+def test_anndata_saves_and_loads(tmp_path):
+    done = run("-c", CELLS, tmp_path / "cells.h5ad")
+    assert done.returncode == 0, done.stderr

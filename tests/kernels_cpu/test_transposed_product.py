@@ -7,7 +7,6 @@ from support import whole_numbers
 
 import msparse as ms
 from benchmarks.matrices import word_counts
-from msparse.kernels_cpu import transposed_product
 
 COUNTS = word_counts(300_000)
 
@@ -24,28 +23,11 @@ def test_a_vector_in_several_parts(dtype):
     assert_array_equal((vector @ ms.from_scipy(matrix)).asnumpy(), vector @ matrix, strict=True)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("width", [2, 3, 7, 9, 16, 41, 70, 1100])
-def test_a_matrix_at_each_width(dtype, width):
-    matrix, dense, _ = operands(dtype, width)
-    found = transposed_product.transposed_mm(ms.from_scipy(matrix)._pattern.csr, matrix.data, dense)
-    assert_array_equal(found, matrix.T @ dense, strict=True)
-
-
-@pytest.mark.parametrize("width", [1, 10])
-def test_the_thread_count_changes_no_bit(width, monkeypatch):
-    matrix, dense = (
-        ms.from_scipy(COUNTS / 7),
-        np.random.default_rng(0).random((COUNTS.shape[0], width)),
-    )
-    results = []
-    for count in ms.get_num_threads(), 1:
-        monkeypatch.setattr("msparse.kernels_cpu.compiler.threads.pool.count", count)
-        multiply = (
-            transposed_product.transposed_mm if width > 1 else transposed_product.transposed_mv
-        )
-        results.append(multiply(matrix._pattern.csr, matrix.values.asnumpy(), dense.squeeze()))
-    assert_array_equal(*results)
+def test_the_thread_count_changes_no_bit(monkeypatch):
+    matrix, vector = ms.from_scipy(COUNTS / 7), np.random.default_rng(0).random(COUNTS.shape[0])
+    expected = (vector @ matrix).asnumpy()
+    monkeypatch.setattr("msparse.kernels_cpu.compiler.threads.pool.count", 1)
+    assert_array_equal((vector @ matrix).asnumpy(), expected)
 
 
 @pytest.mark.parametrize("dtype", ["complex64", "complex128"])

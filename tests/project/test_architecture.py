@@ -16,7 +16,8 @@ MODULES = {
 }
 LAYERS = [
     "__init__ __main__",
-    "_tools blas initializer interop linalg ops optim",
+    "_tools",
+    "blas initializer interop linalg ops optim",
     "sparse",
     "_io",
     "_tensors",

@@ -2,8 +2,12 @@
 
 import pytest
 import scipy.sparse as sp
+from numpy.testing import assert_array_equal
 
 from benchmarks import calls, jobs, pyg, pytorch, solvers, structure
+from benchmarks.switch import __main__ as switch
+from benchmarks.switch import calls as switch_calls
+from msparse.interop.scipy import accelerate
 
 
 def rows(capsys):
@@ -21,15 +25,37 @@ def test_a_wrong_result_is_not_timed(tmp_path):
 
 
 def test_a_job_gets_a_row(capsys):
-    jobs.main(["--only", "lsqr", "--entries", "60000", "--rounds", "1"])
-    assert [row[0].strip() for row in rows(capsys)] == ["lsqr", "Geometric mean of `accelerate`"]
+    jobs.main(["--only", "heat", "--entries", "60000", "--rounds", "1"])
+    assert [row[0].strip() for row in rows(capsys)] == ["heat"]
 
 
 @pytest.mark.parametrize("job", jobs.JOBS)
-def test_both_sides_of_each_sklearn_scipy_or_pytorch_job_agree(job):
-    pytest.importorskip({"embeddings": "torch", "PyG": "torch_geometric"}.get(job, "sklearn"))
+def test_both_sides_of_each_scipy_or_pytorch_job_agree(job):
+    pytest.importorskip({"embeddings": "torch", "PyG": "torch_geometric"}.get(job, "scipy"))
     usual, ours = (jobs.run_here(job, side, 60_000)["answer"] for side in jobs.SIDES)
     assert ours == pytest.approx(usual, rel=1e-3)
+
+
+def test_a_job_is_timed_with_and_without_the_switch(capsys):
+    switch.main(["--only", "one row", "--entries", "3000", "--rounds", "1"])
+    assert [row[0].strip() for row in rows(capsys)] == ["one row"]
+
+
+def test_every_call_is_timed_with_and_without_the_switch(capsys):
+    switch_calls.main(["--sizes", "600", "--seconds", "0.001"])
+    assert [row[0].strip(" `") for row in rows(capsys)[1:]] == switch_calls.CALLS
+
+
+@pytest.mark.parametrize("job", switch.JOBS)
+@pytest.mark.filterwarnings("ignore")  # of iterations that are capped on purpose
+def test_the_switch_changes_no_bit_in_sklearn_and_other_libraries(job, monkeypatch):
+    pytest.importorskip({"PageRank": "sknetwork", "pyamg set-up": "pyamg"}.get(job, "sklearn"))
+    monkeypatch.setattr("msparse.interop.scipy._hooks.LEAST_NANOSECONDS", 0)
+    call = switch.JOBS[job](30_000)
+    expected = call()
+    with accelerate() as on:
+        assert_array_equal(call(), expected)
+    assert "  msparse" in on.report()
 
 
 def test_structure_is_timed_beside_its_peer(capsys):

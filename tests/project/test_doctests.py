@@ -30,7 +30,7 @@ FIRST_CALLS = {
 def with_examples(name, owner):
     """Whatever a public name reaches. doctest's own finder would skip the methods of mixins."""
     if str(getattr(getattr(owner, "fget", owner), "__module__", "")).startswith("scipy"):
-        return  # inherited by the classes of interop.scipy
+        return  # the classes that interop.scipy names
     if type(owner) is not int and ">>>" in (owner.__doc__ or ""):  # `int` has one of its own
         yield name, owner
     members = dir(owner) if inspect.isclass(owner) else getattr(owner, "__all__", [])

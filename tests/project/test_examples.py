@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from msparse.interop.scipy import accelerate
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
@@ -61,11 +63,13 @@ def test_mixture_of_experts_learns(run_example):
     assert float(last.split()[-1]) < float(first.split()[-1]) / 10
 
 
-def test_sklearn_finds_the_same_with_the_changed_line(run_example):
+def test_sklearn_finds_the_same_under_the_switch(run_example):
     pytest.importorskip("sklearn")
-    plain, accelerated, *topics = run_example("text_topics.py", "--texts", 1000).splitlines()
-    assert plain.split()[-1] == accelerated.split()[-1]
-    assert float(plain.split()[-1].strip("%")) > 80  # chance is 12%
+    plain = run_example("text_topics.py", "--texts", 1000)
+    with accelerate():
+        assert run_example("text_topics.py", "--texts", 1000) == plain
+    accuracy, *topics = plain.splitlines()
+    assert float(accuracy.split()[-1].strip("%")) > 80  # chance is 12%
     assert len(topics) == 8
 
 

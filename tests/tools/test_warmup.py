@@ -55,7 +55,8 @@ for size, density in (7, 0.5), (3000, 0.01), (70_000, 0.00005):
         ms.linalg.solve_triangular(S, ms.ones(size, 2).requires_grad_()).sum().backward()
         X = accelerate(A.to_scipy())
         X @ x.asnumpy(), X.T @ x.asnumpy(), X @ X.T
-        [X.T @ np.ones((size, n), "f") for n in (3, 20)]
+        [(X.T @ np.ones((size, n), "f"), X @ np.ones((size, n), "f")) for n in (3, 20)]
+        X + X.T, X.multiply(X @ X), X[:, ::2].sum(axis=1), X.tocoo().tocsc(), X[1:, 1:][rows]
         B = A.detach().requires_grad_()
         for _ in range(4):
             (B @ ms.ones(size).requires_grad_()).sum().backward()

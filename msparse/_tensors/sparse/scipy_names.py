@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from msparse._core.handles import Sparse
 
 FOR_SCIPY_CODE = (
-    "pass A.to_scipy(), or msparse.interop.scipy.accelerate(A.to_scipy()) to keep msparse's speed"
+    "pass A.to_scipy(), and call msparse.interop.scipy.accelerate() to keep msparse's speed"
 )
 _SPELLINGS = {
     "A.values": "data",

@@ -159,6 +159,40 @@ def multiply_add(_: Any, left: Any, right: Any, total: Any) -> Any:
 
 
 @intrinsic
+def add_rounded_product(_: Any, left: Any, right: Any, total: Any) -> Any:
+    """`multiply_add` with two roundings, so that equal products of opposite signs cancel."""
+
+    def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        a, b, c = operands
+        if isinstance(total, types.Boolean):
+            return builder.or_(builder.and_(a, b), c)
+        multiply, add = (
+            context.get_function(operation, total(total, total))
+            for operation in (operator.mul, operator.add)
+        )
+        return add(builder, (multiply(builder, (a, b)), c))
+
+    return total(total, total, total), generate
+
+
+@intrinsic
+def or_zero(_: Any, number: Any, is_kept: Any) -> Any:
+    """`number if is_kept else 0`. LLVM would choose between floats by a branch."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        value, flag = operands
+        if not isinstance(number, types.Float):
+            return builder.select(flag, value, value.type(None))
+        bits = ir.IntType(number.bitwidth)
+        mask = builder.asm(
+            ir.FunctionType(bits, [bits]), "", "=r,0", [builder.sext(flag, bits)], False
+        )
+        return builder.bitcast(builder.and_(builder.bitcast(value, bits), mask), value.type)
+
+    return number(number, types.boolean), generate
+
+
+@intrinsic
 def accumulate(_: Any, total: Any, number: Any) -> Any:
     """`total + number` in the type of `total`. Numba would add int64 and uint64 as floats."""
 

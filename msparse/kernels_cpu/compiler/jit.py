@@ -4,7 +4,9 @@ No fast-math flag is set. Kernels fix their own order of summation, and the thre
 independent items, so neither the thread count nor the schedule can change a bit of the result.
 """
 
+import contextvars
 import functools
+import sys
 from collections.abc import Callable
 from time import perf_counter
 from typing import Any
@@ -26,6 +28,8 @@ from msparse.kernels_cpu.compiler.threads import pool
 
 # Work is counted in multiply-adds of a matrix-vector product: about half a nanosecond each.
 PARALLEL_WORK = 24_000  # less than this is done before a second thread would have started
+
+_most_threads = contextvars.ContextVar("most_threads", default=sys.maxsize)
 
 _OPTIONS = {
     "error_model": "numpy",
@@ -82,7 +86,7 @@ class ParallelKernel:
 
         A caller that sized scratch space by `worker_count(work)` passes that as `threads`.
         """
-        if work >= PARALLEL_WORK and (workers := threads or pool.count) > 1:
+        if work >= PARALLEL_WORK and (workers := threads or worker_count(work)) > 1:
             started = perf_counter()
             if driver := driver_address(work, started < pool.crowded_until):
                 if self.compiled(driver, workers, work, count, offsets, *arguments) < workers:
@@ -93,7 +97,14 @@ class ParallelKernel:
 
 def worker_count(work: int) -> int:
     """The most threads that a launch of this size will use."""
-    return pool.count if work >= PARALLEL_WORK else 1
+    return min(pool.count, _most_threads.get()) if work >= PARALLEL_WORK else 1
+
+
+def with_at_most(threads: int, launcher: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a launcher with a lower limit on threads, which no other call sees."""
+    context = contextvars.copy_context()
+    context.run(_most_threads.set, threads)
+    return context.run(launcher, *arguments)
 
 
 def _compile_for(dispatcher: Any, aliases: set[Any], *arguments: Any) -> Any:
@@ -108,7 +119,8 @@ def _compile_for(dispatcher: Any, aliases: set[Any], *arguments: Any) -> Any:
 
 def _writable(kind: Any) -> Any:
     if isinstance(kind, numba.types.BaseTuple):
-        return numba.types.BaseTuple.from_types([_writable(part) for part in kind])
+        named = getattr(kind, "instance_class", None)
+        return numba.types.BaseTuple.from_types([_writable(part) for part in kind], named)
     return kind.copy(readonly=False) if isinstance(kind, numba.types.Array) else kind
 
 

@@ -255,6 +255,16 @@ def multiply(_: Any, factor: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def add(_: Any, left: Any, right: Any) -> Any:
+    """The sum of two vectors."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        return left.pack(builder, map(builder.fadd, *(left.unpack(builder, it) for it in operands)))
+
+    return left(left, left), generate
+
+
+@intrinsic
 def divide(_: Any, vector: Any, divisor: Any) -> Any:
     """A vector over a scalar."""
 

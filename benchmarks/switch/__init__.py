@@ -1,0 +1,1 @@
+"""Unchanged SciPy code, with and without `msparse.interop.scipy.accelerate()`."""

@@ -1,0 +1,54 @@
+"""Running a script with each library's switch turned on as soon as the script imports it."""
+
+import importlib
+import runpy
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from msparse.interop._switch import Switch
+
+_BRIDGES = {"scipy.sparse": "msparse.interop.scipy"}
+
+
+class _SwitchingFinder:
+    """Finds the libraries as Python would, and turns a switch on once its library has loaded."""
+
+    def __init__(self) -> None:
+        self.switches: list[Switch] = []
+
+    def turn_on(self, library: str) -> None:
+        self.switches.append(importlib.import_module(_BRIDGES[library]).accelerate())
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        spec: Any = PathFinder.find_spec(name, path) if name in _BRIDGES else None
+        if spec is not None:
+            execute = spec.loader.exec_module
+
+            def execute_and_switch(module: ModuleType) -> None:
+                del spec.loader.exec_module
+                execute(module)
+                self.turn_on(name)
+
+            spec.loader.exec_module = execute_and_switch
+        return spec
+
+
+def run_script(command: Sequence[str], reports: bool) -> None:
+    """Run a script and its arguments as Python would. Reports go to standard error."""
+    finder = _SwitchingFinder()
+    for library in _BRIDGES.keys() & sys.modules.keys():
+        finder.turn_on(library)
+    sys.meta_path.insert(0, finder)
+    sys.argv[:], script = command, command[0]
+    if not sys.flags.safe_path:
+        sys.path[0] = str(Path(script).resolve().parent)
+    try:
+        runpy.run_path(script, run_name="__main__")
+    finally:
+        if reports:
+            tables = [switch.report() for switch in finder.switches]
+            print(*tables or ["The script did not import scipy.sparse"], sep="\n", file=sys.stderr)

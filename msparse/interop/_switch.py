@@ -1,0 +1,78 @@
+"""Replacing parts of another library for a while, and accounting for the calls that reach them."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+TAKEN = "taken"
+
+
+class Patch(NamedTuple):
+    owner: Any  # a module or a class
+    name: str
+    original: Any
+    replacement: Any
+
+
+@dataclass(slots=True)
+class Tally:
+    calls: int = 0
+    seconds: float = 0.0
+
+
+Tallies = dict[tuple[str, str], Tally]  # by routine, and by `TAKEN` or the reason for leaving it
+
+
+class Patches:
+    """One library's patches. They are in place while any switch is on."""
+
+    def __init__(self, library: str) -> None:
+        self.library = library
+        self.tallies: Tallies = defaultdict(Tally)
+        self.known: list[Patch] = []
+        self.unknown: list[str] = []  # the routines that differ from those tested
+        self._switches: set[Switch] = set()
+
+    def set_switch(self, switch: "Switch", is_on: bool) -> None:
+        (self._switches.add if is_on else self._switches.discard)(switch)
+        for owner, name, original, replacement in self.known:
+            old, new = (original, replacement) if self._switches else (replacement, original)
+            if vars(owner)[name] is old:  # or else another library has patched it too
+                setattr(owner, name, new)
+
+    def snapshot(self) -> Tallies:
+        return {key: Tally(it.calls, it.seconds) for key, it in self.tallies.copy().items()}
+
+
+class Switch:
+    """What `accelerate()` returns. It is on from then, up to the end of its `with` block if any."""
+
+    def __init__(self, patches: Patches) -> None:
+        self._patches, self._before = patches, patches.snapshot()
+        self._after: Tallies | None = None
+        patches.set_switch(self, is_on=True)
+
+    def __enter__(self) -> Self:
+        self._after = None
+        self._patches.set_switch(self, is_on=True)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._patches.set_switch(self, is_on=False)
+        self._after = self._patches.snapshot()
+
+    def report(self) -> str:
+        """A table of the calls that msparse took and left since this switch was turned on."""
+        lines = []
+        for key, after in (self._after or self._patches.snapshot()).items():
+            before = self._before.get(key, Tally())
+            if calls := after.calls - before.calls:
+                lines.append((after.seconds - before.seconds, calls, *key))
+        library = self._patches.library
+        table = [f"{library + ' routine':<22}{'Calls':>10}{'Seconds':>10}  Run by"]
+        for seconds, calls, routine, outcome in sorted(lines, reverse=True):
+            runner = "msparse" if outcome == TAKEN else f"{library}: {outcome}"
+            table.append(f"{routine:<22}{calls:>10,}{seconds:>10.3f}  {runner}")
+        if unknown := ", ".join(self._patches.unknown):
+            table.append(f"Left alone, since they differ from those tested: {unknown}")
+        return "\n".join(table)

@@ -1,0 +1,59 @@
+"""Deciding, call by call, whether a routine runs in msparse or in SciPy."""
+
+import functools
+from collections.abc import Callable
+from time import perf_counter
+from typing import Any
+
+from msparse.interop._switch import TAKEN, Tallies
+from msparse.interop.scipy._routines import NEED_THREADS, Routine
+from msparse.interop.scipy._thread_limit import thread_limit
+from msparse.kernels_cpu.compiler.deferral import afford, deferring
+from msparse.kernels_cpu.compiler.jit import with_at_most
+from msparse.kernels_cpu.compiler.threads import pool
+from msparse.kernels_cpu.scipy_routines.arguments import UnsuitableError
+
+# A shorter call does not repay the way to a kernel, and moving its data to another core.
+LEAST_NANOSECONDS = 250_000
+
+
+def hook(
+    name: str, routine: Routine, original: Callable[..., Any], tallies: Tallies
+) -> Callable[..., Any]:
+    """What stands in for one of SciPy's routines."""
+    estimate, small = routine.nanoseconds, tallies[name, "too little to gain"]
+
+    def uncompiled(arguments: Any, keywords: Any) -> tuple[str, Any]:
+        afford(estimate(arguments, keywords))
+        return "not yet worth compiling", original(*arguments, **keywords)
+
+    @deferring(uncompiled)
+    def compiled(arguments: Any, keywords: Any) -> tuple[str, Any]:
+        return TAKEN, routine.twin(*arguments, **keywords)
+
+    def run_large(arguments: Any, keywords: Any) -> tuple[str, Any]:
+        threads = min(thread_limit(), pool.count)
+        try:  # a twin raises these before it changes anything
+            if threads == 1 and name in NEED_THREADS:
+                raise UnsuitableError("nothing to gain on one thread")
+            pool.expect_crowding()
+            return with_at_most(threads, compiled, arguments, keywords)
+        except UnsuitableError as error:
+            reason = str(error)
+        except MemoryError:
+            reason = "no room for scratch space"
+        return reason, original(*arguments, **keywords)
+
+    @functools.wraps(original)
+    def run(*arguments: Any, **keywords: Any) -> Any:
+        started = perf_counter()
+        if estimate(arguments, keywords) <= LEAST_NANOSECONDS:
+            tally, result = small, original(*arguments, **keywords)
+        else:
+            outcome, result = run_large(arguments, keywords)
+            tally = tallies[name, outcome]
+        tally.calls += 1
+        tally.seconds += perf_counter() - started
+        return result
+
+    return run

@@ -1,0 +1,5 @@
+"""Twins of SciPy's compiled routines: the same names, the same arguments and the same bits.
+
+Each sum is added in SciPy's order, and each product is rounded before it is added. So threads may
+share out results, but never the terms of one result. As in SciPy, the indices are trusted.
+"""

@@ -1,0 +1,241 @@
+"""Sparse @ sparse, in SciPy's two calls: one counts the entries, and one fills them.
+
+A row of the product lists its columns from the last that it met to the first, and has no zeros.
+Whether a term's column is new is best left to a branch if the processor can predict it. So both
+passes have a way with that branch and a way without, and choose by the row before.
+"""
+
+import threading
+import weakref
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from msparse._base.arrays import Array
+from msparse._base.csr_index import CSRIndex
+from msparse.kernels_cpu.compiler.intrinsics import (
+    CACHE_LINE,
+    add_rounded_product,
+    as_element,
+    prefetch,
+)
+from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
+from msparse.kernels_cpu.scipy_routines.arguments import (
+    CSRArrays,
+    Indices,
+    OutIndices,
+    OutValues,
+    Values,
+)
+from msparse.kernels_cpu.scipy_routines.compacting import csr_eliminate_zeros
+from msparse.kernels_cpu.scipy_routines.parts import running_total, workers_with_rows
+from msparse.kernels_cpu.tiles import is_scattered
+
+_AHEAD = 4  # entries of the left factor
+_CACHED_ENTRIES = 1 << 17  # of the right factor
+
+
+class _Count(NamedTuple):
+    """What the first call leaves for the second, which has no argument for it."""
+
+    patterns: list[weakref.ref[Array]]
+    lengths: Array
+    looks_ahead: bool
+
+
+class _Latest(threading.local):
+    count: _Count | None = None
+
+
+_latest = _Latest()
+
+
+def csr_matmat_maxnnz(
+    rows: int,
+    columns: int,
+    indptr: Indices,
+    indices: Indices,
+    right_indptr: Indices,
+    right_indices: Indices,
+) -> int:
+    _latest.count = None
+    count = _count_entries(columns, indptr, indices, right_indptr, right_indices)
+    if nnz := int(count.lengths.sum()):  # or else no second call comes
+        _latest.count = count
+    return nnz
+
+
+def csr_matmat(
+    rows: int,
+    columns: int,
+    indptr: Indices,
+    indices: Indices,
+    values: Values,
+    right_indptr: Indices,
+    right_indices: Indices,
+    right_values: Values,
+    out_indptr: OutIndices,
+    out_indices: OutIndices,
+    out_values: OutValues,
+) -> None:
+    patterns = indptr, indices, right_indptr, right_indices
+    count, _latest.count = _latest.count, None
+    if not count or any(old() is not new for old, new in zip(count.patterns, patterns)):  # noqa: B905
+        count = _count_entries(columns, *patterns)
+    running_total(count.lengths, out_indptr)
+    left = CSRArrays(indptr, indices[: indptr[-1]], values)
+    right = CSRArrays(right_indptr, right_indices, right_values)
+    out = CSRArrays(out_indptr, out_indices, out_values)
+    work, has_zeros = _work(*patterns), np.zeros(1, bool)
+    shape = workers_with_rows(work, columns), columns + CACHE_LINE
+    scratch = _Scratch(*(np.zeros(shape, it.dtype) for it in (indices, indices, indices, values)))
+    operands = left, right, count.looks_ahead, scratch, out, has_zeros
+    _fill_latest_first(rows, out_indptr, work, *operands, threads=shape[0])
+    if has_zeros[0]:
+        csr_eliminate_zeros(rows, columns, *out)
+
+
+class _Scratch(NamedTuple):
+    """Rows as long as the product's, one of each for a thread. Only those in use take memory."""
+
+    ends: Array  # one more than the slot of each column
+    marks: Array  # one more than the last row that met each column
+    met: Array
+    totals: Array
+
+
+def _work(indptr: Array, indices: Array, right_indptr: Array, right_indices: Array) -> int:
+    return len(indptr) + len(indices) * (1 + 4 * len(right_indices) // len(right_indptr))
+
+
+def _count_entries(columns: int, *patterns: Array) -> _Count:
+    indptr, indices, right_indptr, right_indices = patterns
+    # Looking ahead must not follow an index that is not in use.
+    left = CSRIndex(indptr, indices[: indptr[-1]], len(right_indptr) - 1, narrows=False)
+    looks_ahead = len(right_indices) > _CACHED_ENTRIES and is_scattered(left)
+    work, lengths = _work(*patterns), np.empty(left.rows, indices.dtype)
+    marks = np.zeros((workers_with_rows(work, columns), columns + CACHE_LINE), indices.dtype)
+    factors = (indptr, left.indices), (right_indptr, right_indices)
+    _count_distinct_columns(
+        left.rows, indptr, work, *factors, looks_ahead, marks, lengths, threads=len(marks)
+    )
+    return _Count(list(map(weakref.ref, patterns)), lengths, looks_ahead)
+
+
+@inlined
+def _chosen_row(left: Any, right: Any, entry: int, looks_ahead: bool) -> tuple[int, int]:
+    """The span of the right row that an entry chooses. Those of later entries are prefetched."""
+    indices, right_indptr = left[1], right[0]
+    if looks_ahead:
+        last = len(indices) - 1
+        prefetch(right_indptr, indices[min(entry + 2 * _AHEAD, last)])
+        later = right_indptr[indices[min(entry + _AHEAD, last)]]
+        prefetch(right[1], later)
+        prefetch(right[-1], later)
+    return np.intp(right_indptr[indices[entry]]), np.intp(right_indptr[indices[entry] + 1])
+
+
+@inlined
+def _is_predictable(terms: int, length: int, length_before: int) -> bool:
+    """Whether nearly all of a row's terms had new columns, or it resembles the row before."""
+    return (8 * (terms - length) <= terms) | (length == length_before)
+
+
+@ParallelKernel
+def _count_distinct_columns(
+    worker: int,
+    start: int,
+    stop: int,
+    left: tuple[Array, Array],
+    right: tuple[Array, Array],
+    looks_ahead: bool,
+    all_marks: Array,
+    lengths: Array,
+) -> None:
+    indptr, right_indices, marks = left[0], right[1], all_marks[worker]
+    branches, length_before = True, 0
+    for row in range(start, stop):
+        mark, terms, length = as_element(marks, row + 1), 0, 0
+        for entry in range(indptr[row], indptr[row + 1]):
+            k, last = _chosen_row(left, right, entry, looks_ahead)
+            terms += last - k
+            while branches and k < last:
+                if marks[right_indices[k]] != mark:
+                    marks[right_indices[k]], length = mark, length + 1
+                k += 1
+            while k < last:
+                column = right_indices[k]
+                marks[column], length, k = mark, length + (marks[column] != mark), k + 1
+        lengths[row] = length
+        branches, length_before = _is_predictable(terms, length, length_before), length
+
+
+@ParallelKernel
+def _fill_latest_first(
+    worker: int,
+    start: int,
+    stop: int,
+    left: CSRArrays,
+    right: CSRArrays,
+    looks_ahead: bool,
+    scratch: _Scratch,
+    out: CSRArrays,
+    has_zeros: Array,
+) -> None:
+    ends, marks = scratch.ends[worker], scratch.marks[worker]
+    dense_row = marks, scratch.met[worker], scratch.totals[worker]
+    branches, length_before, factors = True, 0, (left, right, looks_ahead)
+    for row in range(start, stop):
+        if branches:
+            terms = _add_in_place(row, factors, ends, out)
+        else:
+            terms = _add_in_dense_row(row, factors, dense_row, out)
+        length = np.intp(out.indptr[row + 1] - out.indptr[row])
+        branches, length_before = _is_predictable(terms, length, length_before), length
+    zeros = 0
+    for slot in range(out.indptr[start], out.indptr[stop]):
+        zeros += out.values[slot] == 0
+    if zeros:
+        has_zeros[0] = True
+
+
+@inlined
+def _add_in_place(row: int, factors: Any, ends: Array, out: CSRArrays) -> int:
+    """Fill a row from its end, and return the number of its terms."""
+    (left, right, looks_ahead), zero = factors, as_element(out.values, 0)
+    first, free, terms = np.intp(out.indptr[row]), np.intp(out.indptr[row + 1]), 0
+    length = np.uintp(free - first)
+    for entry in range(left.indptr[row], left.indptr[row + 1]):
+        k, last = _chosen_row(left, right, entry, looks_ahead)
+        value, terms = left.values[entry], terms + last - k
+        while k < last:
+            column = right.indices[k]
+            slot = ends[column] - 1
+            if np.uintp(slot - first) < length:  # an earlier row's slot lies outside this row
+                out.values[slot] = add_rounded_product(value, right.values[k], out.values[slot])
+            else:
+                ends[column], free = free, free - 1
+                out.indices[free] = column
+                out.values[free] = add_rounded_product(value, right.values[k], zero)
+            k += 1
+    return terms
+
+
+@inlined
+def _add_in_dense_row(row: int, factors: Any, dense_row: Any, out: CSRArrays) -> int:
+    """The same, by Gustavson's algorithm. Every column is listed, but only a new one stays."""
+    (left, right, looks_ahead), (marks, met, totals) = factors, dense_row
+    mark, count, terms = as_element(marks, row + 1), 0, 0
+    for entry in range(left.indptr[row], left.indptr[row + 1]):
+        k, last = _chosen_row(left, right, entry, looks_ahead)
+        value, terms = left.values[entry], terms + last - k
+        while k < last:
+            met[count] = column = right.indices[k]
+            marks[column], count = mark, count + (marks[column] != mark)
+            totals[column] = add_rounded_product(value, right.values[k], totals[column])
+            k += 1
+    for slot in range(out.indptr[row], out.indptr[row + 1]):
+        count -= 1
+        column = met[count]
+        out.indices[slot], out.values[slot], totals[column] = column, totals[column], 0
+    return terms
