@@ -119,9 +119,9 @@ LOOPS: dict[str, Callable[[], Work]] = {
 _TIMED_LOOPS = LOOPS | {"solves": solving, "sparse products": sparse_products}
 
 
-def _mark_chunks(worker: int, start: int, stop: int, stops: np.ndarray) -> None:
-    if start < stop:
-        stops[start] = stop
+def _mark_chunks(items: range, stops: np.ndarray) -> None:
+    if items.start < items.stop:
+        stops[items.start] = items.stop
 
 
 _mark_chunks.__module__ = ParallelKernel.__module__  # the disk cache knows only msparse's modules

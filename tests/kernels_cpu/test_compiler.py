@@ -14,6 +14,7 @@ from msparse._base import kernel_store
 from msparse._base.kernel_store import digest
 from msparse.kernels_cpu.compiler import disk_cache
 from msparse.kernels_cpu.compiler.jit import ParallelKernel
+from msparse.kernels_cpu.matrices import CSR
 
 
 @pytest.fixture
@@ -23,8 +24,8 @@ def folder(tmp_path, monkeypatch):
 
 
 def numbered():
-    def number(worker, start, stop, out):
-        for item in range(start, stop):
+    def number(items, out):
+        for item in items:
             out[item] = item
 
     out = np.zeros(3)
@@ -114,3 +115,16 @@ def test_a_profile_names_the_kernel():
     with cProfile.Profile() as profile:
         A @ x
     assert "_mv_csr" in {name for _, _, name in pstats.Stats(profile).stats}
+
+
+def test_one_kernel_serves_a_named_tuple_and_a_plain_one():
+    def add_ends(rows, matrix: CSR, out):
+        for row in rows:
+            out[row] += matrix.values[matrix.indptr[row + 1] - 1]
+
+    kernel, out = ParallelKernel(add_ends), np.zeros(2)
+    matrix = CSR(np.array([0, 1, 3]), np.arange(3), np.array([5.0, 6, 7]))
+    for argument in tuple(matrix), matrix:
+        kernel(2, None, 0, argument, out)
+    assert out.tolist() == [10, 14]
+    assert len(kernel.compiled.overloads) == 1

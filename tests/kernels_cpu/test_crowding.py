@@ -24,8 +24,8 @@ def crowded(monkeypatch):
 
 
 @ParallelKernel
-def _note_workers(worker, start, stop, visits, workers):
-    for item in range(start, stop):
+def _note_workers(items, worker, visits, workers):
+    for item in items:
         visits[item] += 1
         workers[item] = worker
 

@@ -171,7 +171,7 @@ def new_launcher(tmp_path, monkeypatch):
     monkeypatch.setattr(deferral, "spent", {})
 
     def make():
-        def mark(worker, start, stop, out):
+        def mark(items, out):
             out[0] = 1
 
         kernel = ParallelKernel(mark)
@@ -223,7 +223,7 @@ def test_threads_wait_until_they_pay(new_launcher, monkeypatch):
 
 
 def test_one_kernel_serves_read_only_and_writable_arrays():
-    def copy(worker, start, stop, source, out):
+    def copy(items, source, out):
         out[0] = source[0]
 
     kernel, source, out = ParallelKernel(copy), np.ones(1), np.zeros(1)
@@ -234,7 +234,7 @@ def test_one_kernel_serves_read_only_and_writable_arrays():
 
 
 def test_threads_that_all_miss_leave_later_calls_on_the_fast_path():
-    def clear(worker, start, stop, source, out):
+    def clear(items, source, out):
         out[0] = 0
 
     dispatcher, arrays = ParallelKernel(clear).compiled, (kernels.read_only(np.ones(1)), np.ones(1))

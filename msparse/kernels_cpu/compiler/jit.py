@@ -6,13 +6,16 @@ independent items, so neither the thread count nor the schedule can change a bit
 
 import contextvars
 import functools
+import inspect
 import sys
 from collections.abc import Callable
 from time import perf_counter
-from typing import Any
+from typing import Any, TypeAlias
 
 import numba
 import numpy as np
+from numba import types
+from numba.core.dispatcher import Dispatcher
 from numba.extending import register_jitable
 
 from msparse._base.arrays import Array
@@ -29,6 +32,7 @@ from msparse.kernels_cpu.compiler.threads import pool
 # Work is counted in multiply-adds of a matrix-vector product: about half a nanosecond each.
 PARALLEL_WORK = 24_000  # less than this is done before a second thread would have started
 
+_Types: TypeAlias = tuple[types.Type, ...]
 _most_threads = contextvars.ContextVar("most_threads", default=sys.maxsize)
 
 _OPTIONS = {
@@ -54,10 +58,13 @@ def inlined(function: Callable[..., Any], variant: tuple[int, ...] = ()) -> Any:
 
 
 class ParallelKernel:
-    """A kernel `body(worker, start, stop, *arguments)` over independent items.
+    """A kernel `body(items, *arguments)`, which is called with ranges of independent items.
 
-    `worker` is below the launch's thread count, and selects scratch space where a kernel has any.
-    A closure gives its constants as `variant`.
+    A kernel with scratch space is `body(items, worker, *arguments)`, where `worker` is below the
+    launch's thread count. A closure gives its constants as `variant`.
+
+    A parameter that is annotated as a named tuple also takes a plain tuple of the same fields.
+    Numba needs about a microsecond to recognise a named one, which matters in a small product.
     """
 
     def __init__(self, body: Callable[..., None], variant: tuple[int, ...] = ()) -> None:
@@ -67,14 +74,14 @@ class ParallelKernel:
     @uses_compiler
     def compiled(self) -> Any:
         """Numba's dispatcher, which takes too long to make for every kernel on import."""
-        launch = _launcher(numba.njit(self._body, no_cpython_wrapper=True, **_OPTIONS))
+        launch = _launcher(numba.njit(self._body, **HELPER_OPTIONS))
         launch.__qualname__ = f"launch_{self._name}"
         launch.__code__ = launch.__code__.replace(co_name=self._body.__name__)  # for profilers
         dispatcher = numba.njit(launch, nogil=True, **_OPTIONS)
         dispatcher._cache = DiskCache(self._name)
         # The only Python that a dispatcher calls, and only for types that are new to it.
         dispatcher._compile_for_args = uses_compiler(
-            functools.partial(_compile_for, dispatcher, set())
+            functools.partial(_compile_for, dispatcher, self._body, set())
         )
         dispatcher.typeof_pyval = uninterrupted(dispatcher.typeof_pyval)
         return vars(self).setdefault("compiled", dispatcher)  # before a held Ctrl-C can drop it
@@ -107,21 +114,27 @@ def with_at_most(threads: int, launcher: Callable[..., Any], *arguments: Any) ->
     return context.run(launcher, *arguments)
 
 
-def _compile_for(dispatcher: Any, aliases: set[Any], *arguments: Any) -> Any:
-    """Numba would compile a kernel again for each choice of arrays that are read-only."""
+def _compile_for(
+    dispatcher: Dispatcher, body: Callable[..., None], aliases: set[_Types], *arguments: object
+) -> Callable[..., int]:
+    """Compile one kernel for read-only and writable arrays, and for plain and named tuples."""
     found = tuple(map(dispatcher.typeof_pyval, arguments))
-    entry_point = dispatcher.compile(wanted := tuple(map(_writable, found)))
+    *settings, given = found  # the dispatcher has gathered the body's arguments in one tuple
+    parameters = list(inspect.signature(body).parameters.values())[-len(given) :]
+    kinds = [_canonical(kind, it.annotation) for kind, it in zip(given, parameters, strict=True)]
+    wanted = *map(_canonical, settings), types.BaseTuple.from_types(kinds)
+    entry_point = dispatcher.compile(wanted)
     if wanted != found and found not in aliases:  # a second one would make every call ambiguous
         aliases.add(found)
         dispatcher._insert([each._code for each in found], entry_point, False)
     return entry_point
 
 
-def _writable(kind: Any) -> Any:
-    if isinstance(kind, numba.types.BaseTuple):
-        named = getattr(kind, "instance_class", None)
-        return numba.types.BaseTuple.from_types([_writable(part) for part in kind], named)
-    return kind.copy(readonly=False) if isinstance(kind, numba.types.Array) else kind
+def _canonical(kind: types.Type, hint: object = None) -> types.Type:
+    if isinstance(kind, types.BaseTuple):
+        named = hint if hasattr(hint, "_fields") else getattr(kind, "instance_class", None)
+        return types.BaseTuple.from_types([_canonical(part) for part in kind], named)
+    return kind.copy(readonly=False) if isinstance(kind, types.Array) else kind
 
 
 def _launcher(body: Any) -> Callable[..., int]:

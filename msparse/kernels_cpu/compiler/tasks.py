@@ -4,6 +4,7 @@ Numba takes seconds over each parallel loop that it compiles. So a kernel and it
 reduced to two pointers, a *task* and its *closure*, and the same loop serves them all.
 """
 
+import inspect
 from typing import Any
 
 from llvmlite import ir
@@ -20,18 +21,24 @@ _WORD = cgutils.intp_t
 def erase(typing: Any, body: Any, arguments: Any) -> Any:
     """The addresses of a task and its closure, which last until the calling function returns.
 
-    `task(closure, worker, start, stop)` runs `body(worker, start, stop, *arguments)`, and returns
-    whether that raised.
+    `task(closure, worker, start, stop)` runs `body` on that range, and returns whether it raised.
     """
-    call = typing.resolve_function_type(body, (types.intp,) * 3 + tuple(arguments), {})
+    names = list(inspect.signature(body.dispatcher.py_func).parameters)
+    leading = [types.range_state64_type] + [types.intp] * (names[1] == "worker")
+    if names[0] == "worker":
+        leading = [types.intp] * 3
+    call = typing.resolve_function_type(body, (*leading, *arguments), {})
     compiled = body.dispatcher.overloads[call.args]
 
     def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
         closure = cgutils.alloca_once_value(builder, operands[1])
         task = ir.Function(builder.module, ir.FunctionType(_WORD, [_WORD] * 4), "task")
         task.linkage = "internal"
+        task.attributes.add("noinline")  # so that serial and threaded launches share one copy
         inside = ir.IRBuilder(task.append_basic_block())
-        address, *span = task.args
+        address, worker, start, stop = task.args
+        span = [cgutils.make_anonymous_struct(inside, [start, stop, _WORD(1)]), worker]
+        span = [worker, start, stop] if names[0] == "worker" else span[: len(leading)]
         packed = inside.load(inside.inttoptr(address, POINTER), typ=operands[1].type)
         bound = cgutils.unpack_tuple(inside, packed)
         status, _ = context.call_internal_no_propagate(inside, compiled.fndesc, call, span + bound)

@@ -13,6 +13,7 @@ from msparse._base.product_size import require_entries
 from msparse.kernels_cpu.compiler.deferral import afford, decline
 from msparse.kernels_cpu.compiler.intrinsics import as_element, multiply_add
 from msparse.kernels_cpu.compiler.jit import ParallelKernel
+from msparse.kernels_cpu.matrices import CSR, csr
 from msparse.kernels_cpu.stand_ins.structure import PASS, SORT, cells_of, row_numbers
 from msparse.kernels_cpu.storage import contiguous
 from msparse.kernels_cpu.tiles import tiling
@@ -67,7 +68,7 @@ def mm(matrix: CSRIndex, values: Array, dense: Array, out: Array, scale: Scale) 
 
 
 def _multiply(matrix: CSRIndex, values: Array, dense: Array, out: Array, chains: int) -> None:
-    operands = matrix.indptr, matrix.indices, values, dense, out
+    operands = csr(matrix, values), dense, out
     _mm_in_chains(matrix.rows, None, 0, *operands, chains, np.zeros((4, out.shape[1]), out.dtype))
 
 
@@ -98,20 +99,11 @@ def sddmm(
 
 @ParallelKernel
 def _mm_in_chains(
-    worker: int,
-    start: int,
-    stop: int,
-    indptr: Array,
-    indices: Array,
-    values: Array,
-    dense: Array,
-    out: Array,
-    chains: int,
-    sums: Array,
+    rows: range, matrix: CSR, dense: Array, out: Array, chains: int, sums: Array
 ) -> None:
     """With several chains, the last entry of a row of odd length is added to their total."""
-    width = out.shape[1]
-    for row in range(start, stop):
+    (indptr, indices, values), width = matrix, out.shape[1]
+    for row in rows:
         first, last = indptr[row], indptr[row + 1]
         paired = last - (last - first) % 2 if chains > 1 else last
         for entry in range(first, paired):
@@ -130,9 +122,7 @@ def _mm_in_chains(
 
 @ParallelKernel
 def _sample_in_tiles(
-    worker: int,
-    start: int,
-    stop: int,
+    entries: range,
     rows: Array,
     indices: Array,
     left: Array,
@@ -144,7 +134,7 @@ def _sample_in_tiles(
 ) -> None:
     """Whole tiles have two chains in each lane. The registers that are left over have one."""
     width, tile, zero = left.shape[1], lanes * registers, as_element(out, 0)
-    for entry in range(start, stop):
+    for entry in entries:
         own, other, total = left[rows[entry]], right[indices[entry]], zero
         for column in range(0, width, tile):
             is_whole = column + tile <= width
