@@ -13,14 +13,13 @@ from msparse.interop.scipy._routines import METHODS, ROUTINES, Routine
 from msparse.interop.scipy._sample import fingerprint
 
 _CALLERS = "_bsr", "_compressed", "_coo", "_csc", "_csr"
-_NO_MATRIX: Any = object()
 
 
 @overload
 def accelerate() -> Switch: ...
 @overload
 def accelerate(matrix: Any) -> Any: ...
-def accelerate(matrix: Any = _NO_MATRIX) -> Any:
+def accelerate(matrix: Any = ...) -> Any:
     """Run the large operations of all SciPy's sparse matrices on msparse, with the same results.
 
     It holds for the whole process: from here on, or up to the end of a `with` block.
@@ -40,7 +39,7 @@ def accelerate(matrix: Any = _NO_MATRIX) -> Any:
         ...     X.T @ [1.0, 10.0]
         array([21., 30.])
     """
-    if matrix is _NO_MATRIX:
+    if matrix is ...:
         return Switch(_patches())
     if not scipy.sparse.issparse(matrix):
         advice = ": call its to_scipy() first" if hasattr(matrix, "to_scipy") else ""
