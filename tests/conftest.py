@@ -67,6 +67,12 @@ def pytest_collection_modifyitems(config, items):
     items[:] = filter(runs, items)
 
 
+@pytest.fixture(autouse=True)
+def fresh_patience():
+    """With stand-ins on, each test begins as a new program does."""
+    importlib.import_module("msparse.kernels_cpu.compiler.deferral").spent.clear()
+
+
 @pytest.fixture(scope="session")
 def device(request):
     name = request.config.getoption("--device")

@@ -2,14 +2,19 @@
 
 import logging
 import math
+import os
+import subprocess
+import sys
+from collections import defaultdict
+from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks import startup
 from msparse import kernels_cpu as kernels
+from msparse._base import compile_notice
 from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler import deferral, disk_cache, driver
 from msparse.kernels_cpu.compiler.jit import ParallelKernel
@@ -80,14 +85,14 @@ def assert_same_bits(call):
     def refuse(kernel, *arguments, **options):
         if deferral._call.has_stand_in:
             refused.append(kernel)
-            deferral.note_miss("any")
+            deferral.note_miss()
         launch(kernel, *arguments, **options)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(deferral, "patience", 0)
         expected = bits(call())
         patch.setattr(deferral, "patience", math.inf)
-        patch.setattr(deferral, "spent", {})
+        patch.setattr(deferral, "spent", defaultdict(float))
         patch.setattr(ParallelKernel, "__call__", refuse)
         assert bits(call()) == expected
     assert len(refused) == 1
@@ -167,8 +172,8 @@ def test_same_bits_at_each_width(dtype, width):
 def new_launcher(tmp_path, monkeypatch):
     """Makes a launcher, as a new process would. Its result says which way it took."""
     monkeypatch.setattr(disk_cache.store, "folders", [tmp_path / "kernels"])
-    monkeypatch.setattr(deferral, "patience", 0.15)
-    monkeypatch.setattr(deferral, "spent", {})
+    monkeypatch.setattr(deferral, "patience", 0.02)
+    monkeypatch.setattr(deferral, "spent", defaultdict(float))
 
     def make():
         def mark(items, out):
@@ -188,18 +193,28 @@ def new_launcher(tmp_path, monkeypatch):
 
 def test_a_kernel_is_compiled_once_it_pays_and_then_serves_every_process(new_launcher):
     launcher = new_launcher()
-    assert [launcher(0.06) for _ in range(3)] == ["stand-in", "stand-in", "kernel"]
+    assert [launcher(0.008) for _ in range(3)] == ["stand-in", "stand-in", "kernel"]
     deferral.spent.clear()
     assert launcher(0) == new_launcher()(0) == "kernel"
 
 
-def test_a_script_that_runs_often_gets_its_kernels(tmp_path):
-    script = "import msparse as ms\nfor _ in range(60): ms.eye(2).to_csr()"
-    compiled = []
-    for _ in range(2):
-        startup.python(["-c", script], "", str(tmp_path))
-        compiled.append(any(tmp_path.rglob("*.nbc")))
-    assert compiled == [False, True]
+PROGRAM = """
+import msparse as ms
+for _ in range(60):
+    ms.eye(2).to_csr()
+for _ in range(110):
+    ms.CSRTensor([0, 1], [0], [1.0], (1, 1)).sum(1)
+"""
+
+
+def test_a_program_compiles_only_in_its_first_run(tmp_path):
+    settings = os.environ | {"MSPARSE_DEFER": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
+    root, compiled = Path(kernels.__file__).parents[2], []
+    for _ in range(3):
+        subprocess.run([sys.executable, "-c", PROGRAM], cwd=root, env=settings, check=True)
+        compiled.append({it.name for it in tmp_path.rglob("*.nbc")})
+    assert compiled[0] == compiled[1] == compiled[2] != set()
+    assert not any(name.startswith("convert") for name in compiled[0])
 
 
 def test_a_loop_of_tiny_calls_is_compiled_too(new_launcher):
@@ -211,15 +226,26 @@ def test_a_loop_of_tiny_calls_is_compiled_too(new_launcher):
 def test_a_large_job_is_compiled_at_once_and_a_long_compile_is_logged(
     new_launcher, monkeypatch, caplog
 ):
-    monkeypatch.setattr(disk_cache, "_LOGGED_SECONDS", 0)
+    monkeypatch.setattr(compile_notice, "_LOGGED_SECONDS", 0)
     with caplog.at_level(logging.INFO, "msparse"):
         assert new_launcher()(1) == "kernel"
     assert [message.partition(" in ")[0].endswith("_mark") for message in caplog.messages] == [True]
 
 
+@pytest.mark.parametrize("is_terminal", [False, True])
+def test_a_terminal_is_told_once_of_a_long_wait(is_terminal, monkeypatch, capsys):
+    monkeypatch.setattr(compile_notice, "_total_seconds", 0.0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    lines = []
+    for _ in range(5):
+        compile_notice.note_compiled("kernel", 0.9)
+        lines.append(capsys.readouterr().err.count("compiling kernels"))
+    assert lines == [0, 0, is_terminal, 0, 0]
+
+
 def test_threads_wait_until_they_pay(new_launcher, monkeypatch):
-    monkeypatch.setattr(driver, "_team", lambda: deferral.note_miss("driver") or 7)
-    assert [driver.driver_address(2 * 10**8, False) for _ in range(2)] == [0, 7]
+    monkeypatch.setattr(driver, "_team", lambda: deferral.note_miss() or 7)
+    assert [driver.driver_address(3 * 10**7, False) for _ in range(2)] == [0, 7]
 
 
 def test_one_kernel_serves_read_only_and_writable_arrays():

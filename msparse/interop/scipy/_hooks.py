@@ -15,6 +15,9 @@ from msparse.kernels_cpu.scipy_routines.arguments import UnsuitableError
 
 # A shorter call does not repay the way to a kernel, and moving its data to another core.
 LEAST_NANOSECONDS = 250_000
+_EXTRA_PATIENCE = (
+    5  # the stand-in is SciPy's routine, so waiting costs a program nothing
+)
 
 
 def hook(
@@ -24,7 +27,7 @@ def hook(
     estimate, small = routine.nanoseconds, tallies[name, "too little to gain"]
 
     def uncompiled(arguments: Any, keywords: Any) -> tuple[str, Any]:
-        afford(estimate(arguments, keywords))
+        afford(estimate(arguments, keywords) / _EXTRA_PATIENCE)
         return "not yet worth compiling", original(*arguments, **keywords)
 
     @deferring(uncompiled)

@@ -1,8 +1,14 @@
-"""Putting off a compilation until it pays, while a *stand-in* gives the same bits more slowly."""
+"""Sparing a small program the compiler, with *stand-ins* that give a kernel's bits more slowly.
+
+In each process, a launcher's stand-in may work for `patience` seconds in all. After that its
+kernels are compiled. Costs are estimated from sizes and nothing is remembered between processes, so
+a program compiles what it needs in its first run.
+"""
 
 import functools
 import os
 import threading
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar, cast
 
@@ -10,10 +16,10 @@ import numpy as np
 
 _Launcher = TypeVar("_Launcher", bound=Callable[..., Any])
 
-# The seconds that stand-ins may take for each kernel, over all processes: half of a short compile.
-patience = 0.0 if os.environ.get("MSPARSE_DEFER") == "0" else 0.15
-_LEAST_SECONDS = 0.0015  # for a call, so that a kernel in a loop is compiled however small its data
-spent: dict[str, float] = {}  # by the kernel's file, and carried over by the disk cache
+# A program may lose this much in every run, so it is about the time to load a kernel from disk.
+patience = 0.0 if os.environ.get("MSPARSE_DEFER") == "0" else 0.02
+_LEAST_SECONDS = 0.0002  # each call first looks for its kernel on disk
+spent: defaultdict[object, float] = defaultdict(float)  # by launcher
 
 
 class _NotCompiledError(Exception):
@@ -46,11 +52,10 @@ def deferring(stand_in: Callable[..., Any]) -> Callable[[_Launcher], _Launcher]:
                 _call.has_stand_in = True
                 try:
                     return launcher(*arguments)
-                except _NotCompiledError as missing:
-                    (kernel,) = missing.args
-                _call.has_stand_in = False
+                except _NotCompiledError:
+                    _call.has_stand_in = False
                 try:
-                    return _charged(kernel, stand_in, arguments)
+                    return _run_and_charge(stand_in, arguments, launcher)
                 except _DeclinedError:
                     pass
                 return launcher(*arguments)
@@ -62,17 +67,19 @@ def deferring(stand_in: Callable[..., Any]) -> Callable[[_Launcher], _Launcher]:
     return decorate
 
 
-def _charged(kernel: str, stand_in: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-    _call.seconds_left = patience - spent[kernel]
+def _run_and_charge(
+    stand_in: Callable[..., Any], arguments: tuple[object, ...], launcher: object
+) -> Any:
+    _call.seconds_left = patience - spent[launcher]
     with np.errstate(all="ignore"):
         result = stand_in(*arguments)
-    spent[kernel] += max(_call.estimate, _LEAST_SECONDS)
+    spent[launcher] += _call.estimate
     return result
 
 
 def afford(nanoseconds: float) -> None:
-    """A stand-in states its cost before it works or writes, and is left if compiling is better."""
-    _call.estimate = nanoseconds * 1e-9
+    """State a stand-in's cost before it works or writes. It is left if that is too much."""
+    _call.estimate = max(nanoseconds * 1e-9, _LEAST_SECONDS)
     if _call.estimate > _call.seconds_left:
         decline()
 
@@ -82,7 +89,7 @@ def decline() -> NoReturn:
     raise _DeclinedError
 
 
-def note_miss(kernel: str) -> None:
-    """The disk cache lacks this kernel. It is compiled if this returns."""
-    if _call.has_stand_in and spent.setdefault(kernel, 0.0) < patience:
-        raise _NotCompiledError(kernel)
+def note_miss() -> None:
+    """Report that a kernel is not on disk. It is compiled if this returns."""
+    if patience and _call.has_stand_in:
+        raise _NotCompiledError

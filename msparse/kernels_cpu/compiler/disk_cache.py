@@ -5,11 +5,7 @@ that race on it, and raises on a damaged file. Here a file's path says exactly w
 any failure is a miss.
 """
 
-import atexit
 import contextlib
-import functools
-import json
-import logging
 import pickle
 from time import perf_counter
 from typing import Any
@@ -22,11 +18,11 @@ from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 from numba.misc.appdirs import user_cache_dir
 
+from msparse._base.compile_notice import note_compiled
 from msparse._base.kernel_store import KernelStore, digest
 from msparse.kernels_cpu.compiler import deferral
 
 store = KernelStore("msparse.kernels_cpu", user_cache_dir("msparse", False), llvmlite.__version__)
-_LOGGED_SECONDS = 1.0
 
 
 class DiskCache(NullCache):  # type: ignore[misc]
@@ -41,15 +37,12 @@ class DiskCache(NullCache):  # type: ignore[misc]
             if payload := store.read(file):
                 rtsys.initialize(context)  # Numba's cache loads its whole compiler here
                 return CompileResult._rebuild(context, *pickle.loads(payload))
-        if deferral.patience:
-            _carry_spent_time()
-            deferral.note_miss(file)
+        deferral.note_miss()
         self._missed = perf_counter()
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        if (seconds := perf_counter() - self._missed) > _LOGGED_SECONDS:
-            logging.getLogger("msparse").info("compiled %s in %.1f s", self._name, seconds)
+        note_compiled(self._name, perf_counter() - self._missed)
         with contextlib.suppress(Exception):
             if not compiled.library.has_dynamic_globals:  # addresses within this process
                 store.write(self._file(signature, compiled.codegen), dumps(compiled._reduce()))
@@ -57,10 +50,3 @@ class DiskCache(NullCache):  # type: ignore[misc]
     def _file(self, signature: Any, codegen: Any) -> str:
         options = numba.config.BOUNDSCHECK, numba.config.OPT
         return f"{self._name}-{digest(str(signature), codegen.magic_tuple(), options)}.nbc"
-
-
-@functools.cache
-def _carry_spent_time() -> None:
-    """So that a script which runs often gets its kernels too. A race only delays that."""
-    deferral.spent.update(json.loads(store.read("spent.json") or "{}"))
-    atexit.register(lambda: store.write("spent.json", json.dumps(deferral.spent).encode()))

@@ -41,6 +41,9 @@ def _once(start: Callable[[], int]) -> Callable[[], int]:
 def _team() -> int:
     if not layer.is_usable():
         return _volunteers()
+    # Whether the cores get crowded is chance, which must not make a later run compile.
+    for function in volunteers.serve, volunteers.drive_volunteers:
+        _address(function)
     with layer.borrowed():
         return _record(_address(drive_team, parallel=True), lines=1)
 
