@@ -36,339 +36,54 @@ Examples:
 
 import sys as _sys
 
-from msparse import blas, initializer, interop, linalg, ops, optim, sparse
-from msparse._base.devices import cuda_is_available, device, set_device, synchronize
-from msparse._base.dtypes import (
-    bool_,
-    complex64,
-    complex128,
-    float16,
-    float32,
-    float64,
-    int8,
-    int16,
-    int32,
-    int64,
-    uint8,
-    uint16,
-    uint32,
-    uint64,
-)
-from msparse._base.dtypes import bool_ as bool
-from msparse._core.autograd.grad_mode import enable_grad, is_grad_enabled, no_grad
-from msparse._dense.creation import (
-    DoubleTensor,
-    FloatTensor,
-    Generator,
-    HalfTensor,
-    arange,
-    as_tensor,
-    bernoulli,
-    channels_last,
-    contiguous_format,
-    empty,
-    empty_like,
-    eye,
-    from_numpy,
-    full,
-    full_like,
-    get_default_dtype,
-    linspace,
-    logspace,
-    manual_seed,
-    multinomial,
-    normal,
-    ones,
-    ones_like,
-    poisson,
-    preserve_format,
-    rand,
-    rand_like,
-    randint,
-    randn,
-    randn_like,
-    randperm,
-    set_default_dtype,
-    set_default_tensor_type,
-    strided,
-    tensor,
-    zeros,
-    zeros_like,
-)
-from msparse._dense.losses import cross_entropy
-from msparse._dense.pointwise import (
-    abs,
-    add,
-    addcdiv,
-    addcmul,
-    allclose,
-    ceil,
-    clamp,
-    cos,
-    div,
-    eq,
-    equal,
-    exp,
-    floor,
-    floor_divide,
-    fmod,
-    ge,
-    gt,
-    isnan,
-    le,
-    log,
-    log1p,
-    log2,
-    log10,
-    logsigmoid,
-    lt,
-    maximum,
-    minimum,
-    mul,
-    ne,
-    neg,
-    pow,
-    relu,
-    remainder,
-    round,
-    sigmoid,
-    sin,
-    softplus,
-    sqrt,
-    square,
-    sub,
-    tan,
-    tanh,
-    where,
-)
-from msparse._dense.products import bmm, grouped_mm, matmul, mm, mv, segment_mm
-from msparse._dense.reductions import (
-    all,
-    any,
-    argmax,
-    argmin,
-    argsort,
-    cummax,
-    cummin,
-    cumsum,
-    log_softmax,
-    logsumexp,
-    max,
-    mean,
-    median,
-    min,
-    prod,
-    softmax,
-    sort,
-    std,
-    sum,
-    topk,
-    var,
-)
-from msparse._dense.shapes import (
-    cat,
-    chunk,
-    clone,
-    flatten,
-    gather,
-    index_add,
-    index_select,
-    masked_select,
-    permute,
-    reshape,
-    split,
-    squeeze,
-    stack,
-    t,
-    transpose,
-    unsqueeze,
-)
-from msparse._exchange import from_dlpack
-from msparse._exchange.scipy_arrays import from_scipy
-from msparse._exchange.torch_tensors import from_torch
-from msparse._io import load, save
-from msparse._tensors.dense import Tensor
-from msparse._tensors.sparse import SparseTensor
-from msparse._tensors.sparse.coo import COOTensor
-from msparse._tensors.sparse.csr import CSRTensor
-from msparse._tensors.sparse.row import RowTensor
-from msparse._tools.caches import empty_cache
-from msparse._tools.config import show_config
+from msparse import blas as blas
+from msparse import initializer as initializer
+from msparse import interop as interop
+from msparse import linalg as linalg
+from msparse import ops as ops
+from msparse import optim as optim
+from msparse import sparse as sparse
+from msparse._base.devices import *
+from msparse._base.dtypes import *
+from msparse._core.autograd.grad_mode import enable_grad as enable_grad
+from msparse._core.autograd.grad_mode import is_grad_enabled as is_grad_enabled
+from msparse._core.autograd.grad_mode import no_grad as no_grad
+from msparse._dense.creation import *
+from msparse._dense.creation.draws import *
+from msparse._dense.creation.options import *
+from msparse._dense.creation.random import *
+from msparse._dense.losses import cross_entropy as cross_entropy
+from msparse._dense.pointwise import *
+from msparse._dense.products.grouped import *
+from msparse._dense.products.single import *
+from msparse._dense.reductions.extremes import *
+from msparse._dense.reductions.normalizing import *
+from msparse._dense.reductions.sorting import *
+from msparse._dense.reductions.totals import *
+from msparse._dense.shapes.joining import *
+from msparse._dense.shapes.layout import *
+from msparse._dense.shapes.reading import *
+from msparse._dense.shapes.writing import *
+from msparse._exchange import from_dlpack as from_dlpack
+from msparse._exchange.scipy_arrays import from_scipy as from_scipy
+from msparse._exchange.torch_tensors import from_torch as from_torch
+from msparse._io import load as load
+from msparse._io import save as save
+from msparse._tensors.dense import Tensor as Tensor
+from msparse._tensors.sparse import SparseTensor as SparseTensor
+from msparse._tensors.sparse.coo import COOTensor as COOTensor
+from msparse._tensors.sparse.csr import CSRTensor as CSRTensor
+from msparse._tensors.sparse.row import RowTensor as RowTensor
+from msparse._tools.caches import empty_cache as empty_cache
+from msparse._tools.config import show_config as show_config
 from msparse._tools.naming import publish as _publish
 from msparse.interop import _numba as _numba
-from msparse.kernels_cpu.compiler.threads import get_num_threads, set_num_threads
+from msparse.kernels_cpu.compiler.threads import get_num_threads as get_num_threads
+from msparse.kernels_cpu.compiler.threads import set_num_threads as set_num_threads
 
 __version__ = "0.1.0"
 
-__all__ = [
-    "COOTensor",
-    "CSRTensor",
-    "DoubleTensor",
-    "FloatTensor",
-    "Generator",
-    "HalfTensor",
-    "RowTensor",
-    "SparseTensor",
-    "Tensor",
-    "abs",
-    "add",
-    "addcdiv",
-    "addcmul",
-    "all",
-    "allclose",
-    "any",
-    "arange",
-    "argmax",
-    "argmin",
-    "argsort",
-    "as_tensor",
-    "bernoulli",
-    "blas",
-    "bmm",
-    "bool",
-    "bool_",
-    "cat",
-    "ceil",
-    "channels_last",
-    "chunk",
-    "clamp",
-    "clone",
-    "complex64",
-    "complex128",
-    "contiguous_format",
-    "cos",
-    "cross_entropy",
-    "cuda_is_available",
-    "cummax",
-    "cummin",
-    "cumsum",
-    "device",
-    "div",
-    "empty",
-    "empty_cache",
-    "empty_like",
-    "enable_grad",
-    "eq",
-    "equal",
-    "exp",
-    "eye",
-    "flatten",
-    "float16",
-    "float32",
-    "float64",
-    "floor",
-    "floor_divide",
-    "fmod",
-    "from_dlpack",
-    "from_numpy",
-    "from_scipy",
-    "from_torch",
-    "full",
-    "full_like",
-    "gather",
-    "ge",
-    "get_default_dtype",
-    "get_num_threads",
-    "grouped_mm",
-    "gt",
-    "index_add",
-    "index_select",
-    "initializer",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "interop",
-    "is_grad_enabled",
-    "isnan",
-    "le",
-    "linalg",
-    "linspace",
-    "load",
-    "log",
-    "log1p",
-    "log2",
-    "log10",
-    "log_softmax",
-    "logsigmoid",
-    "logspace",
-    "logsumexp",
-    "lt",
-    "manual_seed",
-    "masked_select",
-    "matmul",
-    "max",
-    "maximum",
-    "mean",
-    "median",
-    "min",
-    "minimum",
-    "mm",
-    "mul",
-    "multinomial",
-    "mv",
-    "ne",
-    "neg",
-    "no_grad",
-    "normal",
-    "ones",
-    "ones_like",
-    "ops",
-    "optim",
-    "permute",
-    "poisson",
-    "pow",
-    "preserve_format",
-    "prod",
-    "rand",
-    "rand_like",
-    "randint",
-    "randn",
-    "randn_like",
-    "randperm",
-    "relu",
-    "remainder",
-    "reshape",
-    "round",
-    "save",
-    "segment_mm",
-    "set_default_dtype",
-    "set_default_tensor_type",
-    "set_device",
-    "set_num_threads",
-    "show_config",
-    "sigmoid",
-    "sin",
-    "softmax",
-    "softplus",
-    "sort",
-    "sparse",
-    "split",
-    "sqrt",
-    "square",
-    "squeeze",
-    "stack",
-    "std",
-    "strided",
-    "sub",
-    "sum",
-    "synchronize",
-    "t",
-    "tan",
-    "tanh",
-    "tensor",
-    "topk",
-    "transpose",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "unsqueeze",
-    "var",
-    "where",
-    "zeros",
-    "zeros_like",
-]
+bool = bool_
 
 _publish(
     _sys.modules[__name__], blas, initializer, linalg, ops, optim, sparse, sparse.nn.functional

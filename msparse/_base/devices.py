@@ -9,6 +9,9 @@ import numpy as np
 from msparse._base import cuda_loader
 from msparse._base.imports import is_instance_if_loaded
 
+__all__ = ["cuda_is_available", "device", "set_device", "synchronize"]
+
+
 _DEVICE_NAME = re.compile(r"(cpu|cuda|gpu)(?::([0-9]+))?")
 
 

@@ -8,6 +8,12 @@ import numpy as np
 from msparse._base.arrays import DType
 from msparse._base.imports import is_instance_if_loaded
 
+__all__ = [
+    "bool_", "complex64", "complex128", "float16", "float32", "float64", "int8", "int16", "int32",
+    "int64", "uint8", "uint16", "uint32", "uint64",
+]  # fmt: skip
+
+
 bool_: DType = np.dtype(np.bool_)
 int8: DType = np.dtype(np.int8)
 int16: DType = np.dtype(np.int16)

@@ -1,7 +1,10 @@
 """What the public tensor classes hold, and how lower layers make them without importing them."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast, overload
+
+import numpy as np
+from numpy.typing import NDArray
 
 from msparse._base.arrays import Array, Scale
 from msparse._base.backend import BoundMV
@@ -39,6 +42,9 @@ else:
     SparseTensor = COOTensor = CSRTensor = Sparse
 
 AnySparse = TypeVar("AnySparse", bound=Sparse)
+# What callers may pass for a dense tensor, and for that or a number.
+DenseLike: TypeAlias = Dense | NDArray[Any] | list[Any] | tuple[Any, ...] | range
+Operand: TypeAlias = DenseLike | complex | np.generic
 
 
 def public_class_for(held: type) -> Callable[[_Class], _Class]:

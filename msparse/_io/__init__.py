@@ -9,6 +9,7 @@ import numpy as np
 from msparse._base.imports import scipy
 from msparse._base.memory import require_memory
 from msparse._core.construction import as_input
+from msparse._core.handles import DenseLike
 from msparse._core.scoping import scoped
 from msparse._exchange.scipy_arrays import from_scipy
 from msparse._io.atomic import replacing
@@ -17,7 +18,7 @@ from msparse._io.messages import shows_bytes
 from msparse._io.npz import open_archive
 from msparse._io.scipy_npz import read_scipy_matrix
 from msparse._io.tensor_npz import AnyTensor, holds_tensor, read_tensor, write_tensor
-from msparse._tensors.dense import DenseLike, Tensor
+from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse import SparseTensor
 from msparse._tensors.sparse.csr import CSRTensor
 

@@ -14,7 +14,7 @@ from msparse._core.patterns.pattern import COOPattern, RowPattern
 from msparse._dense import pointwise as dense
 from msparse._dense.pointwise.promotion import plain_number
 from msparse._dense.shapes.layout import reshape
-from msparse._sparse.densify import to_dense
+from msparse._sparse.conversions import to_dense
 from msparse._sparse.entries import picked, placed
 from msparse._sparse.formats import filtered
 from msparse._sparse.union import Union, laid_out, merged_by_row, merges_by_row, union

@@ -1,17 +1,76 @@
-"""Changes of how a tensor is indexed: how many of its axes are sparse, and the index dtype."""
+"""Conversions to and from dense tensors, and changes of the sparse axes or the index dtype."""
 
-from typing import Any
+import math
+from typing import Any, overload
 
 from msparse._base import dtypes
-from msparse._base.arrays import DType
+from msparse._base.arrays import Array, DType, as_rows
 from msparse._base.shapes import as_integer
-from msparse._core.backends import kernels_of
-from msparse._core.handles import AnySparse, COOTensor, Sparse, wrap, wrap_like, wrap_sparse
-from msparse._core.patterns.coordinates import group
+from msparse._core.autograd.graph import gradient_rule, record
+from msparse._core.backends import in_dtype, kernels_of
+from msparse._core.handles import (
+    AnySparse,
+    COOTensor,
+    CSRTensor,
+    Dense,
+    Sparse,
+    SparseTensor,
+    Tensor,
+    wrap,
+    wrap_like,
+    wrap_sparse,
+)
+from msparse._core.patterns import rearrange
+from msparse._core.patterns.coordinates import group, unravel
 from msparse._core.patterns.pattern import COOPattern, CSRPattern, Pattern
 from msparse._core.patterns.rearrange import split_coordinates
-from msparse._sparse import densify
 from msparse._sparse.formats import coalesced
+
+
+def to_dense(sparse: Sparse) -> Tensor:
+    sparse._pattern.kernels.require_room(sparse._pattern.shape, sparse._values._array.dtype)
+    sparse = coalesced(sparse)
+    pattern, values = sparse._pattern, sparse._values
+    return record(wrap(_densified(values._array, pattern)), (values, at_entries, pattern))
+
+
+@overload
+def from_dense(dense: Dense, format: type[CSRPattern]) -> CSRTensor: ...
+@overload
+def from_dense(dense: Dense, format: type[COOPattern]) -> COOTensor: ...
+def from_dense(dense: Dense, format: type[Pattern]) -> SparseTensor:
+    """The entries of `dense` that are not zero."""
+    array, kernels = dense._array, kernels_of(dense._array)
+    if array.ndim < (least := 2 if format is CSRPattern else 1):
+        raise ValueError(f"this sparse format needs at least {least} axes, not shape {array.shape}")
+    stacked = array.reshape(math.prod(array.shape[:-1]), array.shape[-1])
+    matrix, values = kernels.from_dense(in_dtype(stacked, dtypes.arithmetic_dtype(array.dtype)))
+    pattern: Pattern
+    if format is CSRPattern:
+        pattern = CSRPattern.widened(matrix, array.shape, array.ndim, dtypes.int32)
+    else:
+        rows = unravel(kernels.expand_rows(matrix), array.shape[:-1]) if array.ndim > 1 else []
+        pattern = COOPattern.widened([*rows, matrix.indices], array.shape, dtypes.int32)
+    stored = record(wrap(in_dtype(values, array.dtype)), (dense, _densified, pattern))
+    return wrap_sparse(pattern.known_canonical(), stored)
+
+
+@gradient_rule
+def at_entries(dense: Array, pattern: Pattern) -> Array:
+    """What a dense array holds at each entry of a pattern."""
+    return dense[tuple(pattern.coordinates())]
+
+
+@gradient_rule
+def _densified(values: Array, pattern: Pattern) -> Array:
+    """The dense array of a canonical pattern."""
+    if not values.size:
+        return pattern.kernels.zeros(pattern.shape, values.dtype)
+    if isinstance(pattern, CSRPattern):
+        matrix = pattern.csr
+    else:
+        matrix = rearrange.single_row(pattern, tuple(range(pattern.sparse_ndim)))
+    return pattern.kernels.to_dense(matrix, as_rows(values)).reshape(pattern.shape)
 
 
 def with_index_dtype(sparse: AnySparse, dtype: DType) -> AnySparse:
@@ -37,7 +96,7 @@ def blocks_of_dense(dense: Any, sparse_ndim: Any) -> COOTensor:
     array = dense._array
     sparse_ndim = _checked_count(sparse_ndim, array.ndim)
     if sparse_ndim == array.ndim:
-        return densify.from_dense(dense, COOPattern)
+        return from_dense(dense, COOPattern)
     is_stored = kernels_of(array).is_nonzero(array).any(axis=tuple(range(sparse_ndim, array.ndim)))
     coordinates = kernels_of(array).xp.nonzero(is_stored)
     pattern = COOPattern.from_sorted(coordinates, array.shape, dtypes.int32)
@@ -70,7 +129,7 @@ def _joined_into_blocks(sparse: Sparse, sparse_ndim: int) -> COOTensor:
         (pattern.nnz, *pattern.entry_shape),
         old.index_dtype,
     )
-    return wrap_sparse(pattern, densify.to_dense(wrap_sparse(inside, sparse._values)))
+    return wrap_sparse(pattern, to_dense(wrap_sparse(inside, sparse._values)))
 
 
 def _split_into_entries(sparse: Sparse, sparse_ndim: int) -> COOTensor:

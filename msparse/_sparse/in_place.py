@@ -13,9 +13,9 @@ from msparse._core.patterns import rearrange
 from msparse._core.patterns.pattern import Pattern
 from msparse._core.scoping import scoped
 from msparse._dense.pointwise import evaluation, table
-from msparse._dense.pointwise.operation import Operation
+from msparse._dense.pointwise.table import Operation
 from msparse._sparse import formats, operators
-from msparse._sparse.densify import at_entries
+from msparse._sparse.conversions import at_entries
 from msparse._sparse.entries import rearrangement_gradient
 from msparse._sparse.formats import coalesced, without_dense_axes
 from msparse._sparse.union import laid_out, union

@@ -7,7 +7,7 @@ from msparse._core.autograd.graph import record, unchanged
 from msparse._core.handles import AnySparse, Sparse, wrap, wrap_like
 from msparse._core.operands import require_format
 from msparse._dense.pointwise import evaluation
-from msparse._dense.pointwise.operation import Operation
+from msparse._dense.pointwise.table import Operation
 from msparse._sparse.formats import coalesced
 
 

@@ -12,7 +12,7 @@ from msparse._core.backends import kernels_of, require_device
 from msparse._core.handles import Sparse, SparseTensor, Tensor, wrap_sparse
 from msparse._core.operands import require_format
 from msparse._core.patterns.pattern import COOPattern, CSRPattern, Pattern
-from msparse._dense.shapes import cat
+from msparse._dense.shapes.joining import cat
 from msparse._sparse import formats
 from msparse._sparse.entries import rows_of
 from msparse._sparse.reshaping import assembled

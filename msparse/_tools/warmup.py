@@ -17,15 +17,15 @@ import numpy as np
 
 from msparse._base.arrays import Array
 from msparse._base.descent import Descent, Moments
-from msparse._dense.products import grouped_mm
+from msparse._dense.products.grouped import grouped_mm
 from msparse._sparse import softmax
 from msparse._sparse.kronecker import kronecker
 from msparse._sparse.products.partial import top_products
 from msparse._sparse.solving import krylov
 from msparse._sparse.solving.factors import diagonal_factor, incomplete_factors
-from msparse._sparse.solving.iteration import Stopping, iterate
 from msparse._sparse.solving.operators import Product, Substitution
 from msparse._sparse.solving.residuals import precise_residual
+from msparse._sparse.solving.restarts import Stopping, iterate
 from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse.coo import COOTensor
 from msparse._tensors.sparse.csr import CSRTensor

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from msparse._dense.products.blas_arguments import checked_groups
-from msparse._dense.products.blas_buffers import BoundProducts
+from msparse._dense.products.blas import BoundProducts, checked_groups
 
 
 class GroupedGemm:

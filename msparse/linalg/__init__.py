@@ -1,17 +1,5 @@
 """Iterative solvers, their preconditioners, and triangular solves."""
 
-from msparse.linalg._iterative import ConvergenceWarning, SolveResult, bicgstab, cg, gmres
-from msparse.linalg._triangular import Preconditioner, ic0, ilu0, jacobi, solve_triangular
-
-__all__ = [
-    "ConvergenceWarning",
-    "Preconditioner",
-    "SolveResult",
-    "bicgstab",
-    "cg",
-    "gmres",
-    "ic0",
-    "ilu0",
-    "jacobi",
-    "solve_triangular",
-]
+from msparse._sparse.solving.differentiable import ConvergenceWarning as ConvergenceWarning
+from msparse.linalg._preconditioners import *
+from msparse.linalg._solvers import *

@@ -1,164 +1,43 @@
 """MindSpore's functional interface."""
 
-from msparse._dense.creation import ones_like, zeros_like
-from msparse.ops._arithmetic import coo_add, csr_add, csr_div, csr_gather, csr_mul, row_tensor_add
-from msparse.ops._conversions import (
-    coalesce,
-    coo2csr,
-    coo_concat,
-    csr2coo,
-    csr_to_coo,
-    csr_to_dense,
-    dense_to_sparse_coo,
-    dense_to_sparse_csr,
-)
-from msparse.ops._products import csr_mm, csr_mv, csr_reduce_sum, csr_softmax
-from msparse.ops._unary import (
-    coo_abs,
-    coo_acos,
-    coo_acosh,
-    coo_asin,
-    coo_asinh,
-    coo_atan,
-    coo_atanh,
-    coo_ceil,
-    coo_cos,
-    coo_cosh,
-    coo_exp,
-    coo_expm1,
-    coo_floor,
-    coo_inv,
-    coo_isfinite,
-    coo_isinf,
-    coo_isnan,
-    coo_log,
-    coo_log1p,
-    coo_neg,
-    coo_relu,
-    coo_relu6,
-    coo_round,
-    coo_sigmoid,
-    coo_sin,
-    coo_sinh,
-    coo_softsign,
-    coo_sqrt,
-    coo_square,
-    coo_tan,
-    coo_tanh,
-    csr_abs,
-    csr_acos,
-    csr_acosh,
-    csr_asin,
-    csr_asinh,
-    csr_atan,
-    csr_atanh,
-    csr_ceil,
-    csr_cos,
-    csr_cosh,
-    csr_exp,
-    csr_expm1,
-    csr_floor,
-    csr_inv,
-    csr_isfinite,
-    csr_isinf,
-    csr_isnan,
-    csr_log,
-    csr_log1p,
-    csr_neg,
-    csr_relu,
-    csr_relu6,
-    csr_round,
-    csr_sigmoid,
-    csr_sin,
-    csr_sinh,
-    csr_softsign,
-    csr_sqrt,
-    csr_square,
-    csr_tan,
-    csr_tanh,
-)
+from msparse._dense.creation import ones_like as ones_like
+from msparse._dense.creation import zeros_like as zeros_like
+from msparse._dense.pointwise import table as _table
+from msparse.ops._functions import *
+from msparse.ops._products import csr_mm as csr_mm
+from msparse.ops._products import csr_mv as csr_mv
+from msparse.ops._products import csr_reduce_sum as csr_reduce_sum
+from msparse.ops._products import csr_softmax as csr_softmax
+from msparse.ops._unary import pair as _pair
 
-__all__ = [
-    "coalesce",
-    "coo2csr",
-    "coo_abs",
-    "coo_acos",
-    "coo_acosh",
-    "coo_add",
-    "coo_asin",
-    "coo_asinh",
-    "coo_atan",
-    "coo_atanh",
-    "coo_ceil",
-    "coo_concat",
-    "coo_cos",
-    "coo_cosh",
-    "coo_exp",
-    "coo_expm1",
-    "coo_floor",
-    "coo_inv",
-    "coo_isfinite",
-    "coo_isinf",
-    "coo_isnan",
-    "coo_log",
-    "coo_log1p",
-    "coo_neg",
-    "coo_relu",
-    "coo_relu6",
-    "coo_round",
-    "coo_sigmoid",
-    "coo_sin",
-    "coo_sinh",
-    "coo_softsign",
-    "coo_sqrt",
-    "coo_square",
-    "coo_tan",
-    "coo_tanh",
-    "csr2coo",
-    "csr_abs",
-    "csr_acos",
-    "csr_acosh",
-    "csr_add",
-    "csr_asin",
-    "csr_asinh",
-    "csr_atan",
-    "csr_atanh",
-    "csr_ceil",
-    "csr_cos",
-    "csr_cosh",
-    "csr_div",
-    "csr_exp",
-    "csr_expm1",
-    "csr_floor",
-    "csr_gather",
-    "csr_inv",
-    "csr_isfinite",
-    "csr_isinf",
-    "csr_isnan",
-    "csr_log",
-    "csr_log1p",
-    "csr_mm",
-    "csr_mul",
-    "csr_mv",
-    "csr_neg",
-    "csr_reduce_sum",
-    "csr_relu",
-    "csr_relu6",
-    "csr_round",
-    "csr_sigmoid",
-    "csr_sin",
-    "csr_sinh",
-    "csr_softmax",
-    "csr_softsign",
-    "csr_sqrt",
-    "csr_square",
-    "csr_tan",
-    "csr_tanh",
-    "csr_to_coo",
-    "csr_to_dense",
-    "dense_to_sparse_coo",
-    "dense_to_sparse_csr",
-    "ones_like",
-    "row_tensor_add",
-    "zeros_like",
-]
+csr_abs, coo_abs = _pair("abs", _table.ABS, "absolute value")
+csr_acos, coo_acos = _pair("acos", _table.ACOS, "inverse cosine")
+csr_acosh, coo_acosh = _pair("acosh", _table.ACOSH, "inverse hyperbolic cosine")
+csr_asin, coo_asin = _pair("asin", _table.ASIN, "inverse sine")
+csr_asinh, coo_asinh = _pair("asinh", _table.ASINH, "inverse hyperbolic sine")
+csr_atan, coo_atan = _pair("atan", _table.ATAN, "inverse tangent")
+csr_atanh, coo_atanh = _pair("atanh", _table.ATANH, "inverse hyperbolic tangent")
+csr_ceil, coo_ceil = _pair("ceil", _table.CEIL, "ceiling")
+csr_cos, coo_cos = _pair("cos", _table.COS, "cosine")
+csr_cosh, coo_cosh = _pair("cosh", _table.COSH, "hyperbolic cosine")
+csr_exp, coo_exp = _pair("exp", _table.EXP, "exponential")
+csr_expm1, coo_expm1 = _pair("expm1", _table.EXPM1, "exp(x) - 1")
+csr_floor, coo_floor = _pair("floor", _table.FLOOR, "floor")
+csr_inv, coo_inv = _pair("inv", _table.RECIPROCAL, "reciprocal")
+csr_isfinite, coo_isfinite = _pair("isfinite", _table.ISFINITE, "finiteness")
+csr_isinf, coo_isinf = _pair("isinf", _table.ISINF, "test for infinity")
+csr_isnan, coo_isnan = _pair("isnan", _table.ISNAN, "test for NaN")
+csr_log, coo_log = _pair("log", _table.LOG, "logarithm")
+csr_log1p, coo_log1p = _pair("log1p", _table.LOG1P, "log(1 + x)")
+csr_neg, coo_neg = _pair("neg", _table.NEG, "negative")
+csr_relu, coo_relu = _pair("relu", _table.RELU, "max(x, 0)")
+csr_relu6, coo_relu6 = _pair("relu6", _table.RELU6, "min(max(x, 0), 6)")
+csr_round, coo_round = _pair("round", _table.ROUND, "nearest whole number")
+csr_sigmoid, coo_sigmoid = _pair("sigmoid", _table.SIGMOID, "1 / (1 + exp(-x))")
+csr_sin, coo_sin = _pair("sin", _table.SIN, "sine")
+csr_sinh, coo_sinh = _pair("sinh", _table.SINH, "hyperbolic sine")
+csr_softsign, coo_softsign = _pair("softsign", _table.SOFTSIGN, "x / (1 + abs(x))")
+csr_sqrt, coo_sqrt = _pair("sqrt", _table.SQRT, "square root")
+csr_square, coo_square = _pair("square", _table.SQUARE, "square")
+csr_tan, coo_tan = _pair("tan", _table.TAN, "tangent")
+csr_tanh, coo_tanh = _pair("tanh", _table.TANH, "hyperbolic tangent")

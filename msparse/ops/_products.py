@@ -4,12 +4,13 @@ from typing import Any, cast
 
 from numpy.typing import DTypeLike
 
+from msparse._core.handles import DenseLike
 from msparse._core.operands import require_format
 from msparse._core.scoping import scoped
 from msparse._sparse import formats
 from msparse._sparse.products.times_sparse import sparse_times_sparse
 from msparse._sparse.softmax import softmax
-from msparse._tensors.dense import DenseLike, Tensor
+from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse.csr import CSRTensor
 
 

@@ -4,6 +4,6 @@ A `RowTensor` gradient changes only its rows and their running sums, so a step o
 costs what those rows cost. To change an option between steps, write to `param_groups[i]["lr"]`.
 """
 
-from msparse.optim._methods import SGD, Adagrad, Adam
+from msparse.optim._optimizers import SGD, Adagrad, Adam
 
 __all__ = ["SGD", "Adagrad", "Adam"]

@@ -5,83 +5,31 @@ SciPy's are `eye`, `diags`, `random`, `vstack`, `hstack`, `block_diag`, `block_a
 arguments, and ignore `name`. Activations and `softmax` are in `sparse.nn.functional`.
 """
 
-from msparse.sparse import nn
-from msparse.sparse._arithmetic import add, divide, is_same_shape, mask_as, multiply, subtract
-from msparse.sparse._building import block_diag, diags, eye, hstack, random, vstack
-from msparse.sparse._conversions import cast, coalesce
-from msparse.sparse._creation import sparse_coo_tensor, sparse_csr_tensor
-from msparse.sparse._products import addmm, masked_matmul, matmul, mv, topk_matmul
-from msparse.sparse._shapes import reshape, slice, sum, transpose
-from msparse.sparse._structure import block_array, from_edge_index, kron, tril, triu
-from msparse.sparse._unary import (
-    abs,
-    asin,
-    asinh,
-    atan,
-    atanh,
-    deg2rad,
-    expm1,
-    isnan,
-    log1p,
-    neg,
-    pow,
-    rad2deg,
-    sin,
-    sinh,
-    sqrt,
-    square,
-    tan,
-    tanh,
-)
+from msparse._dense.pointwise import table as _table
+from msparse.sparse import nn as nn
+from msparse.sparse._building import *
+from msparse.sparse._paddle import *
+from msparse.sparse._paddle import unary as _unary
+from msparse.sparse._products import addmm as addmm
+from msparse.sparse._products import masked_matmul as masked_matmul
+from msparse.sparse._products import matmul as matmul
+from msparse.sparse._products import mv as mv
+from msparse.sparse._products import topk_matmul as topk_matmul
 
-__all__ = [
-    "abs",
-    "add",
-    "addmm",
-    "asin",
-    "asinh",
-    "atan",
-    "atanh",
-    "block_array",
-    "block_diag",
-    "cast",
-    "coalesce",
-    "deg2rad",
-    "diags",
-    "divide",
-    "expm1",
-    "eye",
-    "from_edge_index",
-    "hstack",
-    "is_same_shape",
-    "isnan",
-    "kron",
-    "log1p",
-    "mask_as",
-    "masked_matmul",
-    "matmul",
-    "multiply",
-    "mv",
-    "neg",
-    "nn",
-    "pow",
-    "rad2deg",
-    "random",
-    "reshape",
-    "sin",
-    "sinh",
-    "slice",
-    "sparse_coo_tensor",
-    "sparse_csr_tensor",
-    "sqrt",
-    "square",
-    "subtract",
-    "sum",
-    "tan",
-    "tanh",
-    "topk_matmul",
-    "transpose",
-    "tril",
-    "triu",
-    "vstack",
-]
+abs = _unary(_table.ABS, "absolute value")
+asin = _unary(_table.ASIN, "inverse sine")
+asinh = _unary(_table.ASINH, "inverse hyperbolic sine")
+atan = _unary(_table.ATAN, "inverse tangent")
+atanh = _unary(_table.ATANH, "inverse hyperbolic tangent")
+deg2rad = _unary(_table.DEG2RAD, "degrees in radians")
+expm1 = _unary(_table.EXPM1, "exp(x) - 1")
+isnan = _unary(_table.ISNAN, "test for NaN")
+log1p = _unary(_table.LOG1P, "log(1 + x)")
+neg = _unary(_table.NEG, "negative")
+rad2deg = _unary(_table.RAD2DEG, "radians in degrees")
+sin = _unary(_table.SIN, "sine")
+sinh = _unary(_table.SINH, "hyperbolic sine")
+sqrt = _unary(_table.SQRT, "square root")
+square = _unary(_table.SQUARE, "square")
+tan = _unary(_table.TAN, "tangent")
+tanh = _unary(_table.TANH, "hyperbolic tangent")

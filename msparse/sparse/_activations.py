@@ -5,7 +5,7 @@ import math
 from msparse._core.handles import AnySparse, Sparse
 from msparse._core.operands import require_format
 from msparse._core.scoping import scoped
-from msparse._dense.pointwise import sparse_table, table
+from msparse._dense.pointwise import table
 from msparse._dense.pointwise.promotion import as_factor
 from msparse._sparse.pointwise import mapped
 from msparse._sparse.softmax import softmax as stored_softmax
@@ -20,7 +20,7 @@ def relu(x: AnySparse, name: str | None = None) -> AnySparse:
 @scoped
 def relu6(x: AnySparse, name: str | None = None) -> AnySparse:
     """Each stored value, clamped between 0 and 6."""
-    return mapped(sparse_table.RELU6, x)
+    return mapped(table.RELU6, x)
 
 
 @scoped
@@ -31,7 +31,7 @@ def leaky_relu(x: AnySparse, negative_slope: float = 0.01, name: str | None = No
         raise TypeError(f"negative_slope must be real, not {slope}")
     if not math.isfinite(slope):
         raise ValueError(f"negative_slope must be finite, not {slope}")
-    return mapped(sparse_table.LEAKY_RELU, x, float(slope))
+    return mapped(table.LEAKY_RELU, x, float(slope))
 
 
 @scoped

@@ -4,7 +4,7 @@ from typing import Any, TypeVar, overload
 
 from msparse._base.dtypes import arithmetic_dtype, bool_, float16, promote
 from msparse._core.backends import kernels_of
-from msparse._core.handles import Sparse, wrap
+from msparse._core.handles import DenseLike, Sparse, wrap
 from msparse._core.operands import as_dense, as_number, is_python_data, require_format
 from msparse._core.scoping import scoped
 from msparse._dense.pointwise import where
@@ -12,7 +12,7 @@ from msparse._sparse import formats
 from msparse._sparse.products.partial import masked_product, top_products
 from msparse._sparse.products.sddmm import sampled_product
 from msparse._sparse.products.times_dense import dense_operand
-from msparse._tensors.dense import DenseLike, Tensor
+from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse import SparseTensor
 from msparse._tensors.sparse.coo import COOTensor
 from msparse._tensors.sparse.csr import CSRTensor

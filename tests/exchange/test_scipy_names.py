@@ -9,7 +9,7 @@ import scipy.sparse.linalg as spla
 from support import SAMPLE, sparse
 
 import msparse as ms
-from msparse._tensors.sparse import scipy_names
+from msparse._tensors.sparse import foreign
 
 ADVICE = r"A\.to_scipy\(\), and call msparse\.interop\.scipy\.accelerate"
 
@@ -25,7 +25,7 @@ def test_scipys_names_give_ours(name, ours, format):
         getattr(tensor, name)
 
 
-@pytest.mark.parametrize(("name", "advice"), scipy_names._OURS.items())
+@pytest.mark.parametrize(("name", "advice"), foreign._OURS.items())
 def test_the_advice_works(name, advice):
     assert name == "A" or any(hasattr(it, name) for it in (sp.eye(2).tocoo(), sp.eye(2).tocsr()))
     matrix = sparse(abs(SAMPLE), "csr", "cpu")

@@ -9,8 +9,9 @@ from msparse._base.arrays import DType, Shape
 from msparse._base.devices import Device
 from msparse._core.construction import filled
 from msparse._core.operands import as_number
-from msparse._dense.creation import draws, normal
+from msparse._dense.creation import draws
 from msparse._dense.creation.options import create
+from msparse._dense.creation.random import normal
 
 
 class Initializer(abc.ABC):

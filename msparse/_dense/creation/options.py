@@ -1,5 +1,8 @@
-"""The keyword arguments that all creation functions share."""
+"""What the creation functions take: sizes, numbers, shared keywords, constants and defaults."""
 
+import enum
+import functools
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypedDict
 
@@ -8,13 +11,147 @@ from numpy.typing import DTypeLike
 
 from msparse._base import cuda_loader, dtypes
 from msparse._base.arrays import Array, DType, Shape
-from msparse._base.devices import CPU, Device, DeviceLike, resolve
+from msparse._base.devices import CPU, Device, DeviceLike, resolve, set_device
+from msparse._base.shapes import as_shape
 from msparse._core.autograd.graph import set_requires_grad
 from msparse._core.autograd.views import deliver
-from msparse._core.backends import device_of, kernels_for, working_on
+from msparse._core.backends import device_of, kernels_for, to_host, working_on
 from msparse._core.construction import as_input
 from msparse._core.handles import Dense, Tensor, wrap
-from msparse._dense.creation import tokens
+from msparse._core.operands import as_number
+
+__all__ = [
+    "DoubleTensor", "FloatTensor", "HalfTensor", "channels_last", "contiguous_format",
+    "get_default_dtype", "preserve_format", "set_default_dtype", "set_default_tensor_type",
+    "strided",
+]  # fmt: skip
+
+
+class _Token(enum.Enum):
+    def __repr__(self) -> str:
+        return f"msparse.{self.name}"
+
+    __str__ = __repr__
+
+    def __reduce_ex__(self, protocol: object) -> Any:
+        return self.name
+
+    def __init__(self, *_: object) -> None:
+        self.__module__ = "msparse"  # pickles must not name a private module
+
+
+class Layout(_Token):
+    strided = enum.auto()
+
+
+class MemoryFormat(_Token):
+    preserve_format = enum.auto()
+    contiguous_format = enum.auto()
+    channels_last = enum.auto()
+
+
+class TensorType(_Token):
+    """Names for `set_default_tensor_type`. They are not classes, and make no tensors."""
+
+    HalfTensor = "float16"
+    FloatTensor = "float32"
+    DoubleTensor = "float64"
+
+
+strided = Layout.strided
+preserve_format = MemoryFormat.preserve_format
+contiguous_format = MemoryFormat.contiguous_format
+channels_last = MemoryFormat.channels_last
+HalfTensor = TensorType.HalfTensor
+FloatTensor = TensorType.FloatTensor
+DoubleTensor = TensorType.DoubleTensor
+
+
+def get_default_dtype() -> DType:
+    """The dtype of Python floats: float32, unless it has been set."""
+    return dtypes.default_dtype("f")
+
+
+def set_default_dtype(d: DTypeLike) -> None:
+    """Choose the dtype of Python floats, and with it that of complex numbers, for the process."""
+    dtype = dtypes.as_dtype(d)
+    if dtype.kind != "f":
+        raise TypeError(f"the default dtype must be a float, not {dtype}")
+    dtypes.set_default_float(dtype)
+
+
+def set_default_tensor_type(t: TensorType | str) -> None:
+    """Set the default dtype and device by a name: `DoubleTensor`, `"torch.cuda.FloatTensor"`."""
+    name = str(t).removeprefix("torch.").removeprefix("msparse.")
+    tensor_type = TensorType.__members__.get(name.removeprefix("cuda."))
+    if tensor_type is None:
+        error = ValueError if isinstance(t, str) else TypeError
+        raise error(
+            f"{t!r} cannot be the default type: name HalfTensor, FloatTensor or DoubleTensor"
+        )
+    set_device("cuda" if name.startswith("cuda.") else "cpu")
+    set_default_dtype(tensor_type.value)
+
+
+_SHORT_SHAPE = 8
+
+
+def as_size(extents: tuple[Any, ...], size: Any = None) -> Shape:
+    """The shape in `f(2, 3)`, `f((2, 3))` or `f(size=(2, 3))`."""
+    if (not extents) is (size is None):
+        raise TypeError("give the size once: as (2, 3), as 2, 3, or as () for no axes")
+    given = size if not extents else extents[0] if len(extents) == 1 else extents
+    shape = (given,) if type(given) is int else given
+    if type(shape) is tuple and len(shape) < _SHORT_SHAPE:
+        for extent in shape:
+            if type(extent) is not int or not 0 <= extent < 2**63:
+                break
+        else:
+            return shape
+    return as_shape(given)
+
+
+def as_scalar(value: Any, what: str) -> Any:
+    """A Python number from a number, or from a tensor or an array with no axes."""
+    if type(value) is int or type(value) is float:
+        return value
+    array = value._array if isinstance(value, Dense) else value
+    if isinstance(value, Dense | np.ndarray) and not array.ndim:
+        value = to_host(array).item()
+    return as_number(value, what)
+
+
+def as_finite(value: Any, what: str) -> Any:
+    """A finite real number."""
+    if type(value) is int:
+        return value
+    number = as_scalar(value, what)
+    if isinstance(number, complex):
+        raise TypeError(f"{what} must be real, not {number}")
+    if not -math.inf < number < math.inf:
+        raise ValueError(f"{what} must be finite, not {number}")
+    return number
+
+
+@functools.cache
+def exact_integers(dtype: DType) -> tuple[int, int]:
+    """The ends of the run of integers that `dtype` holds without a gap."""
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    if dtype.kind == "b":
+        return 0, 1
+    largest = 2 ** (np.finfo(dtype).nmant + 1)
+    return -largest, largest
+
+
+def require_exact(first: float, last: float, dtype: DType) -> None:
+    least, greatest = exact_integers(dtype)
+    if not (least <= first <= greatest and least <= last <= greatest):
+        raise ValueError(
+            f"the numbers from {first} to {last} do not fit in {dtype}, "
+            f"which holds the integers from {least} to {greatest}"
+        )
+
 
 # A function and its last arguments: `function(shape, dtype, device, *arguments)` is a new array.
 Recipe: TypeAlias = tuple[Callable[..., Array], *tuple[Any, ...]]
@@ -22,7 +159,7 @@ Recipe: TypeAlias = tuple[Callable[..., Array], *tuple[Any, ...]]
 
 class _CommonOptions(TypedDict, total=False):
     dtype: DTypeLike | None
-    layout: tokens.Layout | None
+    layout: Layout | None
     device: DeviceLike | None
     requires_grad: bool
     pin_memory: bool
@@ -33,7 +170,7 @@ class Options(_CommonOptions, total=False):
 
 
 class LikeOptions(_CommonOptions, total=False):
-    memory_format: tokens.MemoryFormat | None
+    memory_format: MemoryFormat | None
 
 
 def create(
@@ -45,7 +182,7 @@ def create(
     *,
     out: "Tensor | None" = None,
     dtype: DTypeLike | None = None,
-    layout: tokens.Layout | None = None,
+    layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
     pin_memory: bool = False,
@@ -54,7 +191,7 @@ def create(
 
     It switches to the device itself, so only callers whose floats can overflow need `scoped`.
     """
-    if layout is not None and layout is not tokens.strided:
+    if layout is not None and layout is not strided:
         raise ValueError(f"layout must be msparse.strided, not {layout!r}")
     if out is not None:
         dtype, device = _agree_with(out, dtype, device)
@@ -120,13 +257,13 @@ def _agree_with(out: Any, dtype: Any, device: DeviceLike | None) -> tuple[DType,
 
 def _axis_order(like: Array, memory_format: Any) -> Shape | None:
     """None stands for the usual order."""
-    if memory_format is None or memory_format is tokens.preserve_format:
+    if memory_format is None or memory_format is preserve_format:
         if like.flags.c_contiguous or 0 in like.strides:
             return None
         return tuple(sorted(range(like.ndim), key=lambda axis: -abs(like.strides[axis])))
-    if memory_format is tokens.contiguous_format:
+    if memory_format is contiguous_format:
         return None
-    if memory_format is not tokens.channels_last:
+    if memory_format is not channels_last:
         raise TypeError(f"{memory_format!r} is not a memory format, such as preserve_format")
     if like.ndim != 4:
         raise ValueError(f"channels_last needs a tensor with 4 axes, not {like.ndim}")

@@ -1,38 +1,390 @@
-"""Operations that treat each element on its own."""
+"""Functions that treat each element on its own. Their operands broadcast together."""
 
-from msparse._dense.pointwise.arithmetic import (
-    add,
-    addcdiv,
-    addcmul,
-    div,
-    floor_divide,
-    fmod,
-    mul,
-    pow,
-    remainder,
-    sub,
+from typing import Any, overload
+
+import numpy as np
+
+from msparse._base.arrays import Array
+from msparse._base.shapes import as_integer
+from msparse._core.autograd.graph import is_recording, record
+from msparse._core.autograd.views import deliver
+from msparse._core.backends import kernels_for, kernels_of, working_on
+from msparse._core.construction import as_input, device_of_parts
+from msparse._core.handles import Dense, Tensor, wrap
+from msparse._core.operands import as_dense
+from msparse._core.scoping import scoped
+from msparse._dense.pointwise import table
+from msparse._dense.pointwise.evaluation import apply, plain_arrays
+from msparse._dense.pointwise.formulas import dropped, kept
+from msparse._dense.pointwise.promotion import (
+    as_factor,
+    as_real,
+    broadcast_shape,
+    plain_number,
+    promoted,
 )
-from msparse._dense.pointwise.comparison import allclose, eq, equal, ge, gt, isnan, le, lt, ne
-from msparse._dense.pointwise.selection import clamp, maximum, minimum, where
-from msparse._dense.pointwise.unary import (
-    abs,
-    ceil,
-    cos,
-    exp,
-    floor,
-    log,
-    log1p,
-    log2,
-    log10,
-    logsigmoid,
-    neg,
-    relu,
-    round,
-    sigmoid,
-    sin,
-    softplus,
-    sqrt,
-    square,
-    tan,
-    tanh,
-)
+from msparse._dense.pointwise.table import Operation
+
+__all__ = [
+    "abs", "add", "addcdiv", "addcmul", "allclose", "ceil", "clamp", "cos", "div", "eq", "equal",
+    "exp", "floor", "floor_divide", "fmod", "ge", "gt", "isnan", "le", "log", "log1p", "log2",
+    "log10", "logsigmoid", "lt", "maximum", "minimum", "mul", "ne", "neg", "pow", "relu",
+    "remainder", "round", "sigmoid", "sin", "softplus", "sqrt", "square", "sub", "tan", "tanh",
+    "where",
+]  # fmt: skip
+
+
+Call = tuple[Operation, *tuple[Any, ...]]
+
+
+@scoped
+def abs(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+    """The magnitude of each element."""
+    return apply(table.ABS, input, out=out)
+
+
+@scoped
+def neg(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+    """Each element with its sign changed."""
+    return apply(table.NEG, input, out=out)
+
+
+@scoped
+def square(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+    """Each element times itself."""
+    return apply(table.SQUARE, input, out=out)
+
+
+@scoped
+def sqrt(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+    """The square root of each element."""
+    return apply(table.SQRT, input, out=out)
+
+
+@scoped
+def exp(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+    """e to the power of each element."""
+    return apply(table.EXP, input, out=out)
+
+
+@scoped
+def log(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+    """The natural logarithm of each element."""
+    return apply(table.LOG, input, out=out)
+
+
+@scoped
+def log1p(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+    """`log(1 + input)`, accurate near zero."""
+    return apply(table.LOG1P, input, out=out)
+
+
+@scoped
+def log2(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+    """The logarithm to base 2 of each element."""
+    return apply(table.LOG2, input, out=out)
+
+
+@scoped
+def log10(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+    """The logarithm to base 10 of each element."""
+    return apply(table.LOG10, input, out=out)
+
+
+@scoped
+def sin(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+    """The sine of each element, taken in radians."""
+    return apply(table.SIN, input, out=out)
+
+
+@scoped
+def cos(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+    """The cosine of each element, taken in radians."""
+    return apply(table.COS, input, out=out)
+
+
+@scoped
+def tan(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+    """The tangent of each element, taken in radians."""
+    return apply(table.TAN, input, out=out)
+
+
+@scoped
+def tanh(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+    """The hyperbolic tangent of each element."""
+    return apply(table.TANH, input, out=out)
+
+
+@scoped
+def sigmoid(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+    """The logistic function, `1 / (1 + exp(-input))`."""
+    return apply(table.SIGMOID, input, out=out)
+
+
+@scoped
+def logsigmoid(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+    """`log(sigmoid(input))`, which stays finite, as does its gradient, where `sigmoid` gives 0."""
+    return apply(table.LOGSIGMOID, input, out=out)
+
+
+@scoped
+def softplus(
+    input: Any, beta: float = 1.0, threshold: float = 20.0, *, out: "Tensor | None" = None
+) -> "Tensor":
+    """`log(1 + exp(beta * input)) / beta`, or `input` where `beta * input` is above `threshold`."""
+    options = as_real(beta, "beta"), as_real(threshold, "threshold")
+    return apply(table.SOFTPLUS, input, *options, out=out)
+
+
+@scoped
+def relu(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+    """Each element, or zero if it is negative."""
+    return apply(table.RELU, input, out=out)
+
+
+@scoped
+def ceil(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+    """Each element rounded up to a whole number."""
+    return apply(table.CEIL, input, out=out)
+
+
+@scoped
+def floor(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+    """Each element rounded down to a whole number."""
+    return apply(table.FLOOR, input, out=out)
+
+
+@scoped
+def round(input: Any, *, decimals: int = 0, out: "Tensor | None" = None) -> "Tensor":
+    """Each element rounded to `decimals` places, with ties going to the even digit."""
+    return apply(rounding(decimals), input, out=out)
+
+
+@scoped
+def add(
+    input: Any, other: Any, *last: Any, alpha: Any = 1, out: "Tensor | None" = None
+) -> "Tensor":
+    """`input + alpha * other`. PyTorch's older `add(input, alpha, other)` works too."""
+    if last:
+        if len(last) > 1 or alpha != 1:
+            raise TypeError("add takes (input, other, alpha=...) or (input, alpha, other)")
+        alpha, other = other.item() if hasattr(other, "item") else other, last[0]
+    return apply(*addition(input, other, alpha), out=out)
+
+
+@scoped
+def sub(input: Any, other: Any, *, alpha: Any = 1, out: "Tensor | None" = None) -> "Tensor":
+    """`input - alpha * other`."""
+    return apply(*subtraction(input, other, alpha), out=out)
+
+
+@scoped
+def mul(input: Any, other: Any, *, out: "Tensor | None" = None) -> "Tensor":
+    """`input * other`."""
+    return apply(table.MUL, input, other, out=out)
+
+
+@scoped
+def div(
+    input: Any, other: Any, *, rounding_mode: str | None = None, out: "Tensor | None" = None
+) -> "Tensor":
+    """`input / other`, rounded if `rounding_mode` is "trunc" or "floor"."""
+    return apply(division(rounding_mode), input, other, out=out)
+
+
+@scoped
+def floor_divide(input: Any, other: Any, *, out: "Tensor | None" = None) -> "Tensor":
+    """`input / other`, rounded down."""
+    return apply(table.FLOOR_DIVIDE, input, other, out=out)
+
+
+@scoped
+def fmod(input: Any, other: Any, *, out: "Tensor | None" = None) -> "Tensor":
+    """The remainder of a division, with the sign of `input`."""
+    return apply(table.FMOD, input, other, out=out)
+
+
+@scoped
+def remainder(input: Any, other: Any, *, out: "Tensor | None" = None) -> "Tensor":
+    """The remainder of a division, with the sign of `other`, like Python's `%`."""
+    return apply(table.REMAINDER, input, other, out=out)
+
+
+@scoped
+def pow(input: Any, exponent: Any, *, out: "Tensor | None" = None) -> "Tensor":
+    """`input ** exponent`."""
+    return apply(table.POW, input, exponent, out=out)
+
+
+@scoped
+def addcmul(
+    input: Any, tensor1: Any, tensor2: Any, *, value: Any = 1, out: "Tensor | None" = None
+) -> "Tensor":
+    """`input + value * tensor1 * tensor2`."""
+    return apply(table.ADDCMUL, input, tensor1, tensor2, as_factor(value, "value"), out=out)
+
+
+@scoped
+def addcdiv(
+    input: Any, tensor1: Any, tensor2: Any, *, value: Any = 1, out: "Tensor | None" = None
+) -> "Tensor":
+    """`input + value * tensor1 / tensor2`."""
+    return apply(table.ADDCDIV, input, tensor1, tensor2, as_factor(value, "value"), out=out)
+
+
+@scoped
+def eq(input: Any, other: Any, *, out: "Tensor | None" = None) -> "Tensor":
+    """Where `input == other`."""
+    return apply(table.EQ, input, other, out=out)
+
+
+@scoped
+def ne(input: Any, other: Any, *, out: "Tensor | None" = None) -> "Tensor":
+    """Where `input != other`."""
+    return apply(table.NE, input, other, out=out)
+
+
+@scoped
+def ge(input: Any, other: Any, *, out: "Tensor | None" = None) -> "Tensor":
+    """Where `input >= other`."""
+    return apply(table.GE, input, other, out=out)
+
+
+@scoped
+def gt(input: Any, other: Any, *, out: "Tensor | None" = None) -> "Tensor":
+    """Where `input > other`."""
+    return apply(table.GT, input, other, out=out)
+
+
+@scoped
+def le(input: Any, other: Any, *, out: "Tensor | None" = None) -> "Tensor":
+    """Where `input <= other`."""
+    return apply(table.LE, input, other, out=out)
+
+
+@scoped
+def lt(input: Any, other: Any, *, out: "Tensor | None" = None) -> "Tensor":
+    """Where `input < other`."""
+    return apply(table.LT, input, other, out=out)
+
+
+@scoped
+def isnan(input: Any) -> "Tensor":
+    """Where `input` is NaN, or has a part that is."""
+    return apply(table.ISNAN, input)
+
+
+@scoped
+def equal(input: Any, other: Any) -> bool:
+    """Whether both have the same shape and the same elements."""
+    operands = plain_number(input), plain_number(other)
+    terms, _ = promoted(table.EQ, operands, device_of_parts(*operands))
+    first, second = (term._array.shape if isinstance(term, Dense) else () for term in terms)
+    return first == second and bool(apply(table.EQ, *terms)._array.all())
+
+
+@scoped
+def allclose(
+    input: Any, other: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> bool:
+    """Whether `abs(input - other) <= atol + rtol * abs(other)` everywhere."""
+    rtol, atol = as_factor(rtol, "rtol"), as_factor(atol, "atol")
+    if not (rtol >= 0 and atol >= 0):
+        raise ValueError(f"rtol and atol must be at least 0, not {rtol} and {atol}")
+    return bool(apply(table.is_close(rtol, atol, bool(equal_nan)), input, other)._array.all())
+
+
+@scoped
+def maximum(input: Any, other: Any, *, out: "Tensor | None" = None) -> "Tensor":
+    """The larger of each pair of elements, or NaN if either is."""
+    return apply(table.MAXIMUM, input, other, out=out)
+
+
+@scoped
+def minimum(input: Any, other: Any, *, out: "Tensor | None" = None) -> "Tensor":
+    """The smaller of each pair of elements, or NaN if either is."""
+    return apply(table.MINIMUM, input, other, out=out)
+
+
+@scoped
+def clamp(input: Any, min: Any = None, max: Any = None, *, out: "Tensor | None" = None) -> "Tensor":
+    """Each element raised to at least `min`, then lowered to at most `max`."""
+    return apply(*clamping(input, min, max), out=out)
+
+
+@overload
+def where(condition: Any) -> "tuple[Tensor, ...]": ...
+@overload
+def where(condition: Any, input: Any, other: Any, *, out: "Tensor | None" = None) -> "Tensor": ...
+@scoped
+def where(
+    condition: Any, input: Any = None, other: Any = None, *, out: "Tensor | None" = None
+) -> "Tensor | tuple[Tensor, ...]":
+    """`input` where `condition` holds, else `other`. Without them, the indices where it holds."""
+    if input is None and other is None and out is None:
+        array = as_input(condition, "condition")._array
+        kernels = kernels_of(array)
+        holds = array if array.dtype.kind == "b" else kernels.is_nonzero(array)
+        return tuple(map(wrap, kernels.xp.nonzero(kernels.xp.atleast_1d(holds))))
+    if input is None or other is None:
+        raise TypeError("where takes both input and other, or only a condition")
+    mask = condition._array if isinstance(condition, Dense) else None
+    arrays = plain_arrays(table.WHERE, (input, other), must_match=True)
+    if arrays and type(mask) is np.ndarray and _selects_plainly(mask, *arrays):
+        result = wrap(np.where(mask, *arrays))
+    else:
+        condition, input, other, result = _selected(condition, input, other)
+    if is_recording(input, other):
+        record(result, (input, kept, condition), (other, dropped, condition))
+    return result if out is None else deliver(result, out)
+
+
+def _selects_plainly(mask: Array, chosen: Array, rejected: Array) -> bool:
+    shape = (chosen if type(chosen) is np.ndarray else rejected).shape
+    return mask.dtype.kind == "b" and mask.shape == shape
+
+
+def _selected(*operands: Any) -> tuple[Any, Any, Any, "Tensor"]:
+    """The three operands of `where` as it used them, and its result."""
+    condition, *choices = map(plain_number, operands)
+    device = device_of_parts(condition, *choices)
+    kernels, mask = kernels_for(device), as_dense(condition, "condition", device)
+    if mask.dtype.kind != "b":
+        raise TypeError(f"condition must have dtype bool, not {mask.dtype}")
+    with working_on(device):
+        (chosen, rejected), dtype = promoted(table.WHERE, choices, device)
+        kernels.require_room(broadcast_shape("where", (mask, chosen, rejected)), dtype)
+        arrays = (term._array if isinstance(term, Dense) else term for term in (chosen, rejected))
+        return mask, chosen, rejected, wrap(kernels.xp.where(mask._array, *arrays))
+
+
+def addition(input: Any, other: Any, alpha: Any) -> Call:
+    if type(alpha) is int and alpha == 1:
+        return table.ADD, input, other
+    return table.ADD_SCALED, input, other, as_factor(alpha, "alpha")
+
+
+def subtraction(input: Any, other: Any, alpha: Any) -> Call:
+    if type(alpha) is int and alpha == 1:
+        return table.SUB, input, other
+    return table.SUB_SCALED, input, other, as_factor(alpha, "alpha")
+
+
+def clamping(input: Any, low: Any, high: Any) -> Call:
+    if low is None and high is None:
+        raise ValueError("clamp needs min, max or both")
+    if low is None:
+        return table.CLAMP_ABOVE, input, high
+    return (table.CLAMP_BELOW, input, low) if high is None else (table.CLAMP, input, low, high)
+
+
+def division(rounding_mode: str | None) -> Operation:
+    if rounding_mode is None:
+        return table.DIV
+    if rounding_mode not in ("trunc", "floor"):
+        raise ValueError(f"rounding_mode must be None, 'trunc' or 'floor', not {rounding_mode!r}")
+    return table.FLOOR_DIVIDE if rounding_mode == "floor" else table.TRUNCATE_DIVIDE
+
+
+def rounding(decimals: int) -> Operation:
+    return table.round_to(as_integer(decimals, "decimals"))

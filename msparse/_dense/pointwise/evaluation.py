@@ -1,22 +1,33 @@
 """Running a pointwise operation on tensors: into a new one, into `out`, or in place."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy import ndarray
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array, DType
+from msparse._base.dtypes import VALUE_DTYPES, default_dtype, promote
+from msparse._base.memory import UNCHECKED_ELEMENTS
 from msparse._core.autograd.graph import is_recording, node_of, record
 from msparse._core.autograd.views import before_write, deliver, note_write, overwrite, prepare_write
 from msparse._core.backends import apart, device_of, is_same_view, kernels_for, working_on
 from msparse._core.construction import device_of_parts
 from msparse._core.handles import Dense, Tensor, wrap
-from msparse._dense.pointwise.operation import Operation
 from msparse._dense.pointwise.promotion import broadcast_shape, plain_number, promoted
-from msparse._dense.pointwise.shortcut import computed_in_floats, plain_arrays
+from msparse._dense.pointwise.table import Operation
 
 _Target = TypeVar("_Target", bound=Dense)
+_NUMPY_FLOATS = frozenset({np.float16, np.float32, np.float64})
+_INTEGERS = frozenset({int, np.int32, np.int64})
+
+_FLOATS_PROMOTED_ALIKE = frozenset(
+    pair
+    for pair in itertools.permutations(VALUE_DTYPES, 2)
+    if promote(*pair) == np.promote_types(*pair) and promote(*pair).char in "fd"
+)
 
 
 def apply(operation: Operation, *operands: Any, out: Any = None) -> "Tensor":
@@ -145,3 +156,85 @@ def _require_own_shape(operation: Operation, array: Array, shape: tuple[int, ...
             f"{operation.name} gives shape {shape}, which cannot be stored in place "
             f"in a tensor of shape {array.shape}"
         )
+
+
+def plain_arrays(
+    operation: Operation, operands: Sequence[Any], must_match: bool = False
+) -> list[Any] | None:
+    """Host arrays and numbers, if NumPy promotes them as PyTorch does and the result will fit.
+
+    With `must_match`, the tensors also have to share one shape and one dtype.
+    """
+    arrays, first, most_elements, kinds = [], None, 0, None
+    for operand in operands:
+        if isinstance(operand, Dense):
+            operand = operand._array
+            if type(operand) is not ndarray:
+                return None
+            if first is None:
+                first, dtype, most_elements = operand, operand.dtype, operand.size
+            else:
+                if operand.shape != first.shape:
+                    if must_match:
+                        return None
+                    most_elements *= operand.size
+                if operand.dtype != dtype:
+                    if must_match or not _mix_plainly(operation, first, operand):
+                        return None
+                    dtype = promote(dtype, operand.dtype)
+        elif type(operand) is float or type(operand) in _NUMPY_FLOATS:
+            operand, kinds = float(operand), "fc"
+        elif type(operand) in _INTEGERS and -(2**31) <= (operand := int(operand)) < 2**31:
+            if not -128 <= operand < 128 and (first is None or first.itemsize < 4):
+                return None
+            kinds = kinds or "ifc"
+        else:
+            return None
+        arrays.append(operand)
+    if first is None or most_elements > UNCHECKED_ELEMENTS or dtype not in operation.plain_dtypes:
+        return None
+    if kinds and (dtype.kind not in kinds or (operation.factor and type(arrays[1]) is not ndarray)):
+        return None  # a factor times another Python number would not have the operation's dtype
+    return arrays
+
+
+def computed_in_floats(operation: Operation, operands: Sequence[Any]) -> Array | None:
+    """The result of a ufunc that converts host integers of one shape to floats as it goes."""
+    if operation.result != "same" or not isinstance(operation.compute, str):
+        return None
+    arrays, shape, dtype, is_lifted = [], None, None, operation.lifts_to == "f"
+    for operand in operands:
+        if isinstance(operand, Dense):
+            array = operand._array
+            if type(array) is not ndarray or (operand._history and node_of(operand)):
+                return None
+            if (
+                not array.ndim
+                or array.size > UNCHECKED_ELEMENTS
+                or shape not in (None, array.shape)
+            ):
+                return None
+            if array.dtype.kind not in "biu":
+                if dtype is not None or array.dtype.kind == "c":
+                    return None
+                dtype = array.dtype
+            shape, operand = array.shape, array
+        elif type(operand) is float:
+            is_lifted = True
+        elif type(operand) is not int or not -(2**31) <= operand < 2**31:
+            return None
+        arrays.append(operand)
+    if dtype is None and is_lifted:
+        dtype = default_dtype("f")
+    if shape is None or dtype not in operation.plain_dtypes:
+        return None
+    return operation.on_host(*arrays, dtype=dtype)
+
+
+def _mix_plainly(operation: Operation, first: Any, second: Any) -> bool:
+    """Whether one ufunc call would convert two arrays of different dtypes rightly."""
+    return (
+        isinstance(operation.compute, str)
+        and bool(first.ndim and second.ndim)
+        and (first.dtype, second.dtype) in _FLOATS_PROMOTED_ALIKE
+    )

@@ -15,7 +15,7 @@ from msparse._core.backends import device_of, is_gpu_array, kernels_for
 from msparse._core.construction import dense_from
 from msparse._core.handles import Dense, wrap
 from msparse._core.operands import PYTHON_DATA, as_dense, is_python_data
-from msparse._dense.pointwise.operation import Operation
+from msparse._dense.pointwise.table import Operation
 
 _KIND_OF_NUMBER = {bool: "b", int: "i", float: "f", complex: "c"}
 _OPERANDS = (Dense, *PYTHON_DATA, np.ndarray, np.number, np.bool_)

@@ -5,25 +5,56 @@ In the rules, `g` is the gradient of the result `r`, and `x`, `y` and `z` are th
 
 import functools
 import math
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
-from msparse._core.autograd.graph import unchanged
-from msparse._dense.pointwise import derivatives, formulas
-from msparse._dense.pointwise.derivatives import divided, dropped, flat, kept, negated, times, xp_of
-from msparse._dense.pointwise.operation import (
-    ALL,
-    BITS,
-    FIRST,
-    FOURTH,
-    INEXACT,
-    NUMBERS,
-    ORDERED,
-    REALS,
-    RESULT,
-    SECOND,
-    THIRD,
-    Operation,
-)
+import numpy as np
+
+from msparse._base.arrays import Array, DType
+from msparse._base.dtypes import VALUE_DTYPES, float16
+from msparse._core.autograd.graph import RULES, gradient_rule, unchanged
+from msparse._dense.pointwise import formulas
+from msparse._dense.pointwise.formulas import divided, dropped, flat, kept, negated, times, xp_of
+
+# What a gradient rule can read: positions among the operands, and the result.
+FIRST, SECOND, THIRD, FOURTH, RESULT = 0, 1, 2, 3, -1
+
+# Sets of NumPy's dtype kinds.
+ALL, NUMBERS, ORDERED, REALS, INEXACT, BITS = "biufc", "iufc", "biuf", "iuf", "fc", "biu"
+
+
+@dataclass(slots=True, eq=False)
+class Operation:
+    """A function of operands that have been promoted to one dtype.
+
+    `compute` names a ufunc, or is a function `(xp, *operands, out)` that returns the result and
+    is free to ignore `out`. Any operand can be a number, but not all of them.
+    """
+
+    name: str
+    compute: str | Callable[..., Array]
+    kinds: str  # of the dtypes that it computes in
+    gradients: Sequence[tuple[Any, ...]] = ()  # for each operand: (rule, *what it reads)
+    lifts_to: Literal["i", "f"] | None = None  # the kind that lower ones become, if not refused
+    result: Literal["same", "real", "bool"] = "same"
+    wraps: bool = False  # modular, so a number need not fit in an integer dtype
+    scales: bool = False  # a number need not fit in float16, as the result may still do so
+    factor: str | None = None  # the name of a last operand that takes no part in promotion
+    plain_dtypes: frozenset[DType] = field(init=False)  # those that need no preparation
+    on_host: Callable[..., Array] = field(init=False)  # `compute`, of NumPy operands alone
+
+    def __post_init__(self) -> None:
+        self.plain_dtypes = frozenset(
+            dtype for dtype in VALUE_DTYPES - {float16} if dtype.kind in self.kinds
+        )
+        if isinstance(self.compute, str):
+            self.on_host = getattr(np, self.compute)
+        else:
+            self.on_host = functools.partial(self.compute, np, out=None)
+        for position, (rule, *_) in enumerate(self.gradients):
+            if rule not in RULES:
+                gradient_rule(rule, f"{self.name}[{position}]")
 
 
 def _float_function(name: str, *gradient: Any) -> Operation:
@@ -44,18 +75,18 @@ SIGMOID = Operation(
     "sigmoid", formulas.sigmoid, INEXACT, [(lambda g, r: g * (1 - r) * r, RESULT)], lifts_to="f"
 )
 LOGSIGMOID = Operation(
-    "logsigmoid", formulas.logsigmoid, "f", [(derivatives.of_logsigmoid, FIRST)], lifts_to="f"
+    "logsigmoid", formulas.logsigmoid, "f", [(formulas.of_logsigmoid, FIRST)], lifts_to="f"
 )
 SOFTPLUS = Operation(
     "softplus",
     formulas.softplus,
     "f",
-    [(derivatives.of_softplus, FIRST, SECOND, THIRD)],
+    [(formulas.of_softplus, FIRST, SECOND, THIRD)],
     lifts_to="f",
     scales=True,
 )
 
-ABS = Operation("abs", "absolute", ALL, [(derivatives.of_absolute, FIRST)], result="real")
+ABS = Operation("abs", "absolute", ALL, [(formulas.of_absolute, FIRST)], result="real")
 NEG = Operation("neg", "negative", NUMBERS, [(negated,)])
 SQUARE = Operation("square", "square", NUMBERS, [(lambda g, x: g * x * 2, FIRST)], lifts_to="i")
 RELU = Operation("relu", formulas.relu, REALS, [(lambda g, r: dropped(g, r <= 0), RESULT)])
@@ -78,7 +109,7 @@ POW = Operation(
     "pow",
     formulas.power,
     NUMBERS,
-    [(derivatives.of_base, FIRST, SECOND), (derivatives.of_exponent, FIRST, SECOND, RESULT)],
+    [(formulas.of_base, FIRST, SECOND), (formulas.of_exponent, FIRST, SECOND, RESULT)],
 )
 FLOOR_DIVIDE = Operation("floor_divide", formulas.floor_divide, REALS, [(flat,), (flat,)])
 TRUNCATE_DIVIDE = Operation("div", formulas.truncate_divide, REALS, [(flat,), (flat,)])
@@ -137,8 +168,8 @@ def _extreme(name: str, rule: Any) -> Operation:
     return Operation(name, name, ORDERED, [(rule, FIRST, SECOND), (rule, SECOND, FIRST)])
 
 
-MAXIMUM = _extreme("maximum", derivatives.of_larger)
-MINIMUM = _extreme("minimum", derivatives.of_smaller)
+MAXIMUM = _extreme("maximum", formulas.of_larger)
+MINIMUM = _extreme("minimum", formulas.of_smaller)
 WHERE = Operation("where", "where", ALL)  # for its promotion: the condition takes no part in that
 CLAMP_BELOW = Operation(
     "clamp",
@@ -197,3 +228,62 @@ def is_close(rtol: float, atol: float, equal_nan: bool) -> Operation:
     return Operation(
         "allclose", functools.partial(formulas.is_close, tolerances), ALL, result="bool"
     )
+
+
+_DEGREE = math.pi / 180
+
+
+def _sqrt(x: Array) -> Array:
+    return xp_of(x).sqrt(x)
+
+
+def _hypotenuse(x: Array) -> Array:
+    """`sqrt(x * x + 1)`, without overflow."""
+    return _sqrt(1 + 1j * x) * _sqrt(1 - 1j * x) if x.dtype.kind == "c" else xp_of(x).hypot(x, 1)
+
+
+def _relu6(xp: Any, x: Array, out: Array | None) -> Array:
+    return xp.minimum(xp.maximum(x, 0), 6, out=out)
+
+
+def _leaky_relu(xp: Any, x: Array, slope: Any, out: Array | None) -> Array:
+    return xp.maximum(x, 0) + xp.minimum(x, 0) * slope  # `where` would mispredict its branches
+
+
+def _of_leaky_relu(gradient: Array, x: Array, slope: Any) -> Array:
+    return kept(gradient, x > 0) + kept(gradient, x <= 0) * slope
+
+
+def _softsign(xp: Any, x: Array, out: Array | None) -> Array:
+    return xp.where(xp.isinf(x), xp.sign(x), x / (1 + xp.absolute(x)))
+
+
+def _real_function(name: str, compute: Any, *gradient: Any) -> Operation:
+    return Operation(name, compute, "f", [gradient], lifts_to="f")
+
+
+def _inverse_function(name: str, rule: Any) -> Operation:
+    return Operation(name, f"arc{name[1:]}", INEXACT, [(rule, FIRST)], lifts_to="f")
+
+
+ACOS = _inverse_function("acos", lambda g, x: -g / _sqrt((1 - x) * (1 + x)))
+ACOSH = _inverse_function("acosh", lambda g, x: g / (_sqrt(x - 1) * _sqrt(x + 1)))
+ASIN = _inverse_function("asin", lambda g, x: g / _sqrt((1 - x) * (1 + x)))
+ASINH = _inverse_function("asinh", lambda g, x: g / _hypotenuse(x))
+ATAN = _inverse_function("atan", lambda g, x: g / (1 + x * x))
+ATANH = _inverse_function("atanh", lambda g, x: g / ((1 - x) * (1 + x)))
+COSH = _float_function("cosh", lambda g, x: g * xp_of(g).sinh(x), FIRST)
+SINH = _float_function("sinh", lambda g, x: g * xp_of(g).cosh(x), FIRST)
+EXPM1 = _float_function("expm1", lambda g, x: g * xp_of(g).exp(x), FIRST)
+RECIPROCAL = _float_function("reciprocal", lambda g, r: -(g * r * r), RESULT)
+
+DEG2RAD = _real_function("deg2rad", "deg2rad", lambda g: g * _DEGREE)
+RAD2DEG = _real_function("rad2deg", "rad2deg", lambda g: g / _DEGREE)
+SOFTSIGN = _real_function("softsign", _softsign, lambda g, x: g / (1 + abs(x)) ** 2, FIRST)
+RELU6 = Operation("relu6", _relu6, REALS, [(lambda g, r: kept(g, (r > 0) & (r < 6)), RESULT)])
+LEAKY_RELU = Operation(
+    "leaky_relu", _leaky_relu, "f", [(_of_leaky_relu, FIRST, SECOND)], lifts_to="f", scales=True
+)
+
+ISFINITE = Operation("isfinite", "isfinite", ALL, result="bool")
+ISINF = Operation("isinf", "isinf", ALL, result="bool")

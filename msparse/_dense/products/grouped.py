@@ -19,8 +19,10 @@ from msparse._core.handles import Dense, Tensor, wrap
 from msparse._core.operands import as_dense, is_python_data
 from msparse._core.scoping import scoped
 from msparse._dense.products import grouped_arrays as products
-from msparse._dense.products.blas_arguments import as_list
+from msparse._dense.products.blas import as_list
 from msparse._dense.products.single import matmul
+
+__all__ = ["bmm", "grouped_mm", "segment_mm"]
 
 
 @scoped

@@ -16,6 +16,8 @@ from msparse._core.handles import Dense, Sparse, Tensor, wrap
 from msparse._core.operands import as_dense, is_python_data
 from msparse._core.scoping import scoped
 
+__all__ = ["matmul", "mm", "mv"]
+
 
 @scoped
 def matmul(input: Any, other: Any, *, out: "Tensor | None" = None) -> "Tensor":

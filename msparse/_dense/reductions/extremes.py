@@ -1,11 +1,13 @@
-"""The largest, smallest and middle elements. A NaN beats every number at all three."""
+"""The largest, smallest and middle elements, and running extremes. NaN propagates in all."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from msparse._base import dtypes
-from msparse._base.arrays import Array
+from msparse._base.arrays import Array, Shape
+from msparse._core.autograd.backward import Rows, add_rows
 from msparse._core.autograd.graph import gradient_rule, is_recording, record
 from msparse._core.autograd.views import deliver
 from msparse._core.backends import kernels_of
@@ -13,7 +15,18 @@ from msparse._core.handles import Dense, Tensor, wrap
 from msparse._core.scoping import scoped
 from msparse._dense import pointwise
 from msparse._dense.reductions.axes import either_dim, either_keepdim
-from msparse._dense.reductions.picking import array_and_axis, ordered_input, picked
+from msparse._dense.reductions.picking import (
+    OutPair,
+    ValuesAndIndices,
+    array_and_axis,
+    deliver_pair,
+    ordered_input,
+    picked,
+)
+from msparse._dense.shapes.subscripts import along
+
+__all__ = ["argmax", "argmin", "cummax", "cummin", "max", "median", "min"]
+
 
 _OPERANDS = (Dense, np.ndarray, list)
 
@@ -196,3 +209,55 @@ def _median_positions(lines: Array, axis: int) -> Array:
     ties_to_skip = middle - (lines < medians).sum(axis=axis, keepdims=True)
     positions = (xp.cumsum(is_tied, axis=axis) > ties_to_skip).argmax(axis=axis, keepdims=True)
     return _preferring_nan(positions, lines, axis) if lines.dtype.kind == "f" else positions
+
+
+@scoped
+def cummax(
+    input: Any, dim: int | None = None, *, out: OutPair = None, axis: int | None = None
+) -> ValuesAndIndices:
+    """The largest element so far along `dim`, and where it last occurred. NaN propagates."""
+    tensor = ordered_input(input, "cummax")
+    return deliver_pair(_running_extremes("maximum", tensor, either_dim(dim, axis)), out)
+
+
+@scoped
+def cummin(
+    input: Any, dim: int | None = None, *, out: OutPair = None, axis: int | None = None
+) -> ValuesAndIndices:
+    """The smallest element so far along `dim`, and where it last occurred. NaN propagates."""
+    tensor = ordered_input(input, "cummin")
+    return deliver_pair(_running_extremes("minimum", tensor, either_dim(dim, axis)), out)
+
+
+def _running_extremes(ufunc: str, tensor: "Tensor", dim: Any) -> ValuesAndIndices:
+    lines, axis = array_and_axis(tensor, dim)
+    xp, shape = kernels_of(lines).xp, tensor._array.shape
+    values = _accumulated(getattr(xp, ufunc), lines, axis)
+    is_record = (lines == values) | (lines != lines)
+    steps = xp.arange(lines.shape[axis]).reshape(lines.shape[axis], *[1] * (lines.ndim - axis - 1))
+    indices = _accumulated(xp.maximum, is_record * steps, axis)
+    pair = ValuesAndIndices(wrap(values.reshape(shape)), wrap(indices.reshape(shape)))
+    if is_recording(tensor):
+        record(pair.values, (tensor, _added_to_records, pair.indices, lines.shape, axis))
+    return pair
+
+
+def _accumulated(ufunc: Any, lines: Array, axis: int) -> Array:
+    """`ufunc.accumulate`, which CuPy lacks for extremes: there, each pass doubles its reach."""
+    if type(lines) is np.ndarray:
+        return ufunc.accumulate(lines, axis)
+    result = lines.copy()
+    scanned, reach = result.swapaxes(0, axis), 1
+    while reach < len(scanned):
+        scanned[reach:] = ufunc(scanned[:-reach], scanned[reach:])
+        reach *= 2
+    return result
+
+
+@gradient_rule
+def _added_to_records(gradient: Array, indices: Array, shape: Shape, axis: int) -> Array:
+    kernels, size = kernels_of(gradient), math.prod(shape)
+    sources = kernels.xp.arange(size).reshape(shape)[along(indices.reshape(shape), axis)]
+    sums = kernels.zeros((size,), gradient.dtype)
+    add_rows(sums, Rows(sources.ravel(), kernels.cast(gradient, gradient.dtype).ravel()))
+    return sums.reshape(shape)

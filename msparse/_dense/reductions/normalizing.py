@@ -23,6 +23,8 @@ from msparse._dense.reductions.axes import (
     some_axes,
 )
 
+__all__ = ["log_softmax", "logsumexp", "softmax"]
+
 
 @scoped
 def softmax(

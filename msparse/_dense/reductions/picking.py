@@ -1,4 +1,7 @@
-"""What all operations share that pick elements by their order and say where they were."""
+"""What `sort`, `topk`, `max` and the others that return values with their indices share.
+
+A pickled result names this module, so `ValuesAndIndices` must stay in it.
+"""
 
 from typing import Any, NamedTuple, TypeAlias
 
@@ -9,8 +12,8 @@ from msparse._core.autograd.views import deliver, prepare_write
 from msparse._core.backends import device_of, kernels_of, require_device
 from msparse._core.construction import as_input
 from msparse._core.handles import Dense, Tensor, wrap
-from msparse._dense.along_axis import along
 from msparse._dense.reductions.axes import one_axis
+from msparse._dense.shapes.subscripts import along
 
 OutPair: TypeAlias = "tuple[Tensor, Tensor] | None"
 

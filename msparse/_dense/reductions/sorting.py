@@ -10,7 +10,6 @@ from msparse._core.autograd.views import deliver
 from msparse._core.backends import kernels_of
 from msparse._core.handles import Tensor, wrap
 from msparse._core.scoping import scoped
-from msparse._dense.along_axis import along
 from msparse._dense.reductions.axes import either_dim
 from msparse._dense.reductions.picking import (
     OutPair,
@@ -19,6 +18,10 @@ from msparse._dense.reductions.picking import (
     ordered_input,
     picked,
 )
+from msparse._dense.shapes.subscripts import along
+
+__all__ = ["argsort", "sort", "topk"]
+
 
 _MANY, _FEW_OF_A_LINE = 1 << 18, 32  # from which a kernel's heap beats a partition
 _FEW_ENOUGH_TO_SORT = 1024

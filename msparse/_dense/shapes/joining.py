@@ -20,6 +20,9 @@ from msparse._core.scoping import scoped
 from msparse._dense.shapes.reading import sliced
 from msparse._dense.shapes.subscripts import ALL, Key
 
+__all__ = ["cat", "chunk", "split", "stack"]
+
+
 _SMALL = 4096  # elements
 
 

@@ -17,6 +17,8 @@ from msparse._core.handles import Dense, Tensor, wrap
 from msparse._core.scoping import scoped
 from msparse._dense.shapes.selection import inverse
 
+__all__ = ["clone", "flatten", "permute", "reshape", "squeeze", "t", "transpose", "unsqueeze"]
+
 
 def reshape(input: Any, shape: Any, *extents: int) -> "Tensor":
     """The elements in `shape`, where one extent may be -1. A view, if the layout allows."""

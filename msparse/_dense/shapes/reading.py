@@ -16,11 +16,11 @@ from msparse._core.backends import device_of, kernels_of
 from msparse._core.construction import as_input
 from msparse._core.handles import Dense, Tensor, wrap
 from msparse._core.scoping import scoped
-from msparse._dense.along_axis import along
 from msparse._dense.shapes.selection import Selection, summed_at
 from msparse._dense.shapes.subscripts import (
     ALL,
     Key,
+    along,
     as_index,
     as_positions,
     as_slice,
@@ -29,6 +29,8 @@ from msparse._dense.shapes.subscripts import (
     plain_key,
     require_in_range,
 )
+
+__all__ = ["gather", "index_select", "masked_select"]
 
 
 def sliced(tensor: Dense, key: Key) -> "Tensor":

@@ -1,5 +1,6 @@
 """Reading a subscript as PyTorch does: first a view, then index arrays into that view."""
 
+import functools
 import operator
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from msparse._base.arrays import Array, Shape
 from msparse._base.devices import Device
 from msparse._base.dtypes import bool_, int64, uint64
-from msparse._core.backends import device_of, require_device, to_host, transfer
+from msparse._core.backends import device_of, kernels_of, require_device, to_host, transfer
 from msparse._core.construction import has_device
 from msparse._core.handles import Dense
 from msparse._core.operands import from_array, is_python_data, rectangular
@@ -17,6 +18,7 @@ Key = tuple[Any, ...]
 ALL = slice(None)
 _PLAIN_DTYPES = frozenset({int64, bool_})
 _CONSTANT = frozenset({int, type(None)})
+_FEW_ENOUGH_TO_KEEP = 1024
 
 
 def parse(subscript: Any, array: Array) -> tuple[Key, Key]:
@@ -168,3 +170,21 @@ def _as_part(part: Any, device: Device) -> Any:
 def _require_mask_shape(found: Shape, wanted: Shape) -> None:
     if found != wanted:
         raise IndexError(f"a mask of shape {found} cannot index axes of shape {wanted}")
+
+
+def along(indices: Array, axis: int) -> tuple[Array, ...]:
+    """The subscript that takes `indices` along `axis`, and every position on the other axes."""
+    last, subscript = indices.ndim - 1, [indices] * indices.ndim
+    for other, size in enumerate(indices.shape):
+        if other != axis:
+            shape = (size,) + (1,) * (last - other)
+            if type(indices) is np.ndarray and size <= _FEW_ENOUGH_TO_KEEP:
+                subscript[other] = _host_positions(shape)
+            else:
+                subscript[other] = kernels_of(indices).xp.arange(size).reshape(shape)
+    return tuple(subscript)
+
+
+@functools.lru_cache(maxsize=64)
+def _host_positions(shape: tuple[int, ...]) -> Array:
+    return np.arange(shape[0]).reshape(shape)

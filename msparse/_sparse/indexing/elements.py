@@ -15,7 +15,7 @@ from msparse._core.backends import kernels_of
 from msparse._core.handles import Sparse, Tensor, wrap
 from msparse._core.patterns.coordinates import Coordinates, ravel, take
 from msparse._core.patterns.pattern import COOPattern, CSRPattern, Pattern
-from msparse._sparse.densify import to_dense
+from msparse._sparse.conversions import to_dense
 from msparse._sparse.entries import gathered, placed
 from msparse._sparse.formats import coalesced, with_matrix_axes
 from msparse._sparse.reshaping import assembled

@@ -1,4 +1,4 @@
-"""Means, variances and extremes along axes. Absent entries count as zeros."""
+"""Means, variances, extremes, counts and norms along axes. Absent entries count as zeros."""
 
 import functools
 import math
@@ -7,19 +7,22 @@ from typing import Any
 import numpy as np
 
 from msparse._base import dtypes
-from msparse._base.arrays import Array, DType
+from msparse._base.arrays import Array, DType, position_dtype
 from msparse._base.csr_index import CSRIndex
 from msparse._base.plans import planned
-from msparse._base.shapes import as_axes
+from msparse._base.shapes import as_axes, as_axis
+from msparse._core.autograd.grad_mode import no_grad
 from msparse._core.autograd.graph import gradient_rule, record
 from msparse._core.backends import in_dtype
 from msparse._core.handles import AnySparse, Sparse, Tensor, wrap, wrap_like, wrap_sparse
+from msparse._core.patterns.coordinates import ravel
 from msparse._core.patterns.pattern import CSRPattern, Pattern
 from msparse._core.patterns.rearrange import single_row
-from msparse._dense.reductions.variance import chosen_correction
-from msparse._sparse.formats import coalesced, without_dense_axes
+from msparse._dense import pointwise as dense
+from msparse._dense.reductions.totals import chosen_correction
+from msparse._sparse.formats import coalesced, without_dense_axes, without_zeros
 from msparse._sparse.reductions.cells import Axes, kept_shape, reduced
-from msparse._sparse.reductions.sums import sums
+from msparse._sparse.reductions.sums import sum_axes, sums
 
 
 def mean(sparse: Sparse, axis: Any, keepdims: bool) -> Tensor:
@@ -167,3 +170,110 @@ def float_dtype(dtype: DType) -> DType:
 
 def _squared(numbers: Array) -> Array:
     return (numbers * numbers.conj()).real if numbers.dtype.kind == "c" else numbers * numbers
+
+
+def nonzero(sparse: Sparse) -> tuple[Tensor, ...]:
+    pattern = without_zeros(without_dense_axes(coalesced(sparse)))._pattern
+    return tuple(wrap(pattern.kernels.cast(at, dtypes.int64)) for at in pattern.coordinates())
+
+
+def count_nonzero(sparse: Sparse, axis: Any, keepdims: bool) -> Tensor:
+    sparse = coalesced(sparse)
+    marks = wrap(sparse._pattern.kernels.is_nonzero(sparse._values._array))
+    return sum_axes(wrap_like(sparse, marks), axis, keepdims)
+
+
+def position_of_extreme(sparse: Sparse, axis: Any, keepdims: bool, *, is_max: bool) -> Tensor:
+    """The first along one axis, or in the flattened tensor. NaN wins."""
+    name, pattern = "argmax" if is_max else "argmin", sparse._pattern
+    axis = None if axis is None else as_axis(axis, len(pattern.shape))
+    require_extreme(sparse, axis, name)
+    if count_along(pattern, as_axes(axis, len(pattern.shape))) >= 2**63:
+        raise ValueError(f"{name} cannot number the elements of shape {pattern.shape} in 64 bits")
+    find = functools.partial(_first_extremes, is_max=is_max)
+    with no_grad():
+        return reduced(
+            find, sparse, axis, keepdims, dtypes.int64, words_per_cell=4, words_per_value=4
+        )
+
+
+def _first_extremes(sparse: Sparse, axes: Axes, is_max: bool) -> Tensor:
+    sparse = without_dense_axes(coalesced(sparse))
+    pattern, kernels, xp = sparse._pattern, sparse._pattern.kernels, sparse._pattern.kernels.xp
+    found = extremes(sparse, axes, is_max)._array
+    best, count = found.reshape(-1), count_along(pattern, axes)
+    groups, order = grouping(pattern, kept_axes(pattern, axes))
+    coordinates, extents = pattern.coordinates(), tuple(pattern.shape[axis] for axis in axes)
+    places = ravel([coordinates[axis] for axis in axes], extents).astype(
+        position_dtype(count), copy=False
+    )
+    values, cells = sparse._values._array, kernels.expand_rows(groups)
+    if order is not None:
+        values, places = kernels.gather(values, order), kernels.gather(places, order)
+
+    # Counted from the end, so that 0 stands for none and the first is the largest.
+    wins = (values == kernels.gather(best, cells)) | (values != values)
+    stored = kernels.row_extremes(groups, ((count - places) * wins)[:, None], True)[:, 0]
+    first = count - stored.astype(dtypes.int64)
+    if (is_zero := best == 0).any():
+        # The entries before a line's first gap are those whose place is their rank.
+        ranks = xp.arange(pattern.nnz, dtype=groups.indptr.dtype) - kernels.gather(
+            groups.indptr, cells
+        )
+        gaps = kernels.trues_before(places == ranks, groups.indptr)
+        first = xp.where(is_zero, xp.minimum(first, gaps[1:] - gaps[:-1]), first)
+    return wrap(first.reshape(found.shape))
+
+
+def norm(sparse: Sparse, order: Any, axis: Any, keepdims: bool) -> Tensor:
+    shape, dtype = (
+        sparse._pattern.shape,
+        np.finfo(float_dtype(sparse._values.dtype)).dtype,
+    )
+    if isinstance(axis, tuple | list):
+        axes = tuple(as_axis(each, len(shape)) for each in axis)
+        if len(set(axes)) < len(axes):
+            raise ValueError(f"axis {axis} names an axis twice")
+    else:
+        axes = tuple(range(len(shape))) if axis is None else (as_axis(axis, len(shape)),)
+    wide = in_double_precision(sparse)
+    magnitudes = wrap_like(wide, dense.abs(wide._values))
+    is_real = isinstance(order, int | float | np.integer | np.floating)
+    if order is None or (order == "fro" and len(axes) == 2):
+        result = _vector_norm(magnitudes, 2, axes)
+    elif len(axes) == 1 and is_real and (order >= 0 or order == -math.inf):
+        result = _vector_norm(magnitudes, float(order), axes)
+    elif len(axes) == 2 and order in (1, -1, math.inf, -math.inf):
+        summed, compared = axes if abs(order) == 1 else axes[::-1]
+        sums = sum_axes(magnitudes, summed, keepdims=True)
+        if order > 0 and not shape[compared]:
+            result = sums.sum(compared, keepdim=True)
+        else:
+            result = (sums.max if order > 0 else sums.min)(compared, keepdim=True).values
+    else:
+        raise ValueError(
+            f"there is no norm of order {order!r} over {len(axes)} axes: a line takes 0, a "
+            "positive number, inf or -inf, and a matrix 'fro', 1, -1, inf or -inf"
+        )
+    if not keepdims or axis is None:
+        result = result.reshape([extent for at, extent in enumerate(shape) if at not in axes])
+    return result.to(dtype=dtype)
+
+
+def _vector_norm(magnitudes: Sparse, order: float, axes: tuple[int, ...]) -> Tensor:
+    if order == 0:
+        return count_nonzero(magnitudes, axes, keepdims=True)
+    if order == math.inf and not count_along(magnitudes._pattern, axes):
+        return sum_axes(magnitudes, axes, keepdims=True)
+    if math.isinf(order):
+        return extreme(magnitudes, axes, keepdims=True, is_max=order > 0)
+    powers = wrap_like(magnitudes, _power(magnitudes._values, order))
+    return _power(sum_axes(powers, axes, keepdims=True), 1 / order)
+
+
+def _power(base: Tensor, exponent: float) -> Tensor:
+    """Its gradient at zero is zero, where that of a root would be infinite."""
+    if exponent >= 1:
+        return dense.pow(base, exponent)
+    is_zero = dense.eq(base, 0)
+    return dense.where(is_zero, 0, dense.pow(dense.where(is_zero, 1, base), exponent))

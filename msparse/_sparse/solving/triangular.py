@@ -10,9 +10,9 @@ from msparse._base.triangle import Triangle
 from msparse._core.autograd.graph import gradient_rule, is_recording
 from msparse._core.backends import device_of, in_dtype, kernels_of, to_host, transfer
 from msparse._core.handles import Tensor, wrap
+from msparse._sparse.diagonals import triangle
 from msparse._sparse.products.gradients import Factor
 from msparse._sparse.solving import systems
-from msparse._sparse.triangles import triangle
 from msparse.kernels_cpu.solving.levels import find_levels
 
 _CPU_WINDOW = 1024  # the rows that may change places, which is few enough to stay cached

@@ -1,7 +1,7 @@
 """The dense tensor."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -9,30 +9,60 @@ from numpy.typing import DTypeLike, NDArray
 from msparse._base import dtypes
 from msparse._base.arrays import DType, Shape
 from msparse._base.devices import CPU, Device, DeviceLike, resolve
+from msparse._base.dtypes import int64
 from msparse._base.shapes import as_shape
-from msparse._core import construction
-from msparse._core.backends import device_of, to_host
-from msparse._core.handles import COOTensor, CSRTensor, Dense, public_class_for, wrap
-from msparse._core.operands import from_array
-from msparse._core.patterns.pattern import COOPattern, CSRPattern
+from msparse._core import construction, dlpack
+from msparse._core.autograd.backward import backward
+from msparse._core.autograd.graph import Node, is_recording, node_of, set_requires_grad
+from msparse._core.autograd.views import detached
+from msparse._core.backends import (
+    copied,
+    device_of,
+    kernels_of,
+    require_device,
+    to_host,
+    working_on,
+)
+from msparse._core.handles import (
+    COOTensor,
+    CSRTensor,
+    Dense,
+    DenseLike,
+    Operand,
+    Sparse,
+    public_class_for,
+    wrap,
+)
+from msparse._core.operands import as_dense, from_array
+from msparse._core.patterns.pattern import COOPattern, CSRPattern, RowPattern
 from msparse._core.scoping import scoped
 from msparse._dense.creation.initializers import Initializer
-from msparse._sparse import densify
-from msparse._tensors.arguments import destination
-from msparse._tensors.dense.exchange import DenseExchangeMembers
-from msparse._tensors.dense.gradients import GradientMembers
+from msparse._exchange import torch_tensors
+from msparse._sparse import conversions
+from msparse._tensors.arguments import destination, shape_of
 from msparse._tensors.dense.methods import FunctionMembers
 from msparse._tensors.dense.numpy_protocols import NumPyMembers
-from msparse._tensors.dense.pointwise import PointwiseMembers
 from msparse._tensors.display import dense_html, describe
+from msparse._tensors.queries import query
+
+
+def _check_assigned(gradient: Any, node: Node) -> None:
+    is_rows = isinstance(gradient, Sparse) and isinstance(gradient._pattern, RowPattern)
+    if not (is_rows or isinstance(gradient, Dense)):
+        raise TypeError(
+            f"grad must be a Tensor, a RowTensor or None, not {type(gradient).__name__}"
+        )
+    tensor: Any = gradient
+    require_device((tensor._values if is_rows else tensor)._array, node.device, "grad")
+    if tensor.dtype != node.dtype:
+        raise TypeError(f"grad must have dtype {node.dtype}, not {tensor.dtype}")
+    if tensor.shape != node.shape:
+        raise ValueError(f"grad must have shape {node.shape}, not {tensor.shape}")
 
 
 @public_class_for(Dense)
 class Tensor(
-    DenseExchangeMembers,
-    GradientMembers,
     NumPyMembers,
-    PointwiseMembers,
     FunctionMembers,
 ):
     """A dense array on one device: a copy of data, or a `shape` that `init` fills.
@@ -59,7 +89,7 @@ class Tensor(
 
     def __init__(
         self,
-        input_data: Any = None,
+        input_data: Operand | None = None,
         dtype: DTypeLike | None = None,
         shape: Any = None,
         init: Initializer | None = None,
@@ -167,7 +197,7 @@ class Tensor(
                       indices=[0, 0, 1],
                       values=[1., 2., 3.])
         """
-        return densify.from_dense(self, CSRPattern)
+        return conversions.from_dense(self, CSRPattern)
 
     @scoped
     def to_coo(self) -> "COOTensor":
@@ -179,7 +209,48 @@ class Tensor(
             >>> A.indices.tolist(), A.values.tolist()
             ([[0, 1], [1, 0]], [1.0, 2.0])
         """
-        return densify.from_dense(self, COOPattern)
+        return conversions.from_dense(self, COOPattern)
+
+    @scoped
+    def to_sparse_csr(self) -> "CSRTensor":
+        """`to_csr`, with int64 indices as in Paddle."""
+        return conversions.with_index_dtype(conversions.from_dense(self, CSRPattern), int64)
+
+    @scoped
+    def to_sparse_coo(self, sparse_dim: int | None = None) -> "COOTensor":
+        """COO with int64 indices along the first `sparse_dim` axes, by default all of them."""
+        count = self._array.ndim if sparse_dim is None else sparse_dim
+        return conversions.with_index_dtype(conversions.blocks_of_dense(self, count), int64)
+
+    def to_dense(self) -> Self:
+        """This tensor itself."""
+        return self
+
+    @query
+    def is_sparse(self) -> bool:
+        """False: this tensor is dense."""
+        return False
+
+    @query
+    def is_sparse_csr(self) -> bool:
+        """False: this tensor is dense."""
+        return False
+
+    def is_sparse_coo(self) -> bool:
+        """False: this tensor is dense."""
+        return False
+
+    def sparse_dim(self) -> int:
+        """0: no axis is sparse."""
+        return 0
+
+    def dense_dim(self) -> int:
+        """The number of axes, which are all dense."""
+        return self._array.ndim
+
+    def is_same_shape(self, y: "DenseLike | Sparse") -> bool:
+        """Whether `y`, sparse or dense, has this shape."""
+        return self._array.shape == shape_of(y)
 
     def __len__(self) -> int:
         return len(self._array)
@@ -226,5 +297,154 @@ class Tensor(
     def _repr_html_(self) -> str:
         return dense_html(self)
 
+    @property
+    def requires_grad(self) -> bool:
+        """Whether `backward` computes a gradient for this tensor. It can be set on a leaf."""
+        return node_of(self) is not None
 
-DenseLike = Tensor | NDArray[Any] | list[Any] | tuple[Any, ...]
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        set_requires_grad(self, wanted)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Set `requires_grad`, and return this tensor.
+
+        Args:
+            requires_grad: Whether `backward` computes a gradient for this tensor.
+
+        Examples:
+            >>> import msparse as ms
+            >>> x = ms.ones(2).requires_grad_()
+            >>> (3 * x).sum().backward()
+            >>> x.grad.tolist()
+            [3.0, 3.0]
+        """
+        set_requires_grad(self, requires_grad)
+        return self
+
+    @property
+    def stop_gradient(self) -> bool:
+        """Paddle's name for the opposite of `requires_grad`."""
+        return not self.requires_grad
+
+    @stop_gradient.setter
+    def stop_gradient(self, stop: bool) -> None:
+        set_requires_grad(self, not stop)
+
+    @property
+    def is_leaf(self) -> bool:
+        """Whether this tensor is not the recorded result of an operation."""
+        node = node_of(self)
+        return node is None or node.is_leaf
+
+    @property
+    def grad(self) -> Any:
+        """The gradients that `backward` has added up for a leaf, or None. Assign None to clear it.
+
+        It is a RowTensor if all of them came through `index_select(..., sparse_grad=True)`.
+        """
+        node = node_of(self)
+        return node and node.grad
+
+    @grad.setter
+    def grad(self, gradient: Any) -> None:
+        if gradient is not None:
+            _check_assigned(gradient, self._node("has no grad to set"))
+        if node := node_of(self):
+            node.grad, node.row_buffer = gradient, None
+
+    def retain_grad(self) -> None:
+        """Let `backward` fill `grad`, although this is not a leaf."""
+        self._node("has no grad to retain").keeps_grad = True
+
+    def detach(self) -> "Tensor":
+        """A tensor that shares this one's memory but not its history."""
+        return detached(self)
+
+    @scoped
+    def backward(self, gradient: Operand | None = None, retain_graph: bool = False) -> None:
+        """Add the gradient of this tensor to the `grad` of each leaf that it was computed from.
+
+        Args:
+            gradient: The gradient of some scalar by this tensor, in its shape. It is needed unless
+                the tensor is one real number.
+            retain_graph: Keep the graph for another call, instead of freeing it.
+
+        Examples:
+            >>> import msparse as ms
+            >>> x = ms.tensor([1.0, 2.0], requires_grad=True)
+            >>> (x * x).sum().backward()
+            >>> x.grad.tolist()
+            [2.0, 4.0]
+        """
+        node, array = self._node("has nothing to differentiate"), self._array
+        kernels = kernels_of(array)
+        if gradient is None:
+            if array.size != 1 or array.dtype.kind == "c":
+                raise RuntimeError(
+                    "backward() needs a gradient unless the tensor is one real number, "
+                    f"but this is {array.dtype} of shape {array.shape}"
+                )
+            seed = kernels.xp.ones(array.shape, array.dtype)
+        else:
+            seed = as_dense(gradient, "the gradient", device_of(array), array.dtype)._array
+            if seed.shape != array.shape:
+                raise ValueError(f"the gradient has shape {seed.shape}, not {array.shape}")
+        if seed.dtype != array.dtype:
+            seed = kernels.cast(seed, array.dtype)
+        backward(node, seed, retain_graph)
+
+    def _node(self, consequence: str) -> Node:
+        if (node := node_of(self)) is None:
+            raise RuntimeError(f"this tensor does not require grad, so it {consequence}")
+        return node
+
+    def to_torch(self) -> Any:
+        """A torch tensor that shares this one's memory, unless that is read-only or reversed.
+
+        Gradients do not cross, so a tensor that requires grad must be detached first.
+        """
+        return torch_tensors.dense_to_torch(self)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return dlpack.dlpack_device(self._array)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """Lend this tensor's memory. Read-only or reversed memory is copied, if `copy` allows."""
+        if is_recording(self):
+            raise BufferError("a tensor that requires grad cannot be exported: use detach()")
+        array = self._array
+        if dl_device is None or tuple(dl_device) == self.__dlpack_device__():
+            obstacle = dlpack.obstacle_to_lending(array)
+        elif tuple(dl_device) == (dlpack.HOST, 0):
+            obstacle = f"it is on {device_of(array)}"
+        else:
+            raise BufferError(f"cannot export to DLPack device {dl_device}: move it with .to()")
+        if obstacle and copy is False:
+            raise BufferError(f"this tensor cannot be exported without a copy: {obstacle}")
+        if dl_device is not None and dl_device[0] != self.__dlpack_device__()[0]:
+            array = to_host(array)
+        elif obstacle or copy:
+            array = copied(array)
+        with working_on(device_of(array)):
+            return array.__dlpack__(stream=stream, max_version=max_version)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        """Absent on the CPU, and wherever a consumer could lose a gradient or spoil a pattern."""
+        array, device = self._array, device_of(self._array)
+        if device is CPU:
+            raise AttributeError("a tensor on the CPU has no __cuda_array_interface__")
+        if is_recording(self):
+            raise AttributeError("a tensor that requires grad cannot be exported: use detach()")
+        if not kernels_of(array).is_writable(array):
+            raise AttributeError("a read-only tensor cannot be exported: use clone()")
+        with working_on(device):  # whose current stream the consumer has to wait for
+            return array.__cuda_array_interface__

@@ -1,28 +1,68 @@
-"""The members of `Tensor` that are functions of `_dense` too, and Paddle's spellings."""
+"""The members of `Tensor` that compute: functions of `_dense` as methods, and the operators."""
 
+from collections.abc import Callable
 from typing import Any, Self, cast
 
 from numpy.typing import NDArray
 
-from msparse._base.dtypes import int64
 from msparse._core.backends import device_of, kernels_of
-from msparse._core.handles import COOTensor, CSRTensor, Dense, Tensor
+from msparse._core.handles import Dense, Sparse, Tensor
 from msparse._core.operands import as_dense, multiplies_itself
-from msparse._core.patterns.pattern import CSRPattern
 from msparse._core.scoping import scoped
-from msparse._dense import products, reductions
-from msparse._dense.creation import random, sampling
-from msparse._dense.pointwise import complex_parts
+from msparse._dense import pointwise
+from msparse._dense.creation import random
+from msparse._dense.pointwise import complex_parts, table
+from msparse._dense.pointwise.evaluation import apply, update
+from msparse._dense.pointwise.promotion import as_factor, is_operand
+from msparse._dense.pointwise.table import Operation
+from msparse._dense.products import grouped, single
+from msparse._dense.reductions import extremes, normalizing, sorting, totals
 from msparse._dense.shapes import joining, layout, reading, writing
-from msparse._sparse import conversions, densify
+from msparse._sparse.in_place import add_into
 from msparse._tensors.arguments import shape_of
-from msparse._tensors.queries import query
 
 
 def _locked(part: "Tensor") -> "Tensor":
     """PyTorch's parts are views, so a write to one must not pass unnoticed."""
     part._array = kernels_of(part._array).read_only(part._array)
     return part
+
+
+def _operator(operation: Operation) -> "Callable[[Any, Any], Tensor]":
+    @scoped
+    def operator(self: Dense, other: Any) -> Any:
+        return apply(operation, self, other) if is_operand(other) else NotImplemented
+
+    return operator
+
+
+def _reflected(operation: Operation) -> "Callable[[Any, Any], Tensor]":
+    @scoped
+    def operator(self: Dense, other: Any) -> Any:
+        return apply(operation, other, self) if is_operand(other) else NotImplemented
+
+    return operator
+
+
+def _augmented(operation: Operation) -> "Callable[[Any, Any], Tensor]":
+    @scoped
+    def operator(self: Dense, other: Any) -> Any:
+        if is_operand(other):
+            return update(operation, self, other)
+        if isinstance(other, Sparse):  # or Python would rebind the name to a new tensor
+            raise TypeError(f"{operation.name} in place needs a dense operand: call to_dense()")
+        return NotImplemented
+
+    return operator
+
+
+def _in_place(operation: Operation) -> "Callable[[Any], Tensor]":
+    def method(self: Dense) -> Any:
+        return update(operation, self)
+
+    method.__name__ = method.__qualname__ = f"{operation.name}_"
+    method.__doc__ = f"`{operation.name}` in place."
+    return scoped(method)
 
 
 class FunctionMembers(Dense):
@@ -79,41 +119,41 @@ class FunctionMembers(Dense):
         """A read-only copy of the imaginary parts, or zeros for a real tensor."""
         return _locked(complex_parts.imaginary_part(self))
 
-    bernoulli = sampling.bernoulli
-    multinomial = sampling.multinomial
+    bernoulli = random.bernoulli
+    multinomial = random.multinomial
     normal_ = random.normal_
     uniform_ = random.uniform_
 
-    all = reductions.all
-    any = reductions.any
-    argmax = reductions.argmax
-    argmin = reductions.argmin
-    argsort = reductions.argsort
-    cummax = reductions.cummax
-    cummin = reductions.cummin
-    cumsum = reductions.cumsum
-    log_softmax = reductions.log_softmax
-    matmul = products.matmul
-    max = reductions.max
-    mean = reductions.mean
-    median = reductions.median
-    min = reductions.min
-    bmm = products.bmm
-    mm = products.mm
-    mv = products.mv
-    prod = reductions.prod
-    softmax = reductions.softmax
-    sort = reductions.sort
-    std = reductions.std
-    sum = reductions.sum
-    topk = reductions.topk
-    var = reductions.var
+    all = totals.all
+    any = totals.any
+    argmax = extremes.argmax
+    argmin = extremes.argmin
+    argsort = sorting.argsort
+    cummax = extremes.cummax
+    cummin = extremes.cummin
+    cumsum = totals.cumsum
+    log_softmax = normalizing.log_softmax
+    matmul = single.matmul
+    max = extremes.max
+    mean = totals.mean
+    median = extremes.median
+    min = extremes.min
+    bmm = grouped.bmm
+    mm = single.mm
+    mv = single.mv
+    prod = totals.prod
+    softmax = normalizing.softmax
+    sort = sorting.sort
+    std = totals.std
+    sum = totals.sum
+    topk = sorting.topk
+    var = totals.var
 
     def dot(self, other: Any) -> "Tensor":
         """`self @ other` for vectors and matrices, as NumPy and SciPy spell it."""
         if self._array.ndim > 2 or len(shape_of(other)) > 2:
             raise ValueError("dot takes vectors and matrices: use @ for a batch")
-        return products.matmul(self, other)
+        return single.matmul(self, other)
 
     def matvec(self, x: Any) -> NDArray[Any]:
         """`self @ x` as a NumPy array, for SciPy's solvers."""
@@ -125,48 +165,189 @@ class FunctionMembers(Dense):
         return self.T.dot(vector.conj()).conj().asnumpy()
 
     def __matmul__(self, other: Any) -> "Tensor":
-        return NotImplemented if multiplies_itself(other) else products.matmul(self, other)
+        return NotImplemented if multiplies_itself(other) else single.matmul(self, other)
 
     def __rmatmul__(self, other: Any) -> "Tensor":
-        return products.matmul(other, self)
+        return single.matmul(other, self)
+
+    abs = pointwise.abs
+    add = pointwise.add
+    addcdiv = pointwise.addcdiv
+    addcmul = pointwise.addcmul
+    allclose = pointwise.allclose
+    ceil = pointwise.ceil
+    clamp = pointwise.clamp
+    cos = pointwise.cos
+    div = pointwise.div
+    eq = pointwise.eq
+    equal = pointwise.equal
+    exp = pointwise.exp
+    floor = pointwise.floor
+    floor_divide = pointwise.floor_divide
+    fmod = pointwise.fmod
+    ge = pointwise.ge
+    gt = pointwise.gt
+    le = pointwise.le
+    log = pointwise.log
+    log10 = pointwise.log10
+    log1p = pointwise.log1p
+    log2 = pointwise.log2
+    lt = pointwise.lt
+    maximum = pointwise.maximum
+    minimum = pointwise.minimum
+    mul = pointwise.mul
+    ne = pointwise.ne
+    neg = pointwise.neg
+    pow = pointwise.pow
+    relu = pointwise.relu
+    remainder = pointwise.remainder
+    round = pointwise.round
+    sigmoid = pointwise.sigmoid
+    sin = pointwise.sin
+    sqrt = pointwise.sqrt
+    square = pointwise.square
+    sub = pointwise.sub
+    tan = pointwise.tan
+    tanh = pointwise.tanh
+
+    def where(self, condition: Any, other: Any) -> "Tensor":
+        """This tensor where `condition` holds, else `other`."""
+        return pointwise.where(condition, self, other)
+
+    abs_ = _in_place(table.ABS)
+    ceil_ = _in_place(table.CEIL)
+    cos_ = _in_place(table.COS)
+    exp_ = _in_place(table.EXP)
+    floor_ = _in_place(table.FLOOR)
+    log_ = _in_place(table.LOG)
+    log10_ = _in_place(table.LOG10)
+    log1p_ = _in_place(table.LOG1P)
+    log2_ = _in_place(table.LOG2)
+    neg_ = _in_place(table.NEG)
+    relu_ = _in_place(table.RELU)
+    sigmoid_ = _in_place(table.SIGMOID)
+    sin_ = _in_place(table.SIN)
+    sqrt_ = _in_place(table.SQRT)
+    square_ = _in_place(table.SQUARE)
+    tan_ = _in_place(table.TAN)
+    tanh_ = _in_place(table.TANH)
 
     @scoped
-    def to_sparse_csr(self) -> "CSRTensor":
-        """`to_csr`, with int64 indices as in Paddle."""
-        return conversions.with_index_dtype(densify.from_dense(self, CSRPattern), int64)
+    def add_(self, other: Any, *, alpha: Any = 1) -> Self:
+        """`add` in place. A sparse `other` touches only the positions that it stores."""
+        if isinstance(other, Sparse):
+            add_into(self, other, as_factor(alpha, "alpha"))
+            return self
+        return update(*pointwise.addition(self, other, alpha))
 
     @scoped
-    def to_sparse_coo(self, sparse_dim: int | None = None) -> "COOTensor":
-        """COO with int64 indices along the first `sparse_dim` axes, by default all of them."""
-        count = self._array.ndim if sparse_dim is None else sparse_dim
-        return conversions.with_index_dtype(conversions.blocks_of_dense(self, count), int64)
+    def sub_(self, other: Any, *, alpha: Any = 1) -> Self:
+        """`sub` in place. A sparse `other` touches only the positions that it stores."""
+        if isinstance(other, Sparse):
+            add_into(self, other, -as_factor(alpha, "alpha"))
+            return self
+        return update(*pointwise.subtraction(self, other, alpha))
 
-    def to_dense(self) -> Self:
-        """This tensor itself."""
+    @scoped
+    def mul_(self, other: Any) -> Self:
+        """`mul` in place."""
+        return update(table.MUL, self, other)
+
+    @scoped
+    def div_(self, other: Any, *, rounding_mode: str | None = None) -> Self:
+        """`div` in place."""
+        return update(pointwise.division(rounding_mode), self, other)
+
+    @scoped
+    def floor_divide_(self, other: Any) -> Self:
+        """`floor_divide` in place."""
+        return update(table.FLOOR_DIVIDE, self, other)
+
+    @scoped
+    def fmod_(self, other: Any) -> Self:
+        """`fmod` in place."""
+        return update(table.FMOD, self, other)
+
+    @scoped
+    def remainder_(self, other: Any) -> Self:
+        """`remainder` in place."""
+        return update(table.REMAINDER, self, other)
+
+    @scoped
+    def pow_(self, exponent: Any) -> Self:
+        """`pow` in place."""
+        return update(table.POW, self, exponent)
+
+    @scoped
+    def addcmul_(self, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Self:
+        """`addcmul` in place."""
+        return update(table.ADDCMUL, self, tensor1, tensor2, as_factor(value, "value"))
+
+    @scoped
+    def addcdiv_(self, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Self:
+        """`addcdiv` in place."""
+        return update(table.ADDCDIV, self, tensor1, tensor2, as_factor(value, "value"))
+
+    @scoped
+    def clamp_(self, min: Any = None, max: Any = None) -> Self:
+        """`clamp` in place."""
+        return update(*pointwise.clamping(self, min, max))
+
+    @scoped
+    def round_(self, *, decimals: int = 0) -> Self:
+        """`round` in place."""
+        return update(pointwise.rounding(decimals), self)
+
+    __add__, __radd__ = _operator(table.ADD), _reflected(table.ADD)
+    __sub__, __rsub__ = _operator(table.SUB), _reflected(table.SUB)
+    __mul__, __rmul__ = _operator(table.MUL), _reflected(table.MUL)
+    __truediv__, __rtruediv__ = _operator(table.DIV), _reflected(table.DIV)
+    __floordiv__, __rfloordiv__ = _operator(table.FLOOR_DIVIDE), _reflected(table.FLOOR_DIVIDE)
+    __mod__, __rmod__ = _operator(table.REMAINDER), _reflected(table.REMAINDER)
+    __pow__, __rpow__ = _operator(table.POW), _reflected(table.POW)
+    __xor__, __rxor__ = _operator(table.XOR), _reflected(table.XOR)
+    __and__, __rand__ = _operator(table.AND), _reflected(table.AND)
+    __or__, __ror__ = _operator(table.OR), _reflected(table.OR)
+
+    __imul__ = _augmented(table.MUL)
+    __itruediv__ = _augmented(table.DIV)
+    __ifloordiv__ = _augmented(table.FLOOR_DIVIDE)
+    __imod__ = _augmented(table.REMAINDER)
+    __ipow__ = _augmented(table.POW)
+    __ixor__ = _augmented(table.XOR)
+    __iand__ = _augmented(table.AND)
+    __ior__ = _augmented(table.OR)
+
+    @scoped
+    def __iadd__(self, other: Any) -> Self:
+        if is_operand(other):
+            return update(table.ADD, self, other)
+        return self.add_(other) if isinstance(other, Sparse) else NotImplemented
+
+    @scoped
+    def __isub__(self, other: Any) -> Self:
+        if is_operand(other):
+            return update(table.SUB, self, other)
+        return self.sub_(other) if isinstance(other, Sparse) else NotImplemented
+
+    __eq__ = _operator(table.EQ)  # type: ignore[assignment]
+    __ne__ = _operator(table.NE)  # type: ignore[assignment]
+    __ge__ = _operator(table.GE)
+    __gt__ = _operator(table.GT)
+    __le__ = _operator(table.LE)
+    __lt__ = _operator(table.LT)
+    __hash__ = object.__hash__
+
+    __abs__ = pointwise.abs
+    __neg__ = pointwise.neg
+
+    def __pos__(self) -> Self:
         return self
 
-    @query
-    def is_sparse(self) -> bool:
-        """False: this tensor is dense."""
-        return False
+    @scoped
+    def __invert__(self) -> "Tensor":
+        return apply(table.INVERT, self)
 
-    @query
-    def is_sparse_csr(self) -> bool:
-        """False: this tensor is dense."""
-        return False
-
-    def is_sparse_coo(self) -> bool:
-        """False: this tensor is dense."""
-        return False
-
-    def sparse_dim(self) -> int:
-        """0: no axis is sparse."""
-        return 0
-
-    def dense_dim(self) -> int:
-        """The number of axes, which are all dense."""
-        return self._array.ndim
-
-    def is_same_shape(self, y: Any) -> bool:
-        """Whether `y`, sparse or dense, has this shape."""
-        return self._array.shape == shape_of(y)
+    @scoped
+    def __contains__(self, element: Any) -> bool:
+        return bool(apply(table.EQ, self, element)._array.any())

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from msparse._core.backends import is_gpu_array
+from msparse._base.devices import CPU
+from msparse._core.backends import device_of, is_gpu_array
 from msparse._core.handles import Dense
 
 # The ufunc that `array <operator> tensor` calls, and the tensor's method for that operator.
@@ -34,23 +35,41 @@ REFLECTED = _ARITHMETIC | _COMPARISONS
 _READS_ONLY_THE_SHAPE = (np.shape, np.ndim, np.size)
 
 
+def _ufunc(tensor: Dense, ufunc: np.ufunc, method: str, *inputs: object, **keywords: Any) -> Any:
+    """NumPy's own result, except that an operator such as `array + tensor` gives a Tensor."""
+    if method == "__call__" and not keywords and ufunc in REFLECTED:
+        left = inputs[0]
+        if isinstance(left, np.ndarray | np.generic) or is_gpu_array(left):
+            if ufunc in _COMPARISONS and type(left) is np.ndarray and not left.ndim:
+                left = left[()]  # NumPy has wrapped the scalar of a comparison in an array
+            return getattr(tensor, REFLECTED[ufunc])(left)
+    written = inputs[:1] if method == "at" else keywords.get("out", ())
+    if any(isinstance(target, Dense) for target in written):
+        raise TypeError(f"numpy.{ufunc.__name__} cannot write to a Tensor: pass its asnumpy()")
+    return _call_on_arrays(getattr(ufunc, method), inputs, keywords)
+
+
+class _UfuncsDeclinedOnGPU:
+    """An `__array_ufunc__` that is None on a GPU tensor, so that `cupy_array + tensor` is a Tensor.
+
+    CuPy would otherwise compute it itself, through `__cuda_array_interface__`. It asks the
+    instance, whereas NumPy asks the class.
+    """
+
+    def __get__(
+        self, tensor: Dense | None, owner: type | None = None
+    ) -> Callable[..., object] | None:
+        if tensor is not None and device_of(tensor._array) is not CPU:
+            return None
+        return _ufunc.__get__(tensor, owner)
+
+
 class NumPyMembers(Dense):
     __slots__ = ()
 
     __array_priority__ = 1000  # masked arrays go by this when they leave an operator to others
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
-        """NumPy's own result, except that `array + tensor` and its kin give a Tensor."""
-        if method == "__call__" and not keywords and ufunc in REFLECTED:
-            left = inputs[0]
-            if isinstance(left, np.ndarray | np.generic) or is_gpu_array(left):
-                if ufunc in _COMPARISONS and type(left) is np.ndarray and not left.ndim:
-                    left = left[()]  # a NumPy scalar compares as an array with no axes
-                return getattr(self, REFLECTED[ufunc])(left)
-        written = inputs[:1] if method == "at" else keywords.get("out", ())
-        if any(isinstance(target, Dense) for target in written):
-            raise TypeError(f"numpy.{ufunc.__name__} cannot write to a Tensor: pass its asnumpy()")
-        return _call_on_arrays(getattr(ufunc, method), inputs, keywords)
+    __array_ufunc__: Any = _UfuncsDeclinedOnGPU()
 
     def __array_function__(
         self, function: Callable[..., Any], types: Any, arguments: Any, keywords: dict[str, Any]

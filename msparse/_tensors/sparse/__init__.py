@@ -9,37 +9,30 @@ from msparse._base import dtypes
 from msparse._base.arrays import Array, DType, Shape
 from msparse._base.devices import Device
 from msparse._core import construction
-from msparse._core.handles import COOTensor, CSRTensor, Sparse, wrap
+from msparse._core.handles import COOTensor, CSRTensor, DenseLike, Sparse, wrap, wrap_like
 from msparse._core.patterns.pattern import Pattern
 from msparse._core.scoping import scoped
-from msparse._dense.pointwise import table
 from msparse._exchange.scipy_arrays import to_scipy
-from msparse._sparse import densify, formats, pointwise
+from msparse._sparse import conversions, formats, pointwise
+from msparse._sparse.in_place import in_order_of
 from msparse._sparse.products.optimize import freeze, optimized
-from msparse._sparse.reductions.sums import sum_axes
 from msparse._tensors.arguments import destination
-from msparse._tensors.dense import DenseLike, Tensor
+from msparse._tensors.dense import Tensor
 from msparse._tensors.display import describe
 from msparse._tensors.queries import query
 from msparse._tensors.sparse.arithmetic import ArithmeticMembers
-from msparse._tensors.sparse.elementwise import ElementwiseMembers
-from msparse._tensors.sparse.gradients import SparseGradientMembers
+from msparse._tensors.sparse.foreign import ForeignMembers
 from msparse._tensors.sparse.methods import OperationMembers
-from msparse._tensors.sparse.numpy_protocols import SparseNumPyMembers
 from msparse._tensors.sparse.products import ProductMembers
-from msparse._tensors.sparse.scipy_names import SciPyNameMembers
 from msparse._tensors.sparse.statistics import StatisticMembers
 
 
 class SparseTensor(
     ArithmeticMembers,
-    ElementwiseMembers,
     OperationMembers,
     StatisticMembers,
     ProductMembers,
-    SciPyNameMembers,
-    SparseGradientMembers,
-    SparseNumPyMembers,
+    ForeignMembers,
 ):
     """The base class of CSRTensor, COOTensor and RowTensor: an immutable pattern, and live values.
 
@@ -146,37 +139,6 @@ class SparseTensor(
     def numel(self) -> int:
         """The number of elements in the dense equivalent."""
         return math.prod(self._pattern.shape)
-
-    @scoped
-    def sum(self, axis: int | Shape | None = None, keepdims: bool = True) -> Tensor:
-        """Dense sums along `axis`.
-
-        Args:
-            axis: An axis, a tuple of them, or None for the sum of everything.
-            keepdims: Whether each axis in `axis` stays, with size 1.
-
-        Returns:
-            A Tensor, with no axes if `axis` is None. Bools and integers give int64.
-
-        Examples:
-            >>> import msparse as ms
-            >>> A = ms.tensor([[1.0, 0.0], [2.0, 3.0]]).to_csr()
-            >>> A.sum().item()
-            6.0
-            >>> A.sum(1).tolist()
-            [[1.0], [5.0]]
-            >>> A.sum(1, keepdims=False).tolist()
-            [1.0, 5.0]
-        """
-        return sum_axes(self, axis, keepdims)
-
-    @scoped
-    def abs(self) -> Self:
-        """The absolute value of each entry, after duplicates are added up."""
-        return pointwise.mapped(table.ABS, self)
-
-    def __abs__(self) -> Self:
-        return self.abs()
 
     @scoped
     def astype(self, dtype: DTypeLike) -> Self:
@@ -287,7 +249,7 @@ class SparseTensor(
             >>> ms.COOTensor([[0, 1], [0, 1]], [1.0, 2.0], (2, 2)).to_dense().tolist()
             [[0.0, 3.0], [0.0, 0.0]]
         """
-        return densify.to_dense(self)
+        return conversions.to_dense(self)
 
     @scoped
     def to_scipy(self) -> Any:
@@ -325,3 +287,93 @@ class SparseTensor(
     def __repr__(self) -> str:
         parts = {part: getattr(self, part)._array for part in self._PARTS}
         return describe(self, **parts)
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether `backward` computes a gradient for the values."""
+        return self._values.requires_grad
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        self.requires_grad_(wanted)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Set `requires_grad`, and return this tensor. Others that share its values keep theirs.
+
+        Args:
+            requires_grad: Whether `backward` computes a gradient for the values.
+
+        Examples:
+            >>> import msparse as ms
+            >>> A = ms.tensor([[1.0, 0.0], [2.0, 3.0]]).to_csr()
+            >>> A.requires_grad_().sum().backward()
+            >>> A.grad.to_dense().tolist()
+            [[1.0, 0.0], [1.0, 1.0]]
+        """
+        if requires_grad is not self.requires_grad:
+            if not self._values.is_leaf:
+                raise RuntimeError("only a leaf can stop requiring grad: use detach() on a result")
+            self._values = self._values.detach().requires_grad_(requires_grad)
+            self._values._is_stored = True
+        return self
+
+    @property
+    def stop_gradient(self) -> bool:
+        """Paddle's name for the opposite of `requires_grad`."""
+        return not self.requires_grad
+
+    @stop_gradient.setter
+    def stop_gradient(self, stop: bool) -> None:
+        self.requires_grad_(not stop)
+
+    @property
+    def is_leaf(self) -> bool:
+        """Whether the values are not the result of a recorded operation."""
+        return self._values.is_leaf
+
+    @property
+    def grad(self) -> Self | None:
+        """`values.grad` in this tensor's format and pattern, or None. Assign None to clear it."""
+        gradient = self._values.grad
+        if isinstance(gradient, Sparse):
+            rows: Any = gradient
+            gradient = rows.to_dense()
+        return None if gradient is None else wrap_like(self, gradient)
+
+    @grad.setter
+    def grad(self, gradient: Self | None) -> None:
+        if not isinstance(gradient, Sparse | None):
+            raise ValueError("grad must be None, or have this pattern: make it with with_values")
+        self._values.grad = None if gradient is None else in_order_of(self, gradient, "grad")
+
+    def retain_grad(self) -> None:
+        """Let `backward` fill `grad`, although this is not a leaf."""
+        self._values.retain_grad()
+
+    def detach(self) -> Self:
+        """A tensor that shares this one's pattern and values, but not its history."""
+        alias = wrap_like(self, self._values.detach())
+        alias._optimized_mv = self._optimized_mv
+        return alias
+
+    @scoped
+    def backward(self, gradient: Any = None, retain_graph: bool = False) -> None:
+        """`values.backward`: add to the `grad` of each leaf that this tensor was computed from.
+
+        Args:
+            gradient: One for the values, or sparse with an equal pattern. By default, as in Paddle,
+                it is all ones: the gradient of the sum, or of its real part.
+            retain_graph: Keep the graph for another call, instead of freeing it.
+
+        Examples:
+            >>> import msparse as ms
+            >>> A = ms.tensor([[1.0, 0.0], [2.0, 3.0]]).to_csr().requires_grad_()
+            >>> (A * A).backward()
+            >>> A.grad.values.tolist()
+            [2.0, 4.0, 6.0]
+        """
+        if isinstance(gradient, Sparse):
+            gradient = in_order_of(self, gradient, "a sparse gradient")
+        elif gradient is None:
+            gradient = wrap(self._pattern.kernels.xp.ones_like(self._values._array))
+        self._values.backward(gradient, retain_graph)

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from msparse._base.arrays import Shape
 from msparse._base.shapes import as_shape
 from msparse._core.construction import device_of_parts, index_array
-from msparse._core.handles import public_class_for
+from msparse._core.handles import DenseLike, public_class_for
 from msparse._core.operands import as_kept, require_format
 from msparse._core.patterns.pattern import COOPattern
 from msparse._core.patterns.validation import checked_coo
 from msparse._core.scoping import scoped
 from msparse._sparse import arithmetic
-from msparse._tensors.dense import DenseLike, Tensor
+from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse import SparseTensor
 
 

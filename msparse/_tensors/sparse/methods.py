@@ -6,7 +6,7 @@ from msparse._core.handles import COOTensor, CSRTensor, Sparse
 from msparse._core.patterns.pattern import COOPattern, CSRPattern
 from msparse._core.scoping import scoped
 from msparse._exchange import torch_tensors
-from msparse._sparse import conversions, formats, top_entries, triangles
+from msparse._sparse import conversions, diagonals, formats, top_entries
 from msparse._sparse.indexing import elements, subscripts
 from msparse._tensors.arguments import shape_of
 from msparse._tensors.dense import Tensor
@@ -49,12 +49,12 @@ class OperationMembers(Sparse):
     @scoped
     def trace(self, offset: int = 0) -> Tensor:
         """The sum of each matrix's diagonal, `offset` places above the main one."""
-        return triangles.trace(self, offset)
+        return diagonals.trace(self, offset)
 
     @scoped
     def with_diagonal(self, diagonal: Any, offset: int = 0) -> Any:
         """A copy of this matrix that stores a vector, or one number, all along a diagonal."""
-        return triangles.with_diagonal(self, diagonal, offset)
+        return diagonals.with_diagonal(self, diagonal, offset)
 
     @scoped
     def topk(self, k: int) -> Any:

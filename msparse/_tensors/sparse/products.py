@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from msparse._base.devices import CPU
 from msparse._core.autograd.grad_mode import no_grad
-from msparse._core.handles import COOTensor, CSRTensor, Sparse, SparseTensor, wrap
+from msparse._core.handles import COOTensor, CSRTensor, DenseLike, Sparse, SparseTensor, wrap
 from msparse._core.operands import multiplies_itself
 from msparse._core.scoping import scoped
 from msparse._sparse import formats
@@ -20,7 +20,7 @@ from msparse._sparse.products.times_dense import (
     sparse_times_dense,
 )
 from msparse._sparse.products.times_sparse import sparse_times_sparse
-from msparse._tensors.dense import DenseLike, Tensor
+from msparse._tensors.dense import Tensor
 from msparse.kernels_cpu.compiler.threads import pool
 
 _Reduce = Literal["sum", "mean", "max", "min"]

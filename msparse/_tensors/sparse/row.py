@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 from msparse._base.arrays import Shape
 from msparse._base.shapes import as_shape
 from msparse._core.construction import device_of_parts, index_array
-from msparse._core.handles import public_class_for, wrap
+from msparse._core.handles import DenseLike, public_class_for, wrap
 from msparse._core.operands import as_kept
 from msparse._core.patterns.pattern import RowPattern
 from msparse._core.patterns.validation import checked_rows
 from msparse._core.scoping import scoped
-from msparse._tensors.dense import DenseLike, Tensor
+from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse import SparseTensor
 from msparse._tensors.sparse.coo import COOTensor
 

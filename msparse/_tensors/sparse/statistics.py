@@ -5,12 +5,36 @@ from typing import Literal
 from msparse._base.arrays import Shape
 from msparse._core.handles import Sparse
 from msparse._core.scoping import scoped
-from msparse._sparse.reductions import norms, positions, statistics
+from msparse._sparse.reductions import statistics
+from msparse._sparse.reductions.sums import sum_axes
 from msparse._tensors.dense import Tensor
 
 
 class StatisticMembers(Sparse):
     __slots__ = ()
+
+    @scoped
+    def sum(self, axis: int | Shape | None = None, keepdims: bool = True) -> Tensor:
+        """Dense sums along `axis`.
+
+        Args:
+            axis: An axis, a tuple of them, or None for the sum of everything.
+            keepdims: Whether each axis in `axis` stays, with size 1.
+
+        Returns:
+            A Tensor, with no axes if `axis` is None. Bools and integers give int64.
+
+        Examples:
+            >>> import msparse as ms
+            >>> A = ms.tensor([[1.0, 0.0], [2.0, 3.0]]).to_csr()
+            >>> A.sum().item()
+            6.0
+            >>> A.sum(1).tolist()
+            [[1.0], [5.0]]
+            >>> A.sum(1, keepdims=False).tolist()
+            [1.0, 5.0]
+        """
+        return sum_axes(self, axis, keepdims)
 
     @scoped
     def mean(self, axis: int | Shape | None = None, keepdims: bool = True) -> Tensor:
@@ -68,22 +92,22 @@ class StatisticMembers(Sparse):
     @scoped
     def argmax(self, axis: int | None = None, keepdims: bool = True) -> Tensor:
         """Where `max` first lies along `axis`, or in the flattened tensor. Shaped like `sum`."""
-        return positions.position_of_extreme(self, axis, keepdims, is_max=True)
+        return statistics.position_of_extreme(self, axis, keepdims, is_max=True)
 
     @scoped
     def argmin(self, axis: int | None = None, keepdims: bool = True) -> Tensor:
         """Where `min` first lies along `axis`, or in the flattened tensor. Shaped like `sum`."""
-        return positions.position_of_extreme(self, axis, keepdims, is_max=False)
+        return statistics.position_of_extreme(self, axis, keepdims, is_max=False)
 
     @scoped
     def count_nonzero(self, axis: int | Shape | None = None, keepdims: bool = True) -> Tensor:
         """The number of elements that are not zero, shaped like `sum`."""
-        return positions.count_nonzero(self, axis, keepdims)
+        return statistics.count_nonzero(self, axis, keepdims)
 
     @scoped
     def nonzero(self) -> tuple[Tensor, ...]:
         """For each axis, the int64 positions of the elements that are not zero, in sorted order."""
-        return positions.nonzero(self)
+        return statistics.nonzero(self)
 
     @scoped
     def norm(
@@ -97,4 +121,4 @@ class StatisticMembers(Sparse):
         Along one axis, `ord` is 0, a positive number, `inf` or `-inf`. Over two, it is "fro", 1,
         -1, `inf` or `-inf`.
         """
-        return norms.norm(self, ord, axis, keepdims)
+        return statistics.norm(self, ord, axis, keepdims)

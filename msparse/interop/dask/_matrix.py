@@ -19,9 +19,9 @@ from msparse._base.imports import import_extra
 from msparse._base.shapes import as_axes, as_integer
 from msparse._core.autograd.graph import is_recording
 from msparse._core.backends import in_dtype
-from msparse._core.handles import wrap
+from msparse._core.handles import DenseLike, wrap
 from msparse._core.operands import as_dense
-from msparse._tensors.dense import DenseLike, Tensor
+from msparse._tensors.dense import Tensor
 from msparse.interop.dask import _blocks
 from msparse.interop.dask._cluster import PlacedBlocks, require_connected, worker_threads
 

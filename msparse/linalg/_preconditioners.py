@@ -1,4 +1,4 @@
-"""Triangular solves, and the preconditioners that consist of them."""
+"""The preconditioners, which are products of triangular factors."""
 
 from typing import Any
 
@@ -7,41 +7,15 @@ import numpy as np
 from msparse._base.arrays import Array, DType, Shape
 from msparse._core.autograd.graph import gradient_rule, record
 from msparse._core.backends import in_dtype, working_on
-from msparse._core.handles import wrap
+from msparse._core.handles import DenseLike, wrap
 from msparse._core.scoping import scoped
-from msparse._sparse.solving import factors, systems, triangular
+from msparse._sparse.solving import factors, systems
 from msparse._sparse.solving.operators import Substitution
-from msparse._tensors.dense import DenseLike, Tensor
+from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse import SparseTensor
 from msparse._tensors.sparse.csr import CSRTensor
 
-
-@scoped
-def solve_triangular(
-    A: SparseTensor, b: DenseLike, lower: bool = True, unit_diagonal: bool = False
-) -> Tensor:
-    """Solve `A @ x = b` for a triangular `A`, by substitution.
-
-    Args:
-        A: A square matrix. As in BLAS, what it stores on the other side of the diagonal is ignored.
-        b: A vector, or a matrix with a right-hand side in each column.
-        lower: Whether to use the lower triangle, or else the upper.
-        unit_diagonal: Take the diagonal as ones, whatever is stored there.
-
-    Raises:
-        ValueError: A pivot is 0 or not stored. The message names its row.
-        TypeError: `A` has less precision than `b`.
-
-    Examples:
-        >>> import msparse as ms
-        >>> L = ms.tensor([[2.0, 0], [1, 4]]).to_csr()
-        >>> ms.linalg.solve_triangular(L, [2, 9]).tolist()
-        [1.0, 2.0]
-    """
-    for name, flag in ("lower", lower), ("unit_diagonal", unit_diagonal):
-        if not isinstance(flag, bool | np.bool_):
-            raise TypeError(f"{name} must be a bool, not {flag!r}")
-    return triangular.solve_triangular(A, b, bool(lower), bool(unit_diagonal))
+__all__ = ["Preconditioner", "ic0", "ilu0", "jacobi"]
 
 
 class Preconditioner:

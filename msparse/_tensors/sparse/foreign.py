@@ -1,8 +1,8 @@
-"""How NumPy's functions and operators treat a sparse tensor."""
+"""What a sparse tensor does for code that takes it for a NumPy array or a SciPy matrix."""
 
 import inspect
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -11,8 +11,35 @@ from msparse._core.autograd.grad_mode import no_grad
 from msparse._core.handles import Sparse
 from msparse._core.operands import as_dense
 from msparse._tensors.dense.numpy_protocols import REFLECTED
-from msparse._tensors.sparse.scipy_names import FOR_SCIPY_CODE
 
+_FOR_SCIPY_CODE = (
+    "pass A.to_scipy(), and call msparse.interop.scipy.accelerate() to keep msparse's speed"
+)
+_SPELLINGS = {
+    "A.values": "data",
+    "A.to_coo().indices": "row col coords",
+    "A.to_dense().asnumpy()": "toarray todense A",
+    "A.to_csr()": "tocsr",
+    "A.to_coo()": "tocoo",
+    "A.to_scipy().{name}()": "tocsc tobsr todia todok tolil",
+    "A.to_csr() or A.to_coo()": "asformat",
+    "A.is_sparse_csr() or A.is_sparse_coo()": "format getformat",
+    "A @ x": "dot",
+    "A.T": "transpose",
+    "A.nnz()": "getnnz",
+    "A[i : i + 1]": "getrow",
+    "A[:, j : j + 1]": "getcol",
+    "A = A.coalesce()": "sum_duplicates sort_indices sorted_indices",
+    "A.is_coalesced()": "has_canonical_format has_sorted_indices",
+    "A.conj()": "conjugate",
+    "A = A.with_diagonal(d)": "setdiag",
+    "A**p": "power",
+    "msparse.sparse.reshape(A, shape)": "reshape",
+    "msparse.sparse.{name}(A)": "sqrt log1p expm1 sin sinh tan tanh deg2rad rad2deg",
+}
+_OURS = {
+    name: ours.format(name=name) for ours, names in _SPELLINGS.items() for name in names.split()
+}
 _REDUCTIONS: dict[Any, str] = {
     np.sum: "sum",
     np.mean: "mean",
@@ -73,7 +100,7 @@ def _reduce(function: Any, a: Any, axis: Any = None, keepdims: bool = False, **o
     return result.astype(wanted, copy=False)[()]
 
 
-class SparseNumPyMembers(Sparse):
+class ForeignMembers(Sparse):
     __slots__ = ()
 
     __array_ufunc__: Any = _UfuncsForNumPyAlone()
@@ -91,5 +118,15 @@ class SparseNumPyMembers(Sparse):
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
         raise TypeError(
             f"a {type(self).__name__} is no NumPy array and no SciPy matrix. To SciPy or "
-            f"scikit-learn, {FOR_SCIPY_CODE}. It does not densify unasked: call to_dense() for that"
+            f"scikit-learn, {_FOR_SCIPY_CODE}. For a dense array, call to_dense()"
         )
+
+    if not TYPE_CHECKING:  # or mypy would accept any name
+
+        def __getattr__(self, name: str) -> Any:
+            if name not in _OURS:
+                return object.__getattribute__(self, name)  # for Python's own error
+            raise AttributeError(
+                f"a {type(self).__name__} has no {name!r}, which is SciPy's name: write "
+                f"{_OURS[name]}. To code that needs a SciPy matrix, {_FOR_SCIPY_CODE}"
+            )

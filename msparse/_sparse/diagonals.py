@@ -1,16 +1,56 @@
-"""Building a matrix from its diagonals."""
+"""Operations that go by diagonals: triangles, the trace, and building a banded matrix."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array, Shape, position_dtype
 from msparse._base.csr_index import CSRIndex
+from msparse._base.shapes import as_integer
 from msparse._core.backends import kernels_of
-from msparse._core.handles import SparseTensor, Tensor, wrap_sparse
+from msparse._core.handles import Sparse, SparseTensor, Tensor, wrap_sparse
+from msparse._core.operands import as_dense
 from msparse._core.patterns.pattern import COOPattern, CSRPattern, Pattern
-from msparse._dense.shapes import cat
+from msparse._dense.shapes.joining import cat
+from msparse._sparse import arithmetic, formats
 from msparse._sparse.entries import gathered
 from msparse._sparse.formats import as_csr
 from msparse._sparse.indexing.elements import diagonal_length
+from msparse._sparse.reductions.sums import sum_axes
 from msparse._sparse.reshaping import assembled
+
+
+def triangle(sparse: Sparse, offset: Any, is_lower: bool) -> SparseTensor:
+    """A copy of each matrix's entries on and below, or on and above, a diagonal."""
+    compare = operator.le if is_lower else operator.ge
+    return formats.snapshot(_by_diagonal(sparse, compare, offset), sparse)
+
+
+def trace(sparse: Sparse, offset: Any) -> Tensor:
+    diagonal = _by_diagonal(sparse, operator.eq, offset)
+    columns = diagonal._pattern.sparse_ndim - 1
+    return sum_axes(diagonal, (columns - 1, columns), keepdims=False)
+
+
+def with_diagonal(sparse: Sparse, numbers: Any, offset: Any) -> SparseTensor:
+    matrix, offset = formats.one_matrix(sparse, "with_diagonal"), as_integer(offset, "offset")
+    pattern = matrix._pattern
+    band = as_dense(numbers, "the diagonal", pattern.device, matrix._values.dtype)
+    format = CSRPattern if isinstance(pattern, CSRPattern) else COOPattern
+    diagonal = banded(format, {offset: band}, pattern.shape)
+    return arithmetic.add(_by_diagonal(matrix, operator.ne, offset), diagonal)
+
+
+def _by_diagonal(
+    sparse: Sparse, compare: Callable[[Array, int], Array], offset: Any
+) -> SparseTensor:
+    """The entries for which `compare(column - row, offset)` holds. It may share the values."""
+    matrices = formats.with_matrix_axes(formats.coalesced(sparse), "a diagonal")
+    *_, height, width = matrices._pattern.sparse_shape
+    *_, rows, columns = matrices._pattern.coordinates()
+    offset = max(-height, min(as_integer(offset, "the offset"), width))  # so that it fits the dtype
+    return formats.filtered(matrices, compare(columns - rows, offset))
 
 
 def banded(format: type[Pattern], bands: dict[int, Tensor], shape: Shape) -> SparseTensor:

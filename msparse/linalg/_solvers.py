@@ -1,23 +1,27 @@
-"""The Krylov solvers."""
+"""The Krylov solvers and the triangular solver."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from msparse._base.arrays import DType
 from msparse._base.devices import CPU
 from msparse._base.imports import is_instance_if_loaded
 from msparse._base.shapes import as_integer
 from msparse._core.backends import require_device
-from msparse._core.handles import Sparse
+from msparse._core.handles import DenseLike, Sparse
 from msparse._core.scoping import scoped
-from msparse._sparse.solving import iterative, krylov, systems
-from msparse._sparse.solving.iterative import ConvergenceWarning as ConvergenceWarning
+from msparse._sparse.solving import differentiable, krylov, systems, triangular
 from msparse._sparse.solving.operators import Foreign, Identity, Product, Substitution
-from msparse._tensors.dense import DenseLike, Tensor
+from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse import SparseTensor
 from msparse._tensors.sparse.csr import CSRTensor
-from msparse.linalg._triangular import Preconditioner
+from msparse.linalg._preconditioners import Preconditioner
+
+__all__ = ["SolveResult", "bicgstab", "cg", "gmres", "solve_triangular"]
+
 
 Callback = Callable[[Tensor], object] | None
 
@@ -119,7 +123,7 @@ def _solve(
     method: krylov.Method, A: Any, data: Any, x0: Any, limits: Any, M: Any, callback: Any
 ) -> SolveResult:
     matrix = systems.square_matrix(A, "A")
-    stopping = iterative.checked_stopping(matrix.shape[0], *limits)
+    stopping = differentiable.checked_stopping(matrix.shape[0], *limits)
     if not (callback is None or callable(callback)):
         raise TypeError(f"callback must be callable, not {type(callback).__name__}")
     b = systems.right_hand_side(data, "b", matrix)
@@ -131,7 +135,7 @@ def _solve(
         if kind == "c" and dtype.kind != "c":
             raise TypeError(f"{label} is complex, but A and b are real: make b complex")
     M = _as_operator(M, matrix, dtype)
-    x, outcome = iterative.solve(method, matrix, M, b, x0, dtype, stopping, callback)
+    x, outcome = differentiable.solve(method, matrix, M, b, x0, dtype, stopping, callback)
     return SolveResult(x, not outcome.failure, outcome.iterations, outcome.residual_norm)
 
 
@@ -155,3 +159,31 @@ def _as_operator(M: Any, matrix: CSRTensor, dtype: DType) -> Any:
     if takes_arrays and matrix.device is not CPU:
         raise ValueError(f"M is a SciPy LinearOperator, which cannot run on {matrix.device}")
     return Foreign(M, takes_arrays)
+
+
+@scoped
+def solve_triangular(
+    A: SparseTensor, b: DenseLike, lower: bool = True, unit_diagonal: bool = False
+) -> Tensor:
+    """Solve `A @ x = b` for a triangular `A`, by substitution.
+
+    Args:
+        A: A square matrix. As in BLAS, what it stores on the other side of the diagonal is ignored.
+        b: A vector, or a matrix with a right-hand side in each column.
+        lower: Whether to use the lower triangle, or else the upper.
+        unit_diagonal: Take the diagonal as ones, whatever is stored there.
+
+    Raises:
+        ValueError: A pivot is 0 or not stored. The message names its row.
+        TypeError: `A` has less precision than `b`.
+
+    Examples:
+        >>> import msparse as ms
+        >>> L = ms.tensor([[2.0, 0], [1, 4]]).to_csr()
+        >>> ms.linalg.solve_triangular(L, [2, 9]).tolist()
+        [1.0, 2.0]
+    """
+    for name, flag in ("lower", lower), ("unit_diagonal", unit_diagonal):
+        if not isinstance(flag, bool | np.bool_):
+            raise TypeError(f"{name} must be a bool, not {flag!r}")
+    return triangular.solve_triangular(A, b, bool(lower), bool(unit_diagonal))

@@ -15,11 +15,11 @@ from msparse._core.handles import CSRTensor, Tensor, wrap
 from msparse._core.operands import as_number
 from msparse._core.scoping import call_back
 from msparse._sparse.solving import systems
-from msparse._sparse.solving.iteration import Outcome, Stopping, iterate
 from msparse._sparse.solving.krylov import DEFAULT_RESTART, Method, Operator, restarted_gmres
 from msparse._sparse.solving.magnitudes import norm_of
 from msparse._sparse.solving.operators import Identity, Product, conjugated
 from msparse._sparse.solving.residuals import precise_residual, term_sizes
+from msparse._sparse.solving.restarts import Outcome, Stopping, iterate
 
 _DEFAULT_RTOL = 1e-5
 _CYCLES_PER_UNKNOWN = 10

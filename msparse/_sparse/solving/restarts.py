@@ -1,4 +1,4 @@
-"""Running a Krylov method until the true residual meets a tolerance."""
+"""Restarting a Krylov method until the true residual meets a tolerance."""
 
 import functools
 import itertools
