@@ -1,10 +1,10 @@
 """Running a script with each library's switch turned on as soon as the script imports it."""
 
+import builtins
 import importlib
-import runpy
 import sys
 from collections.abc import Sequence
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -37,6 +37,19 @@ class _SwitchingFinder:
         return spec
 
 
+def _run_as_main(path: str) -> None:
+    """Unlike runpy's, this module stays `__main__` for exit handlers and late threads."""
+    loader, main = SourceFileLoader("__main__", path), ModuleType("__main__")
+    vars(main).update(__file__=path, __loader__=loader, __cached__=None, __builtins__=builtins)
+    sys.modules["__main__"] = main
+    try:
+        exec(compile(loader.get_data(path), path, "exec", dont_inherit=True), vars(main))
+    except Exception as error:
+        scripts_frames = error.__traceback__ and error.__traceback__.tb_next
+        sys.excepthook(type(error), error.with_traceback(scripts_frames), scripts_frames)
+        sys.exit(1)
+
+
 def run_script(command: Sequence[str], reports: bool) -> None:
     """Run a script and its arguments as Python would. Reports go to standard error."""
     finder = _SwitchingFinder()
@@ -47,7 +60,7 @@ def run_script(command: Sequence[str], reports: bool) -> None:
     if not sys.flags.safe_path:
         sys.path[0] = str(Path(script).resolve().parent)
     try:
-        runpy.run_path(script, run_name="__main__")
+        _run_as_main(str(Path(script).absolute()))
     finally:
         if reports:
             tables = [switch.report() for switch in finder.switches]

@@ -31,12 +31,12 @@ class Patches:
         self.tallies: Tallies = defaultdict(Tally)
         self.known: list[Patch] = []
         self.unknown: list[str] = []  # the routines that differ from those tested
-        self._switches: set[Switch] = set()
+        self.switches_on = 0
 
-    def set_switch(self, switch: "Switch", is_on: bool) -> None:
-        (self._switches.add if is_on else self._switches.discard)(switch)
+    def count_switches(self, change: int) -> None:
+        self.switches_on += change
         for owner, name, original, replacement in self.known:
-            old, new = (original, replacement) if self._switches else (replacement, original)
+            old, new = (original, replacement) if self.switches_on else (replacement, original)
             if vars(owner)[name] is old:  # or else another library has patched it too
                 setattr(owner, name, new)
 
@@ -49,17 +49,19 @@ class Switch:
 
     def __init__(self, patches: Patches) -> None:
         self._patches, self._before = patches, patches.snapshot()
-        self._after: Tallies | None = None
-        patches.set_switch(self, is_on=True)
+        self._after: Tallies | None = None  # while it is on
+        patches.count_switches(1)
 
     def __enter__(self) -> Self:
-        self._after = None
-        self._patches.set_switch(self, is_on=True)
+        if self._after is not None:
+            self._after = None
+            self._patches.count_switches(1)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._patches.set_switch(self, is_on=False)
-        self._after = self._patches.snapshot()
+        if self._after is None:
+            self._patches.count_switches(-1)
+            self._after = self._patches.snapshot()
 
     def report(self) -> str:
         """A table of the calls that msparse took and left since this switch was turned on."""

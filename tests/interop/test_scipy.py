@@ -3,8 +3,10 @@
 import functools
 import pickle
 import re
+import signal
 import subprocess
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,7 +21,7 @@ from benchmarks.matrices import word_counts
 from msparse.interop import scipy as bridge
 from msparse.interop.scipy import _accelerate, _hooks, accelerate
 from msparse.kernels_cpu.compiler import jit
-from msparse.kernels_cpu.scipy_routines import dense_products, sparse_product
+from msparse.kernels_cpu.scipy_routines import compacting, dense_products, pages, sparse_product
 
 ROOT = Path(ms.__file__).parents[1]
 needs_threads = pytest.mark.skipif(ms.get_num_threads() < 2, reason="SciPy keeps mv on one thread")
@@ -31,8 +33,7 @@ def own_patches(monkeypatch):
     patches = functools.cache(_accelerate._patches.__wrapped__)
     monkeypatch.setattr(_accelerate, "_patches", patches)
     yield
-    for switch in patches()._switches.copy():
-        switch.__exit__()
+    patches().count_switches(-patches().switches_on)
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +84,7 @@ def test_the_report_says_why_calls_were_left(counts, monkeypatch):
 
     monkeypatch.setattr(sparse_product, "_count_entries", fail)
     long, blocks = counts.astype(np.longdouble), sp.kron(counts, np.ones((1, 2)), format="bsr")
-    small, transposed = sp.eye_array(2, format="csr"), counts.T.tocsr()[:20]
+    small, transposed = sp.eye_array(2, format="csr"), sp.csr_array(np.ones((3, counts.shape[0])))
     with accelerate() as switch:
         small @ np.ones(2), long @ np.ones(long.shape[1]), blocks @ np.ones(blocks.shape[1])
         gram = transposed @ counts
@@ -94,6 +95,44 @@ def test_the_report_says_why_calls_were_left(counts, monkeypatch):
         ("bsr_matvec", "SciPy: blocks of several elements"),
         ("csr_matmat", "SciPy: no room for scratch space"),
     }
+
+
+def test_a_switch_that_stays_on_is_not_kept():
+    switch = weakref.ref(accelerate())
+    assert switch() is None
+
+
+def test_ctrl_c_leaves_a_matrix_whole(counts, monkeypatch):
+    def interrupted(*arguments, kernel=compacting._drop_zeros, **options):
+        kernel(*arguments, **options)
+        signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(compacting, "_drop_zeros", interrupted)
+    matrix = counts.copy()
+    matrix.data[::2] = 0
+    expected = matrix @ (x := np.arange(matrix.shape[1]))
+    with accelerate(), pytest.raises(KeyboardInterrupt):
+        matrix.eliminate_zeros()
+    assert_array_equal(matrix @ x, expected)
+
+
+@pytest.mark.parametrize("is_spread", [False, True])
+def test_only_a_result_that_will_be_written_all_over_is_given_memory(is_spread, monkeypatch):
+    claimed, entries = [], np.arange(100_000)
+    monkeypatch.setattr(pages, "_rewrite_words", lambda *_: claimed.append(True))
+    monkeypatch.setattr(_hooks, "LEAST_NANOSECONDS", 0)
+    monkeypatch.setattr(_hooks, "NEED_THREADS", ())
+    cells = entries // (5 if is_spread else 100), entries % 100
+    A, dense = sp.csr_array((entries * 1.0, cells), (20_000, 100)), np.ones((100, 64))
+    with accelerate():
+        A @ dense, A.tocsc() @ dense, A.toarray()
+    assert len(claimed) == 3 * is_spread
+
+
+def test_a_sum_that_overflows_warns_as_in_scipy(monkeypatch):
+    monkeypatch.setattr(_hooks, "LEAST_NANOSECONDS", 0)
+    with accelerate(), pytest.warns(RuntimeWarning, match="overflow"):
+        sp.csr_array(np.full((2, 2), 3e38, np.float32)).sum(axis=1)
 
 
 def test_one_row_times_a_large_matrix_is_left_to_scipy(counts):
@@ -173,6 +212,8 @@ def test_the_limit_of_sklearns_threadpoolctl_holds(counts, monkeypatch):
     )
     with threadpoolctl.threadpool_limits(1), accelerate():
         counts @ np.ones(counts.shape[1])
+        with ThreadPoolExecutor(1) as other:
+            other.submit(counts.dot, np.ones(counts.shape[1])).result()
     with threadpoolctl.threadpool_limits(2), accelerate():
         counts @ np.ones(counts.shape[1])
     assert seen == [2]  # on one thread, SciPy keeps the call
@@ -203,6 +244,16 @@ def test_run_switches_on_for_an_unchanged_script(tmp_path):
         "__main__ ['--report', '-h', '--', 'x'] 1000000.0\n",
     )
     assert re.search(r"(?m)^csr_matvec +1 +\d\.\d+  msparse$", done.stderr)
+
+
+def test_run_ends_a_script_as_python_does(tmp_path):
+    (script := tmp_path / "script.py").write_text(
+        "import atexit, pickle\nclass Own: pass\n"
+        "atexit.register(lambda: print(pickle.dumps(Own())))\n"
+        "print(__file__, sorted(set(globals()) - {'__annotations__'}))\n1 / 0"
+    )
+    usual, ours = run(script), run("-m", "msparse", "run", script)
+    assert (ours.returncode, ours.stdout, ours.stderr) == (1, usual.stdout, usual.stderr)
 
 
 def test_run_names_a_missing_script():

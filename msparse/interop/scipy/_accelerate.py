@@ -49,7 +49,7 @@ def accelerate(matrix: Any = ...) -> Any:
     compressed = matrix if matrix.format == "csc" else matrix.tocsr()
     if compressed.ndim == 2:
         check_compressed(compressed)
-    Switch(_patches())
+    _patches().count_switches(1)
     return compressed
 
 

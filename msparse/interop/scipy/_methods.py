@@ -19,7 +19,10 @@ def minor_reduce(matrix: Any, ufunc: Any) -> tuple[Array, Array]:
     """The rows of CSR or columns of CSC that have entries, and their sums."""
     sums = _row_sums(_addressable(matrix.indptr), matrix.data)
     occupied = np.flatnonzero(np.diff(matrix.indptr))
-    return occupied, sums if len(occupied) == len(sums) else sums[occupied]
+    sums = sums if len(occupied) == len(sums) else sums[occupied]
+    if not np.isfinite(sums).all():  # NumPy may have to warn or raise
+        raise UnsuitableError("sums that are not finite")
+    return occupied, sums
 
 
 def getnnz(matrix: Any, axis: int) -> Array:

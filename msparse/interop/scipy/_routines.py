@@ -37,6 +37,11 @@ def _per_element(position: int, nanoseconds: float) -> Estimate:
     return lambda given, _: len(given[position]) * nanoseconds
 
 
+def _beyond_columns(entries: int, columns: int, nanoseconds: float) -> float:
+    """For a twin that needs more arrays as long as a row than SciPy does."""
+    return max(entries - 2 * columns, 1) * nanoseconds
+
+
 def _per_term(columns: int, left: int, right: int) -> Estimate:
     """For sparse @ sparse, from the positions of the result's width and of the factors' indices.
 
@@ -74,12 +79,14 @@ def _row_sums(matrix: Any, ufunc: Any, *others: Any, **named: Any) -> float:
 
 
 def _stored_counts(matrix: Any, axis: Any = None) -> float:
-    return type(axis) is int and _methods.is_across(matrix, axis) and len(matrix.data)
+    is_across = type(axis) is int and _methods.is_across(matrix, axis)
+    return is_across and _nonzero_counts(matrix, axis)
 
 
 def _nonzero_counts(matrix: Any, axis: Any = None) -> float:
     is_compressed = matrix.format in ("csr", "csc") and matrix.ndim == 2
-    return is_compressed and type(axis) is int and -2 <= axis < 2 and len(matrix.data)
+    is_axis = is_compressed and type(axis) is int and -2 <= axis < 2
+    return is_axis and _beyond_columns(len(matrix.data), matrix.shape[1 - axis % 2], 1)
 
 
 def _compiled(twin: Callable[..., Any], nanoseconds: Estimate, fingerprint: int) -> Routine:
@@ -113,8 +120,16 @@ ROUTINES = {
         compacting.csr_eliminate_zeros, _per_element(3, 1), 0x5322BA0E
     ),
     "csr_row_index": _compiled(selecting.csr_row_index, _per_element(5, 0.25), 0x4C2282BE),
-    "csr_column_index1": _compiled(selecting.csr_column_index1, _per_element(5, 0.4), 0xFFCCA789),
-    "csr_column_index2": _compiled(selecting.csr_column_index2, _per_element(3, 0.7), 0x0CC09A1C),
+    "csr_column_index1": _compiled(
+        selecting.csr_column_index1,
+        lambda given, _: _beyond_columns(len(given[5]), given[3], 0.4),
+        0xFFCCA789,
+    ),
+    "csr_column_index2": _compiled(
+        selecting.csr_column_index2,
+        lambda given, _: _beyond_columns(len(given[3]), len(given[1]), 0.7),
+        0x0CC09A1C,
+    ),
     "get_csr_submatrix": _compiled(selecting.get_csr_submatrix, _submatrix, 0x4BFB0A27),
     "bsr_matvec": _compiled(unit_blocks.bsr_matvec, _per_element(5, 0.5), 0x3AFC40EB),
     "bsr_transpose": _compiled(unit_blocks.bsr_transpose, _per_element(5, 0.5), 0x806B4DD8),

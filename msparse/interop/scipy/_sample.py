@@ -22,7 +22,7 @@ def fingerprint(routine: Any, twin: Callable[..., Any]) -> int | None:
     arguments = [copy.deepcopy(_arguments()[name]) for name in inspect.signature(twin).parameters]
     try:
         returned = routine(*arguments)
-    except (TypeError, ValueError):
+    except Exception:  # whatever a later release raises
         return None
     return zlib.crc32(b"".join(_numbers((*arguments, returned))))
 

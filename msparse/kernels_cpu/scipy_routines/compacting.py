@@ -3,6 +3,7 @@
 import numpy as np
 
 from msparse._base.arrays import Array
+from msparse._base.interrupts import uninterrupted
 from msparse.kernels_cpu.compiler.intrinsics import accumulate
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, worker_count
 from msparse.kernels_cpu.scipy_routines.arguments import CSRArrays, OutIndices, OutValues
@@ -22,6 +23,7 @@ def csr_sum_duplicates(
     _compact(_add_neighbours, CSRArrays(indptr, indices, values))
 
 
+@uninterrupted  # the matrix is in pieces until the gaps are closed
 def _compact(kernel: ParallelKernel, matrix: CSRArrays) -> None:
     work = 2 * len(matrix.indices) + len(matrix.indptr)
     fill_in_parts(kernel, worker_count(work), work, matrix.indptr, matrix)

@@ -13,7 +13,7 @@ from msparse.kernels_cpu.scipy_routines.arguments import (
     OutValues,
     Values,
 )
-from msparse.kernels_cpu.scipy_routines.pages import claim_pages
+from msparse.kernels_cpu.scipy_routines.pages import claim_pages, rows_of
 from msparse.kernels_cpu.storage import as_bits
 
 _AHEAD = 16  # entries
@@ -62,7 +62,7 @@ def csr_todense(
     rows: int, columns: int, indptr: Indices, indices: Indices, values: Values, out: OutValues
 ) -> None:
     """It adds to `out`."""
-    claim_pages(out, len(indices))
+    claim_pages(out, len(indices), lambda some: rows_of(some, indptr) * columns + indices[some])
     work = 4 * len(indices) + rows
     _add_to_dense(
         rows, indptr, work, CSRArrays(indptr, indices, values), out.reshape(rows, columns)

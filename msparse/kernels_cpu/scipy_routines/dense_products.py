@@ -12,7 +12,7 @@ from msparse.kernels_cpu.compiler import simd
 from msparse.kernels_cpu.compiler.intrinsics import CACHE_LINE, add_rounded_product, prefetch
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined, worker_count
 from msparse.kernels_cpu.scipy_routines.arguments import CSRArrays, Indices, OutValues, Values
-from msparse.kernels_cpu.scipy_routines.pages import claim_pages
+from msparse.kernels_cpu.scipy_routines.pages import claim_pages, rows_of
 from msparse.kernels_cpu.tiles import Tile, lookahead, prefetch_tile, product_work, tiling
 
 _STREAMED_ENTRIES = 1 << 20  # more than this come from main memory
@@ -59,7 +59,7 @@ def csr_matvecs(
 ) -> None:
     if width == 1:
         return csr_matvec(rows, columns, indptr, indices, values, dense, out)
-    claim_pages(out, len(indices))
+    claim_pages(out, len(indices), lambda some: rows_of(some, indptr) * width + some % width)
     matrix, dense = CSRArrays(indptr, indices, values), dense.reshape(-1, width)
     pattern = CSRIndex(indptr, indices, columns, narrows=False)
     launch = rows, indptr, product_work(pattern, dense)
@@ -82,7 +82,7 @@ def csc_matvecs(
     """Each thread owns a range of the rows of `out`, and picks its entries out of all."""
     if width == 1:
         return csc_matvec(rows, columns, indptr, indices, values, dense, out)
-    claim_pages(out, len(indices))
+    claim_pages(out, len(indices), lambda some: indices[some] * np.int64(width) + some % width)
     matrix, dense = CSRArrays(indptr, indices, values), dense.reshape(-1, width)
     pattern = CSRIndex(indptr, indices, rows, narrows=False)
     work = product_work(pattern, dense)
