@@ -1,22 +1,20 @@
-"""Time each public call on a sparse tensor beside the SciPy call that does the same job."""
+"""Each everyday call on a sparse tensor, beside the SciPy call that does the same job."""
 
-import argparse
-import statistics
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from timeit import Timer
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.io
 import scipy.sparse as sp
 
 import msparse as ms
-from benchmarks import matrices, report
-from benchmarks.machine import processor, versions
-
-ENTRIES = 3_000_000
+from benchmarks import matrices
+from benchmarks.harness import timing
+from benchmarks.harness.command import select
+from benchmarks.harness.machine import print_machine
+from benchmarks.harness.tables import Row, comparison, print_table
 
 
 class Call(NamedTuple):
@@ -99,7 +97,7 @@ CALLS = [
 ]
 
 
-def operands(entries: int, folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+def operands(entries: int, folder: Path) -> tuple[dict[str, object], dict[str, object]]:
     """The names for msparse and for SciPy: word counts, and a Laplacian `K`, all in float64."""
     random = np.random.default_rng(0)
     counts, other = (matrices.word_counts(entries, seed) for seed in (0, 1))
@@ -129,7 +127,7 @@ def operands(entries: int, folder: Path) -> tuple[dict[str, Any], dict[str, Any]
     return shared | tensors | {"sparse": ms.sparse}, shared | sources | {"sparse": sp}
 
 
-def numbers(result: Any) -> np.ndarray:
+def numbers(result: object) -> np.ndarray:
     """A dense result's elements, or a sparse one's product with a fixed vector."""
     result = result.to_scipy() if isinstance(result, ms.SparseTensor) else result
     if sp.issparse(result):
@@ -138,44 +136,18 @@ def numbers(result: Any) -> np.ndarray:
     return np.ravel(result)
 
 
-def seconds_per_call(call: Call, names: tuple[dict[str, Any], ...], budget: float) -> list[float]:
-    """The medians for msparse and for SciPy, which take turns once their results agree."""
+def row(call: Call, names: Sequence[dict[str, object]], seconds: float) -> Row:
     sides = list(zip((call.msparse, call.scipy or call.msparse), names, strict=True))
     found, expected = (numbers(eval(*side)) for side in sides)
     np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-9, err_msg=call.msparse)
-    timers = [Timer(code, globals=known) for code, known in sides]
-    both = sum(min(timer.repeat(3, 1)) for timer in timers)
-    batch = max(1, int(min(1e-2, budget) / both))
-    rounds = max(3, int(budget / (both * batch)))
-    samples = [[timer.timeit(batch) / batch for timer in timers] for _ in range(rounds)]
-    return [statistics.median(column) for column in zip(*samples, strict=True)]
+    times = timing.medians([timing.of_code(*side) for side in sides], seconds, batch_seconds=1e-2)
+    return f"`{call.msparse}`", *comparison(*times, call.target)
 
 
-def table(calls: list[Call], entries: int, budget: float) -> Iterator[str]:
-    yield "| Call | msparse | SciPy | Speed over SciPy | Target |"
-    yield "| --- | --- | --- | --- | --- |"
+def run(*, only: Sequence[str] = (), entries: int = 3_000_000, seconds: float = 0.5) -> None:
+    chosen = select([call.msparse for call in CALLS], only)
+    print_machine("scipy")
     with TemporaryDirectory() as folder:
         names = operands(entries, Path(folder))
-        for call in calls:
-            ours, theirs = seconds_per_call(call, names, budget)
-            times = " | ".join(map(report.duration, (ours, theirs)))
-            verdict = report.verdict(call.target, theirs / ours)
-            yield f"| `{call.msparse}` | {times} | {report.ratio(theirs / ours)} | {verdict} |"
-
-
-def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.calls", description=__doc__)
-    parser.add_argument("--entries", type=int, default=ENTRIES, help="of the matrices")
-    parser.add_argument("--seconds", type=float, default=0.5, help="to spend on each call")
-    parser.add_argument("--only", nargs="+", default=[""], help="calls that contain these texts")
-    options = parser.parse_args(arguments)
-    if options.entries < 1000 or not options.seconds > 0:
-        parser.error("--entries must be at least 1000, and --seconds above 0")
-    calls = [call for call in CALLS if any(text in call.msparse for text in options.only)]
-    print(f"{processor()}; {versions([])}\n")
-    for line in table(calls, options.entries, options.seconds):
-        print(line, flush=True)
-
-
-if __name__ == "__main__":
-    main()
+        rows = (row(call, names, seconds) for call in CALLS if call.msparse in chosen)
+        print_table(["Call", "msparse", "SciPy", "Speed over SciPy", "Target"], rows)

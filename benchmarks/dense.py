@@ -1,22 +1,22 @@
-"""What dense operations cost beside NumPy: `python -m benchmarks.dense`."""
+"""What dense operations cost beside NumPy's, on large and on tiny matrices."""
 
-import argparse
-import statistics
-from collections.abc import Iterator
-from timeit import Timer
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 import msparse as ms
-from benchmarks.machine import processor, versions
+from benchmarks.harness import timing
+from benchmarks.harness.command import select
+from benchmarks.harness.machine import print_machine
+from benchmarks.harness.tables import Row, print_table
 
-LARGE_SIDE, TINY_SIDE = 1000, 4
+TINY_SIDE = 4
 TARGET_RATIO, TARGET_MICROSECONDS = 1.1, 3.0
 
 
 class Operation(NamedTuple):
-    """Two lines of code over the names in `operands`, which `timeit` compiles without a wrapper."""
+    """Two lines of code over the names in `operands`."""
 
     msparse: str
     numpy: str
@@ -73,7 +73,7 @@ OPERATIONS = [
 ]
 
 
-def operands(side: int) -> tuple[dict[str, Any], dict[str, Any]]:
+def operands(side: int) -> tuple[dict[str, object], dict[str, object]]:
     """The names for msparse and for NumPy: square float32 matrices in the same memory."""
     random = np.random.default_rng(0)
     x, y = random.random((2, side, side), np.float32)
@@ -86,7 +86,7 @@ def operands(side: int) -> tuple[dict[str, Any], dict[str, Any]]:
     return shared | tensors, shared | arrays
 
 
-def outcome(code: str, names: dict[str, Any]) -> Any:
+def outcome(code: str, names: dict[str, object]) -> ms.Tensor | np.ndarray:
     """The value of an expression, or `x` after an assignment."""
     try:
         return eval(code, names)
@@ -95,43 +95,29 @@ def outcome(code: str, names: dict[str, Any]) -> Any:
         return names["x"]
 
 
-def seconds_per_call(operation: Operation, side: int, budget: float) -> list[float]:
+def seconds_per_call(operation: Operation, side: int, seconds: float) -> list[float]:
     """The medians for msparse and for NumPy, which take turns once their results agree."""
     found = outcome(operation.msparse, operands(side)[0]).asnumpy()
     expected = outcome(operation.numpy, operands(side)[1])
     np.testing.assert_allclose(found, expected, rtol=1e-4, strict=True, err_msg=operation.msparse)
     del found, expected
     sides = zip(operation, operands(side), strict=True)
-    timers = [Timer(code, "x = globals()['x']", globals=names) for code, names in sides]
-    both = sum(min(timer.repeat(3, 1)) for timer in timers)
-    batch = max(1, int(min(1e-3, budget) / both))
-    rounds = max(3, int(budget / (both * batch)))
-    samples = [[timer.timeit(batch) / batch for timer in timers] for _ in range(rounds)]
-    return [statistics.median(column) for column in zip(*samples, strict=True)]
+    stopwatches = [timing.of_code(f"global x; {code}", names) for code, names in sides]
+    return timing.medians(stopwatches, seconds, batch_seconds=1e-3)
 
 
-def table(side: int, budget: float) -> Iterator[str]:
-    yield f"| msparse | NumPy | Time / NumPy's, {side**2:,} elements | Extra µs, {TINY_SIDE**2} |"
-    yield "|---|---|--:|--:|"
-    yield f"| *Target* | | {TARGET_RATIO:.2f} | {TARGET_MICROSECONDS:.1f} |"
-    for operation in OPERATIONS:
-        large, numpy_large = seconds_per_call(operation, side, budget)
-        tiny, numpy_tiny = seconds_per_call(operation, TINY_SIDE, budget / 4)
+def rows(operations: list[Operation], side: int, seconds: float) -> Iterator[Row]:
+    yield "*Target*", "", f"{TARGET_RATIO:.2f}", f"{TARGET_MICROSECONDS:.1f}"
+    for operation in operations:
+        large, numpy_large = seconds_per_call(operation, side, seconds)
+        tiny, numpy_tiny = seconds_per_call(operation, TINY_SIDE, seconds / 4)
         ratio, extra = large / numpy_large, (tiny - numpy_tiny) * 1e6
-        yield f"| `{operation.msparse}` | `{operation.numpy}` | {ratio:.2f} | {extra:.1f} |"
+        yield f"`{operation.msparse}`", f"`{operation.numpy}`", f"{ratio:.2f}", f"{extra:.1f}"
 
 
-def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.dense", description=__doc__)
-    parser.add_argument("--side", type=int, default=LARGE_SIDE, help="of the large matrices")
-    parser.add_argument("--seconds", type=float, default=1.0, help="to spend on each operation")
-    options = parser.parse_args(arguments)
-    if options.side < 2 or not options.seconds > 0:
-        parser.error("--side must be at least 2, and --seconds above 0")
-    print(f"{processor()}; {versions([])}\n")
-    for line in table(options.side, options.seconds):
-        print(line, flush=True)
-
-
-if __name__ == "__main__":
-    main()
+def run(*, only: Sequence[str] = (), side: int = 1000, seconds: float = 1.0) -> None:
+    chosen = select([each.msparse for each in OPERATIONS], only)
+    operations = [each for each in OPERATIONS if each.msparse in chosen]
+    print_machine()
+    figures = f"Time / NumPy's, {side**2:,} elements", f"Extra µs, {TINY_SIDE**2}"
+    print_table(["msparse", "NumPy", *figures], rows(operations, side, seconds))

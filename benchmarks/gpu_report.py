@@ -1,10 +1,10 @@
 """Run the benchmarks, compute-sanitizer and the tests on a GPU in ten minutes, into one report."""
 
-import argparse
 import getpass
 import os
 import platform
 import re
+import runpy
 import shlex
 import shutil
 import signal
@@ -16,9 +16,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import NamedTuple
 
+from benchmarks.harness.command import ROOT
 from msparse._base import cuda_loader
 
-ROOT = Path(__file__).parent.parent
 BUDGET = 590.0  # seconds, leaving some for this program's own start
 GRACE = 8.0  # seconds in which an interrupted step can write what it has
 MAX_LINES = 400
@@ -37,8 +37,8 @@ def list_steps(scratch: Path) -> list[Step]:
     """The tests come last, since they can use all the time that is left."""
     python, tests = sys.executable, ["--device=cuda", "-q", "--tb=short", "--color=no"]
     quick = ["--device=cuda", "--dtypes=float32", "--rounds=2", f"--output={scratch}"]
-    sparse = [python, "-m", "benchmarks", *quick, "--columns=64"]
-    gemm = [python, "-m", "benchmarks.gemm", *quick, "--transposes=NN"]
+    sparse = [python, "-m", "benchmarks", "products", *quick, "--columns=64"]
+    gemm = [python, "-m", "benchmarks", "gemm", *quick, "--transposes=NN"]
     toolkit = os.environ.get("CUDA_HOME", "/usr/local/cuda")
     sanitizer = shutil.which(f"{toolkit}/bin/compute-sanitizer") or "compute-sanitizer"
     sanitize = [sanitizer, "--error-exitcode=1", "--print-limit=10", "--report-api-errors=no"]
@@ -46,7 +46,7 @@ def list_steps(scratch: Path) -> list[Step]:
     return [
         Step("Driver", 3, ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv"]),
         Step("Versions", 5, [python, "-c", "import msparse as ms; ms.show_config()"]),
-        Step("Host time", 3, [python, "-m", "benchmarks.launch"]),
+        Step("Host time", 3, [python, "-m", "benchmarks", "launch"]),
         Step("Benchmark", 24, sparse, scratch / "results.md"),
         Step("Grouped GEMM", 7, gemm, scratch / "gemm.md"),
         Step("memcheck", 14, [*sanitize, "--tool=memcheck", *rows]),
@@ -55,7 +55,7 @@ def list_steps(scratch: Path) -> list[Step]:
     ]
 
 
-def run(command: list[str], seconds: float) -> tuple[str, str]:
+def run_step(command: list[str], seconds: float) -> tuple[str, str]:
     """The outcome and the output. No process that the command starts outlives it."""
     with TemporaryFile("w+", encoding="utf-8", errors="replace") as log:
         try:
@@ -125,28 +125,26 @@ def write_report(steps: list[Step], path: Path, budget: float) -> None:
         start = time.monotonic()
         seconds = (deadline - start) * step.share / sum(later.share for later in steps[index:])
         print(f"{step.title}, for up to {seconds:.0f} s: ", end="", flush=True)
-        outcome, output = run(step.command, seconds)
+        outcome, output = run_step(step.command, seconds)
         print(outcome)
         summary[step.title] = f"{outcome} ({time.monotonic() - start:.0f} s)"
         sections.append(section(step, outcome, output))
         save()
 
 
-def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser("python -m benchmarks.gpu_report", description=__doc__)
-    parser.add_argument("--output", type=Path, default="gpu-report.md", help="default: %(default)s")
-    path = parser.parse_args(arguments).output
+def run(*, output: Path = Path("gpu-report.md")) -> None:
     try:
         cuda_loader.load()
     except RuntimeError as error:
         sys.exit(str(error))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory() as scratch:
-        write_report(list_steps(Path(scratch)), path, BUDGET)
-    print(f"Wrote {path}. Please read it and send it to us.")
-
-
-if __name__ == "__main__":
-    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # leave no step running
+    for stop in (signal.SIGINT, signal.SIGHUP):  # leave no step running
         signal.signal(stop, signal.default_int_handler)
-    main()
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory() as scratch:
+        write_report(list_steps(Path(scratch)), output, BUDGET)
+    print(f"Wrote {output}. Please read it and send it to us.")
+
+
+if __name__ == "__main__":  # the spelling that users are given
+    sys.argv.insert(1, "gpu_report")
+    runpy.run_module("benchmarks", run_name="__main__")

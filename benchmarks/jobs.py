@@ -1,33 +1,32 @@
-"""Time jobs written for their usual library, and the same jobs written for msparse."""
+"""Whole jobs written for their usual library, and the same jobs written for msparse."""
 
-import argparse
 import itertools
 import statistics
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from functools import partial
 from time import perf_counter, process_time
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 from scipy.sparse.csgraph import dijkstra
 from scipy.sparse.linalg import LinearOperator, cg, norm
 
 import msparse as ms
-from benchmarks import matrices, report
-from benchmarks.__main__ import positive
-from benchmarks.apart import run_apart
-from benchmarks.machine import processor, versions
+from benchmarks import matrices
+from benchmarks.harness.command import select
+from benchmarks.harness.machine import print_machine
+from benchmarks.harness.processes import Measured, compare
+from benchmarks.harness.tables import Row, comparison, print_table
 from examples import graph_algorithms, matrix_factorization, poisson_cg, recommend
 
-ENTRIES = 3_000_000
-WORST_TARGET = 1.0
 TIME_STEPS, EPOCHS = 5, 10
-SIDES = "usual", "msparse"
 
 
-def neighbours_in_scipy(ratings: Any) -> Any:
+def neighbours_in_scipy(ratings: sp.csr_array) -> ArrayLike:
     """A block of items at a time, since the matrix of all pairs would be nearly full."""
     unit = ratings @ sp.diags_array(1 / np.maximum(norm(ratings, axis=0), 1e-12))
     items, total = unit.T.tocsr(), 0.0
@@ -39,22 +38,20 @@ def neighbours_in_scipy(ratings: Any) -> Any:
     return total
 
 
-def neighbours(ratings: Any) -> Any:
+def neighbours(ratings: sp.csr_array) -> ArrayLike:
     return recommend.similar_items(ms.from_scipy(ratings)).sum().item()
 
 
 def weighted_graph(entries: int) -> sp.csr_array:
-    return abs(
-        matrices.with_random_values(matrices.rmat((entries // 100).bit_length(), 16), "float64")
-    )
+    return matrices.with_random_values(matrices.rmat((entries // 100).bit_length(), 16), "float64")
 
 
-def graph_in_scipy(edges: Any) -> Any:
+def graph_in_scipy(edges: sp.csr_array) -> ArrayLike:
     lower, lengths = sp.tril((edges + edges.T).sign(), -1, format="csr"), dijkstra(edges, indices=0)
     return (lower @ lower).multiply(lower).sum(), lengths[np.isfinite(lengths)].sum()
 
 
-def graph(matrix: Any) -> Any:
+def graph(matrix: sp.csr_array) -> ArrayLike:
     edges = ms.from_scipy(matrix)
     lengths = graph_algorithms.distances(edges, 0)
     return graph_algorithms.triangles(edges), lengths[lengths < np.inf].sum().item()
@@ -64,7 +61,7 @@ def plate(entries: int) -> poisson_cg.Plate:
     return poisson_cg.Plate(round((entries / 30) ** 0.5))
 
 
-def heat_in_scipy(plate: poisson_cg.Plate) -> Any:
+def heat_in_scipy(plate: poisson_cg.Plate) -> ArrayLike:
     """The steps of the example, with the same preconditioner."""
     heat, positions = plate.held, (plate.rows, plate.columns)
     assembled = sp.csr_array((plate.contributions(heat), positions), plate.shape)
@@ -80,7 +77,7 @@ def heat_in_scipy(plate: poisson_cg.Plate) -> Any:
     return heat.mean()
 
 
-def heat(plate: poisson_cg.Plate) -> Any:
+def heat(plate: poisson_cg.Plate) -> ArrayLike:
     return poisson_cg.simulate(plate, TIME_STEPS, ms.linalg.jacobi)[0].mean()
 
 
@@ -96,7 +93,7 @@ def training(entries: int) -> Training:
     return Training(matrix_factorization.initial_tables(users, items), batches)
 
 
-def factorization_in_pytorch(training: Training) -> Any:
+def factorization_in_pytorch(training: Training) -> ArrayLike:
     """An epoch of the example. The answer is its mean loss, and each table's mean magnitude."""
     import torch
 
@@ -116,7 +113,7 @@ def factorization_in_pytorch(training: Training) -> Any:
     return statistics.mean(losses), *(table.detach().abs().mean().item() for table in tables)
 
 
-def factorization(training: Training) -> Any:
+def factorization(training: Training) -> ArrayLike:
     tables = [ms.tensor(table, requires_grad=True) for table in training.tables]
     optimizer = ms.optim.Adam(tables, matrix_factorization.LEARNING_RATE)
     loss = matrix_factorization.train(*tables, optimizer, training.batches)
@@ -129,7 +126,7 @@ def citations(entries: int) -> Any:
     return pyg_model.generated_graph(entries // 150)
 
 
-def classification_in_pyg(graph: Any, layers: Any = None) -> Any:
+def classification_in_pyg(graph: Any, layers: ModuleType | None = None) -> ArrayLike:
     """The example's network, with PyG's layers unless others are given."""
     import torch_geometric
 
@@ -138,17 +135,17 @@ def classification_in_pyg(graph: Any, layers: Any = None) -> Any:
     return pyg_model.train(graph, EPOCHS, layers or torch_geometric.nn)
 
 
-def classification(graph: Any) -> Any:
+def classification(graph: Any) -> ArrayLike:
     return classification_in_pyg(graph, ms.interop.pyg)
 
 
 class Job(NamedTuple):
     """Two programs on one input. Both return numbers, on which they must agree."""
 
-    usual: Callable[[Any], Any]
-    msparse: Callable[[Any], Any]
+    usual: Callable[[Any], ArrayLike]
+    msparse: Callable[[Any], ArrayLike]
     make_input: Callable[[int], Any] = matrices.word_counts
-    target: float = WORST_TARGET
+    target: float = 1.0
 
 
 JOBS = {
@@ -160,50 +157,26 @@ JOBS = {
 }
 
 
-def run_here(job: str, side: str, entries: int) -> dict[str, Any]:
+def measure(name: str, entries: int, side: str) -> dict[str, Measured]:
     """The second call is timed, since the first imports libraries and loads kernels."""
     warnings.simplefilter("ignore")  # of iterations that are capped on purpose
-    program, matrix = getattr(JOBS[job], side), JOBS[job].make_input(entries)
-    program(matrix)
+    program, given = getattr(JOBS[name], side), JOBS[name].make_input(entries)
+    program(given)
     started, started_cpu = perf_counter(), process_time()
-    answer = program(matrix)
-    seconds = {"wall": perf_counter() - started, "cpu": process_time() - started_cpu}
-    return seconds | {"answer": np.ravel(answer).tolist()}
+    answer = program(given)
+    wall, cpu = perf_counter() - started, process_time() - started_cpu
+    return {name: Measured(wall, np.ravel(answer)), "processor time": Measured(cpu)}
 
 
-def table(names: list[str], entries: int, rounds: int) -> Iterator[str]:
-    yield "| Job | Usual | With msparse | Speed-up | Processor time saved | Target |"
-    yield "| --- | --- | --- | --- | --- | --- |"
-    for job in names:
-        runs = [
-            [run_apart("jobs", "run_here", job, side, entries) for side in SIDES]
-            for _ in range(rounds)
-        ]
-        usual, ours = zip(*runs, strict=True)
-        np.testing.assert_allclose(ours[0]["answer"], usual[0]["answer"], rtol=1e-3, err_msg=job)
-        wall, cpu = (
-            [statistics.median(run[clock] for run in side) for side in (usual, ours)]
-            for clock in ("wall", "cpu")
-        )
-        speedup = wall[0] / wall[1]
-        cells = (
-            *map(report.duration, wall),
-            report.ratio(speedup),
-            f"{1 - cpu[1] / cpu[0]:.0%}",
-        )
-        yield f"| {job} | {' | '.join(cells)} | {report.verdict(JOBS[job].target, speedup)} |"
+def row(name: str, entries: int, rounds: int) -> Row:
+    results = compare(partial(measure, name, entries), ["msparse", "usual"], rounds, rtol=1e-3)
+    (ours, usual), (our_cpu, usual_cpu) = results.values()
+    saved = 1 - our_cpu.seconds / usual_cpu.seconds
+    return name, *comparison(ours.seconds, usual.seconds, JOBS[name].target), f"{saved:.0%}"
 
 
-def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.jobs", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=JOBS, default=list(JOBS), help="jobs to time")
-    parser.add_argument("--entries", type=positive, default=ENTRIES, help="of the count matrix")
-    parser.add_argument("--rounds", type=positive, default=3, help="processes for each side")
-    options = parser.parse_args(arguments)
-    print(f"{processor()}; {versions([])}\n")
-    for line in table(options.only, options.entries, options.rounds):
-        print(line, flush=True)
-
-
-if __name__ == "__main__":
-    main()
+def run(*, only: Sequence[str] = (), entries: int = 3_000_000, rounds: int = 3) -> None:
+    names = select(JOBS, only)
+    print_machine("scipy", "torch", "torch_geometric")
+    header = ["Job", "With msparse", "Usual", "Speed-up", "Target", "Processor time saved"]
+    print_table(header, (row(name, entries, rounds) for name in names))

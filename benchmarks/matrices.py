@@ -1,4 +1,4 @@
-"""The benchmark's matrices, and the random values that fill them and their dense operands."""
+"""The matrices of the benchmarks and of some tests, their random values and their operands."""
 
 import math
 from collections.abc import Callable
@@ -10,6 +10,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.spatial import KDTree
 
+from benchmarks.harness.command import UsageError
+
 MIN_ENTRIES = 80_000
 CACHE_LINE = 64
 DENSE_PERIOD = 1021  # prime, so that an index wrong by a power of two reads other values
@@ -19,9 +21,10 @@ Suite = dict[str, Callable[[], sp.csr_array]]
 TOPICS = 20  # of `word_counts`, whose documents take them in turn
 
 
-def laplacian(side: int, dimensions: int) -> sp.csr_array:
-    """The pattern of the finite-difference Laplacian on a cubic grid."""
-    line = sp.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(side, side), format="csr")
+def laplacian(side: int, dimensions: int, drift: float = 0.0) -> sp.csr_array:
+    """The finite-difference Laplacian on a cubic grid. A drift makes it unsymmetric."""
+    bands = [-1 - drift, 2.0, -1 + drift]
+    line = sp.diags_array(bands, offsets=[-1, 0, 1], shape=(side, side), format="csr")
     grid = line
     for _ in range(dimensions - 1):
         grid = sp.kronsum(grid, line, format="csr")
@@ -133,7 +136,7 @@ def mid_size(folder: Path | None, device: str = "cpu") -> Suite:
         return GENERATED_FOR[device][0]
     files = [path for path in sorted(folder.glob("*.npz")) if sp.load_npz(path).nnz >= MIN_ENTRIES]
     if not files:
-        raise ValueError(f"{folder} holds no .npz matrix with {MIN_ENTRIES:,} entries or more")
+        raise UsageError(f"{folder} holds no .npz matrix with {MIN_ENTRIES:,} entries or more")
     return {path.stem: partial(sp.load_npz, path) for path in files}
 
 
@@ -149,6 +152,24 @@ def with_random_values(pattern: sp.sparray, dtype: str) -> sp.csr_array:
     values = random_values(pattern.nnz, seed=1).astype(dtype)
     indices, indptr = pattern.indices.astype(np.int32), pattern.indptr.astype(np.int32)
     return sp.csr_array((values, indices, indptr), shape=pattern.shape)
+
+
+def shifted(matrix: sp.csr_array) -> sp.csr_array:
+    """Every entry moved one column along, so that the two patterns overlap in part."""
+    moved = (matrix.indices + 1) % matrix.shape[1]
+    partner = sp.csr_array((matrix.data.copy(), moved, matrix.indptr), shape=matrix.shape)
+    partner.sort_indices()
+    return partner
+
+
+def shuffled(matrix: sp.csr_array) -> sp.coo_array:
+    listed, order = matrix.tocoo(), np.random.default_rng(4).permutation(matrix.nnz)
+    return sp.coo_array((listed.data[order], (listed.row[order], listed.col[order])), matrix.shape)
+
+
+def random_rows(matrix: sp.csr_array) -> np.ndarray:
+    """Half as many as there are, in any order and with repeats."""
+    return np.random.default_rng(5).integers(matrix.shape[0], size=matrix.shape[0] // 2)
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:

@@ -1,24 +1,16 @@
-"""Join the results of partial runs into one report and chart. A later folder's cases win."""
+"""Join partial runs of `products` into one report and chart. A later folder's cases win."""
 
-import argparse
 from pathlib import Path
 
-from benchmarks import report
-from benchmarks.results import load_run, merged
+from benchmarks.harness.command import UsageError
+from benchmarks.suite import report
+from benchmarks.suite.results import Run, merged
 
 
-def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser("python -m benchmarks.merge", description=__doc__)
-    parser.add_argument("folders", nargs="+", type=Path, metavar="DIR", help="of earlier runs")
-    parser.add_argument("--output", type=Path, metavar="DIR", required=True, help="where to write")
-    options = parser.parse_args(arguments)
+def run(folders: list[Path], *, output: Path) -> None:
     try:
-        run = merged([load_run(folder / "results.json") for folder in options.folders])
+        results = merged([Run.load(folder / "results.json") for folder in folders])
     except (OSError, ValueError) as error:
-        parser.error(str(error))
-    report.write(run, options.output)
-    print(report.digest(run, options.output))
-
-
-if __name__ == "__main__":
-    main()
+        raise UsageError(error) from None
+    report.write(results, output)
+    print(report.digest(results, output))

@@ -1,27 +1,29 @@
-"""Time whole solves, and repeated triangular ones, each beside its peer."""
+"""Whole solves, and repeated triangular ones, each beside its peer."""
 
-import argparse
+import math
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
-from timeit import Timer
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 import scipy.sparse.linalg
+from numpy.typing import ArrayLike
 
 import msparse as ms
-from benchmarks import matrices, report
-from benchmarks.__main__ import positive
-from benchmarks.apart import run_apart
-from benchmarks.machine import processor, versions
+from benchmarks.harness import timing
+from benchmarks.harness.command import select
+from benchmarks.harness.machine import print_machine
+from benchmarks.harness.processes import Measured, compare
+from benchmarks.harness.tables import Row, comparison, print_table, ratio, verdict
+from benchmarks.libraries import SUBJECT, is_installed
+from benchmarks.matrices import Suite, laplacian, mid_size, random_values, with_random_values
 
 RTOL, MOST_ITERATIONS, RESTART = 1e-8, 4000, 20
-Solve = Callable[[], tuple[Any, int]]  # the solution, and the iterations that it took
+Solve = Callable[[], tuple[ArrayLike, int]]  # the solution, and the iterations that it took
 
 
 def scaled(matrix: sp.sparray) -> sp.csr_array:
@@ -48,7 +50,7 @@ def unsymmetric(matrix: sp.sparray) -> sp.csr_array:
 
 
 def triangular(matrix: sp.sparray) -> sp.csr_array:
-    below = sp.tril(matrices.with_random_values(matrix, "float64"), -1)
+    below = sp.tril(with_random_values(matrix, "float64"), -1)
     return sp.diags_array(below.sum(1) + 1) - below
 
 
@@ -58,7 +60,7 @@ def with_msparse(method: str, matrix: sp.csr_array, b: np.ndarray) -> Solve:
         lower = ms.from_scipy(matrix)
         return lambda: (ms.linalg.solve_triangular(lower, b), 0)
 
-    def solve() -> tuple[Any, int]:
+    def solve() -> tuple[ArrayLike, int]:
         A = ms.from_scipy(matrix)
         M = ms.linalg.ic0(A) if method == "cg with ic0" else None
         result = getattr(ms.linalg, method.split()[0])(A, b, None, RTOL, 0, MOST_ITERATIONS, M)
@@ -68,12 +70,12 @@ def with_msparse(method: str, matrix: sp.csr_array, b: np.ndarray) -> Solve:
 
 
 def with_scipy(method: str, matrix: sp.csr_array, b: np.ndarray) -> Solve:
-    options: dict[str, Any] = {"maxiter": MOST_ITERATIONS}
+    options = {"maxiter": MOST_ITERATIONS}
     if method == "gmres":
         options = {"maxiter": MOST_ITERATIONS // RESTART, "callback_type": "pr_norm"}
 
-    def solve() -> tuple[Any, int]:
-        steps: list[Any] = []
+    def solve() -> tuple[ArrayLike, int]:
+        steps = []
         solver = getattr(scipy.sparse.linalg, method)
         return solver(matrix, b, rtol=RTOL, callback=steps.append, **options)[0], len(steps)
 
@@ -83,7 +85,7 @@ def with_scipy(method: str, matrix: sp.csr_array, b: np.ndarray) -> Solve:
 def with_petsc4py(method: str, matrix: sp.csr_array, b: np.ndarray) -> Solve:
     from petsc4py import PETSc
 
-    def solve() -> tuple[Any, int]:
+    def solve() -> tuple[ArrayLike, int]:
         A = PETSc.Mat().createAIJWithArrays(
             matrix.shape, (matrix.indptr, matrix.indices, matrix.data)
         )
@@ -99,11 +101,14 @@ def with_petsc4py(method: str, matrix: sp.csr_array, b: np.ndarray) -> Solve:
     return solve
 
 
-def with_sparse_dot_mkl(method: str, matrix: sp.csr_array, b: np.ndarray) -> Solve:
+def with_mkl(method: str, matrix: sp.csr_array, b: np.ndarray) -> Solve:
     from benchmarks.libraries.mkl import Matrix
 
     solve = Matrix(matrix).bind_trsv(b)
     return lambda: (solve(), 0)
+
+
+SOLVERS = {SUBJECT: with_msparse, "scipy": with_scipy, "petsc4py": with_petsc4py, "mkl": with_mkl}
 
 
 class Case(NamedTuple):
@@ -118,79 +123,67 @@ CASES = {
     "bicgstab": Case("scipy", unsymmetric, 3, 2),
     "gmres": Case("scipy", unsymmetric, 2, 1.3),
     "cg with ic0": Case("petsc4py", definite, 1.2, 0.9),
-    "solve_triangular": Case("sparse_dot_mkl", triangular, 1, 0.8),
+    "solve_triangular": Case("mkl", triangular, 1, 0.8),
 }
 
 
-def sources(folder: str | None, side: int) -> matrices.Suite:
-    grids = {
-        f"laplacian-{5 * side}²": partial(matrices.laplacian, 5 * side, 2),
-        f"laplacian-{side}³": partial(matrices.laplacian, side, 3),
-    }
-    return (matrices.mid_size(Path(folder)) if folder else {}) | grids
+def measure_solve(solve: Solve, matrix: sp.csr_array, b: np.ndarray, seconds: float) -> Measured:
+    """The time is NaN if the system stays unsolved."""
+    try:
+        x, iterations = solve()
+    except ValueError:  # IC(0) met a negative pivot
+        return Measured(math.nan)
+    if not scipy.linalg.norm(b - matrix @ np.asarray(x)) <= 2 * RTOL * scipy.linalg.norm(b):
+        return Measured(math.nan)
+    median = timing.median(timing.of_call(solve), seconds, warm_up_calls=0, fewest_samples=1)
+    return Measured(median, iterations=iterations)
 
 
-def time_here(method: str, library: str, folder: str | None, side: int) -> dict[str, list[float]]:
-    """The seconds and iterations on each system, or nothing where the library fails."""
-    found: dict[str, list[float]] = {}
-    for name, load in sources(folder, side).items():
+def measure(method: str, suite: Suite, seconds: float, side: str) -> dict[str, Measured]:
+    found = {}
+    for name, load in suite.items():
         source = sp.csr_array(load(), dtype=float)
         if source.shape[0] != source.shape[1] or (matrix := CASES[method].system(source)) is None:
             continue
         matrix = sp.csr_array(matrix)
         matrix.sum_duplicates()
-        b = matrices.random_values(matrix.shape[0], seed=2)
-        solve = globals()[f"with_{library}"](method, matrix, b)
-        found[name] = []
-        try:
-            x, iterations = solve()
-        except ValueError:  # IC(0) met a negative pivot
-            continue
-        if scipy.linalg.norm(b - matrix @ np.asarray(x)) <= 2 * RTOL * scipy.linalg.norm(b):
-            first = Timer(solve).timeit(1)
-            times = [first, *Timer(solve).repeat(int(0.5 / first), 1)]
-            found[name] = [statistics.median(times), iterations]
+        b = random_values(matrix.shape[0], seed=2)
+        found[name] = measure_solve(SOLVERS[side](method, matrix, b), matrix, b, seconds)
     return found
 
 
-def rows(method: str, folder: str | None, side: int, rounds: int) -> Iterator[str]:
-    case, speedups = CASES[method], {}
-    time = partial(run_apart, "solvers", "time_here", method)
-    runs = [[time(each, folder, side) for each in ("msparse", case.peer)] for _ in range(rounds)]
-    for name in runs[0][0]:
-        if unsolved := [
-            it for it, run in zip(("msparse", case.peer), runs[0], strict=True) if not run[name]
-        ]:
-            yield f"| {method} | {name} | | | unsolved by {' and '.join(unsolved)} | | |"
+def rows(method: str, suite: Suite, rounds: int, seconds: float) -> Iterator[Row]:
+    case, speedups = CASES[method], []
+    if not is_installed(case.peer):
+        yield method, f"{case.peer} is not installed"
+        return
+    sides = [SUBJECT, case.peer]
+    for name, pair in compare(partial(measure, method, suite, seconds), sides, rounds).items():
+        unsolved = [side for side, it in zip(sides, pair, strict=True) if math.isnan(it.seconds)]
+        if unsolved:
+            yield method, name, f"unsolved by {' and '.join(unsolved)}"
             continue
-        own, peer = np.median([[run[name] for run in pair] for pair in runs], axis=0)
-        speedups[name] = peer[0] / own[0]
-        times = " | ".join(report.duration(it[0]) for it in (own, peer))
-        counts = f"{own[1]:.0f} and {peer[1]:.0f}" if own[1] else ""
-        verdict = report.verdict(case.worst_target, speedups[name])
-        yield f"| {method} | {name} | {times} | {counts} | {speedups[name]:.2f}x | {verdict} |"
-    mean = statistics.geometric_mean(speedups.values())
-    yield f"| {method} | Geometric mean | | | | {mean:.2f}x | {report.verdict(case.target, mean)} |"
+        ours, theirs = pair
+        speedups.append(theirs.seconds / ours.seconds)
+        counts = f"{ours.iterations} and {theirs.iterations}" if ours.iterations else ""
+        yield method, name, counts, *comparison(ours.seconds, theirs.seconds, case.worst_target)
+    mean = statistics.geometric_mean(speedups)
+    yield method, "Geometric mean", "", "", "", ratio(mean), verdict(case.target, mean)
 
 
-def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.solvers", description=__doc__)
-    parser.add_argument("--matrices", type=Path, metavar="DIR", help="SciPy .npz files")
-    parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES), help="cases")
-    parser.add_argument("--side", type=positive, default=60, help="of the generated cube")
-    parser.add_argument("--rounds", type=positive, default=3, help="processes for each side")
-    options = parser.parse_args(arguments)
-    print(f"{processor()}; {versions([])}\n")
-    print("| Case | System | msparse | Peer | Iterations | Speed over the peer | Target |")
-    print("| --- | --- | --- | --- | --- | --- | --- |")
-    folder = options.matrices and str(options.matrices.resolve())
-    for method in options.only:
-        if not find_spec(peer := CASES[method].peer):
-            print(f"| {method} | {peer} is not installed | | | | | |")
-            continue
-        for line in rows(method, folder, options.side, options.rounds):
-            print(line, flush=True)
-
-
-if __name__ == "__main__":
-    main()
+def run(
+    *,
+    matrices: Path | None = None,
+    only: Sequence[str] = (),
+    side: int = 60,
+    rounds: int = 3,
+    seconds: float = 0.5,
+) -> None:
+    methods = select(CASES, only)
+    suite = (mid_size(matrices) if matrices else {}) | {
+        f"laplacian-{5 * side}²": partial(laplacian, 5 * side, 2),
+        f"laplacian-{side}³": partial(laplacian, side, 3),
+    }
+    print_machine(*(CASES[method].peer for method in methods))
+    header = ["Case", "System", "Iterations", "msparse", "Peer", "Speed over the peer", "Target"]
+    print_table(header, (row for method in methods for row in rows(method, suite, rounds, seconds)))

@@ -1,27 +1,33 @@
-"""Time `import msparse`, the first product and whole programs, each in new processes."""
+"""`import msparse`, the first product and whole programs, each in new processes.
 
-import argparse
+A product includes constructing its float32 matrix, 5000x5000 with 100,000 entries. A program runs
+three times on a cache that starts empty, and once after `warmup`. Each run is set against one that
+finds all its kernels on disk.
+"""
+
 import json
 import os
 import statistics
 import subprocess
 import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from time import perf_counter
+from typing import NamedTuple
 
-from benchmarks import report
-from benchmarks.__main__ import positive
+from benchmarks.harness.command import ROOT, select
+from benchmarks.harness.machine import print_machine
+from benchmarks.harness.tables import ABSENT, Row, duration, judged, print_table
+from benchmarks.harness.timing import seconds_per_call
 
-IMPORT_TARGET, COLD_TARGET, WARM_TARGET = 0.15, 3.0, 0.5  # seconds
-ROOT = Path(__file__).parent.parent
-# The seconds that an empty cache may add to each.
+IMPORT_TARGET, WARM_TARGET = 0.15, 0.5  # seconds
+# The seconds that an empty cache may add to the first run of each.
 PROGRAMS = {
     "examples/quickstart.py": 1.5,
-    "benchmarks/programs/everyday.py": 6.0,
-    "benchmarks/programs/widths.py": 8.0,
+    "benchmarks/programs/everyday.py": None,
+    "benchmarks/programs/widths.py": None,
 }
-WARMUP_TARGET = 90.0
+RUNS = "first run", "second run", "third run", "after warmup"
 PRODUCTS = {"mv": (), "mm, 64 columns": (64,)}
 
 # It runs alone, since the benchmark's own imports would do part of msparse's work beforehand.
@@ -64,74 +70,69 @@ def run_program(columns: tuple[int, ...], bytecode: str, kernels: str) -> list[f
     return json.loads(python(["-c", PROGRAM, json.dumps(columns)], bytecode, kernels))
 
 
-def seconds(arguments: list[str], bytecode: str, kernels: str) -> float:
-    start = perf_counter()
-    python(arguments, bytecode, kernels)
-    return perf_counter() - start
+class Cost(NamedTuple):
+    seconds: float
+    compiled: int  # kernels that are new in the cache
 
 
-def row(title: str, samples: list[float], target: float | None) -> list[str]:
+def cost(arguments: list[str], bytecode: str, kernels: str) -> Cost:
+    before = set(Path(kernels).rglob("*.nbc"))
+    seconds = seconds_per_call(lambda: python(arguments, bytecode, kernels))
+    return Cost(seconds, len(set(Path(kernels).rglob("*.nbc")) - before))
+
+
+def row(title: str, samples: list[float], target: float | None = None) -> list[str]:
     median = statistics.median(samples)
-    spread = f"{report.duration(min(samples))} to {report.duration(max(samples))}"
-    if target is None:
-        return [title, report.duration(median), spread, "-"]
-    verdict = "met" if median <= target else "missed"
-    return [title, report.duration(median), spread, f"{report.duration(target)}, {verdict}"]
+    spread = f"{duration(min(samples))} to {duration(max(samples))}"
+    verdict = ABSENT if target is None else judged(duration(target), median <= target)
+    return [title, duration(median), spread, verdict]
 
 
-def measure(repeats: int) -> list[list[str]]:
-    imports, rows = [], []
-    with TemporaryDirectory() as bytecode:
-        with TemporaryDirectory() as kernels:
-            run_program((), bytecode, kernels)  # writes the bytecode, as installing does
-        for name, columns in PRODUCTS.items():
-            cold, warm = [], []
-            for _ in range(repeats):
-                with TemporaryDirectory() as kernels:
-                    for samples in (cold, warm):
-                        import_seconds, product_seconds = run_program(columns, bytecode, kernels)
-                        imports.append(import_seconds)
-                        samples.append(product_seconds)
-            rows.append(row(f"First {name}, cold cache", cold, COLD_TARGET))
-            rows.append(row(f"First {name}, warm cache", warm, WARM_TARGET))
-    return [row("import msparse, after numba", imports, IMPORT_TARGET), *rows]
+def product_rows(bytecode: str, rounds: int) -> Iterator[Row]:
+    imports = []
+    with TemporaryDirectory() as kernels:
+        run_program((), bytecode, kernels)  # writes the bytecode, as installing does
+    for name, columns in PRODUCTS.items():
+        cold, warm = [], []
+        for _ in range(rounds):
+            with TemporaryDirectory() as kernels:
+                for samples in (cold, warm):
+                    import_seconds, product_seconds = run_program(columns, bytecode, kernels)
+                    imports.append(import_seconds)
+                    samples.append(product_seconds)
+        yield row(f"First {name}, cold cache", cold)
+        yield row(f"First {name}, warm cache", warm, WARM_TARGET)
+    yield row("import msparse, after numba", imports, IMPORT_TARGET)
 
 
-def measure_programs(repeats: int) -> list[list[str]]:
-    """Each run is set against one that finds all its kernels on disk."""
-    with (
-        TemporaryDirectory() as bytecode,
-        TemporaryDirectory() as full,
-        TemporaryDirectory() as warmed,
-    ):
-        for program in PROGRAMS:
+def added_costs(program: str, bytecode: str, full: str, warmed: str) -> list[Cost]:
+    """The cost of each of the `RUNS`, less the time of a run on the `full` cache."""
+    with TemporaryDirectory() as empty:
+        least, *runs = [cost([program], bytecode, it) for it in (full, empty, empty, empty, warmed)]
+    return [Cost(max(each.seconds - least.seconds, 0), each.compiled) for each in runs]
+
+
+def program_rows(programs: list[str], bytecode: str, rounds: int) -> Iterator[Row]:
+    """The kernels are those of the round that compiled the most."""
+    with TemporaryDirectory() as full, TemporaryDirectory() as warmed:
+        for program in programs:
             python([program], bytecode, full, defers=False)
-        warming = seconds(["-m", "msparse", "warmup", "--dtypes", "float32"], bytecode, warmed)
-        rows = [row("warmup, float32", [warming], WARMUP_TARGET)]
-        for program, target in PROGRAMS.items():
-            rounds = []
-            for _ in range(repeats):
-                with TemporaryDirectory() as empty:
-                    times = [
-                        seconds([program], bytecode, it) for it in (full, empty, empty, warmed)
-                    ]
-                rounds.append([max(each - times[0], 0) for each in times[1:]])
-            first, second, after_warmup = map(list, zip(*rounds, strict=True))
-            name = Path(program).stem
-            rows.append(row(f"{name}, added by an empty cache", first, target))
-            rows.append(row(f"{name}, added to the second run", second, None))
-            rows.append(row(f"{name}, added after warmup", after_warmup, None))
-    return rows
+        warming = cost(["-m", "msparse", "warmup", "--dtypes", "float32"], bytecode, warmed)
+        yield *row("warmup for float32, in all", [warming.seconds]), str(warming.compiled), ABSENT
+        for program in programs:
+            by_round = [added_costs(program, bytecode, full, warmed) for _ in range(rounds)]
+            for name, *costs in zip(RUNS, *by_round, strict=True):
+                title, added = f"{Path(program).stem}, {name}", [each.seconds for each in costs]
+                times = row(title, added, PROGRAMS[program] if name == "first run" else None)
+                compiled = max(each.compiled for each in costs)
+                verdict = judged("0", compiled == 0) if name == "third run" else ABSENT
+                yield *times, str(compiled), verdict
 
 
-def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser("python -m benchmarks.startup", description=__doc__)
-    parser.add_argument("--repeats", type=positive, default=3, help="rounds of each measurement")
-    repeats = parser.parse_args(arguments).repeats
-    rows = measure(repeats) + measure_programs(repeats)
-    note = "A product includes constructing its float32 matrix, 5000x5000 with 100,000 entries."
-    print(report.section("Start-up", note, ["Step", "Median", "Range", "Target"], rows))
-
-
-if __name__ == "__main__":
-    main()
+def run(*, only: Sequence[str] = (), rounds: int = 3) -> None:
+    programs = select(PROGRAMS, only)
+    print_machine()
+    with TemporaryDirectory() as bytecode:
+        print_table(["Step", "Median", "Range", "Target"], product_rows(bytecode, rounds))
+        header = ["Program", "Time added", "Range", "Target", "Kernels compiled", "Target"]
+        print_table(header, program_rows(programs, bytecode, rounds))

@@ -1,5 +1,1 @@
-"""Long runs that try to break msparse through its public calls."""
-
-import os
-
-os.environ.setdefault("MSPARSE_DEFER", "0")  # these check the kernels, not their stand-ins
+"""Long runs that try to break msparse. `NAME --help` lists the options of a check."""

@@ -1,11 +1,12 @@
 """Apply random chains of operations to sparse tensors, and compare each step with dense NumPy."""
 
-import sys
+from collections.abc import Sequence
 
 from stress.inputs import Draw
 from stress.large import large_chain
 from stress.mirror import Mirror, any_sparse, check_sparse
-from stress.runner import make_parser, run_command
+from stress.promotion import DTYPES
+from stress.runner import report_cases
 from stress.steps import STEPS
 from stress.steps.conversions import with_values
 
@@ -39,16 +40,13 @@ def _kept_small(draw: Draw, a: Mirror) -> Mirror:
     return a
 
 
-def main(arguments: list[str] | None = None) -> int:
-    parser = make_parser(__doc__)
-    parser.add_argument(
-        "--large",
-        action="store_true",
-        help="repeat products on 30,000 to 300,000 entries, and compare with SciPy",
-    )
-    options = parser.parse_args(arguments)
-    return run_command(large_chain if options.large else chain, options)
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+def run(
+    *,
+    count: int = 1000,
+    first_seed: int = 0,
+    dtypes: Sequence[str] = tuple(DTYPES),
+    device: str = "cpu",
+    large: bool = False,
+) -> int:
+    seeds = range(first_seed, first_seed + count)
+    return report_cases(large_chain if large else chain, seeds, dtypes, device)

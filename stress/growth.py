@@ -1,18 +1,12 @@
 """Compare time and peak memory at the benchmark's sizes with those at ten times the size.
 
-python -m stress.growth [--scale SCALE] [OPERATION ...]
-
 Each operation has a fresh process, and each run a fresh tensor, so planning counts. Memory includes
 the operands, but not the interpreter. It needs Linux and about 8 GB of free memory.
 """
 
-import argparse
-import multiprocessing
 import sys
 import tempfile
-import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +14,10 @@ import numpy as np
 from numba.core import event
 
 import msparse as ms
+from benchmarks.harness.command import select
+from benchmarks.harness.processes import run_apart
+from benchmarks.harness.tables import Row, duration, print_table
+from benchmarks.harness.timing import seconds_per_call
 from stress import footprint
 
 # Proportional growth gives 10, and quadratic 100. Time also pays for leaving the caches.
@@ -42,7 +40,7 @@ def random_graph(entries: int) -> Parts:
 
 
 def laplacian(entries: int) -> Parts:
-    """The seven-point stencil on a cubic grid."""
+    """The pattern of the benchmarks' cubic Laplacian, made in a fraction of the memory."""
     side = round((entries / 7) ** (1 / 3))
     is_stored = np.ones((side, side, side, 7), bool)
     for axis in range(3):
@@ -104,9 +102,8 @@ def tensor_of(indptr: np.ndarray, indices: np.ndarray) -> ms.CSRTensor:
 def run_once(name: str, folder: Path, interpreter_bytes: int) -> Cost:
     matrix = tensor_of(*(np.load(folder / file, mmap_mode="r") for file in FILES))
     footprint.reset_peak()
-    start = time.perf_counter()
-    OPERATIONS[name](matrix)
-    return Cost(time.perf_counter() - start, footprint.peak_bytes() - interpreter_bytes)
+    seconds = seconds_per_call(lambda: OPERATIONS[name](matrix))
+    return Cost(seconds, footprint.peak_bytes() - interpreter_bytes)
 
 
 def measure(name: str, folders: list[Path]) -> tuple[list[Cost], bool]:
@@ -127,8 +124,7 @@ def measure(name: str, folders: list[Path]) -> tuple[list[Cost], bool]:
 def measure_afresh(name: str, folders: list[Path]) -> list[Cost]:
     """Compiling takes time and memory, so a process that had to is followed by another."""
     for _ in range(2):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-            costs, has_compiled = fresh.submit(measure, name, folders).result()
+        costs, has_compiled = run_apart(name, measure, name, folders)
         if not has_compiled:
             break
     return costs
@@ -141,38 +137,29 @@ def saved(parts: Parts, folder: Path) -> Path:
     return folder
 
 
-def report(name: str, small: Cost, large: Cost) -> bool:
-    """Print a row, and return whether its growth is acceptable."""
-    slower, larger = large.seconds / small.seconds, large.peak_bytes / max(small.peak_bytes, 1)
-    times = f"{1e3 * small.seconds:,.1f} | {1e3 * large.seconds:,.1f} | {slower:.1f}"
-    peaks = f"{small.peak_bytes / 1e6:,.0f} | {large.peak_bytes / 1e6:,.0f} | {larger:.1f}"
-    print(f"| {name} | {times} | {peaks} |", flush=True)
-    return slower <= MOST_TIME_RATIO and larger <= MOST_MEMORY_RATIO
+def rows(names: list[str], folders: list[Path], excessive: list[str]) -> Iterator[Row]:
+    """Operations that grow too fast are added to `excessive`."""
+    for name in names:
+        small, large = measure_afresh(name, folders)
+        slower, larger = large.seconds / small.seconds, large.peak_bytes / max(small.peak_bytes, 1)
+        if slower > MOST_TIME_RATIO or larger > MOST_MEMORY_RATIO:
+            excessive.append(name)
+        times = duration(small.seconds), duration(large.seconds), f"{slower:.1f}"
+        peaks = f"{small.peak_bytes / 1e6:,.0f}", f"{large.peak_bytes / 1e6:,.0f}", f"{larger:.1f}"
+        yield name, *times, *peaks
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("operations", nargs="*", metavar="OPERATION", help=", ".join(OPERATIONS))
-    parser.add_argument("--scale", type=float, default=1, help="a factor on every size")
-    options = parser.parse_args()
-    if unknown := set(options.operations) - set(OPERATIONS):
-        parser.error(f"unknown operation: {', '.join(sorted(unknown))}")
-    excessive = []
+def run(*, only: Sequence[str] = (), scale: float = 1.0) -> None:
+    chosen, excessive = select(OPERATIONS, only), []
     for generate, entries, fitting in MATRICES:
-        if not (names := [name for name in fitting if name in (options.operations or fitting)]):
+        if not (names := [name for name in fitting if name in chosen]):
             continue
-        size = round(options.scale * entries)
-        print(f"\n{generate.__name__}, about {size:,} entries\n")
-        print("| Operation | ms | ms at 10x | Ratio | MB | MB at 10x | Ratio |\n|" + " --- |" * 7)
+        size = round(scale * entries)
+        print(f"\n{generate.__name__}, about {size:,} entries")
         with tempfile.TemporaryDirectory() as scratch:
             sizes = {"warm-up": WARM_UP_ENTRIES, "small": size, "large": 10 * size}
             folders = [saved(generate(count), Path(scratch, key)) for key, count in sizes.items()]
-            excessive += [
-                name for name in names if not report(name, *measure_afresh(name, folders))
-            ]
+            header = ["Operation", "Time", "At 10x", "Ratio", "MB", "At 10x", "Ratio"]
+            print_table(header, rows(names, folders, excessive))
     if excessive:
         sys.exit(f"These grow faster than their work: {', '.join(excessive)}")
-
-
-if __name__ == "__main__":
-    main()

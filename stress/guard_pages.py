@@ -1,11 +1,8 @@
 """Run the vector kernels with every array against a guard page, where an overrun is fatal.
 
-python -m stress.guard_pages [--quick]
-
 SIMD loads and stores bypass NUMBA_BOUNDSCHECK. This covers operands, results, plans and scratch.
 """
 
-import argparse
 import faulthandler
 import itertools
 import multiprocessing
@@ -119,10 +116,8 @@ def overrun_is_fatal(array: np.ndarray, side: Side) -> bool:
     return -child.exitcode in (signal.SIGSEGV, signal.SIGBUS)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--quick", action="store_true", help="a few shapes, in float32")
-    workload = quick_calls if parser.parse_args().quick else all_calls
+def run(*, quick: bool = False) -> None:
+    workload = quick_calls if quick else all_calls
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     drop_padding()
     for side in Side:
@@ -135,7 +130,3 @@ def main() -> None:
         count = calls.verify(workload())
         faulthandler.disable()
         print(f"{side.name.lower()}: an overrun is fatal, and {count:,} results are right")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,12 +1,9 @@
 """Take a matrix of more than 2**31 stored int8 values through construction, mv and sum.
 
-python -m stress.huge [--rows ROWS]
-
 It needs Linux and about 17 GB of free memory. Entry k of row i lies in column 3 k + i % 3, and its
 value is a term of i plus a term of k, so every result has a closed form.
 """
 
-import argparse
 import contextlib
 import time
 from collections.abc import Iterator
@@ -14,6 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 import msparse as ms
+from benchmarks.harness.tables import duration, line, print_table
 from stress import footprint
 
 ROW_LENGTH = 1001
@@ -29,7 +27,7 @@ def step(name: str) -> Iterator[None]:
     start = time.perf_counter()
     yield
     seconds, peak = time.perf_counter() - start, footprint.peak_bytes()
-    print(f"| {name} | {seconds:.2f} s | {peak / 1e9:.1f} GB |", flush=True)
+    print(line([name, duration(seconds), f"{peak / 1e9:.1f} GB"]), flush=True)
 
 
 def build(of_row: np.ndarray, of_entry: np.ndarray) -> ms.CSRTensor:
@@ -45,7 +43,7 @@ def build(of_row: np.ndarray, of_entry: np.ndarray) -> ms.CSRTensor:
         return ms.CSRTensor(indptr, indices.reshape(-1), shared, (rows, COLUMNS))
 
 
-def run(rows: int) -> None:
+def run(*, rows: int = ROWS) -> None:
     random = np.random.default_rng(0)
     of_row, of_entry, x = (random.integers(-20, 40, size) for size in (rows, ROW_LENGTH, COLUMNS))
     phase, x_by_phase = np.arange(rows) % PHASES, x.reshape(ROW_LENGTH, PHASES)
@@ -53,7 +51,8 @@ def run(rows: int) -> None:
     row_sums = ROW_LENGTH * of_row + of_entry.sum()
     column_sums = np.bincount(phase, of_row) + np.outer(of_entry, np.bincount(phase))
 
-    print(f"{rows * ROW_LENGTH:,} entries\n\n| Step | Time | Peak memory |\n| --- | --- | --- |")
+    print(f"{rows * ROW_LENGTH:,} entries")
+    print_table(["Step", "Time", "Peak memory"], [])  # to which each step adds a row
     matrix = build(of_row, of_entry)
     np.testing.assert_equal(matrix.nnz(), rows * ROW_LENGTH)
     for count in range(1, PRODUCTS + 1):
@@ -65,15 +64,3 @@ def run(rows: int) -> None:
             found = matrix.sum(axis, keepdims=False)
         np.testing.assert_array_equal(found, expected)
     print("\nEvery result is right.")
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--rows", type=int, default=ROWS, help=f"each of {ROW_LENGTH:,} entries")
-    if (rows := parser.parse_args().rows) < PHASES:
-        parser.error(f"--rows must be at least {PHASES}")
-    run(rows)
-
-
-if __name__ == "__main__":
-    main()

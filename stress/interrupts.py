@@ -1,11 +1,8 @@
 """Press Ctrl-C at random moments, and check that it arrives and that the next call works.
 
-python -m stress.interrupts [--cold N] [--loads N] [--warm N] [--seed SEED]
-
 Each case runs in a child of this process, to which a kernel timer sends SIGINT. It needs Linux.
 """
 
-import argparse
 import contextlib
 import ctypes
 import gc
@@ -248,7 +245,7 @@ def in_child(cache: str, case: Callable[..., Tally], *arguments: object) -> Tall
     return tally
 
 
-def run(cold: int, loads: int, warm: int, seed: int) -> Iterator[tuple[str, Tally]]:
+def run_cases(cold: int, loads: int, warm: int, seed: int) -> Iterator[tuple[str, Tally]]:
     seeds = iter(range(seed, sys.maxsize))
     tally = Tally()
     for _ in range(cold):
@@ -270,19 +267,10 @@ def run(cold: int, loads: int, warm: int, seed: int) -> Iterator[tuple[str, Tall
         yield "cache loads", tally
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--cold", type=int, default=4, help="processes with an empty cache")
-    parser.add_argument("--loads", type=int, default=40, help="processes with a full cache")
-    parser.add_argument("--warm", type=int, default=1000, help="interrupts of each loop")
-    parser.add_argument("--seed", type=int, default=0, help="of the waits before each interrupt")
+def run(*, cold: int = 4, loads: int = 40, warm: int = 1000, first_seed: int = 0) -> int:
     total, start = Tally(), time.monotonic()
-    for name, tally in run(**vars(parser.parse_args())):
+    for name, tally in run_cases(cold, loads, warm, first_seed):
         print(f"{name}: {tally}", flush=True)
         total.add(tally)
     print(f"in all, after {time.monotonic() - start:.0f} s: {total}")
-    sys.exit(1 if total.faults else 0)
-
-
-if __name__ == "__main__":
-    main()
+    return 1 if total.faults else 0

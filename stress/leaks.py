@@ -1,13 +1,11 @@
 """Train a small graph network for many steps, and check that the process does not grow.
 
-python -m stress.leaks [--steps STEPS]
-
 The edge weights are trained too, and the graph is replaced every hundred steps. Then the toolbox,
 the solvers and the optimizers are called once for each such graph. It needs Linux.
 """
 
-import argparse
 import gc
+import math
 import sys
 import time
 from collections.abc import Callable
@@ -96,10 +94,8 @@ def growth(work: Callable[[], None], rounds: int) -> Usage:
     return Usage(*(new - old for new, old in zip(usage(), before, strict=True)))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--steps", type=int, default=100_000, help=f"rounded up to {ROUND:,}s")
-    rounds = max(-(-parser.parse_args().steps // ROUND), 1)
+def run(*, steps: int = 100_000) -> None:
+    rounds = math.ceil(steps / ROUND)
     for name, work, allowance in (
         (f"{rounds * ROUND:,} steps", Training().run_round, ALLOWANCE),
         ("the toolbox, solvers and optimizers", toolbox_round, TOOLBOX_ALLOWANCE),
@@ -113,7 +109,3 @@ def main() -> None:
         )
         if any(found > allowed for found, allowed in zip(grown, allowance, strict=True)):
             sys.exit(f"That is a leak: the allowance is {allowance}")
-
-
-if __name__ == "__main__":
-    main()

@@ -2,12 +2,13 @@
 
 import dis
 import reprlib
-import sys
+from collections.abc import Sequence
 
 from stress.calls import CALLS
 from stress.inputs import Draw
 from stress.mirror import require
-from stress.runner import make_parser, run_command
+from stress.promotion import DTYPES
+from stress.runner import report_cases
 
 _CLEAN_ERRORS = TypeError, ValueError, IndexError, RuntimeError, MemoryError
 
@@ -43,9 +44,11 @@ def is_raised_by_msparse(error: BaseException) -> bool:
     return instruction == "RAISE_VARARGS" and frame.f_globals["__name__"].startswith("msparse")
 
 
-def main(arguments: list[str] | None = None) -> int:
-    return run_command(malformed_call, make_parser(__doc__).parse_args(arguments))
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+def run(
+    *,
+    count: int = 1000,
+    first_seed: int = 0,
+    dtypes: Sequence[str] = tuple(DTYPES),
+    device: str = "cpu",
+) -> int:
+    return report_cases(malformed_call, range(first_seed, first_seed + count), dtypes, device)

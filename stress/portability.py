@@ -1,22 +1,19 @@
 """Generate machine code for AVX-512 and for NEON from the vector kernels, and inspect it.
 
-python -m stress.portability [--quick] [TARGET ...]
-
 Kernels shaped for a target's registers first run on this processor, for which LLVM splits or joins
 the vectors. Their IR then goes through the target's code generator. Its output is not run.
 """
 
-import argparse
 import collections
 import gc
-import multiprocessing
 import re
-from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
+from benchmarks.harness.command import select
+from benchmarks.harness.processes import run_apart
 from msparse.kernels_cpu.compiler import simd
 from msparse.kernels_cpu.compiler.jit import ParallelKernel
 from stress import vector_calls as calls
@@ -108,8 +105,7 @@ def widest_operation(source: str) -> tuple[str, int] | None:
 
 def check(name: str, is_quick: bool) -> str:
     """A summary, from a fresh process: no other kernels have run there, and LLVM may abort it."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-        return fresh.submit(_check, name, is_quick).result()
+    return run_apart(name, _check, name, is_quick)
 
 
 def _check(name: str, is_quick: bool) -> str:
@@ -129,16 +125,6 @@ def _check(name: str, is_quick: bool) -> str:
     return f"{name}: {tally.total()} vector kernels compile: {', '.join(kinds)}"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("targets", nargs="*", metavar="TARGET", help=" or ".join(TARGETS))
-    parser.add_argument("--quick", action="store_true", help="mv and one mm, in float32")
-    options = parser.parse_args()
-    if unknown := set(options.targets) - set(TARGETS):
-        parser.error(f"unknown target: {', '.join(sorted(unknown))}")
-    for name in options.targets or TARGETS:
-        print(check(name, options.quick), flush=True)
-
-
-if __name__ == "__main__":
-    main()
+def run(*, only: Sequence[str] = (), quick: bool = False) -> None:
+    for name in select(TARGETS, only):
+        print(check(name, quick), flush=True)

@@ -1,6 +1,5 @@
-"""Running numbered cases from the command line, and tallying what they did."""
+"""Running numbered cases, and tallying what they did."""
 
-import argparse
 import faulthandler
 import sys
 import time
@@ -11,7 +10,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from stress.inputs import Draw
-from stress.promotion import DTYPES
 
 Case = Callable[[Draw], None]
 _SECONDS_BETWEEN_REPORTS = 10
@@ -29,7 +27,7 @@ class Tally:
         return "\n".join([*lines, f"{totals}, {len(self.failed_seeds):,} failures"])
 
 
-def run(case: Case, seeds: Iterable[int], dtypes: Sequence[str], device: str) -> Tally:
+def run_cases(case: Case, seeds: Iterable[int], dtypes: Sequence[str], device: str) -> Tally:
     """Run every seed. An exception or a warning fails its case, which is printed with its steps."""
     tally, reported_at = Tally(), time.monotonic()
     with warnings.catch_warnings(action="error"):
@@ -48,33 +46,10 @@ def run(case: Case, seeds: Iterable[int], dtypes: Sequence[str], device: str) ->
     return tally
 
 
-def make_parser(description: str | None) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=description)
-    add = parser.add_argument
-    add("--count", type=_natural, default=1000, help="how many cases to run")
-    add("--first-seed", type=_natural, default=0, help="each further case takes the next seed")
-    add("--device", default="cpu", help="where the tensors are")
-    add(
-        "--dtypes",
-        nargs="+",
-        choices=DTYPES,
-        default=list(DTYPES),
-        metavar="DTYPE",
-        help="of the values, by default all; a seed gives the same case only with the same list",
-    )
-    return parser
-
-
-def run_command(case: Case, options: argparse.Namespace) -> int:
-    """Print the tally, and return the exit status."""
+def report_cases(case: Case, seeds: range, dtypes: Sequence[str], device: str) -> int:
+    """Run the cases, print the tally, and return the exit status."""
     faulthandler.enable(sys.__stderr__)
-    seeds, start = range(options.first_seed, options.first_seed + options.count), time.monotonic()
-    tally = run(case, seeds, options.dtypes, options.device)
+    start = time.monotonic()
+    tally = run_cases(case, seeds, dtypes, device)
     print(f"{tally}, in {time.monotonic() - start:.1f} s")
     return 1 if tally.failed_seeds else 0
-
-
-def _natural(text: str) -> int:
-    if int(text) < 0:
-        raise argparse.ArgumentTypeError(f"must not be negative, got {text}")
-    return int(text)

@@ -8,10 +8,10 @@ import cupy
 import numpy as np
 import scipy.sparse as sp
 
-from benchmarks.checks import Fingerprint, fingerprint, projection_weights
 from benchmarks.libraries import installed_version
 from benchmarks.matrices import DENSE_PERIOD, dense_period
-from benchmarks.timer import Timer
+from benchmarks.suite.checks import Fingerprint, fingerprint, projection_weights
+from benchmarks.suite.timer import Timer
 
 COPY_BYTES = 1 << 30
 

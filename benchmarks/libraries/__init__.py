@@ -1,4 +1,8 @@
-"""The timed libraries. A new peer is one module with an `Adapter` class, named here."""
+"""The timed libraries.
+
+A new peer is a module with an `Adapter` class. `products` times those that `PEERS_ON` lists, and
+the cases of `gemm` and `structure` name their own.
+"""
 
 from collections.abc import Callable
 from importlib import metadata
@@ -9,12 +13,10 @@ import scipy.sparse as sp
 
 SUBJECT = "msparse"
 
-# The distributions that each peer needs.
-PEERS = {
+# The distributions that a peer needs, unless that is just the one of its own name.
+DISTRIBUTIONS = {
     "mkl": ["mkl", "sparse_dot_mkl"],
     "graphblas": ["python-graphblas", "suitesparse-graphblas"],
-    "torch": ["torch"],
-    "scipy": ["scipy"],
     "cupy": [],  # its distribution has several names, and msparse needs it on a GPU anyway
 }
 PEERS_ON = {"cpu": ["mkl", "graphblas", "torch", "scipy"], "cuda": ["cupy", "torch"]}
@@ -72,5 +74,9 @@ def installed_version(distribution: str) -> str | None:
         return None
 
 
+def distributions(peer: str) -> list[str]:
+    return DISTRIBUTIONS.get(peer, [peer])
+
+
 def is_installed(peer: str) -> bool:
-    return all(installed_version(distribution) for distribution in PEERS[peer])
+    return all(map(installed_version, distributions(peer)))

@@ -10,9 +10,9 @@ from importlib import import_module, metadata
 import numpy as np
 import scipy.sparse as sp
 
-from benchmarks.gemm.problems import Problem, Stacks
 from benchmarks.libraries import Calls, Library
 from benchmarks.matrices import aligned_empty
+from benchmarks.suite.gemm_problems import Problem, Stacks
 
 RUNTIME = next(str(file.locate()) for file in metadata.files("mkl") if "mkl_rt" in file.name)
 os.environ["MKL_RT"] = RUNTIME  # sparse_dot_mkl does not look inside the environment

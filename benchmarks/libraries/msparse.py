@@ -6,9 +6,9 @@ import numpy as np
 import scipy.sparse as sp
 
 import msparse as ms
-from benchmarks.gemm.problems import Problem, Stacks
 from benchmarks.libraries import Calls, Library
 from benchmarks.matrices import dense_operand
+from benchmarks.suite.gemm_problems import Problem, Stacks
 
 
 class Adapter(Library):

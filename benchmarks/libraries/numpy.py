@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from benchmarks.gemm.problems import Problem, Stacks
 from benchmarks.libraries import Calls, Library
+from benchmarks.suite.gemm_problems import Problem, Stacks
 
 
 class Adapter(Library):

@@ -12,9 +12,9 @@ os.environ["THP_MEM_ALLOC_ENABLE"] = "1"
 
 import torch
 
-from benchmarks.gemm.problems import Problem, Stacks
 from benchmarks.libraries import Calls, Library
 from benchmarks.matrices import aligned_empty, dense_operand
+from benchmarks.suite.gemm_problems import Problem, Stacks
 
 
 class Adapter(Library):

@@ -1,1 +1,1 @@
-"""Whole programs, which `python -m benchmarks.startup` times with and without cached kernels."""
+"""Whole programs, which `python -m benchmarks startup` times with and without cached kernels."""

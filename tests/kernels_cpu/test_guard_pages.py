@@ -10,7 +10,7 @@ import pytest
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect and fork")
 def test_vector_kernels_stop_short_of_guard_pages():
-    command = [sys.executable, "-m", "stress.guard_pages", "--quick"]
+    command = [sys.executable, "-m", "stress", "guard_pages", "--quick"]
     root = Path(__file__).parents[2]
     run = subprocess.run(command, cwd=root, capture_output=True, text=True, timeout=600)
     assert run.returncode == 0, run.stderr

@@ -1,4 +1,4 @@
-"""The benchmark runs end to end, rejects wrong answers and gets its arithmetic right."""
+"""The benchmark of products runs end to end, rejects wrong answers and gets its sums right."""
 
 import json
 
@@ -7,21 +7,22 @@ import pytest
 import scipy.sparse as sp
 
 import msparse as ms
-from benchmarks import matrices, merge, report
-from benchmarks.__main__ import main, run_benchmark
-from benchmarks.checks import (
+from benchmarks import matrices
+from benchmarks.__main__ import COMMANDS
+from benchmarks.libraries import PEERS_ON
+from benchmarks.libraries.msparse import Adapter
+from benchmarks.suite import report
+from benchmarks.suite.checks import (
     WrongResultError,
     expect_dense_product,
     expect_sparse_product,
     fingerprint,
 )
-from benchmarks.libraries import PEERS
-from benchmarks.libraries.msparse import Adapter
-from benchmarks.measure import Settings, first_turn, is_contender
-from benchmarks.operations import OPERATIONS
-from benchmarks.results import Case, Run, Timing, load_run, merged, products_to_pay_off, summarise
-from benchmarks.timer import Timer
-from benchmarks.worker import Worker
+from benchmarks.suite.measure import first_turn, is_contender
+from benchmarks.suite.operations import OPERATIONS
+from benchmarks.suite.results import Case, Run, Timing, merged, products_to_pay_off, summarise
+from benchmarks.suite.timer import Timer
+from benchmarks.suite.worker import Worker
 
 
 @pytest.fixture(params=["float32", "float64"])
@@ -35,12 +36,15 @@ def timed_case(name="a", operation="mv", **seconds):
 
 
 def test_a_small_run_writes_tables_json_and_chart(tmp_path, monkeypatch):
-    monkeypatch.setitem(PEERS, "absent", ["a-distribution-that-is-not-installed"])
-    suite = {"small": lambda: matrices.uniform(50, 70, 0.1)}
-    settings = Settings(list(OPERATIONS), ["float32"], [3, 16, 200], threads=1, rounds=2, budget=0)
+    monkeypatch.setitem(PEERS_ON, "cpu", ["scipy", "absent"])
+    suites = {"small": lambda: matrices.uniform(50, 70, 0.1)}, {"skipped": None}
+    monkeypatch.setitem(matrices.GENERATED_FOR, "cpu", suites)
+    cases = "products --skip skipped --dtypes float32 --columns 3 16 200 --no-first-calls"
+    quick = "--threads 1 --rounds 2 --seconds 0"
 
-    run = run_benchmark(suite, ["scipy", "absent"], settings, tmp_path, first_calls=False)
+    assert COMMANDS.run([*cases.split(), *quick.split(), "--output", str(tmp_path)]) == 0
 
+    run = Run.load(tmp_path / "results.json")
     assert [case.failures for case in run.cases] == [[]] * len(OPERATIONS)
     cases = json.loads((tmp_path / "results.json").read_text())["cases"]
     assert {case["operation"] for case in cases} == set(OPERATIONS)
@@ -54,13 +58,13 @@ def test_a_small_run_writes_tables_json_and_chart(tmp_path, monkeypatch):
     compared = [operation for operation in OPERATIONS.values() if operation.only_peer != "torch"]
     assert all(f"| {operation.title} | float32 |" in text for operation in compared)
     assert (tmp_path / "results.png").read_bytes().startswith(b"\x89PNG")
-    assert load_run(tmp_path / "results.json") == run
+    assert report.markdown(run) == text.strip()
     by_key = {case.operation: case for case in run.cases}
     assert [by_key[key].columns for key in ("mm-odd", "mm", "mm-wide")] == [3, 16, 200]
     stored = by_key["mv-transposed"].timings
     assert {timing.call for timing in stored if timing.library == "scipy"} == {"@", "stored, @"}
     spellings = [by_key[key] for key in ("mv-transposed-inline", "vector-matrix")]
-    assert len({id(case.fastest_peer) for case in spellings}) == 1
+    assert spellings[0].fastest_peer == spellings[1].fastest_peer  # one timing serves both
     assert [case.subject.call for case in spellings] == ["T, @", "x @ A"]
 
 
@@ -71,9 +75,9 @@ def test_partial_runs_merge_and_the_later_case_counts(tmp_path, monkeypatch, cap
     report.write(Run(machine, ["scipy"], cases=first), tmp_path / "first")
     report.write(Run(machine, ["scipy"], cases=[timed_case(msparse=1, scipy=2)]), tmp_path / "next")
 
-    merge.main([str(tmp_path / "first"), str(tmp_path / "next"), "--output", str(tmp_path)])
+    COMMANDS.run(["merge", f"{tmp_path}/first", f"{tmp_path}/next", f"--output={tmp_path}"])
 
-    assert [case.speedup for case in load_run(tmp_path / "results.json").cases] == [2, 3]
+    assert [case.speedup for case in Run.load(tmp_path / "results.json").cases] == [2, 3]
     assert "| mv | float32 | 2.00x | 1.6x, met |" in capsys.readouterr().out
     with pytest.raises(ValueError, match="differ in device, processor or threads"):
         merged([Run(machine, []), Run(machine | {"Threads": "1"}, [])])
@@ -100,8 +104,9 @@ def test_large_operands_are_filled_and_projected_in_parts(monkeypatch):
     np.testing.assert_array_equal(fingerprint(whole).projection, projection)
 
 
-def test_a_wrong_result_is_a_failure_and_gets_no_time(matrix):
-    case = Case("mv", "a", str(matrix.dtype))
+def test_a_wrong_result_is_a_failure_and_gets_no_time():
+    matrix = matrices.with_random_values(matrices.uniform(40, 1500, 0.02), "float32")
+    case = Case("mv", "a", "float32")
     with Worker("scipy", threads=1) as worker, worker.awake():
         worker.ask("set_matrix", 2 * matrix)
         first_turn([case], worker, expect_dense_product(matrix, (1500,)), budget=0)
@@ -147,12 +152,10 @@ def test_sparse_check_accepts_only_the_sorted_product(matrix):
 def test_each_check_rejects_another_matrixs_result(key):
     matrix = matrices.with_random_values(matrices.uniform(40, 1500, 0.002), "float32")
     operation = OPERATIONS[key]
-    right, wrong = (
-        operation.expect(m, operation.operand(m, None)) for m in (matrix, matrix * 1.01)
-    )
+    right, wrong = (operation.expect(m, operation.operand(m)) for m in (matrix, matrix * 1.01))
     if key == "sampled":  # which does not read the mask's values
         moved = sp.csr_array(matrix[:, ::-1]).sorted_indices()
-        wrong = operation.expect(moved, operation.operand(moved, None))
+        wrong = operation.expect(moved, operation.operand(moved))
     right.check(right.fingerprint)
     with pytest.raises(WrongResultError, match="wrong values"):
         right.check(wrong.fingerprint)
@@ -235,17 +238,3 @@ def test_suite_takes_only_a_folders_large_matrices(tmp_path):
     sp.save_npz(tmp_path / "large.npz", sp.eye_array(80_000, format="csr"))
     sp.save_npz(tmp_path / "small.npz", sp.eye_array(79_999, format="csr"))
     assert list(matrices.suite(tmp_path)) == ["large", *matrices.SHORT_ROWS, *matrices.BEYOND_CACHE]
-
-
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        (["--matrices", "no-such-folder"], "no-such-folder holds no .npz matrix"),
-        (["--only", "unknown"], "no matrix matches 'unknown'"),
-        (["--rounds", "0"], "must be at least 1"),
-    ],
-)
-def test_bad_options_name_the_cause(arguments, message, capsys):
-    with pytest.raises(SystemExit):
-        main(arguments)
-    assert message in capsys.readouterr().err

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 import msparse as ms
-from benchmarks import matrices, operations
-from benchmarks.__main__ import main
+from benchmarks import matrices
+from benchmarks.__main__ import COMMANDS
 from benchmarks.libraries import is_installed
-from benchmarks.results import Case
+from benchmarks.suite import operations
+from benchmarks.suite.results import Case
 
 
 @pytest.fixture
@@ -21,8 +22,10 @@ def simulated_benchmark(simulated_workers, tmp_path, monkeypatch):
     monkeypatch.setitem(matrices.GENERATED_FOR, "cuda", (small, large))
 
     def run(options):
-        quick = "--device cuda --dtypes float32 --columns 16 --threads 1 --rounds 2 --budget 0"
-        status = main([*quick.split(), *options.split(), "--output", str(tmp_path)])
+        quick = "--device cuda --dtypes float32 --columns 16 --threads 1 --rounds 2 --seconds 0"
+        status = COMMANDS.run(
+            ["products", *quick.split(), *options.split(), "--output", str(tmp_path)]
+        )
         cases = json.loads((tmp_path / "results.json").read_text())["cases"]
         text = (tmp_path / "results.md").read_text(encoding="utf-8")
         return status, {case["operation"]: case for case in cases}, text
@@ -35,25 +38,18 @@ def timed_libraries(case):
 
 
 def test_a_run_names_the_card_and_the_gpu_targets(simulated_benchmark, tmp_path):
-    status, cases, text = simulated_benchmark("--peers cupy")
+    status, cases, text = simulated_benchmark("")
 
     assert status == 0
     used = {key: case["matrix"] for key, case in cases.items()}
     assert used == {"mv": "large", "mm": "large", "spgemm": "small"}
-    assert all(timed_libraries(case) == {"msparse", "cupy"} for case in cases.values())
+    libraries = {"msparse", *filter(is_installed, ["cupy", "torch"])}
+    assert all(timed_libraries(case) == libraries for case in cases.values())
     assert "GPU: Simulated, 50 MB of L2 cache" in text
     assert "driver for CUDA 13.0" in text
     assert (text.count("| 1.2x, m"), text.count("| 1.0x, m")) == (1, 2)
     assert "| mv | large | float32 |" in text.partition("copy on the GPU")[2]
     assert (tmp_path / "results.png").read_bytes().startswith(b"\x89PNG")
-
-
-@pytest.mark.skipif(not is_installed("torch"), reason="needs PyTorch")
-def test_pytorch_gives_the_dense_products(simulated_benchmark):
-    # Its sparse @ sparse is sorted only by cuSPARSE.
-    status, cases, _ = simulated_benchmark("--peers torch --operations mv mm")
-    assert status == 0
-    assert [timed_libraries(case) for case in cases.values()] == [{"msparse", "torch"}] * 2
 
 
 def test_peers_that_lack_memory_or_cannot_start_are_named(
@@ -102,13 +98,12 @@ def test_uniform_rows_are_sorted_and_equally_long():
     ("options", "message"),
     [
         ("--device cuda", "needs an NVIDIA GPU"),
-        ("--device cuda --peers mkl", "mkl is not timed on cuda"),
-        ("--device cuda --operations mv-tiny", "mv-tiny is not timed on cuda"),
-        ("--peers cupy", "cupy is not timed on cpu"),
+        ("--device cuda --peers mkl", "nothing matches 'mkl'; there are cupy; torch"),
+        ("--device cuda --operations mv-tiny", "nothing matches 'mv-tiny'"),
+        ("--peers cupy", "nothing matches 'cupy'"),
     ],
 )
-def test_what_cannot_run_is_refused(options, message, monkeypatch, capsys):
+def test_what_cannot_run_is_refused(options, message, monkeypatch):
     monkeypatch.setattr(ms, "cuda_is_available", lambda: False, raising=False)
-    with pytest.raises(SystemExit):
-        main(options.split())
-    assert message in capsys.readouterr().err
+    with pytest.raises(SystemExit, match=message):
+        COMMANDS.run(["products", *options.split()])

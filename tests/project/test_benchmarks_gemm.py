@@ -1,28 +1,29 @@
 """The grouped GEMM benchmark runs end to end, and rejects wrong answers."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import msparse as ms
-from benchmarks.gemm import layers
-from benchmarks.gemm.__main__ import check, main
-from benchmarks.gemm.problems import ROWS_ON, Problem, Row, mix
+from benchmarks import gemm
+from benchmarks.__main__ import COMMANDS
 from benchmarks.libraries import is_installed
 from benchmarks.libraries.msparse import Adapter
-from benchmarks.results import Case
-from benchmarks.worker import Worker
+from benchmarks.suite.gemm_problems import TARGETS_ON, Problem, mix
+from benchmarks.suite.results import Case
+from benchmarks.suite.worker import Worker
 
 TINY = mix(0, largest=9, groups=3, size=2)
 
 
 def run_on_tiny_groups(device, folder, monkeypatch):
     """The libraries timed in each case, and the report."""
-    rows = [Row(**vars(row) | {"workloads": {"tiny": TINY}}) for row in ROWS_ON[device]]
-    monkeypatch.setitem(ROWS_ON, device, rows)
-    quick = f"--device {device} --threads 1 --rounds 1 --budget 0 --transposes NT TN"
-    assert main([*quick.split(), "--output", str(folder)]) == 0
+    targets = [replace(each, workloads={each.title: TINY}) for each in TARGETS_ON[device]]
+    monkeypatch.setitem(TARGETS_ON, device, targets)
+    quick = f"gemm --device {device} --threads 1 --rounds 1 --seconds 0 --transposes NT TN"
+    assert COMMANDS.run([*quick.split(), "--output", str(folder)]) == 0
     cases = json.loads((folder / "gemm.json").read_text())["cases"]
     libraries = [{timing["library"] for timing in case["timings"]} for case in cases]
     return libraries, (folder / "gemm.md").read_text(encoding="utf-8")
@@ -49,7 +50,8 @@ def test_a_wrong_result_is_not_timed(monkeypatch):
     expected.fingerprint.projection[-1] *= 1.0001
     monkeypatch.setattr(Problem, "expected", lambda self: expected)
     with Worker("numpy", threads=1) as worker:
-        assert check(case, "gemm_one_off", problem, [worker]) == []
+        gemm.measure(case, "gemm_one_off", problem, [worker], rounds=1, seconds=0)
+    assert case.timings == []
     assert "wrong values in 1 rows" in case.failures[0]
     assert case.has_fault
 
@@ -59,8 +61,3 @@ def test_msparse_gets_the_aligned_operands_themselves():
     for stacks in problem.operands():
         assert [stack.ctypes.data % 64 for stack in stacks] == [0, 0, 0]
         assert all(np.shares_memory(adapter.stack(each).asnumpy(), each) for each in stacks)
-
-
-def test_a_layer_is_checked_and_timed_beside_its_loop(capsys):
-    layers.main(["--only", "grouped_mm", "--rounds", "1", "--samples", "1"])
-    assert "| 3x, m" in capsys.readouterr().out.splitlines()[-1]

@@ -1,12 +1,14 @@
 """The GPU report, with stub commands for its steps."""
 
 import os
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 from benchmarks import gpu_report
+from benchmarks.__main__ import COMMANDS
 from benchmarks.gpu_report import Step
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs process groups")
@@ -67,7 +69,7 @@ held.flush()
 
 def test_unused_time_goes_to_later_steps(report, monkeypatch):
     limits = []
-    monkeypatch.setattr(gpu_report, "run", lambda _, seconds: limits.append(seconds) or ("", ""))
+    monkeypatch.setattr(gpu_report, "run_step", lambda _, limit: limits.append(limit) or ("", ""))
     monkeypatch.setattr(gpu_report.time, "monotonic", lambda: 50.0 * len(limits))
     report(stub("A", "", 1), stub("B", "", 1), stub("C", "", 4))
     assert limits == [100, 110, 500]
@@ -102,7 +104,7 @@ def test_without_a_gpu_it_stops_with_the_message_of_the_loader(tmp_path, monkeyp
 
     monkeypatch.setattr(gpu_report.cuda_loader, "load", fail)
     with pytest.raises(SystemExit, match="no usable GPU"):
-        gpu_report.main([f"--output={tmp_path / 'report.md'}"])
+        COMMANDS.run(["gpu_report", f"--output={tmp_path / 'report.md'}"])
     assert not list(tmp_path.iterdir())
 
 
@@ -116,8 +118,11 @@ def test_the_sanitizer_is_found_in_the_toolkit(report, tmp_path, monkeypatch):
 
 
 def test_the_benchmarks_accept_their_options():
-    steps = [step for step in gpu_report.list_steps(Path("scratch")) if step.tables]
-    assert len(steps) == 2
-    for _, _, module, *options in (step.command for step in steps):
-        parser = pytest.importorskip(f"{module}.__main__").make_parser()
-        assert parser.parse_args(options).device == "cuda"
+    commands = [step.command for step in gpu_report.list_steps(Path("scratch"))]
+    calls = [COMMANDS.parse(command[3:]) for command in commands if "benchmarks" in command]
+    assert [call.keywords.get("device") for call in calls] == [None, "cuda", "cuda"]
+
+
+def test_it_runs_as_a_module_of_its_own():
+    command = [sys.executable, "-m", "benchmarks.gpu_report", "--help"]
+    assert "gpu-report.md" in subprocess.check_output(command, cwd=gpu_report.ROOT, text=True)

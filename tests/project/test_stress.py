@@ -7,14 +7,19 @@ import pytest
 
 import msparse as ms
 from stress import chains, leaks, malformed
+from stress.__main__ import COMMANDS
 from stress.large import large_chain
-from stress.runner import run
+from stress.runner import run_cases
 
 FLOAT32 = ["float32"]  # every further dtype would compile dozens of kernels
 
 
 def failed_seeds(case, count, device="cpu"):
-    return run(case, range(count), FLOAT32, device).failed_seeds
+    return run_cases(case, range(count), FLOAT32, device).failed_seeds
+
+
+def first_failed_seed(case):
+    return next(seed for seed in range(100) if run_cases(case, [seed], FLOAT32, "cpu").failed_seeds)
 
 
 def test_chains_agree_with_numpy(device):
@@ -43,15 +48,16 @@ def test_a_wrong_result_is_reported_and_repeats_from_its_seed(monkeypatch, capsy
         monkeypatch.setattr(
             format, "sum", lambda self, *axes, right=format.sum: -right(self, *axes)
         )
-    seed, *others = failed_seeds(chains.chain, 100)
+    seed = first_failed_seed(chains.chain)
+    capsys.readouterr()
+    assert COMMANDS.run(f"chains --first-seed {seed} --count 2 --dtypes float32".split()) == 1
     report = capsys.readouterr().out
-    assert others
     assert f"FAILED seed {seed}\n  construct" in report
     assert "\n  dense_sum\n" in report
-    assert run(chains.chain, [seed], FLOAT32, "cpu").failed_seeds == [seed]
+    assert "\n2 cases, " in report  # a failure does not end the run
 
 
 @pytest.mark.parametrize("mv", [lambda self, x: x, lambda self, x: np.ones(2) @ np.ones(3)])
-def test_a_result_or_a_foreign_error_fails_a_malformed_call(monkeypatch, mv):
+def test_a_result_or_a_foreign_error_fails_a_malformed_call(monkeypatch, capsys, mv):
     monkeypatch.setattr(ms.CSRTensor, "mv", mv)
-    assert failed_seeds(malformed.malformed_call, 100)
+    assert f"FAILED seed {first_failed_seed(malformed.malformed_call)}" in capsys.readouterr().out

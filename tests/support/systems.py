@@ -4,6 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 import msparse as ms
+from benchmarks.matrices import laplacian
 
 
 def numbers(random, shape, dtype):
@@ -22,8 +23,7 @@ def dominant(random, size, dtype="float64", density=0.3, hermitian=False):
 
 
 def grid(side, drift=0.0):
-    line = sp.diags_array([-1 - drift, 2.0, -1 + drift], offsets=[-1, 0, 1], shape=(side, side))
-    return sp.kronsum(line, line, format="csr")
+    return laplacian(side, 2, drift)
 
 
 def on(device, matrix):

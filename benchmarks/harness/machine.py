@@ -1,17 +1,20 @@
 """Describes the machine and measures its memory bandwidth."""
 
+import os
 import platform
 import re
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from timeit import repeat
 
 import numpy as np
 
-from benchmarks.libraries import PEERS, installed_version
+from benchmarks.libraries import distributions, installed_version
 
 BANDWIDTH_BYTES = 1 << 29
+CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
 
 
 def processor() -> str:
@@ -23,19 +26,14 @@ def processor() -> str:
     return f"{fields['model name']} (family {fields['cpu family']}, model {fields['model']})"
 
 
-def versions(peers: list[str]) -> str:
-    names = ["numpy", "numba", *(name for peer in peers for name in PEERS.get(peer, [peer]))]
-    found = (f"{name} {installed_version(name)}" for name in names)
+def versions(peers: Iterable[str]) -> str:
+    names = ["numpy", "numba", *(name for peer in peers for name in distributions(peer))]
+    found = {f"{name} {version}": None for name in names if (version := installed_version(name))}
     return ", ".join([f"Python {platform.python_version()}", *found])
 
 
-def describe(threads: int, rounds: int, peers: list[str]) -> dict[str, str]:
-    return {
-        "Processor": processor(),
-        "Threads": str(threads),
-        "Rounds": str(rounds),
-        "Versions": versions(peers),
-    }
+def print_machine(*peers: str) -> None:
+    print(f"{processor()}; {versions(peers)}")
 
 
 def memory_bandwidth(threads: int) -> float:

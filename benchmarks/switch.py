@@ -1,21 +1,35 @@
-"""Calls of libraries that stand on SciPy. Each job makes its input, and returns the call to time.
+"""Libraries that stand on SciPy, with and without `msparse.interop.scipy.accelerate()`."""
 
-A call returns numbers on which both sides must agree.
-"""
-
-from collections.abc import Callable
-from typing import Any
+import statistics
+import subprocess
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from functools import partial
+from time import perf_counter
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 from scipy.sparse.linalg import cg, lsqr, svds
 
 from benchmarks import matrices
+from benchmarks.harness import timing
+from benchmarks.harness.command import ROOT, select
+from benchmarks.harness.machine import print_machine
+from benchmarks.harness.processes import Measured, compare
+from benchmarks.harness.tables import Row, comparison, print_table, ratio, verdict
+from msparse.interop.scipy import accelerate
 
-Call = Callable[[], Any]
+MEAN_TARGET, WORST_TARGET = 1.7, 0.95
+PROGRAM = ROOT / "examples" / "text_topics.py"
+
+# Each job makes its input and returns the call to time, whose result the switch must not change.
+Call = Callable[[], ArrayLike]
 
 
-def topics(counts: Any) -> np.ndarray:
+def topics(counts: sp.csr_array) -> np.ndarray:
     return np.arange(counts.shape[0]) % matrices.TOPICS
 
 
@@ -79,7 +93,7 @@ def filtering_counts(entries: int) -> Call:
     """As in single-cell work: drop poor rows and rare columns, scale the rows, take logarithms."""
     counts = sp.csr_matrix(matrices.word_counts(entries), dtype=np.float32)
 
-    def normalise() -> Any:
+    def normalise() -> np.ndarray:
         kept = counts[counts.getnnz(axis=1) >= 50]
         kept = kept[:, kept.getnnz(axis=0) >= 30]
         scaled = sp.diags(np.float32(1e4) / np.ravel(kept.sum(axis=1))) @ kept
@@ -144,3 +158,46 @@ JOBS = TARGETED | {
     "svds": singular_values,
     "lsqr": least_squares,
 }
+
+
+def measure_job(name: str, entries: int, seconds: float, side: str) -> dict[str, Measured]:
+    """Calls are timed from the second, since the first imports libraries and loads kernels."""
+    call = JOBS[name](entries)
+    with warnings.catch_warnings(action="ignore"), accelerate() if side == "on" else nullcontext():
+        answer = np.ravel(call())
+        median = timing.median(timing.of_call(call), seconds, warm_up_calls=0, fewest_samples=1)
+    return {name: Measured(median, answer)}
+
+
+def measure_program(entries: int, side: str) -> dict[str, Measured]:
+    """The time includes the program's start, and its answer is the bytes that it prints."""
+    launcher = ["-m", "msparse", "run"] if side == "on" else []
+    command = [sys.executable, *launcher, PROGRAM, f"--texts={entries // 100}"]
+    started = perf_counter()
+    printed = subprocess.check_output(command, cwd=ROOT)
+    return {PROGRAM.name: Measured(perf_counter() - started, list(printed))}
+
+
+def rows(names: list[str], entries: int, rounds: int, seconds: float) -> Iterator[Row]:
+    speedups = {}
+    for name in names:
+        if name in JOBS:
+            measure = partial(measure_job, name, entries, seconds)
+        else:
+            measure = partial(measure_program, entries)
+        on, off = compare(measure, ["on", "off"], rounds)[name]
+        speedups[name] = off.seconds / on.seconds
+        yield name, *comparison(on.seconds, off.seconds, WORST_TARGET)
+    if speedups.keys() >= TARGETED.keys():
+        mean = statistics.geometric_mean(speedups[name] for name in TARGETED)
+        title = f"Geometric mean of the first {len(TARGETED)}"
+        yield title, "", "", ratio(mean), verdict(MEAN_TARGET, mean)
+
+
+def run(
+    *, only: Sequence[str] = (), entries: int = 3_000_000, rounds: int = 3, seconds: float = 1.0
+) -> None:
+    names = select([*JOBS, PROGRAM.name], only)
+    print_machine("scipy", "scikit-learn")
+    header = ["Job", "With the switch", "Usual", "Speed-up", "Target"]
+    print_table(header, rows(names, entries, rounds, seconds))

@@ -4,7 +4,7 @@ import json
 import math
 import re
 import statistics
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from benchmarks.libraries import SUBJECT
@@ -84,13 +84,20 @@ class Run:
     cases: list[Case] = field(default_factory=list)
     first_calls: dict[str, dict[str, float]] = field(default_factory=dict)  # operation, cache
 
+    @property
+    def exit_status(self) -> int:
+        return int(any(case.has_fault for case in self.cases))
 
-def load_run(path: Path) -> Run:
-    run = Run(**json.loads(path.read_text()))
-    run.cases = [Case(**case) for case in run.cases]
-    for case in run.cases:
-        case.timings = [Timing(**timing) for timing in case.timings]
-    return run
+    def save(self, path: Path) -> None:
+        path.write_text(json.dumps(asdict(self), indent=1))
+
+    @staticmethod
+    def load(path: Path) -> "Run":
+        run = Run(**json.loads(path.read_text()))
+        run.cases = [Case(**case) for case in run.cases]
+        for case in run.cases:
+            case.timings = [Timing(**timing) for timing in case.timings]
+        return run
 
 
 def merged(runs: list[Run]) -> Run:

@@ -5,7 +5,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
-from benchmarks.results import Run, grouped, summarise
+from benchmarks.suite.results import Run, grouped, summarise
 
 HEADLINES = {
     "mm": "A @ B, 16 to 128 columns",
@@ -62,7 +62,7 @@ def draw(run: Run, path: Path) -> None:
     axes.spines[:].set_visible(False)
     processor = f"{run.machine['Processor']}, {run.machine['Threads']} threads"
     note = f"Bars: geometric means. Dots: cases. {run.machine.get('GPU', processor)}."
-    peers = ", ".join(PEER_NAMES[peer] for peer in run.peers)
+    peers = ", ".join(PEER_NAMES.get(peer, peer) for peer in run.peers)
     figure.suptitle(f"Speed of msparse over the fastest of {peers}", weight="bold", size=11)
     figure.supxlabel(note, size=8.5, color="0.35")
     placement = {"loc": "lower center", "bbox_to_anchor": (0.5, 0.99), "ncols": 2}

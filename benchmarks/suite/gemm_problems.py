@@ -5,10 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks.checks import PROJECTION_ERROR, Expected, Fingerprint, joined, project
 from benchmarks.matrices import aligned_empty, random_values
-
-TRANSPOSES = ["NN", "NT", "TN", "TT"]
+from benchmarks.suite.checks import PROJECTION_ERROR, Expected, Fingerprint, joined, project
 
 
 class Group(NamedTuple):
@@ -85,12 +83,12 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Row:
-    """One target, and the workloads over which it is judged."""
+class Target:
+    """A speed to reach, and the workloads over which it is judged."""
 
     title: str
     method: str  # of the classes in benchmarks.libraries
-    target: float  # speed over the fastest peer
+    speedup: float  # over the fastest peer
     peers: list[str]
     workloads: dict[str, list[Group]]
 
@@ -119,11 +117,11 @@ LARGE = {
 }
 ONE_OFF = {"16x16x16": [Group(16, 16, 16, 2000)]}
 
-ROWS_ON = {
+TARGETS_ON = {
     "cpu": [
-        Row("plan.run(), mixed sizes 4 to 64", "gemm", 2.0, ["mkl", "torch"], SMALL | PADDED),
-        Row("plan.run(), sizes 128 to 1024", "gemm", 0.95, ["mkl", "torch"], LARGE),
-        Row("One-off call, 2,000 of 16x16", "gemm_one_off", 1.0, ["numpy"], ONE_OFF),
+        Target("plan.run(), mixed sizes 4 to 64", "gemm", 2.0, ["mkl", "torch"], SMALL | PADDED),
+        Target("plan.run(), sizes 128 to 1024", "gemm", 0.95, ["mkl", "torch"], LARGE),
+        Target("One-off call, 2,000 of 16x16", "gemm_one_off", 1.0, ["numpy"], ONE_OFF),
     ],
-    "cuda": [Row("plan.run(), mixed sizes 4 to 64", "gemm", 3.0, ["torch"], SMALL)],
+    "cuda": [Target("plan.run(), mixed sizes 4 to 64", "gemm", 3.0, ["torch"], SMALL)],
 }

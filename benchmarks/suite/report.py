@@ -1,48 +1,18 @@
 """Writes a run as Markdown tables, beside its JSON and its chart."""
 
-import json
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
 from pathlib import Path
 
-from benchmarks import chart
+from benchmarks.harness.tables import ABSENT, duration, judged, paragraphs, ratio, section, verdict
 from benchmarks.libraries import SUBJECT
 from benchmarks.matrices import BANDED
-from benchmarks.operations import BANDWIDTH_TARGET, OPERATIONS, OPERATIONS_ON
-from benchmarks.results import Case, Run, Timing, grouped, products_to_pay_off, summarise
-
-ABSENT = "-"
-SUMMARY_COLUMNS = ["dtype", "Geometric mean", "Target", "Worst", "Target for the worst", "Cases"]
-
-
-def duration(seconds: float) -> str:
-    for unit, scale in (("µs", 1e-6), ("ms", 1e-3)):
-        if seconds < 999.5 * scale:
-            return f"{seconds / scale:.3g} {unit}"
-    return f"{seconds:.3g} s"
+from benchmarks.suite import chart
+from benchmarks.suite.operations import BANDWIDTH_TARGET, OPERATIONS, OPERATIONS_ON
+from benchmarks.suite.results import Case, Run, Timing, grouped, products_to_pay_off, summarise
 
 
 def time_of(timing: Timing | None) -> str:
     return duration(timing.seconds) if timing else ABSENT
-
-
-def ratio(speedup: float | None) -> str:
-    return ABSENT if speedup is None else f"{speedup:.2f}x"
-
-
-def section(title: str, note: str, header: list[str], rows: Iterable[list[str]]) -> str:
-    """A titled table, or nothing if it has no rows."""
-    rows = list(rows)
-    if not rows:
-        return ""
-    table = "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
-    return "\n\n".join(filter(None, [f"## {title}", note, table]))
-
-
-def verdict(target: float | None, speedup: float) -> str:
-    if target is None:
-        return ABSENT
-    return f"{round(target, 2)}x, {'met' if speedup >= target else 'missed'}"
 
 
 def target_rows(
@@ -75,13 +45,9 @@ def machine_section(run: Run) -> str:
     return "\n".join(f"- {name}: {value}" for name, value in run.machine.items())
 
 
-def summary_section(run: Run) -> str:
-    return section(
-        "Summary",
-        "Speed of msparse over the fastest peer in each case.",
-        ["Operation", *SUMMARY_COLUMNS],
-        summary_rows(run.cases, run.device),
-    )
+def summary_section(rows: Iterable[list[str]]) -> str:
+    header = ["Operation", "dtype", "Geometric mean", "Target", "Worst", "Its target", "Cases"]
+    return section("Summary", "Speed of msparse over the fastest peer in each case.", header, rows)
 
 
 def failure_section(run: Run) -> str:
@@ -93,22 +59,20 @@ def failure_section(run: Run) -> str:
     return section("Failures", "", ["Operation", "Matrix", "dtype", "Failure"], rows)
 
 
-def operation_section(title: str, cases: list[Case], peers: list[str]) -> str:
+def case_section(title: str, cases: list[Case], peers: list[str]) -> str:
     libraries = [name for name in (SUBJECT, *peers) if any(case.best(name) for case in cases)]
+    header = ["Case", "dtype", *libraries, "Fastest peer", "Speed"]
+    if any(case.first_calls_seconds for case in cases):
+        header += ["Fresh call", "Planning"]
 
     def row(case: Case) -> list[str]:
-        peer, first_calls = case.fastest_peer, case.first_calls_seconds
-        return [
-            case.label,
-            case.dtype,
-            *(time_of(case.best(library)) for library in libraries),
-            f"{peer.library} ({peer.call})" if peer else ABSENT,
-            ratio(case.speedup),
-            duration(first_calls[0]) if first_calls else ABSENT,
-            duration(case.planning_seconds) if first_calls else ABSENT,
-        ]
+        peer = case.fastest_peer
+        cells = [case.label, case.dtype, *(time_of(case.best(name)) for name in libraries)]
+        cells += [f"{peer.library} ({peer.call})" if peer else ABSENT, ratio(case.speedup)]
+        if case.first_calls_seconds:
+            cells += [duration(case.first_calls_seconds[0]), duration(case.planning_seconds)]
+        return cells
 
-    header = ["Matrix", "dtype", *libraries, "Fastest peer", "Speed", "Fresh call", "Planning"]
     return section(title, "", header, map(row, cases))
 
 
@@ -136,8 +100,7 @@ def bandwidth_section(run: Run) -> str:
         if run.device != "cpu" or case.matrix not in BANDED:
             return ABSENT
         rate = case.mv_bytes / case.subject.seconds if case.subject else 0
-        is_met = rate >= BANDWIDTH_TARGET * case.bandwidth
-        return f"{BANDWIDTH_TARGET:.0%}, {'met' if is_met else 'missed'}"
+        return judged(f"{BANDWIDTH_TARGET:.0%}", rate >= BANDWIDTH_TARGET * case.bandwidth)
 
     measured = "Memory bandwidth" if run.device == "cpu" else "The bandwidth of a copy on the GPU"
     return section(
@@ -174,16 +137,16 @@ def first_call_section(run: Run) -> str:
 
 
 def markdown(run: Run) -> str:
-    parts = [
+    return paragraphs(
         "# msparse benchmark",
         machine_section(run),
-        summary_section(run),
+        summary_section(summary_rows(run.cases, run.device)),
         failure_section(run),
         "The tables below give each library's fastest call. *Fresh call* is msparse's first call "
         "on a new tensor, with compiled kernels. *Planning* is what that tensor's set-up and first "
         "calls (four, or one if they are long) cost beyond as many later calls.",
         *(
-            operation_section(OPERATIONS_ON[run.device][key].title, cases, run.peers)
+            case_section(OPERATIONS_ON[run.device][key].title, cases, run.peers)
             for (key,), cases in grouped(run.cases, "operation").items()
         ),
         section(
@@ -194,18 +157,21 @@ def markdown(run: Run) -> str:
         ),
         bandwidth_section(run),
         first_call_section(run),
-    ]
-    return "\n\n".join(filter(None, parts)) + "\n"
+    )
 
 
 def write(run: Run, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "results.json").write_text(json.dumps(asdict(run), indent=1))
-    (folder / "results.md").write_text(markdown(run), encoding="utf-8")
+    run.save(folder / "results.json")
+    (folder / "results.md").write_text(markdown(run) + "\n", encoding="utf-8")
     chart.draw(run, folder / "results.png")
 
 
 def digest(run: Run, folder: Path) -> str:
-    sections = machine_section, summary_section, bandwidth_section, failure_section
-    closing = f"Wrote results.md, results.json and results.png in {folder}"
-    return "\n\n".join([*filter(None, (section(run) for section in sections)), closing])
+    return paragraphs(
+        machine_section(run),
+        summary_section(summary_rows(run.cases, run.device)),
+        bandwidth_section(run),
+        failure_section(run),
+        f"Wrote results.md, results.json and results.png in {folder}",
+    )

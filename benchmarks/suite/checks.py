@@ -1,4 +1,4 @@
-"""Checks a product of any size through its projection on a random vector.
+"""Checks a result of any size through its projection on a random vector.
 
 (A @ B) @ w must equal A @ (B @ w), which SciPy gives cheaply in float64.
 """
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from benchmarks.matrices import dense_period, in_parallel, random_values
+from benchmarks.matrices import DENSE_PERIOD, dense_period, in_parallel, random_values
 
 PROJECTION_ERROR = 1e-12  # rounding in the check's own float64 sums
 SAMPLING = 37  # one in so many gradients of stored values is checked
@@ -123,3 +123,31 @@ def expect_product_and_gradients(left: sp.csr_array, right_shape: tuple[int, ...
     ]
     tolerances = np.concatenate([part.tolerance for part in parts])
     return Expected(joined([part.fingerprint for part in parts]), tolerances)
+
+
+def expect_matrix(result: sp.csr_array) -> Expected:
+    return Expected(fingerprint(result), rounding_tolerance(result))
+
+
+def expect_row_sums(matrix: sp.csr_array) -> Expected:
+    sums = matrix @ np.ones(matrix.shape[1])
+    return Expected(Fingerprint(sums.shape, matrix.dtype, sums), rounding_tolerance(matrix))
+
+
+def expect_sampled_product(mask: sp.csr_array, right_shape: tuple[int, ...]) -> Expected:
+    """Both factors are a `dense_operand`, so a small table holds every product of two rows."""
+    period = dense_period(right_shape, mask.dtype).astype(np.float64)
+    products = np.einsum("ik,jk->ij", period, period).astype(mask.dtype)
+    rows, columns = (positions % DENSE_PERIOD for positions in mask.tocoo().coords)
+    sampled = sp.csr_array((products[rows, columns], mask.indices, mask.indptr), shape=mask.shape)
+    return expect_matrix(sampled)
+
+
+def expect_largest_products(left: sp.csr_array, right_shape: tuple[int, ...]) -> Expected:
+    """An empty row gives zeros."""
+    is_filled = np.diff(left.indptr) > 0
+    starts, places = left.indptr[:-1][is_filled], (left.indices % DENSE_PERIOD).astype(np.intp)
+    largest = np.zeros((right_shape[1], left.shape[0]), left.dtype)
+    for out, column in zip(largest, dense_period(right_shape, left.dtype).T, strict=True):
+        out[is_filled] = np.maximum.reduceat(left.data * column.take(places), starts)
+    return Expected(fingerprint(largest.T), rounding_tolerance(left))

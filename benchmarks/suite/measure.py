@@ -10,12 +10,14 @@ from tempfile import TemporaryDirectory
 import scipy.sparse as sp
 from tqdm import tqdm
 
-from benchmarks import machine, matrices
-from benchmarks.checks import Expected, WrongResultError
+from benchmarks import matrices
+from benchmarks.harness import machine
+from benchmarks.harness.processes import RemoteError, in_turns
 from benchmarks.libraries import SUBJECT
-from benchmarks.operations import OPERATIONS, OPERATIONS_ON
-from benchmarks.results import Case, Timing, grouped
-from benchmarks.worker import LibraryError, Worker
+from benchmarks.suite.checks import Expected, WrongResultError
+from benchmarks.suite.operations import OPERATIONS, OPERATIONS_ON
+from benchmarks.suite.results import Case, Timing, grouped
+from benchmarks.suite.worker import Worker
 
 SHORT_CALL = 0.05  # seconds; longer calls are sampled once a round, with no further warm-up
 LONG_CALL = 0.3
@@ -30,8 +32,8 @@ FIRST_CALLS = ("mm", "mv", "mv-optimized", "mv-transposed", "spgemm", "mm-backwa
 @dataclass(frozen=True)
 class Settings:
     operations: list[str]
-    dtypes: list[str]
-    columns: list[int]
+    dtypes: Sequence[str]
+    columns: Sequence[int]
     threads: int
     rounds: int
     budget: float  # seconds for one call's samples in one round
@@ -76,7 +78,7 @@ def families(cases: list[Case]) -> list[list[Case]]:
 
 
 def hand_out(matrix: sp.csr_array, workers: list[Worker]) -> None:
-    """To all workers at once, since a large matrix takes seconds to cross a pipe."""
+    """Sends the matrix to all workers at once, since a large one takes seconds to cross a pipe."""
 
     def send(worker: Worker) -> None:
         with worker.awake():
@@ -93,17 +95,15 @@ def measure_family(
     cases: list[Case], matrix: sp.csr_array, workers: list[Worker], settings: Settings
 ) -> None:
     operation = OPERATIONS[cases[0].operation]
-    expected = operation.expect(matrix, operation.operand(matrix, cases[0].columns))
-    workers = [worker for worker in workers if operation.methods_of(worker.library)]
-    workers.sort(key=lambda worker: worker.library == SUBJECT)
-    for worker in workers:
-        with turn(cases, worker):
-            first_turn(cases, worker, expected, settings.budget)
+    expected = operation.expect(matrix, operation.operand_for(matrix, cases[0].columns))
+    workers = [worker for worker in workers if operation.methods_of(worker.name)]
+    workers.sort(key=lambda worker: worker.name == SUBJECT)
     rounds = min(settings.rounds, BRIEF_ROUNDS) if operation.is_brief else settings.rounds
-    for _ in range(rounds - 1):
-        workers.reverse()
-        for worker in workers:
-            with turn(cases, worker):
+    for number, worker in enumerate(in_turns(workers, rounds)):
+        with turn(cases, worker):
+            if number < len(workers):
+                first_turn(cases, worker, expected, settings.budget)
+            else:
                 later_turn(cases, worker, settings.budget)
     for worker in workers:
         with turn(cases, worker):
@@ -115,7 +115,7 @@ def measure_family(
 def measure_bandwidth(
     cases: list[Case], matrix: sp.csr_array, worker: Worker, settings: Settings
 ) -> None:
-    """Beside each mv beyond the cache, since it drifts on a shared host."""
+    """Bandwidth drifts on a shared host, so it is measured beside each mv beyond the cache."""
     bandwidth = None
     if settings.device == "cuda":
         with turn(cases, worker):
@@ -140,14 +140,14 @@ def turn(cases: Sequence[Case], worker: Worker) -> Iterator[None]:
     with worker.awake():
         try:
             yield
-        except LibraryError as error:
+        except RemoteError as error:
             fail(cases, str(error))
             worker.ask("release")
 
 
 def first_turn(cases: list[Case], worker: Worker, expected: Expected, budget: float) -> None:
     """Checks and times each of the library's calls. One that fails gets no time."""
-    library = worker.library
+    library = worker.name
     if not worker.ask("set_case", [case.operation for case in cases], cases[0].columns):
         return
     for call, method in worker.ask("prepare").items():
@@ -157,7 +157,7 @@ def first_turn(cases: list[Case], worker: Worker, expected: Expected, budget: fl
             timing = Timing(library, call, [first_round(served, worker, call, expected, budget)])
         except WrongResultError as error:
             fail(served, f"{library}: wrong result: {error} (call: {call})")
-        except LibraryError as error:
+        except RemoteError as error:
             fail(served, f"{error} (call: {call})")
         else:
             for case in served:
@@ -167,7 +167,7 @@ def first_turn(cases: list[Case], worker: Worker, expected: Expected, budget: fl
 
 def checked_seconds(worker: Worker, call: str, expected: Expected) -> float:
     seconds, fingerprint = worker.ask("run_once", call)
-    expected.check(fingerprint, must_sort=worker.library == SUBJECT)
+    expected.check(fingerprint, must_sort=worker.name == SUBJECT)
     return seconds
 
 
@@ -204,7 +204,7 @@ def later_turn(cases: list[Case], worker: Worker, budget: float) -> None:
         timing.call: timing
         for case in cases
         for timing in case.timings
-        if timing.library == worker.library and is_contender(timing, case)
+        if timing.library == worker.name and is_contender(timing, case)
     }
     if timings:
         worker.ask("prepare")

@@ -7,15 +7,9 @@ from functools import partial
 import numpy as np
 import scipy.sparse as sp
 
-from benchmarks import matrices, toolbox
-from benchmarks.checks import (
-    Expected,
-    expect_dense_product,
-    expect_product_and_gradients,
-    expect_sparse_product,
-    expect_transposed_product,
-)
+from benchmarks import matrices
 from benchmarks.libraries import SUBJECT
+from benchmarks.suite import checks
 
 WIDTHS_ON = {"cpu": [2, 3, 7, 16, 41, 48, 64, 100, 128, 200, 256], "cuda": [16, 64, 256]}
 BANDWIDTH_TARGET = 0.85  # the share of memory bandwidth for mv on banded matrices beyond the cache
@@ -33,8 +27,8 @@ class Operation:
     title: str
     method: str  # of the classes in benchmarks.libraries
     target: float | None  # speed over the fastest peer
-    operand: Callable[[sp.csr_array, int | None], Operand]
-    expect: Callable[[sp.csr_array, Operand], Expected] = expect_dense_product
+    operand: Callable[[sp.csr_array], Operand]
+    expect: Callable[[sp.csr_array, Operand], checks.Expected] = checks.expect_dense_product
     applies_to: Callable[[sp.csr_array], bool] = lambda matrix: True
     worst_target: float | None = None  # for the worst case
     takes_width: Callable[[int], bool] | None = None  # which of the run's dense widths it takes
@@ -43,6 +37,9 @@ class Operation:
     own_suite: matrices.Suite | None = None
     is_one_off: bool = False  # msparse would remember the result's pattern, so it gets new tensors
     is_brief: bool = False  # fewer rounds, and no first call in a new process
+
+    def operand_for(self, matrix: sp.csr_array, columns: int | None) -> Operand:
+        return (matrix.shape[1], columns) if self.takes_width else self.operand(matrix)
 
     def methods_of(self, library: str) -> tuple[str, ...]:
         if library != SUBJECT and self.only_peer not in (None, library):
@@ -55,27 +52,23 @@ class Operation:
         return self.rivals[0] if self.rivals else self.method
 
 
-def vector(matrix: sp.csr_array, columns: int | None) -> Operand:
+def vector(matrix: sp.csr_array) -> Operand:
     return (matrix.shape[1],)
 
 
-def wide(matrix: sp.csr_array, columns: int | None) -> Operand:
+def wide(matrix: sp.csr_array) -> Operand:
     return (matrix.shape[1], 64)
-
-
-def of_width(matrix: sp.csr_array, columns: int | None) -> Operand:
-    return (matrix.shape[1], columns)
 
 
 def is_round(width: int) -> bool:
     return width % 16 == 0 and width < WIDE
 
 
-def itself(matrix: sp.csr_array, columns: int | None) -> Operand:
+def itself(matrix: sp.csr_array) -> Operand:
     return matrix
 
 
-def sparse_partner(matrix: sp.csr_array, columns: int | None = None) -> sp.csr_array:
+def sparse_partner(matrix: sp.csr_array) -> sp.csr_array:
     """The matrix itself if it is square, otherwise its transpose."""
     return matrix if matrix.shape[0] == matrix.shape[1] else matrix.T.tocsr()
 
@@ -103,33 +96,33 @@ brief = partial(
 
 transposed_mv = partial(
     Operation,
-    operand=lambda matrix, columns: (matrix.shape[0],),
-    expect=expect_transposed_product,
+    operand=lambda matrix: (matrix.shape[0],),
+    expect=checks.expect_transposed_product,
     rivals=("mv_transposed",),
 )
 transposed_mm = partial(
     Operation,
-    operand=lambda matrix, columns: (matrix.shape[0], 64),
-    expect=expect_transposed_product,
+    operand=lambda matrix: (matrix.shape[0], 64),
+    expect=checks.expect_transposed_product,
     rivals=("mm_transposed",),
 )
 sparse_product = partial(
     Operation,
     operand=sparse_partner,
-    expect=expect_sparse_product,
+    expect=checks.expect_sparse_product,
     applies_to=sparse_product_is_affordable,
     rivals=("spgemm",),
 )
 
 OPERATIONS = {
     "mm": Operation(
-        "mm, 16 to 128 columns", "mm", 2.7, of_width, worst_target=1.4, takes_width=is_round
+        "mm, 16 to 128 columns", "mm", 2.7, wide, worst_target=1.4, takes_width=is_round
     ),
     "mm-wide": Operation(
         "mm, 200 columns and more",
         "mm",
         2.2,
-        of_width,
+        wide,
         worst_target=1.2,
         takes_width=lambda width: width >= WIDE,
     ),
@@ -137,7 +130,7 @@ OPERATIONS = {
         "mm, odd widths",
         "mm",
         2.0,
-        of_width,
+        wide,
         worst_target=1.0,
         takes_width=lambda width: width < WIDE and not is_round(width),
     ),
@@ -188,7 +181,7 @@ OPERATIONS = {
         "mm_backward",
         2.0,
         wide,
-        expect=expect_product_and_gradients,
+        expect=checks.expect_product_and_gradients,
         only_peer="torch",
     ),
     "mv-tiny": Operation(
@@ -199,7 +192,7 @@ OPERATIONS = {
         "sampled_product",
         2.0,
         wide,
-        toolbox.expect_sampled_product,
+        checks.expect_sampled_product,
         only_peer="torch",
     ),
     "mm-max": brief(
@@ -207,23 +200,23 @@ OPERATIONS = {
         "mm_max",
         1.5,
         wide,
-        toolbox.expect_largest_products,
+        checks.expect_largest_products,
         only_peer="torch",
     ),
     "add": brief(
         "sparse + sparse, against SciPy",
         "add",
         1.3,
-        toolbox.shifted,
-        lambda left, right: toolbox.expect_matrix(left + right),
+        matrices.shifted,
+        lambda left, right: checks.expect_matrix(left + right),
         is_one_off=True,
     ),
     "coo-to-csr": brief(
         "COO to CSR, against SciPy",
         "assemble",
         1.3,
-        toolbox.shuffled,
-        lambda matrix, _: toolbox.expect_matrix(matrix),
+        matrices.shuffled,
+        lambda matrix, _: checks.expect_matrix(matrix),
         is_one_off=True,
     ),
     "transpose": brief(
@@ -231,36 +224,36 @@ OPERATIONS = {
         "transpose",
         1.3,
         itself,
-        lambda matrix, _: toolbox.expect_matrix(matrix.T.tocsr()),
+        lambda matrix, _: checks.expect_matrix(matrix.T.tocsr()),
         is_one_off=True,
     ),
     "row-gather": brief(
         "row gather, against SciPy",
         "gather_rows",
         1.3,
-        toolbox.random_rows,
-        lambda matrix, rows: toolbox.expect_matrix(matrix[rows]),
+        matrices.random_rows,
+        lambda matrix, rows: checks.expect_matrix(matrix[rows]),
     ),
     "row-sums": brief(
         "row sums, against SciPy",
         "row_sums",
         1.3,
         itself,
-        lambda matrix, _: toolbox.expect_row_sums(matrix),
+        lambda matrix, _: checks.expect_row_sums(matrix),
     ),
     "column-sums": brief(
         "column sums, against SciPy",
         "column_sums",
         1.3,
         itself,
-        lambda matrix, _: toolbox.expect_row_sums(matrix.T.tocsr()),
+        lambda matrix, _: checks.expect_row_sums(matrix.T.tocsr()),
     ),
     "coo-to-csr-repeated": brief(
         "COO to CSR with new values, against SciPy",
         "assemble_again",
         None,
-        toolbox.shuffled,
-        lambda matrix, _: toolbox.expect_matrix(matrix),
+        matrices.shuffled,
+        lambda matrix, _: checks.expect_matrix(matrix),
         applies_to=is_mid_size,
         rivals=("assemble",),
     ),

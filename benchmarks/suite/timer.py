@@ -2,8 +2,8 @@
 
 import gc
 import math
-import statistics
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from time import perf_counter
 from typing import Any
@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from benchmarks.checks import Fingerprint, fingerprint, joined
-from benchmarks.gemm.problems import Problem, Stacks
+from benchmarks.harness import timing
 from benchmarks.libraries import SUBJECT, Calls
 from benchmarks.matrices import dense_operand
-from benchmarks.operations import OPERATIONS
+from benchmarks.suite.checks import Fingerprint, fingerprint, joined
+from benchmarks.suite.gemm_problems import Problem, Stacks
+from benchmarks.suite.operations import OPERATIONS
 
 SETTLING_SECONDS = 0.03  # the threads of a process that has just woken may share a core
 WARM_UP_CALLS = 3  # a library may build plans on its second or third call
@@ -26,18 +27,12 @@ MAX_HELD_BYTES = 1.1e9  # of a dense operand that each library keeps between its
 class Timer:
     adapters = "benchmarks.libraries"
     shortest_sample = 1e-4  # seconds; quicker calls are timed in batches
+    seconds_per_call = staticmethod(timing.seconds_per_call)
 
     def __init__(self) -> None:
         self.calls: Calls = {}
         self.one_offs: set[str] = set()
         self.methods: dict[str, str] = {}  # of each call
-
-    def seconds_per_call(self, call: Callable[[], Any], calls: int = 1) -> float:
-        """Includes allocating and freeing the result."""
-        start = perf_counter()
-        for _ in range(calls):
-            call()
-        return (perf_counter() - start) / calls
 
     def start(self, library: str, threads: int) -> None:
         self.library = import_module(f"{self.adapters}.{library}").Adapter(threads)
@@ -57,7 +52,7 @@ class Timer:
             return False
         is_subject = self.name == SUBJECT
         self.one_offs = {each.method for each in operations if each.is_one_off and is_subject}
-        self.operand = operations[0].operand(self.matrix, columns)
+        self.operand = operations[0].operand_for(self.matrix, columns)
         self.sparse_operands = self.convert_sparse_operands()
         self.calls, self.methods = {}, {}
         return True
@@ -92,7 +87,7 @@ class Timer:
         return self.binders[method](*sparse_operands, *dense)
 
     def end_turn(self) -> None:
-        """Keeps what is slow to make, if there is room. New memory each turn evens out luck."""
+        """Keeps operands that are slow to make and small. Others get new memory in each turn."""
         elements = math.prod(self.operand) if isinstance(self.operand, tuple) else 0
         is_bulky = elements * self.matrix.dtype.itemsize > MAX_HELD_BYTES
         if is_bulky or self.preparation_seconds < SLOW_PREPARATION:
@@ -105,7 +100,7 @@ class Timer:
     def is_one_off(self, name: str) -> bool:
         return self.methods.get(name) in self.one_offs
 
-    def fresh_call(self, name: str) -> Callable[[], Any]:
+    def fresh_call(self, name: str) -> Callable[[], object]:
         return self.bind(self.methods[name], self.convert_sparse_operands())[name]
 
     def run_once(self, name: str) -> tuple[float, Fingerprint]:
@@ -126,19 +121,18 @@ class Timer:
         return self.seconds_per_call(self.calls[name], batch)
 
     def median_seconds(
-        self, name: str, budget: float, is_short: bool, warm_up_calls: int = WARM_UP_CALLS
+        self, name: str, seconds: float, is_short: bool, warm_up_calls: int = WARM_UP_CALLS
     ) -> float:
-        batch, fewest_samples = 1, 1
-        if is_short:
-            quickest = min(self.sample(name) for _ in range(warm_up_calls))
-            settled = perf_counter() + SETTLING_SECONDS - quickest * warm_up_calls
-            while perf_counter() < settled:
-                quickest = min(quickest, self.sample(name))
-            batch, fewest_samples = 1 + int(self.shortest_sample / quickest), 3
-        samples, deadline = [], perf_counter() + budget
-        while len(samples) < fewest_samples or perf_counter() < deadline:
-            samples.append(self.sample(name, batch))
-        return statistics.median(samples)
+        stopwatch = partial(self.sample, name)
+        if not is_short:
+            return timing.median(stopwatch, seconds, warm_up_calls=0, fewest_samples=1)
+        return timing.median(
+            stopwatch,
+            seconds,
+            warm_up_calls=warm_up_calls,
+            warm_up_seconds=min(SETTLING_SECONDS, 2 * seconds),
+            batch_seconds=self.shortest_sample,
+        )
 
     def time_fresh_tensor(self, name: str, is_short: bool) -> tuple[float, list[float]]:
         """Seconds to set up a new tensor (`optimize()`, if at all), and for its first calls."""

@@ -1,1 +1,0 @@
-"""The benchmark of grouped GEMM: `python -m benchmarks.gemm`."""

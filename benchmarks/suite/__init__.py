@@ -1,0 +1,1 @@
+"""What `products` and `gemm` share: a process for each library, checks and a written report."""

@@ -1,1 +1,0 @@
-"""Unchanged SciPy code, with and without `msparse.interop.scipy.accelerate()`."""
