@@ -4,20 +4,20 @@
 they share. `Tensor` is dense, with PyTorch's operations and gradients. Start with the methods and
 operators of these classes. The functions here make, load and save tensors, or work on dense ones.
 
-The submodules are for code from elsewhere, and for special jobs:
+The submodules hold other libraries' spellings, and tools for particular jobs:
 
 - `ops`: MindSpore's functions, such as `csr_mv` and `coo_exp`.
 - `sparse`: Paddle's functions, such as `masked_matmul`, and SciPy's builders, such as `eye`.
 - `linalg`: iterative solvers, their preconditioners, and triangular solves.
 - `optim`: SGD, Adagrad and Adam, which update only the rows that a gradient stores.
 - `blas`: many small dense products in one call, with the conventions of BLAS.
-- `interop`: SciPy's classes on our kernels, products inside PyTorch's autograd, and Dask clusters.
+- `interop`: msparse's kernels inside SciPy, PyTorch, PyG and Dask.
 - `initializer`: MindSpore's ways to fill a new `Tensor`.
 
-A kernel is compiled once that pays, which takes about a second, and is then cached on disk.
+Each kernel takes about a second to compile, and is then cached on disk.
 
 Examples:
-    Make a matrix and multiply by it. A list or a NumPy array serves wherever a Tensor does.
+    Make a matrix and multiply by it. Lists and NumPy arrays can stand in for a Tensor.
 
     >>> import msparse as ms
     >>> A = ms.tensor([[1.0, 0.0], [2.0, 3.0]]).to_csr()  # or ms.from_scipy(S), ms.load("A.mtx")

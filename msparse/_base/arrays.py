@@ -1,4 +1,4 @@
-"""The raw material of kernels: NumPy's and CuPy's arrays."""
+"""Types and helpers for the NumPy and CuPy arrays that kernels take."""
 
 import math
 from typing import Any, TypeAlias
@@ -35,13 +35,13 @@ def overlaps_itself(array: Array) -> bool:
         span += stride * (extent - 1)
     if is_nested or array.nbytes > span:
         return not is_nested
-    # Only hand-made strides interleave, and they may yet miss each other.
+    # Strides from `as_strided` can interleave without overlapping, so compare every offset.
     offsets = sum(np.ix_(*(stride * np.arange(extent) for stride, extent in axes)))
     return bool((np.diff(np.sort(offsets, axis=None)) < array.itemsize).any())
 
 
 def enumerate_runs(counts: Array) -> tuple[Array, Array]:
-    """For runs of these lengths laid end to end: each item's run, and its place in that."""
+    """For runs of these lengths laid end to end: each item's run, and its place in the run."""
     owners = np.repeat(np.arange(len(counts)), counts)
     return owners, np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
 

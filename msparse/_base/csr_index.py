@@ -1,7 +1,5 @@
 """The indices of one compressed sparse matrix, as kernels take them."""
 
-from typing import Any
-
 from msparse._base.arrays import Array, position_dtype
 from msparse._base.plans import PlanCache
 
@@ -26,12 +24,12 @@ class CSRIndex(PlanCache):
     def nbytes(self) -> int:
         return self.indptr.nbytes + self.indices.nbytes
 
-    def _admits(self, plan: Any) -> bool:
+    def _admits(self, plan: object) -> bool:
         return is_in_proportion(plan, self.nnz + self.rows)
 
 
-def is_in_proportion(plan: Any, items: int) -> bool:
-    """Whether a plan for so many entries and rows has no pointers for a long, empty axis."""
+def is_in_proportion(plan: object, items: int) -> bool:
+    """Whether the row pointers in a plan are few enough to keep for `items` entries and rows."""
     parts = plan if isinstance(plan, tuple) else [plan]
     indexes = (getattr(part, "csr", part) for part in parts)
     most = max(_POINTERS_PER_ITEM * items, _FEW_POINTERS)

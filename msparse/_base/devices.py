@@ -2,7 +2,8 @@
 
 import functools
 import re
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
@@ -63,7 +64,7 @@ class device:  # lower case, as in PyTorch
     def __hash__(self) -> int:
         return hash(str(self))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[Callable[[str], "Device"], tuple[str]]:
         return device, (str(self),)
 
 

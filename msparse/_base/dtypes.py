@@ -1,9 +1,9 @@
 """The supported dtypes and the one promotion table."""
 
 import functools
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from msparse._base.arrays import DType
 from msparse._base.imports import is_instance_if_loaded
@@ -41,7 +41,7 @@ _UNKNOWN_TO_PYTORCH = (uint16, uint32, uint64)
 _defaults = {"b": bool_, "i": int64, "u": uint64, "f": float32, "c": complex64}
 
 
-def as_dtype(dtype: Any) -> DType:
+def as_dtype(dtype: DTypeLike | None) -> DType:
     """The native dtype that a NumPy or PyTorch dtype, a type or a string names."""
     if isinstance(dtype, np.dtype) and dtype in _CANONICAL:
         return _CANONICAL[dtype]
@@ -105,7 +105,7 @@ def widest_dtype(dtype: DType) -> DType:
     return {"f": float64, "c": complex128}.get(dtype.kind, int64)
 
 
-def extreme_identity(dtype: DType, is_max: bool) -> Any:
+def extreme_identity(dtype: DType, is_max: bool) -> np.generic:
     """The maximum or minimum of no numbers: an infinity, or an end of the range."""
     if dtype.kind in "iu":
         return dtype.type(np.iinfo(dtype).min if is_max else np.iinfo(dtype).max)

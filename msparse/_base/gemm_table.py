@@ -33,7 +33,7 @@ class Products(NamedTuple):
         return Products(*(field[chosen] for field in self))
 
     def simplified(self) -> "Products":
-        """Without the products that change nothing, and with no depth in those that only scale."""
+        """Drop the products that change nothing, and set `k` to 0 in those that only scale C."""
         only_scales = (self.alpha == 0) | (self.k == 0)
         k, alpha = np.where(only_scales, 0, self.k), self.alpha.copy()
         alpha[only_scales] = 0

@@ -2,19 +2,19 @@
 
 import importlib
 import sys
-from typing import Any
+from types import ModuleType
 
 from msparse._base.interrupts import uninterrupted
 from msparse._base.lazy import lazy
 
 
 @uninterrupted
-def import_whole(module: str) -> Any:
-    """`module`. Few libraries can be imported again once Ctrl-C has cut their import in half."""
+def import_whole(module: str) -> ModuleType:
+    """Import `module` with Ctrl-C held back, as few libraries survive an interrupted import."""
     return importlib.import_module(module)
 
 
-def import_extra(module: str, extra: str) -> Any:
+def import_extra(module: str, extra: str) -> ModuleType:
     """`module`, or an ImportError that names the extra that installs it."""
     try:
         return import_whole(module)
@@ -34,11 +34,11 @@ class _SciPy:
     """Stands for `scipy`, whose own lazy imports can be interrupted."""
 
     @lazy
-    def sparse(self) -> Any:
+    def sparse(self) -> ModuleType:
         return import_whole("scipy.sparse")
 
     @lazy
-    def io(self) -> Any:
+    def io(self) -> ModuleType:
         return import_whole("scipy.io")
 
 

@@ -1,7 +1,7 @@
 """Keeping Ctrl-C out of code that it would leave broken, or that would swallow it.
 
 Python runs a signal's handler in the main thread: on entering a Python function, after calling a
-C one, and at each turn of a loop. Slow work holds the signal back. Quick work has no such moment.
+C one, and at each turn of a loop. `uninterrupted` puts the handler off until slow work ends.
 """
 
 import contextlib
@@ -12,12 +12,13 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any, ParamSpec, TypeVar
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 
-# Those whose handlers customarily raise. Ctrl-C is last, so that it cannot cut their return short.
+# The signals whose handlers usually raise. Ctrl-C is restored last, so it cannot interrupt that.
 _SIGNALS = [
     getattr(signal, name) for name in ("SIGALRM", "SIGTERM", "SIGINT") if hasattr(signal, name)
 ]
@@ -26,7 +27,7 @@ _Action = ctypes.c_int64 * 64  # room for any system's `struct sigaction`
 
 
 def uninterrupted(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
-    """Put off the signals' Python handlers until `function` ends. That takes microseconds."""
+    """Put off the signals' Python handlers until `function` ends. It adds microseconds a call."""
 
     @functools.wraps(function)
     def call(*arguments: _Parameters.args, **keywords: _Parameters.kwargs) -> _Result:
@@ -34,7 +35,7 @@ def uninterrupted(function: Callable[_Parameters, _Result]) -> Callable[_Paramet
         arrived: set[int] = set()  # without their frames, which would keep garbage alive
         holder: int | None = os.getpid()
 
-        def hold(number: int, frame: Any) -> None:
+        def hold(number: int, frame: FrameType | None) -> None:
             if holder == os.getpid():
                 arrived.add(number)
             else:  # a forked child inherited this handler, or an imported library chained to it

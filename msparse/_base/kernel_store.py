@@ -45,10 +45,10 @@ class KernelStore:
     @functools.cached_property
     def folders(self) -> tuple[Path, ...]:
         """Where kernels are looked for. New ones go to the first folder that accepts them."""
-        if not self._source:  # as in a frozen application, whose version nothing tells
+        if not self._source:  # a frozen application has no source to tell its version by
             return ()
         if numba.config.CACHE_DIR:
-            # The second is for when another user of that folder has made the first.
+            # The second root serves if the first belongs to another user.
             roots = [Path(numba.config.CACHE_DIR, name) for name in ("msparse", f"msparse-{_USER}")]
         else:
             roots = [Path(str(self._package), "__pycache__"), Path(self._user_folder)]
@@ -76,19 +76,19 @@ class KernelStore:
 
 
 def make_folder(folder: Path) -> None:
-    """Make it and its missing parents, which only their owner may change, whatever the umask."""
+    """Make `folder` and its missing parents, writable only by their owner whatever the umask."""
     for each in reversed([folder, *folder.parents]):
         if not each.is_dir():
             each.mkdir(_FOLDER_MODE, exist_ok=True)
 
 
 def _checksum(path: Path, payload: bytes) -> bytes:
-    """It covers the name, so that one kernel cannot be passed off as another."""
+    """A hash of the file's name and contents, so that one kernel cannot pass for another."""
     return hashlib.sha256(os.fsencode(f"{path.parent.name}/{path.name}") + payload).digest()
 
 
 def _require_trusted(stream: IO[bytes]) -> None:
-    """Trust this user, the superuser, and whoever could as well have edited msparse itself."""
+    """Raise unless only this user, root, or one who can edit msparse could write the file."""
     owners, forbidden = {_USER, 0}, _OTHERS_WRITE
     with contextlib.suppress(OSError):  # the source may be in a zip
         source = Path(__file__).stat()

@@ -10,7 +10,7 @@ from pathlib import Path
 if sys.platform != "win32":  # Windows has no such limits, and refuses oversized requests itself
     import resource
 
-UNCHECKED_BYTES = 1 << 22  # less than this is allocated sooner than the limits are read
+UNCHECKED_BYTES = 1 << 22  # reading the limits takes longer than allocating this much
 UNCHECKED_ELEMENTS = 1 << 24  # a dense result this small is left to NumPy's own check
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 

@@ -1,4 +1,4 @@
-"""Plans: what follows from indices alone, kept on those indices for the next call."""
+"""Plans: data that is derived from indices alone, and cached on them for the next call."""
 
 import functools
 import gc
@@ -28,7 +28,7 @@ class PlanCache:
         return self.keep(build(self, *arguments), *key)
 
     def plan_once_reused(self, build: Callable[..., _Plan], *arguments: Hashable) -> _Plan | None:
-        """A plan that costs several products, or None until the indices prove to be reused."""
+        """Like `plan`, for one that costs several products. The first two calls give None."""
         key = "uses", build, *arguments
         if (uses := self._plans.get(key, 0)) >= _USES_BEFORE_TUNING:
             return self.plan(build, *arguments)
@@ -43,7 +43,7 @@ class PlanCache:
         """Keep a plan if it is small enough, and return it or the one that another thread made."""
         return self._plans.setdefault(key, plan) if self._admits(plan) else plan
 
-    def _admits(self, plan: Any) -> bool:
+    def _admits(self, plan: object) -> bool:
         raise NotImplementedError
 
 
@@ -58,7 +58,7 @@ def planned(build: _Planner) -> _Planner:
 
 
 def drop_all_plans() -> None:
-    """The collector knows every cache already, where a registry would slow each new tensor."""
+    """Empty every cache. The garbage collector finds them, as a registry would slow new tensors."""
     for candidate in gc.get_objects():
         if issubclass(type(candidate), PlanCache):
             candidate._plans = {}

@@ -1,4 +1,4 @@
-"""Refusing a sparse product that cannot fit, without the long wait for all of it to be counted."""
+"""Refusing a sparse product that cannot fit in memory, before all of its entries are counted."""
 
 import math
 from collections.abc import Callable

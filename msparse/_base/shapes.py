@@ -1,11 +1,15 @@
 """Parsing shapes and axes."""
 
 import operator
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
 
 from msparse._base.arrays import Shape
+
+ShapeLike: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
+AxesLike: TypeAlias = int | Sequence[int] | None
 
 _MAX_AXES = 32
 _MAX_EXTENT = 2**63 - 1
@@ -24,17 +28,18 @@ def as_integer(value: Any, what: str) -> int:
 
 def as_shape(shape: Any) -> Shape:
     """A shape from a sequence of extents, or from a single one."""
-    is_ordered = isinstance(shape, tuple | list | range) or getattr(shape, "ndim", 0) > 0
+    is_ordered = isinstance(shape, (tuple, list, range)) or getattr(shape, "ndim", 0) > 0
     extents = shape if is_ordered else [shape]
-    parsed = tuple(as_integer(extent, "each extent of a shape") for extent in extents)
-    if not all(0 <= extent <= _MAX_EXTENT for extent in parsed):
-        raise ValueError(f"shape {parsed} has an extent that is negative or beyond 2**63 - 1")
+    parsed = tuple([as_integer(extent, "each extent of a shape") for extent in extents])
+    for extent in parsed:
+        if not 0 <= extent <= _MAX_EXTENT:
+            raise ValueError(f"shape {parsed} has an extent that is negative or beyond 2**63 - 1")
     if len(parsed) > _MAX_AXES:
         raise ValueError(f"a shape has at most {_MAX_AXES} axes, not {len(parsed)}")
     return parsed
 
 
-def as_axis(axis: Any, ndim: int) -> int:
+def as_axis(axis: object, ndim: int) -> int:
     """An axis counted from the front."""
     parsed = axis if type(axis) is int else as_integer(axis, "an axis")
     if not -ndim <= parsed < ndim:
@@ -42,7 +47,7 @@ def as_axis(axis: Any, ndim: int) -> int:
     return parsed % ndim
 
 
-def as_axes(axes: Any, ndim: int) -> tuple[int, ...]:
+def as_axes(axes: object, ndim: int) -> tuple[int, ...]:
     """Sorted, distinct axes from one, several, or None for all."""
     if axes is None:
         return tuple(range(ndim))

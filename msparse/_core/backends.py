@@ -1,7 +1,6 @@
 """The kernels that serve each device, and moving arrays between devices."""
 
 import contextlib
-from typing import Any
 
 import numpy as np
 
@@ -27,12 +26,12 @@ def kernels_of(array: Array) -> Backend:
     return kernels_cpu if type(array) is np.ndarray else cuda_loader.load()
 
 
-def is_gpu_array(data: Any) -> bool:
+def is_gpu_array(data: object) -> bool:
     """Whether `data` is a CuPy array, in which case the back end is loaded to serve it."""
     return is_instance_if_loaded(data, "cupy", "ndarray") and bool(cuda_loader.load())
 
 
-def working_on(device: Device) -> Any:
+def working_on(device: Device) -> contextlib.AbstractContextManager[object]:
     """A context in which new arrays and launches go to `device`."""
     return _NO_SWITCH if device is CPU else cuda_loader.load().on_device(device.index or 0)
 

@@ -1,8 +1,9 @@
 """Tensors from what callers pass to constructors."""
 
-from typing import Any
+from __future__ import annotations
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array, DType
@@ -27,12 +28,12 @@ from msparse._core.operands import (
 )
 
 
-def has_device(data: Any) -> bool:
+def has_device(data: object) -> bool:
     """Whether `data` stays where it is when no device is named. Host data goes to the default."""
     return isinstance(data, Dense) or is_gpu_array(data)
 
 
-def device_of_parts(*parts: Any) -> Device:
+def device_of_parts(*parts: object) -> Device:
     """The device of the first part that has one. Lists have none."""
     for part in parts:
         if not is_python_data(part):
@@ -41,7 +42,9 @@ def device_of_parts(*parts: Any) -> Device:
     return resolve(None)
 
 
-def dense_from(data: Any, dtype: Any, device: DeviceLike | None, *, copy: bool) -> Tensor:
+def dense_from(
+    data: object, dtype: DTypeLike | None, device: DeviceLike | None, *, copy: bool
+) -> Tensor:
     """A Tensor of `data`, which without `copy` shares its memory if nothing has to change."""
     dtype = None if dtype is None else dtypes.as_dtype(dtype)
     if is_python_data(data):
@@ -69,17 +72,17 @@ def _transfer_gradient(gradient: Array, device: Device) -> Array:
     return transfer(gradient, device)
 
 
-def as_input(data: Any, what: str = "input") -> Tensor:
+def as_input(data: object, what: str = "input") -> Tensor:
     """A lone dense operand: a tensor, an array where it lies, or lists on the default device."""
     return data if isinstance(data, Tensor) else as_dense(data, what, device_of_parts(data))
 
 
-def as_viewed(data: Any, what: str = "input") -> Tensor:
-    """`as_input` for a function that returns a view, which must not look into a caller's array."""
+def as_viewed(data: object, what: str = "input") -> Tensor:
+    """`as_input` for a function that returns a view. Another library's array is copied first."""
     return data if isinstance(data, Tensor) else as_kept(data, what, device_of_parts(data))
 
 
-def filled(shape: tuple[int, ...], value: Any, dtype: DType, device: Device) -> Tensor:
+def filled(shape: tuple[int, ...], value: complex, dtype: DType, device: Device) -> Tensor:
     element = from_python(np.asarray(value).tolist(), "the fill value", dtype)[()]
     with working_on(device):
         array = kernels_for(device).empty(shape, dtype)
@@ -87,13 +90,13 @@ def filled(shape: tuple[int, ...], value: Any, dtype: DType, device: Device) -> 
     return wrap(array)
 
 
-def index_array(data: Any, name: str, device: Device) -> Array:
+def index_array(data: object, name: str, device: Device) -> Array:
     array = as_dense(data, name, device)._array
     is_empty_list = is_python_data(data) and not array.size  # which would count as floats
     return transfer(np.empty(array.shape, np.int64), device) if is_empty_list else array
 
 
-def with_values(sparse: AnySparse, data: Any) -> AnySparse:
+def with_values(sparse: AnySparse, data: object) -> AnySparse:
     old = sparse._values._array
     values = as_kept(data, "values", sparse._pattern.device, old.dtype)
     if values._array.shape != old.shape:

@@ -1,5 +1,7 @@
 """Memory lent to other libraries and borrowed from them, by DLPack or the CUDA array interface."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

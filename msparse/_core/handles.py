@@ -41,6 +41,7 @@ else:
     Tensor = Dense
     SparseTensor = COOTensor = CSRTensor = Sparse
 
+AnyDense = TypeVar("AnyDense", bound=Dense)
 AnySparse = TypeVar("AnySparse", bound=Sparse)
 # What callers may pass for a dense tensor, and for that or a number.
 DenseLike: TypeAlias = Dense | NDArray[Any] | list[Any] | tuple[Any, ...] | range

@@ -1,5 +1,7 @@
 """Turning what callers pass (tensors, arrays, nested lists, numbers) into dense operands."""
 
+from __future__ import annotations
+
 import sys
 from typing import Any
 
@@ -17,19 +19,19 @@ PYTHON_DATA = (list, tuple, range, bool, int, float, complex)
 _PLAIN_NUMBERS = frozenset({bool, int, float, complex})
 
 
-def is_python_data(data: Any) -> bool:
+def is_python_data(data: object) -> bool:
     """Whether `data` has neither a dtype nor a device of its own."""
     return isinstance(data, PYTHON_DATA) and not isinstance(data, np.generic)
 
 
-def multiplies_itself(data: Any) -> bool:
-    """Whether `tensor @ data` is left to `data.__rmatmul__`, as it is no array to read."""
+def multiplies_itself(data: object) -> bool:
+    """Whether `data` is an operator, not an array, so `tensor @ data` is left to its method."""
     if isinstance(data, Dense) or not hasattr(type(data), "__rmatmul__") or hasattr(data, "tocsr"):
         return False
     return not hasattr(data, "__array__") or getattr(data, "__array_ufunc__", True) is None
 
 
-def as_dense(data: Any, what: str, device: Device, beside: DType | None = None) -> "Tensor":
+def as_dense(data: object, what: str, device: Device, beside: DType | None = None) -> Tensor:
     """An operand on `device`, which borrows the memory of `data` for the length of a call.
 
     Lists go straight to the dtype of an operation whose other operand has the dtype `beside`.
@@ -45,14 +47,14 @@ def as_dense(data: Any, what: str, device: Device, beside: DType | None = None) 
     return tensor
 
 
-def as_kept(data: Any, what: str, device: Device, beside: DType | None = None) -> "Tensor":
+def as_kept(data: object, what: str, device: Device, beside: DType | None = None) -> Tensor:
     """`as_dense` for what outlives the call: a Tensor is shared, and any other array copied."""
     tensor = as_dense(data, what, device, beside)
     return tensor if tensor is data or is_python_data(data) else wrap(copied(tensor._array))
 
 
-def refuse_lost_gradients(data: Any, what: str) -> None:
-    """Nested lists are read as plain numbers, which would cut tensors in them off the graph."""
+def refuse_lost_gradients(data: object, what: str) -> None:
+    """Raise for a list of tensors that require grad, since lists are read as plain numbers."""
     if isinstance(data, list | tuple) and not _PLAIN_NUMBERS.issuperset(map(type, data)):
         if is_recording(*data):
             raise TypeError(f"{what} is a list of tensors that require grad: join them with stack")
@@ -85,12 +87,12 @@ def from_array(data: Any, what: str) -> Array:
 
 
 def from_python(
-    data: Any, what: str, dtype: DType | None = None, beside: DType | None = None
+    data: object, what: str, dtype: DType | None = None, beside: DType | None = None
 ) -> Array:
     """A new host array from a number or from nested lists."""
     array = rectangular(data, what)
     leaf = _first_leaf(data)
-    if array.dtype.kind not in "biufcO" or not (array.dtype.kind != "O" or _all_numbers(array)):
+    if array.dtype.kind not in "biufcO" or (array.dtype.kind == "O" and not _all_numbers(array)):
         raise TypeError(f"{what} must hold only numbers")
     if dtype is None:
         has_own_dtype = not is_python_data(leaf)
@@ -109,7 +111,7 @@ def from_python(
         raise ValueError(f"{what} does not fit in {dtype}: {error}") from None
 
 
-def rectangular(data: Any, what: str) -> Array:
+def rectangular(data: object, what: str) -> Array:
     """Nested lists as NumPy reads them."""
     try:
         return np.array(data)
@@ -117,7 +119,7 @@ def rectangular(data: Any, what: str) -> Array:
         raise ValueError(f"{what} is not rectangular: {error}") from None
 
 
-def _first_leaf(data: Any) -> Any:
+def _first_leaf(data: object) -> object:
     while isinstance(data, (list, tuple)) and data:
         data = data[0]
     return data
@@ -127,7 +129,7 @@ def _all_numbers(objects: Array) -> bool:
     return all(isinstance(item, int | float) for item in objects.flat)
 
 
-def _natural_dtype(array: Array, data: Any) -> DType:
+def _natural_dtype(array: Array, data: object) -> DType:
     """The default dtype of the numbers in `data`, which NumPy has read as `array`."""
     kind = array.dtype.kind
     # NumPy reads integers beyond int64 as floats or as objects, either of which would round.
@@ -139,7 +141,7 @@ def _natural_dtype(array: Array, data: Any) -> DType:
     return dtypes.default_dtype(kind)
 
 
-def as_number(number: Any, name: str) -> complex:
+def as_number(number: object, name: str) -> complex:
     """A Python number from one, or from a NumPy scalar."""
     if isinstance(number, np.generic):
         number = number.item()
@@ -148,8 +150,8 @@ def as_number(number: Any, name: str) -> complex:
     return number
 
 
-def is_copy_wanted(copy: Any) -> bool:
-    """Only False asks to share another library's memory."""
+def is_copy_wanted(copy: object) -> bool:
+    """Whether to copy another library's memory. Only False asks to share it."""
     if not isinstance(copy, bool | np.bool_ | None):
         raise TypeError(f"copy must be True or False, not {copy!r}")
     return copy is None or bool(copy)

@@ -1,4 +1,4 @@
-"""The surroundings of every public operation: its operands' GPU, and no float warnings."""
+"""Running each public operation on its operands' GPU, with NumPy's float warnings off."""
 
 import contextvars
 import functools
@@ -13,6 +13,7 @@ from msparse._base.devices import CPU, Device
 from msparse._core.backends import device_of, working_on
 from msparse._core.handles import Dense, Sparse
 
+_Result = TypeVar("_Result")
 _Operation = TypeVar("_Operation", bound=Callable[..., Any])
 
 # As in PyTorch, log(0) is -inf in silence. NumPy keeps that setting in a context variable, which is
@@ -20,14 +21,14 @@ _Operation = TypeVar("_Operation", bound=Callable[..., Any])
 _quiet = contextvars.Context()
 _quiet.run(np.seterr, all="ignore")
 [(_errstate, _IGNORE_ALL)] = _quiet.items()
-_user = threading.local()  # whose `errstate` is the one that the outermost operation found
+_user = threading.local()  # holds the caller's `errstate`, for `call_back` to restore
 
 
 def scoped(operation: _Operation) -> _Operation:
     """Make the device of the first tensor among the arguments current during a public call."""
 
     @functools.wraps(operation)
-    def call(*arguments: Any, **keywords: Any) -> Any:
+    def call(*arguments: object, **keywords: object) -> object:
         if (errstate := _errstate.get()) is not _IGNORE_ALL:
             _user.errstate = errstate
         try:
@@ -42,11 +43,12 @@ def scoped(operation: _Operation) -> _Operation:
     return cast(_Operation, call)
 
 
-def quietly(operation: Callable[..., Any], *arguments: Any) -> Any:
+def quietly(operation: Callable[..., _Result], *arguments: object) -> _Result:
+    """Call `operation` without float warnings, and without choosing a device."""
     return _quiet.copy().run(operation, *arguments)
 
 
-def call_back(function: Callable[..., Any], *arguments: Any) -> Any:
+def call_back(function: Callable[..., _Result], *arguments: object) -> _Result:
     """Call a user's function from a scoped operation, with the user's own float warnings."""
     errstate = _user.errstate
     try:
@@ -57,7 +59,7 @@ def call_back(function: Callable[..., Any], *arguments: Any) -> Any:
         _errstate.set(_IGNORE_ALL)
 
 
-def first_device(arguments: Iterable[Any]) -> Device | None:
+def first_device(arguments: Iterable[object]) -> Device | None:
     for argument in arguments:
         if isinstance(argument, Dense):
             return device_of(argument._array)

@@ -1,11 +1,13 @@
 """Cross entropy, composed of operations that have their own gradients."""
 
-from typing import Any, Literal
+from __future__ import annotations
+
+from typing import Literal
 
 from msparse._base import dtypes
 from msparse._base.shapes import as_integer
 from msparse._core.construction import as_input
-from msparse._core.handles import Tensor, wrap
+from msparse._core.handles import Operand, Tensor, wrap
 from msparse._core.operands import as_dense
 from msparse._core.scoping import scoped
 from msparse._dense.pointwise import where
@@ -15,14 +17,14 @@ from msparse._dense.shapes.subscripts import require_in_range
 
 @scoped
 def cross_entropy(
-    input: Any,
-    target: Any,
-    weight: Any = None,
+    input: Operand,
+    target: Operand,
+    weight: Operand | None = None,
     *,
     ignore_index: int = -100,
     reduction: Literal["mean", "sum", "none"] = "mean",
     label_smoothing: float = 0.0,
-) -> "Tensor":
+) -> Tensor:
     """The negative logarithm of the probability that `softmax(input)` gives to `target`.
 
     Args:
@@ -58,7 +60,7 @@ def cross_entropy(
     if target.dtype.kind == "f":
         shares = target * (1 - smoothing) + smoothing / logs.shape[axis] if smoothing else target
         likelihoods = (_weighted(logs, weight, axis) * shares).sum(axis)
-        total_weight: Any = likelihoods.numel()
+        total_weight: Tensor | int = likelihoods.numel()
     else:
         likelihoods, total_weight = _of_classes(logs, axis, target, weight, ignored, smoothing)
     losses = 0 - (likelihoods if reduction == "none" else likelihoods.sum())  # -x would give -0.0
@@ -90,7 +92,7 @@ def _weighted(logs: Tensor, weight: Tensor | None, axis: int) -> Tensor:
     return logs if weight is None else logs * weight.reshape(-1, *[1] * (logs.ndim - axis - 1))
 
 
-def _as_target(data: Any, logs: Tensor, axis: int) -> Tensor:
+def _as_target(data: Operand | None, logs: Tensor, axis: int) -> Tensor:
     target = as_dense(data, "target", logs.device)
     if target.dtype.kind == "f" and target.shape == logs.shape:
         return as_dense(data, "target", logs.device, logs.dtype)
@@ -104,7 +106,7 @@ def _as_target(data: Any, logs: Tensor, axis: int) -> Tensor:
     return target
 
 
-def _as_weight(data: Any, logs: Tensor, axis: int) -> Tensor | None:
+def _as_weight(data: Operand | None, logs: Tensor, axis: int) -> Tensor | None:
     if data is None:
         return None
     weight = as_dense(data, "weight", logs.device, logs.dtype)

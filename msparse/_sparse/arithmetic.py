@@ -1,6 +1,7 @@
 """Elementwise arithmetic of two sparse tensors. A result has the left operand's format."""
 
 import math
+from collections.abc import Callable
 from typing import Any, cast
 
 from msparse._base import dtypes
@@ -8,7 +9,7 @@ from msparse._base.arrays import Array, as_rows, position_dtype
 from msparse._core.autograd.graph import is_recording
 from msparse._core.backends import in_dtype, require_device
 from msparse._core.construction import dense_from
-from msparse._core.handles import AnySparse, Sparse, Tensor, wrap, wrap_like
+from msparse._core.handles import AnySparse, Operand, Sparse, Tensor, wrap, wrap_like
 from msparse._core.patterns.coordinates import unravel
 from msparse._core.patterns.pattern import COOPattern, RowPattern
 from msparse._dense import pointwise as dense
@@ -28,7 +29,7 @@ def subtract(left: AnySparse, right: Sparse) -> AnySparse:
     return _combined(dense.sub, *aligned(left, right, "subtract"))
 
 
-def add_scaled(left: AnySparse, right: Sparse, alpha: Any, beta: Any) -> AnySparse:
+def add_scaled(left: AnySparse, right: Sparse, alpha: Operand, beta: Operand) -> AnySparse:
     """`alpha * left + beta * right`, scaled in the dtype of the sum."""
     left, right = aligned(left, right, "add")
     dtype, terms = dtypes.promote(left._values.dtype, right._values.dtype), []
@@ -38,7 +39,7 @@ def add_scaled(left: AnySparse, right: Sparse, alpha: Any, beta: Any) -> AnySpar
     return _combined(dense.add, *terms)
 
 
-def add_above(left: AnySparse, right: Sparse, threshold: Any) -> AnySparse:
+def add_above(left: AnySparse, right: Sparse, threshold: Tensor | complex) -> AnySparse:
     """The sum, without the shared entries whose magnitude is below `threshold` throughout."""
     threshold = _single(threshold, "thresh")
     threshold = threshold if isinstance(threshold, int | float | complex) else threshold.item()
@@ -57,7 +58,7 @@ def add_above(left: AnySparse, right: Sparse, threshold: Any) -> AnySparse:
 
 
 def multiply(left: AnySparse, right: Sparse) -> AnySparse:
-    """Stored on the union. What only one side has is 0, even if it is NaN there."""
+    """The product, stored on the union. An entry that one side lacks is 0, even beside NaN."""
     left, right = aligned(left, right, "multiply")
     if left._pattern is right._pattern:
         return wrap_like(left, dense.mul(left._values, right._values))
@@ -76,7 +77,7 @@ def shared_products(left: Sparse, right: Sparse, both: Union, shared: Array) -> 
     )
 
 
-def on_union(function: Any, left: AnySparse, right: Sparse) -> AnySparse:
+def on_union(function: Callable[..., Tensor], left: AnySparse, right: Sparse) -> AnySparse:
     """A dense function of the two operands, wherever either has an entry."""
     left, right = aligned(left, right, "combine")
     both = union(left._pattern, right._pattern)
@@ -84,7 +85,7 @@ def on_union(function: Any, left: AnySparse, right: Sparse) -> AnySparse:
 
 
 def divide(left: AnySparse, right: Sparse) -> AnySparse:
-    """Stored in every cell, because absent over absent is NaN."""
+    """The quotient. It stores every cell, because absent over absent is NaN."""
     _require_match(left, right, "divide")
     model = left._pattern
     cells = math.prod(model.sparse_shape)
@@ -106,7 +107,7 @@ def _require_match(left: Sparse, right: Sparse, verb: str) -> None:
 
 
 def aligned(left: AnySparse, right: Sparse, verb: str) -> tuple[AnySparse, Sparse]:
-    """Both with the more sparse axes of the two: filling up dense ones would densify."""
+    """Both coalesced, in the left format, and with the larger number of sparse axes."""
     _require_match(left, right, verb)
     sparse_ndim = max(left._pattern.sparse_ndim, right._pattern.sparse_ndim)
     format = type(left._pattern)
@@ -116,7 +117,7 @@ def aligned(left: AnySparse, right: Sparse, verb: str) -> tuple[AnySparse, Spars
     return cast(AnySparse, first), second
 
 
-def _combined(add_or_sub: Any, left: AnySparse, right: Sparse) -> AnySparse:
+def _combined(add_or_sub: Callable[..., Tensor], left: AnySparse, right: Sparse) -> AnySparse:
     pattern, other = left._pattern, right._pattern
     if pattern is other:
         return wrap_like(left, add_or_sub(left._values, right._values), pattern)
@@ -130,7 +131,7 @@ def _combined(add_or_sub: Any, left: AnySparse, right: Sparse) -> AnySparse:
 
 
 def plain_values(left: Sparse, right: Sparse) -> list[Array] | None:
-    """Those of two aligned tensors in one dtype, if a single kernel can combine them."""
+    """The values of two aligned tensors in one dtype, if a single kernel can combine them."""
     dtype = dtypes.promote(left._values.dtype, right._values.dtype)
     is_plain = not (left._pattern.entry_shape or is_recording(left._values, right._values))
     if is_plain and dtype.kind != "b" and merges_by_row(left._pattern, right._pattern):

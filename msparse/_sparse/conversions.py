@@ -1,7 +1,7 @@
 """Conversions to and from dense tensors, and changes of the sparse axes or the index dtype."""
 
 import math
-from typing import Any, overload
+from typing import overload
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array, DType, as_rows
@@ -91,7 +91,7 @@ def with_index_dtype(sparse: AnySparse, dtype: DType) -> AnySparse:
     return wrap_like(sparse, sparse._values, new.known_canonical(old.is_canonical))
 
 
-def blocks_of_dense(dense: Any, sparse_ndim: Any) -> COOTensor:
+def blocks_of_dense(dense: Tensor, sparse_ndim: int) -> COOTensor:
     """COO that stores the blocks, over the axes after `sparse_ndim`, that are not all zero."""
     array = dense._array
     sparse_ndim = _checked_count(sparse_ndim, array.ndim)
@@ -103,7 +103,7 @@ def blocks_of_dense(dense: Any, sparse_ndim: Any) -> COOTensor:
     return wrap_sparse(pattern, dense[tuple(map(wrap, pattern.coordinates()))])
 
 
-def with_sparse_axes(sparse: Sparse, sparse_ndim: Any) -> COOTensor:
+def with_sparse_axes(sparse: Sparse, sparse_ndim: int) -> COOTensor:
     """Coalesced COO with that many sparse axes. It may share the values."""
     sparse_ndim = _checked_count(sparse_ndim, len(sparse._pattern.shape))
     sparse = coalesced(sparse)
@@ -112,7 +112,7 @@ def with_sparse_axes(sparse: Sparse, sparse_ndim: Any) -> COOTensor:
     return _split_into_entries(sparse, sparse_ndim)
 
 
-def _checked_count(sparse_ndim: Any, ndim: int) -> int:
+def _checked_count(sparse_ndim: int, ndim: int) -> int:
     count = as_integer(sparse_ndim, "sparse_dim")
     if not 1 <= count <= ndim:
         raise ValueError(f"sparse_dim must be from 1 to the tensor's {ndim} axes, not {count}")

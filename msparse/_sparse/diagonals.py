@@ -2,14 +2,13 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array, Shape, position_dtype
 from msparse._base.csr_index import CSRIndex
 from msparse._base.shapes import as_integer
 from msparse._core.backends import kernels_of
-from msparse._core.handles import Sparse, SparseTensor, Tensor, wrap_sparse
+from msparse._core.handles import Operand, Sparse, SparseTensor, Tensor, wrap_sparse
 from msparse._core.operands import as_dense
 from msparse._core.patterns.pattern import COOPattern, CSRPattern, Pattern
 from msparse._dense.shapes.joining import cat
@@ -21,19 +20,19 @@ from msparse._sparse.reductions.sums import sum_axes
 from msparse._sparse.reshaping import assembled
 
 
-def triangle(sparse: Sparse, offset: Any, is_lower: bool) -> SparseTensor:
+def triangle(sparse: Sparse, offset: int, is_lower: bool) -> SparseTensor:
     """A copy of each matrix's entries on and below, or on and above, a diagonal."""
     compare = operator.le if is_lower else operator.ge
     return formats.snapshot(_by_diagonal(sparse, compare, offset), sparse)
 
 
-def trace(sparse: Sparse, offset: Any) -> Tensor:
+def trace(sparse: Sparse, offset: int) -> Tensor:
     diagonal = _by_diagonal(sparse, operator.eq, offset)
     columns = diagonal._pattern.sparse_ndim - 1
     return sum_axes(diagonal, (columns - 1, columns), keepdims=False)
 
 
-def with_diagonal(sparse: Sparse, numbers: Any, offset: Any) -> SparseTensor:
+def with_diagonal(sparse: Sparse, numbers: Operand, offset: int) -> SparseTensor:
     matrix, offset = formats.one_matrix(sparse, "with_diagonal"), as_integer(offset, "offset")
     pattern = matrix._pattern
     band = as_dense(numbers, "the diagonal", pattern.device, matrix._values.dtype)
@@ -43,7 +42,7 @@ def with_diagonal(sparse: Sparse, numbers: Any, offset: Any) -> SparseTensor:
 
 
 def _by_diagonal(
-    sparse: Sparse, compare: Callable[[Array, int], Array], offset: Any
+    sparse: Sparse, compare: Callable[[Array, int], Array], offset: int
 ) -> SparseTensor:
     """The entries for which `compare(column - row, offset)` holds. It may share the values."""
     matrices = formats.with_matrix_axes(formats.coalesced(sparse), "a diagonal")
@@ -54,7 +53,7 @@ def _by_diagonal(
 
 
 def banded(format: type[Pattern], bands: dict[int, Tensor], shape: Shape) -> SparseTensor:
-    """The matrix with a copy of each band on the diagonal of its offset. One number fills one."""
+    """The matrix with each band on the diagonal at its offset. One number fills a diagonal."""
     parts = [_band_entries(bands[offset], offset, shape) for offset in sorted(bands)]
     rows, columns, filled = zip(*parts, strict=True)
     values, kernels = cat(filled), kernels_of(rows[0])

@@ -1,14 +1,12 @@
 """In-place updates that involve a sparse tensor, and matching values to a pattern that stays."""
 
-from typing import Any
-
 from msparse._base import dtypes
 from msparse._base.arrays import Array
 from msparse._core import backends
 from msparse._core.autograd.graph import record, unchanged
 from msparse._core.autograd.views import before_write, note_write, overwrite, prepare_write
 from msparse._core.backends import in_dtype, require_device
-from msparse._core.handles import Dense, Sparse, Tensor, wrap
+from msparse._core.handles import Dense, Operand, Sparse, Tensor, wrap
 from msparse._core.patterns import rearrange
 from msparse._core.patterns.pattern import Pattern
 from msparse._core.scoping import scoped
@@ -45,16 +43,17 @@ def _lists_same_entries(first: Pattern, second: Pattern) -> bool:
     return all(map(first.kernels.xp.array_equal, first.coordinates(), second.coordinates()))
 
 
-def scale(sparse: Sparse, operation: Operation, other: Any) -> None:
+def scale(sparse: Sparse, operation: Operation, other: Operand) -> None:
     """Multiply or divide each stored value by a number, or by a dense tensor at its position."""
     evaluation.update(operation, sparse._values, operators.at_values(other, sparse))
 
 
-def assign(sparse: Sparse, result: Any, symbol: str) -> None:
+def assign(sparse: Sparse, result: object, symbol: str) -> None:
     """Make `sparse` equal to `result` by writing its values. Duplicates share a change evenly."""
     values, shape = sparse._values, sparse._pattern.shape
-    is_alike = isinstance(result, Sparse) and result._pattern.shape == shape
-    totals = _at_entries(result, sparse, drops_others=symbol == "*=") if is_alike else None
+    totals = None
+    if isinstance(result, Sparse) and result._pattern.shape == shape:
+        totals = _at_entries(result, sparse, drops_others=symbol == "*=")
     if totals is None:
         raise ValueError(
             f"{symbol} on a leaf changes only its values, but this result has other entries: "
@@ -91,7 +90,7 @@ def _at_entries(result: Sparse, sparse: Sparse, drops_others: bool) -> Array | N
     return own.kernels.scatter(result._values._array, slots, both.nnz)[in_own]
 
 
-def add_into(target: Dense, sparse: Sparse, alpha: Any = 1) -> None:
+def add_into(target: Dense, sparse: Sparse, alpha: complex = 1) -> None:
     """`target += alpha * sparse`, which touches only the positions that `sparse` stores."""
     array = target._array
     require_device(array, sparse._pattern.device, "the dense operand")

@@ -1,10 +1,8 @@
 """The elementwise product that stores only where both operands do."""
 
-from typing import Any
-
 from msparse._base import dtypes
 from msparse._core.backends import require_device
-from msparse._core.handles import Sparse, SparseTensor, wrap, wrap_like
+from msparse._core.handles import Sparse, Tensor, wrap, wrap_like
 from msparse._core.patterns import rearrange
 from msparse._core.patterns.pattern import CSRPattern
 from msparse._dense import pointwise as dense
@@ -14,8 +12,8 @@ from msparse._sparse.kronecker import kronecker
 from msparse._sparse.union import merged_by_row, union
 
 
-def multiply(left: Any, right: Sparse) -> SparseTensor:
-    """In the format of `left`. Either broadcasts to the other's shape, or a row to a column."""
+def multiply(left: Sparse, right: Sparse) -> Sparse:
+    """The product, in the left format. Either may broadcast, and a row may meet a column."""
     require_device(right._values._array, left._pattern.device, "the right operand")
     first, second = left._pattern.shape, right._pattern.shape
     if first == second:
@@ -29,7 +27,7 @@ def multiply(left: Any, right: Sparse) -> SparseTensor:
     raise ValueError(f"cannot multiply sparse tensors of shapes {first} and {second}")
 
 
-def _of_one_shape(left: Any, right: Sparse) -> SparseTensor:
+def _of_one_shape(left: Sparse, right: Sparse) -> Sparse:
     if left._pattern is not right._pattern and (plain := arithmetic.plain_values(left, right)):
         operands = left._pattern, plain[0], right._pattern, plain[1]
         pattern, products = merged_by_row(left._pattern.kernels.intersect, *operands)
@@ -46,11 +44,11 @@ def _broadcasts(shape: tuple[int, ...], full: tuple[int, ...]) -> bool:
     return len(shape) <= len(full) and all(extent in (1, other) for extent, other in pairs)
 
 
-def _scaled(whole: Sparse, factors: Sparse) -> SparseTensor:
+def _scaled(whole: Sparse, factors: Sparse) -> Sparse:
     whole, factors = (formats.without_dense_axes(formats.coalesced(it)) for it in (whole, factors))
     kernels, shape = whole._pattern.kernels, factors._pattern.shape
 
-    def at_entries(source: Sparse, sparse: Sparse) -> Any:
+    def at_entries(source: Sparse, sparse: Sparse) -> Tensor:
         axes = zip(sparse._pattern.coordinates()[-len(shape) :], shape, strict=True)
         return elements_at(source, [at.astype(dtypes.int64) * (size > 1) for at, size in axes], ())
 
@@ -59,6 +57,6 @@ def _scaled(whole: Sparse, factors: Sparse) -> SparseTensor:
     return wrap_like(kept, dense.mul(kept._values, at_entries(factors, kept)))
 
 
-def _in_format_of(like: Sparse, result: Sparse) -> SparseTensor:
+def _in_format_of(like: Sparse, result: Sparse) -> Sparse:
     is_csr = isinstance(like._pattern, CSRPattern)
     return formats.as_csr(result) if is_csr else formats.as_coo(result)

@@ -13,7 +13,7 @@ from msparse._sparse import formats
 
 
 def kronecker(left: Sparse, right: Sparse, format: type[Pattern] | None) -> SparseTensor:
-    """By default CSR if `left` is, and otherwise COO."""
+    """The product. Without a `format`, it is CSR if `left` is, and otherwise COO."""
     require_device(right._values._array, left._pattern.device, "the right operand")
     is_csr = (format or type(left._pattern)) is CSRPattern
     left, right = (formats.one_matrix(factor, "kron") for factor in (left, right))

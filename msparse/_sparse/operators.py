@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeGuard
+from typing import TypeGuard
 
 from msparse._core.autograd.graph import is_recording
-from msparse._core.handles import AnySparse, Dense, Sparse, Tensor, wrap, wrap_like
+from msparse._core.handles import AnySparse, Dense, Operand, Sparse, Tensor, wrap, wrap_like
 from msparse._core.operands import as_dense
 from msparse._core.patterns.pattern import Pattern
 from msparse._dense import pointwise as dense
@@ -19,35 +19,35 @@ from msparse._sparse.formats import coalesced, without_zeros
 from msparse._sparse.union import merged_by_row
 
 
-def add(sparse: AnySparse, other: Any) -> AnySparse | Tensor:
+def add(sparse: AnySparse, other: Sparse | Operand) -> AnySparse | Tensor:
     if isinstance(other, Sparse):
         return arithmetic.add(sparse, other)
     return _shifted(dense.add, sparse, other)
 
 
-def subtract(sparse: AnySparse, other: Any) -> AnySparse | Tensor:
+def subtract(sparse: AnySparse, other: Sparse | Operand) -> AnySparse | Tensor:
     if isinstance(other, Sparse):
         return arithmetic.subtract(sparse, other)
     return _shifted(dense.sub, sparse, other)
 
 
-def subtract_from(sparse: AnySparse, other: Any) -> AnySparse | Tensor:
+def subtract_from(sparse: AnySparse, other: Operand) -> AnySparse | Tensor:
     return _shifted(lambda own, minuend: dense.sub(minuend, own), sparse, other)
 
 
-def multiply(sparse: AnySparse, other: Any) -> AnySparse:
+def multiply(sparse: AnySparse, other: Sparse | Operand) -> AnySparse:
     if isinstance(other, Sparse):
         return arithmetic.multiply(sparse, other)
     return _on_stored(dense.mul, sparse, other)
 
 
-def divide(sparse: AnySparse, other: Any) -> AnySparse:
+def divide(sparse: AnySparse, other: Sparse | Operand) -> AnySparse:
     if isinstance(other, Sparse):
         return arithmetic.divide(sparse, other)
     return _on_stored(dense.div, sparse, other)
 
 
-def divide_into(sparse: Sparse, other: Any) -> Tensor:
+def divide_into(sparse: Sparse, other: Sparse | Operand) -> Tensor:
     """`other / sparse`, which is dense."""
     other = operand(other, sparse)
     if not has_axes(other):
@@ -82,20 +82,20 @@ def at_pattern(tensor: Dense, pattern: Pattern) -> Tensor:
     return get_item(table, tuple(wrap(coordinates[axis]) for axis in indexed))
 
 
-def at_values(data: Any, sparse: Sparse) -> Tensor | complex:
+def at_values(data: object, sparse: Sparse) -> Tensor | complex:
     """A scalar, or what a dense operand holds at each entry."""
     other = operand(data, sparse)
     return at_pattern(other, sparse._pattern) if has_axes(other) else other
 
 
-def operand(data: Any, sparse: Sparse) -> Tensor | complex:
+def operand(data: object, sparse: Sparse) -> Tensor | complex:
     """A Python number or a Tensor. A list goes straight to the dtype of the operation."""
     if isinstance(number := plain_number(data), int | float | complex):
         return number
     return as_dense(data, "the dense operand", sparse._pattern.device, sparse._values.dtype)
 
 
-def has_axes(operand: Any) -> TypeGuard[Tensor]:
+def has_axes(operand: object) -> TypeGuard[Tensor]:
     return isinstance(operand, Dense) and operand._array.ndim > 0
 
 
@@ -104,12 +104,14 @@ def require_shape(tensor: Dense, pattern: Pattern) -> None:
         raise ValueError(f"the dense operand must have the shape {pattern.shape}, not {shape}")
 
 
-def _on_stored(function: Any, sparse: AnySparse, operand: Any) -> AnySparse:
+def _on_stored(function: Callable[..., Tensor], sparse: AnySparse, operand: object) -> AnySparse:
     sparse = coalesced(sparse)
     return wrap_like(sparse, function(sparse._values, at_values(operand, sparse)))
 
 
-def _shifted(add_or_sub: Any, sparse: AnySparse, other: Any) -> AnySparse | Tensor:
+def _shifted(
+    add_or_sub: Callable[..., Tensor], sparse: AnySparse, other: Sparse | Operand
+) -> AnySparse | Tensor:
     other = operand(other, sparse)
     if has_axes(other):
         require_shape(other, sparse._pattern)
@@ -122,7 +124,9 @@ def _shifted(add_or_sub: Any, sparse: AnySparse, other: Any) -> AnySparse | Tens
     return _on_stored(add_or_sub, sparse, other)
 
 
-def combined(function: Callable[..., Tensor], sparse: AnySparse, other: Any) -> AnySparse | Tensor:
+def combined(
+    function: Callable[..., Tensor], sparse: AnySparse, other: Sparse | Operand
+) -> AnySparse | Tensor:
     """A dense function of `sparse` and a scalar or a tensor of its shape. A dense one densifies."""
     if isinstance(other, Sparse):
         _require_zero(function.__name__, function(_zero(sparse), _zero(other)))
@@ -134,8 +138,10 @@ def combined(function: Callable[..., Tensor], sparse: AnySparse, other: Any) -> 
     return _mapped(function, sparse, other)
 
 
-def compared(function: Callable[..., Tensor], sparse: Sparse, other: Any) -> Any:
-    """A sparse result stores only where the comparison holds, so that it can serve as a mask."""
+def compared(
+    function: Callable[..., Tensor], sparse: Sparse, other: Sparse | Operand
+) -> Sparse | Tensor:
+    """Compare. A sparse result stores only the true entries, so it can serve as a mask."""
     if isinstance(other, Sparse) and function in (dense.gt, dense.lt, dense.ne):
         function(_zero(sparse), _zero(other))  # refuses dtypes that have no order
         left, right = arithmetic.aligned(sparse, other, "compare")
@@ -146,26 +152,28 @@ def compared(function: Callable[..., Tensor], sparse: Sparse, other: Any) -> Any
             compare = partial(left._pattern.kernels.compare, any_difference=function is dense.ne)
             pattern, trues = merged_by_row(compare, *operands)
             return wrap_like(left, wrap(trues), pattern)
-    result: Any = combined(function, sparse, other)
-    return result if isinstance(result, Dense) else without_zeros(result)
+    result = combined(function, sparse, other)
+    return without_zeros(result) if isinstance(result, Sparse) else result
 
 
-def power(sparse: AnySparse, exponent: Any) -> AnySparse:
+def power(sparse: AnySparse, exponent: Operand) -> AnySparse:
     return _mapped(dense.pow, sparse, _scalar(exponent, sparse, "the exponent"))
 
 
-def clamped(sparse: AnySparse, low: Any, high: Any) -> AnySparse:
+def clamped(sparse: AnySparse, low: Operand | None, high: Operand | None) -> AnySparse:
     bounds = (None if it is None else _scalar(it, sparse, "a bound") for it in (low, high))
     return _mapped(dense.clamp, sparse, *bounds)
 
 
-def _mapped(function: Callable[..., Tensor], sparse: AnySparse, *scalars: Any) -> AnySparse:
+def _mapped(
+    function: Callable[..., Tensor], sparse: AnySparse, *scalars: Tensor | complex | None
+) -> AnySparse:
     _require_zero(function.__name__, function(_zero(sparse), *scalars))
     sparse = coalesced(sparse)
     return wrap_like(sparse, function(sparse._values, *scalars))
 
 
-def _scalar(data: Any, sparse: Sparse, what: str) -> Tensor | complex:
+def _scalar(data: object, sparse: Sparse, what: str) -> Tensor | complex:
     if isinstance(data, Sparse) or has_axes(scalar := operand(data, sparse)):
         raise TypeError(f"{what} must be a scalar, not a {type(data).__name__} with axes")
     return scalar

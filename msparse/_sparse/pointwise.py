@@ -1,7 +1,5 @@
 """Functions of each stored value. Most are not linear, so duplicates are added up first."""
 
-from typing import Any
-
 from msparse._base.arrays import DType
 from msparse._core.autograd.graph import record, unchanged
 from msparse._core.handles import AnySparse, Sparse, wrap, wrap_like
@@ -17,7 +15,7 @@ def cast(sparse: AnySparse, dtype: DType) -> AnySparse:
     return wrap_like(sparse, record(result, (sparse._values, unchanged)))
 
 
-def mapped(operation: Operation, sparse: AnySparse, *numbers: Any) -> AnySparse:
+def mapped(operation: Operation, sparse: AnySparse, *numbers: complex) -> AnySparse:
     """`operation` on each stored value. Absent entries stay absent."""
     require_format(Sparse, x=sparse)
     merged = coalesced(sparse)

@@ -1,7 +1,7 @@
 """Operations that give each entry new coordinates."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 from msparse._base import dtypes
 from msparse._base.arrays import DType, Shape, position_dtype
@@ -52,7 +52,7 @@ def with_new_axes(sparse: Sparse, axes: list[int], format: type[Pattern]) -> Spa
     return assembled(format, coordinates, values, tuple(shape), like.index_dtype)
 
 
-def permuted(sparse: Sparse, permutation: Any) -> SparseTensor:
+def permuted(sparse: Sparse, permutation: Sequence[int]) -> SparseTensor:
     """Axis `i` of the result is axis `permutation[i]`."""
     like, shape = sparse._pattern, sparse._pattern.shape
     order = [as_axis(axis, len(shape)) for axis in permutation]
@@ -69,7 +69,7 @@ def permuted(sparse: Sparse, permutation: Any) -> SparseTensor:
     return assembled_like(like, moved, values, tuple(shape[axis] for axis in order[:count]))
 
 
-def reshaped(sparse: Sparse, extents: Any) -> SparseTensor:
+def reshaped(sparse: Sparse, extents: Sequence[int]) -> SparseTensor:
     """The same elements in row-major order. Dense axes stay dense if the new shape ends in them."""
     like = sparse._pattern
     shape = _resolved_shape(extents, like.shape)
@@ -84,7 +84,7 @@ def reshaped(sparse: Sparse, extents: Any) -> SparseTensor:
     return assembled_like(like, coordinates, sparse._values, shape[:count])
 
 
-def _resolved_shape(extents: Any, old: Shape) -> Shape:
+def _resolved_shape(extents: Sequence[int], old: Shape) -> Shape:
     """Paddle's rules: -1 is inferred, and 0 copies the extent of that axis."""
     given = [as_integer(extent, "each extent of a shape") for extent in extents]
     shape = [old[axis] if n == 0 and axis < len(old) else n for axis, n in enumerate(given)]

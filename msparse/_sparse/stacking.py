@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array, Shape, position_dtype
@@ -18,7 +17,7 @@ from msparse._sparse.entries import rows_of
 from msparse._sparse.reshaping import assembled
 
 
-def as_blocks(blocks: Any, what: str) -> Sequence[Sparse]:
+def as_blocks(blocks: object, what: str) -> Sequence[Sparse]:
     """Check for one or more sparse tensors on one device."""
     if not isinstance(blocks, list | tuple):
         raise TypeError(f"{what} must be a list or a tuple, not a {type(blocks).__name__}")

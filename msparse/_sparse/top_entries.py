@@ -1,9 +1,7 @@
 """Keeping the largest stored entries of each row."""
 
-from typing import Any
-
 from msparse._base import dtypes
-from msparse._base.arrays import Array
+from msparse._base.arrays import Array, DType
 from msparse._base.shapes import as_integer
 from msparse._core.backends import in_dtype
 from msparse._core.handles import Sparse, SparseTensor
@@ -11,8 +9,8 @@ from msparse._sparse import formats
 from msparse._sparse.softmax import lines_along
 
 
-def topk(sparse: Sparse, k: Any) -> SparseTensor:
-    """Rows run along the last axis. It may share the values."""
+def topk(sparse: Sparse, k: int) -> SparseTensor:
+    """The `k` largest entries along the last axis. The result may share the values."""
     k = checked_count(k, sparse._values.dtype)
     sparse = formats.without_dense_axes(formats.coalesced(sparse))
     pattern = sparse._pattern
@@ -23,7 +21,7 @@ def topk(sparse: Sparse, k: Any) -> SparseTensor:
     )
 
 
-def checked_count(k: Any, dtype: Any) -> int:
+def checked_count(k: int, dtype: DType) -> int:
     if (count := as_integer(k, "k")) < 0:
         raise ValueError(f"k must be at least 0, not {count}")
     if dtype.kind == "c":

@@ -28,7 +28,7 @@ class Union(NamedTuple):
 
 
 def union(left: Pattern, right: Pattern) -> Union:
-    """Of two canonical patterns with the same layout."""
+    """The union of two canonical patterns with the same layout."""
     xp = left.kernels.xp
     if left is right:
         everywhere = xp.ones(left.nnz, bool)
@@ -61,7 +61,7 @@ def merged_by_row(
     right: Pattern,
     right_values: Array,
 ) -> tuple[Pattern, Array]:
-    """What a launcher such as `merge` or `intersect` makes of 1-D values in one dtype."""
+    """Run a launcher such as `merge` or `intersect` on two patterns and their 1-D values."""
     dtype = left_values.dtype
     working = dtypes.arithmetic_dtype(dtype)
     csr, merged = merge(
@@ -79,7 +79,7 @@ def _rows(pattern: Pattern) -> CSRIndex:
 
 
 def laid_out(sparse: Sparse, format: type[Pattern], sparse_ndim: int) -> Sparse:
-    """`sparse`, coalesced, in `format` and with at least as many sparse axes as it has."""
+    """`sparse`, coalesced, in `format` and with `sparse_ndim` sparse axes, no fewer than now."""
     if type(sparse._pattern) is format and sparse._pattern.sparse_ndim == sparse_ndim:
         return coalesced(sparse)
     split = with_sparse_axes(sparse, sparse_ndim)

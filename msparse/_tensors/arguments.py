@@ -1,20 +1,27 @@
 """What the public spellings share: reading their arguments, and naming those that are generated."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
+
+from numpy.typing import DTypeLike
 
 from msparse._base.arrays import DType, Shape
-from msparse._base.devices import Device, names_device, resolve
+from msparse._base.devices import Device, DeviceLike, names_device, resolve
 from msparse._base.dtypes import as_dtype
 from msparse._base.imports import is_instance_if_loaded
 from msparse._core.construction import as_input
 from msparse._core.handles import Dense, Sparse
 
+Destination: TypeAlias = DeviceLike | DTypeLike | Dense | Sparse  # the first argument of `to`
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def destination(device: Any, dtype: Any, now_on: Device, now_in: DType) -> tuple[Device, DType]:
-    """Where to and in what dtype. As in PyTorch, a dtype may come first and alone."""
+def destination(
+    device: Any, dtype: DTypeLike | None, now_on: Device, now_in: DType
+) -> tuple[Device, DType]:
+    """The device and dtype that `to` was given. As in PyTorch, a dtype or tensor may come alone."""
     if dtype is None and (
         isinstance(device, Dense | Sparse) or is_instance_if_loaded(device, "torch", "Tensor")
     ):
@@ -28,7 +35,7 @@ def destination(device: Any, dtype: Any, now_on: Device, now_in: DType) -> tuple
     )
 
 
-def shape_of(tensor: Any) -> Shape:
+def shape_of(tensor: object) -> Shape:
     return tensor._pattern.shape if isinstance(tensor, Sparse) else as_input(tensor).shape
 
 

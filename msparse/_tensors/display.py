@@ -2,19 +2,19 @@
 
 import html
 import math
-from typing import Any
 
 import numpy as np
 
 from msparse._base.arrays import Array
 from msparse._base.devices import CPU
 from msparse._core.backends import device_of, kernels_of, to_host, working_on
+from msparse._core.handles import SparseTensor, Tensor
 from msparse._core.patterns.pattern import CSRPattern
 
 _MAX_PREVIEW = 10_000  # numbers that a notebook's summary may read to show the contents
 
 
-def describe(tensor: Any, **parts: Array) -> str:
+def describe(tensor: Tensor | SparseTensor, **parts: Array) -> str:
     """A header line, then each part on its own. NumPy abbreviates the long ones."""
     name = type(tensor).__name__
     header = f"{name}(shape={tensor.shape}, dtype={tensor.dtype}"
@@ -40,7 +40,7 @@ def _text(array: Array, prefix: str = "") -> str:
     return np.array2string(to_host(array), separator=", ", prefix=prefix, threshold=threshold)
 
 
-def dense_html(tensor: Any) -> str:
+def dense_html(tensor: Tensor) -> str:
     options = np.get_printoptions()
     shown = tensor.size
     if shown > options["threshold"]:
@@ -49,7 +49,7 @@ def dense_html(tensor: Any) -> str:
     return _summary(tensor, {"size": _in_units(tensor.nbytes)}, contents)
 
 
-def sparse_html(tensor: Any) -> str:
+def sparse_html(tensor: SparseTensor) -> str:
     pattern = tensor._pattern
     if isinstance(pattern, CSRPattern):
         arrays = [tensor._values._array, pattern.csr.indptr, pattern.csr.indices]
@@ -67,7 +67,7 @@ def sparse_html(tensor: Any) -> str:
     return _summary(tensor, facts, repr(tensor) if numbers <= _MAX_PREVIEW else "")
 
 
-def _summary(tensor: Any, facts: dict[str, str], contents: str) -> str:
+def _summary(tensor: Tensor | SparseTensor, facts: dict[str, str], contents: str) -> str:
     columns = {"shape": tensor.shape, "dtype": tensor.dtype, "device": tensor.device, **facts}
     if tensor.requires_grad:
         columns["requires_grad"] = True

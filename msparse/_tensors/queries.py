@@ -4,21 +4,21 @@ import numbers
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-_Method = TypeVar("_Method", bound=Callable[[Any], Any])
+_Method = TypeVar("_Method", bound=Callable[[Any], int])
 
 
 class _BoundQuery:
-    """A plain bound method would be true, and unequal to any number, whatever its answer.
+    """A bound method that tests and compares as its result does. A plain one is always true.
 
     It is no subclass of `functools.partial`, as `torch.compile` cannot trace those.
     """
 
     __slots__ = ("_method", "_tensor")
 
-    def __init__(self, method: Callable[[Any], Any], tensor: Any) -> None:
+    def __init__(self, method: Callable[[Any], int], tensor: object) -> None:
         self._method, self._tensor = method, tensor
 
-    def __call__(self) -> Any:
+    def __call__(self) -> int:
         return self._method(self._tensor)
 
     def __repr__(self) -> str:
@@ -30,17 +30,18 @@ class _BoundQuery:
     def __bool__(self) -> bool:
         return bool(self())
 
-    def __eq__(self, other: object) -> Any:
+    def __eq__(self, other: object) -> bool:
         if isinstance(other, _BoundQuery):
             return self() == other()
-        return self() == other if isinstance(other, numbers.Number) else NotImplemented
+        is_number = isinstance(other, numbers.Number)
+        return self() == other if is_number else NotImplemented
 
 
 class _Query:
-    def __init__(self, method: Callable[[Any], Any]) -> None:
+    def __init__(self, method: Callable[[Any], int]) -> None:
         self.__func__ = method
 
-    def __get__(self, tensor: Any, owner: type | None = None) -> Any:
+    def __get__(self, tensor: object, owner: type | None = None) -> Callable[..., int]:
         return self.__func__ if tensor is None else _BoundQuery(self.__func__, tensor)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,7 @@ def draw(pattern: Pattern, ax: Any) -> Any:
     return ax
 
 
-def _matplotlib(module: str) -> Any:
+def _matplotlib(module: str) -> ModuleType:
     return import_extra(f"matplotlib.{module}", "plot")
 
 

@@ -6,7 +6,7 @@ from msparse._base.plans import drop_all_plans
 
 
 def empty_cache() -> None:
-    """Drop every tensor's plans, and return the freed blocks that are kept for reuse.
+    """Free the plans cached for every sparse tensor, and the memory kept for future results.
 
     That includes CuPy's pool on the current GPU. No result changes, and the layouts that
     `optimize()` made stay.

@@ -1,8 +1,9 @@
 """The public calls."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import NoReturn
 
+from msparse._core.handles import DenseLike
 from msparse._dense.products.blas import BoundProducts, checked_groups
 
 
@@ -40,12 +41,12 @@ class GroupedGemm:
         n: Sequence[int],
         k: Sequence[int],
         alpha: Sequence[float],
-        a: Sequence[Any],
+        a: Sequence[DenseLike],
         lda: Sequence[int],
-        b: Sequence[Any],
+        b: Sequence[DenseLike],
         ldb: Sequence[int],
         beta: Sequence[float],
-        c: Sequence[Any],
+        c: Sequence[DenseLike],
         ldc: Sequence[int],
         group_size: Sequence[int],
     ) -> None:
@@ -56,7 +57,7 @@ class GroupedGemm:
         """Update `c` from what the buffers hold now."""
         self._bound.run()
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> NoReturn:
         raise TypeError("a GroupedGemm is bound to addresses, so it cannot be copied or pickled")
 
 
@@ -67,12 +68,12 @@ def gemm_grouped_batched(
     n: Sequence[int],
     k: Sequence[int],
     alpha: Sequence[float],
-    a: Sequence[Any],
+    a: Sequence[DenseLike],
     lda: Sequence[int],
-    b: Sequence[Any],
+    b: Sequence[DenseLike],
     ldb: Sequence[int],
     beta: Sequence[float],
-    c: Sequence[Any],
+    c: Sequence[DenseLike],
     ldc: Sequence[int],
     group_size: Sequence[int],
 ) -> None:

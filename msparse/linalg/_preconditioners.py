@@ -1,8 +1,11 @@
 """The preconditioners, which are products of triangular factors."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from msparse._base.arrays import Array, DType, Shape
 from msparse._core.autograd.graph import gradient_rule, record
@@ -31,12 +34,12 @@ class Preconditioner:
 
     @property
     def shape(self) -> Shape:
-        """That of the matrix."""
+        """The shape of the matrix."""
         return self._factors[0].shape
 
     @property
     def dtype(self) -> DType:
-        """That of the factors."""
+        """The dtype of the factors."""
         return self._factors[0].dtype
 
     def __call__(self, r: DenseLike) -> Tensor:
@@ -51,7 +54,7 @@ class Preconditioner:
     def __matmul__(self, r: DenseLike) -> Tensor:
         return self(r)
 
-    def matvec(self, r: DenseLike) -> Any:
+    def matvec(self, r: DenseLike) -> NDArray[Any]:
         """`M(r)` as a NumPy array, for SciPy's `aslinearoperator` and its solvers' `M`."""
         return self(r).detach().asnumpy()
 

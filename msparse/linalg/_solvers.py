@@ -1,8 +1,9 @@
 """The Krylov solvers and the triangular solver."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from msparse._core.backends import require_device
 from msparse._core.handles import DenseLike, Sparse
 from msparse._core.scoping import scoped
 from msparse._sparse.solving import differentiable, krylov, systems, triangular
-from msparse._sparse.solving.operators import Foreign, Identity, Product, Substitution
+from msparse._sparse.solving.operators import Foreign, Identity, Product, Substitution, Transposable
 from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse import SparseTensor
 from msparse._tensors.sparse.csr import CSRTensor
@@ -23,6 +24,7 @@ from msparse.linalg._preconditioners import Preconditioner
 __all__ = ["SolveResult", "bicgstab", "cg", "gmres", "solve_triangular"]
 
 
+Inverse = SparseTensor | Callable[[Tensor], DenseLike] | None
 Callback = Callable[[Tensor], object] | None
 
 
@@ -31,9 +33,9 @@ class SolveResult:
     """What `cg`, `bicgstab` and `gmres` return. It is true if the solve has `converged`.
 
     Args:
-        x: The solution. Failing that, the best iterate, which may be the first guess.
+        x: The solution. If the solve failed, the best iterate, which may be the first guess.
         converged: Whether `residual_norm` is at most `max(rtol * norm(b), atol)`.
-        iterations: How many were made.
+        iterations: The number of iterations that were made.
         residual_norm: The norm of `b - A @ x`, computed from `x` itself.
     """
 
@@ -54,7 +56,7 @@ def cg(
     rtol: float = 1e-5,
     atol: float = 0.0,
     maxiter: int | None = None,
-    M: Any = None,
+    M: Inverse = None,
     callback: Callback = None,
 ) -> SolveResult:
     """Solve `A @ x = b` by conjugate gradients, for a Hermitian positive definite `A` and `M`.
@@ -78,7 +80,7 @@ def cg(
         >>> result.converged, result.iterations, result.x.round().tolist()
         (True, 2, [1.0, 2.0])
     """
-    return _solve(krylov.CG, A, b, x0, (rtol, atol, maxiter), M, callback)
+    return _solve(krylov.CG, A, b, x0, rtol, atol, maxiter, M, callback)
 
 
 @scoped
@@ -89,11 +91,11 @@ def bicgstab(
     rtol: float = 1e-5,
     atol: float = 0.0,
     maxiter: int | None = None,
-    M: Any = None,
+    M: Inverse = None,
     callback: Callback = None,
 ) -> SolveResult:
     """Solve `A @ x = b` by BiCGStab, which takes two products an iteration. See `cg`."""
-    return _solve(krylov.BICGSTAB, A, b, x0, (rtol, atol, maxiter), M, callback)
+    return _solve(krylov.BICGSTAB, A, b, x0, rtol, atol, maxiter, M, callback)
 
 
 @scoped
@@ -104,11 +106,11 @@ def gmres(
     rtol: float = 1e-5,
     atol: float = 0.0,
     maxiter: int | None = None,
-    M: Any = None,
+    M: Inverse = None,
     callback: Callback = None,
     restart: int = krylov.DEFAULT_RESTART,
 ) -> SolveResult:
-    """Solve `A @ x = b` by GMRES, which keeps `restart` vectors and then starts again. See `cg`.
+    """Solve `A @ x = b` by GMRES, which restarts after `restart` iterations. See `cg`.
 
     An iteration is one product, where SciPy's `maxiter` counts restarts. The default allows as many
     as SciPy's: ten restarts for each unknown.
@@ -116,15 +118,24 @@ def gmres(
     if (restart := as_integer(restart, "restart")) < 1:
         raise ValueError(f"restart must be at least 1, not {restart}")
     method = krylov.restarted_gmres(restart)
-    return _solve(method, A, b, x0, (rtol, atol, maxiter, restart), M, callback)
+    return _solve(method, A, b, x0, rtol, atol, maxiter, M, callback, restart)
 
 
 def _solve(
-    method: krylov.Method, A: Any, data: Any, x0: Any, limits: Any, M: Any, callback: Any
+    method: krylov.Method,
+    A: SparseTensor,
+    data: DenseLike,
+    x0: DenseLike | None,
+    rtol: float,
+    atol: float,
+    maxiter: int | None,
+    M: Inverse,
+    callback: Callback,
+    cycle: int = 1,
 ) -> SolveResult:
     matrix = systems.square_matrix(A, "A")
-    stopping = differentiable.checked_stopping(matrix.shape[0], *limits)
-    if not (callback is None or callable(callback)):
+    stopping = differentiable.checked_stopping(matrix.shape[0], rtol, atol, maxiter, cycle)
+    if not (callback is None or _is_function(callback)):
         raise TypeError(f"callback must be callable, not {type(callback).__name__}")
     b = systems.right_hand_side(data, "b", matrix)
     systems.require_precision(matrix, b, data)
@@ -139,15 +150,20 @@ def _solve(
     return SolveResult(x, not outcome.failure, outcome.iterations, outcome.residual_norm)
 
 
-def _as_operator(M: Any, matrix: CSRTensor, dtype: DType) -> Any:
+def _is_function(given: object) -> bool:
+    """A Tensor is callable only so that `A.values()` can give a hint."""
+    return callable(given) and not isinstance(given, Tensor)
+
+
+def _as_operator(M: Inverse, matrix: CSRTensor, dtype: DType) -> Transposable:
     if M is None:
         return Identity()
-    if not (isinstance(M, Sparse) or callable(M)):
+    if not (isinstance(M, Sparse) or _is_function(M)):
         raise TypeError(
             f"M must be a sparse tensor, a LinearOperator or a function, not {type(M).__name__}"
         )
-    if getattr(M, "shape", matrix.shape) != matrix.shape:
-        raise ValueError(f"M has shape {M.shape}, but A has shape {matrix.shape}")
+    if (shape := getattr(M, "shape", matrix.shape)) != matrix.shape:
+        raise ValueError(f"M has shape {shape}, but A has shape {matrix.shape}")
     if isinstance(M, Sparse):
         require_device(M._values._array, matrix.device, "M")
         return Product.of(systems.square_matrix(M, "M"), dtype)

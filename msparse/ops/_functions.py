@@ -1,5 +1,7 @@
 """MindSpore's elementwise arithmetic, conversions and `coo_concat`."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import cast
 

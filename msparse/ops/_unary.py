@@ -1,6 +1,6 @@
 """MindSpore's functions of each stored value, in pairs for the CSR and COO formats."""
 
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 from msparse._core.operands import require_format
 from msparse._core.scoping import scoped
@@ -18,7 +18,7 @@ class _Unary(Protocol[_Format]):
 
 
 def _on(format: type[_Format], name: str, operation: Operation, summary: str) -> _Unary[_Format]:
-    def function(x: Any) -> Any:
+    def function(x: _Format) -> _Format:
         require_format(format, x=x)
         return mapped(operation, x)
 

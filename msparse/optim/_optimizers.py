@@ -1,12 +1,14 @@
 """The optimizers: their arguments, their groups of parameters, and the checks before a step."""
 
+from __future__ import annotations
+
 import copy
 import dataclasses
 import itertools
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, TypeVar, cast
 
 from msparse._core.autograd.grad_mode import enable_grad, no_grad
 from msparse._core.autograd.views import prepare_write
@@ -17,7 +19,9 @@ from msparse._dense.optimizing.rules import Rule
 from msparse._dense.optimizing.stepping import State, restored, saved, take_step
 from msparse._tensors.sparse.row import RowTensor
 
-Parameters: TypeAlias = "Iterable[Tensor | SparseTensor] | Iterable[dict[str, Any]]"
+_Loss = TypeVar("_Loss")
+Parameter: TypeAlias = Tensor | SparseTensor
+Parameters: TypeAlias = Iterable[Parameter] | Iterable[dict[str, Any]]
 
 
 class Optimizer:
@@ -39,8 +43,8 @@ class Optimizer:
         """A dict for each group, of its `"params"` and of the options, which may be changed."""
         return self._groups
 
-    def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        """Change each parameter that has a `grad`. First call any `closure`, for the result."""
+    def step(self, closure: Callable[[], _Loss] | None = None) -> _Loss | None:
+        """Update each parameter with a `grad`. Call any `closure` first, and return its loss."""
         with enable_grad():
             loss = None if closure is None else closure()
         with self._lock():
@@ -121,16 +125,16 @@ class Optimizer:
         vars(twin).update(vars(self))
         return twin
 
-    def _lock(self) -> "threading.RLock":
-        """A forked child takes a new one, as the thread that held its parent's is gone."""
+    def _lock(self) -> threading.RLock:
+        """This process's lock. A forked child cannot use its parent's, which may be held."""
         return self._locks.setdefault(os.getpid(), threading.RLock())
 
-    def _with_rules(self) -> list[tuple[Any, Rule]]:
+    def _with_rules(self) -> list[tuple[Parameter, Rule]]:
         rules = [(group["params"], self._RULE.of(group)) for group in self._groups]
         return [(parameter, rule) for parameters, rule in rules for parameter in parameters]
 
 
-def _saved_groups(state_dict: Any, groups: tuple[dict[str, Any], ...]) -> Any:
+def _saved_groups(state_dict: Mapping[str, Any], groups: tuple[dict[str, Any], ...]) -> Any:
     if not (isinstance(state_dict, Mapping) and {"state", "param_groups"} <= state_dict.keys()):
         raise TypeError('state_dict must be a dict with the keys "state" and "param_groups"')
     given = state_dict["param_groups"]
@@ -142,7 +146,7 @@ def _saved_groups(state_dict: Any, groups: tuple[dict[str, Any], ...]) -> Any:
     return given
 
 
-def _loaded(parameter: Any, sums: Mapping[int, Any], number: int, rule: Rule) -> State:
+def _loaded(parameter: Parameter, sums: Mapping[int, Any], number: int, rule: Rule) -> State:
     if not sums.get(number):
         return State.new(_values_of(parameter), rule)
     try:
@@ -160,18 +164,18 @@ def _require_writable(values: Tensor, position: int) -> None:
 
 
 @scoped
-def _zeroed(gradient: Any) -> Any:
+def _zeroed(gradient: Tensor | RowTensor) -> Tensor | RowTensor:
     if isinstance(gradient, RowTensor):
         return RowTensor(gradient.indices[:0], gradient.values[:0], gradient.shape)
     return gradient.zero_()
 
 
-def _values_of(parameter: Any) -> Tensor:
-    """Asked anew each time, as `requires_grad_` gives a sparse tensor other values."""
-    return parameter._values if isinstance(parameter, Sparse) else parameter
+def _values_of(parameter: Dense | Sparse) -> Tensor:
+    """The tensor to update. It is not cached, as `requires_grad_` replaces sparse values."""
+    return parameter._values if isinstance(parameter, Sparse) else cast(Tensor, parameter)
 
 
-def _as_tuple(params: Any) -> tuple[Any, ...]:
+def _as_tuple(params: object) -> tuple[Any, ...]:
     if isinstance(params, Dense | Sparse | dict) or not isinstance(params, Iterable):
         raise TypeError(
             f"params must be a list of tensors or of dicts, not {type(params).__name__}"
@@ -179,7 +183,7 @@ def _as_tuple(params: Any) -> tuple[Any, ...]:
     return tuple(params)
 
 
-def _completed(group: Any, defaults: Rule) -> dict[str, Any]:
+def _completed(group: object, defaults: Rule) -> dict[str, Any]:
     if not isinstance(group, dict) or "params" not in group:
         raise TypeError('each group must be a dict with the key "params"')
     params = group["params"]
@@ -187,7 +191,7 @@ def _completed(group: Any, defaults: Rule) -> dict[str, Any]:
     return vars(defaults) | group | {"params": listed}
 
 
-def _check_parameters(parameters: list[Any]) -> None:
+def _check_parameters(parameters: list[object]) -> None:
     if not parameters:
         raise ValueError("there is no parameter to optimize")
     positions: dict[int, int] = {}
@@ -204,7 +208,7 @@ def _check_parameters(parameters: list[Any]) -> None:
 
 
 class SGD(Optimizer):
-    """Gradient descent. Rows that a RowTensor gradient lacks neither coast nor decay.
+    """Gradient descent. Rows absent from a RowTensor gradient get no momentum step and no decay.
 
     Args:
         params: Leaf tensors, dense or sparse; or dicts of `"params"` and their own options.
@@ -213,7 +217,7 @@ class SGD(Optimizer):
         dampening: The share of the gradient that is left out of the momentum.
         weight_decay: The multiple of a parameter that is added to its gradient.
         nesterov: Look ahead along the momentum. It needs `momentum`, and no `dampening`.
-        maximize: Go up the gradient.
+        maximize: Maximise the objective instead of minimising it.
 
     Examples:
         >>> import msparse as ms
@@ -244,16 +248,16 @@ class SGD(Optimizer):
 
 
 class Adagrad(Optimizer):
-    """Steps that shrink, for each number, with the root of the sum of its squared gradients.
+    """Descent that divides each weight's step by the root of its summed squared gradients.
 
     Args:
         params: Leaf tensors, dense or sparse; or dicts of `"params"` and their own options.
         lr: The learning rate.
         lr_decay: After `t` steps, `lr` is divided by `1 + t * lr_decay`.
         weight_decay: The multiple of a parameter that is added to its gradient.
-        initial_accumulator_value: Where the sum starts.
-        eps: It is added to the root.
-        maximize: Go up the gradient.
+        initial_accumulator_value: The first value of each sum.
+        eps: Added to the root, to avoid division by 0.
+        maximize: Maximise the objective instead of minimising it.
     """
 
     _RULE = rules.Adagrad
@@ -280,10 +284,10 @@ class Adam(Optimizer):
         params: Leaf tensors, dense or sparse; or dicts of `"params"` and their own options.
         lr: The learning rate.
         betas: The shares of the mean gradient and of its mean square that each step keeps.
-        eps: It is added to the root of the mean square.
+        eps: Added to the root of the mean square, to avoid division by 0.
         weight_decay: The multiple of a parameter that is added to its gradient.
         amsgrad: Divide by the largest root so far.
-        maximize: Go up the gradient.
+        maximize: Maximise the objective instead of minimising it.
         decoupled_weight_decay: Shrink the parameter by `lr * weight_decay` instead, as AdamW does.
 
     Examples:

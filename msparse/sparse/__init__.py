@@ -1,8 +1,8 @@
 """Paddle's sparse functions, and SciPy's ways to build a sparse matrix.
 
 SciPy's are `eye`, `diags`, `random`, `vstack`, `hstack`, `block_diag`, `block_array`, `kron`,
-`tril` and `triu`. But for `from_edge_index` and `topk_matmul`, the rest have Paddle's names and
-arguments, and ignore `name`. Activations and `softmax` are in `sparse.nn.functional`.
+`tril` and `triu`. `from_edge_index` and `topk_matmul` are msparse's own. The rest have Paddle's
+names and arguments, and ignore `name`. Activations and `softmax` are in `sparse.nn.functional`.
 """
 
 from msparse._dense.pointwise import table as _table

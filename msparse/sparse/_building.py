@@ -1,5 +1,7 @@
 """SciPy's ways to build a sparse matrix, and PyG's lists of edges."""
 
+from __future__ import annotations
+
 import functools
 import numbers
 from collections.abc import Sequence
@@ -13,7 +15,7 @@ from msparse._base.devices import Device, DeviceLike, resolve
 from msparse._base.shapes import as_integer, as_shape
 from msparse._core import construction
 from msparse._core.backends import kernels_for, require_device, working_on
-from msparse._core.handles import Dense, DenseLike, Sparse, wrap, wrap_sparse
+from msparse._core.handles import Dense, DenseLike, Sparse, Tensor, wrap, wrap_sparse
 from msparse._core.operands import as_dense, is_python_data, require_format
 from msparse._core.patterns.coordinates import Coordinates, group, take, unravel
 from msparse._core.patterns.pattern import COOPattern, CSRPattern, Pattern
@@ -47,7 +49,7 @@ def eye(
     format: Format = "csr",
     *,
     device: DeviceLike | None = None,
-) -> Any:
+) -> SparseTensor:
     """An `m` by `n` matrix with ones on the diagonal `k` places above the main one.
 
     Args:
@@ -76,7 +78,7 @@ def diags(
     dtype: DTypeLike | None = None,
     *,
     device: DeviceLike | None = None,
-) -> Any:
+) -> SparseTensor:
     """A matrix with `diagonals[i]` on the diagonal `offsets[i]`, or one diagonal at one offset.
 
     Args:
@@ -92,7 +94,7 @@ def diags(
         >>> ms.sparse.diags([-1.0, 2.0, -1.0], [-1, 0, 1], (3, 3)).to_dense().tolist()
         [[2.0, -1.0, 0.0], [-1.0, 2.0, -1.0], [0.0, -1.0, 2.0]]
     """
-    kind = as_format(format) or CSRPattern
+    kind = _as_format(format) or CSRPattern
     given: Any = offsets
     if not isinstance(given, list | tuple | range) and not getattr(given, "shape", ()):
         diagonals, given = [diagonals], [given]
@@ -115,7 +117,9 @@ def diags(
         return banded(kind, dict(zip(shifts, bands, strict=True)), extents)
 
 
-def _as_bands(diagonals: Any, dtype: DTypeLike | None, device: Device, may_move: bool) -> list[Any]:
+def _as_bands(
+    diagonals: Any, dtype: DTypeLike | None, device: Device, may_move: bool
+) -> list[Tensor]:
     """Tensors on `device`. Lists go straight to the dtype that the diagonals have together."""
     parts = list(diagonals)
     for part in parts:
@@ -140,7 +144,7 @@ def random(
     *,
     generator: Generator | None = None,
     device: DeviceLike | None = None,
-) -> Any:
+) -> SparseTensor:
     """An `m` by `n` matrix with `round(density * m * n)` entries at distinct, random positions.
 
     Floats are uniform from 0 up to 1, integers from 1 to their largest value, and bools True.
@@ -157,7 +161,7 @@ def random(
         >>> A.shape, A.nnz()
         ((10, 20), 20)
     """
-    kind, shape, dtype = as_format(format), as_shape((m, n)), _dtype_or_default(dtype)
+    kind, shape, dtype = _as_format(format), as_shape((m, n)), _dtype_or_default(dtype)
     if not isinstance(density, numbers.Real):
         raise TypeError(f"density must be a real number, not {density!r}")
     if not 0 <= float(density) <= 1:
@@ -197,7 +201,7 @@ def _random_cells(
 @scoped
 def vstack(
     blocks: Sequence[SparseTensor], format: Format = None, dtype: DTypeLike | None = None
-) -> Any:
+) -> SparseTensor:
     """The blocks end to end along their first axis. A vector counts as one row.
 
     Args:
@@ -217,37 +221,37 @@ def vstack(
 @scoped
 def hstack(
     blocks: Sequence[SparseTensor], format: Format = None, dtype: DTypeLike | None = None
-) -> Any:
+) -> SparseTensor:
     """The blocks end to end along their second axis, or vectors along their only one."""
-    checked = as_blocks(blocks, "blocks")
-    return _joined(checked, (min(blocks[0].ndim - 1, 1),), format, dtype)
+    as_blocks(blocks, "blocks")
+    return _joined(blocks, (min(blocks[0].ndim - 1, 1),), format, dtype)
 
 
 @scoped
 def block_diag(
     mats: Sequence[SparseTensor], format: Format = None, dtype: DTypeLike | None = None
-) -> Any:
+) -> SparseTensor:
     """The matrices corner to corner along the diagonal. Batch axes and dense axes must agree."""
     blocks = _as_matrices(mats, "mats")
     columns = max(blocks[0]._pattern.sparse_ndim - 1, 1)
     return _joined(blocks, (columns - 1, columns), format, dtype)
 
 
-def _as_matrices(blocks: Any, what: str) -> list[Any]:
+def _as_matrices(blocks: Sequence[SparseTensor], what: str) -> list[SparseTensor]:
     as_blocks(blocks, what)
     return [reshaped(block, (1, -1)) if block.ndim == 1 else block for block in blocks]
 
 
 def _joined(
-    blocks: Sequence[Any], axes: tuple[int, ...], format: Format, dtype: DTypeLike | None
-) -> Any:
-    kind = as_format(format)
+    blocks: Sequence[SparseTensor], axes: tuple[int, ...], format: Format, dtype: DTypeLike | None
+) -> SparseTensor:
+    kind = _as_format(format)
     if kind is CSRPattern and blocks[0].ndim < 2:
         raise ValueError(f"the CSR format needs at least two axes, not shape {blocks[0].shape}")
     return joined(blocks if dtype is None else [b.astype(dtype) for b in blocks], axes, kind)
 
 
-def as_format(format: Any) -> type[Pattern] | None:
+def _as_format(format: Format) -> type[Pattern] | None:
     if format not in (None, "csr", "coo"):
         raise ValueError(f'format must be "csr" or "coo", not {format!r}')
     return None if format is None else CSRPattern if format == "csr" else COOPattern
@@ -258,7 +262,7 @@ def _dtype_or_default(dtype: DTypeLike | None) -> DType:
 
 
 @scoped
-def tril(A: SparseTensor, k: int = 0, format: Format = None) -> Any:
+def tril(A: SparseTensor, k: int = 0, format: Format = None) -> SparseTensor:
     """The entries of each matrix on and below the diagonal `k` places above the main one.
 
     The format is by default that of `A`.
@@ -267,7 +271,7 @@ def tril(A: SparseTensor, k: int = 0, format: Format = None) -> Any:
 
 
 @scoped
-def triu(A: SparseTensor, k: int = 0, format: Format = None) -> Any:
+def triu(A: SparseTensor, k: int = 0, format: Format = None) -> SparseTensor:
     """The entries of each matrix on and above the diagonal `k` places above the main one.
 
     The format is by default that of `A`.
@@ -275,24 +279,22 @@ def triu(A: SparseTensor, k: int = 0, format: Format = None) -> Any:
     return _triangle(A, k, format, is_lower=False)
 
 
-def _triangle(sparse: Any, offset: Any, format: Format, is_lower: bool) -> Any:
+def _triangle(sparse: SparseTensor, offset: int, format: Format, is_lower: bool) -> SparseTensor:
     require_format(Sparse, A=sparse)
-    kind, result = as_format(format), triangle(sparse, offset, is_lower)
-    return (
-        result
-        if kind is None
-        else (formats.as_csr if kind is CSRPattern else formats.as_coo)(result)
-    )
+    kind, result = _as_format(format), triangle(sparse, offset, is_lower)
+    if kind is None:
+        return result
+    return formats.as_csr(result) if kind is CSRPattern else formats.as_coo(result)
 
 
 @scoped
-def kron(A: SparseTensor, B: SparseTensor, format: Format = None) -> Any:
+def kron(A: SparseTensor, B: SparseTensor, format: Format = None) -> SparseTensor:
     """The Kronecker product: a copy of `B`, times the value, for each entry of `A`.
 
     The format is by default CSR if `A` is, and otherwise COO.
     """
     require_format(Sparse, A=A, B=B)
-    return kronecker(A, B, as_format(format))
+    return kronecker(A, B, _as_format(format))
 
 
 def block_array(
@@ -300,7 +302,7 @@ def block_array(
     *,
     format: Format = None,
     dtype: DTypeLike | None = None,
-) -> Any:
+) -> SparseTensor:
     """One matrix from a table of matrices, in which None stands for an empty one.
 
     The format is by default that of the blocks, or COO if they differ.
@@ -321,7 +323,7 @@ def block_array(
             at: formats.one_matrix(it, "block_array").to(dtype=dtype) for at, it in given.items()
         }
         is_csr = all(isinstance(it._pattern, CSRPattern) for it in given.values())
-        kind = as_format(format) or (CSRPattern if is_csr else COOPattern)
+        kind = _as_format(format) or (CSRPattern if is_csr else COOPattern)
         heights, widths = _extents(given, 0, len(blocks)), _extents(given, 1, len(blocks[0]))
         model = next(iter(given.values()))
         table = [
@@ -334,8 +336,8 @@ def block_array(
         return joined([joined(row, (1,), kind) for row in table], (0,), kind)
 
 
-def _extents(blocks: dict[tuple[int, int], Any], axis: int, count: int) -> list[int]:
-    """The size of each row or column of blocks. One that is all None has none."""
+def _extents(blocks: dict[tuple[int, int], SparseTensor], axis: int, count: int) -> list[int]:
+    """The size of each row or column of blocks, which is 0 if all of its blocks are None."""
     extents: dict[int, int] = {}
     for at, block in blocks.items():
         if (known := extents.setdefault(at[axis], block.shape[axis])) != block.shape[axis]:

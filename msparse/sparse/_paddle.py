@@ -1,8 +1,11 @@
 """Paddle's constructors, arithmetic and changes of shape. `name` is ignored throughout."""
 
+from __future__ import annotations
+
 import builtins
+import typing
 from collections.abc import Sequence
-from typing import Any, Protocol, TypeVar, overload
+from typing import Protocol, overload
 
 from numpy.typing import DTypeLike
 
@@ -34,9 +37,6 @@ __all__ = [
     "add", "cast", "coalesce", "divide", "is_same_shape", "mask_as", "multiply", "pow", "reshape",
     "slice", "sparse_coo_tensor", "sparse_csr_tensor", "subtract", "sum", "transpose",
 ]  # fmt: skip
-
-
-_Sparse = TypeVar("_Sparse", bound=SparseTensor)
 
 
 def sparse_csr_tensor(
@@ -92,7 +92,11 @@ def sparse_coo_tensor(
 
 
 def _parts(
-    values: Any, dtype: Any, place: DeviceLike | None, stop_gradient: bool, **indices: Any
+    values: DenseLike,
+    dtype: DTypeLike | None,
+    place: DeviceLike | None,
+    stop_gradient: bool,
+    **indices: DenseLike,
 ) -> tuple[Tensor, list[Array]]:
     """The values and the index arrays, on `place`, or else where the tensors among them are."""
     parts = values, *indices.values()
@@ -114,7 +118,7 @@ def _parts(
 
 
 def _extent(positions: Array) -> int:
-    """One more than the largest index. Anything amiss is left to the constructor to report."""
+    """One more than the largest index. The constructor reports bad indices."""
     if not positions.size or positions.dtype.kind not in "iu":
         return 0
     with working_on(device_of(positions)):
@@ -122,46 +126,50 @@ def _extent(positions: Array) -> int:
 
 
 @overload
-def add(x: _Sparse, y: SparseTensor, name: str | None = None) -> _Sparse: ...
+def add(x: AnySparse, y: SparseTensor, name: str | None = None) -> AnySparse: ...
 @overload
 def add(x: SparseTensor, y: DenseLike, name: str | None = None) -> Tensor: ...
 @scoped
-def add(x: SparseTensor, y: SparseTensor | DenseLike, name: str | None = None) -> Any:
+def add(x: Sparse, y: SparseTensor | DenseLike, name: str | None = None) -> Sparse | Tensor:
     """`x + y`, stored wherever either has an entry. A dense `y` gives a dense result."""
     require_format(Sparse, x=x)
     return operators.add(x, y)
 
 
 @overload
-def subtract(x: _Sparse, y: SparseTensor, name: str | None = None) -> _Sparse: ...
+def subtract(x: AnySparse, y: SparseTensor, name: str | None = None) -> AnySparse: ...
 @overload
 def subtract(x: SparseTensor, y: DenseLike, name: str | None = None) -> Tensor: ...
 @scoped
-def subtract(x: SparseTensor, y: SparseTensor | DenseLike, name: str | None = None) -> Any:
+def subtract(x: Sparse, y: SparseTensor | DenseLike, name: str | None = None) -> Sparse | Tensor:
     """`x - y`, stored wherever either has an entry. A dense `y` gives a dense result."""
     require_format(Sparse, x=x)
     return operators.subtract(x, y)
 
 
 @scoped
-def multiply(x: _Sparse, y: SparseTensor | DenseLike | complex, name: str | None = None) -> _Sparse:
+def multiply(
+    x: AnySparse, y: SparseTensor | DenseLike | complex, name: str | None = None
+) -> AnySparse:
     """`x * y`, stored wherever a sparse operand has an entry."""
     require_format(Sparse, x=x)
     return operators.multiply(x, y)
 
 
 @scoped
-def divide(x: _Sparse, y: SparseTensor | DenseLike | complex, name: str | None = None) -> _Sparse:
+def divide(
+    x: AnySparse, y: SparseTensor | DenseLike | complex, name: str | None = None
+) -> AnySparse:
     """`x / y`. With a sparse `y` the result stores every cell, and 0 / 0 is NaN."""
     require_format(Sparse, x=x)
     return operators.divide(x, y)
 
 
 @scoped
-def mask_as(x: DenseLike, mask: _Sparse, name: str | None = None) -> _Sparse:
+def mask_as(x: DenseLike, mask: AnySparse, name: str | None = None) -> AnySparse:
     """The elements of the dense `x` at the entries of `mask`, whose values do not matter."""
     require_format(Sparse, mask=mask)
-    return operators.masked(as_dense(x, "x", mask.device, mask.dtype), mask)
+    return operators.masked(as_dense(x, "x", mask._pattern.device, mask._values.dtype), mask)
 
 
 def is_same_shape(x: SparseTensor | DenseLike, y: SparseTensor | DenseLike) -> bool:
@@ -198,7 +206,7 @@ def slice(
     starts: Sequence[int],
     ends: Sequence[int],
     name: str | None = None,
-) -> Any:
+) -> SparseTensor:
     """`x` from `starts` up to `ends` along `axes`. The bounds act as in a Python slice."""
     require_format(Sparse, x=x)
     axes, starts = _as_integers(axes, "axes"), _as_integers(starts, "starts")
@@ -209,18 +217,18 @@ def slice(
     key = [builtins.slice(None)] * x.ndim
     for axis, start, end in zip(axes, starts, ends, strict=True):
         key[as_axis(axis, x.ndim)] = builtins.slice(start, end)
-    return get_item(x, tuple(key))
+    return typing.cast(SparseTensor, get_item(x, tuple(key)))
 
 
 @scoped
-def transpose(x: SparseTensor, perm: Sequence[int], name: str | None = None) -> Any:
+def transpose(x: SparseTensor, perm: Sequence[int], name: str | None = None) -> SparseTensor:
     """A copy whose axis `i` is axis `perm[i]` of `x`."""
     require_format(Sparse, x=x)
     return snapshot(reshaping.permuted(x, _as_integers(perm, "perm")), x)
 
 
 @scoped
-def reshape(x: SparseTensor, shape: Sequence[int], name: str | None = None) -> Any:
+def reshape(x: SparseTensor, shape: Sequence[int], name: str | None = None) -> SparseTensor:
     """A copy in another shape, where -1 is inferred and 0 copies the extent of that axis."""
     require_format(Sparse, x=x)
     return snapshot(reshaping.reshaped(x, _as_integers(shape, "shape")), x)
@@ -233,7 +241,7 @@ def sum(
     dtype: DTypeLike | None = None,
     keepdim: bool = False,
     name: str | None = None,
-) -> Any:
+) -> SparseTensor:
     """Sparse sums along `axis`. CSR keeps at least two axes and COO one, if only of size 1."""
     require_format(Sparse, x=x)
     if isinstance(axis, list | tuple) and not axis:
@@ -242,7 +250,7 @@ def sum(
     return snapshot(sums.sparse_sum(x, axis, parsed, keepdim), x)
 
 
-def _as_integers(given: Any, what: str) -> list[int]:
+def _as_integers(given: object, what: str) -> list[int]:
     items = given.tolist() if hasattr(given, "tolist") else given
     if not isinstance(items, list | tuple | range):
         raise TypeError(f"{what} must be a list of integers, not {given!r}")
@@ -254,7 +262,7 @@ class _Unary(Protocol):
 
 
 def unary(operation: Operation, summary: str) -> _Unary:
-    def function(x: Any, name: str | None = None) -> Any:
+    def function(x: AnySparse, name: str | None = None) -> AnySparse:
         return mapped(operation, x)
 
     return scoped(published(function, operation.name, summary))

@@ -140,3 +140,16 @@ def test_values_and_indices_cannot_share_an_out(device):
     out = ms.zeros(3, dtype=ms.int64, device=device)
     with pytest.raises(ValueError, match="share their memory"):
         ms.sort(dense([7, 5, 6], device), out=(out, out))
+
+
+def test_calling_values_or_indices_says_that_they_are_properties(format, device):
+    a = sparse(SAMPLE, format, device)
+    for part in a.values, a.indices:
+        with pytest.raises(TypeError, match=r"A\.values\(\).* write A\.values and A\.indices\.T"):
+            part()
+
+
+@pytest.mark.parametrize("name", ["M", "callback"])
+def test_a_solver_does_not_take_a_tensor_for_a_function(name):
+    with pytest.raises(TypeError, match=f"{name} must be .*, not Tensor"):
+        ms.linalg.cg(ms.sparse.eye(2), [1.0, 2.0], **{name: ms.eye(2)})

@@ -2,7 +2,7 @@
 
 import abc
 import math
-from typing import Any, Self
+from typing import Self
 
 from msparse._base.arrays import Array, DType, Shape, position_dtype
 from msparse._base.csr_index import CSRIndex, is_in_proportion
@@ -13,7 +13,7 @@ from msparse._base.plans import PlanCache
 from msparse._core.backends import device_of, kernels_of, transfer
 from msparse._core.patterns.coordinates import Coordinates, is_increasing, ravel, unravel
 
-_MAX_ANCESTORS = 8  # or else `B = B.T` in a loop would keep every pattern that it makes
+_MAX_ANCESTORS = 8  # without a limit, `B = B.T` in a loop would keep every pattern alive
 
 
 class Pattern(PlanCache, abc.ABC):
@@ -31,7 +31,7 @@ class Pattern(PlanCache, abc.ABC):
         self.nnz = len(indices)
         self.device = device_of(indices)
         self.kernels = kernels_of(indices)
-        self.ancestors = 0  # the patterns whose plans, one through the next, keep this one alive
+        self.ancestors = 0  # the length of the chain of patterns whose plans hold this one
 
     @classmethod
     @abc.abstractmethod
@@ -62,7 +62,7 @@ class Pattern(PlanCache, abc.ABC):
         return None
 
     def known_canonical(self, is_canonical: bool = True) -> Self:
-        """Spare a new pattern the check, if its maker knows that it would pass."""
+        """Record that this pattern is sorted and distinct, so that it need not be checked."""
         if is_canonical:
             self.is_canonical = True
         return self
@@ -74,7 +74,7 @@ class Pattern(PlanCache, abc.ABC):
         derived.ancestors = self.ancestors + 1
         return True
 
-    def _admits(self, plan: Any) -> bool:
+    def _admits(self, plan: object) -> bool:
         rows = self.csr.rows if isinstance(self, CSRPattern) else 0
         derived = getattr(plan, "pattern", plan)
         if not is_in_proportion(plan, self.nnz + rows):
@@ -182,7 +182,7 @@ class CSRPattern(Pattern):
 
 
 def stacked_rows(coordinates: Coordinates, shape: Shape) -> Array:
-    """Each entry's row among those of all matrices, provided that pointers to them would fit."""
+    """Each entry's row among those of all matrices. It raises if their pointers cannot fit."""
     row_shape = shape[: len(coordinates) - 1]
     kernels_of(coordinates[0]).require_room((math.prod(row_shape) + 1,), int64)
     return ravel(coordinates[:-1], row_shape)

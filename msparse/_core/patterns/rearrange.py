@@ -17,7 +17,7 @@ _TRANSPOSED_PATTERN = "the transposed pattern, without the order of its values"
 class Rearrangement(NamedTuple):
     """The values of `pattern` are the old `values[order]`, added up in the rows of `merging`.
 
-    None stands for the old order, and for no adding.
+    An `order` of None keeps the old order, and a `merging` of None adds nothing.
     """
 
     pattern: Pattern
@@ -33,7 +33,7 @@ class Part(NamedTuple):
 
 
 def coalescing(pattern: Pattern) -> Rearrangement:
-    """To sorted, distinct entries in the same format."""
+    """The plan that leads to sorted, distinct entries in the same format."""
     return Rearrangement(pattern) if pattern.is_canonical else _coalescing(pattern)
 
 
@@ -46,7 +46,7 @@ def _coalescing(pattern: Pattern) -> Rearrangement:
 
 
 def compression(pattern: Pattern) -> Rearrangement:
-    """To CSR, keeping the order within each row."""
+    """The plan that leads to CSR, keeping the order within each row."""
     return Rearrangement(pattern) if isinstance(pattern, CSRPattern) else _compression(pattern)
 
 
@@ -67,7 +67,7 @@ def _compression(pattern: Pattern) -> Rearrangement:
 
 @planned
 def transposition(pattern: Pattern) -> Rearrangement:
-    """From a canonical pattern to the canonical one with its last two sparse axes swapped."""
+    """The plan that swaps a canonical pattern's last two sparse axes, and keeps it canonical."""
     *batch_shape, row_count, column_count = pattern.sparse_shape
     shape = (*batch_shape, column_count, row_count, *pattern.entry_shape)
     if isinstance(pattern, CSRPattern) and not batch_shape:
@@ -120,7 +120,7 @@ def part_of(matrix: CSRIndex, is_kept: Array) -> Part:
 
 
 def filtering(pattern: Pattern, is_kept: Array) -> Rearrangement:
-    """From a canonical pattern to those of its entries that a mask marks."""
+    """The plan that keeps the entries of a canonical pattern that a mask marks."""
     if is_kept.all():
         return Rearrangement(pattern)
     shape = pattern.shape
@@ -135,7 +135,7 @@ def filtering(pattern: Pattern, is_kept: Array) -> Rearrangement:
 
 @planned
 def permuted_matrix(pattern: Pattern) -> tuple[CSRIndex, Array | None] | None:
-    """The matrix, and the order of the values in it. None with duplicates."""
+    """The sorted matrix and the order of the values in it, or None if there are duplicates."""
     canonical, order, merging = coalescing(pattern)
     return None if merging else (cast(CSRPattern, compression(canonical).pattern).csr, order)
 

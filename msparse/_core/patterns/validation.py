@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,7 +18,7 @@ _Checked = TypeVar("_Checked")
 
 def _on_device_of_indices(check: Callable[..., _Checked]) -> Callable[..., _Checked]:
     @functools.wraps(check)
-    def call(indices: Array, *arguments: Any, **keywords: Any) -> _Checked:
+    def call(indices: Array, *arguments: object, **keywords: object) -> _Checked:
         with working_on(device_of(indices)):
             return check(indices, *arguments, **keywords)
 
@@ -51,7 +51,7 @@ def checked_csr(indptr: Array, indices: Array, shape: Shape, values_shape: Shape
 
 @_on_device_of_indices
 def checked_coo(indices: Array, shape: Shape, values_shape: Shape, by_axis: bool) -> COOPattern:
-    """From one row of `indices` for each entry or, if `by_axis`, for each sparse axis."""
+    """`indices` has one row for each entry or, if `by_axis`, one for each sparse axis."""
     if indices.shape == (0,):  # an empty list cannot show its second axis
         indices = indices.reshape(0, max(len(shape) - len(values_shape) + 1, 0))
         indices = indices.T if by_axis else indices
@@ -74,7 +74,7 @@ def checked_coo(indices: Array, shape: Shape, values_shape: Shape, by_axis: bool
 
 @_on_device_of_indices
 def checked_edges(targets: Array, sources: Array, shape: Shape) -> COOPattern:
-    """From the two halves of an edge list, which hold equally many integers."""
+    """The pattern of an edge list. `targets` and `sources` hold equally many integers."""
     rows = _checked_copy(targets, shape[0], "the target of edge {}")
     return COOPattern(
         [rows, _checked_copy(sources, shape[1], "the source of edge {}")], shape, int64
@@ -107,7 +107,7 @@ def _check_values(values_shape: Shape, nnz: int, entry_shape: Shape) -> None:
 
 
 def _checked_copy(positions: Array, extent: int, place: str) -> Array:
-    """`place` names a bad position, whose number takes the place of its braces."""
+    """A copy of positions below `extent`. `place` is a template that names a bad one."""
     kernels, dtype = kernels_of(positions), position_dtype(extent)
     kernels.require_room(positions.shape, dtype)
     if len(positions) and not 0 <= int(positions.min()) <= int(positions.max()) < extent:

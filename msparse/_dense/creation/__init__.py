@@ -1,20 +1,24 @@
 """New tensors from existing data, from one repeated value, or from evenly spaced numbers."""
 
+from __future__ import annotations
+
 import math
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array, DType, Shape
+from msparse._base.backend import Backend
 from msparse._base.devices import Device, DeviceLike
-from msparse._base.shapes import as_integer
+from msparse._base.shapes import ShapeLike, as_integer, as_shape
 from msparse._core.autograd.graph import set_requires_grad
 from msparse._core.backends import kernels_for
 from msparse._core.construction import dense_from
 from msparse._core.dlpack import borrowed
-from msparse._core.handles import Dense, Tensor, wrap
+from msparse._core.handles import Dense, Operand, Tensor, wrap
 from msparse._core.operands import from_array, from_python, number_dtype
 from msparse._core.scoping import scoped
 from msparse._dense.creation.options import (
@@ -37,12 +41,12 @@ __all__ = [
 
 
 def tensor(
-    data: Any,
+    data: Operand | ArrayLike,
     dtype: DTypeLike | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
     pin_memory: bool = False,
-) -> "Tensor":
+) -> Tensor:
     """A copy of a number, nested lists, an array or a tensor, with no gradient history.
 
     Args:
@@ -68,8 +72,8 @@ def tensor(
 
 
 def as_tensor(
-    data: Any, dtype: DTypeLike | None = None, device: DeviceLike | None = None
-) -> "Tensor":
+    data: Operand | ArrayLike, dtype: DTypeLike | None = None, device: DeviceLike | None = None
+) -> Tensor:
     """A tensor that shares the memory of `data`, unless the dtype or the device has to change.
 
     `data` may be any array that supports DLPack or the CUDA array interface.
@@ -77,7 +81,7 @@ def as_tensor(
     return dense_from(borrowed(data), dtype, device, copy=False)
 
 
-def from_numpy(array: NDArray[Any]) -> "Tensor":
+def from_numpy(array: NDArray[Any]) -> Tensor:
     """A CPU tensor that shares the memory of `array`, unless its byte order is foreign.
 
     Args:
@@ -97,18 +101,18 @@ def from_numpy(array: NDArray[Any]) -> "Tensor":
     return wrap(from_array(array, "the array"))
 
 
-def empty(*extents: Any, size: Any = None, **options: Unpack[Options]) -> "Tensor":
-    """A tensor whose elements are whatever its memory held: `empty(2, 3)` or `empty((2, 3))`."""
-    return create((_empty,), as_size(extents, size), **options)
+def empty(*extents: ShapeLike, size: ShapeLike | None = None, **options: Unpack[Options]) -> Tensor:
+    """A tensor with uninitialised elements: `empty(2, 3)` or `empty((2, 3))`."""
+    return create(_empty, as_size(extents, size), **options)
 
 
-def zeros(*extents: Any, size: Any = None, **options: Unpack[Options]) -> "Tensor":
+def zeros(*extents: ShapeLike, size: ShapeLike | None = None, **options: Unpack[Options]) -> Tensor:
     """A tensor of zeros: `zeros(2, 3)` or `zeros((2, 3))`.
 
     Args:
         *extents: The length of each axis, or one sequence of them.
         size: The shape as a keyword, in place of `extents`.
-        **options: The keywords that the creation functions share. `dtype` is here by default
+        **options: The keywords that the creation functions share. `dtype` defaults here to
             `get_default_dtype()`. `device`, `requires_grad` and `pin_memory` are as in `tensor`.
             `out` is a Tensor to fill and return, and `layout` can only be `msparse.strided`.
             A `_like` function takes `memory_format` in place of `out`.
@@ -120,10 +124,10 @@ def zeros(*extents: Any, size: Any = None, **options: Unpack[Options]) -> "Tenso
         >>> ms.zeros(2, dtype=ms.int32).tolist()
         [0, 0]
     """
-    return create((_zeros,), as_size(extents, size), **options)
+    return create(_zeros, as_size(extents, size), **options)
 
 
-def ones(*extents: Any, size: Any = None, **options: Unpack[Options]) -> "Tensor":
+def ones(*extents: ShapeLike, size: ShapeLike | None = None, **options: Unpack[Options]) -> Tensor:
     """A tensor of ones: `ones(2, 3)` or `ones((2, 3))`.
 
     Args:
@@ -134,40 +138,40 @@ def ones(*extents: Any, size: Any = None, **options: Unpack[Options]) -> "Tensor
         >>> ms.ones(2, 3).tolist()
         [[1.0, 1.0, 1.0], [1.0, 1.0, 1.0]]
     """
-    return create((_full, 1), as_size(extents, size), **options)
+    return create(_ones, as_size(extents, size), **options)
 
 
 @scoped
-def full(size: Any, fill_value: Any, **options: Unpack[Options]) -> "Tensor":
+def full(size: ShapeLike, fill_value: Operand, **options: Unpack[Options]) -> Tensor:
     """A tensor in which every element is `fill_value`, whose type decides the default dtype."""
     value = as_scalar(fill_value, "fill_value")
-    return create((_full, value), as_size((size,)), number_dtype(value), **options)
+    return create(partial(_full, value), as_shape(size), number_dtype(value), **options)
 
 
-def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> "Tensor":
+def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
     """A matrix of `n` rows and `m` or `n` columns, with ones on the diagonal and zeros off it."""
-    return create((_identity,), as_size((n, n if m is None else m)), **options)
+    return create(_identity, as_shape((n, n if m is None else m)), **options)
 
 
-def empty_like(input: Any, **options: Unpack[LikeOptions]) -> "Tensor":
-    """Unset elements with the shape and, by default, the dtype and device of `input`."""
-    return create_like((_empty,), input, options)
+def empty_like(input: Operand, **options: Unpack[LikeOptions]) -> Tensor:
+    """Uninitialised elements with the shape and, by default, the dtype and device of `input`."""
+    return create_like(_empty, input, options)
 
 
-def zeros_like(input: Any, **options: Unpack[LikeOptions]) -> "Tensor":
+def zeros_like(input: Operand, **options: Unpack[LikeOptions]) -> Tensor:
     """Zeros with the shape and, by default, the dtype and device of `input`."""
-    return create_like((_zeros,), input, options)
+    return create_like(_zeros, input, options)
 
 
-def ones_like(input: Any, **options: Unpack[LikeOptions]) -> "Tensor":
+def ones_like(input: Operand, **options: Unpack[LikeOptions]) -> Tensor:
     """Ones with the shape and, by default, the dtype and device of `input`."""
-    return create_like((_full, 1), input, options)
+    return create_like(_ones, input, options)
 
 
 @scoped
-def full_like(input: Any, fill_value: Any, **options: Unpack[LikeOptions]) -> "Tensor":
+def full_like(input: Operand, fill_value: Operand, **options: Unpack[LikeOptions]) -> Tensor:
     """`fill_value` with the shape and, by default, the dtype and device of `input`."""
-    return create_like((_full, as_scalar(fill_value, "fill_value")), input, options)
+    return create_like(partial(_full, as_scalar(fill_value, "fill_value")), input, options)
 
 
 def _empty(shape: Shape, dtype: DType, device: Device) -> Array:
@@ -178,12 +182,17 @@ def _zeros(shape: Shape, dtype: DType, device: Device) -> Array:
     return kernels_for(device).xp.zeros(shape, dtype)
 
 
-def _full(shape: Shape, dtype: DType, device: Device, value: complex) -> Array:
-    surely_fits = dtype.kind == "f" if type(value) is float else type(value) is int and value == 1
-    if not surely_fits:
+def _full(value: complex, shape: Shape, dtype: DType, device: Device) -> Array:
+    if not (type(value) is float and dtype.kind == "f"):  # any other number may not fit
         value = from_python(value, "the fill value", dtype)[()]
-    array = kernels_for(device).xp.empty(shape, dtype)
+    array = _empty(shape, dtype, device)
     array.fill(value)
+    return array
+
+
+def _ones(shape: Shape, dtype: DType, device: Device) -> Array:
+    array = _empty(shape, dtype, device)
+    array.fill(1)
     return array
 
 
@@ -193,11 +202,12 @@ def _identity(shape: Shape, dtype: DType, device: Device) -> Array:
 
 @scoped
 def arange(
-    start: Any = None, end: Any = None, step: Any = 1, **options: Unpack[Options]
-) -> "Tensor":
+    start: Operand | None = None,
+    end: Operand | None = None,
+    step: Operand = 1,
+    **options: Unpack[Options],
+) -> Tensor:
     """The numbers from `start`, `step` apart, that come before `end`. `arange(n)` starts at 0."""
-    if end is None and type(start) is type(step) is int and step == 1 and 0 <= start < 2**63:
-        return create((_arange, 0, start, 1), (start,), dtypes.int64, **options)
     if end is None:
         start, end = 0, start
     elif start is None:
@@ -210,32 +220,36 @@ def arange(
     if count >= 2**63:
         raise ValueError(f"steps of {step} from {start} to {end} give more than 2**63 - 1 numbers")
     usual_dtype = dtypes.int64 if is_integral else None
-    return create((_arange, start, end, step), (math.ceil(count),), usual_dtype, **options)
+    return create(partial(_arange, start, end, step), (math.ceil(count),), usual_dtype, **options)
 
 
 @scoped
-def linspace(start: Any, end: Any, steps: int = 100, **options: Unpack[Options]) -> "Tensor":
+def linspace(start: Operand, end: Operand, steps: int = 100, **options: Unpack[Options]) -> Tensor:
     """`steps` evenly spaced numbers from `start` to `end`, both included."""
     return _between(start, end, steps, None, options)
 
 
 @scoped
 def logspace(
-    start: Any, end: Any, steps: int = 100, base: float = 10.0, **options: Unpack[Options]
-) -> "Tensor":
+    start: Operand, end: Operand, steps: int = 100, base: float = 10.0, **options: Unpack[Options]
+) -> Tensor:
     """`base` to the power of each number in `linspace(start, end, steps)`."""
     return _between(start, end, steps, as_finite(base, "base"), options)
 
 
-def _between(start: Any, end: Any, steps: int, base: float | None, options: Options) -> "Tensor":
+def _between(
+    start: Operand, end: Operand, steps: int, base: float | None, options: Options
+) -> Tensor:
     start, end = as_scalar(start, "start"), as_scalar(end, "end")
     if (steps := as_integer(steps, "steps")) < 0:
         raise ValueError(f"steps must not be negative, but is {steps}")
     usual_dtype = dtypes.default_dtype("c" if isinstance(start + end, complex) else "f")
-    return create((_spaced, start, end, base), as_size((steps,)), usual_dtype, **options)
+    return create(partial(_spaced, start, end, base), as_shape((steps,)), usual_dtype, **options)
 
 
-def _arange(shape: Shape, dtype: DType, device: Device, start: Any, end: Any, step: Any) -> Array:
+def _arange(
+    start: float, end: float, step: float, shape: Shape, dtype: DType, device: Device
+) -> Array:
     (count,), kernels = shape, kernels_for(device)
     if dtype.kind in "bc":
         raise TypeError(f"arange makes integers or floats, not {dtype}")
@@ -262,7 +276,7 @@ def _arange(shape: Shape, dtype: DType, device: Device, start: Any, end: Any, st
 
 
 def _spaced(
-    shape: Shape, dtype: DType, device: Device, start: Any, end: Any, base: float | None
+    start: complex, end: complex, base: float | None, shape: Shape, dtype: DType, device: Device
 ) -> Array:
     (steps,), kernels = shape, kernels_for(device)
     is_complex = isinstance(start + end, complex)
@@ -286,6 +300,6 @@ def _spaced(
     return values.astype(dtype, copy=False)
 
 
-def _counting(count: int, dtype: DType, kernels: Any) -> Array:
+def _counting(count: int, dtype: DType, kernels: Backend) -> Array:
     kernels.require_room((count,), dtype)
     return kernels.xp.arange(count, dtype=dtype)

@@ -1,11 +1,12 @@
 """Seeded generators, and raw arrays of random numbers on the current device."""
 
+from __future__ import annotations
+
 import functools
 import math
 import os
 import secrets
 import threading
-from typing import Any
 
 import numpy as np
 from numpy.random import SeedSequence
@@ -20,7 +21,7 @@ from msparse._dense.creation.options import require_exact
 __all__ = ["Generator", "manual_seed"]
 
 
-_FIRST_SEED = 67280421310721  # as in PyTorch, where new generators all start alike
+_FIRST_SEED = 67280421310721  # as in PyTorch, every new generator has this seed
 
 
 class Generator:
@@ -37,17 +38,17 @@ class Generator:
         """Where this generator draws."""
         return self._device
 
-    def manual_seed(self, seed: int) -> "Generator":
-        """Start again from `seed`. A negative one counts down from 2**64."""
+    def manual_seed(self, seed: int) -> Generator:
+        """Restart the sequence of draws from `seed`. A negative one counts down from 2**64."""
         seed = as_integer(seed, "the seed")
         if not -(2**63) <= seed < 2**64:
             raise ValueError(f"the seed must be from -2**63 to 2**64 - 1, not {seed}")
         self._seed, self._forks = seed % 2**64, 0
-        self._streams: dict[int | None, Any] = {}  # by the index of the device
+        self._streams: dict[int | None, np.random.Generator] = {}  # by the index of the device
         return self
 
     def seed(self) -> int:
-        """Start again from an unpredictable seed, and return it."""
+        """Restart from an unpredictable seed, and return it."""
         return self.manual_seed(secrets.randbits(64)).initial_seed()
 
     def initial_seed(self) -> int:
@@ -69,7 +70,7 @@ def _count_fork() -> None:
 
 def _seed_child() -> None:
     """Each child gets a seed of its own, which follows from its parent's and the order of forks."""
-    number = vars(_fork).pop("number", os.getpid())  # a fork made in C may tell only the child
+    number = vars(_fork).pop("number", os.getpid())  # a fork from C may skip `_count_fork`
     seeds = SeedSequence(_default._seed, spawn_key=[number])
     _default.manual_seed(seeds.generate_state(1, "uint64").item())
 
@@ -86,7 +87,7 @@ def manual_seed(seed: int) -> Generator:
     return _default.manual_seed(seed)
 
 
-def stream_of(generator: Generator | None, device: Device) -> Any:
+def stream_of(generator: Generator | None, device: Device) -> np.random.Generator:
     """NumPy's or CuPy's generator for `device`, which must be the current one."""
     index = device._index
     if generator is None:
@@ -109,7 +110,7 @@ def uniform(
     low: float = 0,
     high: float = 1,
 ) -> Array:
-    """Numbers from `low` up to but never at `high`, in each part of a complex one."""
+    """Numbers that are at least `low` and below `high`. So are both parts of a complex number."""
     if low == 0 and high == 1 and _is_drawn_as_is(shape, dtype):
         return stream_of(generator, device).random(shape, dtype)
     part = _part_dtype(dtype)
@@ -190,7 +191,7 @@ def _part_dtype(dtype: DType) -> DType:
 
 
 @functools.lru_cache(maxsize=64)
-def _largest_below(high: float, low: float, dtype: DType) -> Any:
+def _largest_below(high: float, low: float, dtype: DType) -> np.floating:
     """The greatest value that a uniform draw may take: `low` if `dtype` cannot tell them apart."""
     if low > high:
         raise ValueError(f"the lower bound {low} is above the upper bound {high}")

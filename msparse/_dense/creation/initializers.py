@@ -3,11 +3,12 @@
 import abc
 import math
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 from msparse._base.arrays import DType, Shape
 from msparse._base.devices import Device
 from msparse._core.construction import filled
+from msparse._core.handles import Tensor
 from msparse._core.operands import as_number
 from msparse._dense.creation import draws
 from msparse._dense.creation.options import create
@@ -16,7 +17,7 @@ from msparse._dense.creation.random import normal
 
 class Initializer(abc.ABC):
     @abc.abstractmethod
-    def _generate(self, shape: Shape, dtype: DType, device: Device) -> Any:
+    def _generate(self, shape: Shape, dtype: DType, device: Device) -> Tensor:
         """A new tensor."""
 
 
@@ -26,7 +27,7 @@ class Constant(Initializer):
 
     value: complex
 
-    def _generate(self, shape: Shape, dtype: DType, device: Device) -> Any:
+    def _generate(self, shape: Shape, dtype: DType, device: Device) -> Tensor:
         return filled(shape, as_number(self.value, "the constant"), dtype, device)
 
 
@@ -34,7 +35,7 @@ class Constant(Initializer):
 class One(Initializer):
     """Every element is 1."""
 
-    def _generate(self, shape: Shape, dtype: DType, device: Device) -> Any:
+    def _generate(self, shape: Shape, dtype: DType, device: Device) -> Tensor:
         return filled(shape, 1, dtype, device)
 
 
@@ -42,7 +43,7 @@ class One(Initializer):
 class Zero(Initializer):
     """Every element is 0."""
 
-    def _generate(self, shape: Shape, dtype: DType, device: Device) -> Any:
+    def _generate(self, shape: Shape, dtype: DType, device: Device) -> Tensor:
         return filled(shape, 0, dtype, device)
 
 
@@ -53,7 +54,7 @@ class Normal(Initializer):
     sigma: float = 0.01
     mean: float = 0.0
 
-    def _generate(self, shape: Shape, dtype: DType, device: Device) -> Any:
+    def _generate(self, shape: Shape, dtype: DType, device: Device) -> Tensor:
         _check_spread(self.sigma, "sigma", dtype)
         return normal(self.mean, self.sigma, shape, dtype=dtype, device=device)
 
@@ -64,10 +65,10 @@ class Uniform(Initializer):
 
     scale: float = 0.07
 
-    def _generate(self, shape: Shape, dtype: DType, device: Device) -> Any:
+    def _generate(self, shape: Shape, dtype: DType, device: Device) -> Tensor:
         _check_spread(self.scale, "scale", dtype)
-        recipe = draws.uniform, None, -self.scale, self.scale
-        return create(recipe, shape, dtype=dtype, device=device)
+        fill = partial(draws.uniform, generator=None, low=-self.scale, high=self.scale)
+        return create(fill, shape, dtype=dtype, device=device)
 
 
 def _check_spread(spread: float, name: str, dtype: DType) -> None:

@@ -1,5 +1,7 @@
 """What the creation functions take: sizes, numbers, shared keywords, constants and defaults."""
 
+from __future__ import annotations
+
 import enum
 import functools
 import math
@@ -12,12 +14,12 @@ from numpy.typing import DTypeLike
 from msparse._base import cuda_loader, dtypes
 from msparse._base.arrays import Array, DType, Shape
 from msparse._base.devices import CPU, Device, DeviceLike, resolve, set_device
-from msparse._base.shapes import as_shape
+from msparse._base.shapes import ShapeLike, as_shape
 from msparse._core.autograd.graph import set_requires_grad
 from msparse._core.autograd.views import deliver
 from msparse._core.backends import device_of, kernels_for, to_host, working_on
 from msparse._core.construction import as_input
-from msparse._core.handles import Dense, Tensor, wrap
+from msparse._core.handles import Dense, Operand, Tensor, wrap
 from msparse._core.operands import as_number
 
 __all__ = [
@@ -33,7 +35,7 @@ class _Token(enum.Enum):
 
     __str__ = __repr__
 
-    def __reduce_ex__(self, protocol: object) -> Any:
+    def __reduce_ex__(self, protocol: object) -> str:  # type: ignore[override]
         return self.name
 
     def __init__(self, *_: object) -> None:
@@ -93,35 +95,26 @@ def set_default_tensor_type(t: TensorType | str) -> None:
     set_default_dtype(tensor_type.value)
 
 
-_SHORT_SHAPE = 8
-
-
-def as_size(extents: tuple[Any, ...], size: Any = None) -> Shape:
+def as_size(extents: tuple[ShapeLike, ...], size: ShapeLike | None) -> Shape:
     """The shape in `f(2, 3)`, `f((2, 3))` or `f(size=(2, 3))`."""
-    if (not extents) is (size is None):
+    if bool(extents) == (size is not None):
         raise TypeError("give the size once: as (2, 3), as 2, 3, or as () for no axes")
-    given = size if not extents else extents[0] if len(extents) == 1 else extents
-    shape = (given,) if type(given) is int else given
-    if type(shape) is tuple and len(shape) < _SHORT_SHAPE:
-        for extent in shape:
-            if type(extent) is not int or not 0 <= extent < 2**63:
-                break
-        else:
-            return shape
-    return as_shape(given)
+    if not extents:
+        return as_shape(size)
+    return as_shape(extents[0] if len(extents) == 1 else extents)
 
 
-def as_scalar(value: Any, what: str) -> Any:
+def as_scalar(value: object, what: str) -> Any:
     """A Python number from a number, or from a tensor or an array with no axes."""
     if type(value) is int or type(value) is float:
         return value
-    array = value._array if isinstance(value, Dense) else value
-    if isinstance(value, Dense | np.ndarray) and not array.ndim:
-        value = to_host(array).item()
+    if isinstance(value, Dense | np.ndarray):
+        array = value._array if isinstance(value, Dense) else value
+        value = value if array.ndim else to_host(array).item()
     return as_number(value, what)
 
 
-def as_finite(value: Any, what: str) -> Any:
+def as_finite(value: object, what: str) -> Any:
     """A finite real number."""
     if type(value) is int:
         return value
@@ -135,7 +128,7 @@ def as_finite(value: Any, what: str) -> Any:
 
 @functools.cache
 def exact_integers(dtype: DType) -> tuple[int, int]:
-    """The ends of the run of integers that `dtype` holds without a gap."""
+    """The least and the greatest integer between which `dtype` holds every integer."""
     if dtype.kind in "iu":
         return np.iinfo(dtype).min, np.iinfo(dtype).max
     if dtype.kind == "b":
@@ -153,8 +146,7 @@ def require_exact(first: float, last: float, dtype: DType) -> None:
         )
 
 
-# A function and its last arguments: `function(shape, dtype, device, *arguments)` is a new array.
-Recipe: TypeAlias = tuple[Callable[..., Array], *tuple[Any, ...]]
+Fill: TypeAlias = Callable[[Shape, DType, Device], Array]  # makes the array of a new tensor
 
 
 class _CommonOptions(TypedDict, total=False):
@@ -166,7 +158,7 @@ class _CommonOptions(TypedDict, total=False):
 
 
 class Options(_CommonOptions, total=False):
-    out: "Tensor | None"
+    out: Tensor | None
 
 
 class LikeOptions(_CommonOptions, total=False):
@@ -174,19 +166,19 @@ class LikeOptions(_CommonOptions, total=False):
 
 
 def create(
-    recipe: Recipe,
+    fill: Fill,
     shape: Shape,
     usual_dtype: DType | None = None,
     axis_order: Shape | None = None,
     /,
     *,
-    out: "Tensor | None" = None,
+    out: Tensor | None = None,
     dtype: DTypeLike | None = None,
     layout: Layout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
     pin_memory: bool = False,
-) -> "Tensor":
+) -> Tensor:
     """A new tensor, whose axes lie in memory in `axis_order`, the outermost first.
 
     It switches to the device itself, so only callers whose floats can overflow need `scoped`.
@@ -202,11 +194,9 @@ def create(
     target = device if device is CPU else resolve(device)
     if axis_order:
         shape = tuple(shape[axis] for axis in axis_order)
-    if target is CPU:
-        array = _follow(recipe, shape, dtype, CPU)
-    else:
-        with working_on(target):
-            array = _follow(recipe, shape, dtype, target)
+    with working_on(target):
+        kernels_for(target).require_room(shape, dtype)
+        array = fill(shape, dtype, target)
     if pin_memory:
         array = pinned(array)
     if axis_order:
@@ -222,14 +212,14 @@ def create(
     return out
 
 
-def create_like(recipe: Recipe, input: Any, options: LikeOptions) -> "Tensor":
+def create_like(fill: Fill, input: Operand, options: LikeOptions) -> Tensor:
     """A new tensor with the shape of `input`, and by default its dtype, device and axis order."""
     like = as_input(input)._array
     remaining: dict[str, Any] = {**options}
     axis_order = _axis_order(like, remaining.pop("memory_format", None))
     if remaining.get("device") is None:
         remaining["device"] = device_of(like)
-    return create(recipe, like.shape, like.dtype, axis_order, **remaining)
+    return create(fill, like.shape, like.dtype, axis_order, **remaining)
 
 
 def pinned(array: Array) -> Array:
@@ -242,12 +232,9 @@ def pinned(array: Array) -> Array:
     return copy
 
 
-def _follow(recipe: Recipe, shape: Shape, dtype: DType, device: Device) -> Array:
-    kernels_for(device).require_room(shape, dtype)
-    return recipe[0](shape, dtype, device, *recipe[1:])
-
-
-def _agree_with(out: Any, dtype: Any, device: DeviceLike | None) -> tuple[DType, DeviceLike]:
+def _agree_with(
+    out: object, dtype: DTypeLike | None, device: DeviceLike | None
+) -> tuple[DType, DeviceLike]:
     if not isinstance(out, Dense):
         raise TypeError(f"out must be a Tensor, not {type(out).__name__}")
     if dtype is not None and (asked := dtypes.as_dtype(dtype)) != out._array.dtype:
@@ -255,8 +242,8 @@ def _agree_with(out: Any, dtype: Any, device: DeviceLike | None) -> tuple[DType,
     return out._array.dtype, device_of(out._array) if device is None else device
 
 
-def _axis_order(like: Array, memory_format: Any) -> Shape | None:
-    """None stands for the usual order."""
+def _axis_order(like: Array, memory_format: object) -> Shape | None:
+    """The order of the axes in memory, or None for row-major order."""
     if memory_format is None or memory_format is preserve_format:
         if like.flags.c_contiguous or 0 in like.strides:
             return None

@@ -1,18 +1,22 @@
 """Random tensors."""
 
+from __future__ import annotations
+
 import math
-from typing import Any, Unpack
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Unpack
 
 import numpy as np
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array
-from msparse._base.shapes import as_integer
+from msparse._base.shapes import ShapeLike, as_integer, as_shape
 from msparse._core.autograd.graph import gradient_rule, is_recording, record
 from msparse._core.autograd.views import deliver, note_write, overwrite, prepare_write
 from msparse._core.backends import device_of, kernels_for, kernels_of
 from msparse._core.construction import as_input, device_of_parts
-from msparse._core.handles import Tensor, wrap
+from msparse._core.handles import AnyDense, Operand, Tensor, wrap
 from msparse._core.operands import as_dense
 from msparse._core.scoping import scoped
 from msparse._dense.creation import draws
@@ -32,46 +36,51 @@ __all__ = [
 ]  # fmt: skip
 
 
-_SMALL = 1024  # elements
 _LARGEST_RATE = 2.0**62  # counts are drawn as int64
 
 
 def rand(
-    *extents: Any, size: Any = None, generator: Generator | None = None, **options: Unpack[Options]
-) -> "Tensor":
+    *extents: ShapeLike,
+    size: ShapeLike | None = None,
+    generator: Generator | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
     """Uniform numbers that are at least 0 and below 1: `rand(2, 3)` or `rand((2, 3))`."""
-    return create((draws.uniform, generator), as_size(extents, size), **options)
+    return create(partial(draws.uniform, generator=generator), as_size(extents, size), **options)
 
 
 def randn(
-    *extents: Any, size: Any = None, generator: Generator | None = None, **options: Unpack[Options]
-) -> "Tensor":
+    *extents: ShapeLike,
+    size: ShapeLike | None = None,
+    generator: Generator | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
     """Normal numbers with mean 0 and variance 1: `randn(2, 3)` or `randn((2, 3))`."""
-    return create((draws.normal, generator), as_size(extents, size), **options)
+    return create(partial(draws.normal, generator=generator), as_size(extents, size), **options)
 
 
 def rand_like(
-    input: Any, *, generator: Generator | None = None, **options: Unpack[LikeOptions]
-) -> "Tensor":
+    input: Operand, *, generator: Generator | None = None, **options: Unpack[LikeOptions]
+) -> Tensor:
     """`rand` with the shape and, by default, the dtype and device of `input`."""
-    return create_like((draws.uniform, generator), input, options)
+    return create_like(partial(draws.uniform, generator=generator), input, options)
 
 
 def randn_like(
-    input: Any, *, generator: Generator | None = None, **options: Unpack[LikeOptions]
-) -> "Tensor":
+    input: Operand, *, generator: Generator | None = None, **options: Unpack[LikeOptions]
+) -> Tensor:
     """`randn` with the shape and, by default, the dtype and device of `input`."""
-    return create_like((draws.normal, generator), input, options)
+    return create_like(partial(draws.normal, generator=generator), input, options)
 
 
 def randint(
-    low: Any = 0,
-    high: Any = None,
-    size: Any = None,
+    low: int = 0,
+    high: int | Sequence[int] | None = None,
+    size: ShapeLike | None = None,
     *,
     generator: Generator | None = None,
     **options: Unpack[Options],
-) -> "Tensor":
+) -> Tensor:
     """Uniform integers from `low` and below `high`. `randint(high, size)` starts at 0."""
     if size is None and isinstance(high, (tuple, list)):
         low, high, size = 0, low, high
@@ -82,33 +91,33 @@ def randint(
     low, high = as_integer(low, "low"), as_integer(high, "high")
     if low >= high:
         raise ValueError(f"low must be below high, but they are {low} and {high}")
-    recipe = draws.integers, generator, low, high
-    return create(recipe, as_size((size,)), dtypes.int64, **options)
+    fill = partial(draws.integers, generator=generator, low=low, high=high)
+    return create(fill, as_shape(size), dtypes.int64, **options)
 
 
-def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Options]) -> "Tensor":
+def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
     """The integers from 0 to `n - 1`, in a random order."""
-    shape = as_size((as_integer(n, "n"),))
-    return create((draws.permutation, generator), shape, dtypes.int64, **options)
+    shape = as_shape((as_integer(n, "n"),))
+    return create(partial(draws.permutation, generator=generator), shape, dtypes.int64, **options)
 
 
 @scoped
 def uniform_(
-    self: Any, from_: float = 0, to: float = 1, *, generator: Generator | None = None
-) -> "Tensor":
+    self: AnyDense, from_: float = 0, to: float = 1, *, generator: Generator | None = None
+) -> AnyDense:
     """Fill this tensor with uniform numbers that are at least `from_` and below `to`."""
     return _refill(self, draws.uniform, generator, as_finite(from_, "from_"), as_finite(to, "to"))
 
 
 @scoped
 def normal_(
-    self: Any, mean: float = 0, std: float = 1, *, generator: Generator | None = None
-) -> "Tensor":
+    self: AnyDense, mean: float = 0, std: float = 1, *, generator: Generator | None = None
+) -> AnyDense:
     """Fill this tensor with normal numbers."""
     return _refill(self, draws.normal, generator, as_finite(mean, "mean"), as_finite(std, "std"))
 
 
-def _refill(target: "Tensor", draw: Any, *arguments: Any) -> "Tensor":
+def _refill(target: AnyDense, draw: Callable[..., Array], *arguments: object) -> AnyDense:
     is_recorded, array = prepare_write(target), target._array
     drawn = draw(array.shape, array.dtype, device_of(array), *arguments)
     if is_recorded:
@@ -121,13 +130,13 @@ def _refill(target: "Tensor", draw: Any, *arguments: Any) -> "Tensor":
 
 @scoped
 def bernoulli(
-    input: Any,
+    input: Operand,
     p: float | None = None,
     *,
     generator: Generator | None = None,
-    out: "Tensor | None" = None,
-) -> "Tensor":
-    """1 with the probability in each element of `input`, or with `p` if it is given, or else 0."""
+    out: Tensor | None = None,
+) -> Tensor:
+    """Random zeros and ones. The probability of a 1 is `p`, or else that element of `input`."""
     input = as_input(input)
     array = input._array
     kernels = kernels_of(array)
@@ -143,7 +152,7 @@ def bernoulli(
 
 
 @scoped
-def poisson(input: Any, generator: Generator | None = None) -> "Tensor":
+def poisson(input: Operand, generator: Generator | None = None) -> Tensor:
     """Counts from Poisson distributions whose rates are the elements of `input`."""
     input = as_input(input)
     rates = _floats(input._array, "rates")
@@ -156,17 +165,18 @@ def poisson(input: Any, generator: Generator | None = None) -> "Tensor":
 
 @scoped
 def normal(
-    mean: Any = 0.0,
-    std: Any = 1.0,
-    size: Any = None,
+    mean: Operand = 0.0,
+    std: Operand = 1.0,
+    size: ShapeLike | None = None,
     *,
     generator: Generator | None = None,
     **options: Unpack[Options],
-) -> "Tensor":
+) -> Tensor:
     """Normal numbers: `mean` and `std` are numbers with a `size`, or one or both are tensors."""
     if size is not None:
-        recipe = draws.normal, generator, as_finite(mean, "mean"), as_finite(std, "std")
-        return create(recipe, as_size((size,)), **options)
+        centre, spread = as_finite(mean, "mean"), as_finite(std, "std")
+        fill = partial(draws.normal, generator=generator, mean=centre, std=spread)
+        return create(fill, as_shape(size), **options)
     if _is_number(mean) and _is_number(std):
         raise TypeError("normal needs a size when both mean and std are numbers")
     if unexpected := options.keys() - {"out"}:
@@ -192,13 +202,13 @@ def normal(
 
 @scoped
 def multinomial(
-    input: Any,
+    input: Operand,
     num_samples: int,
     replacement: bool = False,
     *,
     generator: Generator | None = None,
-    out: "Tensor | None" = None,
-) -> "Tensor":
+    out: Tensor | None = None,
+) -> Tensor:
     """Indices drawn in proportion to the weights in a vector, or in each row of a matrix."""
     weights = _floats(as_input(input)._array, "weights")
     count, kernels = as_integer(num_samples, "num_samples"), kernels_of(weights)
@@ -241,7 +251,7 @@ def _with_replacement(weights: Array, count: int, generator: Generator | None) -
 
 
 def _without_replacement(weights: Array, count: int, generator: Generator | None) -> Array:
-    """The first to finish a race in which each category's time is exponential at its weight."""
+    """Draw an exponential time for each category, at its weight as the rate, and take the least."""
     xp = kernels_of(weights).xp
     drawn = draws.uniform(weights.shape, dtypes.float64, device_of(weights), generator)
     log_times = xp.log(-xp.log1p(-drawn)) - xp.log(weights)
@@ -250,7 +260,7 @@ def _without_replacement(weights: Array, count: int, generator: Generator | None
     return xp.take_along_axis(winners, order, axis=1)
 
 
-def _is_number(value: Any) -> bool:
+def _is_number(value: object) -> bool:
     return isinstance(value, int | float | complex | np.generic)
 
 
@@ -262,18 +272,12 @@ def _floats(array: Array, what: str) -> Array:
 
 def _require_within(array: Array, largest: float, what: str, allowed: str) -> None:
     kernels_of(array).require_room(array.shape, array.dtype)  # scanning a huge broadcast is slow
-    for extreme in _extremes(array) if array.size else ():
+    for extreme in (float(array.min()), float(array.max())) if array.size else ():
         if not 0 <= extreme <= largest:
             raise ValueError(f"{what} must be {allowed}, but one element is {extreme}")
 
 
-def _extremes(array: Array) -> tuple[float, float]:
-    if type(array) is np.ndarray and array.size < _SMALL:  # `argmin` starts up sooner than `min`
-        return array.item(array.argmin()), array.item(array.argmax())
-    return float(array.min()), float(array.max())
-
-
-def _sample(drawn: Array, *parameters: "Tensor") -> "Tensor":
+def _sample(drawn: Array, *parameters: Tensor) -> Tensor:
     result = wrap(drawn)
     if is_recording(*parameters):
         record(result, *((parameter, _no_gradient) for parameter in parameters))

@@ -34,7 +34,7 @@ class Rule(abc.ABC):
 
     @abc.abstractmethod
     def factors(self, step: int, is_of_rows: bool) -> Descent:
-        """`step` counts from 1, among the steps that used moments."""
+        """The factors of a step. `step` counts from 1, among the steps that used moments."""
 
     def _plain(self) -> Descent:
         return Descent(self.lr, sign=-1 if self.maximize else 1, decay=self.weight_decay)
@@ -113,14 +113,14 @@ class Adam(Rule):
         return factors
 
 
-def _checked_number(option: Any, name: str) -> float:
+def _checked_number(option: object, name: str) -> float:
     number = as_real(option, name)
     if not 0 <= number < math.inf:
         raise ValueError(f"{name} must be finite and at least 0, not {number}")
     return number
 
 
-def _checked_betas(betas: Any) -> tuple[float, float]:
+def _checked_betas(betas: object) -> tuple[float, float]:
     if not isinstance(betas, tuple | list) or len(betas) != 2:
         raise TypeError(f"betas must be a pair of numbers, not {betas!r}")
     first, second = (_checked_number(beta, "betas") for beta in betas)

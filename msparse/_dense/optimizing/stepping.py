@@ -25,18 +25,18 @@ from msparse._dense.optimizing.rules import Rule
 class State:
     """A parameter's moments, held as tensors so that a pickle keeps their device.
 
-    Until a dense gradient comes, their rows lie in the order in which they were first met. So the
-    system provides memory only for the start of each, where scattered rows would touch every page.
+    Until a dense gradient comes, a moment's rows are packed in the order of their first use. The
+    system then commits only the leading pages, whereas scattered rows would touch every page.
     """
 
-    slots: Dense | None  # where each row lies. Slot 0 stays zero, for those not met
+    slots: Dense | None  # each row's place in the moments. Unused rows share slot 0, of zeros
     slots_used: int = 1
     steps: int = 0
     moments: dict[str, Dense] = field(default_factory=dict)
 
     @classmethod
     def new(cls, parameter: Dense, rule: Rule) -> Self:
-        """The slots are written now, so that no step pays for the length of the table."""
+        """The state before any step. The slots are zeroed now, so that no step pays for it."""
         array = parameter._array
         if not (array.ndim and rule.moments()):
             return cls(None)
@@ -65,7 +65,7 @@ class State:
             self.moments, self.slots = ordered, None  # together, so Ctrl-C cannot part them
 
     def advance(self, names: tuple[str, ...], row_count: int, like: Array) -> Moments:
-        """The named moments for one more step. New ones are zeros, with rows `like` a matrix's."""
+        """Count a step, and return the named moments. New ones are zeros, as wide as `like`."""
         shape = row_count + (self.slots is not None), like.shape[1]
         for name in set(names) - set(self.moments):
             self.moments[name] = wrap(kernels_of(like).zeros(shape, like.dtype))
@@ -75,8 +75,8 @@ class State:
 
 
 @scoped
-def take_step(parameter: Dense, gradient: Any, state: State, rule: Rule) -> None:
-    """`gradient` is dense or a RowTensor, and `parameter` may be written to."""
+def take_step(parameter: Dense, gradient: Dense | Sparse, state: State, rule: Rule) -> None:
+    """Update a writable `parameter` from a dense gradient or a RowTensor."""
     table = parameter._array if parameter._array.ndim else parameter._array[None]
     if not table.size:
         return
@@ -119,7 +119,7 @@ def _summed_rows(gradient: Sparse, dtype: DType) -> tuple[Array, Array]:
 
 
 def as_real_matrix(array: Array) -> Array:
-    """As in PyTorch, the parts of a complex number are two parameters."""
+    """The rows, flattened. As in PyTorch, the parts of a complex number count as two weights."""
     matrix = array.reshape(len(array), math.prod(array.shape[1:]))
     return matrix.view(matrix.real.dtype) if matrix.dtype.kind == "c" else matrix
 
@@ -164,7 +164,7 @@ def restored(parameter: Dense, plain: Mapping[str, Any], rule: Rule) -> State:
     return state
 
 
-def _checked_matrix(data: Any, key: str, shape: Shape, parameter: Array) -> Array:
+def _checked_matrix(data: object, key: str, shape: Shape, parameter: Array) -> Array:
     given = _beside(parameter, data, key)
     if given.shape != shape:
         raise ValueError(f"{key} must have shape {shape}, not {given.shape}")
@@ -174,14 +174,14 @@ def _checked_matrix(data: Any, key: str, shape: Shape, parameter: Array) -> Arra
     return as_real_matrix(numbers.reshape(shape or (1,)))
 
 
-def _step_count(step: Any) -> int:
+def _step_count(step: object) -> int:
     count = np.asarray(step).item()  # PyTorch counts in a tensor of floats
     if not (isinstance(count, int | float) and count >= 0 and count % 1 == 0):
         raise ValueError(f"step must be a whole number of at least 0, not {step!r}")
     return int(count)
 
 
-def _checked_rows(data: Any, table: Array) -> Array:
+def _checked_rows(data: object, table: Array) -> Array:
     rows = _beside(table, data, "rows")
     pattern = checked_rows(rows, table.shape[:1], rows.shape)
     if not pattern.is_canonical:
@@ -189,5 +189,5 @@ def _checked_rows(data: Any, table: Array) -> Array:
     return rows.astype(int64)
 
 
-def _beside(array: Array, data: Any, what: str) -> Array:
+def _beside(array: Array, data: object, what: str) -> Array:
     return transfer(as_input(data, what)._array, device_of(array))

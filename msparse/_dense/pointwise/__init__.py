@@ -1,5 +1,7 @@
 """Functions that treat each element on its own. Their operands broadcast together."""
 
+from __future__ import annotations
+
 from typing import Any, overload
 
 import numpy as np
@@ -10,7 +12,7 @@ from msparse._core.autograd.graph import is_recording, record
 from msparse._core.autograd.views import deliver
 from msparse._core.backends import kernels_for, kernels_of, working_on
 from msparse._core.construction import as_input, device_of_parts
-from msparse._core.handles import Dense, Tensor, wrap
+from msparse._core.handles import Dense, Operand, Tensor, wrap
 from msparse._core.operands import as_dense
 from msparse._core.scoping import scoped
 from msparse._dense.pointwise import table
@@ -37,133 +39,113 @@ __all__ = [
 Call = tuple[Operation, *tuple[Any, ...]]
 
 
-@scoped
-def abs(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+def abs(input: Operand, *, out: Tensor | None = None) -> Tensor:
     """The magnitude of each element."""
     return apply(table.ABS, input, out=out)
 
 
-@scoped
-def neg(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+def neg(input: Operand, *, out: Tensor | None = None) -> Tensor:
     """Each element with its sign changed."""
     return apply(table.NEG, input, out=out)
 
 
-@scoped
-def square(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+def square(input: Operand, *, out: Tensor | None = None) -> Tensor:
     """Each element times itself."""
     return apply(table.SQUARE, input, out=out)
 
 
-@scoped
-def sqrt(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+def sqrt(input: Operand, *, out: Tensor | None = None) -> Tensor:
     """The square root of each element."""
     return apply(table.SQRT, input, out=out)
 
 
-@scoped
-def exp(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+def exp(input: Operand, *, out: Tensor | None = None) -> Tensor:
     """e to the power of each element."""
     return apply(table.EXP, input, out=out)
 
 
-@scoped
-def log(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+def log(input: Operand, *, out: Tensor | None = None) -> Tensor:
     """The natural logarithm of each element."""
     return apply(table.LOG, input, out=out)
 
 
-@scoped
-def log1p(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+def log1p(input: Operand, *, out: Tensor | None = None) -> Tensor:
     """`log(1 + input)`, accurate near zero."""
     return apply(table.LOG1P, input, out=out)
 
 
-@scoped
-def log2(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+def log2(input: Operand, *, out: Tensor | None = None) -> Tensor:
     """The logarithm to base 2 of each element."""
     return apply(table.LOG2, input, out=out)
 
 
-@scoped
-def log10(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+def log10(input: Operand, *, out: Tensor | None = None) -> Tensor:
     """The logarithm to base 10 of each element."""
     return apply(table.LOG10, input, out=out)
 
 
-@scoped
-def sin(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+def sin(input: Operand, *, out: Tensor | None = None) -> Tensor:
     """The sine of each element, taken in radians."""
     return apply(table.SIN, input, out=out)
 
 
-@scoped
-def cos(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+def cos(input: Operand, *, out: Tensor | None = None) -> Tensor:
     """The cosine of each element, taken in radians."""
     return apply(table.COS, input, out=out)
 
 
-@scoped
-def tan(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+def tan(input: Operand, *, out: Tensor | None = None) -> Tensor:
     """The tangent of each element, taken in radians."""
     return apply(table.TAN, input, out=out)
 
 
-@scoped
-def tanh(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+def tanh(input: Operand, *, out: Tensor | None = None) -> Tensor:
     """The hyperbolic tangent of each element."""
     return apply(table.TANH, input, out=out)
 
 
-@scoped
-def sigmoid(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+def sigmoid(input: Operand, *, out: Tensor | None = None) -> Tensor:
     """The logistic function, `1 / (1 + exp(-input))`."""
     return apply(table.SIGMOID, input, out=out)
 
 
-@scoped
-def logsigmoid(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+def logsigmoid(input: Operand, *, out: Tensor | None = None) -> Tensor:
     """`log(sigmoid(input))`, which stays finite, as does its gradient, where `sigmoid` gives 0."""
     return apply(table.LOGSIGMOID, input, out=out)
 
 
-@scoped
 def softplus(
-    input: Any, beta: float = 1.0, threshold: float = 20.0, *, out: "Tensor | None" = None
-) -> "Tensor":
+    input: Operand, beta: float = 1.0, threshold: float = 20.0, *, out: Tensor | None = None
+) -> Tensor:
     """`log(1 + exp(beta * input)) / beta`, or `input` where `beta * input` is above `threshold`."""
     options = as_real(beta, "beta"), as_real(threshold, "threshold")
     return apply(table.SOFTPLUS, input, *options, out=out)
 
 
-@scoped
-def relu(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+def relu(input: Operand, *, out: Tensor | None = None) -> Tensor:
     """Each element, or zero if it is negative."""
     return apply(table.RELU, input, out=out)
 
 
-@scoped
-def ceil(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+def ceil(input: Operand, *, out: Tensor | None = None) -> Tensor:
     """Each element rounded up to a whole number."""
     return apply(table.CEIL, input, out=out)
 
 
-@scoped
-def floor(input: Any, *, out: "Tensor | None" = None) -> "Tensor":
+def floor(input: Operand, *, out: Tensor | None = None) -> Tensor:
     """Each element rounded down to a whole number."""
     return apply(table.FLOOR, input, out=out)
 
 
-@scoped
-def round(input: Any, *, decimals: int = 0, out: "Tensor | None" = None) -> "Tensor":
+def round(input: Operand, *, decimals: int = 0, out: Tensor | None = None) -> Tensor:
     """Each element rounded to `decimals` places, with ties going to the even digit."""
     return apply(rounding(decimals), input, out=out)
 
 
 @scoped
 def add(
-    input: Any, other: Any, *last: Any, alpha: Any = 1, out: "Tensor | None" = None
-) -> "Tensor":
+    input: Operand, other: Operand, *last: Operand, alpha: Operand = 1, out: Tensor | None = None
+) -> Tensor:
     """`input + alpha * other`. PyTorch's older `add(input, alpha, other)` works too."""
     if last:
         if len(last) > 1 or alpha != 1:
@@ -172,110 +154,104 @@ def add(
     return apply(*addition(input, other, alpha), out=out)
 
 
-@scoped
-def sub(input: Any, other: Any, *, alpha: Any = 1, out: "Tensor | None" = None) -> "Tensor":
+def sub(input: Operand, other: Operand, *, alpha: Operand = 1, out: Tensor | None = None) -> Tensor:
     """`input - alpha * other`."""
     return apply(*subtraction(input, other, alpha), out=out)
 
 
-@scoped
-def mul(input: Any, other: Any, *, out: "Tensor | None" = None) -> "Tensor":
+def mul(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """`input * other`."""
     return apply(table.MUL, input, other, out=out)
 
 
-@scoped
 def div(
-    input: Any, other: Any, *, rounding_mode: str | None = None, out: "Tensor | None" = None
-) -> "Tensor":
+    input: Operand, other: Operand, *, rounding_mode: str | None = None, out: Tensor | None = None
+) -> Tensor:
     """`input / other`, rounded if `rounding_mode` is "trunc" or "floor"."""
     return apply(division(rounding_mode), input, other, out=out)
 
 
-@scoped
-def floor_divide(input: Any, other: Any, *, out: "Tensor | None" = None) -> "Tensor":
+def floor_divide(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """`input / other`, rounded down."""
     return apply(table.FLOOR_DIVIDE, input, other, out=out)
 
 
-@scoped
-def fmod(input: Any, other: Any, *, out: "Tensor | None" = None) -> "Tensor":
+def fmod(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """The remainder of a division, with the sign of `input`."""
     return apply(table.FMOD, input, other, out=out)
 
 
-@scoped
-def remainder(input: Any, other: Any, *, out: "Tensor | None" = None) -> "Tensor":
+def remainder(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """The remainder of a division, with the sign of `other`, like Python's `%`."""
     return apply(table.REMAINDER, input, other, out=out)
 
 
-@scoped
-def pow(input: Any, exponent: Any, *, out: "Tensor | None" = None) -> "Tensor":
+def pow(input: Operand, exponent: Operand, *, out: Tensor | None = None) -> Tensor:
     """`input ** exponent`."""
     return apply(table.POW, input, exponent, out=out)
 
 
-@scoped
 def addcmul(
-    input: Any, tensor1: Any, tensor2: Any, *, value: Any = 1, out: "Tensor | None" = None
-) -> "Tensor":
+    input: Operand,
+    tensor1: Operand,
+    tensor2: Operand,
+    *,
+    value: Operand = 1,
+    out: Tensor | None = None,
+) -> Tensor:
     """`input + value * tensor1 * tensor2`."""
     return apply(table.ADDCMUL, input, tensor1, tensor2, as_factor(value, "value"), out=out)
 
 
-@scoped
 def addcdiv(
-    input: Any, tensor1: Any, tensor2: Any, *, value: Any = 1, out: "Tensor | None" = None
-) -> "Tensor":
+    input: Operand,
+    tensor1: Operand,
+    tensor2: Operand,
+    *,
+    value: Operand = 1,
+    out: Tensor | None = None,
+) -> Tensor:
     """`input + value * tensor1 / tensor2`."""
     return apply(table.ADDCDIV, input, tensor1, tensor2, as_factor(value, "value"), out=out)
 
 
-@scoped
-def eq(input: Any, other: Any, *, out: "Tensor | None" = None) -> "Tensor":
+def eq(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """Where `input == other`."""
     return apply(table.EQ, input, other, out=out)
 
 
-@scoped
-def ne(input: Any, other: Any, *, out: "Tensor | None" = None) -> "Tensor":
+def ne(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """Where `input != other`."""
     return apply(table.NE, input, other, out=out)
 
 
-@scoped
-def ge(input: Any, other: Any, *, out: "Tensor | None" = None) -> "Tensor":
+def ge(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """Where `input >= other`."""
     return apply(table.GE, input, other, out=out)
 
 
-@scoped
-def gt(input: Any, other: Any, *, out: "Tensor | None" = None) -> "Tensor":
+def gt(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """Where `input > other`."""
     return apply(table.GT, input, other, out=out)
 
 
-@scoped
-def le(input: Any, other: Any, *, out: "Tensor | None" = None) -> "Tensor":
+def le(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """Where `input <= other`."""
     return apply(table.LE, input, other, out=out)
 
 
-@scoped
-def lt(input: Any, other: Any, *, out: "Tensor | None" = None) -> "Tensor":
+def lt(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """Where `input < other`."""
     return apply(table.LT, input, other, out=out)
 
 
-@scoped
-def isnan(input: Any) -> "Tensor":
+def isnan(input: Operand) -> Tensor:
     """Where `input` is NaN, or has a part that is."""
     return apply(table.ISNAN, input)
 
 
 @scoped
-def equal(input: Any, other: Any) -> bool:
+def equal(input: Operand, other: Operand) -> bool:
     """Whether both have the same shape and the same elements."""
     operands = plain_number(input), plain_number(other)
     terms, _ = promoted(table.EQ, operands, device_of_parts(*operands))
@@ -285,7 +261,7 @@ def equal(input: Any, other: Any) -> bool:
 
 @scoped
 def allclose(
-    input: Any, other: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+    input: Operand, other: Operand, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> bool:
     """Whether `abs(input - other) <= atol + rtol * abs(other)` everywhere."""
     rtol, atol = as_factor(rtol, "rtol"), as_factor(atol, "atol")
@@ -294,32 +270,41 @@ def allclose(
     return bool(apply(table.is_close(rtol, atol, bool(equal_nan)), input, other)._array.all())
 
 
-@scoped
-def maximum(input: Any, other: Any, *, out: "Tensor | None" = None) -> "Tensor":
+def maximum(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """The larger of each pair of elements, or NaN if either is."""
     return apply(table.MAXIMUM, input, other, out=out)
 
 
-@scoped
-def minimum(input: Any, other: Any, *, out: "Tensor | None" = None) -> "Tensor":
+def minimum(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
     """The smaller of each pair of elements, or NaN if either is."""
     return apply(table.MINIMUM, input, other, out=out)
 
 
-@scoped
-def clamp(input: Any, min: Any = None, max: Any = None, *, out: "Tensor | None" = None) -> "Tensor":
+def clamp(
+    input: Operand,
+    min: Operand | None = None,
+    max: Operand | None = None,
+    *,
+    out: Tensor | None = None,
+) -> Tensor:
     """Each element raised to at least `min`, then lowered to at most `max`."""
     return apply(*clamping(input, min, max), out=out)
 
 
 @overload
-def where(condition: Any) -> "tuple[Tensor, ...]": ...
+def where(condition: Operand) -> tuple[Tensor, ...]: ...
 @overload
-def where(condition: Any, input: Any, other: Any, *, out: "Tensor | None" = None) -> "Tensor": ...
+def where(
+    condition: Operand, input: Operand, other: Operand, *, out: Tensor | None = None
+) -> Tensor: ...
 @scoped
 def where(
-    condition: Any, input: Any = None, other: Any = None, *, out: "Tensor | None" = None
-) -> "Tensor | tuple[Tensor, ...]":
+    condition: Operand,
+    input: Operand | None = None,
+    other: Operand | None = None,
+    *,
+    out: Tensor | None = None,
+) -> Tensor | tuple[Tensor, ...]:
     """`input` where `condition` holds, else `other`. Without them, the indices where it holds."""
     if input is None and other is None and out is None:
         array = as_input(condition, "condition")._array
@@ -344,7 +329,7 @@ def _selects_plainly(mask: Array, chosen: Array, rejected: Array) -> bool:
     return mask.dtype.kind == "b" and mask.shape == shape
 
 
-def _selected(*operands: Any) -> tuple[Any, Any, Any, "Tensor"]:
+def _selected(*operands: Any) -> tuple[Any, Any, Any, Tensor]:
     """The three operands of `where` as it used them, and its result."""
     condition, *choices = map(plain_number, operands)
     device = device_of_parts(condition, *choices)
@@ -358,19 +343,19 @@ def _selected(*operands: Any) -> tuple[Any, Any, Any, "Tensor"]:
         return mask, chosen, rejected, wrap(kernels.xp.where(mask._array, *arrays))
 
 
-def addition(input: Any, other: Any, alpha: Any) -> Call:
+def addition(input: Operand, other: Operand, alpha: Operand) -> Call:
     if type(alpha) is int and alpha == 1:
         return table.ADD, input, other
     return table.ADD_SCALED, input, other, as_factor(alpha, "alpha")
 
 
-def subtraction(input: Any, other: Any, alpha: Any) -> Call:
+def subtraction(input: Operand, other: Operand, alpha: Operand) -> Call:
     if type(alpha) is int and alpha == 1:
         return table.SUB, input, other
     return table.SUB_SCALED, input, other, as_factor(alpha, "alpha")
 
 
-def clamping(input: Any, low: Any, high: Any) -> Call:
+def clamping(input: Operand, low: Operand | None, high: Operand | None) -> Call:
     if low is None and high is None:
         raise ValueError("clamp needs min, max or both")
     if low is None:

@@ -1,7 +1,5 @@
 """The conjugate of a tensor, and its real and imaginary parts."""
 
-from typing import Any
-
 from msparse._base.arrays import Array
 from msparse._core.autograd.graph import gradient_rule, record, unchanged
 from msparse._core.backends import kernels_of
@@ -21,21 +19,19 @@ def _conjugated(array: Array) -> Array:
 
 
 def real_part(tensor: Dense) -> Tensor:
-    """A copy."""
+    """A copy of the real parts."""
     return record(wrap(tensor._array.real.copy()), (tensor, unchanged))
 
 
 def imaginary_part(tensor: Dense) -> Tensor:
-    """A copy, or zeros for a real tensor."""
+    """A copy of the imaginary parts, or zeros for a real tensor."""
     return record(
         wrap(tensor._array.imag.copy()), (tensor, _imaginary_gradient, tensor._array.dtype.kind)
     )
 
 
 @gradient_rule
-def _imaginary_gradient(gradient: Array, kind: Any) -> Array:
-    return (
-        gradient * -1j
-        if kind == "c"
-        else kernels_of(gradient).zeros(gradient.shape, gradient.dtype)
-    )
+def _imaginary_gradient(gradient: Array, kind: str) -> Array:
+    if kind == "c":
+        return gradient * -1j
+    return kernels_of(gradient).zeros(gradient.shape, gradient.dtype)

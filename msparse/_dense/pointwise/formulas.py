@@ -1,7 +1,7 @@
 """The operations that are more than one ufunc, and the longer gradient rules, on raw arrays."""
 
 from collections.abc import Callable
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from msparse._core.backends import kernels_of
 _NUMBERS = (int, float, np.generic)
 
 
-def is_number(operand: Any) -> bool:
+def is_number(operand: object) -> bool:
     return isinstance(operand, _NUMBERS)
 
 
@@ -25,7 +25,7 @@ def _widened(x: Array) -> Array:
     return x.astype(arithmetic_dtype(x.dtype), copy=False)
 
 
-def _combined(ufunc: Any, x: Array, temporary: Array, out: Array | None) -> Array:
+def _combined(ufunc: np.ufunc, x: Array, temporary: Array, out: Array | None) -> Array:
     """`ufunc(x, temporary)`, in the memory of the latter if there is no `out`."""
     if out is None and not is_number(temporary):
         shape = () if is_number(x) else x.shape
@@ -33,21 +33,25 @@ def _combined(ufunc: Any, x: Array, temporary: Array, out: Array | None) -> Arra
     return ufunc(x, temporary, out=out)
 
 
-def add_scaled(xp: Any, x: Array, y: Array, alpha: Any, out: Array | None) -> Array:
+def add_scaled(xp: ModuleType, x: Array, y: Array, alpha: complex, out: Array | None) -> Array:
     return _combined(xp.add, x, y * alpha, out)
 
 
-def subtract_scaled(xp: Any, x: Array, y: Array, alpha: Any, out: Array | None) -> Array:
+def subtract_scaled(xp: ModuleType, x: Array, y: Array, alpha: complex, out: Array | None) -> Array:
     return _combined(xp.subtract, x, y * alpha, out)
 
 
-def add_product(xp: Any, x: Array, y: Array, z: Array, value: Any, out: Array | None) -> Array:
+def add_product(
+    xp: ModuleType, x: Array, y: Array, z: Array, value: complex, out: Array | None
+) -> Array:
     if value == 1:
         return _combined(xp.add, x, y * z, out)
     return _combined(xp.add, x, _combined(xp.multiply, z, y * value, None), out)
 
 
-def add_quotient(xp: Any, x: Array, y: Array, z: Array, value: Any, out: Array | None) -> Array:
+def add_quotient(
+    xp: ModuleType, x: Array, y: Array, z: Array, value: complex, out: Array | None
+) -> Array:
     quotient = xp.divide(y, z)
     if value != 1:
         quotient = _combined(xp.multiply, value, quotient, None)
@@ -59,17 +63,17 @@ def _check_divisor(x: Array, y: Array) -> None:
         raise ValueError("integer division by zero")
 
 
-def fmod(xp: Any, x: Array, y: Array, out: Array | None) -> Array:
+def fmod(xp: ModuleType, x: Array, y: Array, out: Array | None) -> Array:
     _check_divisor(x, y)
     return xp.fmod(x, y, out=out)
 
 
 def _overshoots(rest: Array, y: Array) -> Array:
-    """Where the quotient that left `rest` was rounded up, towards zero."""
+    """Where truncating the quotient, which left `rest`, rounded it up."""
     return (rest != 0) & ((rest < 0) != (y < 0))
 
 
-def remainder(xp: Any, x: Array, y: Array, out: Array | None) -> Array:
+def remainder(xp: ModuleType, x: Array, y: Array, out: Array | None) -> Array:
     _check_divisor(x, y)
     if xp is np or _is_integer(x, y):
         return xp.remainder(x, y, out=out)
@@ -77,7 +81,7 @@ def remainder(xp: Any, x: Array, y: Array, out: Array | None) -> Array:
     return xp.where(_overshoots(rest, y), rest + y, rest)
 
 
-def floor_divide(xp: Any, x: Array, y: Array, out: Array | None) -> Array:
+def floor_divide(xp: ModuleType, x: Array, y: Array, out: Array | None) -> Array:
     _check_divisor(x, y)
     if xp is np or _is_integer(x, y):
         return xp.floor_divide(x, y, out=out)
@@ -86,14 +90,14 @@ def floor_divide(xp: Any, x: Array, y: Array, out: Array | None) -> Array:
     return xp.where(xp.equal(y, 0), x / y, quotient)
 
 
-def truncate_divide(xp: Any, x: Array, y: Array, out: Array | None) -> Array:
+def truncate_divide(xp: ModuleType, x: Array, y: Array, out: Array | None) -> Array:
     if _is_integer(x, y):
         return xp.floor_divide(x - fmod(xp, x, y, None), y, out=out)
     quotient = xp.asarray(x / y)
     return xp.trunc(quotient, out=quotient if out is None else out)
 
 
-def power(xp: Any, base: Array, exponent: Array, out: Array | None) -> Array:
+def power(xp: ModuleType, base: Array, exponent: Array, out: Array | None) -> Array:
     if is_number(exponent) and exponent == 2:
         return xp.square(base, out=out)
     if _is_integer(base, exponent):
@@ -107,7 +111,7 @@ def power(xp: Any, base: Array, exponent: Array, out: Array | None) -> Array:
     return xp.power(base, exponent, out=out)
 
 
-def sigmoid(xp: Any, x: Array, out: Array | None) -> Array:
+def sigmoid(xp: ModuleType, x: Array, out: Array | None) -> Array:
     """Far below zero the exponential overflows to infinity, whose reciprocal is the right 0."""
     x = x if x.itemsize > 2 else _widened(x)
     work = xp.asarray(xp.negative(x, out=out if out is not None and out.dtype == x.dtype else None))
@@ -116,7 +120,7 @@ def sigmoid(xp: Any, x: Array, out: Array | None) -> Array:
     return xp.divide(1, work, out=work)
 
 
-def logsigmoid(xp: Any, x: Array, out: Array | None) -> Array:
+def logsigmoid(xp: ModuleType, x: Array, out: Array | None) -> Array:
     """`min(x, 0) - log1p(exp(-abs(x)))`, in which nothing overflows."""
     work = xp.asarray(xp.absolute(_widened(x)))
     for ufunc in xp.negative, xp.exp, xp.log1p:
@@ -124,16 +128,16 @@ def logsigmoid(xp: Any, x: Array, out: Array | None) -> Array:
     return xp.subtract(xp.minimum(x, 0), work, out=work)
 
 
-def softplus(xp: Any, x: Array, beta: Any, threshold: Any, out: Array | None) -> Array:
+def softplus(xp: ModuleType, x: Array, beta: float, threshold: float, out: Array | None) -> Array:
     scaled = x * beta
     return xp.where(scaled > threshold, x, logsigmoid(xp, -scaled, None) / -beta)
 
 
-def relu(xp: Any, x: Array, out: Array | None) -> Array:
+def relu(xp: ModuleType, x: Array, out: Array | None) -> Array:
     return xp.maximum(x, 0, out=out)
 
 
-def clamp(xp: Any, x: Array, low: Array, high: Array, out: Array | None) -> Array:
+def clamp(xp: ModuleType, x: Array, low: Array, high: Array, out: Array | None) -> Array:
     if isinstance(x, np.ndarray):
         return x.clip(low, high, out=out)
     return xp.minimum(xp.maximum(x, low), high, out=out)  # CuPy's clip ignores a NaN bound
@@ -142,21 +146,23 @@ def clamp(xp: Any, x: Array, low: Array, high: Array, out: Array | None) -> Arra
 def rounding(ufunc: str) -> Callable[..., Array]:
     """Rounding to whole numbers, which integers already are."""
 
-    def compute(xp: Any, x: Array, out: Array | None) -> Array:
+    def compute(xp: ModuleType, x: Array, out: Array | None) -> Array:
         return getattr(xp, ufunc)(x, out=out) if x.dtype.kind == "f" else x.copy()
 
     return compute
 
 
-def round_to(decimals: int, xp: Any, x: Array, out: Array | None) -> Array:
+def round_to(decimals: int, xp: ModuleType, x: Array, out: Array | None) -> Array:
     return xp.round(_widened(x), decimals)
 
 
-def is_close(tolerances: dict[str, Any], xp: Any, x: Array, y: Array, out: Array | None) -> Array:
+def is_close(
+    tolerances: dict[str, float], xp: ModuleType, x: Array, y: Array, out: Array | None
+) -> Array:
     return xp.isclose(xp.asarray(x), xp.asarray(y), **tolerances)
 
 
-def xp_of(gradient: Array) -> Any:
+def xp_of(gradient: Array) -> ModuleType:
     return kernels_of(gradient).xp
 
 
@@ -208,7 +214,7 @@ def of_logsigmoid(gradient: Array, x: Array) -> Array:
 
 
 @gradient_rule
-def of_softplus(gradient: Array, x: Array, beta: Any, threshold: Any) -> Array:
+def of_softplus(gradient: Array, x: Array, beta: float, threshold: float) -> Array:
     xp, scaled = xp_of(gradient), x * beta
     return gradient * xp.maximum(sigmoid(xp, scaled, None), scaled > threshold)
 

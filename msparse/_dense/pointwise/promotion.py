@@ -1,9 +1,11 @@
 """Bringing the operands of a pointwise operation to one device and one dtype, as PyTorch does."""
 
+from __future__ import annotations
+
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from msparse._base.devices import Device
 from msparse._core.autograd.graph import is_recording
 from msparse._core.backends import device_of, is_gpu_array, kernels_for
 from msparse._core.construction import dense_from
-from msparse._core.handles import Dense, wrap
+from msparse._core.handles import Dense, Operand, wrap
 from msparse._core.operands import PYTHON_DATA, as_dense, is_python_data
 from msparse._dense.pointwise.table import Operation
 
@@ -21,11 +23,11 @@ _KIND_OF_NUMBER = {bool: "b", int: "i", float: "f", complex: "c"}
 _OPERANDS = (Dense, *PYTHON_DATA, np.ndarray, np.number, np.bool_)
 
 
-def is_operand(data: Any) -> bool:
+def is_operand(data: object) -> TypeGuard[Operand]:
     return isinstance(data, _OPERANDS) or is_gpu_array(data)
 
 
-def plain_number(data: Any) -> Any:
+def plain_number(data: object) -> Any:
     """A built-in number for any scalar, NumPy's included. Anything else stays as it is."""
     if isinstance(data, Dense) or type(data) in _KIND_OF_NUMBER:
         return data
@@ -38,7 +40,7 @@ def plain_number(data: Any) -> Any:
     return complex(data) if isinstance(data, complex | np.complexfloating) else data
 
 
-def as_factor(data: Any, name: str) -> Any:
+def as_factor(data: object, name: str) -> Any:
     """A number, which may come as a constant tensor with no axes."""
     if type(data) in _KIND_OF_NUMBER:
         return data
@@ -49,14 +51,14 @@ def as_factor(data: Any, name: str) -> Any:
     return number
 
 
-def as_real(data: Any, name: str) -> float:
+def as_real(data: object, name: str) -> float:
     if isinstance(number := as_factor(data, name), complex):
         raise TypeError(f"{name} must be real, not {number}")
     return float(number)
 
 
 def promoted(
-    operation: Operation, operands: Sequence[Any], device: Device
+    operation: Operation, operands: Sequence[object], device: Device
 ) -> tuple[list[Any], DType]:
     """Tensors and NumPy scalars that are ready to compute with, and the dtype they promote to."""
     terms = _as_terms(operands, f"an operand of {operation.name}", device)
@@ -77,7 +79,7 @@ def promoted(
     return terms, dtype
 
 
-def broadcast_shape(name: str, terms: Sequence[Any]) -> Shape:
+def broadcast_shape(name: str, terms: Sequence[object]) -> Shape:
     shapes = [term._array.shape for term in terms if isinstance(term, Dense)]
     if shapes.count(shapes[0]) == len(shapes):
         return shapes[0]
@@ -92,7 +94,7 @@ def broadcast_shape(name: str, terms: Sequence[Any]) -> Shape:
     return tuple(extents)
 
 
-def _as_terms(operands: Sequence[Any], what: str, device: Device) -> list[Any]:
+def _as_terms(operands: Sequence[object], what: str, device: Device) -> list[Any]:
     """Numbers and tensors. Lists come last, as they take their dtype from the others."""
     for term in operands:
         is_ready = isinstance(term, Dense) and device_of(term._array) is device
@@ -111,14 +113,14 @@ def _as_terms(operands: Sequence[Any], what: str, device: Device) -> list[Any]:
     return terms
 
 
-def _dtype_of(term: Any) -> DType:
+def _dtype_of(term: object) -> DType:
     if isinstance(term, Dense):
         return term._array.dtype
     return dtypes.default_dtype(_KIND_OF_NUMBER[type(term)])
 
 
-def _common_dtype(terms: Sequence[Any]) -> DType:
-    """Tensors with axes outrank those without, which outrank numbers."""
+def _common_dtype(terms: Sequence[object]) -> DType:
+    """Tensors with axes set the dtype. Those without, then numbers, can only raise its category."""
     ranked = [
         (0 if term._array.ndim else 1, term._array.dtype)
         if isinstance(term, Dense)
@@ -139,7 +141,7 @@ def _promote_by_rank(*ranked: tuple[int, DType]) -> DType:
     return common
 
 
-def _operation_dtype(operation: Operation, terms: Sequence[Any]) -> DType:
+def _operation_dtype(operation: Operation, terms: Sequence[object]) -> DType:
     dtype = _common_dtype(terms[:-1] if operation.factor else terms)
     if dtype.kind not in operation.kinds:
         if not operation.lifts_to or dtype.kind == "c":
@@ -159,7 +161,7 @@ def _range_of(dtype: DType) -> range:
 
 def _scalar(operation: Operation, number: Any, dtype: DType) -> Any:
     if dtype.kind in "iu" and number not in (held := _range_of(dtype)):
-        if operation.result == "bool":  # it lies on one side of every element
+        if operation.result == "bool":  # every element compares with it as with an infinity
             return np.float32(math.inf if number > 0 else -math.inf)
         if operation.wraps and -(2**63) <= number < 2**64:
             number = (number - held.start) % (held.stop - held.start) + held.start
@@ -169,8 +171,8 @@ def _scalar(operation: Operation, number: Any, dtype: DType) -> Any:
         raise ValueError(f"an operand of {operation.name} does not fit in {dtype}") from None
 
 
-def _needs_casts(operation: Operation, terms: Sequence[Any], dtype: DType) -> bool:
-    """A ufunc converts as it goes, which saves a pass if it arrives at the right dtype."""
+def _needs_casts(operation: Operation, terms: Sequence[Dense | np.generic], dtype: DType) -> bool:
+    """Whether to cast the tensors first. A ufunc that reaches `dtype` by itself saves that pass."""
     found = {term._array.dtype for term in terms if isinstance(term, Dense)}
     if found == {dtype}:
         return False

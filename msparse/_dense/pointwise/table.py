@@ -7,7 +7,8 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from types import ModuleType
+from typing import Literal
 
 import numpy as np
 
@@ -24,6 +25,13 @@ FIRST, SECOND, THIRD, FOURTH, RESULT = 0, 1, 2, 3, -1
 ALL, NUMBERS, ORDERED, REALS, INEXACT, BITS = "biufc", "iufc", "biuf", "iuf", "fc", "biu"
 
 
+class Rule:
+    """One operand's gradient, as a function of the result's gradient and of what it `reads`."""
+
+    def __init__(self, function: Callable[..., Array], *reads: int) -> None:
+        self.function, self.reads = function, reads
+
+
 @dataclass(slots=True, eq=False)
 class Operation:
     """A function of operands that have been promoted to one dtype.
@@ -34,15 +42,15 @@ class Operation:
 
     name: str
     compute: str | Callable[..., Array]
-    kinds: str  # of the dtypes that it computes in
-    gradients: Sequence[tuple[Any, ...]] = ()  # for each operand: (rule, *what it reads)
-    lifts_to: Literal["i", "f"] | None = None  # the kind that lower ones become, if not refused
+    kinds: str  # the kinds of dtype that it computes in
+    gradients: Sequence[Rule] = ()  # one for each operand
+    lifts_to: Literal["i", "f"] | None = None  # operands of a lower kind are cast to this one
     result: Literal["same", "real", "bool"] = "same"
-    wraps: bool = False  # modular, so a number need not fit in an integer dtype
-    scales: bool = False  # a number need not fit in float16, as the result may still do so
+    wraps: bool = False  # integers wrap around, so a number need not fit in their dtype
+    scales: bool = False  # a number too large for float16 may still give a result that fits
     factor: str | None = None  # the name of a last operand that takes no part in promotion
     plain_dtypes: frozenset[DType] = field(init=False)  # those that need no preparation
-    on_host: Callable[..., Array] = field(init=False)  # `compute`, of NumPy operands alone
+    on_host: Callable[..., Array] = field(init=False)  # `compute` for NumPy operands
 
     def __post_init__(self) -> None:
         self.plain_dtypes = frozenset(
@@ -52,13 +60,13 @@ class Operation:
             self.on_host = getattr(np, self.compute)
         else:
             self.on_host = functools.partial(self.compute, np, out=None)
-        for position, (rule, *_) in enumerate(self.gradients):
-            if rule not in RULES:
-                gradient_rule(rule, f"{self.name}[{position}]")
+        for position, rule in enumerate(self.gradients):
+            if rule.function not in RULES:
+                gradient_rule(rule.function, f"{self.name}[{position}]")
 
 
-def _float_function(name: str, *gradient: Any) -> Operation:
-    return Operation(name, name, INEXACT, [gradient], lifts_to="f")
+def _float_function(name: str, rule: Callable[..., Array], *reads: int) -> Operation:
+    return Operation(name, name, INEXACT, [Rule(rule, *reads)], lifts_to="f")
 
 
 EXP = _float_function("exp", times, RESULT)
@@ -72,36 +80,38 @@ COS = _float_function("cos", lambda g, x: -(g * xp_of(g).sin(x)), FIRST)
 TAN = _float_function("tan", lambda g, r: g * (1 + r * r), RESULT)
 TANH = _float_function("tanh", lambda g, r: g * (1 - r * r), RESULT)
 SIGMOID = Operation(
-    "sigmoid", formulas.sigmoid, INEXACT, [(lambda g, r: g * (1 - r) * r, RESULT)], lifts_to="f"
+    "sigmoid", formulas.sigmoid, INEXACT, [Rule(lambda g, r: g * (1 - r) * r, RESULT)], lifts_to="f"
 )
 LOGSIGMOID = Operation(
-    "logsigmoid", formulas.logsigmoid, "f", [(formulas.of_logsigmoid, FIRST)], lifts_to="f"
+    "logsigmoid", formulas.logsigmoid, "f", [Rule(formulas.of_logsigmoid, FIRST)], lifts_to="f"
 )
 SOFTPLUS = Operation(
     "softplus",
     formulas.softplus,
     "f",
-    [(formulas.of_softplus, FIRST, SECOND, THIRD)],
+    [Rule(formulas.of_softplus, FIRST, SECOND, THIRD)],
     lifts_to="f",
     scales=True,
 )
 
-ABS = Operation("abs", "absolute", ALL, [(formulas.of_absolute, FIRST)], result="real")
-NEG = Operation("neg", "negative", NUMBERS, [(negated,)])
-SQUARE = Operation("square", "square", NUMBERS, [(lambda g, x: g * x * 2, FIRST)], lifts_to="i")
-RELU = Operation("relu", formulas.relu, REALS, [(lambda g, r: dropped(g, r <= 0), RESULT)])
-CEIL = Operation("ceil", formulas.rounding("ceil"), REALS, [(flat,)])
-FLOOR = Operation("floor", formulas.rounding("floor"), REALS, [(flat,)])
-ROUND = Operation("round", formulas.rounding("rint"), REALS, [(flat,)])
+ABS = Operation("abs", "absolute", ALL, [Rule(formulas.of_absolute, FIRST)], result="real")
+NEG = Operation("neg", "negative", NUMBERS, [Rule(negated)])
+SQUARE = Operation("square", "square", NUMBERS, [Rule(lambda g, x: g * x * 2, FIRST)], lifts_to="i")
+RELU = Operation("relu", formulas.relu, REALS, [Rule(lambda g, r: dropped(g, r <= 0), RESULT)])
+CEIL = Operation("ceil", formulas.rounding("ceil"), REALS, [Rule(flat)])
+FLOOR = Operation("floor", formulas.rounding("floor"), REALS, [Rule(flat)])
+ROUND = Operation("round", formulas.rounding("rint"), REALS, [Rule(flat)])
 
-ADD = Operation("add", "add", ALL, [(unchanged,), (unchanged,)], wraps=True)
-SUB = Operation("sub", "subtract", NUMBERS, [(unchanged,), (negated,)], wraps=True)
-MUL = Operation("mul", "multiply", ALL, [(times, SECOND), (times, FIRST)], wraps=True, scales=True)
+ADD = Operation("add", "add", ALL, [Rule(unchanged), Rule(unchanged)], wraps=True)
+SUB = Operation("sub", "subtract", NUMBERS, [Rule(unchanged), Rule(negated)], wraps=True)
+MUL = Operation(
+    "mul", "multiply", ALL, [Rule(times, SECOND), Rule(times, FIRST)], wraps=True, scales=True
+)
 DIV = Operation(
     "div",
     "divide",
     INEXACT,
-    [(divided, SECOND), (lambda g, x, y: -(g * (x / y / y)), FIRST, SECOND)],
+    [Rule(divided, SECOND), Rule(lambda g, x, y: -(g * (x / y / y)), FIRST, SECOND)],
     lifts_to="f",
     scales=True,
 )
@@ -109,35 +119,35 @@ POW = Operation(
     "pow",
     formulas.power,
     NUMBERS,
-    [(formulas.of_base, FIRST, SECOND), (formulas.of_exponent, FIRST, SECOND, RESULT)],
+    [Rule(formulas.of_base, FIRST, SECOND), Rule(formulas.of_exponent, FIRST, SECOND, RESULT)],
 )
-FLOOR_DIVIDE = Operation("floor_divide", formulas.floor_divide, REALS, [(flat,), (flat,)])
-TRUNCATE_DIVIDE = Operation("div", formulas.truncate_divide, REALS, [(flat,), (flat,)])
+FLOOR_DIVIDE = Operation("floor_divide", formulas.floor_divide, REALS, [Rule(flat), Rule(flat)])
+TRUNCATE_DIVIDE = Operation("div", formulas.truncate_divide, REALS, [Rule(flat), Rule(flat)])
 FMOD = Operation(
     "fmod",
     formulas.fmod,
     REALS,
-    [(unchanged,), (lambda g, x, y: -g * xp_of(g).trunc(x / y), FIRST, SECOND)],
+    [Rule(unchanged), Rule(lambda g, x, y: -g * xp_of(g).trunc(x / y), FIRST, SECOND)],
 )
 REMAINDER = Operation(
     "remainder",
     formulas.remainder,
     REALS,
     [
-        (unchanged,),
-        (lambda g, x, y: -g * formulas.floor_divide(xp_of(g), x, y, None), FIRST, SECOND),
+        Rule(unchanged),
+        Rule(lambda g, x, y: -g * formulas.floor_divide(xp_of(g), x, y, None), FIRST, SECOND),
     ],
 )
 
 _with_factor = functools.partial(Operation, wraps=True, scales=True)
 ADD_SCALED = _with_factor(
-    "add", formulas.add_scaled, ALL, [(unchanged,), (times, THIRD)], factor="alpha"
+    "add", formulas.add_scaled, ALL, [Rule(unchanged), Rule(times, THIRD)], factor="alpha"
 )
 SUB_SCALED = _with_factor(
     "sub",
     formulas.subtract_scaled,
     NUMBERS,
-    [(unchanged,), (lambda g, alpha: g * -alpha, THIRD)],
+    [Rule(unchanged), Rule(lambda g, alpha: g * -alpha, THIRD)],
     factor="alpha",
 )
 ADDCMUL = _with_factor(
@@ -145,9 +155,9 @@ ADDCMUL = _with_factor(
     formulas.add_product,
     NUMBERS,
     [
-        (unchanged,),
-        (lambda g, z, value: g * (z * value), THIRD, FOURTH),
-        (lambda g, y, value: g * (y * value), SECOND, FOURTH),
+        Rule(unchanged),
+        Rule(lambda g, z, value: g * (z * value), THIRD, FOURTH),
+        Rule(lambda g, y, value: g * (y * value), SECOND, FOURTH),
     ],
     factor="value",
 )
@@ -156,16 +166,16 @@ ADDCDIV = _with_factor(
     formulas.add_quotient,
     INEXACT,
     [
-        (unchanged,),
-        (lambda g, z, value: g * value / z, THIRD, FOURTH),
-        (lambda g, y, z, value: g * -value * (y / z / z), SECOND, THIRD, FOURTH),
+        Rule(unchanged),
+        Rule(lambda g, z, value: g * value / z, THIRD, FOURTH),
+        Rule(lambda g, y, z, value: g * -value * (y / z / z), SECOND, THIRD, FOURTH),
     ],
     factor="value",
 )
 
 
-def _extreme(name: str, rule: Any) -> Operation:
-    return Operation(name, name, ORDERED, [(rule, FIRST, SECOND), (rule, SECOND, FIRST)])
+def _extreme(name: str, rule: Callable[..., Array]) -> Operation:
+    return Operation(name, name, ORDERED, [Rule(rule, FIRST, SECOND), Rule(rule, SECOND, FIRST)])
 
 
 MAXIMUM = _extreme("maximum", formulas.of_larger)
@@ -176,8 +186,8 @@ CLAMP_BELOW = Operation(
     "maximum",
     ORDERED,
     [
-        (lambda g, x, low: kept(g, x >= low), FIRST, SECOND),
-        (lambda g, x, low: kept(g, x < low), FIRST, SECOND),
+        Rule(lambda g, x, low: kept(g, x >= low), FIRST, SECOND),
+        Rule(lambda g, x, low: kept(g, x < low), FIRST, SECOND),
     ],
 )
 CLAMP_ABOVE = Operation(
@@ -185,8 +195,8 @@ CLAMP_ABOVE = Operation(
     "minimum",
     ORDERED,
     [
-        (lambda g, x, high: kept(g, x <= high), FIRST, SECOND),
-        (lambda g, x, high: kept(g, x > high), FIRST, SECOND),
+        Rule(lambda g, x, high: kept(g, x <= high), FIRST, SECOND),
+        Rule(lambda g, x, high: kept(g, x > high), FIRST, SECOND),
     ],
 )
 CLAMP = Operation(
@@ -194,9 +204,9 @@ CLAMP = Operation(
     formulas.clamp,
     REALS,
     [
-        (lambda g, x, low, high: kept(g, (x >= low) & (x <= high)), FIRST, SECOND, THIRD),
-        (lambda g, x, low, high: kept(g, (x < low) & (low < high)), FIRST, SECOND, THIRD),
-        (lambda g, x, low, high: kept(g, (x > high) | (high < low)), FIRST, SECOND, THIRD),
+        Rule(lambda g, x, low, high: kept(g, (x >= low) & (x <= high)), FIRST, SECOND, THIRD),
+        Rule(lambda g, x, low, high: kept(g, (x < low) & (low < high)), FIRST, SECOND, THIRD),
+        Rule(lambda g, x, low, high: kept(g, (x > high) | (high < low)), FIRST, SECOND, THIRD),
     ],
 )
 
@@ -219,7 +229,7 @@ def round_to(decimals: int) -> Operation:
     if not decimals:
         return ROUND
     compute = functools.partial(formulas.round_to, decimals)
-    return Operation("round with decimals", compute, "f", [(flat,)])
+    return Operation("round with decimals", compute, "f", [Rule(flat)])
 
 
 @functools.lru_cache
@@ -229,6 +239,8 @@ def is_close(rtol: float, atol: float, equal_nan: bool) -> Operation:
         "allclose", functools.partial(formulas.is_close, tolerances), ALL, result="bool"
     )
 
+
+# Only the sparse tensors have public names for the remaining operations.
 
 _DEGREE = math.pi / 180
 
@@ -242,28 +254,30 @@ def _hypotenuse(x: Array) -> Array:
     return _sqrt(1 + 1j * x) * _sqrt(1 - 1j * x) if x.dtype.kind == "c" else xp_of(x).hypot(x, 1)
 
 
-def _relu6(xp: Any, x: Array, out: Array | None) -> Array:
+def _relu6(xp: ModuleType, x: Array, out: Array | None) -> Array:
     return xp.minimum(xp.maximum(x, 0), 6, out=out)
 
 
-def _leaky_relu(xp: Any, x: Array, slope: Any, out: Array | None) -> Array:
+def _leaky_relu(xp: ModuleType, x: Array, slope: float, out: Array | None) -> Array:
     return xp.maximum(x, 0) + xp.minimum(x, 0) * slope  # `where` would mispredict its branches
 
 
-def _of_leaky_relu(gradient: Array, x: Array, slope: Any) -> Array:
+def _of_leaky_relu(gradient: Array, x: Array, slope: float) -> Array:
     return kept(gradient, x > 0) + kept(gradient, x <= 0) * slope
 
 
-def _softsign(xp: Any, x: Array, out: Array | None) -> Array:
+def _softsign(xp: ModuleType, x: Array, out: Array | None) -> Array:
     return xp.where(xp.isinf(x), xp.sign(x), x / (1 + xp.absolute(x)))
 
 
-def _real_function(name: str, compute: Any, *gradient: Any) -> Operation:
-    return Operation(name, compute, "f", [gradient], lifts_to="f")
+def _real_function(
+    name: str, compute: str | Callable[..., Array], rule: Callable[..., Array], *reads: int
+) -> Operation:
+    return Operation(name, compute, "f", [Rule(rule, *reads)], lifts_to="f")
 
 
-def _inverse_function(name: str, rule: Any) -> Operation:
-    return Operation(name, f"arc{name[1:]}", INEXACT, [(rule, FIRST)], lifts_to="f")
+def _inverse_function(name: str, rule: Callable[..., Array]) -> Operation:
+    return Operation(name, f"arc{name[1:]}", INEXACT, [Rule(rule, FIRST)], lifts_to="f")
 
 
 ACOS = _inverse_function("acos", lambda g, x: -g / _sqrt((1 - x) * (1 + x)))
@@ -280,9 +294,9 @@ RECIPROCAL = _float_function("reciprocal", lambda g, r: -(g * r * r), RESULT)
 DEG2RAD = _real_function("deg2rad", "deg2rad", lambda g: g * _DEGREE)
 RAD2DEG = _real_function("rad2deg", "rad2deg", lambda g: g / _DEGREE)
 SOFTSIGN = _real_function("softsign", _softsign, lambda g, x: g / (1 + abs(x)) ** 2, FIRST)
-RELU6 = Operation("relu6", _relu6, REALS, [(lambda g, r: kept(g, (r > 0) & (r < 6)), RESULT)])
+RELU6 = Operation("relu6", _relu6, REALS, [Rule(lambda g, r: kept(g, (r > 0) & (r < 6)), RESULT)])
 LEAKY_RELU = Operation(
-    "leaky_relu", _leaky_relu, "f", [(_of_leaky_relu, FIRST, SECOND)], lifts_to="f", scales=True
+    "leaky_relu", _leaky_relu, "f", [Rule(_of_leaky_relu, FIRST, SECOND)], lifts_to="f", scales=True
 )
 
 ISFINITE = Operation("isfinite", "isfinite", ALL, result="bool")

@@ -1,7 +1,7 @@
 """Checking the arguments and buffers of a grouped GEMM, and binding them to the kernels."""
 
 import numbers
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from msparse._base.shapes import as_integer
 from msparse._core.autograd.graph import is_recording
 from msparse._core.autograd.views import note_write, require_own_elements
 from msparse._core.backends import device_of, is_gpu_array, kernels_for, transfer, working_on
-from msparse._core.handles import Dense
+from msparse._core.handles import Dense, DenseLike
 from msparse._core.operands import from_array, from_python, is_python_data
 from msparse._dense.products.overlap import Regions, find_conflict
 
@@ -52,17 +52,17 @@ class Groups(NamedTuple):
 
 
 def checked_groups(
-    transa: Any,
-    transb: Any,
-    m: Any,
-    n: Any,
-    k: Any,
-    alpha: Any,
-    lda: Any,
-    ldb: Any,
-    beta: Any,
-    ldc: Any,
-    group_size: Any,
+    transa: Sequence[str],
+    transb: Sequence[str],
+    m: Sequence[int],
+    n: Sequence[int],
+    k: Sequence[int],
+    alpha: Sequence[float],
+    lda: Sequence[int],
+    ldb: Sequence[int],
+    beta: Sequence[float],
+    ldc: Sequence[int],
+    group_size: Sequence[int],
 ) -> Groups:
     sizes = _counts(group_size, "group_size", None)
     count = len(sizes)
@@ -83,21 +83,21 @@ def checked_groups(
     return Groups(is_a, is_b, m, n, k, *scales, sizes, layouts)
 
 
-def as_list(items: Any, name: str) -> list[Any]:
+def as_list(items: Iterable[object], name: str) -> list[Any]:
     try:
         return list(items)
     except TypeError:
         raise TypeError(f"{name} must be a list, not {type(items).__name__}") from None
 
 
-def _per_group(items: Any, name: str, count: int | None) -> list[Any]:
+def _per_group(items: Iterable[object], name: str, count: int | None) -> list[Any]:
     listed = as_list(items.tolist() if hasattr(items, "tolist") else items, name)
     if count is not None and len(listed) != count:
         raise ValueError(f"{name} has {len(listed)} items, but group_size has {count} groups")
     return listed
 
 
-def _counts(items: Any, name: str, count: int | None) -> Array:
+def _counts(items: Iterable[object], name: str, count: int | None) -> Array:
     listed = _per_group(items, name, count)
     if set(map(type, listed)) - {int}:
         listed = [as_integer(item, f"group {group}: {name}") for group, item in enumerate(listed)]
@@ -107,7 +107,7 @@ def _counts(items: Any, name: str, count: int | None) -> Array:
     return np.array(listed, np.int64)
 
 
-def _transposes(items: Any, name: str, count: int) -> Array:
+def _transposes(items: Iterable[object], name: str, count: int) -> Array:
     listed = _per_group(items, name, count)
     for group, item in enumerate(listed):
         if not (isinstance(item, str) and item in ("N", "T")):
@@ -116,7 +116,7 @@ def _transposes(items: Any, name: str, count: int) -> Array:
     return np.array([item == "T" for item in listed], bool)
 
 
-def _scales(items: Any, name: str, count: int) -> Array:
+def _scales(items: Iterable[object], name: str, count: int) -> Array:
     listed = _per_group(items, name, count)
     for group, item in enumerate(listed):
         if type(item) is not float and not isinstance(item, numbers.Real):
@@ -127,9 +127,9 @@ def _scales(items: Any, name: str, count: int) -> Array:
 
 
 class BoundProducts:
-    """All buffers lie in one list: those of a, then of b, then of c."""
+    """Checked buffers and their launch. A *position* counts through those of a, then b, then c."""
 
-    def __init__(self, groups: Groups, *lists: Any) -> None:
+    def __init__(self, groups: Groups, *lists: Sequence[DenseLike]) -> None:
         self._count = count = sum(groups.sizes.tolist())
         given = [
             buffer
@@ -139,7 +139,7 @@ class BoundProducts:
         self._group_of = np.repeat(np.arange(len(groups.sizes)), groups.sizes)
         self._device, self._launch = CPU, None
         self._outputs: list[Dense] = []  # those that are tensors, whose writes autograd counts
-        self._copies: dict[Any, tuple[Array, Array]] = {}  # of buffers that kernels cannot use
+        self._copies: dict[Hashable, tuple[Array, Array]] = {}  # of buffers that kernels cannot use
         self._copies_back: list[tuple[Array, Array]] = []
         if count:
             self._arrays = self._unwrapped(given)
@@ -300,7 +300,7 @@ def _refuse_gradients(tensors: Iterable[Dense]) -> None:
         )
 
 
-def _listed(items: Any, name: str, count: int) -> list[Any]:
+def _listed(items: Iterable[object], name: str, count: int) -> list[Any]:
     buffers = as_list(items, name)
     if len(buffers) != count:
         raise ValueError(f"{name} has {len(buffers)} buffers, but group_size adds up to {count}")

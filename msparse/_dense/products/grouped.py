@@ -15,7 +15,7 @@ from msparse._core.autograd.graph import record
 from msparse._core.autograd.views import deliver
 from msparse._core.backends import device_of, require_device, to_host, working_on
 from msparse._core.construction import as_input, device_of_parts
-from msparse._core.handles import Dense, Tensor, wrap
+from msparse._core.handles import Dense, DenseLike, Operand, Tensor, wrap
 from msparse._core.operands import as_dense, is_python_data
 from msparse._core.scoping import scoped
 from msparse._dense.products import grouped_arrays as products
@@ -26,7 +26,7 @@ __all__ = ["bmm", "grouped_mm", "segment_mm"]
 
 
 @scoped
-def grouped_mm(list_of_a: Sequence[Any], list_of_b: Sequence[Any]) -> list[Tensor]:
+def grouped_mm(list_of_a: Sequence[DenseLike], list_of_b: Sequence[DenseLike]) -> list[Tensor]:
     """`[a @ b for a, b in zip(list_of_a, list_of_b)]` for float matrices, in one launch.
 
     Args:
@@ -75,7 +75,7 @@ def _pair_dtype(left: Array, right: Array, index: int, device: Device) -> DType:
 
 
 @scoped
-def bmm(input: Any, mat2: Any, *, out: Tensor | None = None) -> Tensor:
+def bmm(input: Operand, mat2: DenseLike, *, out: Tensor | None = None) -> Tensor:
     """The products of two batches of matrices, of shapes (B, M, K) and (B, K, N)."""
     (left, right), dtype = _operands({"input": input, "mat2": mat2})
     if not left.ndim == right.ndim == 3 or left.shape[::2] != right.shape[:2]:
@@ -90,7 +90,7 @@ def bmm(input: Any, mat2: Any, *, out: Tensor | None = None) -> Tensor:
 
 
 @scoped
-def segment_mm(x: Any, offsets: Any, weights: Any) -> Tensor:
+def segment_mm(x: DenseLike, offsets: DenseLike, weights: DenseLike) -> Tensor:
     """Rows `offsets[g]:offsets[g + 1]` of `x`, times `weights[g]`, for each segment `g`.
 
     Args:
@@ -122,7 +122,7 @@ def segment_mm(x: Any, offsets: Any, weights: Any) -> Tensor:
     )
 
 
-def _operands(named: dict[str, Any], device: Device | None = None) -> tuple[list[Tensor], DType]:
+def _operands(named: dict[str, object], device: Device | None = None) -> tuple[list[Tensor], DType]:
     """Tensors on one device, and their common dtype, which lists go straight to."""
     device = device or device_of_parts(*named.values())
     typed = {name: as_dense(x, name, device) for name, x in named.items() if not is_python_data(x)}
@@ -152,7 +152,7 @@ def _recorded(product: Array, left: Tensor, right: Tensor) -> Tensor:
     return result
 
 
-def host_offsets(offsets: Any) -> Array:
+def host_offsets(offsets: DenseLike) -> Array:
     given = as_dense(offsets, "offsets", CPU) if is_python_data(offsets) else as_input(offsets)
     bounds = to_host(given._array)
     if bounds.dtype.kind not in "iu":
@@ -160,7 +160,7 @@ def host_offsets(offsets: Any) -> Array:
     return bounds
 
 
-def checked_offsets(offsets: Any, segments: int, rows: int) -> Array:
+def checked_offsets(offsets: DenseLike, segments: int, rows: int) -> Array:
     bounds = host_offsets(offsets)
     if bounds.shape != (segments + 1,):
         raise ValueError(

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -16,9 +16,9 @@ from msparse._core.backends import in_dtype, kernels_of
 class _Matrices(NamedTuple):
     """Where matrices lie, in elements. Each field is a number, or has an item for each matrix."""
 
-    address: Any
-    row_step: Any
-    column_step: Any
+    address: Array
+    row_step: Array
+    column_step: Array
 
     @property
     def T(self) -> "_Matrices":
@@ -42,7 +42,7 @@ def _located(array: Array) -> _Matrices:
 
 
 def _readable_batch(batch: Array, dtype: DType) -> Array:
-    """A batch that repeats one matrix becomes that matrix alone."""
+    """Like `_readable`, but a batch that broadcasts one matrix is cut to that matrix."""
     return _readable(batch if batch.strides[0] else batch[:1], dtype)
 
 
@@ -51,7 +51,7 @@ def _each_of(batch: Array) -> _Matrices:
 
 
 def _all_located(arrays: list[Array], dtype: DType) -> tuple[Array, _Matrices]:
-    """The rows and columns of matrices, and where they lie once the list holds readable ones."""
+    """The shapes and places of matrices. Unreadable ones are replaced in `arrays` by copies."""
     facts = kernels_of(arrays[0]).survey(arrays)
     shapes = np.array([list(map(len, arrays)), [array.shape[1] for array in arrays]], np.int64)
     columns = shapes[1]
@@ -68,7 +68,9 @@ def _all_located(arrays: list[Array], dtype: DType) -> tuple[Array, _Matrices]:
     return shapes, _Matrices(*places)
 
 
-def _multiply(sizes: Any, left: _Matrices, right: _Matrices, out: _Matrices, like: Array) -> None:
+def _multiply(
+    sizes: tuple[Array, ...], left: _Matrices, right: _Matrices, out: _Matrices, like: Array
+) -> None:
     """`out = left @ right`. A row-major result is the column-major `right.T @ left.T`."""
     rows, depth, columns = sizes
     fields = columns, rows, depth, *right.T, *left.T, out.address, out.row_step
@@ -79,17 +81,13 @@ def _multiply(sizes: Any, left: _Matrices, right: _Matrices, out: _Matrices, lik
         kernels_of(like).bind_gemm(products, like.dtype)()
 
 
-def pairwise(lefts: list[Array], rights: list[Array], dtype: DType) -> list[Array]:
-    return _pairwise(lefts, rights, dtype, transposed=None)
-
-
-def _pairwise(
+def pairwise(
     lefts: list[Array],
     rights: list[Array],
     dtype: DType,
-    transposed: Literal["left", "right"] | None,
+    transposed: Literal["left", "right"] | None = None,
 ) -> list[Array]:
-    """A side is transposed in the table, as views of its matrices would be located one by one."""
+    """The products, with one side `transposed` by swapping its steps, not through views."""
     kernels, working = kernels_of(lefts[0]), dtypes.arithmetic_dtype(dtype)
     lefts, rights = list(lefts), list(rights)  # which keep any readable copies alive
     (rows, depth), left = _all_located(lefts, working)
@@ -100,7 +98,7 @@ def _pairwise(
         columns, right = right_rows, right.T
     shapes = list(zip(rows.tolist(), columns.tolist(), strict=True))
     *starts, size = itertools.accumulate(map(math.prod, shapes), initial=0)
-    block = kernels.empty((size,), working)  # one, as the memory of many is cleared anew each time
+    block = kernels.empty((size,), working)  # many small results would each need fresh pages
     out = _Matrices(kernels.address_of(block) // working.itemsize + np.array(starts), columns, 1)
     _multiply((rows, depth, columns), left, right, out, block)
     block = in_dtype(block, dtype)
@@ -134,12 +132,12 @@ def _segments(array: Array, offsets: Array) -> _Matrices:
 
 @joint_rule
 def left_gradients(gradients: list[Array], rights: list[Array]) -> list[Array]:
-    return _pairwise(gradients, rights, gradients[0].dtype, transposed="right")
+    return pairwise(gradients, rights, gradients[0].dtype, transposed="right")
 
 
 @joint_rule
 def right_gradients(gradients: list[Array], lefts: list[Array]) -> list[Array]:
-    return _pairwise(lefts, gradients, gradients[0].dtype, transposed="left")
+    return pairwise(lefts, gradients, gradients[0].dtype, transposed="left")
 
 
 @gradient_rule

@@ -1,5 +1,7 @@
 """Products of dense matrices and vectors."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 
@@ -7,12 +9,11 @@ import numpy as np
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array, Shape, overlaps_itself
-from msparse._base.memory import UNCHECKED_ELEMENTS
 from msparse._core.autograd.graph import gradient_rule, is_recording, record
 from msparse._core.autograd.views import deliver
 from msparse._core.backends import device_of, kernels_of
 from msparse._core.construction import as_input
-from msparse._core.handles import Dense, Sparse, Tensor, wrap
+from msparse._core.handles import Dense, DenseLike, Sparse, Tensor, wrap
 from msparse._core.operands import as_dense, is_python_data
 from msparse._core.scoping import scoped
 
@@ -20,15 +21,15 @@ __all__ = ["matmul", "mm", "mv"]
 
 
 @scoped
-def matmul(input: Any, other: Any, *, out: "Tensor | None" = None) -> "Tensor":
+def matmul(
+    input: DenseLike | Sparse, other: DenseLike | Sparse, *, out: Tensor | None = None
+) -> Tensor:
     """`input @ other`. Leading axes broadcast, and a vector acts as one row or one column."""
-    if out is None and _are_plain_matrices(input, other):
-        return wrap(input._array @ other._array)
     return _product(*_operands(input, other), out)
 
 
 @scoped
-def mm(input: Any, mat2: Any, *, out: "Tensor | None" = None) -> "Tensor":
+def mm(input: DenseLike | Sparse, mat2: DenseLike | Sparse, *, out: Tensor | None = None) -> Tensor:
     """The product of two matrices."""
     left, right = _operands(input, mat2)
     if (left.ndim, right.ndim) != (2, 2):
@@ -37,7 +38,7 @@ def mm(input: Any, mat2: Any, *, out: "Tensor | None" = None) -> "Tensor":
 
 
 @scoped
-def mv(input: Any, vec: Any, *, out: "Tensor | None" = None) -> "Tensor":
+def mv(input: DenseLike | Sparse, vec: DenseLike, *, out: Tensor | None = None) -> Tensor:
     """The product of a matrix and a vector."""
     left, right = _operands(input, vec)
     if (left.ndim, right.ndim) != (2, 1):
@@ -45,22 +46,6 @@ def mv(input: Any, vec: Any, *, out: "Tensor | None" = None) -> "Tensor":
             f"mv needs a matrix and a vector, not shapes {left.shape} and {right.shape}"
         )
     return _product(left, right, out)
-
-
-def _are_plain_matrices(left: Any, right: Any) -> bool:
-    """Whether NumPy can multiply these as they are, with no gradient or size check."""
-    if not (isinstance(left, Dense) and isinstance(right, Dense)):
-        return False
-    first, second = left._array, right._array
-    return (
-        type(first) is type(second) is np.ndarray
-        and first.ndim == second.ndim == 2
-        and first.dtype is second.dtype
-        and first.dtype.char != "e"
-        and first.shape[1] == len(second)
-        and len(first) * second.shape[1] < UNCHECKED_ELEMENTS
-        and not is_recording(left, right)
-    )
 
 
 def _operands(left: Any, right: Any) -> tuple[Any, Any]:
@@ -79,7 +64,7 @@ def _operands(left: Any, right: Any) -> tuple[Any, Any]:
     return left, right
 
 
-def _product(left: Any, right: Any, out: Any) -> Any:
+def _product(left: Any, right: Any, out: Tensor | None) -> Any:
     if isinstance(left, Sparse) or isinstance(right, Sparse):
         return _sparse_product(left, right, out)
     first, second = left._array, right._array
@@ -98,7 +83,7 @@ def _product(left: Any, right: Any, out: Any) -> Any:
     return deliver(result, out)
 
 
-def _sparse_product(left: Any, right: Any, out: Any) -> Any:
+def _sparse_product(left: Any, right: Any, out: Tensor | None) -> Any:
     if out is not None and isinstance(left, Sparse) and isinstance(right, Sparse):
         raise TypeError("the product of two sparse tensors is sparse, so out cannot hold it")
     return deliver(left @ right, out)

@@ -1,7 +1,7 @@
 """The axes that a reduction runs along, and the shapes and sums that follow from them."""
 
 import math
-from typing import Any, TypeAlias
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -13,11 +13,11 @@ from msparse._core.backends import kernels_of
 Axes: TypeAlias = tuple[int, ...] | None  # None is all of them
 Dims: TypeAlias = int | tuple[int, ...] | list[int] | None
 
+_Dim = TypeVar("_Dim")
 LONGEST_FLOAT32_CHAIN = 4096
-_add_up_on_host: Any = np.add.reduce
 
 
-def either_dim(dim: Any, axis: Any) -> Any:
+def either_dim(dim: _Dim | None, axis: _Dim | None) -> _Dim | None:
     """Whichever of the two spellings the caller used."""
     if axis is None:
         return dim
@@ -26,20 +26,20 @@ def either_dim(dim: Any, axis: Any) -> Any:
     return axis
 
 
-def either_keepdim(keepdim: Any, keepdims: Any) -> bool:
+def either_keepdim(keepdim: bool, keepdims: bool) -> bool:
     if keepdim not in (False, True) or keepdims not in (False, True):
         raise TypeError(f"keepdim must be a bool, not {keepdims or keepdim!r}")
     return bool(keepdim or keepdims)
 
 
-def one_axis(array: Array, dim: Any) -> int:
-    """As in PyTorch, a tensor with no axes counts as having one of a single element."""
+def one_axis(array: Array, dim: object) -> int:
+    """The axis that `dim` names. As in PyTorch, a tensor with no axes counts as having one."""
     ndim = array.ndim or 1
     return dim % ndim if type(dim) is int and -ndim <= dim < ndim else as_axis(dim, ndim)
 
 
-def some_axes(array: Array, dim: Any) -> Axes:
-    """As in PyTorch, naming no axis reduces all of them."""
+def some_axes(array: Array, dim: object) -> Axes:
+    """The axes that `dim` names. As in PyTorch, naming none means all of them."""
     if dim is None:
         return None
     axes = (one_axis(array, dim),) if type(dim) is int else as_axes(dim, array.ndim or 1)
@@ -77,8 +77,8 @@ def added_up(array: Array, axes: Axes, keepdim: bool = True) -> Array:
 
 
 def sums_in(dtype: DType, array: Array, axes: Axes, keepdim: bool) -> Array:
-    if isinstance(array, (np.ndarray, np.generic)):  # whose `sum` gets here through Python
-        return _add_up_on_host(array, axes, dtype, None, keepdim)
+    if isinstance(array, (np.ndarray, np.generic)):  # their `sum` is a slow wrapper of this ufunc
+        return np.add.reduce(array, axes, dtype, keepdims=keepdim)  # type: ignore[call-overload]
     axes = tuple(range(array.ndim)) if axes is None else axes
     sums = kernels_of(array).total(array, axes, dtype)
     return sums if keepdim else sums.squeeze(axes)

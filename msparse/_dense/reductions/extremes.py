@@ -1,5 +1,7 @@
 """The largest, smallest and middle elements, and running extremes. NaN propagates in all."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 
@@ -11,7 +13,7 @@ from msparse._core.autograd.backward import Rows, add_rows
 from msparse._core.autograd.graph import gradient_rule, is_recording, record
 from msparse._core.autograd.views import deliver
 from msparse._core.backends import kernels_of
-from msparse._core.handles import Dense, Tensor, wrap
+from msparse._core.handles import Dense, DenseLike, Operand, Tensor, wrap
 from msparse._core.scoping import scoped
 from msparse._dense import pointwise
 from msparse._dense.reductions.axes import either_dim, either_keepdim
@@ -33,14 +35,14 @@ _OPERANDS = (Dense, np.ndarray, list)
 
 @scoped
 def argmax(
-    input: Any,
+    input: Operand,
     dim: int | None = None,
     keepdim: bool = False,
     *,
-    out: "Tensor | None" = None,
+    out: Tensor | None = None,
     axis: int | None = None,
     keepdims: bool = False,
-) -> "Tensor":
+) -> Tensor:
     """The first position of the largest element along `dim`, or in the flattened tensor."""
     dim, keepdim = either_dim(dim, axis), either_keepdim(keepdim, keepdims)
     return deliver(_position("max", input, dim, keepdim), out)
@@ -48,11 +50,11 @@ def argmax(
 
 @scoped
 def max(
-    input: Any,
-    dim: Any = None,
+    input: Operand,
+    dim: int | DenseLike | None = None,
     keepdim: bool = False,
     *,
-    other: Any = None,
+    other: Operand | None = None,
     out: Any = None,
     axis: int | None = None,
     keepdims: bool = False,
@@ -66,14 +68,14 @@ def max(
 
 @scoped
 def argmin(
-    input: Any,
+    input: Operand,
     dim: int | None = None,
     keepdim: bool = False,
     *,
-    out: "Tensor | None" = None,
+    out: Tensor | None = None,
     axis: int | None = None,
     keepdims: bool = False,
-) -> "Tensor":
+) -> Tensor:
     """The first position of the smallest element along `dim`, or in the flattened tensor."""
     dim, keepdim = either_dim(dim, axis), either_keepdim(keepdim, keepdims)
     return deliver(_position("min", input, dim, keepdim), out)
@@ -81,11 +83,11 @@ def argmin(
 
 @scoped
 def min(
-    input: Any,
-    dim: Any = None,
+    input: Operand,
+    dim: int | DenseLike | None = None,
     keepdim: bool = False,
     *,
-    other: Any = None,
+    other: Operand | None = None,
     out: Any = None,
     axis: int | None = None,
     keepdims: bool = False,
@@ -99,7 +101,7 @@ def min(
 
 @scoped
 def median(
-    input: Any,
+    input: Operand,
     dim: int | None = None,
     keepdim: bool = False,
     *,
@@ -120,7 +122,7 @@ def median(
     return _of_whole(tensor, _medians(array.reshape(-1), 0).reshape(()), keepdim, out)
 
 
-def _second_operand(dim: Any, other: Any, keepdim: bool) -> Any:
+def _second_operand(dim: Operand | None, other: Operand | None, keepdim: bool) -> Any:
     if keepdim or (dim is not None and other is not None):
         raise TypeError("comparing two tensors takes neither dim nor keepdim")
     return dim if other is None else other
@@ -131,14 +133,14 @@ def _require_elements(name: str, array: Array) -> None:
         raise ValueError(f"a tensor of shape {array.shape} is empty, so it has no {name}")
 
 
-def _filled_lines(name: str, tensor: Dense, dim: Any) -> tuple[Array, int]:
+def _filled_lines(name: str, tensor: Dense, dim: object) -> tuple[Array, int]:
     lines, axis = array_and_axis(tensor, dim)
     if not lines.shape[axis]:
         raise ValueError(f"axis {axis} of shape {lines.shape} is empty, so it has no {name}")
     return lines, axis
 
 
-def _position(name: str, input: Any, dim: Any, keepdim: bool) -> "Tensor":
+def _position(name: str, input: Operand, dim: object, keepdim: bool) -> Tensor:
     tensor = ordered_input(input, "arg" + name)
     array = tensor._array
     if dim is None:
@@ -164,7 +166,7 @@ def _preferring_nan(positions: Array, lines: Array, axis: int) -> Array:
     return xp.where(is_nan.any(axis=axis, keepdims=True), first_nan, positions)
 
 
-def _extreme(name: str, input: Any, dim: Any, keepdim: bool, out: Any) -> Any:
+def _extreme(name: str, input: Operand, dim: object, keepdim: bool, out: Any) -> Any:
     tensor = ordered_input(input, name)
     if dim is not None:
         lines, axis = _filled_lines(name, tensor, dim)
@@ -174,7 +176,7 @@ def _extreme(name: str, input: Any, dim: Any, keepdim: bool, out: Any) -> Any:
     return _of_whole(tensor, array.max() if name == "max" else array.min(), keepdim, out)
 
 
-def _of_whole(tensor: Dense, element: Array, keepdim: bool, out: Any) -> "Tensor":
+def _of_whole(tensor: Dense, element: Array, keepdim: bool, out: Tensor | None) -> Tensor:
     element = kernels_of(tensor._array).xp.asarray(element)
     result = wrap(element.reshape((1,) * tensor._array.ndim) if keepdim else element)
     if is_recording(tensor):
@@ -194,7 +196,7 @@ def _medians(lines: Array, axis: int) -> Array:
     middle = (lines.shape[axis] - 1) // 2
     ordered = kernels_of(lines).partition(lines, middle, axis)
     upper_half = ordered[(slice(None),) * axis + (np.s_[middle:],)]
-    return upper_half.min(axis=axis, keepdims=True)  # any NaN is in this half, and propagates
+    return upper_half.min(axis=axis, keepdims=True)  # any NaN is in this half and propagates
 
 
 def _median_positions(lines: Array, axis: int) -> Array:
@@ -213,7 +215,7 @@ def _median_positions(lines: Array, axis: int) -> Array:
 
 @scoped
 def cummax(
-    input: Any, dim: int | None = None, *, out: OutPair = None, axis: int | None = None
+    input: Operand, dim: int | None = None, *, out: OutPair = None, axis: int | None = None
 ) -> ValuesAndIndices:
     """The largest element so far along `dim`, and where it last occurred. NaN propagates."""
     tensor = ordered_input(input, "cummax")
@@ -222,14 +224,14 @@ def cummax(
 
 @scoped
 def cummin(
-    input: Any, dim: int | None = None, *, out: OutPair = None, axis: int | None = None
+    input: Operand, dim: int | None = None, *, out: OutPair = None, axis: int | None = None
 ) -> ValuesAndIndices:
     """The smallest element so far along `dim`, and where it last occurred. NaN propagates."""
     tensor = ordered_input(input, "cummin")
     return deliver_pair(_running_extremes("minimum", tensor, either_dim(dim, axis)), out)
 
 
-def _running_extremes(ufunc: str, tensor: "Tensor", dim: Any) -> ValuesAndIndices:
+def _running_extremes(ufunc: str, tensor: Tensor, dim: object) -> ValuesAndIndices:
     lines, axis = array_and_axis(tensor, dim)
     xp, shape = kernels_of(lines).xp, tensor._array.shape
     values = _accumulated(getattr(xp, ufunc), lines, axis)
@@ -242,7 +244,7 @@ def _running_extremes(ufunc: str, tensor: "Tensor", dim: Any) -> ValuesAndIndice
     return pair
 
 
-def _accumulated(ufunc: Any, lines: Array, axis: int) -> Array:
+def _accumulated(ufunc: np.ufunc, lines: Array, axis: int) -> Array:
     """`ufunc.accumulate`, which CuPy lacks for extremes: there, each pass doubles its reach."""
     if type(lines) is np.ndarray:
         return ufunc.accumulate(lines, axis)

@@ -1,5 +1,7 @@
 """Softmax, its logarithm, and the logarithm of its divisor."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ from msparse._core.autograd.graph import gradient_rule, is_recording, record
 from msparse._core.autograd.views import deliver
 from msparse._core.backends import kernels_of
 from msparse._core.construction import as_input, dense_from
-from msparse._core.handles import Tensor, wrap
+from msparse._core.handles import Operand, Tensor, wrap
 from msparse._core.scoping import scoped
 from msparse._dense.reductions.axes import (
     Axes,
@@ -28,13 +30,13 @@ __all__ = ["log_softmax", "logsumexp", "softmax"]
 
 @scoped
 def softmax(
-    input: Any,
+    input: Operand,
     dim: int | None = None,
     dtype: DTypeLike | None = None,
     *,
-    out: "Tensor | None" = None,
+    out: Tensor | None = None,
     axis: int | None = None,
-) -> "Tensor":
+) -> Tensor:
     """`exp(input)`, scaled to add up to 1 along `dim`."""
     tensor, axes = _logits("softmax", input, either_dim(dim, axis), dtype)
     xp, powers = kernels_of(tensor._array).xp, _below_largest(tensor._array, axes)
@@ -48,13 +50,13 @@ def softmax(
 
 @scoped
 def log_softmax(
-    input: Any,
+    input: Operand,
     dim: int | None = None,
     dtype: DTypeLike | None = None,
     *,
-    out: "Tensor | None" = None,
+    out: Tensor | None = None,
     axis: int | None = None,
-) -> "Tensor":
+) -> Tensor:
     """The logarithm of `softmax`, which stays accurate where that underflows."""
     tensor, axes = _logits("log_softmax", input, either_dim(dim, axis), dtype)
     xp, shifted = kernels_of(tensor._array).xp, _below_largest(tensor._array, axes)
@@ -67,14 +69,14 @@ def log_softmax(
 
 @scoped
 def logsumexp(
-    input: Any,
+    input: Operand,
     dim: Dims = None,
     keepdim: bool = False,
     *,
-    out: "Tensor | None" = None,
+    out: Tensor | None = None,
     axis: Dims = None,
     keepdims: bool = False,
-) -> "Tensor":
+) -> Tensor:
     """`log(sum(exp(input)))` along `dim`, or of all elements, with no overflow on the way."""
     tensor = as_input(input)
     if tensor._array.dtype.kind not in "fc":
@@ -97,7 +99,9 @@ def _shifted_powers(array: Array, axes: Axes) -> tuple[Array, Any]:
     return xp.exp(powers, out=powers), shift
 
 
-def _logits(name: str, input: Any, dim: Any, dtype: DTypeLike | None) -> tuple["Tensor", Axes]:
+def _logits(
+    name: str, input: Operand, dim: int | None, dtype: DTypeLike | None
+) -> tuple[Tensor, Axes]:
     tensor = (
         as_input(input) if dtype is None else dense_from(as_input(input), dtype, None, copy=False)
     )

@@ -3,7 +3,9 @@
 A pickled result names this module, so `ValuesAndIndices` must stay in it.
 """
 
-from typing import Any, NamedTuple, TypeAlias
+from __future__ import annotations
+
+from typing import NamedTuple, TypeAlias
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array, Shape
@@ -11,7 +13,7 @@ from msparse._core.autograd.graph import gradient_rule, is_recording, record
 from msparse._core.autograd.views import deliver, prepare_write
 from msparse._core.backends import device_of, kernels_of, require_device
 from msparse._core.construction import as_input
-from msparse._core.handles import Dense, Tensor, wrap
+from msparse._core.handles import Dense, Operand, Tensor, wrap
 from msparse._dense.reductions.axes import one_axis
 from msparse._dense.shapes.subscripts import along
 
@@ -21,18 +23,18 @@ OutPair: TypeAlias = "tuple[Tensor, Tensor] | None"
 class ValuesAndIndices(NamedTuple):
     """Elements, and their int64 positions along the axis that they were picked from."""
 
-    values: "Tensor"
-    indices: "Tensor"
+    values: Tensor
+    indices: Tensor
 
 
-def ordered_input(input: Any, name: str) -> "Tensor":
+def ordered_input(input: Operand, name: str) -> Tensor:
     tensor = as_input(input)
     if tensor._array.dtype.kind == "c":
         raise TypeError(f"{name} needs real numbers: {tensor._array.dtype} has no order")
     return tensor
 
 
-def array_and_axis(tensor: Dense, dim: Any) -> tuple[Array, int]:
+def array_and_axis(tensor: Dense, dim: object) -> tuple[Array, int]:
     """The array, with at least one axis, and the axis that `dim` names."""
     array = tensor._array
     return array if array.ndim else array.reshape(1), one_axis(array, dim)
@@ -41,7 +43,7 @@ def array_and_axis(tensor: Dense, dim: Any) -> tuple[Array, int]:
 def picked(
     tensor: Dense, indices: Array, axis: int, out: OutPair, keepdim: bool = True
 ) -> ValuesAndIndices:
-    """The result of picking the elements at `indices`, of which no line repeats one."""
+    """The elements at `indices`, and those indices, which are distinct within each line."""
     array = tensor._array if tensor._array.ndim else tensor._array.reshape(1)
     values, picked_shape = array[along(indices, axis)], indices.shape
     if not (keepdim and tensor._array.ndim):
@@ -61,7 +63,7 @@ def _put_back(
     return spread
 
 
-def deliver_pair(pair: ValuesAndIndices, out: Any) -> ValuesAndIndices:
+def deliver_pair(pair: ValuesAndIndices, out: OutPair) -> ValuesAndIndices:
     """`pair`, or `out` filled with it. If either part of `out` is unfit, neither changes."""
     if out is None:
         return pair

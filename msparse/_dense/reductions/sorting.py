@@ -1,6 +1,6 @@
 """Sorting. Equal elements always keep their order, and NaN is the largest."""
 
-from typing import Any
+from __future__ import annotations
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from msparse._base.arrays import Array
 from msparse._base.shapes import as_integer
 from msparse._core.autograd.views import deliver
 from msparse._core.backends import kernels_of
-from msparse._core.handles import Tensor, wrap
+from msparse._core.handles import Operand, Tensor, wrap
 from msparse._core.scoping import scoped
 from msparse._dense.reductions.axes import either_dim
 from msparse._dense.reductions.picking import (
@@ -23,13 +23,14 @@ from msparse._dense.shapes.subscripts import along
 __all__ = ["argsort", "sort", "topk"]
 
 
-_MANY, _FEW_OF_A_LINE = 1 << 18, 32  # from which a kernel's heap beats a partition
+# A heap beats a partition for so many elements, if at most one in so many is wanted.
+_MANY, _FEW_OF_A_LINE = 1 << 18, 32
 _FEW_ENOUGH_TO_SORT = 1024
 
 
 @scoped
 def sort(
-    input: Any,
+    input: Operand,
     dim: int | None = None,
     descending: bool = False,
     *,
@@ -45,14 +46,14 @@ def sort(
 
 @scoped
 def argsort(
-    input: Any,
+    input: Operand,
     dim: int | None = None,
     descending: bool = False,
     *,
     stable: bool = False,
-    out: "Tensor | None" = None,
+    out: Tensor | None = None,
     axis: int | None = None,
-) -> "Tensor":
+) -> Tensor:
     """The indices that `sort` gives."""
     tensor = ordered_input(input, "argsort")
     lines, axis = array_and_axis(tensor, _last_by_default(dim, axis))
@@ -61,7 +62,7 @@ def argsort(
 
 @scoped
 def topk(
-    input: Any,
+    input: Operand,
     k: int,
     dim: int | None = None,
     largest: bool = True,
@@ -83,7 +84,7 @@ def topk(
     return picked(tensor, indices.copy(), axis, out)
 
 
-def _last_by_default(dim: Any, axis: Any) -> Any:
+def _last_by_default(dim: int | None, axis: int | None) -> int:
     dim = either_dim(dim, axis)
     return -1 if dim is None else dim
 
@@ -99,7 +100,7 @@ def _order(lines: Array, axis: int, descending: bool) -> Array:
 
 
 def _leading(lines: Array, k: int, largest: bool) -> Array:
-    """The first `k` of the order along the last axis, sorting only those where that pays."""
+    """The first `k` indices of the order along the last axis. Long lines are not sorted whole."""
     xp, last, length = kernels_of(lines).xp, lines.ndim - 1, lines.shape[-1]
     if lines.size <= _FEW_ENOUGH_TO_SORT or not 0 < k <= length // 2:
         return _order(lines, last, largest)[..., :k]
@@ -114,7 +115,7 @@ def _leading(lines: Array, k: int, largest: bool) -> Array:
 
 
 def _by_cutoff(lines: Array, k: int, largest: bool) -> Array | None:
-    """A mask of the first `k` of each line's order, or None if NaN is the last of any."""
+    """A mask of the first `k` of each line's order, or None if the last of them is NaN."""
     xp, rank = kernels_of(lines).xp, lines.shape[-1] - k if largest else k - 1
     cutoffs = kernels_of(lines).partition(lines, rank, lines.ndim - 1)[..., rank : rank + 1]
     if xp.isnan(cutoffs).any():

@@ -1,7 +1,8 @@
 """Sums, means, variances, products and truth tests."""
 
+from __future__ import annotations
+
 import numbers
-from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -12,7 +13,7 @@ from msparse._core.autograd.graph import gradient_rule, is_recording, record
 from msparse._core.autograd.views import deliver
 from msparse._core.backends import kernels_of
 from msparse._core.construction import as_input, dense_from
-from msparse._core.handles import Dense, Tensor, wrap
+from msparse._core.handles import Dense, Operand, Tensor, wrap
 from msparse._core.scoping import scoped
 from msparse._dense.reductions.axes import (
     LONGEST_FLOAT32_CHAIN,
@@ -37,8 +38,8 @@ _LONGEST_FLOAT32_SCAN = 1024  # beyond this, rounding errors would pile up
 _FIRST, _ALL = slice(1), slice(None)
 
 
-def summable(input: Any, dtype: DTypeLike | None, out: Any) -> tuple["Tensor", DType]:
-    """The operand and the result's dtype. Only a cast that can change values is made first."""
+def summable(input: Operand, dtype: DTypeLike | None, out: Tensor | None) -> tuple[Tensor, DType]:
+    """The operand and the result's dtype. The operand is cast only if that can change values."""
     tensor = as_input(input)
     if dtype is None:
         natural = dtypes.sum_dtype(tensor._array.dtype)
@@ -53,15 +54,15 @@ def summable(input: Any, dtype: DTypeLike | None, out: Any) -> tuple["Tensor", D
 
 @scoped
 def sum(
-    input: Any,
+    input: Operand,
     dim: Dims = None,
     keepdim: bool = False,
     dtype: DTypeLike | None = None,
     *,
-    out: "Tensor | None" = None,
+    out: Tensor | None = None,
     axis: Dims = None,
     keepdims: bool = False,
-) -> "Tensor":
+) -> Tensor:
     """The sum along `dim`, or of all elements. Bools and integers give int64."""
     tensor, result_dtype = summable(input, dtype, out)
     array = tensor._array
@@ -75,16 +76,16 @@ def sum(
 
 @scoped
 def mean(
-    input: Any,
+    input: Operand,
     dim: Dims = None,
     keepdim: bool = False,
     *,
     dtype: DTypeLike | None = None,
-    out: "Tensor | None" = None,
+    out: Tensor | None = None,
     axis: Dims = None,
     keepdims: bool = False,
-) -> "Tensor":
-    """The mean along `dim`, or of all elements. The mean of nothing is NaN."""
+) -> Tensor:
+    """The mean along `dim`, or of all elements. An empty tensor gives NaN."""
     tensor, result_dtype = summable(input, dtype, out)
     array = tensor._array
     if result_dtype.kind not in "fc":
@@ -111,15 +112,15 @@ def _shared_out(gradient: Array, shape: Shape, axes: Axes, divisor: int) -> Arra
 
 @scoped
 def prod(
-    input: Any,
+    input: Operand,
     dim: int | None = None,
     keepdim: bool = False,
     dtype: DTypeLike | None = None,
     *,
-    out: "Tensor | None" = None,
+    out: Tensor | None = None,
     axis: int | None = None,
     keepdims: bool = False,
-) -> "Tensor":
+) -> Tensor:
     """The product along `dim`, or of all elements. Bools and integers give int64."""
     tensor, result_dtype = summable(input, dtype, out)
     array, dim = tensor._array, either_dim(dim, axis)
@@ -147,14 +148,14 @@ def _times_the_others(gradient: Array, factors: Array, axes: Axes, dtype: DType)
 
 @scoped
 def all(
-    input: Any,
+    input: Operand,
     dim: Dims = None,
     keepdim: bool = False,
     *,
-    out: "Tensor | None" = None,
+    out: Tensor | None = None,
     axis: Dims = None,
     keepdims: bool = False,
-) -> "Tensor":
+) -> Tensor:
     """Whether no element is zero, along `dim` or in the whole tensor."""
     keepdim = either_keepdim(keepdim, keepdims)
     return deliver(_truth("all", input, either_dim(dim, axis), keepdim), out)
@@ -162,21 +163,21 @@ def all(
 
 @scoped
 def any(
-    input: Any,
+    input: Operand,
     dim: Dims = None,
     keepdim: bool = False,
     *,
-    out: "Tensor | None" = None,
+    out: Tensor | None = None,
     axis: Dims = None,
     keepdims: bool = False,
-) -> "Tensor":
+) -> Tensor:
     """Whether some element is not zero, along `dim` or in the whole tensor."""
     keepdim = either_keepdim(keepdim, keepdims)
     return deliver(_truth("any", input, either_dim(dim, axis), keepdim), out)
 
 
-def _truth(test: str, input: Any, dim: Dims, keepdim: bool) -> "Tensor":
-    """Two quirks are PyTorch's: uint8 stays uint8, and an empty `dim` reduces nothing."""
+def _truth(test: str, input: Operand, dim: Dims, keepdim: bool) -> Tensor:
+    """`all` or `any`. As in PyTorch, uint8 stays uint8, and an empty `dim` reduces nothing."""
     array = as_input(input)._array
     axes = () if isinstance(dim, tuple | list) and not dim else some_axes(array, dim)
     verdicts = getattr(array, test)(axis=axes, keepdims=keepdim)
@@ -186,13 +187,13 @@ def _truth(test: str, input: Any, dim: Dims, keepdim: bool) -> "Tensor":
 
 @scoped
 def cumsum(
-    input: Any,
+    input: Operand,
     dim: int | None = None,
     *,
     dtype: DTypeLike | None = None,
-    out: "Tensor | None" = None,
+    out: Tensor | None = None,
     axis: int | None = None,
-) -> "Tensor":
+) -> Tensor:
     """The running sum along `dim`. Bools and integers give int64."""
     tensor, result_dtype = summable(input, dtype, out)
     lines, axis = array_and_axis(tensor, either_dim(dim, axis))
@@ -220,16 +221,16 @@ def _summed_backwards(gradient: Array, shape: Shape, axis: int) -> Array:
 
 @scoped
 def var(
-    input: Any,
+    input: Operand,
     dim: Dims = None,
     unbiased: bool | None = None,
     keepdim: bool = False,
     *,
     correction: float | None = None,
-    out: "Tensor | None" = None,
+    out: Tensor | None = None,
     axis: Dims = None,
     keepdims: bool = False,
-) -> "Tensor":
+) -> Tensor:
     """The squared deviations from the mean, summed and divided by `n - correction` (default 1)."""
     dim, keepdim = either_dim(dim, axis), either_keepdim(keepdim, keepdims)
     return deliver(_dispersion("var", input, dim, unbiased, correction, keepdim), out)
@@ -237,24 +238,29 @@ def var(
 
 @scoped
 def std(
-    input: Any,
+    input: Operand,
     dim: Dims = None,
     unbiased: bool | None = None,
     keepdim: bool = False,
     *,
     correction: float | None = None,
-    out: "Tensor | None" = None,
+    out: Tensor | None = None,
     axis: Dims = None,
     keepdims: bool = False,
-) -> "Tensor":
+) -> Tensor:
     """The square root of `var`."""
     dim, keepdim = either_dim(dim, axis), either_keepdim(keepdim, keepdims)
     return deliver(_dispersion("std", input, dim, unbiased, correction, keepdim), out)
 
 
 def _dispersion(
-    name: str, input: Any, dim: Dims, unbiased: bool | None, correction: Any, keepdim: bool
-) -> "Tensor":
+    name: str,
+    input: Operand,
+    dim: Dims,
+    unbiased: bool | None,
+    correction: float | None,
+    keepdim: bool,
+) -> Tensor:
     tensor = as_input(input)
     array, xp = tensor._array, kernels_of(tensor._array).xp
     if array.dtype.kind not in "fc":
@@ -272,7 +278,7 @@ def _dispersion(
     return result
 
 
-def chosen_correction(unbiased: Any, correction: Any) -> float:
+def chosen_correction(unbiased: bool | None, correction: float | None) -> float:
     if correction is None:
         if unbiased not in (None, False, True):
             raise TypeError(f"unbiased must be a bool, not {unbiased!r}")

@@ -1,9 +1,10 @@
 """Cutting a tensor into views, and joining tensors into a new one."""
 
+from __future__ import annotations
+
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from msparse._core.autograd.graph import gradient_rule, is_recording, node_of, r
 from msparse._core.autograd.views import deliver
 from msparse._core.backends import device_of, kernels_of
 from msparse._core.construction import as_viewed, device_of_parts
-from msparse._core.handles import Dense, Tensor, wrap
+from msparse._core.handles import Dense, DenseLike, Operand, Tensor, wrap
 from msparse._core.operands import as_dense, is_python_data
 from msparse._core.scoping import scoped
 from msparse._dense.shapes.reading import sliced
@@ -27,7 +28,9 @@ _SMALL = 4096  # elements
 
 
 @scoped
-def split(tensor: Any, split_size_or_sections: Any, dim: int = 0) -> tuple["Tensor", ...]:
+def split(
+    tensor: DenseLike, split_size_or_sections: int | Sequence[int], dim: int = 0
+) -> tuple[Tensor, ...]:
     """Views along `dim`: of one size, where the last may be shorter, or of each size in a list."""
     tensor = as_viewed(tensor, "tensor")
     axis = as_axis(dim, tensor._array.ndim)
@@ -44,7 +47,7 @@ def split(tensor: Any, split_size_or_sections: Any, dim: int = 0) -> tuple["Tens
 
 
 @scoped
-def chunk(input: Any, chunks: int, dim: int = 0) -> tuple["Tensor", ...]:
+def chunk(input: Operand, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """At most `chunks` views of one size along `dim`. The last may be shorter."""
     input = as_viewed(input)
     axis, chunks = as_axis(dim, input._array.ndim), as_integer(chunks, "chunks")
@@ -54,7 +57,7 @@ def chunk(input: Any, chunks: int, dim: int = 0) -> tuple["Tensor", ...]:
     return split(input, -(-extent // chunks) if extent else [0] * chunks, axis)
 
 
-def _pieces(tensor: Dense, axis: int, sizes: list[int]) -> tuple["Tensor", ...]:
+def _pieces(tensor: Dense, axis: int, sizes: list[int]) -> tuple[Tensor, ...]:
     return tuple(sliced(tensor, key) for key in _keys(axis, sizes))
 
 
@@ -64,8 +67,8 @@ def _keys(axis: int, sizes: list[int]) -> list[Key]:
 
 
 @scoped
-def cat(tensors: Sequence[Any], dim: int = 0, *, out: "Tensor | None" = None) -> "Tensor":
-    """The tensors end to end along `dim`. Any of shape (0,) fit anywhere, as in PyTorch."""
+def cat(tensors: Sequence[DenseLike], dim: int = 0, *, out: Tensor | None = None) -> Tensor:
+    """The tensors end to end along `dim`. As in PyTorch, those of shape (0,) are skipped."""
     if out is None and (joined := _joined_by_numpy(tensors, dim)) is not None:
         return wrap(joined)
     parts = _as_parts(tensors)
@@ -90,7 +93,7 @@ def cat(tensors: Sequence[Any], dim: int = 0, *, out: "Tensor | None" = None) ->
 
 
 @scoped
-def stack(tensors: Sequence[Any], dim: int = 0, *, out: "Tensor | None" = None) -> "Tensor":
+def stack(tensors: Sequence[DenseLike], dim: int = 0, *, out: Tensor | None = None) -> Tensor:
     """Tensors of one shape side by side, along a new axis at `dim`."""
     parts = _as_parts(tensors)
     shape = parts[0]._array.shape
@@ -102,8 +105,8 @@ def stack(tensors: Sequence[Any], dim: int = 0, *, out: "Tensor | None" = None) 
     return deliver(_joined(parts, [part._array[new_axis] for part in parts], axis), out)
 
 
-def _joined_by_numpy(tensors: Any, dim: Any) -> Array | None:
-    """The short way, for small host tensors of one dtype that need no gradient."""
+def _joined_by_numpy(tensors: Sequence[DenseLike], dim: int) -> Array | None:
+    """NumPy's own result, for small host tensors of one dtype that need no gradient."""
     if type(tensors) not in (list, tuple) or type(dim) is not int or not -8 <= dim < 8:
         return None
     arrays: list[Array] = []
@@ -122,7 +125,7 @@ def _joined_by_numpy(tensors: Any, dim: Any) -> Array | None:
     return joined if joined is not None and joined.flags.c_contiguous else None
 
 
-def _as_parts(tensors: Any) -> Sequence[Dense]:
+def _as_parts(tensors: Sequence[DenseLike]) -> Sequence[Dense]:
     if not isinstance(tensors, (list, tuple)):
         raise TypeError(f"tensors must be a list or a tuple, not a {type(tensors).__name__}")
     if not tensors:
@@ -140,7 +143,7 @@ def _as_parts(tensors: Any) -> Sequence[Dense]:
     return [as_dense(part, "each tensor", device, beside) for part in tensors]
 
 
-def _joined(parts: Sequence[Dense], arrays: list[Array], axis: int) -> "Tensor":
+def _joined(parts: Sequence[Dense], arrays: list[Array], axis: int) -> Tensor:
     """`arrays`, which are `parts` in shapes that fit together, end to end."""
     kernels, shape, dtype = kernels_of(arrays[0]), list(arrays[0].shape), arrays[0].dtype
     sizes = []

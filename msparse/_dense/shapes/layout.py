@@ -3,33 +3,29 @@
 Taking a view computes nothing on any device, so only the functions that copy are `scoped`.
 """
 
+from __future__ import annotations
+
 import math
 from operator import methodcaller
-from typing import Any
+from typing import Any, cast
 
 from msparse._base.arrays import Array, Shape
-from msparse._base.shapes import as_axes, as_axis, as_integer, as_shape
+from msparse._base.shapes import AxesLike, ShapeLike, as_axes, as_axis, as_integer, as_shape
 from msparse._core.autograd.graph import gradient_rule, is_recording, record, reshaped, unchanged
 from msparse._core.autograd.views import view_of
 from msparse._core.backends import kernels_of
 from msparse._core.construction import as_input, as_viewed
-from msparse._core.handles import Dense, Tensor, wrap
+from msparse._core.handles import Dense, Operand, Tensor, wrap
 from msparse._core.scoping import scoped
 from msparse._dense.shapes.selection import inverse
 
 __all__ = ["clone", "flatten", "permute", "reshape", "squeeze", "t", "transpose", "unsqueeze"]
 
 
-def reshape(input: Any, shape: Any, *extents: int) -> "Tensor":
+def reshape(input: Operand, shape: ShapeLike, *extents: int) -> Tensor:
     """The elements in `shape`, where one extent may be -1. A view, if the layout allows."""
     input = as_viewed(input)
-    given = (shape, *extents) if type(shape) is int else _list(shape, extents)
-    if input._array.flags.c_contiguous and _is_plain_shape(given):
-        try:
-            return _viewed_in_shape(input, given)
-        except ValueError:
-            pass  # for the clearer messages below
-    wanted = tuple(as_integer(extent, "each extent of a shape") for extent in given)
+    wanted = tuple(as_integer(it, "each extent of a shape") for it in _list(shape, extents))
     size, known = input._array.size, abs(math.prod(wanted))
     shape = wanted
     if -1 in wanted:
@@ -38,13 +34,13 @@ def reshape(input: Any, shape: Any, *extents: int) -> "Tensor":
         axis = wanted.index(-1)
         shape = (*wanted[:axis], size // known, *wanted[axis + 1 :])
     if not size or len(shape) > 8 or min(shape, default=0) < 0:
-        as_shape(shape)  # which only such shapes can fail
+        as_shape(shape)  # it raises for a bad shape, and is too slow to call for the others
     if math.prod(shape) != size:
         raise ValueError(f"shape {wanted} cannot hold the {size} elements of {input._array.shape}")
     return _in_shape(input, shape)
 
 
-def flatten(input: Any, start_dim: int = 0, end_dim: int = -1) -> "Tensor":
+def flatten(input: Operand, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """The axes from `start_dim` to `end_dim` merged into one. A view, if the layout allows."""
     input = as_viewed(input)
     shape = input._array.shape or (1,)
@@ -55,7 +51,7 @@ def flatten(input: Any, start_dim: int = 0, end_dim: int = -1) -> "Tensor":
     return _in_shape(input, (*shape[:first], merged, *shape[last + 1 :]))
 
 
-def squeeze(input: Any, dim: Any = None) -> "Tensor":
+def squeeze(input: Operand, dim: AxesLike = None) -> Tensor:
     """A view without the axes of size 1: all of them, or those among `dim`."""
     input = as_viewed(input)
     shape = input._array.shape
@@ -64,7 +60,7 @@ def squeeze(input: Any, dim: Any = None) -> "Tensor":
     return _viewed_in_shape(input, tuple(kept))
 
 
-def unsqueeze(input: Any, dim: int) -> "Tensor":
+def unsqueeze(input: Operand, dim: int) -> Tensor:
     """A view with a new axis of size 1 at `dim`."""
     input = as_viewed(input)
     shape = input._array.shape
@@ -72,7 +68,7 @@ def unsqueeze(input: Any, dim: int) -> "Tensor":
     return _viewed_in_shape(input, (*shape[:axis], 1, *shape[axis:]))
 
 
-def transpose(input: Any, dim0: int, dim1: int) -> "Tensor":
+def transpose(input: Operand, dim0: int, dim1: int) -> Tensor:
     """A view with two axes swapped."""
     input = as_viewed(input)
     ndim = input._array.ndim
@@ -87,7 +83,7 @@ def _swapped_back(gradient: Array, first: int, second: int) -> Array:
     return gradient.swapaxes(first, second)
 
 
-def permute(input: Any, dims: Any, *more_dims: int) -> "Tensor":
+def permute(input: Operand, dims: ShapeLike, *more_dims: int) -> Tensor:
     """A view whose axis `i` is axis `dims[i]` of `input`."""
     input = as_viewed(input)
     ndim = input._array.ndim
@@ -97,7 +93,7 @@ def permute(input: Any, dims: Any, *more_dims: int) -> "Tensor":
     return _permuted(input, order)
 
 
-def t(input: Any) -> "Tensor":
+def t(input: Operand) -> Tensor:
     """The transpose of a matrix, as a view. With fewer axes, nothing moves."""
     input = as_viewed(input)
     if input._array.ndim > 2:
@@ -105,12 +101,12 @@ def t(input: Any) -> "Tensor":
     return matrix_transpose(input)
 
 
-def matrix_transpose(tensor: Dense) -> "Tensor":
+def matrix_transpose(tensor: Dense) -> Tensor:
     return transpose(tensor, -2 if tensor._array.ndim > 1 else -1, -1)
 
 
 @scoped
-def clone(input: Any) -> "Tensor":
+def clone(input: Operand) -> Tensor:
     """A copy, through which gradients flow."""
     input = as_input(input)
     array = input._array
@@ -120,11 +116,11 @@ def clone(input: Any) -> "Tensor":
 
 
 @scoped
-def contiguous(tensor: Any) -> "Tensor":
+def contiguous(tensor: Dense) -> Tensor:
     """This tensor if it lies in memory row by row, or else a copy that does."""
     array = tensor._array
     if array.flags.c_contiguous:
-        return tensor
+        return cast(Tensor, tensor)
     return record(wrap(kernels_of(array).cast(array, array.dtype)), (tensor, unchanged))
 
 
@@ -134,17 +130,7 @@ def _list(first: Any, rest: tuple[int, ...]) -> Any:
     return first if is_sequence and not rest else (first, *rest)
 
 
-def _is_plain_shape(shape: Any) -> bool:
-    """Whether NumPy and CuPy read `shape` as PyTorch does."""
-    if type(shape) is not tuple or len(shape) > 3:
-        return False
-    for extent in shape:
-        if type(extent) is not int or not (0 < extent < 2**20 or extent == -1):
-            return False
-    return True
-
-
-def _in_shape(tensor: Dense, shape: Shape) -> "Tensor":
+def _in_shape(tensor: Dense, shape: Shape) -> Tensor:
     array = tensor._array
     if array.flags.c_contiguous or _squeezed(shape) == _squeezed(array.shape):  # surely a view
         return _viewed_in_shape(tensor, shape)
@@ -156,7 +142,7 @@ def _squeezed(shape: Shape) -> list[int]:
 
 
 @scoped
-def _viewed_or_copied(tensor: Dense, shape: Shape) -> "Tensor":
+def _viewed_or_copied(tensor: Dense, shape: Shape) -> Tensor:
     array, kernels = tensor._array, kernels_of(tensor._array)
     kernels.require_room(shape, array.dtype)
     if kernels.may_overlap(result := array.reshape(shape), array):
@@ -164,11 +150,11 @@ def _viewed_or_copied(tensor: Dense, shape: Shape) -> "Tensor":
     return record(wrap(result), (tensor, reshaped, array.shape))
 
 
-def _viewed_in_shape(tensor: Dense, shape: Shape) -> "Tensor":
+def _viewed_in_shape(tensor: Dense, shape: Shape) -> Tensor:
     return view_of(tensor, methodcaller("reshape", shape), reshaped, tensor._array.shape)
 
 
-def _permuted(tensor: Dense, order: list[int]) -> "Tensor":
+def _permuted(tensor: Dense, order: list[int]) -> Tensor:
     return view_of(tensor, methodcaller("transpose", order), _unpermuted, order)
 
 

@@ -1,7 +1,8 @@
 """Picking elements: by subscript, by index and by mask."""
 
+from __future__ import annotations
+
 import operator
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from msparse._core.autograd.graph import gradient_rule, is_recording, record
 from msparse._core.autograd.views import deliver, view_of
 from msparse._core.backends import device_of, kernels_of
 from msparse._core.construction import as_input
-from msparse._core.handles import Dense, Tensor, wrap
+from msparse._core.handles import Dense, Operand, Tensor, wrap
 from msparse._core.scoping import scoped
 from msparse._dense.shapes.selection import Selection, summed_at
 from msparse._dense.shapes.subscripts import (
@@ -23,17 +24,15 @@ from msparse._dense.shapes.subscripts import (
     along,
     as_index,
     as_positions,
-    as_slice,
     parse,
     plain_index,
-    plain_key,
     require_in_range,
 )
 
 __all__ = ["gather", "index_select", "masked_select"]
 
 
-def sliced(tensor: Dense, key: Key) -> "Tensor":
+def sliced(tensor: Dense, key: Key) -> Tensor:
     """The view for a key of integers, slices and None that ends in an ellipsis."""
     return view_of(tensor, operator.itemgetter(key), _in_part, key)
 
@@ -44,21 +43,11 @@ def _in_part(gradient: Array, key: Key) -> Part:
 
 
 @scoped
-def get_item(tensor: Dense, subscript: Any) -> "Tensor":
+def get_item(tensor: Dense, subscript: object) -> Tensor:
     """`tensor[subscript]`: a view, unless the subscript holds lists, arrays or masks."""
     array = tensor._array
-    if type(subscript) is int and array.ndim and 0 <= subscript < len(array):
-        return sliced(tensor, (subscript, ...))
-    if type(subscript) is slice and array.ndim:
-        return sliced(tensor, (as_slice(subscript), ...))
-    if type(array) is np.ndarray:
-        if type(subscript) is tuple and (key := plain_key(subscript)):
-            try:
-                return sliced(tensor, key)
-            except IndexError:
-                pass  # for the clearer message of `parse`
-        elif (picked := _picked_by_numpy(tensor, subscript)) is not None:
-            return wrap(picked)
+    if (picked := _picked_by_numpy(tensor, subscript)) is not None:
+        return wrap(picked)
     basic, advanced = parse(subscript, array)
     if not advanced:
         return sliced(tensor, basic)
@@ -71,29 +60,24 @@ def get_item(tensor: Dense, subscript: Any) -> "Tensor":
     return result
 
 
-def _picked_by_numpy(tensor: Dense, subscript: Any) -> Array | None:
-    """The short way, for plain indices and whole axes, if no gradient or size check is needed."""
-    array, key = tensor._array, []
-    most_elements = array.size
-    for part in subscript if type(subscript) is tuple else (subscript,):
-        if type(part) is slice and part == ALL:
-            key.append(part)
-        elif type(part) is not int and (index := plain_index(part)) is not None:
-            key.append(index)
-            most_elements *= index.size if index.dtype == int64 else 1
-        else:
-            return None
-    if not 0 < most_elements < UNCHECKED_ELEMENTS or is_recording(tensor):
+def _picked_by_numpy(tensor: Dense, subscript: object) -> Array | None:
+    """The result for one plain mask or index, if it needs no gradient and no check of memory."""
+    array, index = tensor._array, plain_index(subscript)
+    if index is None or type(array) is not np.ndarray or is_recording(tensor):
         return None
-    picked = array[tuple(key)]
-    # NumPy may skip its checks for an empty result, and a key without indices gives a view.
-    return picked if picked.size and not np.may_share_memory(picked, array) else None
+    most_elements = array.size * index.size if index.dtype == int64 else array.size
+    return array[index] if 0 < most_elements < UNCHECKED_ELEMENTS else None
 
 
 @scoped
 def index_select(
-    input: Any, dim: int, index: Any, *, out: "Tensor | None" = None, sparse_grad: bool = False
-) -> "Tensor":
+    input: Operand,
+    dim: int,
+    index: Operand,
+    *,
+    out: Tensor | None = None,
+    sparse_grad: bool = False,
+) -> Tensor:
     """The slices at `index` along `dim`.
 
     With `sparse_grad`, `input` gets a RowTensor gradient, and `index` may have any shape, which the
@@ -133,7 +117,7 @@ def _in_rows(gradient: Array, index: Array) -> Rows:
 
 
 @scoped
-def gather(input: Any, dim: int, index: Any, *, out: "Tensor | None" = None) -> "Tensor":
+def gather(input: Operand, dim: int, index: Operand, *, out: Tensor | None = None) -> Tensor:
     """For each element of `index`, that of `input` at the same position but for axis `dim`."""
     input = as_input(input)
     array = input._array
@@ -161,7 +145,7 @@ def _fits_within(grid: Shape, shape: Shape, axis: int) -> bool:
 
 
 @scoped
-def masked_select(input: Any, mask: Any, *, out: "Tensor | None" = None) -> "Tensor":
+def masked_select(input: Operand, mask: Operand, *, out: Tensor | None = None) -> Tensor:
     """The elements where `mask` is true, along one axis. The two broadcast together."""
     input = as_input(input)
     array, kernels = input._array, kernels_of(input._array)
@@ -194,7 +178,7 @@ def _broadcast_with_mask(shape: Shape, mask_shape: Shape) -> Shape:
         ) from None
 
 
-def _only_element(tensor: Dense, index: Array) -> "Tensor":
+def _only_element(tensor: Dense, index: Array) -> Tensor:
     """A tensor with no axes, picked once for each of the zeros in `index`."""
     require_in_range(index, 0, 1)
     selection = Selection((1,), (index.flatten(),))

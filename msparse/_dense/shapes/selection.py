@@ -126,7 +126,7 @@ class Selection:
 
 @gradient_rule
 def summed_at(gradient: Array, selection: Selection) -> Array:
-    """The rule of reading a selection, in any shape."""
+    """The gradient of reading a selection. The result may have been reshaped since."""
     return selection.summed(gradient.reshape(selection.shape))
 
 

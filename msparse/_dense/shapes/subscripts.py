@@ -1,6 +1,5 @@
 """Reading a subscript as PyTorch does: first a view, then index arrays into that view."""
 
-import functools
 import operator
 from typing import Any
 
@@ -18,10 +17,9 @@ Key = tuple[Any, ...]
 ALL = slice(None)
 _PLAIN_DTYPES = frozenset({int64, bool_})
 _CONSTANT = frozenset({int, type(None)})
-_FEW_ENOUGH_TO_KEEP = 1024
 
 
-def parse(subscript: Any, array: Array) -> tuple[Key, Key]:
+def parse(subscript: object, array: Array) -> tuple[Key, Key]:
     """The key of a view of `array`, and the key of index arrays into it, which may be empty.
 
     The first ends in an ellipsis, so that one element is a view too. The second holds only
@@ -74,7 +72,7 @@ def parse(subscript: Any, array: Array) -> tuple[Key, Key]:
     return (*basic, ...), tuple(advanced) if has_arrays else ()
 
 
-def as_slice(given: slice) -> slice:
+def _as_slice(given: slice) -> slice:
     """A slice of ints, as bounds that are tensors could change after a view is taken."""
     start, stop, step = given.start, given.stop, given.step
     if type(start) in _CONSTANT and type(stop) in _CONSTANT and type(step) in _CONSTANT:
@@ -86,20 +84,7 @@ def as_slice(given: slice) -> slice:
     )
 
 
-def plain_key(subscript: Key) -> Key | None:
-    """The key of a view, if `subscript` holds only ints and slices. Its bounds are unchecked."""
-    key: list[Any] = []
-    for part in subscript:
-        if type(part) is slice:
-            key.append(as_slice(part))
-        elif type(part) is int and -(2**63) <= part < 2**63:
-            key.append(part)
-        else:
-            return None
-    return (*key, ...)
-
-
-def plain_index(part: Any) -> Array | None:
+def plain_index(part: object) -> Array | None:
     """The host array of a mask or an int64 index with axes, which NumPy reads as PyTorch does."""
     index = part._array if isinstance(part, Dense) else part
     if type(index) is np.ndarray and index.ndim and index.size and index.dtype in _PLAIN_DTYPES:
@@ -107,7 +92,7 @@ def plain_index(part: Any) -> Array | None:
     return None
 
 
-def as_index(data: Any, what: str, device: Device) -> Array:
+def as_index(data: object, what: str, device: Device) -> Array:
     """Indices or a mask on `device`. Lists and NumPy arrays, unlike tensors, are sent there."""
     if isinstance(data, Dense) and device_of(data._array) is device:
         return data._array
@@ -123,7 +108,7 @@ def as_index(data: Any, what: str, device: Device) -> Array:
     return transfer(from_array(data, what), device)
 
 
-def as_positions(index: Any, array: Array) -> Array:
+def as_positions(index: object, array: Array) -> Array:
     positions = as_index(index, "index", device_of(array))
     if positions.dtype.kind not in "iu":
         raise TypeError(f"index must hold integers, not {positions.dtype}")
@@ -149,7 +134,7 @@ def out_of_range(index: int, extent: int) -> IndexError:
 def _as_part(part: Any, device: Device) -> Any:
     """An int, a slice of ints, None, an ellipsis or an array on `device`."""
     if type(part) is slice:
-        return as_slice(part)
+        return _as_slice(part)
     if part is None or part is ...:
         return part
     if isinstance(part, np.integer):
@@ -172,19 +157,10 @@ def _require_mask_shape(found: Shape, wanted: Shape) -> None:
         raise IndexError(f"a mask of shape {found} cannot index axes of shape {wanted}")
 
 
-def along(indices: Array, axis: int) -> tuple[Array, ...]:
+def along(indices: Array, axis: int) -> Key:
     """The subscript that takes `indices` along `axis`, and every position on the other axes."""
-    last, subscript = indices.ndim - 1, [indices] * indices.ndim
+    xp, last, subscript = kernels_of(indices).xp, indices.ndim - 1, [indices] * indices.ndim
     for other, size in enumerate(indices.shape):
         if other != axis:
-            shape = (size,) + (1,) * (last - other)
-            if type(indices) is np.ndarray and size <= _FEW_ENOUGH_TO_KEEP:
-                subscript[other] = _host_positions(shape)
-            else:
-                subscript[other] = kernels_of(indices).xp.arange(size).reshape(shape)
+            subscript[other] = xp.arange(size).reshape((size,) + (1,) * (last - other))
     return tuple(subscript)
-
-
-@functools.lru_cache(maxsize=64)
-def _host_positions(shape: tuple[int, ...]) -> Array:
-    return np.arange(shape[0]).reshape(shape)

@@ -1,6 +1,6 @@
 """Assignment, `index_add`, and the methods that replace all of a tensor's elements."""
 
-from typing import Any, TypeVar
+from __future__ import annotations
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from msparse._core.autograd.views import (
 )
 from msparse._core.backends import apart, device_of, is_same_view, kernels_of
 from msparse._core.construction import as_input, dense_from
-from msparse._core.handles import Dense, Tensor, wrap
+from msparse._core.handles import AnyDense, Dense, Operand, Tensor, wrap
 from msparse._core.operands import as_dense, is_python_data
 from msparse._core.scoping import scoped
 from msparse._dense.pointwise.promotion import as_factor
@@ -36,16 +36,10 @@ from msparse._dense.shapes.subscripts import (
 __all__ = ["index_add"]
 
 
-_Tensor = TypeVar("_Tensor", bound=Dense)
-
-
 @scoped
-def set_item(tensor: Dense, subscript: Any, value: Any) -> None:
+def set_item(tensor: Dense, subscript: object, value: Operand) -> None:
     """`tensor[subscript] = value`. Where an index repeats, the last value wins."""
     array = tensor._array
-    if type(subscript) is int and array.ndim and 0 <= subscript < len(array):
-        _assign(tensor, (subscript, ...), _as_value(value, array))
-        return
     if _assign_by_numpy(tensor, subscript, value):
         return
     basic, advanced = parse(subscript, array)
@@ -56,14 +50,14 @@ def set_item(tensor: Dense, subscript: Any, value: Any) -> None:
 
 
 @scoped
-def copy_(tensor: _Tensor, src: Any) -> _Tensor:
+def copy_(tensor: AnyDense, src: Operand) -> AnyDense:
     """Replace the elements with those of `src`, broadcast and cast, and return this tensor."""
     _assign(tensor, (...,), _as_value(src, tensor._array))
     return tensor
 
 
 @scoped
-def fill_(tensor: _Tensor, value: Any) -> _Tensor:
+def fill_(tensor: AnyDense, value: Operand) -> AnyDense:
     """Set every element to one number, and return this tensor."""
     value = _as_value(value, tensor._array)
     if value._array.ndim:
@@ -72,12 +66,12 @@ def fill_(tensor: _Tensor, value: Any) -> _Tensor:
     return tensor
 
 
-def zero_(tensor: _Tensor) -> _Tensor:
+def zero_(tensor: AnyDense) -> AnyDense:
     """Set every element to zero, and return this tensor."""
     return fill_(tensor, 0)
 
 
-def _as_value(value: Any, target: Array) -> Dense:
+def _as_value(value: Operand, target: Array) -> Dense:
     dtype = target.dtype
     if isinstance(value, Dense):
         if type(value._array) is type(target) is np.ndarray and value._array.dtype is dtype:
@@ -109,13 +103,13 @@ def _assign(tensor: Dense, key: Key, value: Dense) -> None:
         view[...] = values if values.dtype == view.dtype else _ready(values, view)
     elif values.dtype == view.dtype and not kernels_of(view).may_overlap(values, view):
         view[...] = values
-    elif not is_same_view(values, view):  # as it is at the end of `tensor[key] += ...`
+    elif not is_same_view(values, view):  # `tensor[key] += ...` assigns the view to itself
         view[...] = _ready(values, view)
     note_write(tensor)
 
 
-def _assign_by_numpy(tensor: Dense, subscript: Any, value: Any) -> bool:
-    """Take the short way, for a plain mask or list of rows, if nothing is recorded."""
+def _assign_by_numpy(tensor: Dense, subscript: object, value: Operand) -> bool:
+    """Let NumPy assign at a plain mask or list of rows, if nothing is recorded. Say if it did."""
     array, index = tensor._array, plain_index(subscript)
     if index is None or type(array) is not np.ndarray or not (array.ndim and array.size):
         return False
@@ -188,8 +182,14 @@ def _ready(values: Array, target: Array) -> Array:
 
 @scoped
 def index_add(
-    input: Any, dim: int, index: Any, source: Any, *, alpha: Any = 1, out: "Tensor | None" = None
-) -> "Tensor":
+    input: Operand,
+    dim: int,
+    index: Operand,
+    source: Operand,
+    *,
+    alpha: Operand = 1,
+    out: Tensor | None = None,
+) -> Tensor:
     """`input`, with `alpha` times slice `k` of `source` added to slice `index[k]`, along `dim`.
 
     Repeated indices add up in a fixed order, on every device.

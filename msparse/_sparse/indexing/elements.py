@@ -1,7 +1,6 @@
 """Reading single elements of a sparse tensor into a dense one."""
 
 import bisect
-from typing import Any
 
 import numpy as np
 
@@ -15,13 +14,14 @@ from msparse._core.backends import kernels_of
 from msparse._core.handles import Sparse, Tensor, wrap
 from msparse._core.patterns.coordinates import Coordinates, ravel, take
 from msparse._core.patterns.pattern import COOPattern, CSRPattern, Pattern
+from msparse._dense.shapes.subscripts import Key
 from msparse._sparse.conversions import to_dense
 from msparse._sparse.entries import gathered, placed
 from msparse._sparse.formats import coalesced, with_matrix_axes
 from msparse._sparse.reshaping import assembled
 
 
-def elements_at(sparse: Sparse, wanted: Coordinates, trailing_key: tuple[Any, ...]) -> Tensor:
+def elements_at(sparse: Sparse, wanted: Coordinates, trailing_key: Key) -> Tensor:
     """One row for each of the `wanted` int64 coordinates: what is stored there, or else zeros.
 
     They cover at least the sparse axes, and `trailing_key` subscripts the rest.
@@ -81,8 +81,8 @@ def _first_at_least(positions: Array, low: Array, high: Array, targets: Array) -
     return low
 
 
-def diagonal(sparse: Sparse, offset: Any) -> Tensor:
-    """The two matrix axes give way to one, along the diagonal `offset` above the main one."""
+def diagonal(sparse: Sparse, offset: int) -> Tensor:
+    """Each matrix's diagonal `offset` places above the main one, as a dense axis."""
     offset = as_integer(offset, "offset")
     sparse = with_matrix_axes(sparse, "a diagonal")
     pattern = sparse._pattern

@@ -1,13 +1,13 @@
 """Choosing positions along one sparse axis."""
 
 import math
-from typing import Any, TypeAlias
+from typing import TypeAlias, cast
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
 from msparse._core.backends import kernels_of
-from msparse._core.handles import Sparse, SparseTensor, wrap_sparse
+from msparse._core.handles import CSRTensor, Sparse, SparseTensor, wrap_sparse
 from msparse._core.patterns.coordinates import is_increasing, take
 from msparse._core.patterns.pattern import CSRPattern, Pattern
 from msparse._sparse.entries import gathered, rows_of
@@ -26,7 +26,7 @@ def selected(sparse: Sparse, axis: int, chosen: Chosen) -> SparseTensor:
         result = CSRPattern.widened(csr, shape, pattern.sparse_ndim, pattern.index_dtype)
         return coalesced(wrap_sparse(result.known_canonical(pattern.is_canonical), stored))
     if isinstance(pattern, CSRPattern) and 0 < pattern.csr.columns <= pattern.nnz:
-        return snapshot(_columns(coalesced(sparse), chosen), sparse)
+        return snapshot(_columns(cast(CSRTensor, coalesced(sparse)), chosen), sparse)
     old = pattern.coordinates()
     is_sorted = axis == 0 and pattern.is_canonical
     if isinstance(chosen, range) or not len(chosen):
@@ -41,8 +41,8 @@ def selected(sparse: Sparse, axis: int, chosen: Chosen) -> SparseTensor:
     return assembled_like(pattern, coordinates, values, shape[: pattern.sparse_ndim])
 
 
-def _columns(sparse: Any, chosen: Chosen) -> SparseTensor:
-    """Of canonical CSR that can afford a table of its columns."""
+def _columns(sparse: CSRTensor, chosen: Chosen) -> SparseTensor:
+    """The chosen columns of canonical CSR, found with a table of all columns."""
     pattern, kernels = sparse._pattern, sparse._pattern.kernels
     if isinstance(chosen, range):
         chosen = kernels.xp.arange(chosen.start, chosen.stop, chosen.step)

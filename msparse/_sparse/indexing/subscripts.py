@@ -1,7 +1,7 @@
 """Subscripts of sparse tensors. As for dense ones, integers act before index arrays do."""
 
 import math
-from typing import Any, cast
+from typing import Any, TypeGuard, cast
 
 import numpy as np
 
@@ -15,14 +15,14 @@ from msparse._core.patterns.pattern import Pattern
 from msparse._dense.shapes.subscripts import ALL, as_index, out_of_range
 from msparse._sparse import formats
 from msparse._sparse.indexing.elements import elements_at, host_element
-from msparse._sparse.indexing.selection import selected
+from msparse._sparse.indexing.selection import Chosen, selected
 from msparse._sparse.reshaping import assembled_like, with_new_axes
 
 _INTEGERS = frozenset({int, np.int32, np.int64})
 
 
-def get_item(sparse: Sparse, subscript: Any) -> SparseTensor | Tensor:
-    """Sparse while a sparse axis remains. Dense for single elements and for paired arrays."""
+def get_item(sparse: Sparse, subscript: object) -> SparseTensor | Tensor:
+    """`sparse[subscript]`, which is dense for single elements and for paired index arrays."""
     if (rows := _plain_rows(subscript, sparse._pattern)) is not None:
         return selected(sparse, 0, rows)
     if _is_cell(subscript) and (element := host_element(sparse, *subscript)) is not None:
@@ -71,18 +71,20 @@ def _is_open_mesh(parts: list[Any], pattern: Pattern) -> bool:
     return rows[1:] == (1,) and columns[:-1] in ((), (1,))
 
 
-def _is_cell(subscript: Any) -> bool:
-    is_pair = type(subscript) is tuple and len(subscript) == 2
-    return is_pair and _INTEGERS.issuperset(map(type, subscript))
+def _is_cell(subscript: object) -> TypeGuard[tuple[int, int]]:
+    if type(subscript) is not tuple or len(subscript) != 2:
+        return False
+    return _INTEGERS.issuperset(map(type, subscript))
 
 
-def _plain_rows(subscript: Any, pattern: Pattern) -> Any:
-    """The short way for a lone slice or a host vector of integers, as minibatches use."""
+def _plain_rows(subscript: object, pattern: Pattern) -> Chosen | None:
+    """The rows that a lone slice or a host vector of integers picks, or else None."""
     rows = subscript._array if isinstance(subscript, Dense) else subscript
     if type(rows) is slice:
         return _span(rows, pattern.shape[0])
-    is_host_vector = type(rows) is np.ndarray and rows.ndim == 1 and pattern.device is CPU
-    return _positions(rows, pattern.shape[0]) if is_host_vector and rows.dtype.kind == "i" else None
+    if type(rows) is np.ndarray and rows.ndim == 1 and rows.dtype.kind == "i":
+        return _positions(rows, pattern.shape[0]) if pattern.device is CPU else None
+    return None
 
 
 def _subtensor(sparse: Sparse, parts: list[Any]) -> SparseTensor:
@@ -127,13 +129,13 @@ def _paired(sparse: Sparse, parts: list[Any]) -> Tensor:
     return elements.reshape((*shape, *elements.shape[1:]))
 
 
-def _dense_part(part: Any) -> Any:
+def _dense_part(part: int | range | Array) -> int | slice | Tensor:
     if isinstance(part, range):
         return slice(part.start, part.stop if part.stop >= 0 else None, part.step)
     return part if isinstance(part, int) else wrap(part)
 
 
-def _parse(subscript: Any, pattern: Pattern) -> list[Any]:
+def _parse(subscript: object, pattern: Pattern) -> list[Any]:
     """For each axis an int, a range or a new int64 array, of positions counted from the front.
 
     A None, which stands for a new axis, stays in its place.
@@ -182,7 +184,7 @@ def _as_item(item: Any, device: Device) -> Any:
     return array if array.ndim else int(to_host(array))
 
 
-def _is_mask(item: Any) -> bool:
+def _is_mask(item: object) -> bool:
     return hasattr(item, "dtype") and item.dtype.kind == "b"
 
 
@@ -203,7 +205,7 @@ def _span(item: slice, extent: int) -> range:
     return range(span[0], span[0] + 1) if span else range(0)  # its step could be huge
 
 
-def _positions(item: Any, extent: int) -> Any:
+def _positions(item: int | slice | Array, extent: int) -> Any:
     if isinstance(item, slice):
         return _span(item, extent)
     if isinstance(item, int):

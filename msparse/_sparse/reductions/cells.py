@@ -5,12 +5,12 @@ A *cell* is one position of the result along the sparse axes that are kept.
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array, DType, Shape
 from msparse._base.plans import planned
-from msparse._base.shapes import as_axes
+from msparse._base.shapes import AxesLike, as_axes
 from msparse._core.autograd.graph import gradient_rule, record, reshaped
 from msparse._core.backends import kernels_of
 from msparse._core.handles import Dense, Sparse, Tensor, wrap, wrap_sparse
@@ -29,13 +29,16 @@ def kept_shape(pattern: Pattern, axes: Axes) -> Shape:
 def reduced(
     reduce: Callable[[Sparse, Axes], Tensor],
     sparse: Sparse,
-    axis: Any,
+    axis: AxesLike,
     keepdims: bool,
     dtype: DType,
     words_per_cell: int,
     words_per_value: int = 0,
 ) -> Tensor:
-    """`reduce(sparse, axes)`, which gives `dtype` and needs so many 64-bit temporaries."""
+    """`reduce(sparse, axes)` in the result's shape, once it is known to fit in memory.
+
+    `reduce` gives `dtype`, and needs the given numbers of 64-bit temporaries.
+    """
     pattern, values = sparse._pattern, sparse._values._array
     axes = as_axes(axis, len(pattern.shape))
     shape = kept_shape(pattern, axes)
@@ -69,7 +72,7 @@ def _in_shape(result: Tensor, shape: Shape) -> Tensor:
 
 @planned
 def _without_empty_cells(pattern: Pattern, kept: Axes) -> tuple[Pattern, Array]:
-    """The entries in cells that are numbered afresh, and where those were. One more is empty."""
+    """The pattern with only its occupied cells and one empty cell, and where the former were."""
     coordinates, shape = list(pattern.coordinates()), list(pattern.shape)
     extents = tuple(shape[axis] for axis in kept)
     cells = group([coordinates[axis] for axis in kept], extents)

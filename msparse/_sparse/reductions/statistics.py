@@ -2,7 +2,6 @@
 
 import functools
 import math
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from msparse._base import dtypes
 from msparse._base.arrays import Array, DType, position_dtype
 from msparse._base.csr_index import CSRIndex
 from msparse._base.plans import planned
-from msparse._base.shapes import as_axes, as_axis
+from msparse._base.shapes import AxesLike, as_axes, as_axis
 from msparse._core.autograd.grad_mode import no_grad
 from msparse._core.autograd.graph import gradient_rule, record
 from msparse._core.backends import in_dtype
@@ -24,8 +23,10 @@ from msparse._sparse.formats import coalesced, without_dense_axes, without_zeros
 from msparse._sparse.reductions.cells import Axes, kept_shape, reduced
 from msparse._sparse.reductions.sums import sum_axes, sums
 
+_REALS = (int, float, np.integer, np.floating)
 
-def mean(sparse: Sparse, axis: Any, keepdims: bool) -> Tensor:
+
+def mean(sparse: Sparse, axis: AxesLike, keepdims: bool) -> Tensor:
     dtype = float_dtype(sparse._values.dtype)
 
     def means(sparse: Sparse, axes: Axes) -> Tensor:
@@ -35,7 +36,9 @@ def mean(sparse: Sparse, axis: Any, keepdims: bool) -> Tensor:
     return reduced(means, sparse, axis, keepdims, dtype, words_per_cell=2, words_per_value=1)
 
 
-def variance(sparse: Sparse, axis: Any, keepdims: bool, unbiased: Any, correction: Any) -> Tensor:
+def variance(
+    sparse: Sparse, axis: AxesLike, keepdims: bool, unbiased: bool | None, correction: float | None
+) -> Tensor:
     correction = chosen_correction(unbiased, correction)
     dtype = np.finfo(float_dtype(sparse._values.dtype)).dtype
 
@@ -47,7 +50,7 @@ def variance(sparse: Sparse, axis: Any, keepdims: bool, unbiased: Any, correctio
 
 
 def _variances(sparse: Sparse, axes: Axes, correction: float) -> Tensor:
-    """Two passes, so a large mean costs no precision."""
+    """The variances, in two passes, so that a large mean costs no precision."""
     pattern, values, kernels = sparse._pattern, sparse._values, sparse._pattern.kernels
     kept, count = kept_axes(pattern, axes), float(count_along(pattern, axes))
     freedom = max(count - correction, 0.0)
@@ -79,14 +82,14 @@ def _variance_gradient(
     return deviations.conj() * pattern.kernels.gather(scales, _cells(pattern, kept))
 
 
-def extreme(sparse: Sparse, axis: Any, keepdims: bool, *, is_max: bool) -> Tensor:
+def extreme(sparse: Sparse, axis: AxesLike, keepdims: bool, *, is_max: bool) -> Tensor:
     """The largest or the smallest element, or NaN if there is one."""
     require_extreme(sparse, axis, "max" if is_max else "min")
     find = functools.partial(extremes, is_max=is_max)
     return reduced(find, sparse, axis, keepdims, sparse._values.dtype, words_per_cell=2)
 
 
-def require_extreme(sparse: Sparse, axis: Any, name: str) -> None:
+def require_extreme(sparse: Sparse, axis: AxesLike, name: str) -> None:
     dtype, shape = sparse._values.dtype, sparse._pattern.shape
     if dtype.kind == "c":
         raise TypeError(f"{name} needs real numbers, not {dtype}")
@@ -103,10 +106,8 @@ def extremes(sparse: Sparse, axes: Axes, is_max: bool) -> Tensor:
     if kept or not pattern.nnz:
         groups, order = grouping(pattern, kept)
         numbers = numbers if order is None else kernels.gather(numbers, order)
-        found, stored = (
-            kernels.row_extremes(groups, numbers[:, None], is_max)[:, 0],
-            groups.indptr[1:] - groups.indptr[:-1],
-        )
+        found = kernels.row_extremes(groups, numbers[:, None], is_max)[:, 0]
+        stored = groups.indptr[1:] - groups.indptr[:-1]
     else:
         found, stored = (numbers.max if is_max else numbers.min)(keepdims=True), pattern.nnz
     loses_to_zero = found < 0 if is_max else found > 0
@@ -135,7 +136,7 @@ def kept_axes(pattern: Pattern, axes: Axes) -> Axes:
 
 
 def count_along(pattern: Pattern, axes: Axes) -> int:
-    """The elements that each number of the result stands for."""
+    """The number of elements that are reduced to each number of the result."""
     return math.prod(pattern.shape[axis] for axis in axes)
 
 
@@ -177,14 +178,14 @@ def nonzero(sparse: Sparse) -> tuple[Tensor, ...]:
     return tuple(wrap(pattern.kernels.cast(at, dtypes.int64)) for at in pattern.coordinates())
 
 
-def count_nonzero(sparse: Sparse, axis: Any, keepdims: bool) -> Tensor:
+def count_nonzero(sparse: Sparse, axis: AxesLike, keepdims: bool) -> Tensor:
     sparse = coalesced(sparse)
     marks = wrap(sparse._pattern.kernels.is_nonzero(sparse._values._array))
     return sum_axes(wrap_like(sparse, marks), axis, keepdims)
 
 
-def position_of_extreme(sparse: Sparse, axis: Any, keepdims: bool, *, is_max: bool) -> Tensor:
-    """The first along one axis, or in the flattened tensor. NaN wins."""
+def position_of_extreme(sparse: Sparse, axis: AxesLike, keepdims: bool, *, is_max: bool) -> Tensor:
+    """The first extreme's index along one axis, or in the flattened tensor. NaN wins."""
     name, pattern = "argmax" if is_max else "argmin", sparse._pattern
     axis = None if axis is None else as_axis(axis, len(pattern.shape))
     require_extreme(sparse, axis, name)
@@ -211,7 +212,7 @@ def _first_extremes(sparse: Sparse, axes: Axes, is_max: bool) -> Tensor:
     if order is not None:
         values, places = kernels.gather(values, order), kernels.gather(places, order)
 
-    # Counted from the end, so that 0 stands for none and the first is the largest.
+    # Places count from the end, so the largest is the first winner, and 0 means none.
     wins = (values == kernels.gather(best, cells)) | (values != values)
     stored = kernels.row_extremes(groups, ((count - places) * wins)[:, None], True)[:, 0]
     first = count - stored.astype(dtypes.int64)
@@ -225,11 +226,8 @@ def _first_extremes(sparse: Sparse, axes: Axes, is_max: bool) -> Tensor:
     return wrap(first.reshape(found.shape))
 
 
-def norm(sparse: Sparse, order: Any, axis: Any, keepdims: bool) -> Tensor:
-    shape, dtype = (
-        sparse._pattern.shape,
-        np.finfo(float_dtype(sparse._values.dtype)).dtype,
-    )
+def norm(sparse: Sparse, order: float | str | None, axis: AxesLike, keepdims: bool) -> Tensor:
+    shape, dtype = sparse._pattern.shape, np.finfo(float_dtype(sparse._values.dtype)).dtype
     if isinstance(axis, tuple | list):
         axes = tuple(as_axis(each, len(shape)) for each in axis)
         if len(set(axes)) < len(axes):
@@ -238,18 +236,18 @@ def norm(sparse: Sparse, order: Any, axis: Any, keepdims: bool) -> Tensor:
         axes = tuple(range(len(shape))) if axis is None else (as_axis(axis, len(shape)),)
     wide = in_double_precision(sparse)
     magnitudes = wrap_like(wide, dense.abs(wide._values))
-    is_real = isinstance(order, int | float | np.integer | np.floating)
     if order is None or (order == "fro" and len(axes) == 2):
         result = _vector_norm(magnitudes, 2, axes)
-    elif len(axes) == 1 and is_real and (order >= 0 or order == -math.inf):
+    elif len(axes) == 1 and isinstance(order, _REALS) and (order >= 0 or order == -math.inf):
         result = _vector_norm(magnitudes, float(order), axes)
     elif len(axes) == 2 and order in (1, -1, math.inf, -math.inf):
-        summed, compared = axes if abs(order) == 1 else axes[::-1]
-        sums = sum_axes(magnitudes, summed, keepdims=True)
-        if order > 0 and not shape[compared]:
-            result = sums.sum(compared, keepdim=True)
+        summed, compared = axes if order in (1, -1) else axes[::-1]
+        totals = sum_axes(magnitudes, summed, keepdims=True)
+        is_max = order in (1, math.inf)
+        if is_max and not shape[compared]:
+            result = totals.sum(compared, keepdim=True)
         else:
-            result = (sums.max if order > 0 else sums.min)(compared, keepdim=True).values
+            result = (totals.max if is_max else totals.min)(compared, keepdim=True).values
     else:
         raise ValueError(
             f"there is no norm of order {order!r} over {len(axes)} axes: a line takes 0, a "
@@ -272,7 +270,7 @@ def _vector_norm(magnitudes: Sparse, order: float, axes: tuple[int, ...]) -> Ten
 
 
 def _power(base: Tensor, exponent: float) -> Tensor:
-    """Its gradient at zero is zero, where that of a root would be infinite."""
+    """`base ** exponent`, with a gradient of 0 at 0, where a root's would be infinite."""
     if exponent >= 1:
         return dense.pow(base, exponent)
     is_zero = dense.eq(base, 0)

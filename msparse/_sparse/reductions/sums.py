@@ -1,10 +1,8 @@
 """Sums of a sparse tensor along axes."""
 
-from typing import Any
-
 from msparse._base import dtypes
 from msparse._base.arrays import Array, DType, as_rows
-from msparse._base.shapes import as_axes
+from msparse._base.shapes import AxesLike, as_axes
 from msparse._core.autograd.graph import gradient_rule, record
 from msparse._core.backends import in_dtype
 from msparse._core.handles import Sparse, SparseTensor, Tensor, wrap
@@ -16,8 +14,8 @@ from msparse._sparse.reductions.cells import Axes, kept_shape, reduced
 from msparse._sparse.reshaping import assembled_like
 
 
-def sum_axes(sparse: Sparse, axis: Any, keepdims: bool) -> Tensor:
-    """A dense tensor. With no axis it has none either."""
+def sum_axes(sparse: Sparse, axis: AxesLike, keepdims: bool) -> Tensor:
+    """The dense sums. If `axis` is None, the result has no axes."""
     dtype = dtypes.sum_dtype(sparse._values._array.dtype)
     return reduced(sums, sparse, axis, keepdims, dtype, words_per_cell=1)
 
@@ -29,7 +27,7 @@ def sums(sparse: Sparse, axes: Axes) -> Tensor:
     if 0 in shape or not values.size:
         totals = kernels.zeros(shape, dtype)
     else:
-        # Duplicates add up in their own dtype first, which shows only if the sums' is another.
+        # Duplicates must add up in their own dtype first, if the sums have another.
         is_alike = values.dtype == dtypes.arithmetic_dtype(dtype)
         merged = sparse if is_alike else coalesced(sparse)
         addends = in_dtype(merged._values._array, dtypes.arithmetic_dtype(values.dtype))
@@ -62,7 +60,7 @@ def _sum_values(pattern: Pattern, values: Array, axes: tuple[int, ...]) -> Array
     return kernels.column_sums(single_row(pattern, kept), rows, dtype)
 
 
-def sparse_sum(sparse: Sparse, axis: Any, dtype: DType | None, keepdim: bool) -> SparseTensor:
+def sparse_sum(sparse: Sparse, axis: AxesLike, dtype: DType | None, keepdim: bool) -> SparseTensor:
     """Sums that are stored wherever a term is. Axes that the format needs stay, with size 1."""
     like = sparse._pattern
     axes = as_axes(axis, len(like.shape))

@@ -4,7 +4,6 @@ import math
 import sys
 import warnings
 from collections.abc import Callable
-from typing import Any
 
 from msparse._base.arrays import Array, DType
 from msparse._base.csr_index import CSRIndex
@@ -17,7 +16,7 @@ from msparse._core.scoping import call_back
 from msparse._sparse.solving import systems
 from msparse._sparse.solving.krylov import DEFAULT_RESTART, Method, Operator, restarted_gmres
 from msparse._sparse.solving.magnitudes import norm_of
-from msparse._sparse.solving.operators import Identity, Product, conjugated
+from msparse._sparse.solving.operators import Identity, Product, Transposable, conjugated
 from msparse._sparse.solving.residuals import precise_residual, term_sizes
 from msparse._sparse.solving.restarts import Outcome, Stopping, iterate
 
@@ -30,14 +29,16 @@ class ConvergenceWarning(RuntimeWarning):
     """An iterative solve ended short of its tolerance."""
 
 
-def checked_stopping(size: int, rtol: Any, atol: Any, maxiter: Any, cycle: int = 1) -> Stopping:
+def checked_stopping(
+    size: int, rtol: float, atol: float, maxiter: int | None, cycle: int = 1
+) -> Stopping:
     most = _CYCLES_PER_UNKNOWN * size * cycle if maxiter is None else as_integer(maxiter, "maxiter")
     if most < 0:
         raise ValueError(f"maxiter must not be negative, not {most}")
     return Stopping(_tolerance(rtol, "rtol"), _tolerance(atol, "atol"), most)
 
 
-def _tolerance(given: Any, name: str) -> float:
+def _tolerance(given: object, name: str) -> float:
     number = as_number(given, name)
     if number.imag or not 0 <= number.real < math.inf:
         raise ValueError(f"{name} must be finite and not negative, not {number}")
@@ -47,7 +48,7 @@ def _tolerance(given: Any, name: str) -> float:
 def solve(
     method: Method,
     matrix: CSRTensor,
-    M: Any,
+    M: Transposable,
     b: Tensor,
     x0: Tensor | None,
     dtype: DType,
@@ -71,7 +72,12 @@ def solve(
 
 @gradient_rule
 def _adjoint_solution(
-    gradient: Array, method: Method, csr: CSRIndex, values: Array, M: Any, stopping: Stopping
+    gradient: Array,
+    method: Method,
+    csr: CSRIndex,
+    values: Array,
+    M: Transposable,
+    stopping: Stopping,
 ) -> Array:
     A = Product(csr, in_dtype(values, gradient.dtype)).transposed()
     source, failures = contiguous_in(gradient, gradient.dtype), []
@@ -95,11 +101,11 @@ def _adjoint_solution(
 
 
 def _adjoint_attempts(
-    method: Method, M: Any, stopping: Stopping, size: int
+    method: Method, M: Transposable, stopping: Stopping, size: int
 ) -> list[tuple[Method, Operator, Stopping]]:
     """The method itself, and then GMRES, which survives most of what stops the others."""
     transposed, limits = M.transposed(), stopping
-    if is_unknown := transposed is None:  # go without, although maxiter counted on M
+    if is_unknown := transposed is None:  # solve without M, which may take more iterations
         most = max(stopping.maxiter, _CYCLES_PER_UNKNOWN * size)
         transposed, limits = Identity(), stopping._replace(maxiter=most)
     attempts = [(method, transposed, limits)]

@@ -1,12 +1,10 @@
 """Preconditioners as products of triangular factors: a diagonal, IC(0) and ILU(0)."""
 
-from typing import Any
-
 from msparse._base.arrays import Array, first_true
 from msparse._base.csr_index import CSRIndex
 from msparse._base.plans import planned
 from msparse._core.backends import in_dtype, kernels_of
-from msparse._core.handles import CSRTensor, wrap, wrap_sparse
+from msparse._core.handles import CSRTensor, Sparse, wrap, wrap_sparse
 from msparse._core.patterns.pattern import CSRPattern
 from msparse._core.patterns.rearrange import Part, part_of
 from msparse._sparse.solving import systems
@@ -15,7 +13,7 @@ from msparse._sparse.solving.triangular import analysis, missing_pivot
 _SHIFT = "A.with_diagonal(1.1 * A.diagonal())"
 
 
-def diagonal_factor(sparse: Any) -> tuple[CSRTensor]:
+def diagonal_factor(sparse: Sparse) -> tuple[CSRTensor]:
     matrix, values = _operand(sparse)
     diagonal = _diagonal(matrix._pattern.csr)
     pivots = kernels_of(values).gather(values, diagonal.entries)
@@ -23,8 +21,8 @@ def diagonal_factor(sparse: Any) -> tuple[CSRTensor]:
     return (_as_tensor(diagonal, pivots, matrix),)
 
 
-def incomplete_factors(sparse: Any, is_hermitian: bool) -> tuple[CSRTensor, CSRTensor]:
-    """The upper factor, and what the lower one has beside its diagonal of ones.
+def incomplete_factors(sparse: Sparse, is_hermitian: bool) -> tuple[CSRTensor, CSRTensor]:
+    """The upper factor, and the lower one without its diagonal of ones.
 
     Of a Hermitian matrix these are `D @ L.H` and `L`, so one elimination serves both kinds.
     """
@@ -42,7 +40,7 @@ def incomplete_factors(sparse: Any, is_hermitian: bool) -> tuple[CSRTensor, CSRT
     return _as_tensor(upper, right, matrix), _as_tensor(lower, left, matrix)
 
 
-def _operand(sparse: Any) -> tuple[CSRTensor, Array]:
+def _operand(sparse: Sparse) -> tuple[CSRTensor, Array]:
     matrix = systems.square_matrix(sparse, "A")
     return matrix, in_dtype(matrix._values._array, systems.solution_dtype(matrix.dtype))
 

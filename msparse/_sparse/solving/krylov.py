@@ -21,13 +21,13 @@ Operator: TypeAlias = Callable[[Array], Array]
 Iterate: TypeAlias = Callable[[], Array]
 Steps: TypeAlias = Iterator[tuple[float, Iterate]]
 
-_MOST_SKEW = 1e-4  # between the vectors of GMRES's basis, where 0 is orthogonal
+_MOST_SKEW = 1e-4  # the most loss of orthogonality that GMRES allows in its basis
 
 
 class Method(NamedTuple):
     name: str
     steps: Callable[[Operator, Operator, Array, float], Steps]
-    is_hermitian: bool = False  # whether it needs that of A and M
+    is_hermitian: bool = False  # whether A and M must be Hermitian
 
 
 def cg(A: Operator, M: Operator, residual: Array, goal: float) -> Steps:

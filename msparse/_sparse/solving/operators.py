@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -22,6 +22,13 @@ from msparse._sparse.solving.magnitudes import is_moderate, norm_of, unit_for
 from msparse._sparse.solving.triangular import Sweep
 
 _PRODUCTS_BEFORE_OPTIMIZING = 70  # about what it takes a new layout to repay its cost
+
+
+class Transposable(Protocol):
+    def __call__(self, x: Array) -> Array: ...
+
+    def transposed(self) -> Operator | None:
+        """The transposed operator, or None if that is unknown."""
 
 
 class Product:
@@ -52,7 +59,7 @@ class Product:
 
     @functools.cached_property
     def norm(self) -> float:
-        """Frobenius's."""
+        """The Frobenius norm."""
         return norm_of(self.values)
 
 
@@ -64,7 +71,7 @@ class Substitution:
 
     @classmethod
     def of(cls, factors: Sequence[CSRTensor], dtype: DType) -> "Substitution":
-        """From an upper factor, and any strictly lower one with an implied diagonal of ones."""
+        """`factors` are an upper one, and perhaps a lower one with an implied unit diagonal."""
         upper, *lower = ((it._pattern.csr, in_dtype(it._values._array, dtype)) for it in factors)
         return cls([*(Sweep(*it, True, True) for it in lower), Sweep(*upper, False, False)])
 
@@ -81,7 +88,7 @@ class Substitution:
 
 
 class Foreign:
-    """A user's function, or a `LinearOperator`, which `takes_arrays`. It gets a copy."""
+    """A user's function of tensors, or a `LinearOperator` of arrays. It is given a copy of `x`."""
 
     def __init__(self, function: Any, takes_arrays: bool) -> None:
         self._function, self._takes_arrays = function, takes_arrays
@@ -97,7 +104,7 @@ class Foreign:
         return contiguous_in(result, x.dtype)
 
     def transposed(self) -> Operator | None:
-        """None, unless it has an `rmatvec`."""
+        """The transposed operator, or None if the function has no `rmatvec`."""
         if not self._takes_arrays:
             return None
         try:  # SciPy has no other way to tell

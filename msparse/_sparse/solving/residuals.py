@@ -13,7 +13,7 @@ from msparse._sparse.solving.magnitudes import norm_of
 from msparse._sparse.solving.operators import Product
 
 _LOW_BITS = 2.0**30  # what `_split` drops of a float64, so that products of the rest are exact
-_PRECISION_GAINED = 2.0**20  # by `precise_residual`, at the least
+_PRECISION_GAINED = 2.0**20  # `precise_residual` divides the rounding error by at least this
 
 
 class Point(NamedTuple):
@@ -23,7 +23,7 @@ class Point(NamedTuple):
 
 
 def measured(A: Product, b: Array, x: Array, goal: float, rival: float) -> Point:
-    """`x` with its residual, whose norm rounding has not moved past `goal` or `rival`."""
+    """`x` and its residual, with enough digits to compare its norm with `goal` and `rival`."""
     residual, rounding = b - A(x), 4 * float(np.finfo(b.dtype).eps)
     norm, x_norm = norm_of(residual), norm_of(x)
     if not math.isfinite(norm + x_norm):  # an empty column of A hides its element of x
@@ -36,7 +36,7 @@ def measured(A: Product, b: Array, x: Array, goal: float, rival: float) -> Point
     if (noise := rounding * norm_of(sizes)) <= margin:
         return Point(x, residual, norm)
     residual, noise = precise_residual(A, b, x, sizes), noise / _PRECISION_GAINED
-    is_swamped = noise > rounding * norm_of(b)  # then x is too huge even for those digits
+    is_swamped = noise > rounding * norm_of(b)  # x is so large that the extra digits are too few
     return Point(x, residual, norm_of(residual) + (noise if is_swamped else 0))
 
 
@@ -47,7 +47,7 @@ def term_sizes(A: Product, x: Array) -> Array:
 def precise_residual(A: Product, b: Array, x: Array, sizes: Array) -> Array:
     """`b - A @ x` with half as many digits again, or more. `sizes` are the `term_sizes`."""
     kernels, wide = kernels_of(b), widest_dtype(b.dtype)
-    # Without the pattern's plans, as their kernels are not worth compiling for another dtype.
+    # A new index has no plans, whose kernels would not be worth compiling for another dtype.
     csr = CSRIndex(A.csr.indptr, A.csr.indices, A.csr.columns)
     if b.dtype != wide:
         return in_dtype(b - Product(csr, in_dtype(A.values, wide))(in_dtype(x, wide)), b.dtype)

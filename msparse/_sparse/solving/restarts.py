@@ -17,9 +17,9 @@ from msparse._sparse.solving.residuals import Point, measured
 
 _PATIENCE = 10  # restarts without a better residual
 _MOST_DIVERGENCES = 3  # BiCGStab often recovers from the first two
-_HONEST = 1.05  # the most by which a true residual may exceed its estimate
-_MOST_REVIEWED = 3  # misleading runs, each of which holds two vectors
-_LEAST_STREAK = 20  # of rising residuals, for the smallest system to count as diverging
+_MOST_EXCESS = 1.05  # a run is misleading if its true residual exceeds its estimate by more
+_MOST_REVIEWED = 3  # misleading runs are kept for review, at the cost of two vectors each
+_LEAST_STREAK = 20  # even a tiny system diverges only after so many rising residuals
 
 
 class Stopping(NamedTuple):
@@ -105,14 +105,14 @@ class _Search:
         return None
 
     def review(self) -> None:
-        """Repeat the runs whose estimates hid their best iterates, and measure those."""
+        """Repeat the runs whose estimates were too low, and measure each promising iterate."""
         for start, length in self._misleading_runs:
             for estimate, position in itertools.islice(self._steps(start), length):
                 if estimate < self.best.norm:
                     self._consider(position())
 
     def _run(self, start: Point, trend: "_Trend") -> Point | None:
-        """The point at which the run ends, if it takes a step."""
+        """Run the method from `start`. Return the last point, or None if it took no step."""
         earlier, last, lowest = self.iterations, None, None
         for estimate, last in self._steps(start):
             self.iterations += 1
@@ -126,12 +126,15 @@ class _Search:
         if not (last and lowest):
             return None
         point = self._consider(lowest())
-        if not point.norm < _HONEST * trend.least and len(self._misleading_runs) < _MOST_REVIEWED:
+        if (
+            not point.norm < _MOST_EXCESS * trend.least
+            and len(self._misleading_runs) < _MOST_REVIEWED
+        ):
             self._misleading_runs.append((start, length))
         return point if last is lowest else self._consider(last())
 
     def _steps(self, start: Point) -> Steps:
-        """The method's steps, which it takes at a scale near 1, in the units of the system."""
+        """The method's steps. It works on a system scaled to near 1, and this scales them back."""
         (A, M, scale), unit = self._operators, unit_for(start.norm, self._b.dtype)
 
         def position(correction: Iterate) -> Array:
@@ -148,7 +151,7 @@ class _Search:
 
 
 class _Trend:
-    """What a run's estimates of the residual say about its prospects."""
+    """The least residual estimate of a run, and whether the estimates show that it diverges."""
 
     def __init__(self, method: Method, b: Array) -> None:
         self.least, self.diverges = math.inf, False

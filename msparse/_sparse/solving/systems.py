@@ -2,31 +2,33 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array, DType
 from msparse._core.autograd.graph import record
-from msparse._core.handles import CSRTensor, Sparse, Tensor, wrap
+from msparse._core.handles import CSRTensor, DenseLike, Sparse, Tensor, wrap
 from msparse._core.operands import as_dense, is_python_data, require_format
 from msparse._sparse import formats
 from msparse._sparse.products.times_dense import sparse_times_dense
 
 
-def square_matrix(sparse: Any, name: str) -> CSRTensor:
+def square_matrix(sparse: Sparse, name: str) -> CSRTensor:
     """`sparse` as canonical CSR. It may share the values."""
     require_format(Sparse, **{name: sparse})
     shape = sparse._pattern.shape
     if len(shape) != 2 or shape[0] != shape[1]:
         raise ValueError(f"{name} must be a square matrix, not of shape {shape}")
     if sparse._pattern.plain_matrix:
-        return sparse
+        return cast(CSRTensor, sparse)
     return formats.as_csr(formats.one_matrix(sparse, "solving"))
 
 
-def right_hand_side(data: Any, name: str, matrix: Sparse, may_be_matrix: bool = False) -> Tensor:
+def right_hand_side(
+    data: DenseLike, name: str, matrix: Sparse, may_be_matrix: bool = False
+) -> Tensor:
     pattern = matrix._pattern
     dense = as_dense(data, name, pattern.device, solution_dtype(matrix._values.dtype))
     if dense.shape[:1] != pattern.shape[:1] or dense.ndim > 1 + may_be_matrix:
@@ -37,10 +39,10 @@ def right_hand_side(data: Any, name: str, matrix: Sparse, may_be_matrix: bool = 
     return dense
 
 
-def require_precision(matrix: Sparse, b: Tensor, given: Any) -> None:
-    """A solution in b's precision would hide that the matrix has been rounded to less."""
+def require_precision(matrix: Sparse, b: Tensor, given: DenseLike) -> None:
+    """Refuse a matrix of less precision than `b`, whose solution would only seem accurate."""
     own = matrix._values.dtype
-    own = dtypes.arithmetic_dtype(own) if is_python_data(given) else own  # which a list takes
+    own = dtypes.arithmetic_dtype(own) if is_python_data(given) else own  # a list gets this dtype
     if own.kind in "fc" and b.dtype.kind in "fc" and np.finfo(own).eps > np.finfo(b.dtype).eps:
         raise TypeError(
             f"A is {matrix._values.dtype}, which has less precision than b's {b.dtype}. Build A "
@@ -56,7 +58,7 @@ def solution_dtype(*operands: DType) -> DType:
 
 
 def recorded_solution(
-    x: Array, matrix: Sparse, b: Tensor, solve_transposed: Callable[..., Array], *saved: Any
+    x: Array, matrix: Sparse, b: Tensor, solve_transposed: Callable[..., Array], *saved: object
 ) -> Tensor:
     """A change in `matrix` or `b` moves `x` by the solution for the change in `b - matrix @ x`."""
     residual = b - sparse_times_dense(matrix, wrap(x.copy()))

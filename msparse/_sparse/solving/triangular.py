@@ -1,6 +1,6 @@
 """Triangular systems."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msparse._base.arrays import Array, first_true
 from msparse._base.csr_index import CSRIndex
@@ -9,13 +9,13 @@ from msparse._base.plans import planned
 from msparse._base.triangle import Triangle
 from msparse._core.autograd.graph import gradient_rule, is_recording
 from msparse._core.backends import device_of, in_dtype, kernels_of, to_host, transfer
-from msparse._core.handles import Tensor, wrap
+from msparse._core.handles import DenseLike, Sparse, Tensor, wrap
 from msparse._sparse.diagonals import triangle
 from msparse._sparse.products.gradients import Factor
 from msparse._sparse.solving import systems
 from msparse.kernels_cpu.solving.levels import find_levels
 
-_CPU_WINDOW = 1024  # the rows that may change places, which is few enough to stay cached
+_CPU_WINDOW = 1024  # rows are reordered only within so many, which stay in the cache
 
 
 class Analysis(NamedTuple):
@@ -25,7 +25,7 @@ class Analysis(NamedTuple):
 
 @planned
 def analysis(matrix: CSRIndex, is_lower: bool) -> Analysis:
-    """It is sequential work, so the host does it for a GPU too."""
+    """Sort the rows into levels. That is sequential work, so the host does it for a GPU too."""
     device, arrays = device_of(matrix.indices), (matrix.indptr, matrix.indices)
     window = _CPU_WINDOW if device is CPU else max(matrix.rows, 1)
     indptr, indices = map(to_host, arrays)
@@ -70,7 +70,7 @@ class Sweep(NamedTuple):
         return x
 
 
-def solve_triangular(sparse: Any, data: Any, is_lower: bool, is_unit: bool) -> Tensor:
+def solve_triangular(sparse: Sparse, data: DenseLike, is_lower: bool, is_unit: bool) -> Tensor:
     matrix = systems.square_matrix(sparse, "A")
     b, values = systems.right_hand_side(data, "b", matrix, may_be_matrix=True), matrix._values
     systems.require_precision(matrix, b, data)

@@ -1,7 +1,9 @@
 """The dense tensor."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -10,7 +12,7 @@ from msparse._base import dtypes
 from msparse._base.arrays import DType, Shape
 from msparse._base.devices import CPU, Device, DeviceLike, resolve
 from msparse._base.dtypes import int64
-from msparse._base.shapes import as_shape
+from msparse._base.shapes import ShapeLike, as_shape
 from msparse._core import construction, dlpack
 from msparse._core.autograd.backward import backward
 from msparse._core.autograd.graph import Node, is_recording, node_of, set_requires_grad
@@ -30,30 +32,32 @@ from msparse._core.handles import (
     DenseLike,
     Operand,
     Sparse,
+    SparseTensor,
     public_class_for,
-    wrap,
 )
-from msparse._core.operands import as_dense, from_array
+from msparse._core.operands import as_dense
 from msparse._core.patterns.pattern import COOPattern, CSRPattern, RowPattern
 from msparse._core.scoping import scoped
+from msparse._dense import creation
 from msparse._dense.creation.initializers import Initializer
 from msparse._exchange import torch_tensors
 from msparse._sparse import conversions
-from msparse._tensors.arguments import destination, shape_of
+from msparse._tensors.arguments import Destination, destination, shape_of
 from msparse._tensors.dense.methods import FunctionMembers
 from msparse._tensors.dense.numpy_protocols import NumPyMembers
 from msparse._tensors.display import dense_html, describe
 from msparse._tensors.queries import query
 
 
-def _check_assigned(gradient: Any, node: Node) -> None:
+def _check_assigned(gradient: object, node: Node) -> None:
     is_rows = isinstance(gradient, Sparse) and isinstance(gradient._pattern, RowPattern)
     if not (is_rows or isinstance(gradient, Dense)):
         raise TypeError(
             f"grad must be a Tensor, a RowTensor or None, not {type(gradient).__name__}"
         )
-    tensor: Any = gradient
-    require_device((tensor._values if is_rows else tensor)._array, node.device, "grad")
+    tensor = cast("Tensor | SparseTensor", gradient)
+    stored = tensor._values if isinstance(tensor, Sparse) else tensor
+    require_device(stored._array, node.device, "grad")
     if tensor.dtype != node.dtype:
         raise TypeError(f"grad must have dtype {node.dtype}, not {tensor.dtype}")
     if tensor.shape != node.shape:
@@ -65,7 +69,7 @@ class Tensor(
     NumPyMembers,
     FunctionMembers,
 ):
-    """A dense array on one device: a copy of data, or a `shape` that `init` fills.
+    """A dense array on one device. It copies `input_data`, or has a `shape` that `init` fills.
 
     Args:
         input_data: A number, nested lists, an array or a tensor.
@@ -91,7 +95,7 @@ class Tensor(
         self,
         input_data: Operand | None = None,
         dtype: DTypeLike | None = None,
-        shape: Any = None,
+        shape: ShapeLike | None = None,
         init: Initializer | None = None,
         *,
         device: DeviceLike | None = None,
@@ -107,12 +111,7 @@ class Tensor(
             made = init._generate(as_shape(shape), dtype, resolve(device))
         self._array, self._history = made._array, None
 
-    @staticmethod
-    def from_numpy(array: NDArray[Any]) -> "Tensor":
-        """A CPU tensor that shares the memory of `array`, unless its byte order is foreign."""
-        if not isinstance(array, np.ndarray):
-            raise TypeError(f"from_numpy takes a NumPy array, not {type(array).__name__}")
-        return wrap(from_array(array, "the array"))
+    from_numpy = staticmethod(creation.from_numpy)
 
     @property
     def shape(self) -> Shape:
@@ -176,17 +175,17 @@ class Tensor(
             raise ValueError(f"only a tensor of one element is a number, not shape {self.shape}")
         return self.asnumpy().item()
 
-    def astype(self, dtype: DTypeLike) -> "Tensor":
+    def astype(self, dtype: DTypeLike) -> Tensor:
         """A copy in another dtype."""
         return construction.dense_from(self, dtypes.as_dtype(dtype), None, copy=True)
 
-    def to(self, device: Any = None, dtype: DTypeLike | None = None) -> "Tensor":
-        """This tensor on `device` and in `dtype`: itself, if it is so already."""
+    def to(self, device: Destination | None = None, dtype: DTypeLike | None = None) -> Tensor:
+        """This tensor on `device` and in `dtype`. If nothing changes, it is not copied."""
         device, dtype = destination(device, dtype, self.device, self.dtype)
         return construction.dense_from(self, dtype, device, copy=False)
 
     @scoped
-    def to_csr(self) -> "CSRTensor":
+    def to_csr(self) -> CSRTensor:
         """A CSRTensor of the elements that are not zero. Axes before the last two are a batch.
 
         Examples:
@@ -200,7 +199,7 @@ class Tensor(
         return conversions.from_dense(self, CSRPattern)
 
     @scoped
-    def to_coo(self) -> "COOTensor":
+    def to_coo(self) -> COOTensor:
         """A COOTensor of the elements that are not zero.
 
         Examples:
@@ -212,12 +211,12 @@ class Tensor(
         return conversions.from_dense(self, COOPattern)
 
     @scoped
-    def to_sparse_csr(self) -> "CSRTensor":
+    def to_sparse_csr(self) -> CSRTensor:
         """`to_csr`, with int64 indices as in Paddle."""
         return conversions.with_index_dtype(conversions.from_dense(self, CSRPattern), int64)
 
     @scoped
-    def to_sparse_coo(self, sparse_dim: int | None = None) -> "COOTensor":
+    def to_sparse_coo(self, sparse_dim: int | None = None) -> COOTensor:
         """COO with int64 indices along the first `sparse_dim` axes, by default all of them."""
         count = self._array.ndim if sparse_dim is None else sparse_dim
         return conversions.with_index_dtype(conversions.blocks_of_dense(self, count), int64)
@@ -248,14 +247,23 @@ class Tensor(
         """The number of axes, which are all dense."""
         return self._array.ndim
 
-    def is_same_shape(self, y: "DenseLike | Sparse") -> bool:
+    def is_same_shape(self, y: DenseLike | Sparse) -> bool:
         """Whether `y`, sparse or dense, has this shape."""
         return self._array.shape == shape_of(y)
+
+    if not TYPE_CHECKING:  # or mypy would accept the call
+
+        def __call__(self, *arguments: object, **keywords: object) -> NoReturn:
+            raise TypeError(
+                "a Tensor cannot be called. A.values and A.indices are properties: for PyTorch's "
+                "and Paddle's A.values() and A.indices(), write A.values and A.indices.T. If "
+                "another library took this tensor for a function, pass it tensor.asnumpy()"
+            )
 
     def __len__(self) -> int:
         return len(self._array)
 
-    def __iter__(self) -> Iterator["Tensor"]:
+    def __iter__(self) -> Iterator[Tensor]:
         return (self[index] for index in range(len(self)))
 
     def __bool__(self) -> bool:
@@ -347,17 +355,17 @@ class Tensor(
         return node and node.grad
 
     @grad.setter
-    def grad(self, gradient: Any) -> None:
+    def grad(self, gradient: object) -> None:
         if gradient is not None:
             _check_assigned(gradient, self._node("has no grad to set"))
         if node := node_of(self):
             node.grad, node.row_buffer = gradient, None
 
     def retain_grad(self) -> None:
-        """Let `backward` fill `grad`, although this is not a leaf."""
+        """Let `backward` fill `grad` even though this tensor is not a leaf."""
         self._node("has no grad to retain").keeps_grad = True
 
-    def detach(self) -> "Tensor":
+    def detach(self) -> Tensor:
         """A tensor that shares this one's memory but not its history."""
         return detached(self)
 
@@ -366,8 +374,8 @@ class Tensor(
         """Add the gradient of this tensor to the `grad` of each leaf that it was computed from.
 
         Args:
-            gradient: The gradient of some scalar by this tensor, in its shape. It is needed unless
-                the tensor is one real number.
+            gradient: The gradient of a scalar with respect to this tensor, in this tensor's shape.
+                It is needed unless the tensor is one real number.
             retain_graph: Keep the graph for another call, instead of freeing it.
 
         Examples:
@@ -412,7 +420,7 @@ class Tensor(
     def __dlpack__(
         self,
         *,
-        stream: Any = None,
+        stream: int | None = None,
         max_version: tuple[int, int] | None = None,
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
@@ -438,7 +446,7 @@ class Tensor(
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        """Absent on the CPU, and wherever a consumer could lose a gradient or spoil a pattern."""
+        """Absent on the CPU, and for a tensor that requires grad or is read-only."""
         array, device = self._array, device_of(self._array)
         if device is CPU:
             raise AttributeError("a tensor on the CPU has no __cuda_array_interface__")

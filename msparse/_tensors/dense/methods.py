@@ -1,12 +1,14 @@
 """The members of `Tensor` that compute: functions of `_dense` as methods, and the operators."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any, Self, cast
 
 from numpy.typing import NDArray
 
 from msparse._core.backends import device_of, kernels_of
-from msparse._core.handles import Dense, Sparse, Tensor
+from msparse._core.handles import Dense, DenseLike, Operand, Sparse, Tensor
 from msparse._core.operands import as_dense, multiplies_itself
 from msparse._core.scoping import scoped
 from msparse._dense import pointwise
@@ -21,32 +23,31 @@ from msparse._dense.shapes import joining, layout, reading, writing
 from msparse._sparse.in_place import add_into
 from msparse._tensors.arguments import shape_of
 
+_Operator = Callable[[Any, object], Tensor]
 
-def _locked(part: "Tensor") -> "Tensor":
-    """PyTorch's parts are views, so a write to one must not pass unnoticed."""
+
+def _locked(part: Tensor) -> Tensor:
+    """Refuse writes to a copied part, which in PyTorch would reach the whole tensor."""
     part._array = kernels_of(part._array).read_only(part._array)
     return part
 
 
-def _operator(operation: Operation) -> "Callable[[Any, Any], Tensor]":
-    @scoped
-    def operator(self: Dense, other: Any) -> Any:
+def _operator(operation: Operation) -> _Operator:
+    def operator(self: Dense, other: object) -> Tensor:
         return apply(operation, self, other) if is_operand(other) else NotImplemented
 
     return operator
 
 
-def _reflected(operation: Operation) -> "Callable[[Any, Any], Tensor]":
-    @scoped
-    def operator(self: Dense, other: Any) -> Any:
+def _reflected(operation: Operation) -> _Operator:
+    def operator(self: Dense, other: object) -> Tensor:
         return apply(operation, other, self) if is_operand(other) else NotImplemented
 
     return operator
 
 
-def _augmented(operation: Operation) -> "Callable[[Any, Any], Tensor]":
-    @scoped
-    def operator(self: Dense, other: Any) -> Any:
+def _augmented(operation: Operation) -> _Operator:
+    def operator(self: Tensor, other: object) -> Tensor:
         if is_operand(other):
             return update(operation, self, other)
         if isinstance(other, Sparse):  # or Python would rebind the name to a new tensor
@@ -56,13 +57,13 @@ def _augmented(operation: Operation) -> "Callable[[Any, Any], Tensor]":
     return operator
 
 
-def _in_place(operation: Operation) -> "Callable[[Any], Tensor]":
-    def method(self: Dense) -> Any:
+def _in_place(operation: Operation) -> Callable[[Any], Tensor]:
+    def method(self: Tensor) -> Tensor:
         return update(operation, self)
 
     method.__name__ = method.__qualname__ = f"{operation.name}_"
     method.__doc__ = f"`{operation.name}` in place."
-    return scoped(method)
+    return method
 
 
 class FunctionMembers(Dense):
@@ -92,30 +93,28 @@ class FunctionMembers(Dense):
     unsqueeze = layout.unsqueeze
 
     @property
-    def T(self) -> "Tensor":
+    def T(self) -> Tensor:
         """A view with the last two axes swapped. With fewer axes, nothing moves."""
         return layout.matrix_transpose(self)
 
     conj = complex_parts.conj
 
     @property
-    def H(self) -> "Tensor":
+    def H(self) -> Tensor:
         """The conjugate of `T`, as a copy."""
         return complex_parts.conj(self.T)
 
     @property
     @scoped
-    def real(self) -> "Tensor":
+    def real(self) -> Tensor:
         """The real parts: this tensor itself if it is real, and otherwise a read-only copy."""
-        return (
-            _locked(complex_parts.real_part(self))
-            if self._array.dtype.kind == "c"
-            else cast("Tensor", self)
-        )
+        if self._array.dtype.kind != "c":
+            return cast(Tensor, self)
+        return _locked(complex_parts.real_part(self))
 
     @property
     @scoped
-    def imag(self) -> "Tensor":
+    def imag(self) -> Tensor:
         """A read-only copy of the imaginary parts, or zeros for a real tensor."""
         return _locked(complex_parts.imaginary_part(self))
 
@@ -149,25 +148,25 @@ class FunctionMembers(Dense):
     topk = sorting.topk
     var = totals.var
 
-    def dot(self, other: Any) -> "Tensor":
+    def dot(self, other: DenseLike | Sparse) -> Tensor:
         """`self @ other` for vectors and matrices, as NumPy and SciPy spell it."""
         if self._array.ndim > 2 or len(shape_of(other)) > 2:
             raise ValueError("dot takes vectors and matrices: use @ for a batch")
         return single.matmul(self, other)
 
-    def matvec(self, x: Any) -> NDArray[Any]:
+    def matvec(self, x: DenseLike) -> NDArray[Any]:
         """`self @ x` as a NumPy array, for SciPy's solvers."""
         return self.dot(x).asnumpy()
 
-    def rmatvec(self, x: Any) -> NDArray[Any]:
+    def rmatvec(self, x: DenseLike) -> NDArray[Any]:
         """The conjugate transpose times `x` as a NumPy array, for SciPy's solvers."""
         vector = as_dense(x, "x", device_of(self._array), beside=self._array.dtype)
         return self.T.dot(vector.conj()).conj().asnumpy()
 
-    def __matmul__(self, other: Any) -> "Tensor":
+    def __matmul__(self, other: DenseLike | Sparse) -> Tensor:
         return NotImplemented if multiplies_itself(other) else single.matmul(self, other)
 
-    def __rmatmul__(self, other: Any) -> "Tensor":
+    def __rmatmul__(self, other: DenseLike | Sparse) -> Tensor:
         return single.matmul(other, self)
 
     abs = pointwise.abs
@@ -210,7 +209,7 @@ class FunctionMembers(Dense):
     tan = pointwise.tan
     tanh = pointwise.tanh
 
-    def where(self, condition: Any, other: Any) -> "Tensor":
+    def where(self, condition: Operand, other: Operand) -> Tensor:
         """This tensor where `condition` holds, else `other`."""
         return pointwise.where(condition, self, other)
 
@@ -233,7 +232,7 @@ class FunctionMembers(Dense):
     tanh_ = _in_place(table.TANH)
 
     @scoped
-    def add_(self, other: Any, *, alpha: Any = 1) -> Self:
+    def add_(self, other: Operand | Sparse, *, alpha: Operand = 1) -> Self:
         """`add` in place. A sparse `other` touches only the positions that it stores."""
         if isinstance(other, Sparse):
             add_into(self, other, as_factor(alpha, "alpha"))
@@ -241,59 +240,49 @@ class FunctionMembers(Dense):
         return update(*pointwise.addition(self, other, alpha))
 
     @scoped
-    def sub_(self, other: Any, *, alpha: Any = 1) -> Self:
+    def sub_(self, other: Operand | Sparse, *, alpha: Operand = 1) -> Self:
         """`sub` in place. A sparse `other` touches only the positions that it stores."""
         if isinstance(other, Sparse):
             add_into(self, other, -as_factor(alpha, "alpha"))
             return self
         return update(*pointwise.subtraction(self, other, alpha))
 
-    @scoped
-    def mul_(self, other: Any) -> Self:
+    def mul_(self, other: Operand) -> Self:
         """`mul` in place."""
         return update(table.MUL, self, other)
 
-    @scoped
-    def div_(self, other: Any, *, rounding_mode: str | None = None) -> Self:
+    def div_(self, other: Operand, *, rounding_mode: str | None = None) -> Self:
         """`div` in place."""
         return update(pointwise.division(rounding_mode), self, other)
 
-    @scoped
-    def floor_divide_(self, other: Any) -> Self:
+    def floor_divide_(self, other: Operand) -> Self:
         """`floor_divide` in place."""
         return update(table.FLOOR_DIVIDE, self, other)
 
-    @scoped
-    def fmod_(self, other: Any) -> Self:
+    def fmod_(self, other: Operand) -> Self:
         """`fmod` in place."""
         return update(table.FMOD, self, other)
 
-    @scoped
-    def remainder_(self, other: Any) -> Self:
+    def remainder_(self, other: Operand) -> Self:
         """`remainder` in place."""
         return update(table.REMAINDER, self, other)
 
-    @scoped
-    def pow_(self, exponent: Any) -> Self:
+    def pow_(self, exponent: Operand) -> Self:
         """`pow` in place."""
         return update(table.POW, self, exponent)
 
-    @scoped
-    def addcmul_(self, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Self:
+    def addcmul_(self, tensor1: Operand, tensor2: Operand, *, value: Operand = 1) -> Self:
         """`addcmul` in place."""
         return update(table.ADDCMUL, self, tensor1, tensor2, as_factor(value, "value"))
 
-    @scoped
-    def addcdiv_(self, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Self:
+    def addcdiv_(self, tensor1: Operand, tensor2: Operand, *, value: Operand = 1) -> Self:
         """`addcdiv` in place."""
         return update(table.ADDCDIV, self, tensor1, tensor2, as_factor(value, "value"))
 
-    @scoped
-    def clamp_(self, min: Any = None, max: Any = None) -> Self:
+    def clamp_(self, min: Operand | None = None, max: Operand | None = None) -> Self:
         """`clamp` in place."""
         return update(*pointwise.clamping(self, min, max))
 
-    @scoped
     def round_(self, *, decimals: int = 0) -> Self:
         """`round` in place."""
         return update(pointwise.rounding(decimals), self)
@@ -318,14 +307,12 @@ class FunctionMembers(Dense):
     __iand__ = _augmented(table.AND)
     __ior__ = _augmented(table.OR)
 
-    @scoped
-    def __iadd__(self, other: Any) -> Self:
+    def __iadd__(self, other: object) -> Self:
         if is_operand(other):
             return update(table.ADD, self, other)
         return self.add_(other) if isinstance(other, Sparse) else NotImplemented
 
-    @scoped
-    def __isub__(self, other: Any) -> Self:
+    def __isub__(self, other: object) -> Self:
         if is_operand(other):
             return update(table.SUB, self, other)
         return self.sub_(other) if isinstance(other, Sparse) else NotImplemented
@@ -344,10 +331,9 @@ class FunctionMembers(Dense):
     def __pos__(self) -> Self:
         return self
 
-    @scoped
-    def __invert__(self) -> "Tensor":
+    def __invert__(self) -> Tensor:
         return apply(table.INVERT, self)
 
     @scoped
-    def __contains__(self, element: Any) -> bool:
+    def __contains__(self, element: Operand) -> bool:
         return bool(apply(table.EQ, self, element)._array.any())

@@ -1,5 +1,7 @@
 """How NumPy's functions and operators treat a `Tensor`."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -72,7 +74,11 @@ class NumPyMembers(Dense):
     __array_ufunc__: Any = _UfuncsDeclinedOnGPU()
 
     def __array_function__(
-        self, function: Callable[..., Any], types: Any, arguments: Any, keywords: dict[str, Any]
+        self,
+        function: Callable[..., Any],
+        types: object,
+        arguments: Sequence[object],
+        keywords: dict[str, Any],
     ) -> Any:
         """NumPy's own result. Left to itself, `np.std` would call the tensor's different `std`."""
         if function in _READS_ONLY_THE_SHAPE and arguments:  # so a GPU tensor will do
@@ -80,12 +86,14 @@ class NumPyMembers(Dense):
         return _call_on_arrays(function, arguments, keywords)
 
 
-def _call_on_arrays(function: Callable[..., Any], arguments: Any, keywords: dict[str, Any]) -> Any:
+def _call_on_arrays(
+    function: Callable[..., Any], arguments: Sequence[object], keywords: dict[str, Any]
+) -> Any:
     converted = {name: _with_arrays(value) for name, value in keywords.items()}
-    return function(*_with_arrays(arguments), **converted)
+    return function(*map(_with_arrays, arguments), **converted)
 
 
-def _with_arrays(value: Any) -> Any:
+def _with_arrays(value: object) -> object:
     """`value` with a NumPy array for each tensor in it."""
     if isinstance(value, Dense):
         return np.asarray(value)

@@ -1,5 +1,7 @@
 """What the three sparse tensors have in common."""
 
+from __future__ import annotations
+
 import math
 from typing import Any, Self, cast
 
@@ -9,14 +11,14 @@ from msparse._base import dtypes
 from msparse._base.arrays import Array, DType, Shape
 from msparse._base.devices import Device
 from msparse._core import construction
-from msparse._core.handles import COOTensor, CSRTensor, DenseLike, Sparse, wrap, wrap_like
+from msparse._core.handles import COOTensor, CSRTensor, DenseLike, Operand, Sparse, wrap, wrap_like
 from msparse._core.patterns.pattern import Pattern
 from msparse._core.scoping import scoped
 from msparse._exchange.scipy_arrays import to_scipy
 from msparse._sparse import conversions, formats, pointwise
 from msparse._sparse.in_place import in_order_of
 from msparse._sparse.products.optimize import freeze, optimized
-from msparse._tensors.arguments import destination
+from msparse._tensors.arguments import Destination, destination
 from msparse._tensors.dense import Tensor
 from msparse._tensors.display import describe
 from msparse._tensors.queries import query
@@ -34,7 +36,7 @@ class SparseTensor(
     ProductMembers,
     ForeignMembers,
 ):
-    """The base class of CSRTensor, COOTensor and RowTensor: an immutable pattern, and live values.
+    """The base class of CSRTensor, COOTensor and RowTensor: fixed indices, and writable values.
 
     Entries may be unsorted, and those at one position add up. Use this class in `isinstance` and in
     annotations, and one of the three to make a tensor.
@@ -53,14 +55,14 @@ class SparseTensor(
     _FORMAT: type[Pattern]
     _PARTS: tuple[str, ...] = ("indices", "values")
 
-    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+    def __init__(self, *arguments: object, **keywords: object) -> None:
         raise TypeError("SparseTensor is a base class: make a CSRTensor, COOTensor or RowTensor")
 
     def _assemble(self, pattern: Pattern, values: Tensor) -> None:
         self._pattern, self._values, self._optimized_mv = pattern, values, None
         values._is_stored = True
 
-    def _copies(self, original: Any, keyword: str, **parts: Any) -> bool:
+    def _copies(self, original: object, keyword: str, **parts: object) -> bool:
         """Check that a constructor has either all its parts or an `original`, and copy that."""
         name = type(self).__name__
         if original is None:
@@ -121,7 +123,7 @@ class SparseTensor(
     @property
     @scoped
     def T(self) -> Self:
-        """A coalesced copy with the two matrix axes swapped. That of a RowTensor is a COOTensor.
+        """A coalesced copy with the two matrix axes swapped. A RowTensor gives a COOTensor.
 
         Examples:
             >>> import msparse as ms
@@ -163,7 +165,7 @@ class SparseTensor(
         return formats.snapshot(formats.without_zeros(self), self)
 
     def with_values(self, values: DenseLike) -> Self:
-        """This pattern, and all that is planned for it, with new `values`.
+        """A tensor with new `values`, which shares this one's indices and their cached plans.
 
         Args:
             values: One for each stored entry, in the order and the shape of `self.values`. A
@@ -181,7 +183,7 @@ class SparseTensor(
         return construction.with_values(self, values)
 
     @scoped
-    def optimize(self) -> "CSRTensor":
+    def optimize(self) -> CSRTensor:
         """An equal CSRTensor with read-only values, laid out for repeated `mv`.
 
         The values are copied, so later writes to this tensor do not reach the result. Its `mv` may
@@ -196,8 +198,8 @@ class SparseTensor(
         """
         return optimized(self)
 
-    def to(self, device: Any = None, dtype: DTypeLike | None = None) -> Self:
-        """This tensor on `device` and in `dtype`: itself, if it is so already.
+    def to(self, device: Destination | None = None, dtype: DTypeLike | None = None) -> Self:
+        """This tensor on `device` and in `dtype`. If nothing changes, it is not copied.
 
         Args:
             device: Such as "cpu" or "cuda:1". A dtype may stand here alone, and so may a tensor
@@ -217,7 +219,7 @@ class SparseTensor(
         return moved if dtype == self.dtype else moved.astype(dtype)
 
     @scoped
-    def to_coo(self) -> "COOTensor":
+    def to_coo(self) -> COOTensor:
         """A COO copy with the entries in the same order.
 
         Examples:
@@ -229,7 +231,7 @@ class SparseTensor(
         return formats.snapshot(formats.as_coo(self), self)
 
     @scoped
-    def to_csr(self) -> "CSRTensor":
+    def to_csr(self) -> CSRTensor:
         """A CSR copy. Within a row, entries keep their order and duplicates stay.
 
         Examples:
@@ -298,7 +300,7 @@ class SparseTensor(
         self.requires_grad_(wanted)
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
-        """Set `requires_grad`, and return this tensor. Others that share its values keep theirs.
+        """Set `requires_grad` for this tensor, not for others with its values, and return it.
 
         Args:
             requires_grad: Whether `backward` computes a gradient for the values.
@@ -336,8 +338,7 @@ class SparseTensor(
         """`values.grad` in this tensor's format and pattern, or None. Assign None to clear it."""
         gradient = self._values.grad
         if isinstance(gradient, Sparse):
-            rows: Any = gradient
-            gradient = rows.to_dense()
+            gradient = cast(SparseTensor, gradient).to_dense()
         return None if gradient is None else wrap_like(self, gradient)
 
     @grad.setter
@@ -347,7 +348,7 @@ class SparseTensor(
         self._values.grad = None if gradient is None else in_order_of(self, gradient, "grad")
 
     def retain_grad(self) -> None:
-        """Let `backward` fill `grad`, although this is not a leaf."""
+        """Let `backward` fill `grad` even though this tensor is not a leaf."""
         self._values.retain_grad()
 
     def detach(self) -> Self:
@@ -357,12 +358,14 @@ class SparseTensor(
         return alias
 
     @scoped
-    def backward(self, gradient: Any = None, retain_graph: bool = False) -> None:
+    def backward(
+        self, gradient: Sparse | Operand | None = None, retain_graph: bool = False
+    ) -> None:
         """`values.backward`: add to the `grad` of each leaf that this tensor was computed from.
 
         Args:
-            gradient: One for the values, or sparse with an equal pattern. By default, as in Paddle,
-                it is all ones: the gradient of the sum, or of its real part.
+            gradient: A dense gradient of the values, or a sparse one with this pattern. As in
+                Paddle, the default is all ones: the gradient of the sum, or of its real part.
             retain_graph: Keep the graph for another call, instead of freeing it.
 
         Examples:

@@ -1,10 +1,13 @@
 """The members of the sparse tensors that work element by element."""
 
+from __future__ import annotations
+
+import functools
 from collections.abc import Callable
 from typing import Any, Self, cast
 
 from msparse._core.autograd.graph import mode
-from msparse._core.handles import Sparse, wrap_like
+from msparse._core.handles import Operand, Sparse, SparseTensor, Tensor, wrap_like
 from msparse._core.scoping import scoped
 from msparse._dense import pointwise as dense
 from msparse._dense.pointwise import complex_parts, table
@@ -16,7 +19,7 @@ from msparse._sparse.pointwise import mapped
 
 def _operator(function: Callable[[Sparse, Any], Any], doc: str) -> Callable[[Any, Any], Any]:
     @scoped
-    def operator(self: Sparse, other: Any) -> Any:
+    def operator(self: Sparse, other: object) -> Any:
         is_known = isinstance(other, Sparse) or is_operand(other)
         return function(self, other) if is_known else NotImplemented
 
@@ -26,7 +29,7 @@ def _operator(function: Callable[[Sparse, Any], Any], doc: str) -> Callable[[Any
 
 def _augmented(name: str, symbol: str, scaling: Operation | None = None) -> Callable[..., Any]:
     @scoped
-    def operator(self: Any, other: Any) -> Any:
+    def operator(self: Any, other: object) -> Any:
         if mode.is_enabled or not (self.requires_grad and self.is_leaf):
             return NotImplemented  # so Python binds the name to a new tensor
         if not self._pattern.kernels.is_writable(self._values._array):
@@ -46,14 +49,9 @@ def _augmented(name: str, symbol: str, scaling: Operation | None = None) -> Call
     return operator
 
 
-def _comparison(function: Callable[..., Any]) -> Callable[[Any, Any], Any]:
-    @scoped
-    def operator(self: Sparse, other: Any) -> Any:
-        is_known = isinstance(other, Sparse) or is_operand(other)
-        return operators.compared(function, self, other) if is_known else NotImplemented
-
-    operator.__doc__ = "Bools, stored where the comparison holds. It must fail for an absent entry."
-    return operator
+def _comparison(function: Callable[..., Tensor]) -> Callable[[Any, object], Any]:
+    doc = "Bools, stored where the comparison holds. It must be false for absent entries."
+    return _operator(functools.partial(operators.compared, function), doc)
 
 
 class ArithmeticMembers(Sparse):
@@ -174,34 +172,34 @@ class ArithmeticMembers(Sparse):
     __hash__ = object.__hash__
 
     @scoped
-    def __pow__(self, exponent: Any) -> Self:
+    def __pow__(self, exponent: Operand) -> Self:
         """Each element to a positive power."""
         return operators.power(self, exponent)
 
     @scoped
-    def maximum(self, other: Any) -> Any:
+    def maximum(self, other: Sparse | Operand) -> Any:
         """The larger of each pair of elements. A scalar must be at most 0."""
         return operators.combined(dense.maximum, self, other)
 
     @scoped
-    def minimum(self, other: Any) -> Any:
+    def minimum(self, other: Sparse | Operand) -> Any:
         """The smaller of each pair of elements. A scalar must be at least 0."""
         return operators.combined(dense.minimum, self, other)
 
     @scoped
-    def clamp(self, min: Any = None, max: Any = None) -> Self:
-        """Each element brought between two scalars, which must leave 0 as it is."""
+    def clamp(self, min: Operand | None = None, max: Operand | None = None) -> Self:
+        """Each element clamped between two scalars. 0 must lie between them."""
         return operators.clamped(self, min, max)
 
     @scoped
-    def multiply(self, other: Any) -> Any:
+    def multiply(self, other: Sparse | Operand) -> SparseTensor:
         """The elementwise product, stored only where both have an entry.
 
         A sparse row or column broadcasts. With a scalar or a dense tensor, this is `*`.
         """
         if isinstance(other, Sparse):
-            return intersection.multiply(self, other)
-        return operators.multiply(self, other)
+            return cast(SparseTensor, intersection.multiply(self, other))
+        return cast(SparseTensor, operators.multiply(self, other))
 
     @scoped
     def clone(self) -> Self:
@@ -233,6 +231,6 @@ class ArithmeticMembers(Sparse):
         """The conjugate of `T`."""
         return cast(Self, formats.transposed(self).conj())
 
-    def _with_each(self, function: Callable[..., Any]) -> Self:
+    def _with_each(self, function: Callable[..., Tensor]) -> Self:
         merged = formats.coalesced(self)
         return wrap_like(merged, function(merged._values))

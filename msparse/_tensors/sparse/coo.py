@@ -1,5 +1,7 @@
 """Coordinate lists."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from msparse._base.arrays import Shape
@@ -22,8 +24,8 @@ class COOTensor(SparseTensor):
     Args:
         indices: The positions, of shape (nnz, sparse axes). They are copied.
         values: The stored values. A Tensor is shared, and any other array copied.
-        shape: That of the dense equivalent. Axes past the sparse ones are dense, and lie in the
-            values.
+        shape: The shape of the dense equivalent. Axes past the sparse ones are dense, and lie in
+            the values.
         coo_tensor: In place of the others, a COOTensor whose pattern and values to share.
 
     Examples:
@@ -42,7 +44,7 @@ class COOTensor(SparseTensor):
         indices: DenseLike | None = None,
         values: DenseLike | None = None,
         shape: Sequence[int] | None = None,
-        coo_tensor: "COOTensor | None" = None,
+        coo_tensor: COOTensor | None = None,
     ) -> None:
         if not self._copies(coo_tensor, "coo_tensor", indices=indices, values=values, shape=shape):
             device = device_of_parts(values, indices)
@@ -58,7 +60,7 @@ class COOTensor(SparseTensor):
         return self._exposed(self._pattern.public_indices)
 
     @scoped
-    def add(self, other: "COOTensor", thresh: Tensor | float) -> "COOTensor":
+    def add(self, other: COOTensor, thresh: Tensor | float) -> COOTensor:
         """The sum, without the entries that both have and whose magnitude is below `thresh`."""
         require_format(COOTensor, other=other)
         return arithmetic.add_above(self, other, thresh)

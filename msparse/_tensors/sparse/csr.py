@@ -1,5 +1,7 @@
 """Compressed sparse rows."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from msparse._base.arrays import Shape
@@ -48,7 +50,7 @@ class CSRTensor(SparseTensor):
         indices: DenseLike | None = None,
         values: DenseLike | None = None,
         shape: Sequence[int] | None = None,
-        csr_tensor: "CSRTensor | None" = None,
+        csr_tensor: CSRTensor | None = None,
     ) -> None:
         parts = {"indptr": indptr, "indices": indices, "values": values, "shape": shape}
         if not self._copies(csr_tensor, "csr_tensor", **parts):
@@ -79,7 +81,7 @@ class CSRTensor(SparseTensor):
         return self.indices
 
     @scoped
-    def add(self, b: "CSRTensor", alpha: Tensor | complex, beta: Tensor | complex) -> "CSRTensor":
+    def add(self, b: CSRTensor, alpha: Tensor | complex, beta: Tensor | complex) -> CSRTensor:
         """`alpha * self + beta * b`, stored wherever either has an entry."""
         require_format(CSRTensor, b=b)
         return arithmetic.add_scaled(self, b, alpha, beta)

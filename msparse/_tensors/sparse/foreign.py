@@ -1,5 +1,7 @@
 """What a sparse tensor does for code that takes it for a NumPy array or a SciPy matrix."""
 
+from __future__ import annotations
+
 import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -7,8 +9,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from msparse._base.devices import CPU
+from msparse._base.shapes import AxesLike
 from msparse._core.autograd.grad_mode import no_grad
-from msparse._core.handles import Sparse
+from msparse._core.handles import Sparse, SparseTensor
 from msparse._core.operands import as_dense
 from msparse._tensors.dense.numpy_protocols import REFLECTED
 
@@ -40,7 +43,7 @@ _SPELLINGS = {
 _OURS = {
     name: ours.format(name=name) for ours, names in _SPELLINGS.items() for name in names.split()
 }
-_REDUCTIONS: dict[Any, str] = {
+_REDUCTIONS: dict[object, str] = {
     np.sum: "sum",
     np.mean: "mean",
     np.var: "var",
@@ -52,8 +55,10 @@ _REDUCTIONS: dict[Any, str] = {
 }
 
 
-def _ufunc(sparse: Any, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
-    """Serve `array + sparse` and its kin, `array += sparse` and `array -= sparse`."""
+def _ufunc(
+    sparse: SparseTensor, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any
+) -> Any:
+    """Serve operators such as `array + sparse`, and `array += sparse` and `array -= sparse`."""
     left, outputs = inputs[0], keywords.pop("out", ())
     reflected = getattr(sparse, REFLECTED.get(ufunc, ""), None)
     is_operator = (
@@ -76,13 +81,24 @@ def _ufunc(sparse: Any, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: 
 
 
 class _UfuncsForNumPyAlone:
-    """NumPy asks the class. CuPy and masked arrays ask the instance, and defer when told None."""
+    """An `__array_ufunc__` for NumPy, which reads it from the class.
 
-    def __get__(self, sparse: Sparse | None, owner: type | None = None) -> Any:
+    CuPy and masked arrays read it from the instance, where None makes them leave operators to us.
+    """
+
+    def __get__(
+        self, sparse: Sparse | None, owner: type | None = None
+    ) -> Callable[..., object] | None:
         return _ufunc if sparse is None else None
 
 
-def _reduce(function: Any, a: Any, axis: Any = None, keepdims: bool = False, **options: Any) -> Any:
+def _reduce(
+    function: Callable[..., Any],
+    a: SparseTensor,
+    axis: AxesLike = None,
+    keepdims: bool = False,
+    **options: Any,
+) -> Any:
     name, dtype = _REDUCTIONS[function], options.pop("dtype", None)
     correction = options.pop("correction", options.pop("ddof", 0))
     if refused := [option for option, value in options.items() if value is not None]:
@@ -106,7 +122,11 @@ class ForeignMembers(Sparse):
     __array_ufunc__: Any = _UfuncsForNumPyAlone()
 
     def __array_function__(
-        self, function: Callable[..., Any], types: Any, arguments: Any, keywords: dict[str, Any]
+        self,
+        function: Callable[..., Any],
+        types: object,
+        arguments: tuple[object, ...],
+        keywords: dict[str, Any],
     ) -> Any:
         """Reductions by NumPy's rules, which keep no axis and divide a variance by n."""
         if function not in _REDUCTIONS:  # NumPy's own code, which may need only the shape or dtype
@@ -115,7 +135,7 @@ class ForeignMembers(Sparse):
         with no_grad():
             return _reduce(function, **named)
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+    def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
         raise TypeError(
             f"a {type(self).__name__} is no NumPy array and no SciPy matrix. To SciPy or "
             f"scikit-learn, {_FOR_SCIPY_CODE}. For a dense array, call to_dense()"
@@ -123,7 +143,7 @@ class ForeignMembers(Sparse):
 
     if not TYPE_CHECKING:  # or mypy would accept any name
 
-        def __getattr__(self, name: str) -> Any:
+        def __getattr__(self, name: str) -> object:
             if name not in _OURS:
                 return object.__getattribute__(self, name)  # for Python's own error
             raise AttributeError(

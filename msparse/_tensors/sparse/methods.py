@@ -1,8 +1,10 @@
 """The members of the sparse tensors for indexing, structure, conversions and showing."""
 
-from typing import Any
+from __future__ import annotations
 
-from msparse._core.handles import COOTensor, CSRTensor, Sparse
+from typing import Any, cast
+
+from msparse._core.handles import COOTensor, CSRTensor, DenseLike, Operand, Sparse, SparseTensor
 from msparse._core.patterns.pattern import COOPattern, CSRPattern
 from msparse._core.scoping import scoped
 from msparse._exchange import torch_tensors
@@ -20,7 +22,7 @@ class OperationMembers(Sparse):
     __iter__ = None  # or else Python would subscript each of perhaps 10**12 empty rows
 
     @scoped
-    def __getitem__(self, subscript: Any) -> Any:
+    def __getitem__(self, subscript: object) -> Any:
         """`self[subscript]`, which is always a copy.
 
         Args:
@@ -52,12 +54,12 @@ class OperationMembers(Sparse):
         return diagonals.trace(self, offset)
 
     @scoped
-    def with_diagonal(self, diagonal: Any, offset: int = 0) -> Any:
+    def with_diagonal(self, diagonal: Operand, offset: int = 0) -> SparseTensor:
         """A copy of this matrix that stores a vector, or one number, all along a diagonal."""
         return diagonals.with_diagonal(self, diagonal, offset)
 
     @scoped
-    def topk(self, k: int) -> Any:
+    def topk(self, k: int) -> SparseTensor:
         """A copy with only the `k` largest stored entries of each row.
 
         Ties go to the lower column, and NaN counts as the largest.
@@ -65,12 +67,12 @@ class OperationMembers(Sparse):
         return formats.snapshot(top_entries.topk(self, k), self)
 
     @scoped
-    def to_sparse_csr(self) -> "CSRTensor":
+    def to_sparse_csr(self) -> CSRTensor:
         """A coalesced CSR copy."""
         return formats.snapshot(formats.as_csr(formats.coalesced(self)), self)
 
     @scoped
-    def to_sparse_coo(self, sparse_dim: int | None = None) -> "COOTensor":
+    def to_sparse_coo(self, sparse_dim: int | None = None) -> COOTensor:
         """A coalesced COO copy with `sparse_dim` sparse axes: by default, as many as now."""
         count = self._pattern.sparse_ndim if sparse_dim is None else sparse_dim
         return formats.snapshot(conversions.with_sparse_axes(self, count), self)
@@ -102,7 +104,7 @@ class OperationMembers(Sparse):
         """The number of trailing axes that lie in the values."""
         return len(self._pattern.entry_shape)
 
-    def is_same_shape(self, y: Any) -> bool:
+    def is_same_shape(self, y: DenseLike | Sparse) -> bool:
         """Whether `y`, sparse or dense, has this shape."""
         return self._pattern.shape == shape_of(y)
 
@@ -116,7 +118,7 @@ class OperationMembers(Sparse):
         return draw(self._pattern, ax)
 
     def _repr_html_(self) -> str:
-        return sparse_html(self)
+        return sparse_html(cast(SparseTensor, self))
 
     @scoped
     def to_torch(self) -> Any:

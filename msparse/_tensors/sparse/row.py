@@ -1,5 +1,7 @@
 """Sparse sets of dense rows."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -42,7 +44,7 @@ class RowTensor(SparseTensor):
         indices: DenseLike | None = None,
         values: DenseLike | None = None,
         shape: Sequence[int] | None = None,
-        row_tensor: "RowTensor | None" = None,
+        row_tensor: RowTensor | None = None,
     ) -> None:
         if not self._copies(row_tensor, "row_tensor", indices=indices, values=values, shape=shape):
             device, shape = device_of_parts(values, indices), as_shape(shape)

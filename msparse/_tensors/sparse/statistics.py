@@ -1,5 +1,7 @@
 """The members of the sparse tensors for statistics, in which absent entries count as zeros."""
 
+from __future__ import annotations
+
 from typing import Literal
 
 from msparse._base.arrays import Shape
@@ -91,12 +93,12 @@ class StatisticMembers(Sparse):
 
     @scoped
     def argmax(self, axis: int | None = None, keepdims: bool = True) -> Tensor:
-        """Where `max` first lies along `axis`, or in the flattened tensor. Shaped like `sum`."""
+        """The first index of `max` along `axis` or in the flat tensor, shaped like `sum`."""
         return statistics.position_of_extreme(self, axis, keepdims, is_max=True)
 
     @scoped
     def argmin(self, axis: int | None = None, keepdims: bool = True) -> Tensor:
-        """Where `min` first lies along `axis`, or in the flattened tensor. Shaped like `sum`."""
+        """The first index of `min` along `axis` or in the flat tensor, shaped like `sum`."""
         return statistics.position_of_extreme(self, axis, keepdims, is_max=False)
 
     @scoped
