@@ -75,13 +75,17 @@ def _set_python_handler(number: int, handler: Any) -> None:
 
 
 class _Steps(zip):  # type: ignore[type-arg]
+    """Iterators in lockstep. Reading the attribute `advance` takes one item from each."""
+
     advance = property(next)
 
 
-def indivisible(*steps: Iterator[Any]) -> Callable[..., Any]:
-    """A callback that advances each of `steps`, which must be lazy calls of C functions.
+def indivisible(*steps: Iterator[object]) -> Callable[..., Any]:
+    """A callback that takes one item from each of `steps`, which must be `map`s of C functions.
 
-    A finaliser or `__exit__` written in Python can be interrupted before its first line. This runs
-    no Python: `str.format` is the C function that ignores spare arguments, and here returns "".
+    It is for a finaliser or an `__exit__` that Ctrl-C must not skip. One written in Python can be
+    interrupted before its first line, where no `try` protects it, so this one runs only C code.
+    `str.format` serves because it reads an attribute and ignores the caller's further arguments.
+    The result is "", which does not suppress an exception.
     """
     return functools.partial("{0.advance[0]}".format, _Steps(itertools.repeat(""), *steps))

@@ -35,7 +35,7 @@ class _Token(enum.Enum):
 
     __str__ = __repr__
 
-    def __reduce_ex__(self, protocol: object) -> str:  # type: ignore[override]
+    def __reduce_ex__(self, protocol: object) -> Any:
         return self.name
 
     def __init__(self, *_: object) -> None:

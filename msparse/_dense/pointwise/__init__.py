@@ -35,8 +35,7 @@ __all__ = [
     "where",
 ]  # fmt: skip
 
-
-Call = tuple[Operation, *tuple[Any, ...]]
+Call = tuple[Operation, *tuple[Any, ...]]  # the arguments of `apply` or `update`
 
 
 def abs(input: Operand, *, out: Tensor | None = None) -> Tensor:
@@ -341,6 +340,9 @@ def _selected(*operands: Any) -> tuple[Any, Any, Any, Tensor]:
         kernels.require_room(broadcast_shape("where", (mask, chosen, rejected)), dtype)
         arrays = (term._array if isinstance(term, Dense) else term for term in (chosen, rejected))
         return mask, chosen, rejected, wrap(kernels.xp.where(mask._array, *arrays))
+
+
+# The operation that a function's options select, for it and for its in-place method.
 
 
 def addition(input: Operand, other: Operand, alpha: Operand) -> Call:

@@ -1,6 +1,7 @@
 """The axes that a reduction runs along, and the shapes and sums that follow from them."""
 
 import math
+from collections.abc import Callable
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -15,6 +16,7 @@ Dims: TypeAlias = int | tuple[int, ...] | list[int] | None
 
 _Dim = TypeVar("_Dim")
 LONGEST_FLOAT32_CHAIN = 4096
+_add_up_on_host: Callable[..., Array] = np.add.reduce
 
 
 def either_dim(dim: _Dim | None, axis: _Dim | None) -> _Dim | None:
@@ -78,7 +80,7 @@ def added_up(array: Array, axes: Axes, keepdim: bool = True) -> Array:
 
 def sums_in(dtype: DType, array: Array, axes: Axes, keepdim: bool) -> Array:
     if isinstance(array, (np.ndarray, np.generic)):  # their `sum` is a slow wrapper of this ufunc
-        return np.add.reduce(array, axes, dtype, keepdims=keepdim)  # type: ignore[call-overload]
+        return _add_up_on_host(array, axes, dtype, None, keepdim)
     axes = tuple(range(array.ndim)) if axes is None else axes
     sums = kernels_of(array).total(array, axes, dtype)
     return sums if keepdim else sums.squeeze(axes)

@@ -65,10 +65,7 @@ def _check_assigned(gradient: object, node: Node) -> None:
 
 
 @public_class_for(Dense)
-class Tensor(
-    NumPyMembers,
-    FunctionMembers,
-):
+class Tensor(NumPyMembers, FunctionMembers):
     """A dense array on one device. It copies `input_data`, or has a `shape` that `init` fills.
 
     Args:

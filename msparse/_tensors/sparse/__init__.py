@@ -300,7 +300,7 @@ class SparseTensor(
         self.requires_grad_(wanted)
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
-        """Set `requires_grad` for this tensor, not for others with its values, and return it.
+        """Set `requires_grad` and return this tensor. Others with its values are not changed.
 
         Args:
             requires_grad: Whether `backward` computes a gradient for the values.
