@@ -1,6 +1,6 @@
 """Softmax over stored entries. Those that are absent take no part, as if they were -inf."""
 
-from typing import Any
+from collections.abc import Callable
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array, as_rows
@@ -15,7 +15,7 @@ from msparse._core.patterns.pattern import CSRPattern, Pattern
 from msparse._sparse.formats import coalesced
 
 
-def softmax(sparse: AnySparse, axis: Any) -> AnySparse:
+def softmax(sparse: AnySparse, axis: int) -> AnySparse:
     if (dtype := sparse._values._array.dtype).kind != "f":
         raise TypeError(f"softmax needs real floats, not {dtype}: use astype first")
     axis = _counted_from_front(axis, sparse._pattern)
@@ -23,14 +23,13 @@ def softmax(sparse: AnySparse, axis: Any) -> AnySparse:
     pattern, values = sparse._pattern, sparse._values
     if axis < pattern.sparse_ndim:
         lines, order = lines_along(pattern, axis)
-        normalized = over_lines(pattern.kernels.row_softmax, lines, order, values._array)
-        result = wrap(normalized)
-        record(result, (values, _softmax_gradient, result, lines, order))
+        result = wrap(line_softmax(values._array, lines, order))
+        record(result, (values, line_softmax_gradient, result, lines, order))
         return wrap_like(sparse, result)
     return wrap_like(sparse, values.softmax(axis - pattern.sparse_ndim + 1))
 
 
-def _counted_from_front(axis: Any, pattern: Pattern) -> int:
+def _counted_from_front(axis: int, pattern: Pattern) -> int:
     """Negative axes skip the dense axes that follow a matrix, so -1 always runs along a row."""
     axis = as_integer(axis, "an axis")
     if axis >= 0 or pattern.sparse_ndim < 2 or not pattern.entry_shape:
@@ -56,7 +55,21 @@ def lines_along(pattern: Pattern, axis: int) -> tuple[CSRIndex, Array | None]:
     return CSRIndex(offsets, pattern.kernels.gather(along, order), extent), order
 
 
-def over_lines(launcher: Any, lines: CSRIndex, order: Array | None, *arrays: Array) -> Array:
+def line_softmax(values: Array, lines: CSRIndex, order: Array | None) -> Array:
+    """The softmax over each row of `lines`, which holds `values[order]`, in the stored order."""
+    return _over_lines(kernels_of(values).row_softmax, lines, order, values)
+
+
+@gradient_rule
+def line_softmax_gradient(
+    gradient: Array, result: Array, lines: CSRIndex, order: Array | None
+) -> Array:
+    return _over_lines(kernels_of(result).row_softmax_gradient, lines, order, result, gradient)
+
+
+def _over_lines(
+    launcher: Callable[..., Array], lines: CSRIndex, order: Array | None, *arrays: Array
+) -> Array:
     """Run a launcher on arrays shaped like the values, each put in the order of the lines."""
     first = arrays[0]
     kernels, working = kernels_of(first), dtypes.arithmetic_dtype(first.dtype)
@@ -66,10 +79,3 @@ def over_lines(launcher: Any, lines: CSRIndex, order: Array | None, *arrays: Arr
     computed = launcher(lines, *(in_dtype(as_rows(array), working) for array in ordered))
     computed = in_dtype(computed, first.dtype).reshape(first.shape)
     return computed if order is None else kernels.scatter(computed, order, len(order))
-
-
-@gradient_rule
-def _softmax_gradient(
-    gradient: Array, result: Array, lines: CSRIndex, order: Array | None
-) -> Array:
-    return over_lines(kernels_of(result).row_softmax_gradient, lines, order, result, gradient)

@@ -1,6 +1,6 @@
 """MindSpore's products of a CSR tensor, and its softmax and sums."""
 
-from typing import Any, cast
+from typing import cast
 
 from numpy.typing import DTypeLike
 
@@ -11,6 +11,7 @@ from msparse._sparse import formats
 from msparse._sparse.products.times_sparse import sparse_times_sparse
 from msparse._sparse.softmax import softmax
 from msparse._tensors.dense import Tensor
+from msparse._tensors.sparse import SparseTensor
 from msparse._tensors.sparse.csr import CSRTensor
 
 
@@ -28,7 +29,7 @@ def csr_mm(
     return cast(CSRTensor, sparse_times_sparse(left, right))
 
 
-def _factor(name: str, matrix: CSRTensor, trans: bool, adjoint: bool) -> Any:
+def _factor(name: str, matrix: CSRTensor, trans: bool, adjoint: bool) -> SparseTensor:
     require_format(CSRTensor, **{name: matrix})
     for kind, flag in (("trans", trans), ("adjoint", adjoint)):
         if not isinstance(flag, bool):

@@ -9,8 +9,7 @@ from msparse._core.operands import as_dense, as_number, is_python_data, require_
 from msparse._core.scoping import scoped
 from msparse._dense.pointwise import where
 from msparse._sparse import formats
-from msparse._sparse.products.partial import masked_product, top_products
-from msparse._sparse.products.sddmm import sampled_product
+from msparse._sparse.products.partial import masked_dense_product, masked_product, top_products
 from msparse._sparse.products.times_dense import dense_operand
 from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse import SparseTensor
@@ -99,7 +98,7 @@ def addmm(
 
 
 def _term(tensor: Any, factor: complex) -> Any:
-    """`factor * tensor`, as in BLAS: 0 and 1 suit any dtype, and 0 hides even a NaN."""
+    """`factor * tensor` as in BLAS: 0 and 1 keep the dtype, and 0 times NaN is 0."""
     if factor == 1:
         return tensor
     if isinstance(tensor, SparseTensor):
@@ -139,13 +138,17 @@ def masked_matmul(
         return masked_product(x, y, mask)
     if is_python_data(x) and not is_python_data(y):
         right = as_dense(y, "y", mask.device)
-        return sampled_product(as_dense(x, "x", mask.device, right.dtype), right, mask)
-    left = as_dense(x, "x", mask.device)
-    return sampled_product(left, as_dense(y, "y", mask.device, left.dtype), mask)
+        left = as_dense(x, "x", mask.device, right.dtype)
+    else:
+        left = as_dense(x, "x", mask.device)
+        right = as_dense(y, "y", mask.device, left.dtype)
+    return masked_dense_product(left, right, mask)
 
 
 @scoped
-def topk_matmul(A: SparseTensor, B: SparseTensor, k: int, threshold: float | None = None) -> Any:
+def topk_matmul(
+    A: SparseTensor, B: SparseTensor, k: int, threshold: float | None = None
+) -> SparseTensor:
     """`(A @ B).topk(k)` for two matrices, without ever holding their whole product.
 
     Args:

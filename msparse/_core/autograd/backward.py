@@ -4,8 +4,8 @@ import math
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
 
 from msparse._base.arrays import Array, Shape
 from msparse._base.csr_index import CSRIndex
@@ -38,7 +38,7 @@ class Rows(NamedTuple):
 class Part(NamedTuple):
     """What a rule returns for a gradient that is zero outside the view `array[key]`."""
 
-    key: Any
+    key: object
     values: Array
 
 
@@ -92,7 +92,12 @@ class _Sum:
         return self.owned_array() if self.rows else self.dense
 
 
-_Crossing: TypeAlias = tuple[Edge, _Sum, _Sum]  # an edge, and the sums at its two ends
+class _Crossing(NamedTuple):
+    """An edge, with the sums at its result and at its operand."""
+
+    edge: Edge
+    outer: _Sum
+    inner: _Sum
 
 
 def add_rows(array: Array, rows: Rows) -> None:
@@ -111,7 +116,7 @@ def backward(root: Node, gradient: Array, retain_graph: bool) -> None:
     sums = _sums_behind(root)
     sums[root].add(_conjugated(gradient), is_owned=False)
     ready, kept = [root], []
-    postponed: dict[Any, list[_Crossing]] = defaultdict(list)
+    postponed: dict[Hashable, list[_Crossing]] = defaultdict(list)
 
     def arrive(inner: _Sum) -> None:
         inner.awaited -= 1
@@ -123,17 +128,18 @@ def backward(root: Node, gradient: Array, retain_graph: bool) -> None:
         total = sums.pop(node)
         if node.keeps_grad:
             kept.append(total)
-        edges, total.edges = total.edges, []  # or a kept sum would keep what they saved
+        edges, total.edges = total.edges, []  # a kept sum must not hold their saved arrays
         for edge in edges:
             inner = sums[edge.source]
             if edge.rule in JOINT_RULES:
-                postponed[edge.rule, id(node.device), node.dtype].append((edge, total, inner))
+                kind = edge.rule, id(node.device), node.dtype
+                postponed[kind].append(_Crossing(edge, total, inner))
             else:
                 _follow(edge, total, inner)
                 arrive(inner)
         if node.edges and not retain_graph:
             node.edges = None
-        if not ready:  # so no more edges can join those that wait
+        if not ready:  # no more edges can join those that wait
             while postponed:
                 for batch in _batches(postponed.popitem()[1]):
                     _follow_jointly(batch)
@@ -146,7 +152,7 @@ def backward(root: Node, gradient: Array, retain_graph: bool) -> None:
 
 
 def _sums_behind(root: Node) -> dict[Node, _Sum]:
-    """An empty sum for each node that `root` leads to, once all edges are known to be fit."""
+    """An empty sum for each node that `root` leads to. Raises if a saved tensor has changed."""
     sums = {root: _Sum(root)}
     unvisited = [sums[root]]
     while unvisited:
@@ -164,6 +170,7 @@ def _sums_behind(root: Node) -> dict[Node, _Sum]:
 
 
 def _follow(edge: Edge, outer: _Sum, inner: _Sum) -> None:
+    """Apply the edge's rule to the result's sum, and add the gradient to the operand's."""
     with working_on(outer.node.device):
         incoming = outer.array()
         gradient = edge.rule(incoming, *edge.arguments)
@@ -173,17 +180,16 @@ def _follow(edge: Edge, outer: _Sum, inner: _Sum) -> None:
             inner.add(gradient, is_owned=False)
             return
         gradient = _fitted(gradient, inner.node)
-        is_shared = outer.node.device is inner.node.device and (
-            kernels_of(gradient).may_overlap(gradient, incoming)
-        )
+        kernels, is_one_device = kernels_of(gradient), outer.node.device is inner.node.device
+        is_shared = is_one_device and kernels.may_overlap(gradient, incoming)
         outer.is_owned &= not is_shared
-        kernels = kernels_of(gradient)  # a broadcast that repeats nothing is contiguous, yet locked
+        # A broadcast view is read-only even if it is contiguous.
         is_plain = kernels.is_contiguous(gradient) and kernels.is_writable(gradient)
         inner.add(gradient, is_plain and not is_shared)
 
 
 def _batches(crossings: list[_Crossing]) -> Iterator[list[_Crossing]]:
-    """One batch, unless it would hold too many gradients at once for operands that edges share."""
+    """Split the crossings so that no batch holds too many gradients for the same operands."""
     start, repeated, reached = 0, 0, set()
     for position, (_, _, inner) in enumerate(crossings):
         if inner in reached:
@@ -228,8 +234,8 @@ def _conjugated(array: Array) -> Array:
 
 
 def _keep(total: _Sum) -> None:
-    node = total.node
-    earlier: Any = node.grad
+    """Add a finished sum to its node's `grad`."""
+    node, earlier = total.node, total.node.grad
     if total.dense is None and not isinstance(earlier, Dense):
         indices, values = total.joined_rows()
         append_rows(node, indices, _conjugated(values))

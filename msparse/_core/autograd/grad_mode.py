@@ -3,19 +3,24 @@
 import functools
 import inspect
 from collections.abc import Callable, Generator
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 from msparse._base.interrupts import indivisible
 from msparse._core.autograd.graph import mode
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_Result = TypeVar("_Result")
 
 
 class _Exit(property):
-    """An `__exit__` that its getter makes before the block begins."""
+    """An `__exit__` that runs no Python code, so that it restores the mode even under Ctrl-C.
 
-    def __call__(self, context: Any, *exception: object) -> Any:  # ExitStack asks the class
-        return context.__exit__(*exception)
+    A `with` statement looks `__exit__` up before its block begins, and the getter then builds it.
+    """
+
+    def __call__(self, context: "_Recording", *exception: object) -> None:
+        """`ExitStack` looks the method up on the class."""
+        context.__exit__(*exception)
 
 
 class _Recording:
@@ -26,10 +31,11 @@ class _Recording:
         self._before: list[bool] = []
 
     def __enter__(self) -> None:
-        self._before += [mode.is_enabled]  # Ctrl-C could follow a call of `append`
+        self._before += [mode.is_enabled]  # unlike a call of `append`, this cannot be interrupted
         mode.is_enabled = self._is_enabled
 
     def _restorer(self) -> Callable[..., None]:
+        """A callback that does `mode.is_enabled = self._before.pop()`."""
         restore = functools.partial(setattr, mode, "is_enabled")
         return indivisible(map(restore, iter(self._before.pop, None)))
 
@@ -41,15 +47,17 @@ class _Recording:
         __exit__ = _Exit(_restorer)
 
     def __call__(self, function: _Function) -> _Function:
-        def call(step: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+        def call(
+            step: Callable[..., _Result], /, *arguments: object, **keywords: object
+        ) -> _Result:
             with _Recording(self._is_enabled):  # a new one, as threads may share the function
                 return step(*arguments, **keywords)
 
-        def plain(*arguments: Any, **keywords: Any) -> Any:
+        def plain(*arguments: object, **keywords: object) -> object:
             return call(function, *arguments, **keywords)
 
-        def resumed(*arguments: Any, **keywords: Any) -> Generator[Any, Any, Any]:
-            """The caller has its own mode back at each yield."""
+        def resumed(*arguments: object, **keywords: object) -> Generator[object, Any, object]:
+            """Run a generator in this mode, and give the caller its own mode at each yield."""
             generator = function(*arguments, **keywords)
             resume, message = generator.send, None
             while True:
@@ -62,15 +70,15 @@ class _Recording:
                 except BaseException as error:
                     resume, message = generator.throw, error
 
-        wrapper: Any = resumed if inspect.isgeneratorfunction(function) else plain
-        return functools.update_wrapper(wrapper, function)  # type: ignore[return-value]
+        wrapper = resumed if inspect.isgeneratorfunction(function) else plain
+        return cast(_Function, functools.update_wrapper(wrapper, function))
 
 
 @overload
 def no_grad() -> _Recording: ...
 @overload
 def no_grad(function: _Function, /) -> _Function: ...
-def no_grad(function: Any = None, /) -> Any:
+def no_grad(function: _Function | None = None, /) -> _Recording | _Function:
     """A context, or a decorator, in which results do not require grad and leaves may be changed.
 
     It holds for the current thread only.

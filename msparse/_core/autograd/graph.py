@@ -9,18 +9,23 @@ copies if their memory is another library's.
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from msparse._base.arrays import Array, DType, Shape
 from msparse._base.devices import Device
 from msparse._core.backends import device_of, working_on
-from msparse._core.handles import Dense
+from msparse._core.handles import Dense, SparseTensor, Tensor
 
-_Rule = TypeVar("_Rule", bound=Callable[..., Any])
+if TYPE_CHECKING:
+    from msparse._core.autograd.row_gradients import RowBuffer
+    from msparse._core.autograd.views import View
+
+Rule: TypeAlias = Callable[..., Any]  # gives an array, `Rows` or a `Part`
+_Rule = TypeVar("_Rule", bound=Rule)
 _Tensor = TypeVar("_Tensor", bound=Dense)
 
-RULES: dict[Callable[..., Any], str] = {}
-JOINT_RULES: set[Callable[..., Any]] = set()
+RULES: dict[Rule, str] = {}
+JOINT_RULES: set[Rule] = set()
 
 
 class _Mode(threading.local):
@@ -68,10 +73,12 @@ class Borrowed(Version):
 
 @dataclass(slots=True, eq=False)
 class Edge:
+    """Leads from a result back to an operand, its `source`."""
+
     source: "Node"
-    rule: Callable[..., Any]
-    arguments: list[Any]
-    versions: list[tuple[Version, int]]  # of the saved tensors, as they were when saved
+    rule: Rule
+    arguments: list[object]
+    versions: list[tuple[Version, int]]  # each saved tensor's version, and its count of writes then
 
 
 class Node:
@@ -85,8 +92,8 @@ class Node:
         self.device: Device = device_of(array)
         self.edges: list[Edge] | None = edges
         self.keeps_grad = not edges
-        self.grad: Any = None
-        self.row_buffer: Any = None  # a `row_gradients.RowBuffer`, if `grad` has room to grow
+        self.grad: Tensor | SparseTensor | None = None
+        self.row_buffer: RowBuffer | None = None  # if `grad` is a RowTensor with room to grow
 
     @property
     def is_leaf(self) -> bool:
@@ -101,7 +108,7 @@ class History:
     def __init__(self, version: Version) -> None:
         self.version = version
         self.node: Node | None = None
-        self.view: Any = None  # a `views.View`, if writes to another tensor can change this one
+        self.view: View | None = None  # if writes to another tensor can change this one
 
 
 def history_of(tensor: Dense) -> History:
@@ -110,17 +117,16 @@ def history_of(tensor: Dense) -> History:
     return tensor._history
 
 
-def node_of(operand: Any) -> Node | None:
+def node_of(operand: object) -> Node | None:
     """The node of anything that requires grad."""
-    history = operand._history if isinstance(operand, Dense) else None
-    if history is None:
+    if not isinstance(operand, Dense) or (history := operand._history) is None:
         return None
     if history.view is not None:
         history.view.catch_up(operand)
     return history.node
 
 
-def is_recording(*operands: Any) -> bool:
+def is_recording(*operands: object) -> bool:
     """Whether an operation on these has to call `record`."""
     for operand in operands:
         if isinstance(operand, Dense) and operand._history is not None and node_of(operand):
@@ -140,7 +146,8 @@ def record(result: _Tensor, *edges: tuple[Any, ...]) -> _Tensor:
     return result
 
 
-def link(source: Node, rule: Callable[..., Any], *arguments: Any) -> Edge:
+def link(source: Node, rule: Rule, *arguments: object) -> Edge:
+    """An edge to `source`. It saves the arrays of any tensors among the arguments."""
     assert rule in RULES, f"{rule} is not declared with gradient_rule"
     unwrapped, versions = [], []
     for saved in arguments:

@@ -1,13 +1,13 @@
 """Adding to a RowTensor `grad`, at a cost that does not grow with the rows that it has."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 from msparse._base.arrays import Array, position_dtype
 from msparse._base.dtypes import int64
 from msparse._core.autograd.graph import Node
 from msparse._core.autograd.views import detached
 from msparse._core.backends import kernels_for
-from msparse._core.handles import Dense, Sparse, wrap, wrap_sparse
+from msparse._core.handles import Dense, Sparse, SparseTensor, wrap, wrap_sparse
 from msparse._core.patterns.pattern import RowPattern
 
 
@@ -21,7 +21,7 @@ class RowBuffer(NamedTuple):
 
 def append_rows(node: Node, indices: Array, values: Array) -> None:
     """Add new arrays of rows to the `grad` of `node`, which is a RowTensor or None."""
-    earlier, buffer = node.grad, node.row_buffer
+    earlier, buffer = cast(Sparse | None, node.grad), node.row_buffer
     if earlier is None:
         node.grad = _row_tensor(node, indices, wrap(values))
         return
@@ -45,5 +45,5 @@ def _new_buffer(node: Node, gradient: Sparse, capacity: int) -> RowBuffer:
     return RowBuffer(gradient, indices, wrap(values))
 
 
-def _row_tensor(node: Node, indices: Array, values: Dense) -> Any:
+def _row_tensor(node: Node, indices: Array, values: Dense) -> SparseTensor:
     return wrap_sparse(RowPattern([indices], node.shape, int64), values)

@@ -1,7 +1,7 @@
-"""Views and in-place writes, and how each keeps the other's history right."""
+"""Views and in-place writes. A write to either a view or its base changes the history of both."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias, cast
 
 from numpy import ndarray
 
@@ -10,6 +10,7 @@ from msparse._base.arrays import Array, Shape, overlaps_itself
 from msparse._core.autograd.graph import (
     History,
     Node,
+    Rule,
     gradient_rule,
     history_of,
     is_recording,
@@ -22,13 +23,14 @@ from msparse._core.backends import apart, device_of, kernels_of, require_device,
 from msparse._core.handles import Dense, Tensor, wrap
 
 Selector: TypeAlias = Callable[[Array], Array]
-Path: TypeAlias = "tuple[Path, Selector] | None"  # selectors to apply to a base, the last one last
+# The selectors that lead from a base to a view, as a linked list: (earlier selectors, last one).
+Path: TypeAlias = "tuple[Path, Selector] | None"
 
 
 class View:
-    """How a tensor looks into its `base`, which is no view itself.
+    """Says which part of `base` a tensor shows. The base is never a view itself.
 
-    One that `is_cut_off` was taken under `no_grad`, and takes no part in its base's history.
+    A view that `is_cut_off` was taken under `no_grad`, and shares no history with its base.
     """
 
     __slots__ = ("base", "base_node", "is_cut_off", "path")
@@ -48,10 +50,10 @@ class View:
                 history.node = None
             else:
                 edge = link(base_node, _view_gradient, self.path, base_node.shape)
-                _succeed(history, Node(tensor._array, [edge]))
+                _replace_node(history, Node(tensor._array, [edge]))
 
 
-def view_of(tensor: Dense, select: Selector, rule: Any, *arguments: Any) -> "Tensor":
+def view_of(tensor: Dense, select: Selector, rule: Rule, *arguments: object) -> Tensor:
     """`select(array)`, which shares memory with `tensor` and repeats none of its elements.
 
     `select` must pick the same elements from any array of this shape. `rule` is its gradient.
@@ -71,14 +73,14 @@ def view_of(tensor: Dense, select: Selector, rule: Any, *arguments: Any) -> "Ten
     return view
 
 
-def detached(tensor: Dense) -> "Tensor":
+def detached(tensor: Dense) -> Tensor:
     """The same memory with no history. Backward still notices writes to it."""
     alias = wrap(tensor._array)
     alias._history = History(history_of(tensor).version)
     return alias
 
 
-def prepare_write(target: Dense, *operands: Any) -> bool:
+def prepare_write(target: Dense, *operands: object) -> bool:
     """Check that `target` may be changed in place, and say whether the change must be recorded.
 
     If not, write to its array and call `note_write`. If so, compute all of its new contents as a
@@ -97,8 +99,8 @@ def require_own_elements(array: Array, what: str) -> None:
         )
 
 
-def prepare_assignment(target: Dense, *operands: Any) -> bool:
-    """`prepare_write` for a part of `target`, which may be sound though the whole overlaps."""
+def prepare_assignment(target: Dense, *operands: object) -> bool:
+    """`prepare_write` for a part of `target`. The caller checks that part for overlaps."""
     array = target._array
     if not (
         array.flags.writeable if type(array) is ndarray else kernels_of(array).is_writable(array)
@@ -112,7 +114,7 @@ def prepare_assignment(target: Dense, *operands: Any) -> bool:
     return False
 
 
-def _check_history(target: Dense, operands: tuple[Any, ...]) -> bool:
+def _check_history(target: Dense, operands: tuple[object, ...]) -> bool:
     view = target._history and target._history.view
     if view and view.is_cut_off and is_recording(view.base, *operands):
         raise RuntimeError(
@@ -133,7 +135,7 @@ def note_write(target: Dense) -> None:
         target._history.version.writes += 1
 
 
-def before_write(target: Dense) -> "Tensor":
+def before_write(target: Dense) -> Tensor:
     """A copy with the history of `target`, which rules can save while `target` changes."""
     copy = wrap(kernels_of(target._array).cast(target._array, target._array.dtype))
     history_of(copy).node = node_of(target)
@@ -150,15 +152,15 @@ def overwrite(target: Dense, contents: Dense) -> None:
     else:
         edges = [link(source, _written_part_gradient, history.view.path)] if source else []
         edges += [link(previous, _unwritten_part_gradient, history.view.path)] if previous else []
-    if previous and not edges:  # a constant: the gradient stops here, as zeros
+    if previous and not edges:  # the new contents are constant, so the old ones get zeros
         edges = [link(previous, _unwritten_part_gradient, None)]
     target._array[...] = kernels_of(target._array).cast(contents._array, target._array.dtype)
     note_write(target)
     if edges:
-        _succeed(history_of(base), Node(base._array, edges))
+        _replace_node(history_of(base), Node(base._array, edges))
 
 
-def deliver(result: "Tensor", out: Any) -> "Tensor":
+def deliver(result: Tensor, out: object) -> Tensor:
     """`result`, or `out` filled with it. As in PyTorch, an empty `out` is resized."""
     if out is None:
         return result
@@ -183,11 +185,10 @@ def deliver(result: "Tensor", out: Any) -> "Tensor":
         prepare_write(out)
         out._array[...] = apart(array, out._array)
     note_write(out)
-    tensor: Any = out
-    return tensor
+    return cast(Tensor, out)
 
 
-def _succeed(history: History, node: Node) -> None:
+def _replace_node(history: History, node: Node) -> None:
     """Give a tensor a new node, to which its `retain_grad` carries over."""
     previous, history.node = history.node, node
     if previous and previous.keeps_grad:
@@ -209,12 +210,12 @@ def _follow(path: Path, array: Array) -> Array:
     return array
 
 
-def _write_along(path: Path, array: Array, values: Any) -> None:
+def _write_along(path: Path, array: Array, values: Array | int) -> None:
     """Set the elements of a contiguous `array` that the view would look at."""
     kernels, view = kernels_of(array), _follow(path, array)
     if kernels.may_overlap(view, array):
         view[...] = values
-    elif view.size:  # a reshape copied, as the base is laid out otherwise than `array`
+    elif view.size:  # a reshape made a copy, because `array` is not laid out like the base
         positions = _follow(path, kernels.xp.arange(array.size).reshape(array.shape))
         array.reshape(-1)[positions] = values
 

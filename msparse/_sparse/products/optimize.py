@@ -13,7 +13,7 @@ def optimized(sparse: Sparse) -> CSRTensor:
 
 
 def freeze(sparse: Sparse) -> None:
-    """Lock the values of canonical CSR, which nothing else may be able to write to."""
+    """Make the values of a canonical CSR tensor read-only. They must have no writable alias."""
     pattern, values = sparse._pattern, sparse._values._array
     sparse._values._array = pattern.kernels.read_only(values)
     if pattern.plain_matrix and values.dtype != dtypes.float16:

@@ -1,34 +1,102 @@
-"""Parts of a product of two sparse tensors, in memory for the part alone."""
+"""Parts of a product, computed without holding the whole: a mask's entries, or each row's top k."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from msparse._base import dtypes
-from msparse._base.arrays import Array
+from msparse._base.arrays import Array, Shape
 from msparse._base.csr_index import CSRIndex
 from msparse._base.devices import CPU
 from msparse._base.memory import host_room
+from msparse._base.plans import planned
 from msparse._base.product_size import require_product_room
-from msparse._core.autograd.graph import is_recording, record
+from msparse._core.autograd.graph import gradient_rule, is_recording, record
 from msparse._core.backends import device_of, in_dtype, kernels_of, require_device, to_host
-from msparse._core.handles import AnySparse, SparseTensor, wrap, wrap_like, wrap_sparse
+from msparse._core.handles import (
+    AnySparse,
+    Dense,
+    Sparse,
+    SparseTensor,
+    wrap,
+    wrap_like,
+    wrap_sparse,
+)
 from msparse._core.operands import as_number
 from msparse._core.patterns import rearrange
 from msparse._core.patterns.coordinates import group
-from msparse._core.patterns.pattern import CSRPattern
+from msparse._core.patterns.pattern import COOPattern, CSRPattern, Pattern
 from msparse._sparse import formats
-from msparse._sparse.products.batching import product_batches, require_matrices
-from msparse._sparse.products.gradients import Factor, spgemm_left_gradient, spgemm_right_gradient
-from msparse._sparse.products.times_sparse import is_mostly_empty
+from msparse._sparse.products import core
+from msparse._sparse.products.batching import NO_BATCHES, product_batches, require_matrices
+from msparse._sparse.products.core import SUM, Layout
+from msparse._sparse.products.times_dense import with_zero_gradients
+from msparse._sparse.products.times_sparse import (
+    Factor,
+    is_mostly_empty,
+    spgemm_left_gradient,
+    spgemm_right_gradient,
+)
 from msparse._sparse.stacking import stacked_rows
 from msparse._sparse.top_entries import checked_count
 
-_BLOCK_ENTRIES = 1 << 21  # reserved at a time by top_products, unless its operands are larger
+_BLOCK_ENTRIES = 1 << 21  # top_products reserves this many at a time, or its operands' number
 
 
-def masked_product(left: Any, right: Any, mask: AnySparse) -> AnySparse:
+def masked_dense_product(x: Dense, y: Dense, mask: AnySparse) -> AnySparse:
+    """`x @ y` at the distinct positions of `mask`. A batch of factors on one matrix gives heads."""
+    require_matrices(mask)
+    left, right, pattern = x._array, y._array, mask._pattern
+    if min(left.ndim, right.ndim) < 2 or left.shape[:-2] != right.shape[:-2]:
+        raise ValueError(
+            f"x and y must be matrices with equal batch axes, not shapes {left.shape} and "
+            f"{right.shape}"
+        )
+    batches, heads = product_batches(left.shape, right.shape), None
+    shape = (*batches.result, left.shape[-2], right.shape[-1])
+    if len(shape) == 3 and pattern.shape == shape[1:]:
+        batches, heads = NO_BATCHES, shape[0]
+    elif pattern.shape != shape:
+        raise ValueError(f"the mask has shape {pattern.shape}, but x @ y has shape {shape}")
+
+    pattern = rearrange.coalescing(pattern).pattern
+    if pattern.entry_shape:
+        pattern = rearrange.without_dense_axes(pattern)
+    found = pattern if heads is None else _with_heads(pattern, heads)
+    dtype = dtypes.promote(left.dtype, right.dtype)
+    if not (pattern.nnz and left.size):
+        zeros = wrap(pattern.kernels.zeros((found.nnz, *found.entry_shape), dtype))
+        return wrap_like(mask, with_zero_gradients(zeros, x, y), found)
+    layout = core.layout_of(pattern, batches, heads)
+    values = core.sampled_product(layout, left, right.swapaxes(-1, -2), dtype, SUM)
+    edges = (x, _x_gradient, layout, y, left.shape), (y, _y_gradient, layout, x, right.shape)
+    return wrap_like(mask, record(wrap(in_dtype(values, dtype)), *edges), found)
+
+
+@planned
+def _with_heads(pattern: Pattern, heads: int) -> Pattern:
+    """The canonical matrix `pattern`, with `heads` values for each entry."""
+    shape = (*pattern.shape, heads)
+    if isinstance(pattern, CSRPattern):
+        return CSRPattern(pattern.csr, shape, 2, pattern.index_dtype).known_canonical()
+    return COOPattern(pattern.coordinates(), shape, pattern.index_dtype).known_canonical()
+
+
+@gradient_rule
+def _x_gradient(gradient: Array, layout: Layout, y: Array, shape: Shape) -> Array:
+    out = kernels_of(gradient).empty(shape, dtypes.arithmetic_dtype(gradient.dtype))
+    return core.product(layout, gradient, y.swapaxes(-1, -2), out)
+
+
+@gradient_rule
+def _y_gradient(gradient: Array, layout: Layout, x: Array, shape: Shape) -> Array:
+    swapped = (*shape[:-2], shape[-1], shape[-2])
+    found = core.transposed_product(layout, gradient, x, swapped, gradient.dtype, SUM)
+    return found.swapaxes(-1, -2)
+
+
+def masked_product(left: Sparse, right: Sparse, mask: AnySparse) -> AnySparse:
     """`left @ right` at the distinct positions of `mask`."""
     shapes = [each._pattern.shape for each in (left, right, mask)]
     for name, each in ("x", left), ("y", right), ("the mask", mask):
@@ -43,14 +111,14 @@ def masked_product(left: Any, right: Any, mask: AnySparse) -> AnySparse:
         raise ValueError(f"the mask has shape {shapes[2]}, but x @ y has shape {shape}")
 
     pattern = rearrange.coalescing(mask._pattern).pattern
-    wanted: Any = rearrange.compression(pattern).pattern
+    compressed = cast(CSRPattern, rearrange.compression(pattern).pattern)
     left, right = (formats.as_csr(formats.coalesced(each)) for each in (left, right))
     dtype = dtypes.promote(left._values.dtype, right._values.dtype)
     first, second = (
         in_dtype(each._values._array, dtypes.arithmetic_dtype(dtype)) for each in (left, right)
     )
     rows = rearrange.block_matrix(left._pattern, batch)
-    (columns, wanted), _ = _narrowed(right._pattern.csr, wanted.csr)
+    (columns, wanted), _ = _narrowed(right._pattern.csr, compressed.csr)
     transposed = Factor(columns, second).transposed()
     values = in_dtype(pattern.kernels.masked_product(wanted, rows, first, *transposed), dtype)
     edges = (
@@ -60,15 +128,14 @@ def masked_product(left: Any, right: Any, mask: AnySparse) -> AnySparse:
     return wrap_like(mask, record(wrap(values), *edges), pattern)
 
 
-def top_products(left: Any, right: Any, k: Any, threshold: Any) -> SparseTensor:
+def top_products(left: Sparse, right: Sparse, k: int, threshold: float | None) -> SparseTensor:
     """The `k` largest entries of each row of `left @ right` that exceed `threshold`."""
     require_device(right._values._array, left._pattern.device, "the right operand")
     is_csr = isinstance(left._pattern, CSRPattern)
     k = checked_count(k, dtypes.promote(left._values.dtype, right._values.dtype))
-    if threshold is not None and isinstance(
-        threshold := as_number(threshold, "threshold"), complex
-    ):
-        raise TypeError(f"threshold must be real, not {threshold}")
+    limit = None if threshold is None else as_number(threshold, "threshold")
+    if isinstance(limit, complex):
+        raise TypeError(f"threshold must be real, not {limit}")
     left, right = (
         formats.as_csr(formats.one_matrix(each, "topk_matmul")) for each in (left, right)
     )
@@ -83,10 +150,10 @@ def top_products(left: Any, right: Any, k: Any, threshold: Any) -> SparseTensor:
     def best_of(rows: Factor) -> Factor:
         csr, values = kernels.top_products(*rows, columns, second, k)
         values = in_dtype(values, dtype)
-        if threshold is None:
+        if limit is None:
             return Factor(csr, values)
-        # NaN, which counts as the largest, stays.
-        csr, kept = rearrange.part_of(csr, ~(wrap(values) <= threshold)._array)
+        # NaN counts as the largest, so it stays.
+        csr, kept = rearrange.part_of(csr, ~(wrap(values) <= limit)._array)
         return Factor(csr, kernels.gather(values, kept))
 
     csr, values = _in_blocks(best_of, Factor(left._pattern.csr, first), columns, k)
@@ -94,18 +161,18 @@ def top_products(left: Any, right: Any, k: Any, threshold: Any) -> SparseTensor:
         csr = CSRIndex(csr.indptr, kernels.gather(occurring, csr.indices), right._pattern.shape[1])
     index_dtype = dtypes.promote(left._pattern.index_dtype, right._pattern.index_dtype)
     pattern = CSRPattern.widened(csr, (csr.rows, csr.columns), 2, index_dtype).known_canonical()
-    result: Any = wrap_sparse(pattern, wrap(values))
+    result = wrap_sparse(pattern, wrap(values))
     if is_recording(left._values, right._values):
-        recorded = masked_product(left, right, result)
-        recorded._values._array[...] = result._values._array  # whose sums had another order
-        result = recorded
+        # The masked product has the right gradient, but it adds its terms in another order.
+        result = masked_product(left, right, result)
+        result._values._array[...] = values
     return result if is_csr else formats.as_coo(result)
 
 
 def _in_blocks(
     best_of: Callable[[Factor], Factor], left: Factor, right: CSRIndex, k: int
 ) -> Factor:
-    """`best_of(left)`, which reserves up to `k` entries a row, for a few rows at a time."""
+    """`best_of(left)`, a few rows at a time, since it reserves up to `k` entries for each row."""
     kernels, xp = kernels_of(left.values), kernels_of(left.values).xp
     budget = max(_BLOCK_ENTRIES, left.csr.nnz + right.nnz + right.columns)
     if left.csr.rows * k <= budget:
@@ -137,7 +204,10 @@ def _in_blocks(
 
 
 def _narrowed(*matrices: CSRIndex) -> tuple[Sequence[CSRIndex], Array | None]:
-    """If a dense row would dwarf the matrices, only the columns that occur, and which they are."""
+    """Drop the columns that no matrix uses, if one dense row would dwarf the matrices.
+
+    The second result lists the columns that remain, or is None if all do.
+    """
     counts, width = [matrix.nnz for matrix in matrices], matrices[0].columns
     if not is_mostly_empty(width, sum(counts)):
         return matrices, None

@@ -4,7 +4,7 @@ import functools
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
@@ -15,11 +15,11 @@ from msparse._core.patterns.pattern import CSRPattern, Pattern
 
 _BYTES_PER_OPERAND_BYTE = 3
 _SMALL_BYTES = 1 << 18  # a plan of this size is kept whatever its operands
-_ROW_BYTES = 8  # the back end's running total of the work
+_ROW_BYTES = 8  # the back end keeps a running total of the work for each row
 
 
 class Factors(NamedTuple):
-    """Two matrices as the kernels see them. None stands for the order that the values have."""
+    """Two matrices as the kernels see them. The right one holds `values[right_order]`, if given."""
 
     left: CSRIndex
     right: CSRIndex
@@ -41,10 +41,22 @@ class ProductPlan:
         return self.pattern.kernels.bind_spgemm(left, right, self.product, self.spare_bytes)
 
 
-class _Latest:
-    """A pattern's latest right operand, and their plan or a weak reference to their result."""
+class _Earlier(NamedTuple):
+    """What is known of a product that has been computed before."""
 
-    entry: Any = None
+    right: weakref.ref[Pattern]
+    result: weakref.ref[CSRPattern] | None
+    plan: ProductPlan | None
+
+
+class _Latest:
+    """Holds the latest product in which a pattern was the left operand."""
+
+    product: object = None  # an `_Earlier` for as long as the right operand lives
+
+    def with_right(self, right: Pattern) -> _Earlier | None:
+        product = self.product
+        return product if isinstance(product, _Earlier) and product.right() is right else None
 
 
 @planned
@@ -54,10 +66,12 @@ def _latest(left: Pattern) -> _Latest:
 
 def recall(left: Pattern, right: Pattern) -> ProductPlan | CSRPattern | None:
     """The plan of this product, or else the pattern of an earlier result that is still in use."""
-    entry = _latest(left).entry
-    if not _concerns(entry, right):
+    earlier = _latest(left).with_right(right)
+    if earlier is None:
         return None
-    return entry[1] if isinstance(entry[1], ProductPlan) else entry[1] and entry[1]()
+    if earlier.plan is not None:
+        return earlier.plan
+    return None if earlier.result is None else earlier.result()
 
 
 def remember(left: Sparse, right: Sparse, plan: ProductPlan) -> None:
@@ -66,16 +80,15 @@ def remember(left: Sparse, right: Sparse, plan: ProductPlan) -> None:
     size = sum(each._pattern.nbytes + each._values.nbytes for each in (left, right))
     held = plan.product.nbytes + _ROW_BYTES * plan.product.rows
     if not (isinstance(result, CSRPattern) and isinstance(left._pattern, CSRPattern)):
-        held += 8 * len(result.shape) * result.nnz  # its coordinates
+        held += 8 * len(result.shape) * result.nnz  # the result also has coordinates
     plan.spare_bytes = max(_BYTES_PER_OPERAND_BYTE * size, _SMALL_BYTES) - held
-    known: Any = weakref.ref(result) if isinstance(result, CSRPattern) else None
-    is_repeat = _concerns(latest.entry, right._pattern)
-    if is_repeat and plan.spare_bytes >= 0 and left._pattern.adopt(result):
-        known = plan
-    # The entry goes with the right operand. Python code in that callback could swallow a Ctrl-C.
-    forget = functools.partial(setattr, weakref.proxy(latest), "entry")
-    latest.entry = weakref.ref(right._pattern, forget), known
-
-
-def _concerns(entry: Any, right: Pattern) -> bool:
-    return isinstance(entry, tuple) and entry[0]() is right
+    is_repeat = latest.with_right(right._pattern) is not None
+    keeps_plan = is_repeat and plan.spare_bytes >= 0 and left._pattern.adopt(result)
+    # When the right operand dies, its dead reference overwrites the record. A callback written in
+    # Python could swallow a Ctrl-C.
+    forget = functools.partial(setattr, weakref.proxy(latest), "product")
+    latest.product = _Earlier(
+        right=weakref.ref(right._pattern, forget),
+        result=weakref.ref(result) if isinstance(result, CSRPattern) else None,
+        plan=plan if keeps_plan else None,
+    )

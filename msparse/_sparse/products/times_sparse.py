@@ -1,43 +1,55 @@
-"""Products of two sparse tensors."""
+"""Products of two sparse tensors, and their gradients."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from msparse._base import dtypes
-from msparse._base.arrays import DType, Shape, position_dtype
+from msparse._base.arrays import Array, DType, Shape, position_dtype
 from msparse._base.csr_index import CSRIndex
-from msparse._core.autograd.graph import record
+from msparse._core.autograd.graph import gradient_rule, record
 from msparse._core.backends import in_dtype, kernels_of, require_device
 from msparse._core.handles import COOTensor, CSRTensor, Dense, Sparse, wrap, wrap_sparse
 from msparse._core.patterns import rearrange
 from msparse._core.patterns.coordinates import Coordinates, group, take
 from msparse._core.patterns.pattern import COOPattern, CSRPattern, Pattern
+from msparse._core.scoping import scoped
 from msparse._sparse import formats
 from msparse._sparse.entries import picked
 from msparse._sparse.products.batching import Batches, product_batches, require_matrices
-from msparse._sparse.products.gradients import spgemm_left_gradient, spgemm_right_gradient
 from msparse._sparse.products.repeated import Factors, ProductPlan, recall, remember
 
 _AFFORDABLE_EXTENT = 1 << 16
+
+
+class Factor(NamedTuple):
+    """A matrix as the kernels see it."""
+
+    csr: CSRIndex
+    values: Array
+
+    def transposed(self) -> "Factor":
+        csr, order = self.csr.plan(rearrange.transposed_csr)
+        return Factor(csr, kernels_of(order).gather(self.values, order))
 
 
 class _Result(NamedTuple):
     shape: Shape
     dtype: DType
     index_dtype: DType
-    is_listed: bool  # whether it needs coordinates, beside the columns that the kernels give
+    is_listed: bool  # whether it needs coordinates as well as the columns that the kernels give
 
     @property
     def entry_bytes(self) -> int:
-        """What an entry takes while the result is being made."""
+        """The memory that an entry takes while the result is being made."""
         working = dtypes.arithmetic_dtype(self.dtype)
         values = working.itemsize + (self.dtype.itemsize if working != self.dtype else 0)
         listed = self.shape if self.is_listed else ()
         return values + sum(position_dtype(n).itemsize for n in (*listed, self.shape[-1]))
 
 
+@scoped
 def sparse_times_sparse(left: Sparse, right: Sparse) -> CSRTensor | COOTensor:
     """`left @ right` with sorted entries: CSR if `left` is, and COO otherwise."""
     require_matrices(left)
@@ -89,7 +101,7 @@ def _spgemm(
     dtype: DType,
     wanted: _Result | ProductPlan,
 ) -> tuple[CSRIndex, Dense]:
-    """The product's index, which is found only if there is no plan, and its values."""
+    """The product's index and its values. A plan already holds the index."""
     left, right, order = factors
     kernels, working = kernels_of(left.indices), dtypes.arithmetic_dtype(dtype)
     if order is not None:
@@ -106,9 +118,31 @@ def _spgemm(
     )
 
 
-def _stacked_factors(left: Any, right: Any, batches: Batches) -> Factors:
-    blocks = rearrange.block_matrix(left._pattern, batches.right_batch(len(left._pattern.shape)))
-    return Factors(blocks, right._pattern.csr)
+@gradient_rule
+def spgemm_left_gradient(
+    gradient: Array, left: CSRIndex, right: CSRIndex, product: CSRIndex, right_values: Array
+) -> Array:
+    """`gradient @ right.T`, at the entries of `left`."""
+    dtype = dtypes.arithmetic_dtype(gradient.dtype)
+    factors = product, in_dtype(gradient, dtype), right, in_dtype(right_values, dtype)
+    return kernels_of(gradient).masked_product(left, *factors)
+
+
+@gradient_rule
+def spgemm_right_gradient(
+    gradient: Array, left: CSRIndex, right: CSRIndex, product: CSRIndex, left_values: Array
+) -> Array:
+    """The gradient of the left factor in `right.T @ left.T`, which is `product.T`."""
+    mask, order = right.plan(rearrange.transposed_csr)
+    outer, inner = Factor(product, gradient).transposed(), Factor(left, left_values).transposed()
+    found = spgemm_left_gradient(outer.values, mask, inner.csr, outer.csr, inner.values)
+    return kernels_of(gradient).scatter(found, order, right.nnz)
+
+
+def _stacked_factors(left: Sparse, right: Sparse, batches: Batches) -> Factors:
+    """Both operands must be CSR."""
+    first, second = cast(CSRPattern, left._pattern), cast(CSRPattern, right._pattern)
+    return Factors(rearrange.block_matrix(first, batches.right_batch(len(first.shape))), second.csr)
 
 
 def _multiply_stacked(

@@ -16,7 +16,7 @@ from msparse._core.backends import contiguous_in, device_of, in_dtype, kernels_o
 from msparse._core.handles import CSRTensor, wrap
 from msparse._core.operands import as_dense
 from msparse._core.scoping import call_back
-from msparse._sparse.products.gradients import Factor
+from msparse._sparse.products.times_sparse import Factor
 from msparse._sparse.solving.krylov import Operator
 from msparse._sparse.solving.magnitudes import is_moderate, norm_of, unit_for
 from msparse._sparse.solving.triangular import Sweep

@@ -11,7 +11,7 @@ from msparse._core.autograd.graph import gradient_rule, is_recording
 from msparse._core.backends import device_of, in_dtype, kernels_of, to_host, transfer
 from msparse._core.handles import DenseLike, Sparse, Tensor, wrap
 from msparse._sparse.diagonals import triangle
-from msparse._sparse.products.gradients import Factor
+from msparse._sparse.products.times_sparse import Factor
 from msparse._sparse.solving import systems
 from msparse.kernels_cpu.solving.levels import find_levels
 

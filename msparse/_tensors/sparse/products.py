@@ -2,21 +2,18 @@
 
 from typing import Any, Literal, overload
 
+import numpy as np
 from numpy.typing import NDArray
 
-from msparse._base.devices import CPU
 from msparse._core.autograd.grad_mode import no_grad
 from msparse._core.handles import COOTensor, CSRTensor, DenseLike, Sparse, SparseTensor, wrap
 from msparse._core.operands import multiplies_itself
 from msparse._core.scoping import scoped
 from msparse._sparse import formats
-from msparse._sparse.products.batching import require_matrices
-from msparse._sparse.products.reduced import Messages, reduced_product
-from msparse._sparse.products.scaling import Update
+from msparse._sparse.products.options import Messages, Update
 from msparse._sparse.products.times_dense import (
     dense_operand,
     dense_times_sparse,
-    plain_product,
     sparse_times_dense,
 )
 from msparse._sparse.products.times_sparse import sparse_times_sparse
@@ -24,9 +21,11 @@ from msparse._tensors.dense import Tensor
 from msparse.kernels_cpu.compiler.threads import pool
 
 _Reduce = Literal["sum", "mean", "max", "min"]
-_PLAIN = Messages()
-_CHOICES = _PLAIN[:3]
-_ONE, _ZERO = 1, 0  # the defaults of alpha and beta, told from other numbers by identity
+_ONE, _ZERO = (
+    1,
+    0,
+)  # the defaults of alpha and beta; `is` tells them from any argument, even an array
+_USUAL_OPERANDS = frozenset({Tensor, np.ndarray})
 
 
 class ProductMembers(Sparse):
@@ -36,7 +35,7 @@ class ProductMembers(Sparse):
         self,
         dense_vector: DenseLike,
         *,
-        out: Any = None,
+        out: Tensor | NDArray[Any] | None = None,
         alpha: complex = _ONE,
         beta: complex = _ZERO,
         reduce: _Reduce = "sum",
@@ -64,32 +63,18 @@ class ProductMembers(Sparse):
             >>> A.mv([1.0, 10.0], out=ms.ones(2), alpha=2, beta=1).tolist()
             [3.0, 65.0]
         """
-        is_unscaled = out is None and alpha is _ONE and beta is _ZERO
-        if not (is_unscaled and empty is None and (reduce, combine, duplicates) == _CHOICES):
-            update = None if is_unscaled else Update(out, alpha, beta)
-            return self._mv(dense_vector, update, Messages(reduce, combine, duplicates, empty))
-        product = plain_product(self, dense_vector, 1) if self._pattern.device is CPU else None
-        return self._mv(dense_vector, None) if product is None else product
-
-    @scoped
-    def _mv(self, data: Any, update: Update | None, messages: Messages = _PLAIN) -> Tensor:
-        if messages is not _PLAIN:
-            messages.check()
-        vector = dense_operand(data, self, update and update.out)
-        if vector._array.ndim > 1 and vector.shape[-1] != 1:
-            raise ValueError(f"mv takes a vector of shape (N,) or (N, 1), not {vector.shape}")
-        if messages.is_plain_sum:
-            return sparse_times_dense(self, vector, update)
-        require_matrices(self)
-        if vector._array.ndim != 1:
-            return self._mm(vector, messages, update)
-        return reduced_product(self, vector.unsqueeze(1), messages, update).squeeze(-1)
+        messages = update = None
+        if not (reduce == "sum" and combine == "mul" and duplicates is None and empty is None):
+            messages = Messages(reduce, combine, duplicates, empty)
+        if not (out is None and alpha is _ONE and beta is _ZERO):
+            update = Update(out, alpha, beta)
+        return sparse_times_dense(self, dense_vector, "mv", messages, update)
 
     def mm(
         self,
         matrix: "DenseLike | SparseTensor | None" = None,
         *,
-        out: Any = None,
+        out: Tensor | NDArray[Any] | None = None,
         alpha: complex = _ONE,
         beta: complex = _ZERO,
         reduce: _Reduce = "sum",
@@ -131,41 +116,28 @@ class ProductMembers(Sparse):
         """
         if (matrix is None) == (dense_matrix is None):
             raise TypeError("mm takes exactly one matrix")
-        update = (
-            None if out is None and alpha is _ONE and beta is _ZERO else Update(out, alpha, beta)
-        )
-        is_plain = update is None and empty is None and (reduce, combine, duplicates) == _CHOICES
-        if is_plain and self._pattern.device is CPU:
-            product = plain_product(self, matrix, 2)
-            if product is not None:
-                return product
-        messages = _PLAIN if is_plain else Messages(reduce, combine, duplicates, empty)
+        messages = update = None
+        if not (reduce == "sum" and combine == "mul" and duplicates is None and empty is None):
+            messages = Messages(reduce, combine, duplicates, empty)
+        if not (out is None and alpha is _ONE and beta is _ZERO):
+            update = Update(out, alpha, beta)
         if not isinstance(matrix, Sparse):
-            return self._mm(dense_matrix if matrix is None else matrix, messages, update)
+            operand = dense_matrix if matrix is None else matrix
+            return sparse_times_dense(self, operand, "mm", messages, update)
         if type(matrix._pattern) is not type(self._pattern):
             names = f"{type(self).__name__} by a {type(matrix).__name__}"
             raise TypeError(f"mm cannot multiply a {names}: use @, which mixes formats")
-        messages.check()
-        if update is not None or not messages.is_plain_sum:
-            raise TypeError("reduce, out, alpha, beta and the other options need a dense matrix")
-        return self._matmul(matrix)
-
-    @scoped
-    def _mm(self, matrix: Any, messages: Messages, update: Update | None) -> Any:
-        if messages is not _PLAIN:
+        if messages:
             messages.check()
-        dense = dense_operand(matrix, self, update and update.out)
-        if dense._array.ndim < 2:
-            raise ValueError(f"mm takes a matrix, not shape {dense.shape}: use mv for a vector")
-        if not messages.is_plain_sum or self._pattern.entry_shape:
-            return reduced_product(self, dense, messages, update)
-        return sparse_times_dense(self, dense, update)
+        if update or (messages and not messages.is_plain_sum):
+            raise TypeError("reduce, out, alpha, beta and the other options need a dense matrix")
+        return sparse_times_sparse(self, matrix)
 
     @overload
     def __matmul__(self, other: DenseLike) -> Tensor: ...
     @overload
     def __matmul__(self, other: "SparseTensor") -> "CSRTensor | COOTensor": ...
-    def __matmul__(self, other: Any) -> Any:
+    def __matmul__(self, other: "DenseLike | SparseTensor") -> "Tensor | SparseTensor":
         """`self @ other`, the matrix product. Batches broadcast and formats mix.
 
         Args:
@@ -182,16 +154,12 @@ class ProductMembers(Sparse):
             >>> (A @ A).to_dense().tolist()
             [[1.0, 0.0], [8.0, 9.0]]
         """
-        product = plain_product(self, other) if self._pattern.device is CPU else None
-        return self._matmul(other) if product is None else product
-
-    @scoped
-    def _matmul(self, other: Any) -> Any:
-        if isinstance(other, Sparse):
-            return sparse_times_sparse(self, other)
-        if multiplies_itself(other):
-            return NotImplemented
-        return sparse_times_dense(self, dense_operand(other, self))
+        if type(other) not in _USUAL_OPERANDS:
+            if isinstance(other, Sparse):
+                return sparse_times_sparse(self, other)
+            if multiplies_itself(other):
+                return NotImplemented
+        return sparse_times_dense(self, other)
 
     @scoped
     def __rmatmul__(self, other: DenseLike) -> Tensor:
@@ -203,7 +171,7 @@ class ProductMembers(Sparse):
             >>> (ms.tensor([1.0, 10.0]) @ A).tolist()
             [21.0, 30.0]
         """
-        return dense_times_sparse(dense_operand(other, self), self)
+        return dense_times_sparse(other, self)
 
     def matvec(self, x: DenseLike) -> NDArray[Any]:
         """`self @ x` as a NumPy array, for SciPy's solvers."""
@@ -225,7 +193,7 @@ class ProductMembers(Sparse):
         return self._adjoint().matmat(x)
 
     @scoped
-    def _rmatvec(self, data: Any) -> Tensor:
+    def _rmatvec(self, data: DenseLike) -> Tensor:
         vector, shape = dense_operand(data, self), self._pattern.shape
         if len(shape) != 2 or vector.shape not in (shape[:1], (shape[0], 1)):
             return self._adjoint().mv(vector)

@@ -15,12 +15,13 @@ from msparse._base.devices import CPU
 from msparse._base.imports import scipy
 from msparse._base.lazy import lazy
 from msparse._core.backends import in_dtype
-from msparse._core.handles import Sparse, wrap, wrap_sparse
+from msparse._core.handles import CSRTensor, Sparse, wrap, wrap_sparse
 from msparse._core.patterns.pattern import CSRPattern
 from msparse._core.scoping import scoped
 from msparse._exchange.scipy_arrays import converted
 from msparse._io import load
-from msparse._sparse.products.batching import as_matrices, require_matrices
+from msparse._sparse import formats
+from msparse._sparse.products.batching import require_matrices
 
 _BITS_IN_AN_INDEX = 32
 
@@ -47,8 +48,10 @@ class Selection:
 
     def add(self, array: Array, rows: Array) -> None:
         """Add `rows` to the selected rows of `array`."""
-        offsets = self._within_span()
-        array[self._span][... if offsets is None else offsets] += rows
+        if (offsets := self._within_span()) is None:
+            array[self._span] += rows
+        else:
+            array[self._span][offsets] += rows
 
     def _within_span(self) -> Array | None:
         if self._bitmap is None:
@@ -73,11 +76,11 @@ class Block:
 
     name: str
     outline: Outline
-    matrix: Any
+    matrix: CSRTensor
 
     @lazy
-    def transposed(self) -> Any:
-        """Values never change here, so they can be kept in the order that is quick to read."""
+    def transposed(self) -> CSRTensor:
+        """A block's values never change, so its transpose can be kept."""
         return self.matrix.T
 
     def __sizeof__(self) -> int:
@@ -85,12 +88,12 @@ class Block:
         return self.matrix._pattern.nbytes + self.matrix.values.nbytes
 
 
-def is_sparse(candidate: Any) -> bool:
+def is_sparse(candidate: object) -> bool:
     return isinstance(candidate, Sparse) or scipy.sparse.issparse(candidate)
 
 
 @scoped
-def checked_matrix(matrix: Any, name: str) -> Any:
+def checked_matrix(matrix: Any, name: str) -> CSRTensor:
     """`matrix` as one CSR matrix without duplicates."""
     if not is_sparse(matrix):
         raise TypeError(f"{name} must be a sparse matrix, not a {type(matrix).__name__}")
@@ -103,10 +106,10 @@ def checked_matrix(matrix: Any, name: str) -> Any:
         raise ValueError(f"{name} is on {matrix.device}, but workers use the CPU: call .to('cpu')")
     if matrix.requires_grad:
         raise RuntimeError(f"{name} requires grad, which workers cannot give: call .detach()")
-    return as_matrices(matrix)
+    return formats.as_csr(formats.coalesced(matrix))
 
 
-def split(matrix: Any, count: int) -> list[Block]:
+def split(matrix: CSRTensor, count: int) -> list[Block]:
     """At most `count` blocks of equal work, where an entry and a row with entries cost 1 each."""
     indptr, rows = matrix._pattern.csr.indptr, matrix.shape[0]
     lengths = np.diff(indptr).astype(np.int64)
@@ -121,7 +124,7 @@ def split(matrix: Any, count: int) -> list[Block]:
     ]
 
 
-def build(source: Any, name: str) -> Block:
+def build(source: object, name: str) -> Block:
     """The block in a file, or the one that a task has computed."""
     matrix = checked_matrix(load(source) if isinstance(source, Path) else source, name)
     return _squeezed(matrix, 0, matrix.shape[0], name)
@@ -155,7 +158,7 @@ def _require_unchanged(block: Block, checksum: bytes) -> None:
         )
 
 
-def _squeezed(matrix: Any, start: int, stop: int, name: str) -> Block:
+def _squeezed(matrix: CSRTensor, start: int, stop: int, name: str) -> Block:
     whole = matrix._pattern.csr
     pointers = whole.indptr[start : stop + 1]
     entries = slice(pointers[0], pointers[-1])

@@ -1,15 +1,20 @@
 """Keeping blocks on workers, running a task beside each, and replacing those that are lost."""
 
+from __future__ import annotations
+
 import contextlib
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from msparse._base.arrays import Array
 from msparse.interop.dask._blocks import Block, Outline, build, outline_of
+
+if TYPE_CHECKING:
+    from distributed import Client, Future
 
 _Result = TypeVar("_Result")
 
@@ -17,19 +22,19 @@ _ATTEMPTS = 4
 _SECONDS_FOR_A_WORKER = 60
 _SECONDS_PER_CHECK = 1
 _INLINE_BYTES = 1 << 20  # smaller operands travel inside their task, which saves a round trip
-_WAVE_BYTES = 1 << 28  # of operands and results in the client at once, if blocks outnumber threads
+_WAVE_BYTES = 1 << 28  # the client holds this much at once, or one block's traffic for each thread
 
 
 class _NotRunningError(Exception):
-    """The chosen worker has stopped taking data. Nothing need be lost."""
+    """The chosen worker has stopped taking data, though it may still hold its blocks."""
 
 
-def require_connected(client: Any) -> None:
+def require_connected(client: Client) -> None:
     if client.status in ("closing", "closed"):
         raise ValueError("the Dask client is closed: distribute the matrix with an open one")
 
 
-def worker_threads(client: Any) -> dict[str, int]:
+def worker_threads(client: Client) -> dict[str, int]:
     """The threads of each worker, once there is one."""
     while not (threads := client.nthreads()):
         client.wait_for_workers(1, timeout=_SECONDS_FOR_A_WORKER)
@@ -39,10 +44,10 @@ def worker_threads(client: Any) -> dict[str, int]:
 class PlacedBlocks:
     """Blocks on workers, each with its source: a Block, a path, a delayed object or a future."""
 
-    def __init__(self, client: Any, sources: Sequence[Any]) -> None:
+    def __init__(self, client: Client, sources: Sequence[object]) -> None:
         self._client = client
         self._sources = list(sources)
-        self._futures: dict[int, Any] = {}
+        self._futures: dict[int, Future] = {}
         self._threads = sum(worker_threads(client).values())
         try:
             self.outlines: list[Outline] = _despite_losses(self._survey)
@@ -67,7 +72,7 @@ class PlacedBlocks:
     def map(
         self,
         task: Callable[..., Array],
-        *arguments: Any,
+        *arguments: object,
         bytes_per_row: int,
         operand: Callable[[int], Array] | None = None,
     ) -> Iterator[tuple[int, Array]]:
@@ -76,7 +81,7 @@ class PlacedBlocks:
         Blocks without entries are left out.
         """
 
-        def submit(index: int, holder: str) -> Any:
+        def submit(index: int, holder: str) -> Future:
             shipped = [self._shipped(operand(index), holder)] if operand else []
             block = self._futures[index], self.outlines[index].checksum
             return self._submit(holder, task, *block, *arguments, *shipped)
@@ -98,13 +103,13 @@ class PlacedBlocks:
             yield wave
 
     def _survey(self) -> list[Outline]:
-        def submit(index: int, holder: str) -> Any:
+        def submit(index: int, holder: str) -> Future:
             return self._submit(holder, outline_of, self._futures[index])
 
         return self._gather(submit, range(len(self._sources)))
 
-    def _gather(self, submit: Callable[[int, str], Any], indices: Sequence[int]) -> list[Any]:
-        futures: dict[int, Any] = {}
+    def _gather(self, submit: Callable[[int, str], Future], indices: Sequence[int]) -> list[Any]:
+        futures: dict[int, Future] = {}
         with contextlib.ExitStack() as releases:  # a traceback must not keep results on workers
             while unassigned := [index for index in indices if index not in futures]:
                 with contextlib.suppress(_NotRunningError):
@@ -116,7 +121,7 @@ class PlacedBlocks:
                         futures.pop(index).release()
             return self._client.gather([futures[index] for index in indices])
 
-    def _stranded(self, futures: dict[int, Any]) -> list[int]:
+    def _stranded(self, futures: dict[int, Future]) -> list[int]:
         """Wait for the tasks, and name the unfinished ones if a paused worker holds them up.
 
         Dask leaves a task with a worker that pauses before starting it, perhaps for ever.
@@ -154,39 +159,39 @@ class PlacedBlocks:
                 self._futures[index] = self._place(index, source, holders[index])
         return holders
 
-    def _place(self, index: int, source: Any, holder: str) -> Any:
+    def _place(self, index: int, source: object, holder: str) -> Future:
         if isinstance(source, Block):
             return self._scatter(source, holder)
         name = f"block {index} ({source})" if isinstance(source, Path) else f"block {index}"
         return self._submit(holder, build, source, name)
 
-    def _shipped(self, array: Array, holder: str) -> Any:
+    def _shipped(self, array: Array, holder: str) -> Array | Future:
         return array if array.nbytes < _INLINE_BYTES else self._scatter(array, holder)
 
-    def _submit(self, holder: str, task: Callable[..., Any], *arguments: Any) -> Any:
-        """A task that is tied to `holder` would wait for ever if that worker died."""
+    def _submit(self, holder: str, task: Callable[..., object], *arguments: object) -> Future:
+        """Prefer `holder`. A task that was tied to it would wait for ever if that worker died."""
         return self._client.submit(
             task, *arguments, workers=[holder], allow_other_workers=True, pure=False
         )
 
-    def _scatter(self, data: Any, holder: str) -> Any:
+    def _scatter(self, data: object, holder: str) -> Future:
         try:
             return self._client.scatter(
                 [data], workers=[holder], hash=False, timeout=_SECONDS_PER_CHECK
             )[0]
-        except TimeoutError as error:  # of the wait for `holder` to run, not of the transfer
+        except TimeoutError as error:  # only the wait for `holder` to run can time out
             raise _NotRunningError from error
         except (KeyError, OSError) as error:  # the scheduler has dropped the worker, or soon will
             raise CancelledError(f"cannot send data to {holder}: {error!r}") from error
 
 
-def _running(client: Any) -> dict[str, int]:
+def _running(client: Client) -> dict[str, int]:
     """The threads of each worker that is neither paused for memory nor retiring."""
     require_connected(client)  # it may close during a wait
     return client.sync(client.scheduler.ncores_running)
 
 
-def _await_running(client: Any) -> dict[str, int]:
+def _await_running(client: Client) -> dict[str, int]:
     while not (threads := _running(client)):
         worker_threads(client)
         probe = client.submit(int, pure=False)  # so that Dask's no-workers-timeout applies
@@ -200,7 +205,7 @@ def _await_running(client: Any) -> dict[str, int]:
     return threads
 
 
-def _paused_while_waiting(client: Any, futures: list[Any]) -> Iterator[list[str]]:
+def _paused_while_waiting(client: Client, futures: list[Future]) -> Iterator[list[str]]:
     """The paused and retiring workers at each check, until all futures finish or one fails."""
     checks_with_a_pause = 0
     for future in futures:
@@ -222,15 +227,15 @@ def _paused_while_waiting(client: Any, futures: list[Any]) -> Iterator[list[str]
             return
 
 
-def _is_done_by_next_check(future: Any) -> bool:
+def _is_done_by_next_check(future: Future) -> bool:
     if not future.done():
         with contextlib.suppress(TimeoutError):
             future.exception(timeout=_SECONDS_PER_CHECK)  # waits without fetching the result
     return future.done()
 
 
-def _despite_losses(step: Callable[..., _Result], *arguments: Any) -> _Result:
-    """Dask cancels the tasks that need data that it has lost and cannot recompute."""
+def _despite_losses(step: Callable[..., _Result], *arguments: object) -> _Result:
+    """Repeat a step if Dask cancels it, as it does on losing data that it cannot recompute."""
     for _ in range(_ATTEMPTS - 1):
         with contextlib.suppress(CancelledError):
             return step(*arguments)

@@ -6,7 +6,7 @@ import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,8 +25,13 @@ from msparse._tensors.dense import Tensor
 from msparse.interop.dask import _blocks
 from msparse.interop.dask._cluster import PlacedBlocks, require_connected, worker_threads
 
+if TYPE_CHECKING:
+    from distributed import Client
 
-def distribute(matrix: Any, client: Any, *, blocks: int | None = None) -> "DistributedMatrix":
+
+def distribute(
+    matrix: object, client: "Client", *, blocks: int | None = None
+) -> "DistributedMatrix":
     """Put a copy of a sparse matrix on the workers of a `dask.distributed.Client`, in row blocks.
 
     A 2-D sparse tensor or SciPy array is cut into at most `blocks` blocks of equal work, by
@@ -58,7 +63,7 @@ def distribute(matrix: Any, client: Any, *, blocks: int | None = None) -> "Distr
     return DistributedMatrix._of(PlacedBlocks(client, sources))
 
 
-def _checked_sources(sources: Sequence[Any], lazy: tuple[type, ...]) -> list[Any]:
+def _checked_sources(sources: Sequence[Any], lazy: tuple[type, ...]) -> Sequence[object]:
     if not sources:
         raise ValueError("the list of blocks is empty")
     for index, source in enumerate(sources):
@@ -83,7 +88,7 @@ class DistributedMatrix:
     _placed: PlacedBlocks
     _starts: list[int]  # the first row of each block, and then the number of rows
 
-    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+    def __init__(self, *arguments: object, **keywords: object) -> None:
         raise TypeError("a DistributedMatrix is made by distribute(matrix, client)")
 
     @classmethod
@@ -92,7 +97,8 @@ class DistributedMatrix:
         for index, outline in enumerate(placed.outlines):
             if (outline.shape[1], outline.dtype) != (first.shape[1], first.dtype):
                 placed.close()
-                raise (TypeError if outline.shape[1] == first.shape[1] else ValueError)(
+                error = TypeError if outline.shape[1] == first.shape[1] else ValueError
+                raise error(
                     f"block {index} has {outline.shape[1]} columns of {outline.dtype}, "
                     f"but block 0 has {first.shape[1]} columns of {first.dtype}"
                 )
@@ -197,7 +203,7 @@ class DistributedMatrix:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+    def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
         raise TypeError("a DistributedMatrix stays on its workers, and cannot become an array")
 
     def __repr__(self) -> str:
@@ -243,7 +249,7 @@ class DistributedMatrix:
         return 1 - axis if self._is_transposed else axis
 
     def _facing(self, array: Array, index: int, axis: int) -> tuple[_blocks.Selection, Array]:
-        """The rows that a block uses of an array along `axis`, and the view that they are in."""
+        """For an array that runs along `axis`: a block's selection, and the view it applies to."""
         stored = self._stored(axis)
         selection = self._placed.outlines[index].used[stored]
         return selection, array if stored else array[self._starts[index] :]

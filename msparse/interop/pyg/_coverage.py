@@ -1,9 +1,12 @@
 """Which calls of a layer our kernels reproduce."""
 
-from typing import Any
+from typing import TypeAlias
 
 from msparse.interop.pyg._graphs import pyg
 from msparse.interop.torch._library import Tensor, torch
+
+Size: TypeAlias = tuple[int | None, int | None] | None  # the numbers of sources and targets
+Layer: TypeAlias = pyg.nn.MessagePassing
 
 REDUCTIONS = {
     pyg.nn.SumAggregation: "sum",
@@ -21,7 +24,12 @@ _MODULE_HOOKS = "_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "
 
 
 def covered_shape(
-    layer: Any, base: type, edge_index: Any, pair: Any, size: Any = None, weights: Any = None
+    layer: Layer,
+    base: type,
+    edge_index: Tensor,
+    pair: tuple[Tensor, Tensor | None],
+    size: Size = None,
+    weights: Tensor | None = None,
 ) -> tuple[int, int] | None:
     """The numbers of targets and sources, or None if the call is one for PyG's own code."""
     is_covered = (
@@ -34,7 +42,7 @@ def covered_shape(
     return _shape(layer, pair[0], pair[1], size) if is_covered else None
 
 
-def _is_edge_list(edge_index: Any, weights: Any) -> bool:
+def _is_edge_list(edge_index: object, weights: Tensor | None) -> bool:
     return (
         isinstance(edge_index, Tensor)
         and edge_index.layout == torch.strided
@@ -45,18 +53,18 @@ def _is_edge_list(edge_index: Any, weights: Any) -> bool:
     )
 
 
-def _is_feature_matrix(layer: Any, x: Any, device: Any) -> bool:
+def _is_feature_matrix(layer: Layer, x: Tensor, device: torch.device) -> bool:
     is_matrix = isinstance(x, Tensor) and x.ndim == 2 and layer.node_dim in (0, -2)
     return is_matrix and x.is_floating_point() and x.device == device and (x.is_cpu or x.is_cuda)
 
 
-def _has_plain_reduction(layer: Any) -> bool:
+def _has_plain_reduction(layer: Layer) -> bool:
     reduce = REDUCTIONS.get(type(layer.aggr_module))
     # PyG shares the gradient of a tied extreme, where our kernels give it to the first.
     return reduce in ("sum", "mean") or (reduce is not None and not torch.is_grad_enabled())
 
 
-def _is_customised(layer: Any, base: type) -> bool:
+def _is_customised(layer: Layer, base: type) -> bool:
     """Whether anything watches or replaces the steps that we skip."""
     aggregation = layer.aggr_module
     return bool(
@@ -70,8 +78,8 @@ def _is_customised(layer: Any, base: type) -> bool:
     )
 
 
-def _has_replaced(module: Any, base: type, steps: tuple[str, ...]) -> bool:
-    """On the instance, in a subclass, or by patching PyG's class."""
+def _has_replaced(module: torch.nn.Module, base: type, steps: tuple[str, ...]) -> bool:
+    """Whether a step was replaced on the instance, in a subclass, or in PyG's own class."""
     return any(
         step in vars(module)
         or getattr(type(module), step) is not getattr(base, step)
@@ -80,13 +88,13 @@ def _has_replaced(module: Any, base: type, steps: tuple[str, ...]) -> bool:
     )
 
 
-def _is_generic(layer: Any, step: str) -> bool:
-    """PyG's own lie in its base class, or in modules that it generates and names after them."""
+def _is_generic(layer: Layer, step: str) -> bool:
+    """Whether a step is PyG's own: from its base class, or from a module that it generated."""
     return _home(getattr(layer, step)).endswith((".message_passing", f"_{step}"))
 
 
-def _home(function: Any) -> str:
-    """Where a function was written. `functools.wraps` disguises its `__module__`."""
+def _home(function: object) -> str:
+    """The module in which a function was written. `functools.wraps` overwrites `__module__`."""
     return getattr(function, "__globals__", {}).get("__name__", "")
 
 
@@ -99,10 +107,13 @@ def _is_transformed() -> bool:
     )
 
 
-def _shape(layer: Any, sources: Tensor, targets: Any, size: Any) -> tuple[int, int] | None:
+def _shape(
+    layer: Layer, sources: Tensor, targets: Tensor | None, size: Size
+) -> tuple[int, int] | None:
     """The numbers of targets and sources. None if they conflict with `size`, which PyG reports."""
-    if layer.flow != "source_to_target":  # which swaps the roles of a pair
-        return (sources.shape[0],) * 2 if targets is sources and size is None else None
+    if layer.flow != "source_to_target":  # then a pair's roles are swapped
+        nodes = sources.shape[0]
+        return (nodes, nodes) if targets is sources and size is None else None
     source_count, target_count = size or (None, None)
     if targets is not None:
         if target_count not in (None, targets.shape[0]):

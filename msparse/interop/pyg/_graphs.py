@@ -1,7 +1,7 @@
 """Edge lists as operators take them, prepared once for all the layers and steps that share one."""
 
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msparse._base.imports import import_extra
 from msparse._core.patterns.validation import checked_edges
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     import torch_geometric as pyg
 else:
     pyg = import_extra("torch_geometric", "pyg")
+
+_Rewrite = Callable[..., tuple[Tensor, Tensor | None]]
 
 
 class Graph(NamedTuple):
@@ -28,7 +30,7 @@ def graph_of(
     weights: Tensor | None,
     shape: tuple[int, int],
     flow: str,
-    rewrite: Callable[..., tuple[Tensor, Tensor | None]] | None = None,
+    rewrite: _Rewrite | None = None,
     *options: Hashable,
 ) -> Graph:
     """The graph of these edges, or of those that `rewrite(edge_index, weights, *options)` gives."""
@@ -54,14 +56,22 @@ def _oriented(edge_index: Tensor, flow: str) -> tuple[Tensor, Tensor]:
     return (second, first) if flow == "source_to_target" else (first, second)
 
 
-# What is remembered in inference mode must also serve a later training step.
+# Tensors made in inference mode could not serve a later training step.
 @torch.inference_mode(False)
-def _prepared(edge_index: Tensor, shape: Any, flow: str, rewrite: Any, *options: Any) -> Graph:
+def _prepared(
+    edge_index: Tensor,
+    shape: tuple[int, int],
+    flow: str,
+    rewrite: _Rewrite | None,
+    *options: Hashable,
+) -> Graph:
     edges, weights = rewrite(edge_index, None, *options) if rewrite else (edge_index, None)
     ends = (array_of(each, "edge_index") for each in _oriented(edges, flow))
     return Graph(lent_indices(checked_edges(*ends, shape), "edges"), weights)
 
 
 @torch.inference_mode(False)
-def _rewritten_weights(edge_index: Tensor, weights: Tensor, rewrite: Any, *options: Any) -> Tensor:
+def _rewritten_weights(
+    edge_index: Tensor, weights: Tensor, rewrite: _Rewrite, *options: Hashable
+) -> Tensor:
     return rewrite(edge_index, weights, *options)[1]

@@ -4,24 +4,26 @@ PyG generates a `propagate` for each class from its `_type` comments. Ours start
 one, which explainers need, and repeat those comments, as PyG skips a base class of the same name.
 """
 
-from typing import Any
+from typing import TypeAlias
 
-from msparse.interop.pyg._coverage import REDUCTIONS, covered_shape
+from msparse.interop.pyg._coverage import REDUCTIONS, Layer, Size, covered_shape
 from msparse.interop.pyg._graphs import Graph, graph_of, pyg
 from msparse.interop.torch import _operators
 from msparse.interop.torch._library import Tensor, torch
 
 functional = torch.nn.functional
+# The features of all nodes, or of the sources and the targets.
+_Features: TypeAlias = Tensor | tuple[Tensor, Tensor | None]
 
 
 class GCNConv(pyg.nn.GCNConv):  # type: ignore[misc]
     """PyG's `GCNConv`. It normalises a graph once for as long as the graph does not change."""
 
-    _cached_edge_index: Any
+    _cached_edge_index: tuple[Tensor, Tensor | None] | None
     propagate = pyg.nn.MessagePassing.propagate
 
     # propagate_type: (x: Tensor, edge_weight: OptTensor)
-    def forward(self, x: Tensor, edge_index: Any, edge_weight: Tensor | None = None) -> Tensor:
+    def forward(self, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None) -> Tensor:
         shape = covered_shape(self, pyg.nn.GCNConv, edge_index, (x, x), weights=edge_weight)
         if shape is None:
             return super().forward(x, edge_index, edge_weight)
@@ -42,7 +44,7 @@ class SAGEConv(pyg.nn.SAGEConv):  # type: ignore[misc]
     propagate = pyg.nn.MessagePassing.propagate
 
     # propagate_type: (x: OptPairTensor)
-    def forward(self, x: Any, edge_index: Any, size: Any = None) -> Tensor:
+    def forward(self, x: _Features, edge_index: Tensor, size: Size = None) -> Tensor:
         sources, targets = (x, x) if isinstance(x, Tensor) else x
         shape = covered_shape(self, pyg.nn.SAGEConv, edge_index, (sources, targets), size)
         if shape is None:
@@ -63,12 +65,12 @@ class GATConv(pyg.nn.GATConv):  # type: ignore[misc]
     # edge_updater_type: (alpha: OptPairTensor, edge_attr: OptTensor)
     def forward(
         self,
-        x: Any,
-        edge_index: Any,
+        x: _Features,
+        edge_index: Tensor,
         edge_attr: Tensor | None = None,
-        size: Any = None,
+        size: Size = None,
         return_attention_weights: bool | None = None,
-    ) -> Any:
+    ) -> Tensor | tuple[Tensor, tuple[Tensor, Tensor]]:
         sources, targets = (x, x) if isinstance(x, Tensor) else x
         shape = covered_shape(self, pyg.nn.GATConv, edge_index, (sources, targets), size)
         if shape is None:
@@ -96,7 +98,7 @@ class GATConv(pyg.nn.GATConv):  # type: ignore[misc]
     ) -> tuple[Tensor, Tensor]:
         """Of shapes (sources, heads, channels) and (edges, heads)."""
 
-        def by_head(linear: Any, features: Tensor) -> Tensor:
+        def by_head(linear: torch.nn.Module, features: Tensor) -> Tensor:
             return linear(features).unflatten(1, (self.heads, self.out_channels))
 
         is_shared = self.lin is not None
@@ -116,11 +118,16 @@ class GATConv(pyg.nn.GATConv):  # type: ignore[misc]
         return messages, scores
 
 
-def _with_self_loops(edge_index: Tensor, edge_attr: Any, nodes: int, fill_value: Any = None) -> Any:
+def _with_self_loops(
+    edge_index: Tensor,
+    edge_attr: Tensor | None,
+    nodes: int,
+    fill_value: float | str | Tensor | None = None,
+) -> tuple[Tensor, Tensor | None]:
     others = pyg.utils.remove_self_loops(edge_index, edge_attr)
     return pyg.utils.add_self_loops(*others, fill_value, nodes)
 
 
-def _aggregated(layer: Any, graph: Graph, x: Tensor) -> Tensor:
+def _aggregated(layer: Layer, graph: Graph, x: Tensor) -> Tensor:
     weights = x.new_ones(graph.indices.columns.shape) if graph.weights is None else graph.weights
     return _operators.spmm(graph.indices, weights, x, REDUCTIONS[type(layer.aggr_module)], None)

@@ -1,15 +1,18 @@
 """Grouped products as operators. The gradients of each are grouped products again."""
 
 from collections.abc import Sequence
-from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
+from msparse._core.backends import device_of, working_on
 from msparse._core.handles import wrap
 from msparse._dense.products import grouped, grouped_arrays
 from msparse._exchange.torch_tensors import array_of
 from msparse.interop.torch._library import (
+    Context,
     Tensor,
     common_dtype,
-    in_scope,
     operand,
     operator,
     require_dense,
@@ -18,7 +21,7 @@ from msparse.interop.torch._library import (
 )
 
 
-def segment_mm(x: Tensor, offsets: Any, weights: Tensor) -> Tensor:
+def segment_mm(x: Tensor, offsets: Tensor | ArrayLike, weights: Tensor) -> Tensor:
     """Rows `offsets[g]:offsets[g + 1]` of `x`, times `weights[g]`, for each segment `g`.
 
     `x` is (N, K), `weights` is (G, K, M), and the G + 1 offsets rise from 0 to N. They may be a
@@ -37,7 +40,7 @@ def segment_mm(x: Tensor, offsets: Any, weights: Tensor) -> Tensor:
 def grouped_mm(list_of_a: Sequence[Tensor], list_of_b: Sequence[Tensor]) -> list[Tensor]:
     """`[a @ b for a, b in zip(list_of_a, list_of_b)]` for float matrices, in one launch.
 
-    The backward pass takes two.
+    The backward pass takes two launches.
     """
     sides = {"list_of_a": list(list_of_a), "list_of_b": list(list_of_b)}
     lefts, rights = sides.values()
@@ -62,10 +65,9 @@ def _sum_segments(x: Tensor, offsets: Tensor, y: Tensor) -> Tensor:
         raise ValueError(f"x and y must be matrices of equal height, not {x.shape} and {y.shape}")
     dtype = common_dtype(x, y)
     bounds = grouped.checked_offsets(array_of(offsets, "offsets"), len(offsets) - 1, len(x))
-    sums = in_scope(
-        x, grouped_arrays.weights_gradient, operand(y, dtype), bounds, operand(x, dtype)
-    )
-    return result(sums, dtype)
+    left, right = operand(x, dtype), operand(y, dtype)
+    with working_on(device_of(left)), np.errstate(all="ignore"):
+        return result(grouped_arrays.weights_gradient(right, bounds, left), dtype)
 
 
 def _multiply_pairs(lefts: list[Tensor], rights: list[Tensor]) -> list[Tensor]:
@@ -98,28 +100,30 @@ _grouped_mm = operator(
 )
 
 
-def _save_segments(ctx: Any, inputs: Sequence[Tensor], output: Tensor) -> None:
+def _save_segments(ctx: Context, inputs: Sequence[Tensor], output: Tensor) -> None:
     (first, offsets, second), needs = inputs, ctx.needs_input_grad
     ctx.save_for_backward(first if needs[2] else None, offsets, second if needs[0] else None)
 
 
-def _segment_mm_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+def _segment_mm_backward(ctx: Context, gradient: Tensor) -> tuple[Tensor | None, ...]:
     (x, offsets, weights), gradient = ctx.saved_tensors, gradient.to_dense()
     of_x = None if weights is None else _segment_mm(gradient, offsets, weights.mT)
     return of_x, None, None if x is None else _segment_sums(x, offsets, gradient)
 
 
-def _segment_sums_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+def _segment_sums_backward(ctx: Context, gradient: Tensor) -> tuple[Tensor | None, ...]:
     x, offsets, y = ctx.saved_tensors
     of_x = None if y is None else _segment_mm(y, offsets, gradient.mT)
     return of_x, None, None if x is None else _segment_mm(x, offsets, gradient)
 
 
-def _save_pairs(ctx: Any, inputs: Sequence[list[Tensor]], output: Any) -> None:
+def _save_pairs(ctx: Context, inputs: Sequence[list[Tensor]], output: list[Tensor]) -> None:
     ctx.save_for_backward(*inputs[0], *inputs[1])
 
 
-def _grouped_mm_backward(ctx: Any, gradients: list[Tensor]) -> tuple[list[Any], list[Any]]:
+def _grouped_mm_backward(
+    ctx: Context, gradients: list[Tensor]
+) -> tuple[Sequence[Tensor | None], ...]:
     transposed, count = [each.mT for each in ctx.saved_tensors], len(gradients)
     gradients = [each.to_dense() for each in gradients]
     calls = (gradients, transposed[count:]), (transposed[:count], gradients)

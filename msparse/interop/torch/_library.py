@@ -1,39 +1,43 @@
 """What all operators share: their namespace `torch.ops.msparse`, and their dense operands."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from msparse._base.arrays import Array
-from msparse._base.devices import CPU, gpu
+from msparse._base.devices import CPU
 from msparse._base.dtypes import promote
-from msparse._core.backends import device_of, working_on
-from msparse._core.scoping import quietly
+from msparse._core.backends import device_of
 from msparse._exchange.torch_tensors import array_of, is_dense, load_torch, tensor_of
 
 if TYPE_CHECKING:
     import torch
     from torch import Tensor
+    from torch.autograd.function import FunctionCtx as Context
 else:
     torch = load_torch()
-    Tensor = torch.Tensor
+    Tensor, Context = torch.Tensor, torch.autograd.function.FunctionCtx
+
+_Result = TypeVar("_Result")
 
 _NO_FORWARD_MODE = "msparse's operators have no forward-mode derivatives"
 _library = torch.library.Library("msparse", "DEF")
 _forward_ad = torch.autograd.forward_ad
-_UNPROMOTED = {torch.uint16, torch.uint32, torch.uint64}  # by PyTorch, but for floats
+_UNPROMOTED = {torch.uint16, torch.uint32, torch.uint64}  # PyTorch promotes these only with floats
 _WORKING = {torch.float16: torch.float32, torch.bfloat16: torch.float32}
 
 
-def operator(schema: str, compute: Callable[..., Any], fake: Callable[..., Any]) -> Any:
+def operator(
+    schema: str, compute: Callable[..., _Result], fake: Callable[..., _Result]
+) -> Callable[..., _Result]:
     """Define an operator. Saved programs name it, so a released schema stays for good.
 
     `torch.library.custom_op` would import the compiler, which takes seconds.
     """
 
-    def run(*arguments: Any) -> Any:
-        if _forward_ad._current_level >= 0:  # here a tangent is out of sight, and would be lost
+    def run(*arguments: object) -> _Result:
+        if _forward_ad._current_level >= 0:  # a tangent cannot be seen here, and would be lost
             raise NotImplementedError(_NO_FORWARD_MODE)
         return compute(*arguments)
 
@@ -44,16 +48,8 @@ def operator(schema: str, compute: Callable[..., Any], fake: Callable[..., Any])
     return defined
 
 
-def in_scope(tensor: Tensor, compute: Callable[..., Any], *arguments: Any) -> Any:
-    """`compute(*arguments)` on the device of `tensor`, with no float warnings."""
-    if not tensor.is_cuda:
-        return quietly(compute, *arguments)
-    with working_on(gpu(tensor.device.index)):
-        return quietly(compute, *arguments)
-
-
 def is_traced() -> bool:
-    """Whether PyTorch is watching the calls, to which anything kept would look like a constant."""
+    """Whether PyTorch is tracing the calls. A trace would take anything cached for a constant."""
     return (
         torch.compiler.is_compiling()
         or torch.jit.is_tracing()
@@ -81,12 +77,12 @@ def operand(tensor: Tensor, dtype: torch.dtype) -> Array:
 
 
 def result(array: Array, dtype: torch.dtype) -> Tensor:
-    """For a new array."""
+    """A tensor of `dtype` from a new array, which was computed in the working dtype."""
     tensor = torch.from_numpy(array) if device_of(array) is CPU else tensor_of(array)
     return tensor.to(dtype) if dtype in _WORKING else tensor
 
 
-def require_dense(device: Any, owner: str, **operands: Any) -> None:
+def require_dense(device: torch.device | None, owner: str, **operands: object) -> None:
     """Check that all are dense torch tensors on the `device` of the operand named `owner`."""
     for name, tensor in operands.items():
         if not (isinstance(tensor, Tensor) and is_dense(tensor)):
@@ -100,7 +96,7 @@ def require_dense(device: Any, owner: str, **operands: Any) -> None:
             raise NotImplementedError(_NO_FORWARD_MODE)
 
 
-def kind_of(value: Any) -> str:
+def kind_of(value: object) -> str:
     if isinstance(value, Tensor):
         return "a nested one" if value.is_nested else f"one of layout {value.layout}"
     return f"{type(value).__module__}.{type(value).__name__}"

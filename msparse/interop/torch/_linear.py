@@ -1,7 +1,6 @@
 """A linear layer that stores and multiplies only the weights that pruning left."""
 
 import math
-from typing import Any
 
 from msparse._exchange.torch_tensors import sparse_to_torch
 from msparse._tensors.sparse import SparseTensor
@@ -22,7 +21,7 @@ class SparseLinear(torch.nn.Module):  # type: ignore[misc]
     indptr: Tensor
     indices: Tensor
 
-    def __init__(self, weight: Any, bias: Tensor | None = None) -> None:
+    def __init__(self, weight: Tensor | SparseTensor, bias: Tensor | None = None) -> None:
         super().__init__()
         if isinstance(weight, SparseTensor):
             weight = sparse_to_torch(weight.detach().to_coo())
@@ -48,7 +47,7 @@ class SparseLinear(torch.nn.Module):  # type: ignore[misc]
         self.bias = None if bias is None else _parameter(bias, like=bias)
         self.register_buffer("indptr", torch.searchsorted(rows, starts))
         self.register_buffer("indices", columns.to(index_dtype, copy=True))
-        # It holds nothing, but its shape tells a checkpoint of another width.
+        # This buffer is empty. Its shape shows whether a checkpoint is of another width.
         self.register_buffer("width", starts.new_empty(0, self.in_features))
 
     def forward(self, x: Tensor) -> Tensor:
@@ -74,7 +73,7 @@ class SparseLinear(torch.nn.Module):  # type: ignore[misc]
         sizes = f"in_features={self.in_features}, out_features={self.out_features}"
         return f"{sizes}, stored={len(self.values)}, bias={self.bias is not None}"
 
-    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *others: Any) -> None:
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *others: object) -> None:
         """A checkpoint of a layer of this shape may store another number of weights."""
         for name in "indptr", "width":
             if state.get(prefix + name, own := getattr(self, name)).shape != own.shape:
@@ -92,7 +91,7 @@ class SparseLinear(torch.nn.Module):  # type: ignore[misc]
         super()._load_from_state_dict(state, prefix, *others)
 
 
-def _parameter(contents: Tensor, like: Tensor) -> Any:
+def _parameter(contents: Tensor, like: Tensor) -> torch.nn.Parameter:
     is_frozen = isinstance(like, torch.nn.Parameter) and not like.requires_grad
-    is_frozen = getattr(like, "_is_frozen", is_frozen)  # of another layer's `weight`
+    is_frozen = getattr(like, "_is_frozen", is_frozen)  # set on another layer's `weight`
     return torch.nn.Parameter(contents.detach().clone(), requires_grad=not is_frozen)

@@ -12,26 +12,27 @@ from typing import Any, NamedTuple, TypeVar
 
 from msparse._base.plans import PlanCache
 from msparse._exchange.torch_tensors import array_of
+from msparse.interop.torch._library import Tensor, torch
 
 _Derived = TypeVar("_Derived")
-_MOST_COPIES, _MOST_MEMOS = 8, 128  # of one storage, whose views can be many and overlap
+_MOST_COPIES, _MOST_MEMOS = 8, 128  # for one storage, whose views may be many and overlap
 _MOST_BORROWED = 8
 
 
 class _Copy:
     """A tensor's contents. On the CPU they are bytes, whose comparison is the quickest."""
 
-    def __init__(self, tensor: Any) -> None:
+    def __init__(self, tensor: Tensor) -> None:
         self._form = tensor.shape, tensor.dtype, tensor.device
         self._contents = bytearray(_buffer(tensor)) if tensor.is_cpu else tensor.clone()
 
-    def matches(self, tensor: Any) -> bool:
+    def matches(self, tensor: Tensor) -> bool:
         if self._form != (tensor.shape, tensor.dtype, tensor.device):
             return False
         return self._contents == _buffer(tensor) if tensor.is_cpu else tensor.equal(self._contents)
 
 
-def _buffer(tensor: Any) -> memoryview:
+def _buffer(tensor: Tensor) -> memoryview:
     return array_of(tensor.contiguous(), "an index").data
 
 
@@ -42,16 +43,16 @@ class _Memo(NamedTuple):
 
 
 class _Droppable(PlanCache):
-    """`empty_cache` drops what this keeps, as plans."""
+    """A cache that `empty_cache` clears along with all plans."""
 
-    def _admits(self, plan: Any) -> bool:
+    def _admits(self, plan: object) -> bool:
         return True
 
 
 class _Memos(_Droppable):
-    """Those of one storage, while it lives."""
+    """The memos of one storage, which are dropped when it dies."""
 
-    def __init__(self, storage: Any, address: int) -> None:
+    def __init__(self, storage: torch.UntypedStorage, address: int) -> None:
         super().__init__()
         self._most_bytes = _MOST_COPIES * storage.nbytes()
         # The callback of a WeakKeyDictionary is Python code, which could swallow a Ctrl-C.
@@ -69,9 +70,12 @@ _borrowed = _Droppable()
 
 
 def remembered(
-    derive: Callable[..., _Derived], tensors: Sequence[Any], *constants: Hashable
+    derive: Callable[..., _Derived], tensors: Sequence[Tensor], *constants: Hashable
 ) -> _Derived:
-    """`derive(*tensors, *constants)`, whose result must not refer to the first tensor's memory."""
+    """`derive(*tensors, *constants)`, computed again only if the tensors' contents have changed.
+
+    It is kept while the first tensor's memory lives, so it must not refer to that memory.
+    """
     first, storage = tensors[0], tensors[0].untyped_storage()
     key, address = (derive, first.storage_offset(), len(tensors), *constants), storage.data_ptr()
     if (memos := _by_address.get(address)) is None:
@@ -83,12 +87,15 @@ def remembered(
     return memo.derived
 
 
-def hold_if_borrowed(tensor: Any) -> None:
-    """A compiled function wraps NumPy's arrays anew in each call, so the first wrapper is held."""
+def hold_if_borrowed(tensor: Tensor) -> None:
+    """Keep a wrapper of a NumPy array alive, and with it the memos of its memory.
+
+    A compiled function wraps the array anew in each call.
+    """
     storage = tensor.untyped_storage()
     if storage.data_ptr() not in _by_address and not storage.resizable():
         _borrowed.plan(_recent).append(tensor)
 
 
-def _recent(_: PlanCache) -> deque[Any]:
+def _recent(_: PlanCache) -> deque[Tensor]:
     return deque(maxlen=_MOST_BORROWED)

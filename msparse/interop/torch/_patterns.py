@@ -1,9 +1,9 @@
 """A pattern as the tensors and numbers that operators take, and back."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from msparse._base.arrays import Shape
+from msparse._base.arrays import Array, Shape
 from msparse._core.handles import Sparse
 from msparse._core.patterns.pattern import CSRPattern, Pattern
 from msparse._core.patterns.validation import checked_coo, checked_csr
@@ -26,11 +26,11 @@ class Indices(NamedTuple):
     columns: Tensor
     shape: Shape
     layout: str
-    pattern: Any = None
+    pattern: Pattern | None = None
 
 
 def given_indices(rows: Tensor, columns: Tensor, shape: Shape, layout: str) -> Indices:
-    """For tensors that their owner may write to."""
+    """Indices from the caller's tensors, which may have changed since the last call."""
     pattern = None if is_traced() else pattern_from(rows, columns, shape, layout)
     return Indices(rows, columns, shape, layout, pattern)
 
@@ -44,14 +44,14 @@ def torch_indices(sparse: Tensor) -> Indices:
 
 
 def lent_indices(pattern: Pattern, coo_layout: str = "coo") -> Indices:
-    """Tensors in the memory of `pattern`."""
+    """Indices whose tensors share the memory of `pattern`."""
     if is_traced():
         return Indices(*_wrapped(pattern, coo_layout))
     rows, columns, shape, layout = pattern.plan(_wrapped_for_good, coo_layout)
     return Indices(rows, columns, shape, layout, pattern)
 
 
-def _wrapped(pattern: Pattern, coo_layout: str) -> tuple[Any, Any, Shape, str]:
+def _wrapped(pattern: Pattern, coo_layout: str) -> tuple[Tensor, Tensor, Shape, str]:
     if isinstance(pattern, CSRPattern):
         return lent(pattern.csr.indptr), lent(pattern.csr.indices), pattern.sparse_shape, "csr"
     *rows, columns = map(lent, pattern.coordinates())
@@ -59,12 +59,12 @@ def _wrapped(pattern: Pattern, coo_layout: str) -> tuple[Any, Any, Shape, str]:
     return stacked, columns, pattern.sparse_shape, coo_layout
 
 
-# What is kept from inference mode must also serve a later training step.
+# Tensors made in inference mode could not serve a later training step.
 _wrapped_for_good = torch.inference_mode(False)(_wrapped)
 
 
-def lent(array: Any) -> Tensor:
-    """`tensor_of`, which the compiler can follow into NumPy's arrays."""
+def lent(array: Array) -> Tensor:
+    """A tensor in the memory of `array`, made in a way that `torch.compile` can trace."""
     if not torch.compiler.is_dynamo_compiling():
         return tensor_of(array)
     if torch.compiler.is_exporting():
@@ -73,14 +73,15 @@ def lent(array: Any) -> Tensor:
     return torch.from_numpy(array)
 
 
-def is_opaque(A: Any) -> bool:
-    """Whether `torch.compile` is at work, and had better leave a product of `A` to eager code.
+def must_run_eagerly(A: object) -> bool:
+    """Whether `torch.compile` is running and should leave a product of `A` to eager code.
 
-    It fails on NumPy's arrays in inference mode and on read-only ones, and a trace can see neither.
+    It fails on NumPy's arrays in inference mode and on read-only ones. Traced code can detect
+    neither case, so a product is traced only if the caller demands a single graph.
     """
     if torch.compiler.is_dynamo_compiling():
         return not (isinstance(A, Sparse) and _needs_one_graph())
-    # It skips a call with a sparse torch tensor, and would then fail on a part of that call.
+    # The compiler skips a call that has a sparse torch tensor, but would try its inner calls.
     return bool(torch._C._dynamo.eval_frame.get_eval_frame_callback())
 
 
@@ -92,11 +93,11 @@ def _needs_one_graph() -> bool:
 vars(_needs_one_graph)["_dynamo_marked_constant"] = True
 
 
-def pattern_from(rows: Any, columns: Any, shape: Shape, layout: str) -> Pattern:
+def pattern_from(rows: Tensor, columns: Tensor, shape: Shape, layout: str) -> Pattern:
     return remembered(_checked, (columns, rows), shape, layout == "csr")
 
 
-def _checked(columns: Any, rows: Any, shape: Shape, is_csr: bool) -> Pattern:
+def _checked(columns: Tensor, rows: Tensor, shape: Shape, is_csr: bool) -> Pattern:
     stored = (columns.numel(),)
     if not is_csr:
         coordinates = torch.vstack([rows, columns])

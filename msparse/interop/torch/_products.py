@@ -3,14 +3,13 @@
 The compiler traces this code, so it reads tensors and patterns and computes nothing on them.
 """
 
-from typing import Any
-
 from msparse._core.autograd.graph import Version, history_of, is_recording
 from msparse._core.backends import copied
-from msparse._core.handles import Dense, Sparse
+from msparse._core.handles import Dense
 from msparse._exchange.torch_tensors import is_dense, stored_values
-from msparse._sparse.products.batching import product_batches
-from msparse._sparse.products.reduced import Messages
+from msparse._sparse.products.batching import product_batches, require_axes
+from msparse._sparse.products.options import Messages
+from msparse._tensors.sparse import SparseTensor
 from msparse.interop.torch import _operators
 from msparse.interop.torch._library import (
     Tensor,
@@ -20,24 +19,32 @@ from msparse.interop.torch._library import (
     require_dense,
     torch,
 )
-from msparse.interop.torch._patterns import Indices, is_opaque, lent, lent_indices, torch_indices
+from msparse.interop.torch._patterns import (
+    Indices,
+    lent,
+    lent_indices,
+    must_run_eagerly,
+    torch_indices,
+)
 
 # The compiler would drop a plain `clone`, or put it off until the backward pass.
 _snapshot = operator("snapshot(Tensor values) -> Tensor", torch.clone, torch.empty_like)
 
 
-def spmm(A: Any, x: Tensor, values: Tensor | None = None, *, reduce: str = "sum") -> Tensor:
+def spmm(
+    A: SparseTensor | Tensor, x: Tensor, values: Tensor | None = None, *, reduce: str = "sum"
+) -> Tensor:
     """`A @ x`, where `A` is a CSR or COO tensor of msparse or of PyTorch. Batches broadcast.
 
     `values` takes the place of the values of `A`, in their shape and order. With values of shape
     (nnz, H) for H heads, `x` is (H, N, K) or (N, K), and the result is (H, M, K). `reduce` may also
     be "mean", "max" or "min". Gradients reach `x`, `values`, and an `A` of PyTorch's.
     """
-    if is_opaque(A):
+    if must_run_eagerly(A):
         return torch.compiler.disable(spmm)(A, x, values, reduce=reduce)
     if reduce != "sum":
         Messages(reduce).check()
-    if values is None and _has_gradient_only_once_coalesced(A):
+    if values is None and isinstance(A, Tensor) and _has_gradient_only_once_coalesced(A):
         A = A.coalesce()
     indices, own = _parts(A)
     require_dense(indices.columns.device, "A", x=x)
@@ -58,7 +65,7 @@ def spmm(A: Any, x: Tensor, values: Tensor | None = None, *, reduce: str = "sum"
             version = history_of(own).version
             _guard_against_writes(product, version, version.writes)
         return product
-    # A trace has no place for that guard, so its backward pass gets values that cannot change.
+    # A trace cannot hold that guard, so its backward pass gets a copy of the values.
     if torch.compiler.is_exporting():
         values = lent(copied(own._array))
     elif x.requires_grad and torch.is_grad_enabled():
@@ -66,13 +73,13 @@ def spmm(A: Any, x: Tensor, values: Tensor | None = None, *, reduce: str = "sum"
     return _broadcast_product(indices, values, x, reduce)
 
 
-def sddmm(A: Any, x: Tensor, y: Tensor) -> Tensor:
+def sddmm(A: SparseTensor | Tensor, x: Tensor, y: Tensor) -> Tensor:
     """`x @ y` at each entry that `A` stores, as the `values` that `spmm` takes for `A`.
 
     `A` is (*, M, N), `x` is (*, M, K) and `y` is (*, K, N). The values of `A` are not read.
     For one matrix, (H, M, K) and (H, K, N) give H heads, of shape (nnz, H).
     """
-    if is_opaque(A):
+    if must_run_eagerly(A):
         return torch.compiler.disable(sddmm)(A, x, y)
     indices, _ = _parts(A)
     require_dense(indices.columns.device, "A", x=x, y=y)
@@ -89,13 +96,13 @@ def sddmm(A: Any, x: Tensor, y: Tensor) -> Tensor:
     return _as_stored(indices, _operators.sddmm(indices, x, y.mT, "sum", None))
 
 
-def edge_softmax(A: Any, scores: Tensor) -> Tensor:
+def edge_softmax(A: SparseTensor | Tensor, scores: Tensor) -> Tensor:
     """The softmax of `scores` over each row of `A`, whose values are not read.
 
     `scores` has the shape and order of those values, or is (nnz, H) for H heads. Each stored entry
     takes part by itself, even if it repeats a position.
     """
-    if is_opaque(A):
+    if must_run_eagerly(A):
         return torch.compiler.disable(edge_softmax)(A, scores)
     indices, _ = _parts(A)
     scores = _for_entries(indices, scores=scores)
@@ -106,13 +113,12 @@ def _broadcast_product(indices: Indices, values: Tensor, x: Tensor, reduce: str)
     shape = tuple(values.shape)[1:] + indices.shape
     if tuple(x.shape)[:-1] == (*shape[:-2], shape[-1]):
         return _operators.spmm(indices, values, x, reduce, None)
-    if not x.ndim:
-        raise ValueError("the dense operand of a product needs at least one axis")
+    require_axes(tuple(x.shape))
     batches = product_batches(shape, tuple(x.shape) if x.ndim > 1 else (*x.shape, 1))
     if x.ndim == 1:
         return _broadcast_product(indices, values, x[:, None], reduce).squeeze(-1)
     # Axes that only `x` has become more columns.
-    folded, last = batches.folded, len(batches.result) + 1
+    folded, last = list(batches.folded), len(batches.result) + 1
     places = list(range(last - len(folded), last))
     moved = x.expand(*batches.result, -1, -1).movedim(folded, places)
     wide = moved.flatten(last - len(folded))
@@ -122,9 +128,9 @@ def _broadcast_product(indices: Indices, values: Tensor, x: Tensor, reduce: str)
     return unfolded.movedim(places, folded).contiguous()
 
 
-def _parts(A: Any) -> tuple[Indices, Any]:
+def _parts(A: SparseTensor | Tensor) -> tuple[Indices, Dense | Tensor]:
     """The indices of `A`, and its values as a tensor of its own library."""
-    if isinstance(A, Sparse):
+    if isinstance(A, SparseTensor):
         shape, sparse_ndim = A._pattern.shape, A._pattern.sparse_ndim
     elif isinstance(A, Tensor) and not is_dense(A) and not A.is_nested:
         shape, sparse_ndim = tuple(A.shape), A.ndim - A.dense_dim()
@@ -135,13 +141,13 @@ def _parts(A: Any) -> tuple[Indices, Any]:
             f"A must be a matrix, one with heads, or a batch with no dense axes, not shape {shape} "
             f"with {len(shape) - sparse_ndim} dense axes"
         )
-    if isinstance(A, Sparse):
+    if isinstance(A, SparseTensor):
         return lent_indices(A._pattern), A._values
     return torch_indices(A), stored_values(A)
 
 
 def _for_entries(indices: Indices, **named: Tensor) -> Tensor:
-    """Checked numbers for the entries, with one axis for those of a whole batch."""
+    """Check a tensor that has a number for each entry, and flatten its batch axes."""
     require_dense(indices.columns.device, "A", **named)
     ((name, values),) = named.items()
     stored, is_matrix = indices.columns.shape, len(indices.shape) == 2
@@ -157,13 +163,12 @@ def _as_stored(indices: Indices, values: Tensor) -> Tensor:
     return values.reshape(indices.columns.shape) if indices.columns.ndim > 1 else values
 
 
-def _has_gradient_only_once_coalesced(A: Any) -> bool:
-    is_coo = isinstance(A, Tensor) and A.is_sparse
-    return is_coo and A.requires_grad and torch.is_grad_enabled() and not A.is_coalesced()
+def _has_gradient_only_once_coalesced(A: Tensor) -> bool:
+    return A.is_sparse and A.requires_grad and torch.is_grad_enabled() and not A.is_coalesced()
 
 
 def _guard_against_writes(result: Tensor, version: Version, writes: int) -> None:
-    """PyTorch counts only its own writes to what a backward pass reads."""
+    """Make the backward pass raise if msparse writes to the values, which PyTorch cannot see."""
 
     def check(gradients: tuple[Tensor | None]) -> tuple[Tensor] | None:
         if version.writes != writes:

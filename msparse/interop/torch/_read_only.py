@@ -1,5 +1,6 @@
 """The dense copy of a layer's weight, which refuses the changes that the layer would not see."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,13 @@ class ReadOnlyWeight(Tensor):  # type: ignore[misc]
     """Its views are read-only too. Every other result is a plain tensor."""
 
     @classmethod
-    def __torch_function__(cls, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_function__(
+        cls,
+        function: Callable[..., object],
+        _: object,
+        args: Sequence[Any] = (),
+        kwargs: dict[str, object] | None = None,
+    ) -> object:
         kwargs = kwargs or {}
         if _weights_in(_written(function, args, kwargs)):
             raise RuntimeError(
@@ -32,12 +39,14 @@ class ReadOnlyWeight(Tensor):  # type: ignore[misc]
 
 def read_only_parameter(dense: Tensor, is_frozen: bool) -> Tensor:
     weight = dense.as_subclass(ReadOnlyWeight)
-    weight._is_frozen = is_frozen  # which `requires_grad` would not tell under `no_grad`
-    weight._is_param = True  # how a subclass passes for a Parameter, as a Linear's weight is one
+    weight._is_frozen = is_frozen  # under `no_grad`, `requires_grad` would not tell
+    weight._is_param = True  # makes it an instance of Parameter, as a Linear's weight is
     return weight
 
 
-def _written(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def _written(
+    function: Callable[..., object], args: Sequence[object], kwargs: dict[str, object]
+) -> object:
     """The arguments that a call changes, by PyTorch's naming rules."""
     name = function.__name__.partition(".")[0]  # without the overload, in `torch.ops`
     is_in_place = name.endswith("_") and not name.endswith("__")
@@ -46,16 +55,16 @@ def _written(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     return kwargs.get("out")
 
 
-def _weights_in(arguments: Any) -> list[Tensor]:
+def _weights_in(arguments: object) -> list[Tensor]:
     leaves = torch.utils._pytree.tree_leaves(arguments)
     return [each for each in leaves if isinstance(each, ReadOnlyWeight)]
 
 
-def _with_views_locked(result: Any, weights: list[Tensor]) -> Any:
+def _with_views_locked(result: object, weights: list[Tensor]) -> object:
     if type(result) is tuple:
         return tuple(_with_views_locked(each, weights) for each in result)
     if type(result) is Tensor and any(torch._C._is_alias_of(result, it) for it in weights):
-        return result.as_subclass(ReadOnlyWeight)
+        return torch.Tensor.as_subclass(result, ReadOnlyWeight)
     if isinstance(result, np.ndarray) and not result.flags.owndata:
         result.flags.writeable = False
     return result

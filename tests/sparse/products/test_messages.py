@@ -107,6 +107,15 @@ def test_parallel_edges_compete(device, layout, reduce, far, length):
     assert known.grad.tolist() == [[1], [0], [0]]
 
 
+def test_parallel_edges_that_are_added_up_are_one_step(device):
+    lengths = dense([3.0, 5], device, "float32").requires_grad_()
+    graph = ms.sparse.from_edge_index(dense([[0, 0], [1, 1]], device), lengths, (2, 2))
+    known = dense([1, 9], device, "float32").requires_grad_()
+    found = graph.mv(known, reduce="min", combine="add", duplicates="add")[1]
+    found.backward()
+    assert (found.item(), lengths.grad.tolist(), known.grad.tolist()) == (9, [1, 1], [1, 0])
+
+
 @pytest.mark.parametrize("dtype", ["int8", "int64", "uint64"])
 @pytest.mark.parametrize("reduce", ["min", "max"])
 def test_integer_lengths_do_not_wrap(device, dtype, reduce):

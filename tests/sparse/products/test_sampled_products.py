@@ -49,6 +49,16 @@ def test_mm_multiplies_each_head(data, format, heads, sizes, device):
     assert_dense(a.on(device).mm(dense(b, device)), np.moveaxis(a.dense, -1, 0) @ b)
 
 
+@given(data=st.data(), format=formats, heads=batch_extents, sizes=st.tuples(*[extents] * 3))
+def test_heads_scale_an_out_of_any_layout(data, format, heads, sizes, device):
+    rows, columns, width = sizes
+    a = data.draw(entries(format, (rows, columns, heads), dense_axes=1))
+    b, before = data.draw(arrays((heads, columns, width))), data.draw(arrays((width, rows, heads)))
+    out = dense(before, device).permute(2, 1, 0)
+    a.on(device).mm(dense(b, device), out=out, alpha=2, beta=-1)
+    assert_dense(out, 2 * np.moveaxis(a.dense, -1, 0) @ b - before.T)
+
+
 @pytest.mark.parametrize("dtype", ["bool", "int8", "float16"])
 def test_masked_matmul_keeps_narrow_dtypes(dtype, device):
     x = np.array([[100, 100, 3], [0, 0, 0]]).astype(dtype)
