@@ -153,3 +153,9 @@ def test_calling_values_or_indices_says_that_they_are_properties(format, device)
 def test_a_solver_does_not_take_a_tensor_for_a_function(name):
     with pytest.raises(TypeError, match=f"{name} must be .*, not Tensor"):
         ms.linalg.cg(ms.sparse.eye(2), [1.0, 2.0], **{name: ms.eye(2)})
+
+
+def test_pandas_takes_a_tensor_for_data():
+    frame = pytest.importorskip("pandas").DataFrame({"a": [1, 2, 3]})
+    chosen = frame.assign(b=ms.tensor([4, 5, 6])).iloc[ms.tensor([0, 2])]
+    assert chosen.to_numpy().tolist() == [[1, 4], [3, 6]]

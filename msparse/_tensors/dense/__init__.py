@@ -250,7 +250,10 @@ class Tensor(NumPyMembers, FunctionMembers):
 
     if not TYPE_CHECKING:  # or mypy would accept the call
 
-        def __call__(self, *arguments: object, **keywords: object) -> NoReturn:
+        def __call__(self, *arguments: object, **keywords: object) -> Self:
+            # pandas calls whatever it can with its own frame, and takes the result for data.
+            if len(arguments) == 1 and hasattr(arguments[0], "loc"):
+                return self
             raise TypeError(
                 "a Tensor cannot be called. A.values and A.indices are properties: for PyTorch's "
                 "and Paddle's A.values() and A.indices(), write A.values and A.indices.T. If "
