@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from importlib import import_module
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -69,7 +69,7 @@ def gradients(products: list[ms.Tensor], leaves: list[ms.Tensor]) -> list[ms.Ten
 def operands(library: ModuleType) -> dict[str, object]:
     random = np.random.default_rng(0)
 
-    def tensor(*shape: int) -> Any:
+    def tensor(*shape: int) -> object:
         return library.tensor(random.random(shape, np.float32))
 
     sizes = random.integers(4, 33, (GROUPS, 2)).tolist()

@@ -92,9 +92,8 @@ def measure(call: Call, suite: Suite, seconds: float, side: str) -> dict[str, Me
         if call.needs not in given:
             continue
         for name, operand in given.items():
-            names[name] = (
-                library.sparse(operand) if sp.issparse(operand) else library.dense(operand)
-            )
+            convert = library.sparse if sp.issparse(operand) else library.dense
+            names[name] = convert(operand)
         found[matrix] = min(
             Measured(timing.median(timing.of_code(code, names), seconds), total(eval(code, names)))
             for code in spellings

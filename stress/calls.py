@@ -2,22 +2,23 @@
 
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 import msparse as ms
 from msparse import ops, sparse
 from msparse.sparse.nn import functional
-from stress.inputs import Draw, Shape
+from stress.inputs import Draw, Operand, Shape
 from stress.mirror import COO, CSR, FORMATS, ROW, Mirror, random_parts, random_sparse
 
 
 class Call(NamedTuple):
     """For each parameter, its valid argument and then the wrong ones."""
 
-    function: Callable[..., Any]
-    arguments: dict[str, list[Any]]
+    function: Callable[..., object]
+    arguments: dict[str, list[object]]
 
 
 CALLS: list[Callable[[Draw], Call]] = []
@@ -43,8 +44,8 @@ def _shape(draw: Draw, ndim: int) -> Shape:
 
 
 def _tensor(
-    draw: Draw, shape: Shape, formats: tuple[type, ...] = FORMATS, dtype: Any = None
-) -> Any:
+    draw: Draw, shape: Shape, formats: tuple[type, ...] = FORMATS, dtype: DTypeLike = None
+) -> ms.SparseTensor:
     format = draw.one_of(formats)
     dtype = draw.dtype() if dtype is None else dtype
     mirror: Mirror = random_sparse(draw, format, shape, 1 if format is ROW else len(shape), dtype)
@@ -52,11 +53,11 @@ def _tensor(
     return mirror.tensor
 
 
-def _any_tensor(draw: Draw, formats: tuple[type, ...] = FORMATS) -> Any:
+def _any_tensor(draw: Draw, formats: tuple[type, ...] = FORMATS) -> ms.SparseTensor:
     return _tensor(draw, _shape(draw, draw.one_of((2, 2, 3))), formats)
 
 
-def _array(draw: Draw, shape: Shape, dtype: Any) -> Any:
+def _array(draw: Draw, shape: Shape, dtype: DTypeLike) -> Operand:
     return draw.given(draw.numbers(shape, dtype))
 
 
@@ -67,13 +68,13 @@ def _other(draw: Draw, shape: Shape, axis: int) -> Shape:
     return tuple(extents)
 
 
-def _operands(draw: Draw, a: Any, shape: Shape, axis: int) -> list[Any]:
+def _operands(draw: Draw, a: ms.SparseTensor, shape: Shape, axis: int) -> list[object]:
     """A dense operand of `shape`, one that is wrong along `axis`, and something else entirely."""
     right, wrong = (_array(draw, each, a.dtype) for each in (shape, _other(draw, shape, axis)))
     return [right, wrong, wrong, draw.one_of(_NOT_ARRAYS)]
 
 
-def _wrong_axes(draw: Draw, ndim: int) -> list[Any]:
+def _wrong_axes(draw: Draw, ndim: int) -> list[object]:
     return [ndim, -ndim - 1, 2**63, draw.one_of(_NOT_INTEGERS)]
 
 
@@ -104,7 +105,7 @@ def _wrong_pointers(draw: Draw, indptr: np.ndarray, rows: int, nnz: int) -> Iter
     yield from (indptr[:-1], np.append(indptr, indptr[-1]), indptr[None], indptr.astype(float))
 
 
-def _construction(draw: Draw, format: type) -> dict[str, list[Any]]:
+def _construction(draw: Draw, format: type) -> dict[str, list[object]]:
     sparse_ndim = 1 if format is ROW else draw.one_of((2, 2, 3))
     shape = _shape(draw, sparse_ndim + (format is ROW or draw.chance(0.2)))
     while not (parts := random_parts(draw, format, shape, sparse_ndim, draw.dtype())).cells.size:

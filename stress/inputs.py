@@ -4,7 +4,7 @@ import functools
 import math
 import random
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,6 +12,7 @@ import msparse as ms
 from stress.promotion import DTYPES
 
 Shape = tuple[int, ...]
+Operand = np.ndarray | ms.Tensor
 _Item = TypeVar("_Item")
 
 INDEX_DTYPES = DTYPES["int16"], DTYPES["int32"], DTYPES["int64"]
@@ -25,21 +26,21 @@ class Draw:
     def __init__(self, seed: int, dtypes: Sequence[str], device: str) -> None:
         self.random, self.dtypes, self.device = random.Random(seed), dtypes, device
         self.steps: list[str] = []
-        self._lines: list[tuple[Any, ...]] = []
-        self._watched: dict[int, tuple[Any, bytes]] = {}
+        self._lines: list[tuple[object, ...]] = []
+        self._watched: dict[int, tuple[Operand, bytes]] = {}
 
     def begin(self, step: str) -> None:
         self.steps.append(step)
         self._lines.append((f"  {step}",))
 
-    def note(self, *details: Any) -> None:
+    def note(self, *details: object) -> None:
         """Add to the story. Formatting waits for a failure, as it costs more than a step does."""
         self._lines.append(("     ", *details))
 
     def story(self) -> str:
         return "\n".join(" ".join(map(str, line)) for line in self._lines)
 
-    def watch(self, operand: Any) -> None:
+    def watch(self, operand: Operand) -> None:
         """From now on, this array or Tensor must stay as it is."""
         self._watched[id(operand)] = operand, on_host(operand).tobytes()
 
@@ -68,11 +69,11 @@ class Draw:
         choices = np.frombuffer(self.random.randbytes(math.prod(shape)), np.uint8)
         return _small_numbers(dtype).take(choices).reshape(shape)
 
-    def given(self, array: np.ndarray, layouts: Sequence[str] = _LAYOUTS) -> Any:
+    def given(self, array: np.ndarray, layouts: Sequence[str] = _LAYOUTS) -> Operand:
         """A watched copy of `array` as a caller might pass it: an array or a Tensor, any layout."""
         layout = self.one_of(layouts)
         self.note("given", array.dtype, array.shape, layout)
-        operand: Any = _laid_out(array, layout)
+        operand = _laid_out(array, layout)
         if self.device != "cpu":
             operand = ms.Tensor(operand).to(self.device)
         elif layout != "big-endian" and self.chance(0.5):
@@ -80,12 +81,12 @@ class Draw:
         self.watch(operand)
         return operand
 
-    def forget(self, operand: Any) -> None:
+    def forget(self, operand: Operand) -> None:
         """Stop watching an operand that is meant to change."""
         del self._watched[id(operand)]
 
 
-def on_host(operand: Any) -> np.ndarray:
+def on_host(operand: Operand) -> np.ndarray:
     return operand if type(operand) is np.ndarray else operand.asnumpy()
 
 

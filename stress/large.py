@@ -1,10 +1,9 @@
 """Repeated products on matrices large enough for threads and plans, compared with SciPy."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-import scipy.sparse
+import scipy.sparse as sp
 
 import msparse as ms
 from stress.inputs import Draw
@@ -67,9 +66,7 @@ class Matrix:
             self._values[...] = 1
         sums = np.zeros(len(self._structure[0]), self.dtype)
         np.add.at(sums, self._slots, self._values)
-        self.oracle = scipy.sparse.csr_array(
-            (widened(sums, self.dtype), *self._structure), self.shape
-        )
+        self.oracle = sp.csr_array((widened(sums, self.dtype), *self._structure), self.shape)
         return self._values.copy()
 
 
@@ -184,7 +181,9 @@ def _rounded(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
         return array.astype(dtype, copy=False)
 
 
-def _check_product(draw: Draw, tensor: Any, oracle: Any, columns: tuple[int, ...]) -> None:
+def _check_product(
+    draw: Draw, tensor: ms.SparseTensor, oracle: sp.csr_array, columns: tuple[int, ...]
+) -> None:
     dtype, multiply = tensor.dtype, tensor.mm if columns else tensor.mv
     x = _operand(draw, (oracle.shape[1], *columns), dtype)
     expected, given = oracle @ widened(x, dtype), draw.given(x, _USUAL_LAYOUTS)
@@ -219,18 +218,16 @@ def _partner(draw: Draw, a: Matrix) -> Matrix:
     return Matrix(draw, positions, a.dtype)
 
 
-def _ones(matrix: Any) -> Any:
-    return scipy.sparse.csr_array(
-        (np.ones(matrix.nnz), matrix.indices, matrix.indptr), matrix.shape
-    )
+def _ones(matrix: sp.csr_array) -> sp.csr_array:
+    return sp.csr_array((np.ones(matrix.nnz), matrix.indices, matrix.indptr), matrix.shape)
 
 
-def _flat_cells(matrix: Any) -> np.ndarray:
+def _flat_cells(matrix: sp.csr_array) -> np.ndarray:
     starts = np.arange(matrix.shape[0]) * matrix.shape[1]
     return starts.repeat(np.diff(matrix.indptr)) + matrix.indices
 
 
-def _check_canonical(result: Any, expected: Any, dtype: np.dtype) -> None:
+def _check_canonical(result: ms.SparseTensor, expected: sp.csr_array, dtype: np.dtype) -> None:
     """`result` must have the sorted, distinct entries of a SciPy CSR matrix, in that order."""
     require(result.shape == expected.shape, "the shape is wrong")
     indices = result.indices.asnumpy()

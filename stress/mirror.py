@@ -1,12 +1,13 @@
 """Sparse tensors beside their dense NumPy equivalents, and the checks that keep the two equal."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 import msparse as ms
-from stress.inputs import INDEX_DTYPES, Draw, Shape, on_host
+from stress.inputs import INDEX_DTYPES, Draw, Operand, Shape, on_host
 
 CSR, COO, ROW = FORMATS = ms.CSRTensor, ms.COOTensor, ms.RowTensor
 
@@ -14,7 +15,7 @@ CSR, COO, ROW = FORMATS = ms.CSRTensor, ms.COOTensor, ms.RowTensor
 class Mirror(NamedTuple):
     """A tensor, what it equals, which elements it stores, and the flat cell of each entry."""
 
-    tensor: Any
+    tensor: ms.SparseTensor
     dense: np.ndarray
     stored: np.ndarray
     cells: np.ndarray
@@ -50,7 +51,9 @@ class Parts(NamedTuple):
     cells: np.ndarray
 
 
-def random_parts(draw: Draw, format: type, shape: Shape, sparse_ndim: int, dtype: Any) -> Parts:
+def random_parts(
+    draw: Draw, format: type, shape: Shape, sparse_ndim: int, dtype: DTypeLike
+) -> Parts:
     """Entries that are sorted and distinct, or shuffled, or shuffled with duplicates."""
     sparse_shape = shape[:sparse_ndim]
     room = math.prod(sparse_shape)
@@ -77,7 +80,9 @@ def random_parts(draw: Draw, format: type, shape: Shape, sparse_ndim: int, dtype
     return Parts(indices, draw.numbers((len(cells), *shape[sparse_ndim:]), dtype), cells)
 
 
-def random_sparse(draw: Draw, format: type, shape: Shape, sparse_ndim: int, dtype: Any) -> Mirror:
+def random_sparse(
+    draw: Draw, format: type, shape: Shape, sparse_ndim: int, dtype: DTypeLike
+) -> Mirror:
     indices, values, cells = random_parts(draw, format, shape, sparse_ndim, dtype)
     draw.note(format.__name__, shape, "sparse axes:", sparse_ndim, "cells:", cells)
     given = draw.given(values)
@@ -87,7 +92,7 @@ def random_sparse(draw: Draw, format: type, shape: Shape, sparse_ndim: int, dtyp
     return holding_given(draw, mirror, given)
 
 
-def holding_given(draw: Draw, mirror: Mirror, values: Any) -> Mirror:
+def holding_given(draw: Draw, mirror: Mirror, values: Operand) -> Mirror:
     """Watch the values of a tensor, which shares `values` only if that is a Tensor."""
     is_shared = isinstance(values, ms.Tensor)
     if is_shared:
@@ -96,7 +101,7 @@ def holding_given(draw: Draw, mirror: Mirror, values: Any) -> Mirror:
     return mirror._replace(is_writable=not is_shared or on_host(values).flags.writeable)
 
 
-def any_sparse(draw: Draw, shape: Shape, dtype: Any, *, is_factor: bool = False) -> Mirror:
+def any_sparse(draw: Draw, shape: Shape, dtype: DTypeLike, *, is_factor: bool = False) -> Mirror:
     """A tensor in any format that suits `shape`. A factor of a product has numbers for entries."""
     format, ndim = draw.one_of((CSR, CSR, COO, COO, ROW)[2 * (len(shape) < 2) :]), len(shape)
     if format is ROW:
@@ -112,12 +117,14 @@ def whole_blocks(mask: np.ndarray, sparse_ndim: int) -> np.ndarray:
     return is_entry | np.zeros(mask.shape, bool)
 
 
-def check_dense(result: Any, expected: np.ndarray, *, is_rounded: bool = False) -> None:
+def check_dense(result: object, expected: np.ndarray, *, is_rounded: bool = False) -> None:
     require(type(result) is ms.Tensor, "a dense result was expected")
     check_equal(result.asnumpy(), np.asarray(expected), is_rounded)
 
 
-def check_close(result: Any, expected: np.ndarray, dtype: Any, tolerance: float = 1e-4) -> None:
+def check_close(
+    result: object, expected: np.ndarray, dtype: DTypeLike, tolerance: float = 1e-4
+) -> None:
     """For results whose errors are in proportion to their largest element."""
     found, largest = result.detach().asnumpy(), np.abs(expected).max(initial=1)
     require((found.shape, found.dtype) == (expected.shape, dtype), f"got {found!r}")
@@ -126,7 +133,7 @@ def check_close(result: Any, expected: np.ndarray, dtype: Any, tolerance: float 
 
 def check_sparse(
     draw: Draw,
-    result: Any,
+    result: object,
     expected: np.ndarray,
     stored: np.ndarray,
     format: type | None,
@@ -168,7 +175,7 @@ def require(condition: bool, complaint: str) -> None:
         raise AssertionError(complaint)
 
 
-def _cells(tensor: Any, sparse_shape: Shape) -> np.ndarray:
+def _cells(tensor: ms.SparseTensor, sparse_shape: Shape) -> np.ndarray:
     """NumPy raises here if an index is out of bounds, or if row pointers fall or miscount."""
     indices = tensor.indices.asnumpy()
     if type(tensor) is not CSR:

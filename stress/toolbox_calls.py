@@ -1,7 +1,6 @@
 """Calls of the toolbox, the solvers and the optimizers, each with its right result."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -28,7 +27,7 @@ def structure_calls(matrix: sp.csr_array) -> Iterator[Call]:
         banded(3, [0, 2], matrix.dtype),
     )
     b, square = ms.from_scipy(other.copy()), matrix @ matrix
-    results: dict[str, tuple[Any, Any]] = {
+    results: dict[str, tuple[object, object]] = {
         "kron": (sparse.kron(a, ms.from_scipy(factor)), sp.kron(matrix, factor, "csr")),
         "tril": (sparse.tril(a), sp.tril(matrix)),
         "triu": (sparse.triu(a, 1), sp.triu(matrix, 1)),

@@ -4,10 +4,11 @@ All numbers are small integers, so sums are exact in any order.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
 import msparse as ms
 
@@ -16,7 +17,7 @@ REPEATS = 4  # a pattern that is used again gets other kernels
 
 class Call(NamedTuple):
     name: str
-    found: Any
+    found: ArrayLike
     expected: np.ndarray
     tolerance: float = 1e-6
 

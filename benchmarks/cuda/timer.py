@@ -2,7 +2,6 @@
 
 import statistics
 from collections.abc import Callable
-from typing import Any
 
 import cupy
 import numpy as np
@@ -20,7 +19,7 @@ class CudaTimer(Timer):
     adapters = "benchmarks.cuda"
     shortest_sample = 2e-3
 
-    def seconds_per_call(self, call: Callable[[], Any], calls: int = 1) -> float:
+    def seconds_per_call(self, call: Callable[[], object], calls: int = 1) -> float:
         """Every library runs on the default stream, where these events are recorded."""
         start, end = cupy.cuda.Event(), cupy.cuda.Event()
         start.record()
@@ -31,7 +30,7 @@ class CudaTimer(Timer):
         end.synchronize()
         return cupy.cuda.get_elapsed_time(start, end) / 1000 / calls
 
-    def make_dense_operand(self) -> Any:
+    def make_dense_operand(self) -> object:
         period = self.library.dense(dense_period(self.operand, self.matrix.dtype))
         return period[np.arange(self.operand[0]) % DENSE_PERIOD]
 

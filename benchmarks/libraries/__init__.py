@@ -6,7 +6,6 @@ the cases of `gemm` and `structure` name their own.
 
 from collections.abc import Callable
 from importlib import metadata
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -23,7 +22,7 @@ PEERS_ON = {"cpu": ["mkl", "graphblas", "torch", "scipy"], "cuda": ["cupy", "tor
 
 # A library's ways to do one operation. Each is timed, and the fastest counts. The names must differ
 # throughout a family of operations.
-Calls = dict[str, Callable[[], Any]]
+Calls = dict[str, Callable[[], object]]
 
 
 class Library:
@@ -35,29 +34,29 @@ class Library:
     def __init__(self, threads: int) -> None:
         pass
 
-    def sparse(self, matrix: sp.csr_array) -> Any:
+    def sparse(self, matrix: sp.csr_array) -> object:
         return matrix
 
-    def dense(self, array: np.ndarray) -> Any:
+    def dense(self, array: np.ndarray) -> object:
         return array
 
-    def stack(self, array: np.ndarray) -> Any:
+    def stack(self, array: np.ndarray) -> object:
         """An operand of grouped GEMM. On the CPU it must keep the array's aligned memory."""
         return self.dense(array)
 
-    def export(self, result: Any) -> np.ndarray | sp.csr_array:
+    def export(self, result: object) -> np.ndarray | sp.csr_array:
         return result
 
-    def transposed(self, matrix: Any) -> Any:
+    def transposed(self, matrix: object) -> object:
         return self.sparse(self.export(matrix).T.tocsr())
 
-    def mv_stored_transpose(self, matrix: Any, vector: Any) -> Calls:
+    def mv_stored_transpose(self, matrix: object, vector: object) -> Calls:
         return self._stored("mv", matrix, vector)
 
-    def mm_stored_transpose(self, matrix: Any, dense: Any) -> Calls:
+    def mm_stored_transpose(self, matrix: object, dense: object) -> Calls:
         return self._stored("mm", matrix, dense)
 
-    def _stored(self, method: str, matrix: Any, dense: Any) -> Calls:
+    def _stored(self, method: str, matrix: object, dense: object) -> Calls:
         if not hasattr(self, method):
             return {}
         calls = getattr(self, method)(self.transposed(matrix), dense)

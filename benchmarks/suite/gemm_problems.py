@@ -93,7 +93,7 @@ class Target:
     workloads: dict[str, list[Group]]
 
 
-def mix(seed: int, largest: int, groups: int, size: int, **others: Any) -> list[Group]:
+def mix(seed: int, largest: int, groups: int, size: int, **others: float) -> list[Group]:
     """Groups of `size` matrices, with m, n and k each drawn from 4 to `largest`."""
     extents = np.random.default_rng(seed).integers(4, largest + 1, (groups, 3))
     return [Group(m, n, k, size, **others) for m, n, k in extents.tolist()]

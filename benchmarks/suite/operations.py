@@ -27,7 +27,7 @@ class Operation:
     title: str
     method: str  # of the classes in benchmarks.libraries
     target: float | None  # speed over the fastest peer
-    operand: Callable[[sp.csr_array], Operand]
+    operand: Callable[[sp.csr_array], Operand]  # the run's widths replace it if it takes them
     expect: Callable[[sp.csr_array, Operand], checks.Expected] = checks.expect_dense_product
     applies_to: Callable[[sp.csr_array], bool] = lambda matrix: True
     worst_target: float | None = None  # for the worst case
@@ -36,7 +36,7 @@ class Operation:
     only_peer: str | None = None
     own_suite: matrices.Suite | None = None
     is_one_off: bool = False  # msparse would remember the result's pattern, so it gets new tensors
-    is_brief: bool = False  # fewer rounds, and no first call in a new process
+    is_brief: bool = False  # it gets fewer rounds
 
     def operand_for(self, matrix: sp.csr_array, columns: int | None) -> Operand:
         return (matrix.shape[1], columns) if self.takes_width else self.operand(matrix)

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from time import perf_counter
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -57,7 +56,7 @@ class Timer:
         self.calls, self.methods = {}, {}
         return True
 
-    def convert_sparse_operands(self) -> list[Any]:
+    def convert_sparse_operands(self) -> list[object]:
         left = self.library.sparse(self.matrix)
         if self.operand is self.matrix:
             return [left, left]
@@ -79,10 +78,10 @@ class Timer:
         self.preparation_seconds = perf_counter() - start
         return self.methods
 
-    def make_dense_operand(self) -> Any:
+    def make_dense_operand(self) -> object:
         return self.library.dense(dense_operand(self.operand, self.matrix.dtype))
 
-    def bind(self, method: str, sparse_operands: list[Any]) -> Calls:
+    def bind(self, method: str, sparse_operands: list[object]) -> Calls:
         dense = [] if self.dense is None else [self.dense]
         return self.binders[method](*sparse_operands, *dense)
 
@@ -111,7 +110,7 @@ class Timer:
         exported = list(map(export, result)) if isinstance(result, list) else export(result)
         return seconds, self.fingerprint_of(exported)
 
-    def fingerprint_of(self, exported: Any) -> Fingerprint:
+    def fingerprint_of(self, exported: np.ndarray | sp.csr_array | list[np.ndarray]) -> Fingerprint:
         return fingerprint(exported)
 
     def sample(self, name: str, batch: int = 1) -> float:

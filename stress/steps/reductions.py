@@ -1,7 +1,6 @@
 """Sums and statistics."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from stress.promotion import fractional, summed, widened
 from stress.steps.registry import has_rows, is_real, matrix_axes, step
 
 
-def _axes(draw: Draw, a: Mirror) -> tuple[Any, bool]:
+def _axes(draw: Draw, a: Mirror) -> tuple[int | tuple[int, ...] | None, bool]:
     """No axis, one or several, and whether they stay."""
     ndim, kind = a.dense.ndim, draw.below(5)
     if not kind:
@@ -23,7 +22,7 @@ def _axes(draw: Draw, a: Mirror) -> tuple[Any, bool]:
     return axis, keepdims
 
 
-def _sums(a: Mirror, axis: Any, keepdims: bool) -> np.ndarray:
+def _sums(a: Mirror, axis: int | tuple[int, ...] | None, keepdims: bool) -> np.ndarray:
     dtype = summed(a.dtype)
     return widened(a.dense, dtype).sum(axis, keepdims=keepdims).astype(dtype)
 

@@ -1,7 +1,5 @@
 """Linear systems, made from a matrix's entries and a diagonal that outweighs them."""
 
-from typing import Any
-
 import numpy as np
 
 import msparse as ms
@@ -17,7 +15,9 @@ def _is_small_matrix(a: Mirror) -> bool:
     return a.sparse_ndim == a.dense.ndim == 2 and max(a.shape) <= 30
 
 
-def _system(draw: Draw, a: Mirror, is_hermitian: bool) -> tuple[Any, np.ndarray, np.ndarray]:
+def _system(
+    draw: Draw, a: Mirror, is_hermitian: bool
+) -> tuple[ms.SparseTensor, np.ndarray, np.ndarray]:
     """A square tensor with the order and the duplicates of `a`, its elements and what it stores."""
     size, values = max(a.shape), widened(a.tensor.values.asnumpy(), fractional(a.dtype))
     places = np.array(np.unravel_index(a.cells, a.shape))

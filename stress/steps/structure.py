@@ -1,7 +1,6 @@
 """Steps that move entries: each does to the mask of stored elements what it does to the values."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,11 @@ from stress.steps.registry import has_rows, is_factor, is_matrix, is_real, matri
 
 
 def _check_moved(
-    draw: Draw, result: Any, a: Mirror, move: Callable[..., np.ndarray], format: type | None = None
+    draw: Draw,
+    result: object,
+    a: Mirror,
+    move: Callable[..., np.ndarray],
+    format: type | None = None,
 ) -> Mirror:
     return check_sparse(draw, result, move(a.dense), move(a.stored), format)
 
