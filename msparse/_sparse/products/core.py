@@ -46,7 +46,7 @@ class Layout(NamedTuple):
     """How the arrays of a product reach the kernels, which see a whole batch as one `matrix`.
 
     `order` and `merging` lead from the stored values to that matrix's, as in a `Rearrangement`.
-    Each method gives a list with one array for each head.
+    Each method gives a list with one array for each head, or with just one if `heads` is None.
     """
 
     matrix: CSRIndex
@@ -84,7 +84,7 @@ def layout_of(
     step = rearrange.coalescing if adds_duplicates else rearrange.compression
     moved, order, merging = step(pattern)
     if merging is None and isinstance(pattern, CSRPattern):
-        moved, order = pattern, None  # the kernels take a row's columns in any order
+        moved, order = pattern, None  # kernels take a row's columns in any order
     matrices = cast(CSRPattern, rearrange.compression(moved).pattern)
     matrix = rearrange.block_matrix(matrices, batches.right_batch(pattern.sparse_ndim))
     return Layout(matrix, order, merging, batches, heads)
@@ -111,9 +111,8 @@ def product(
     rights, (kind, winners, adds) = layout.rights(right, dtype), reduction
     results = draft.reshape(len(rights), matrix.rows, -1)
     if kind == "sum" and not (layout.heads or layout.merging):
-        weights = in_dtype(
-            values, dtype
-        )  # `launch` may read them in the stored order, with no copy
+        # Unsorted values stay where they are, since mv can read them through their order.
+        weights = in_dtype(values, dtype)
         optimized_mv = optimized_mv if weights is values else None
         launch(matrix, weights, layout.order, rights[0], results[0], scale, optimized_mv)
     else:
@@ -134,7 +133,7 @@ def product(
 def transposed_product(
     layout: Layout, values: Array, left: Array, shape: Shape, dtype: DType, reduction: Reduction
 ) -> Array:
-    """The result has `shape`, whose first axis is the heads if there are any."""
+    """A new array of `shape`, whose first axis is the heads if any. float16 gives float32."""
     kernels, dtype, winners = kernels_of(left), arithmetic_dtype(dtype), reduction.winners
     transposed, order = layout.matrix.plan(rearrange.transposed_csr)
     lefts = layout.lefts(left, dtype)
@@ -152,7 +151,7 @@ def transposed_product(
 def sampled_product(
     layout: Layout, left: Array, right: Array, dtype: DType, reduction: Reduction
 ) -> Array:
-    """Entries that the layout adds up each get the number of their position."""
+    """A new array, in which duplicates get the same number. float16 gives float32."""
     kernels, matrix, dtype = kernels_of(left), layout.matrix, arithmetic_dtype(dtype)
     lefts, rights = layout.lefts(left, dtype), layout.rights(right, dtype)
 

@@ -49,17 +49,17 @@ def sparse_times_dense(
     to its launcher. On small matrices the general route would take most of the time.
     """
     pattern, stored = sparse._pattern, sparse._values
-    matrix, values, history = pattern.plain_matrix, stored._array, stored._history
+    values, history = stored._array, stored._history
     array: Array = operand
     if isinstance(operand, Dense):
         array, history = operand._array, history or operand._history
     if (
-        matrix
-        and not (messages or update or (history and is_recording(stored, operand)))
+        not (messages or update or (history and is_recording(stored, operand)))
         and type(array) is type(values)
         and array.dtype == (dtype := values.dtype) != float16
     ):
-        if pattern.device is CPU and array.shape == (matrix.columns,) and spelling != "mm":
+        matrix = pattern.plain_matrix if pattern.device is CPU else None
+        if matrix and array.shape == (matrix.columns,) and spelling != "mm":
             # This is written out, because one more Python call adds 4% to a small mv.
             kernels, rows = pattern.kernels, matrix.rows
             out = (np.empty if rows < _SHORT_VECTOR else kernels.empty)((rows,), dtype)
@@ -68,16 +68,17 @@ def sparse_times_dense(
             else:
                 sparse._optimized_mv(array, out, None)
             return wrap(out)
-        if _fits(array.shape, matrix.columns, spelling) and device_of(array) is pattern.device:
-            with working_on(pattern.device):
+        with working_on(pattern.device):  # finding `plain_matrix` may launch kernels too
+            matrix, shares_device = pattern.plain_matrix, device_of(array) is pattern.device
+            if matrix and shares_device and _fits(array.shape, matrix.columns, spelling):
                 out = pattern.kernels.empty((matrix.rows, *array.shape[1:]), dtype)
                 core.launch(matrix, values, None, array, out, None, sparse._optimized_mv)
-            return wrap(out)
+                return wrap(out)
     return _general_product(sparse, operand, spelling, messages, update)
 
 
 def _fits(shape: Shape, columns: int, spelling: Spelling) -> bool:
-    """Whether this is a vector or a matrix, not empty, that the spelling takes."""
+    """Whether `shape` is that of one vector or matrix that the spelling can multiply."""
     if len(shape) == 2 and shape[0] == columns:
         return shape[1] == 1 if spelling == "mv" else shape[1] > 0
     return shape == (columns,) and spelling != "mm"
@@ -99,6 +100,7 @@ def _general_product(
     messages: Messages | None,
     update: Update | None,
 ) -> Tensor:
+    """Check the options and the operand, multiply, and fill in the empty rows."""
     if messages:
         messages.check()
         if update and not messages.is_plain_sum:
@@ -198,6 +200,7 @@ def _with_sparse_columns(sparse: Sparse, adds_duplicates: bool) -> Sparse:
 
 
 def _fill_without_terms(out: Array, messages: Messages, scale: Scale) -> None:
+    """The result if the matrix stores nothing, or alpha is 0. A beta of 0 does not read `out`."""
     beta = scale[1] if scale else 0
     if beta == 0:
         out[...] = messages.usual_empty(out.dtype)
