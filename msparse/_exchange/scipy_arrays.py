@@ -1,11 +1,13 @@
 """Sparse tensors to and from SciPy's sparse arrays."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from msparse._base import dtypes
-from msparse._base.arrays import Array, Shape
+from msparse._base.arrays import Array, Shape, first_true
 from msparse._base.imports import scipy
 from msparse._base.shapes import as_shape
 from msparse._core.backends import to_host
@@ -15,9 +17,12 @@ from msparse._core.patterns.pattern import CSRPattern
 from msparse._core.patterns.validation import checked_coo, checked_csr
 from msparse._sparse import formats
 
+if TYPE_CHECKING:
+    from scipy.sparse import sparray, spmatrix
 
-def to_scipy(sparse: Sparse) -> Any:
-    """Everything is copied, since SciPy sorts its arrays in place. It has no float16."""
+
+def to_scipy(sparse: Sparse) -> sparray:
+    """A copy, since SciPy sorts its arrays in place. SciPy has no float16, so it gets float32."""
     sparse = formats.without_dense_axes(sparse)
     pattern, values = sparse._pattern, to_host(sparse._values._array)
     data = values.astype(dtypes.arithmetic_dtype(values.dtype))
@@ -32,7 +37,7 @@ def _copy(array: Array) -> Array:
     return to_host(array).copy()
 
 
-def from_scipy(matrix: Any, copy: bool | None = True) -> Any:
+def from_scipy(matrix: sparray | spmatrix, copy: bool | None = True) -> Any:
     """A COOTensor from SciPy's COO or 1-D arrays, and a CSRTensor from any other format.
 
     CSR and COO keep their order.
@@ -66,7 +71,7 @@ def from_scipy(matrix: Any, copy: bool | None = True) -> Any:
     raise ValueError(f"copy=False cannot work for this {type(matrix).__name__}, as {obstacle}")
 
 
-def converted(matrix: Any) -> SparseTensor:
+def converted(matrix: sparray | spmatrix) -> SparseTensor:
     """A checked tensor, which may share the values of `matrix`."""
     if matrix.format == "csr" and matrix.ndim == 1:
         row = _from_compressed(matrix, (1, *matrix.shape))
@@ -85,13 +90,30 @@ def converted(matrix: Any) -> SparseTensor:
     return _from_compressed(matrix.tocsr(), matrix.shape)
 
 
-def _from_coordinates(axes: Array, data: Any, shape: Shape) -> COOTensor:
+def _from_coordinates(axes: Array, data: Array, shape: Shape) -> COOTensor:
     values = wrap(from_array(data, "values"))
     return wrap_sparse(checked_coo(axes, as_shape(shape), values.shape, by_axis=True), values)
 
 
-def _from_compressed(matrix: Any, shape: Shape) -> CSRTensor:
+def _from_compressed(matrix: sparray | spmatrix, shape: Shape) -> CSRTensor:
     used = slice(max(matrix.indptr[-1], 0))  # SciPy allows spare room after the last row
     values = wrap(from_array(matrix.data[used], "values"))
     indices = from_array(matrix.indptr, "indptr"), from_array(matrix.indices[used], "indices")
     return wrap_sparse(checked_csr(*indices, as_shape(shape), values.shape), values)
+
+
+def check_compressed(matrix: sparray | spmatrix) -> None:
+    """Raise ValueError if SciPy would follow a CSR, CSC or BSR matrix's indices out of bounds.
+
+    SciPy's own `check_format` skips these checks when the last pointer is 0.
+    """
+    indptr, indices = matrix.indptr, matrix.indices
+    if (at := first_true(indptr[1:] < indptr[:-1])) is not None:
+        raise ValueError(f"indptr[{at + 1}] is {indptr[at + 1]}, less than the one before")
+    rows, columns = matrix.shape
+    block_rows, block_columns = matrix.blocksize if matrix.format == "bsr" else (1, 1)
+    if rows % block_rows or columns % block_columns:
+        raise ValueError(f"blocks of shape {matrix.blocksize} do not tile shape {matrix.shape}")
+    limit = rows if matrix.format == "csc" else columns // block_columns
+    if (at := first_true((indices < 0) | (indices >= limit))) is not None:
+        raise ValueError(f"indices[{at}] is {indices[at]}, outside [0, {limit})")

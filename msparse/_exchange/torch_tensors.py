@@ -1,8 +1,11 @@
 """PyTorch's tensors as arrays and patterns, and back. PyTorch is imported on first use."""
 
+from __future__ import annotations
+
 import math
 import sys
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -19,18 +22,21 @@ from msparse._core.patterns.pattern import CSRPattern, Pattern
 from msparse._core.patterns.validation import checked_coo, checked_csr
 from msparse._sparse import formats
 
+if TYPE_CHECKING:
+    from torch import Tensor as TorchTensor
+
 _DTYPE_NAMES = frozenset(f"torch.{dtype.name}" for dtype in VALUE_DTYPES)
 
 
-def load_torch() -> Any:
+def load_torch() -> ModuleType:
     return sys.modules.get("torch") or import_extra("torch", "torch")
 
 
-def array_of(tensor: Any, what: str, *, is_kept: bool = False) -> Array:
+def array_of(tensor: TorchTensor, what: str, *, is_kept: bool = False) -> Array:
     """The memory of a dense torch tensor, or a copy if PyTorch has yet to compute its elements.
 
-    If the array `is_kept` past this operation, PyTorch refuses to resize that memory from now on.
-    If not, it is only for reading.
+    Pass `is_kept` if the array outlives this operation: PyTorch then refuses to resize that memory.
+    Without it, the array must only be read.
     """
     if str(tensor.dtype) not in _DTYPE_NAMES:
         raise TypeError(f"{what} has dtype {tensor.dtype}, which msparse lacks: convert it first")
@@ -49,15 +55,15 @@ def array_of(tensor: Any, what: str, *, is_kept: bool = False) -> Array:
 
 
 class _Exported(NamedTuple):
-    """Spares the checks of a tensor's own `__dlpack__`, which take most of a small product."""
+    """Skips the checks in a tensor's own `__dlpack__`, which cost more than a small product."""
 
-    tensor: Any
+    tensor: TorchTensor
 
-    def __dlpack__(self, **_: Any) -> Any:
+    def __dlpack__(self, **_: object) -> Any:
         return load_torch().to_dlpack(self.tensor)
 
 
-def tensor_of(array: Array) -> Any:
+def tensor_of(array: Array) -> TorchTensor:
     """A torch tensor in the memory of `array`, or in a copy if that cannot be lent."""
     torch, array, device = load_torch(), lendable(array), device_of(array)
     if device is CPU:
@@ -66,11 +72,11 @@ def tensor_of(array: Array) -> Any:
         return torch.from_dlpack(array)
 
 
-def is_dense(tensor: Any) -> bool:
+def is_dense(tensor: TorchTensor) -> bool:
     return tensor.layout == load_torch().strided and not tensor.is_nested
 
 
-def index_tensors(sparse: Any, what: str) -> list[Any]:
+def index_tensors(sparse: TorchTensor, what: str) -> list[TorchTensor]:
     """The row pointers and columns of a CSR torch tensor, or the coordinates of a COO one."""
     if sparse.is_sparse:
         return [sparse._indices()]  # `indices()` refuses a tensor that is not coalesced
@@ -80,19 +86,19 @@ def index_tensors(sparse: Any, what: str) -> list[Any]:
     return [sparse.crow_indices(), sparse.col_indices()]
 
 
-def stored_values(sparse: Any) -> Any:
+def stored_values(sparse: TorchTensor) -> TorchTensor:
     """The values of a sparse torch tensor. Those of COO have no gradient unless it is coalesced."""
     return sparse._values() if sparse.is_sparse and not sparse.is_coalesced() else sparse.values()
 
 
-def flat_values_shape(sparse: Any) -> Shape:
+def flat_values_shape(sparse: TorchTensor) -> Shape:
     """The shape of the stored values with one row for each entry of the whole batch."""
     shape = stored_values(sparse).shape
     entry_ndim = len(shape) - sparse.dense_dim()
     return math.prod(shape[:entry_ndim]), *shape[entry_ndim:]
 
 
-def pattern_of(sparse: Any, what: str) -> Pattern:
+def pattern_of(sparse: TorchTensor, what: str) -> Pattern:
     """A checked copy of the indices of a sparse torch tensor, in their order."""
     indices = index_tensors(sparse, what)
     if not sparse.sparse_dim():
@@ -103,12 +109,12 @@ def pattern_of(sparse: Any, what: str) -> Pattern:
     return checked_csr(*(array_of(each.reshape(-1), what) for each in indices), *shapes)
 
 
-def dense_to_torch(dense: Dense) -> Any:
+def dense_to_torch(dense: Dense) -> TorchTensor:
     _refuse_lost_gradient(dense)
     return tensor_of(dense._array)
 
 
-def sparse_to_torch(sparse: Sparse) -> Any:
+def sparse_to_torch(sparse: Sparse) -> TorchTensor:
     """The indices are copies, since nothing stops a write to a torch tensor."""
     torch = load_torch()
     _refuse_lost_gradient(sparse._values)
@@ -124,8 +130,8 @@ def sparse_to_torch(sparse: Sparse) -> Any:
     )
 
 
-def _csr_to_torch(sparse: Any) -> Any:
-    pattern = sparse._pattern
+def _csr_to_torch(sparse: Sparse) -> TorchTensor:
+    pattern = cast(CSRPattern, sparse._pattern)
     *batch, rows, _ = pattern.sparse_shape
     pointers = pattern.public_indptr.reshape(*batch, rows + 1)
     count = pattern.nnz // max(math.prod(batch), 1)
@@ -153,7 +159,7 @@ def _refuse_lost_gradient(dense: Dense) -> None:
         )
 
 
-def from_torch(tensor: Any, copy: bool | None = True) -> Any:
+def from_torch(tensor: TorchTensor, copy: bool | None = True) -> Any:
     """A Tensor, CSRTensor or COOTensor with the values of a torch tensor, on its device.
 
     Gradients do not cross, so a tensor that requires grad must be detached first:
@@ -179,7 +185,7 @@ def from_torch(tensor: Any, copy: bool | None = True) -> Any:
     return wrap_sparse(pattern, values)
 
 
-def _values_from(tensor: Any, shape: Shape, copy: bool | None) -> Dense:
+def _values_from(tensor: TorchTensor, shape: Shape, copy: bool | None) -> Dense:
     shaped = tensor.reshape(shape)
     if is_copy_wanted(copy):
         return wrap(copied(array_of(shaped, "the tensor")))

@@ -1,8 +1,10 @@
 """Tensors to and from files."""
 
+from __future__ import annotations
+
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -15,12 +17,13 @@ from msparse._exchange.scipy_arrays import from_scipy
 from msparse._io.atomic import replacing
 from msparse._io.matrix_market.writer import COMPRESSORS, write_matrix_market
 from msparse._io.messages import shows_bytes
-from msparse._io.npz import open_archive
-from msparse._io.scipy_npz import read_scipy_matrix
-from msparse._io.tensor_npz import AnyTensor, holds_tensor, read_tensor, write_tensor
+from msparse._io.npz import AnyTensor, read_npz, write_tensor
 from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse import SparseTensor
 from msparse._tensors.sparse.csr import CSRTensor
+
+if TYPE_CHECKING:
+    from scipy.sparse import sparray
 
 
 @scoped
@@ -50,10 +53,10 @@ def save(path: str | os.PathLike[str], tensor: SparseTensor | DenseLike) -> None
     suffix = path.suffix.lower()
     if scipy.sparse.issparse(tensor):
         raise TypeError("save takes a tensor: convert a SciPy matrix with from_scipy")
-    saved: Any = tensor if isinstance(tensor, SparseTensor) else as_input(tensor, "tensor")
+    saved = tensor if isinstance(tensor, SparseTensor) else as_input(tensor, "tensor")
     if suffix == ".npz":
         with replacing(path) as file:
-            write_tensor(file, saved)
+            write_tensor(file, cast(AnyTensor, saved))
         return
 
     text_name = Path(path.stem) if suffix in COMPRESSORS else path
@@ -98,23 +101,19 @@ def load(path: str | os.PathLike[str]) -> AnyTensor:
     path = Path(path)
     with path.open("rb") as file:
         try:
-            if path.suffix.lower() == ".npz":
-                with open_archive(file) as archive:
-                    if holds_tensor(archive):
-                        return read_tensor(archive)
-                    matrix = read_scipy_matrix(archive, file)
-            else:
-                matrix = read_matrix(file, path)
+            found = read_npz(file) if path.suffix.lower() == ".npz" else read_matrix(file, path)
         except MemoryError:
             raise
         except Exception as error:  # damaged archives fail with a dozen unrelated types
             if not str(error) or shows_bytes(str(error)):
                 raise ValueError(f"cannot load {path}: the file is truncated or damaged") from None
             raise ValueError(f"cannot load {path}: {error}") from error
-    return Tensor.from_numpy(matrix) if isinstance(matrix, np.ndarray) else _as_csr(matrix, path)
+    if isinstance(found, AnyTensor):
+        return found
+    return Tensor.from_numpy(found) if isinstance(found, np.ndarray) else _as_csr(found, path)
 
 
-def _as_csr(matrix: Any, path: Path) -> CSRTensor:
+def _as_csr(matrix: sparray, path: Path) -> CSRTensor:
     rows = matrix.shape[0]
     require_memory(8 * (rows + 1), f"the row pointer for the {rows} rows of {path}")
     # SciPy stores float16 and byte-swapped values, but cannot convert or add them.

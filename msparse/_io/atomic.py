@@ -1,4 +1,4 @@
-"""Writing a file so that it is either whole and new, or as it was."""
+"""Writing a file so that a failure leaves the old one as it was."""
 
 import contextlib
 import errno
@@ -19,7 +19,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
     except OSError as error:
         if error.errno is None:
             raise
-        # The system names the draft, or no file at all.
+        # The system's message would name the draft, or no file at all.
         raise OSError(error.errno, error.strerror, str(path)) from None
 
 
@@ -29,7 +29,7 @@ def _draft_of(target: Path) -> Iterator[IO[bytes]]:
         old = target.stat()
     except FileNotFoundError:
         old = None
-    if old and not os.access(target, os.W_OK):  # a rename would ask only the folder
+    if old and not os.access(target, os.W_OK):  # a rename checks only the folder's rights
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
     mode = 0o600 if old else 0o666  # private until it has the old file's permissions
     draft = target.with_name(f".msparse-{os.urandom(8).hex()}.tmp")
@@ -48,7 +48,7 @@ def _draft_of(target: Path) -> Iterator[IO[bytes]]:
 
 
 def _copy_access(old: os.stat_result, draft: Path) -> None:
-    """Copy as much as the user and the file system allow."""
+    """Copy the owner, group and permissions, as far as the user and the file system allow."""
     if hasattr(os, "chown"):
         for owner, group in (-1, old.st_gid), (old.st_uid, -1):
             with contextlib.suppress(OSError):

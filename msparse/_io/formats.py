@@ -1,31 +1,57 @@
 """Choosing the reader for a matrix file by how it starts, or else by the end of its name."""
 
+from __future__ import annotations
+
 import os
 import re
 import stat
 from collections.abc import Callable
 from pathlib import PurePath
-from typing import IO, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
-from msparse._io import matlab, rutherford_boeing, tar
-from msparse._io.compression import decompressed, plain_name
-from msparse._io.foreign import describe_foreign
-from msparse._io.matrix_market import read_matrix_market
+import numpy as np
+
+from msparse._io import containers, matlab, rutherford_boeing
+from msparse._io.containers import Stream, decompressed, is_tar, plain_name
 from msparse._io.matrix_market.header import has_banner
+from msparse._io.matrix_market.reader import read_matrix_market
 
-_Reader: TypeAlias = Callable[[IO[bytes]], Any]
+if TYPE_CHECKING:
+    from scipy.sparse import sparray
+
+_Reader: TypeAlias = Callable[[Stream], "sparray | np.ndarray"]
 
 _START = 1024
-_COSTLY_TO_PASS = 2**24  # bytes of a member, all of which a compressed archive has to inflate
+_COSTLY_TO_SKIP = 2**24  # bytes of a member, all of which a compressed archive has to inflate
+# MATLAB's version 4 has no signature. These are a variable's type, shape, complex flag and name.
+_MATLAB_4_LITTLE_ENDIAN = rb"[\x00-\x34]\0{3}.{8}[\0\x01]\0{3}[\x02-\x40]\0{3}[A-Za-z]"
+_MATLAB_4_BIG_ENDIAN = rb"\0\0[\x03\x04].{9}\0{3}[\0\x01]\0{3}[\x02-\x40][A-Za-z]"
+_IN_MATLAB = "load it in MATLAB and save it with -v7"
+_IN_OCTAVE = "load it in Octave and save it with -v7"
+# Formats that are not read, but recognised so that the message can say what to do.
+_FOREIGN = {
+    rb"MATLAB 7\.3|MATLAB .{505}\x89HDF": f"a MATLAB v7.3 file, which is HDF5: {_IN_MATLAB}",
+    _MATLAB_4_LITTLE_ENDIAN + b"|" + _MATLAB_4_BIG_ENDIAN: (
+        f"a MATLAB v4 file: {_IN_MATLAB}, or use scipy.io.loadmat and from_scipy"
+    ),
+    rb"# Created by Octave|\s*# name: \w+\s+# type: ": f"in Octave's text format: {_IN_OCTAVE}",
+    rb"Octave-1-[LB]": f"in Octave's binary format: {_IN_OCTAVE}",
+    rb"\x89HDF": f"HDF5: read its arrays with h5py, or if it is Octave's, {_IN_OCTAVE}",
+    rb"\x93NUMPY": "one dense NumPy array: read it with numpy.load",
+    rb"PK\x03\x04": "a zip archive: extract it, or if it is NumPy's, end its name in .npz",
+    rb"\xfd7zXZ\0": "compressed with xz: unpack it first",
+    rb"\x28\xb5\x2f\xfd": "compressed with zstd: unpack it first",
+    rb"\x1f\x9d": "compressed with Unix compress: unpack it first",
+    rb"\x1f\x8b\x08|BZh\d1AY": "compressed twice: unpack it once first",
+}
 
 
-def read_matrix(file: Any, path: PurePath) -> Any:
-    """Return a SciPy sparse array or an ndarray."""
+def read_matrix(file: Stream, path: PurePath) -> sparray | np.ndarray:
     status = os.fstat(file.fileno())
     with decompressed(file) as content:
         start = content.peek(_START)
         reader = _reader_by_start(start)
-        if not reader and (tar.has_header(start) or plain_name(path).suffix.lower() == ".tar"):
+        if not reader and (is_tar(start) or plain_name(path).suffix.lower() == ".tar"):
             return _read_archive(content)
         reader = reader or _reader_by_name(path) or read_matrix_market
         if reader is read_matrix_market and content is file and stat.S_ISREG(status.st_mode):
@@ -33,30 +59,40 @@ def read_matrix(file: Any, path: PurePath) -> Any:
         return reader(content)
 
 
-def _read_archive(file: IO[bytes]) -> Any:
-    with tar.open_archive(file) as archive:
+def _read_archive(file: Stream) -> sparray | np.ndarray:
+    with containers.open_archive(file) as archive:
         members = {}
-        for path, member in tar.files_in(archive):
+        for path, member in containers.files_in(archive):
             if _reader_by_name(path):
                 members[path] = member
-                if member.size > _COSTLY_TO_PASS:
-                    with tar.open_member(archive, member) as content:
-                        _refuse_junk(content)
-        path = tar.choose_matrix(members)
-        with tar.open_member(archive, members[path]) as packed, decompressed(packed) as content:
+                if member.size > _COSTLY_TO_SKIP:
+                    with containers.open_member(archive, member) as content:
+                        _refuse_junk(content.peek(_START))
+        path = containers.choose_matrix(members)
+        with (
+            containers.open_member(archive, members[path]) as packed,
+            decompressed(packed) as content,
+        ):
             reader = _reader_by_start(content.peek(_START)) or _reader_by_name(path)
             return (reader or read_matrix_market)(content)
 
 
-def _refuse_junk(file: Any) -> None:
+def _refuse_junk(start: bytes) -> None:
     """A member in a foreign format passes, as it may be compressed, or not the one to be read."""
-    start = file.peek(_START)
-    if not (describe_foreign(start) or _reader_by_start(start)):
+    if not (_foreign_format(start) or _reader_by_start(start)):
         raise ValueError("the file starts like no Matrix Market, MATLAB or Rutherford-Boeing file")
 
 
+def _foreign_format(start: bytes) -> str | None:
+    """What a file that starts like this is, and the remedy."""
+    for signature, description in _FOREIGN.items():
+        if re.match(signature, start, re.DOTALL):
+            return description
+    return None
+
+
 def _reader_by_start(start: bytes) -> _Reader | None:
-    if tar.has_header(start):  # which the text of its first member follows
+    if is_tar(start):  # or the text of its first member could pass for a header
         return None
     if has_banner(start):
         return read_matrix_market
@@ -64,8 +100,8 @@ def _reader_by_start(start: bytes) -> _Reader | None:
         return matlab.read_matlab
     if rutherford_boeing.has_header(start):
         return rutherford_boeing.read_rutherford_boeing
-    if description := describe_foreign(start):
-        raise ValueError(description)
+    if description := _foreign_format(start):
+        raise ValueError(f"the file is {description}")
     return None
 
 

@@ -1,21 +1,25 @@
 """The full matrix from a file that stores one triangle."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
 from msparse._base.imports import scipy
 
+if TYPE_CHECKING:
+    from scipy.sparse import coo_array
 
-def mirror_values(values: NDArray[Any], symmetry: str) -> NDArray[Any]:
+
+def mirror_values(values: np.ndarray, symmetry: str) -> np.ndarray:
     if symmetry == "skew-symmetric":
         return -values
     return values.conj() if symmetry == "hermitian" else values
 
 
-def mirror_entries(entries: Any, symmetry: str) -> Any:
-    """Return the coo_array with an image of each entry off the diagonal."""
+def mirror_entries(entries: coo_array, symmetry: str) -> coo_array:
+    """The entries, and the mirror image of each one that is off the diagonal."""
     rows, columns = entries.coords
     off_diagonal = rows != columns
     values = np.concatenate([entries.data, mirror_values(entries.data[off_diagonal], symmetry)])
@@ -24,7 +28,7 @@ def mirror_entries(entries: Any, symmetry: str) -> Any:
     return scipy.sparse.coo_array((values, (all_rows, all_columns)), shape=entries.shape)
 
 
-def find_mirror_images(rows: NDArray[Any], columns: NDArray[Any]) -> NDArray[np.bool_]:
+def find_mirror_images(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Mark each (i, j) that follows a (j, i): mirroring would double them."""
     is_mirror_image = np.zeros(len(rows), dtype=bool)
     if (rows < columns).any() and (rows > columns).any():

@@ -1,9 +1,11 @@
-"""Reading text within limits that no real file nears, so that junk is never read to its end."""
+"""Reading lines of text, with generous limits that stop junk from being read to its end."""
 
 import contextlib
 import io
 from collections.abc import Iterator
 from typing import IO, TypeAlias
+
+from msparse._io.containers import Stream
 
 Lines: TypeAlias = Iterator[tuple[int, str]]
 
@@ -12,7 +14,7 @@ _LONGEST_GAP_LINES, _LONGEST_GAP_CHARACTERS = 2**20, 2**24
 
 
 @contextlib.contextmanager
-def as_text(file: IO[bytes]) -> Iterator[IO[str]]:
+def as_text(file: Stream) -> Iterator[IO[str]]:
     text = io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace")
     try:
         yield text
@@ -34,7 +36,7 @@ def overlong(number: int) -> ValueError:
 
 
 class Gap:
-    """A count of the text that has held no data since it was made."""
+    """A run of blank lines and comments, which raises ValueError if it grows too long."""
 
     def __init__(self) -> None:
         self._lines = self._characters = 0

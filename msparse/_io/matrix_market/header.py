@@ -7,7 +7,7 @@ from typing import IO
 from msparse._io.messages import quote
 from msparse._io.text import Gap, filled_lines, numbered_lines
 
-# Other programs may leave the last line open, so only this tells a cut number from a shorter one.
+# Other programs may omit the last line break. With this promise, its absence shows a cut file.
 WHOLE_LINES_COMMENT = "% Saved by msparse. The last line ends with a line break.\n"
 
 UNSIGNED = rb"\+?\d+"
@@ -61,7 +61,7 @@ def read_header(text: IO[str]) -> Header:
         raise ValueError(CUT_LINE)
     axes = ["row", "column"] if kind == "matrix" else ["row"]
     is_sparse = layout == "coordinate"
-    names = [f"{axis}s" for axis in axes] + ["entries"] * is_sparse
+    names = [f"{axis}s" for axis in axes] + (["entries"] if is_sparse else [])
     words = line.split()
     if len(words) != len(names) or not all(re.fullmatch(r"\+?[0-9]{1,30}", w) for w in words):
         expected = f"the numbers of {', '.join(names)}"
@@ -103,13 +103,3 @@ def _parse_banner(line: str) -> list[str]:
         if first in words and second in words:
             raise ValueError(f"the banner cannot say both {first!r} and {second!r}")
     return words[1:]
-
-
-def check_room(header: Header, size: int) -> None:
-    """Refuse, without reading it, a file too small for a digit and a space in each field."""
-    fields = len(header.index_names) + len(FIELDS[header.field][0])
-    if 2 * fields * header.entry_count > size:
-        raise ValueError(
-            f"line {header.line_count} promises {header.entry_count} entries, "
-            f"more than a file of {size} bytes can hold"
-        )

@@ -3,13 +3,15 @@
 SciPy only turns numbers into text here: its own header calls every empty matrix real.
 """
 
+from __future__ import annotations
+
 import bz2
 import contextlib
 import gzip
 import io
 import re
 from collections.abc import Callable
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
@@ -20,7 +22,10 @@ from msparse._io.matrix_market.header import WHOLE_LINES_COMMENT
 from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse import SparseTensor
 
-COMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
+if TYPE_CHECKING:
+    from scipy.sparse import coo_array
+
+COMPRESSORS: dict[str, Callable[[IO[bytes]], gzip.GzipFile | bz2.BZ2File]] = {
     ".gz": lambda file: gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0),
     ".bz2": lambda file: bz2.BZ2File(file, "wb"),
 }
@@ -40,7 +45,11 @@ def write_matrix_market(file: IO[bytes], suffix: str, matrix: Tensor | SparseTen
         values, positions = listed.data, listed.coords
         layout, sizes = "coordinate", f"{rows} {columns} {len(values)}"
 
-    with COMPRESSORS.get(suffix, contextlib.nullcontext)(file) as stream:
+    with (
+        COMPRESSORS[suffix](file)
+        if suffix in COMPRESSORS
+        else contextlib.nullcontext(file) as stream
+    ):
         banner = f"%%MatrixMarket matrix {layout} {field} general\n"
         stream.write(f"{banner}{WHOLE_LINES_COMMENT}{sizes}\n".encode())
         for start in range(0, len(values), _ENTRIES_AT_ONCE):
@@ -54,14 +63,14 @@ def write_matrix_market(file: IO[bytes], suffix: str, matrix: Tensor | SparseTen
 
 
 def _field_of(dtype: DType) -> tuple[str, DType]:
-    """The field and its dtype, in which float32's shortest digits would be another number."""
+    """The field, and the dtype that readers give it. The digits must be exact in that dtype."""
     if dtype == dtypes.uint64:
         return "unsigned-integer", dtypes.uint64
     inexact = {"f": ("real", dtypes.float64), "c": ("complex", dtypes.complex128)}
     return inexact.get(dtype.kind, ("integer", dtypes.int64))
 
 
-def _entry_lines(entries: Any) -> bytes:
+def _entry_lines(entries: coo_array | np.ndarray) -> bytes:
     text = io.BytesIO()
     scipy.io.mmwrite(text, entries, symmetry="general")
     return _HEADER.split(text.getvalue(), maxsplit=1)[1]

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from typing import Any, overload
 
 from msparse._base.imports import scipy
-from msparse._io.scipy_npz import check_compressed
+from msparse._exchange.scipy_arrays import check_compressed
 from msparse.interop._switch import Patch, Patches, Switch
 from msparse.interop.scipy._hooks import hook
 from msparse.interop.scipy._routines import METHODS, ROUTINES, Routine

@@ -4,19 +4,32 @@ scipy.io.hb_read takes no symmetric, rectangular, pattern or complex type, and n
 touch. Rewriting a file for it would take all the parsing that is here.
 """
 
+from __future__ import annotations
+
 import contextlib
 import itertools
 import re
-from typing import IO, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
+from msparse._base.arrays import first_true
 from msparse._base.imports import scipy
-from msparse._io.rutherford_boeing.blocks import REALS, integers, read_block, unexpected
-from msparse._io.rutherford_boeing.fortran import Layout, parse_format, split_formats
+from msparse._io.containers import Stream
+from msparse._io.fortran import (
+    REALS,
+    Layout,
+    integers,
+    parse_format,
+    read_block,
+    split_formats,
+    unexpected,
+)
 from msparse._io.symmetry import find_mirror_images, mirror_entries
 from msparse._io.text import Lines, as_text, filled_lines, numbered_lines
+
+if TYPE_CHECKING:
+    from scipy.sparse import coo_array
 
 TYPE = "[rcip][urszh][ae]"  # which is also the customary suffix
 
@@ -33,8 +46,8 @@ def has_header(start: bytes) -> bool:
     )
 
 
-def read_rutherford_boeing(file: IO[bytes]) -> Any:
-    """Return the full matrix as a coo_array."""
+def read_rutherford_boeing(file: Stream) -> coo_array:
+    """The full matrix, without its right-hand sides."""
     with as_text(file) as text:
         lines = filled_lines(numbered_lines(text))
         header = _read_type_and_sizes(lines)
@@ -44,7 +57,7 @@ def read_rutherford_boeing(file: IO[bytes]) -> Any:
             raise ValueError("the matrix is elemental, and only assembled ones can be read")
         layouts = _read_formats(lines, 2 if field == "p" else 3)
         number, line = next(lines, (0, ""))
-        # Their line starts with F if they are full, and with M if they are stored as the matrix is.
+        # A line that announces right-hand sides starts with F (full) or M (stored as the matrix).
         has_right_hand_sides = line.lstrip().lower().startswith(("f", "m"))
         if not has_right_hand_sides:
             lines = itertools.chain([(number, line)], lines)
@@ -65,7 +78,7 @@ def read_rutherford_boeing(file: IO[bytes]) -> Any:
 
 
 def _read_type_and_sizes(lines: Lines) -> re.Match[str]:
-    """Pass the title, which may be blank, and the counts of lines, which the sizes imply."""
+    """Skip the title, which may be blank, and the counts of lines, which the sizes imply."""
     next(lines, None)
     number, line = next(lines, (0, ""))
     if _LINE_COUNTS.match(line):
@@ -86,7 +99,7 @@ def _read_formats(lines: Lines, count: int) -> list[Layout]:
     raise unexpected(number, line, f"{count} formats such as (8I9) or (1P,4E20.12)")
 
 
-def _read_values(lines: Lines, layout: Layout, count: int, field: str) -> NDArray[Any]:
+def _read_values(lines: Lines, layout: Layout, count: int, field: str) -> np.ndarray:
     if field == "p":
         return np.ones(count)
     if field == "i":  # -2**63 has no mirror image in a skew-symmetric matrix
@@ -96,10 +109,10 @@ def _read_values(lines: Lines, layout: Layout, count: int, field: str) -> NDArra
     return read_block(lines, layout, count, REALS)
 
 
-def _mirror(entries: Any, symmetry: str) -> Any:
+def _mirror(entries: coo_array, symmetry: str) -> coo_array:
     if entries.shape[0] != entries.shape[1]:
         raise ValueError(f"a {symmetry} matrix must be square, not of shape {entries.shape}")
-    for position in np.flatnonzero(find_mirror_images(*entries.coords)):
+    if (position := first_true(find_mirror_images(*entries.coords))) is not None:
         row, column = entries.row[position] + 1, entries.col[position] + 1
         raise ValueError(
             f"the file has both ({row}, {column}) and ({column}, {row}), "

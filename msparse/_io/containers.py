@@ -1,31 +1,67 @@
-"""The one matrix in a tar archive, found without extracting it."""
+"""What a matrix file may be packed in: gzip, bzip2 and tar. Nothing is extracted to disk."""
 
+import bz2
 import contextlib
+import gzip
+import io
 import tarfile
 from collections.abc import Collection, Iterator
-from pathlib import PurePosixPath
-from typing import IO, Any
+from pathlib import PurePath, PurePosixPath
+from typing import TypeAlias, cast
 
-from msparse._io.compression import plain_name
 from msparse._io.messages import listed
 
+Stream: TypeAlias = io.BufferedReader | gzip.GzipFile | bz2.BZ2File  # each can peek
+
+_GZIP, _BZIP2 = b"\x1f\x8b\x08", b"BZh"
+_BLOCK = 2**20
+_BLOCKS_AFTER_AN_ERROR = 16
 _LONGEST_DESCRIPTION = 2**24
 _DESCRIPTIONS = b"LKxXg"  # the types of the records with a member's long name and attributes
 
 
+def plain_name(path: PurePath) -> PurePath:
+    """The name that the file would have if it were not compressed."""
+    ending = {".gz": "", ".bz2": "", ".tgz": ".tar"}.get(path.suffix.lower())
+    return path if ending is None else path.with_name(path.stem + ending)
+
+
+@contextlib.contextmanager
+def decompressed(file: Stream) -> Iterator[Stream]:
+    """The content, checked by its checksum. The name is ignored: browsers unpack a .gz download."""
+    start = file.peek(3)[:3]
+    if start not in (_GZIP, _BZIP2):
+        yield file
+        return
+    try:
+        with gzip.GzipFile(fileobj=file) if start == _GZIP else bz2.BZ2File(file) as content:
+            try:
+                yield content
+            except ValueError:  # if the checksum is near and fails, damage is the true cause
+                for _ in range(_BLOCKS_AFTER_AN_ERROR):
+                    content.read(_BLOCK)
+                raise
+            while content.read(_BLOCK):
+                pass
+    except gzip.BadGzipFile:
+        raise ValueError("the gzip data is damaged") from None
+
+
 class _Member(tarfile.TarInfo):
+    """Refuses a huge name or attribute, which tarfile would read into memory at once."""
+
     def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:  # the hook for subclasses
-        if self.type in _DESCRIPTIONS and self.size > _LONGEST_DESCRIPTION:  # it is read at once
+        if self.type in _DESCRIPTIONS and self.size > _LONGEST_DESCRIPTION:
             raise tarfile.ReadError(f"a name or attribute of {self.size} bytes")
         return super()._proc_member(archive)  # type: ignore[misc]
 
 
-def has_header(start: bytes) -> bool:
+def is_tar(start: bytes) -> bool:
     return start[257:263] in (b"ustar\0", b"ustar ") and b"\0" in start[:257]
 
 
 @contextlib.contextmanager
-def open_archive(file: IO[bytes]) -> Iterator[tarfile.TarFile]:
+def open_archive(file: Stream) -> Iterator[tarfile.TarFile]:
     try:
         with tarfile.open(fileobj=file, mode="r:", tarinfo=_Member, errors="replace") as archive:
             yield archive
@@ -41,10 +77,10 @@ def files_in(archive: tarfile.TarFile) -> Iterator[tuple[PurePosixPath, tarfile.
 
 
 @contextlib.contextmanager
-def open_member(archive: tarfile.TarFile, member: tarfile.TarInfo) -> Iterator[Any]:
+def open_member(archive: tarfile.TarFile, member: tarfile.TarInfo) -> Iterator[Stream]:
     """The member as a file, whose name is added to any complaint about it."""
     try:
-        yield archive.extractfile(member)
+        yield cast(Stream, archive.extractfile(member))
     except ValueError as error:
         raise ValueError(f"in {PurePosixPath(member.name)}: {error}") from error
 
