@@ -21,9 +21,7 @@ from msparse.kernels_cuda.runtime import current_device, device_count, on_device
 from msparse.kernels_cuda.sampled_product import masked_product, sddmm, winners_sddmm
 from msparse.kernels_cuda.selection import look_up, take_rows, true_positions, trues_before
 from msparse.kernels_cuda.softmax import row_extremes, row_softmax, row_softmax_gradient
-from msparse.kernels_cuda.solving.factorization import factorize
-from msparse.kernels_cuda.solving.substitution import substitute
-from msparse.kernels_cuda.solving.vectors import (
+from msparse.kernels_cuda.solver_vectors import (
     add_rows,
     divide,
     inner_products,
@@ -58,4 +56,5 @@ from msparse.kernels_cuda.storage import (
     zeros,
 )
 from msparse.kernels_cuda.sums import column_sums, row_sums, total
+from msparse.kernels_cuda.triangular import factorize, substitute
 from msparse.kernels_cuda.vector_product import mv, optimized_mv, transposed_mv

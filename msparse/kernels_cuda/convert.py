@@ -1,17 +1,26 @@
 """Conversions between row pointers, row numbers and dense arrays."""
 
-from typing import Any
-
 import numpy as np
 
 from msparse._base.arrays import Array, DType, position_dtype
 from msparse._base.csr_index import CSRIndex
-from msparse.kernels_cuda.compiler.launching import kernel_factory
-from msparse.kernels_cuda.runtime import cuda, cupy, kernel
+from msparse.kernels_cuda.compiler.launching import Kernel
+from msparse.kernels_cuda.runtime import cuda, cupy
 from msparse.kernels_cuda.storage import contiguous, empty, require_room, zeros
 from msparse.kernels_cuda.warp import lower_bound
 
 _ALL_BUT_SIGN = 0x7FFFFFFF
+
+
+def row_lengths(indptr: Array) -> Array:
+    return indptr[1:] - indptr[:-1]
+
+
+def running_total(counts: Array) -> Array:
+    """0, and then the cumulative sums, as int64."""
+    totals = cupy.zeros(len(counts) + 1, np.int64)
+    cupy.cumsum(counts, dtype=np.int64, out=totals[1:])
+    return totals
 
 
 def expand_rows(matrix: CSRIndex) -> Array:
@@ -22,7 +31,7 @@ def expand_rows(matrix: CSRIndex) -> Array:
 def segment_of_each(offsets: Array, count: int) -> Array:
     """For each of `count` items, the last segment that starts at or before it."""
     segments = empty((count,), position_dtype(len(offsets) - 1))
-    _search_kernel().launch(count, offsets, len(offsets), 1, segments, count)
+    _search.launch(count, offsets, len(offsets), 1, segments, count)
     return segments
 
 
@@ -30,7 +39,7 @@ def compress_rows(rows: Array, row_count: int) -> Array:
     """The row pointers of entries whose rows are sorted."""
     indptr = zeros((row_count + 1,), position_dtype(len(rows)))
     if len(rows):
-        _search_kernel().launch(len(indptr), contiguous(rows), len(rows), 0, indptr, len(indptr))
+        _search.launch(len(indptr), contiguous(rows), len(rows), 0, indptr, len(indptr))
     return indptr
 
 
@@ -44,22 +53,20 @@ def to_dense(matrix: CSRIndex, values: Array) -> Array:
 def from_dense(dense: Array) -> tuple[CSRIndex, Array]:
     """The entries of a 2-D array that are not zero. NaN is one of them."""
     rows, columns = cupy.nonzero(is_nonzero(dense))
-    # nonzero gives strided views of one array
+    # cupy.nonzero gives strided views of one array.
     rows, columns = cupy.ascontiguousarray(rows), cupy.ascontiguousarray(columns)
     return CSRIndex(compress_rows(rows, len(dense)), columns, dense.shape[1]), dense[rows, columns]
 
 
-@kernel_factory
-def _search_kernel() -> Any:
-    """Each thread searches for its own number, so skewed rows cost no more than even ones."""
+@Kernel
+def _search(ascending: Array, length: int, shift: int, out: Array, count: int) -> None:
+    """`out[i] = searchsorted(ascending, i + shift) - shift`, for each `i` below `count`.
 
-    @kernel
-    def search(ascending: Array, length: int, shift: int, out: Array, count: int) -> None:
-        item = cuda.grid(1)
-        if item < count:
-            out[item] = lower_bound(ascending, 0, length, item + shift) - shift
-
-    return search
+    Each thread searches for its own number, so skewed rows cost no more than even ones.
+    """
+    item = cuda.grid(1)
+    if item < count:
+        out[item] = lower_bound(ascending, 0, length, item + shift) - shift
 
 
 def cast(values: Array, dtype: DType) -> Array:

@@ -12,7 +12,7 @@ def descend(
     places: tuple[Array, Array] | None,
     factors: Descent,
 ) -> None:
-    """`places` has the rows of `weights`, and of the moments, that the gradient's belong to."""
+    """For each row of `gradient`, `places` names its row in `weights` and in the moments."""
     (rows, slots), (means, squares, peaks) = places or (..., ...), moments
     weight, slope = weights[rows], factors.sign * gradient
     direction = slope = slope + factors.decay * weight if factors.decay else slope

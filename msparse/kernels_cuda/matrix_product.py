@@ -6,16 +6,24 @@ lane reads them four at a time.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
 from msparse._base.arrays import Array, DType, Scale, position_dtype
 from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cuda.compiler.intrinsics import VECTOR_BYTES, copy_vector, registers, shared
-from msparse.kernels_cuda.compiler.launching import kernel_factory
-from msparse.kernels_cuda.row_splitting import Terms, factors, looked_up, store_for, wide_stages
-from msparse.kernels_cuda.runtime import BLOCK, WARP, cuda, device_function, kernel
+from msparse.kernels_cuda.compiler.launching import Kernel, kernel_factory
+from msparse.kernels_cuda.row_splitting import (
+    Factors,
+    Output,
+    Pieces,
+    Terms,
+    factors_of,
+    looked_up,
+    store_for,
+    wide_stages,
+)
+from msparse.kernels_cuda.runtime import BLOCK, WARP, cuda, device_function
 from msparse.kernels_cuda.storage import contiguous
 from msparse.kernels_cuda.warp import group_mask, lanes_for, total_dtype
 
@@ -25,25 +33,25 @@ _MOST_ADJACENT = 4
 
 def mm(matrix: CSRIndex, values: Array, dense: Array, out: Array, scale: Scale) -> None:
     """`out = alpha * matrix @ dense + beta * out`, all in one dtype, for two columns or more."""
-    terms = Terms(contiguous(values), None, matrix.indices, contiguous(dense))
+    terms = Terms(contiguous(dense), matrix.indices, contiguous(values))
     add_up_wide_rows(matrix, terms, out, scale)
 
 
 def add_up_wide_rows(matrix: CSRIndex, terms: Terms, out: Array, scale: Scale) -> None:
-    width, total = out.shape[1], total_dtype(out.dtype)
-    values, _, indices, dense = terms
+    """Store the sum of each row's terms, which have no `order`, in the 2-D `out`."""
+    width, total, factors = out.shape[1], total_dtype(out.dtype), factors_of(scale, out.dtype)
     for pieces in wide_stages(matrix):
+        dense, has_values = terms.dense, terms.values is not None
         adjacent, offset = _adjacent(width, dense, out), position_dtype(dense.size)
         vectors = width // adjacent
         lanes = max(lanes_for(vectors), _BATCH)
-        tiles, partial = -(-vectors // lanes), pieces.partial(width, total)
-        _matrix_kernel(out.dtype, dense.dtype, offset, lanes, adjacent).launch(
-            -(-pieces.size * lanes // BLOCK) * tiles * BLOCK,
-            *(*pieces[:3], values, indices, dense, partial, out, width, tiles),
-            *factors(scale, out.dtype),
-            shared=BLOCK // lanes * _run_length(lanes) * (offset.itemsize + total.itemsize),
-        )
-        values, indices, dense = None, None, partial
+        tiles, output = -(-vectors // lanes), pieces.output(out, width, total)
+        threads = -(-pieces.size * lanes // BLOCK) * tiles * BLOCK
+        nbytes = BLOCK // lanes * _run_length(lanes) * (offset.itemsize + total.itemsize)
+        multiply = _matrix_kernel(out.dtype, dense.dtype, offset, lanes, adjacent, has_values)
+        multiply.launch(threads, tiles, pieces, terms, output, factors, shared=nbytes)
+        if pieces.parts:
+            terms = Terms(output.partial)
 
 
 def _adjacent(width: int, dense: Array, out: Array) -> int:
@@ -53,55 +61,45 @@ def _adjacent(width: int, dense: Array, out: Array) -> int:
 
 
 def _run_length(lanes: int) -> int:
+    """How many entries a group of lanes stages at once."""
     return min(_BATCH * lanes, WARP)
 
 
 @kernel_factory
 def _matrix_kernel(
-    dtype: DType, dense_dtype: DType, offset: DType, lanes: int, adjacent: int
-) -> Any:
+    dtype: DType, dense_dtype: DType, offset: DType, lanes: int, adjacent: int, has_values: bool
+) -> Kernel:
     Total, Dense, Offset = total_dtype(dtype).type, dense_dtype.type, offset.type
     store = store_for(dtype, adjacent)
     run_length, batch_terms = _run_length(lanes), _BATCH * adjacent
     staged_values_at = BLOCK // lanes * run_length * offset.itemsize
 
     @device_function
-    def add_batch(
-        totals: Array, at: int, count: int, values: Array, dense: Array, column: int
-    ) -> None:
+    def add_batch(totals: Array, at: int, count: int, dense: Array, column: int) -> None:
         """Add `count` staged entries. A whole batch is requested before any of it is used."""
         starts, weights = registers(Offset, _BATCH), registers(Total, _BATCH)
         terms = registers(Dense, batch_terms)
         copy_vector(starts, 0, shared(Offset, 0), at, _BATCH)
-        if values is not None:
+        if has_values:
             copy_vector(weights, 0, shared(Total, staged_values_at), at, _BATCH)
         for member in range(_BATCH):
             copy_vector(terms, member * adjacent, dense, Offset(starts[member] + column), adjacent)
         for member in range(_BATCH):
             for slot in range(adjacent):
                 term = Total(terms[member * adjacent + slot])
-                more = totals[slot] + (term if values is None else weights[member] * term)
+                more = totals[slot] + (weights[member] * term if has_values else term)
                 totals[slot] = more if member < count else totals[slot]
 
-    @kernel
+    @Kernel
     def mm(
-        offsets: Array,
-        targets: Array,
-        pieces: int,
-        values: Array,
-        indices: Array,
-        dense: Array,
-        partial: Array,
-        out: Array,
-        width: int,
-        tiles: int,
-        alpha: Any,
-        beta: Any,
+        tiles: int, pieces: Pieces, terms: Terms, output: Output, factors: Factors | None
     ) -> None:
+        """Store the sum of each piece's terms. An output row is `tiles` groups of lanes wide."""
+        offsets, dense, width = pieces.offsets, terms.dense, output.width
         group, lane = divmod(cuda.threadIdx.x, lanes)
         strip, tile = divmod(np.uint32(cuda.blockIdx.x), np.uint32(tiles))
         piece, column = int(strip) * (BLOCK // lanes) + group, (int(tile) * lanes + lane) * adjacent
-        if piece >= pieces:
+        if piece >= pieces.size:
             return
         own_column, totals = Offset(min(column, width - adjacent)), registers(Total, adjacent)
         for slot in range(adjacent):
@@ -112,20 +110,20 @@ def _matrix_kernel(
             for turn in range(run_length // lanes):
                 place = turn * lanes + lane
                 entry = min(run + place, last - 1)  # so that the last batch can be loaded whole
-                shared(Offset, 0)[base + place] = looked_up(indices, entry) * width
-                if values is not None:
-                    shared(Total, staged_values_at)[base + place] = values[entry]
+                shared(Offset, 0)[base + place] = looked_up(terms.indices, entry) * width
+                if has_values:
+                    shared(Total, staged_values_at)[base + place] = terms.values[entry]
             cuda.syncwarp(group_mask(lanes))
             count = np.uint32(min(last - run, run_length))
             for batch in range(np.int32(count // _BATCH)):
-                add_batch(totals, base + batch * _BATCH, _BATCH, values, dense, own_column)
+                add_batch(totals, base + batch * _BATCH, _BATCH, dense, own_column)
             rest = count % _BATCH
             if rest:
-                add_batch(totals, base + (count & -_BATCH), rest, values, dense, own_column)
+                add_batch(totals, base + (count & -_BATCH), rest, dense, own_column)
             cuda.syncwarp(group_mask(lanes))
             run += run_length
 
         if column < width:
-            store(totals, piece, column, width, targets, partial, out, alpha, beta)
+            store(totals, pieces.targets, piece, column, output, factors)
 
     return mm

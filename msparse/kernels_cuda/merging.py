@@ -1,17 +1,14 @@
 """Sums, products and comparisons of the entries of two matrices with sorted, distinct columns."""
 
-from typing import Any
-
 from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
 from msparse._base.dtypes import int64
-from msparse.kernels_cuda.compiler.launching import kernel_factory
-from msparse.kernels_cuda.convert import expand_rows
-from msparse.kernels_cuda.runtime import cuda, cupy, kernel
-from msparse.kernels_cuda.selection import true_positions, trues_before
+from msparse.kernels_cuda.convert import expand_rows, running_total
+from msparse.kernels_cuda.matrices import Cells
+from msparse.kernels_cuda.runtime import cupy
+from msparse.kernels_cuda.selection import locate, true_positions, trues_before
 from msparse.kernels_cuda.sorting import gather
 from msparse.kernels_cuda.storage import empty, zeros
-from msparse.kernels_cuda.warp import lower_bound
 
 
 def merge(
@@ -56,34 +53,6 @@ def compare(
 
 def _slots(matrix: CSRIndex, other: CSRIndex) -> tuple[Array, Array]:
     """Where each entry lies in the union, and the running count of those that `other` shares."""
-    ranks, is_shared = cupy.arange(matrix.nnz, dtype=int64), zeros((matrix.nnz + 1,), int64)
-    if matrix.nnz and other.nnz:
-        operands = expand_rows(matrix), matrix.indices, other.indptr, other.indices
-        _rank_kernel().launch(matrix.nnz, matrix.nnz, *operands, ranks, is_shared)
-    shared_before = cupy.cumsum(is_shared)
-    return ranks - shared_before[:-1], shared_before
-
-
-@kernel_factory
-def _rank_kernel() -> Any:
-    """Each entry searches the other matrix's row, so skewed rows cost little more than even."""
-
-    @kernel
-    def rank(
-        entries: int,
-        rows: Array,
-        columns: Array,
-        indptr: Array,
-        indices: Array,
-        ranks: Array,
-        is_shared: Array,
-    ) -> None:
-        entry = cuda.grid(1)
-        if entry < entries:
-            row, column = rows[entry], columns[entry]
-            found = lower_bound(indices, indptr[row], indptr[row + 1], column)
-            ranks[entry] += found
-            if found < indptr[row + 1] and indices[found] == column:
-                is_shared[entry + 1] = 1
-
-    return rank
+    others_before, is_shared = locate(other, Cells(expand_rows(matrix), matrix.indices, matrix.nnz))
+    shared_before = running_total(is_shared)
+    return cupy.arange(matrix.nnz) + others_before - shared_before[:-1], shared_before

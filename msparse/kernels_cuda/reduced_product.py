@@ -4,24 +4,26 @@ The *winner* of a maximum or minimum is the first entry that gives it, or -1 in 
 A thread takes one column of one piece of a row, so that neighbours' reads coalesce.
 """
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
 from msparse._base.arrays import Array, DType
 from msparse._base.csr_index import CSRIndex
 from msparse._base.dtypes import extreme_identity
-from msparse.kernels_cuda.compiler.launching import kernel_factory
+from msparse.kernels_cuda.compiler.launching import Kernel, kernel_factory
+from msparse.kernels_cuda.convert import row_lengths
 from msparse.kernels_cuda.matrix_product import mm
-from msparse.kernels_cuda.row_splitting import Terms, looked_up, wide_stages
-from msparse.kernels_cuda.runtime import cuda, cupy, device_function, kernel
+from msparse.kernels_cuda.row_splitting import Output, Pieces, Terms, looked_up, wide_stages
+from msparse.kernels_cuda.runtime import cuda, cupy, device_function
 from msparse.kernels_cuda.storage import contiguous, empty
+from msparse.kernels_cuda.warp import Scalar
 
 
 def mean_mm(matrix: CSRIndex, values: Array, dense: Array, out: Array) -> None:
-    """`matrix @ dense`, each row over its number of entries. An empty row gives 0."""
+    """`matrix @ dense`, with each row divided by its number of entries. An empty row gives 0."""
     mm(matrix, values, dense, out, None)
-    counts = cupy.maximum(matrix.indptr[1:] - matrix.indptr[:-1], 1)
+    counts = cupy.maximum(row_lengths(matrix.indptr), 1)
     out /= counts.astype(out.real.dtype)[:, None]
 
 
@@ -35,7 +37,7 @@ def extreme_mm(
     winners: Array | None,
 ) -> None:
     """`out[i]` is the extreme of `matrix[i, j] * dense[j]`, or of their sum if it `adds`."""
-    terms = Terms(contiguous(values), None, matrix.indices, contiguous(dense))
+    terms = Terms(contiguous(dense), matrix.indices, contiguous(values))
     find_extremes(matrix, terms, is_max, out, winners, adds)
 
 
@@ -48,15 +50,13 @@ def find_extremes(
     adds: bool = False,
 ) -> None:
     """The extreme of each row's terms. An empty row gives 0, or the identity if it `adds`."""
-    find, width = _extreme_kernel(out.dtype, is_max, adds), out.shape[1]
-    (values, _, indices, dense), entries = terms, None
+    width, partial_winners = out.shape[1], None
     for pieces in wide_stages(matrix):
-        partial = pieces.partial(width, out.dtype)
-        partial_winners = None if winners is None else pieces.partial(width, winners.dtype)
-        operands = values, indices, dense, entries, width
-        results = partial, out, partial_winners, winners
-        find.launch(pieces.size * width, *pieces[:3], *operands, *results)
-        values, indices, dense, entries = None, None, partial, partial_winners
+        find = _extreme_kernel(out.dtype, is_max, adds, terms.values is not None)
+        extremes = pieces.output(out, width, out.dtype)
+        found = None if winners is None else pieces.output(winners, width, winners.dtype)
+        find.launch(pieces.size * width, pieces, terms, partial_winners, extremes, found)
+        terms, partial_winners = Terms(extremes.partial), None if found is None else found.partial
 
 
 def winners_mm(
@@ -65,37 +65,35 @@ def winners_mm(
     """`transposed @ dense`, whose entry k is `order[k]` and counts only in columns that it won."""
     width = dense.shape[1]
     out = empty((transposed.rows, width), dense.dtype)
-    terms = Terms(contiguous(values), order, transposed.indices, contiguous(dense))
+    terms = Terms(contiguous(dense), transposed.indices, contiguous(values), order)
     for pieces in wide_stages(transposed):
-        partial = pieces.partial(width, out.dtype)
-        arguments = *pieces[:3], *terms, contiguous(winners), width, partial, out
-        _winners_kernel(out.dtype).launch(pieces.size * width, *arguments)
-        terms = Terms(None, None, None, partial)
+        multiply = _winners_kernel(out.dtype, terms.values is not None)
+        output = pieces.output(out, width, out.dtype)
+        multiply.launch(pieces.size * width, pieces, terms, contiguous(winners), output)
+        terms = Terms(output.partial)
     return out
 
 
 @device_function
-def _deliver(
-    result: Any, piece: int, column: int, width: int, targets: Array, partial: Array, out: Array
-) -> None:
-    """Store a result as it is. `store_for` would make a sum of it, which is wider for integers."""
+def _store(result: Scalar, targets: Array | None, piece: int, column: int, output: Output) -> None:
+    """Store a piece's result as it is, where `store_for` would widen a partial integer."""
     row = looked_up(targets, piece)
     if targets is not None:  # noqa: SIM102 (Numba settles only a plain test while compiling)
         if row < 0:
-            partial[(-1 - row) * width + column] = result
+            output.partial[(-1 - row) * output.width + column] = result
             return
-    out[row * width + column] = result
+    output.out[row * output.width + column] = result
 
 
-def _path_sum_for(dtype: DType) -> Any:
-    """Integers stop at the ends of their range. A nonzero `no_path` stays, like an infinity."""
+def _path_sum_for(dtype: DType) -> Callable[..., Scalar]:
+    """The sum in min-plus and max-plus. Integers saturate, and a nonzero `no_path` absorbs all."""
     Element = dtype.type
     if dtype.kind not in "iu":
         return device_function(lambda first, second, no_path: Element(first + second))
     lowest, highest, zero = Element(np.iinfo(dtype).min), Element(np.iinfo(dtype).max), Element(0)
 
     @device_function
-    def clamped_sum(first: Any, second: Any, no_path: Any) -> Any:
+    def clamped_sum(first: int, second: int, no_path: int) -> int:
         least, most = Element(lowest - min(first, zero)), Element(highest - max(first, zero))
         total = Element(first + min(max(second, least), most))
         return no_path if no_path != zero and (first == no_path or second == no_path) else total
@@ -104,78 +102,65 @@ def _path_sum_for(dtype: DType) -> Any:
 
 
 @kernel_factory
-def _extreme_kernel(dtype: DType, is_max: bool, adds: bool) -> Any:
+def _extreme_kernel(dtype: DType, is_max: bool, adds: bool, has_values: bool) -> Kernel:
     Element = dtype.type
     Factor = np.int64 if dtype.kind in "biu" else Element  # cast back, its product wraps
     path_sum = _path_sum_for(dtype)
     nothing = extreme_identity(dtype, is_max) if adds else Element(0)
 
-    @kernel
+    @Kernel
     def extreme_mm(
-        offsets: Array,
-        targets: Array,
-        pieces: int,
-        values: Array,
-        indices: Array,
-        dense: Array,
-        entries: Array,  # the winners of the partial results in `dense`
-        width: int,
-        partial: Array,
-        out: Array,
-        partial_winners: Array,
-        winners: Array,
+        pieces: Pieces,
+        terms: Terms,
+        partial_winners: Array | None,
+        extremes: Output,
+        winners: Output | None,
     ) -> None:
+        """Store the extreme of each piece's terms, and its winner. The first NaN wins.
+
+        In later stages the terms are partial results, and `partial_winners` has their winners.
+        """
+        width = extremes.width
         piece, column = divmod(cuda.grid(1), width)
-        if piece >= pieces:
+        if piece >= pieces.size:
             return
         best, winner = nothing, -1
-        for entry in range(int(offsets[piece]), int(offsets[piece + 1])):
-            term = Element(dense[looked_up(indices, entry) * width + column])
-            if values is not None:
+        for entry in range(int(pieces.offsets[piece]), int(pieces.offsets[piece + 1])):
+            term = Element(terms.dense[looked_up(terms.indices, entry) * width + column])
+            if has_values:
                 if adds:
-                    term = path_sum(Element(values[entry]), term, nothing)
+                    term = path_sum(Element(terms.values[entry]), term, nothing)
                 else:
-                    term = Element(Factor(values[entry]) * Factor(term))
+                    term = Element(Factor(terms.values[entry]) * Factor(term))
             is_no_better = term <= best if is_max else term >= best
             if winner < 0 or (best == best and not is_no_better):
                 best, winner = term, entry
-        _deliver(best, piece, column, width, targets, partial, out)
-        if entries is not None:
-            winner = entries[winner * width + column]
+        _store(best, pieces.targets, piece, column, extremes)
+        if partial_winners is not None:
+            winner = partial_winners[winner * width + column]
         if winners is not None:
-            _deliver(winner, piece, column, width, targets, partial_winners, winners)
+            _store(winner, pieces.targets, piece, column, winners)
 
     return extreme_mm
 
 
 @kernel_factory
-def _winners_kernel(dtype: DType) -> Any:
+def _winners_kernel(dtype: DType, has_values: bool) -> Kernel:
     Total = dtype.type
 
-    @kernel
-    def winners_mm(
-        offsets: Array,
-        targets: Array,
-        pieces: int,
-        values: Array,
-        order: Array,
-        indices: Array,
-        dense: Array,
-        winners: Array,
-        width: int,
-        partial: Array,
-        out: Array,
-    ) -> None:
-        piece, column = divmod(cuda.grid(1), width)
-        if piece >= pieces:
+    @Kernel
+    def winners_mm(pieces: Pieces, terms: Terms, winners: Array, output: Output) -> None:
+        """Store the sum of each piece's terms that won. Partial sums, with no values, all count."""
+        piece, column = divmod(cuda.grid(1), output.width)
+        if piece >= pieces.size:
             return
         total = Total(0)
-        for position in range(int(offsets[piece]), int(offsets[piece + 1])):
-            source = looked_up(indices, position) * width + column
-            if order is None:
-                total += dense[source]
-            elif winners[source] == order[position]:
-                total += values[order[position]] * dense[source]
-        _deliver(total, piece, column, width, targets, partial, out)
+        for position in range(int(pieces.offsets[piece]), int(pieces.offsets[piece + 1])):
+            source = looked_up(terms.indices, position) * output.width + column
+            if not has_values:
+                total += terms.dense[source]
+            elif winners[source] == terms.order[position]:
+                total += terms.values[terms.order[position]] * terms.dense[source]
+        _store(total, pieces.targets, piece, column, output)
 
     return winners_mm

@@ -5,26 +5,35 @@ in a fixed order. Atomic additions would make the result depend on the schedule.
 """
 
 import functools
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from msparse._base.arrays import Array, DType, Scale, position_dtype
 from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cuda.compiler.intrinsics import copy_vector, registers
-from msparse.kernels_cuda.convert import segment_of_each
+from msparse.kernels_cuda.convert import row_lengths, running_total, segment_of_each
 from msparse.kernels_cuda.runtime import cupy, device_function
 from msparse.kernels_cuda.storage import empty
-from msparse.kernels_cuda.warp import total_dtype
+from msparse.kernels_cuda.warp import Scalar, total_dtype
 
 _WIDE_PIECE = 128
+
+
+class Output(NamedTuple):
+    """Where a stage writes rows of `width` numbers: whole ones to `out`, the rest to `partial`."""
+
+    out: Array
+    partial: Array
+    width: int
 
 
 class Pieces(NamedTuple):
     """Piece `p` has the entries `offsets[p]:offsets[p + 1]`, and its result goes to `targets[p]`.
 
-    A target is a row or, if negative, the partial result `-1 - target`. With None, pieces are rows.
+    A target is a row or, if negative, the partial result `-1 - target`. Without targets, each piece
+    is a whole row.
     """
 
     offsets: Array
@@ -33,8 +42,9 @@ class Pieces(NamedTuple):
     entries: int
     parts: int  # the partial results, which are the entries of the next stage
 
-    def partial(self, width: int, dtype: DType) -> Array | None:
-        return None if self.targets is None else empty((self.parts, width), dtype)
+    def output(self, out: Array, width: int, partial_dtype: DType) -> Output:
+        partial = None if self.targets is None else empty((self.parts, width), partial_dtype)
+        return Output(out, partial, width)
 
 
 class Terms(NamedTuple):
@@ -43,14 +53,21 @@ class Terms(NamedTuple):
     A missing `order` or `indices` stands for `k` itself, and missing `values` for ones.
     """
 
-    values: Array | None
-    order: Array | None
-    indices: Array | None
     dense: Array
+    indices: Array = None
+    values: Array = None
+    order: Array = None
+
+
+class Factors(NamedTuple):
+    """A sum is stored as `alpha * sum + beta * out`."""
+
+    alpha: Scalar
+    beta: Scalar
 
 
 def wide_stages(matrix: CSRIndex) -> tuple[Pieces, ...]:
-    """The stages for results of several columns, whose parts stay within the operands' size."""
+    """The stages for several columns. Their partial results are no larger than the operands."""
     return matrix.plan(_cut_wide)
 
 
@@ -62,7 +79,7 @@ def cut(matrix: CSRIndex, length: int) -> Iterator[Pieces]:
     """Each stage's pieces, of up to `length` entries."""
     pointers, rows, entries = matrix.indptr, None, matrix.nnz
     while entries > length:
-        counts = cupy.maximum(pointers[1:] - pointers[:-1] - 1, 0) // length + 1
+        counts = cupy.maximum(row_lengths(pointers) - 1, 0) // length + 1
         first_pieces = running_total(counts)
         size = int(first_pieces[-1])
         if size == len(counts):
@@ -80,63 +97,52 @@ def cut(matrix: CSRIndex, length: int) -> Iterator[Pieces]:
     yield Pieces(pointers, rows, len(pointers) - 1, entries, 0)
 
 
-def running_total(counts: Array) -> Array:
-    """0, and then the cumulative sums, as int64."""
-    totals = cupy.zeros(len(counts) + 1, np.int64)
-    cupy.cumsum(counts, dtype=np.int64, out=totals[1:])
-    return totals
-
-
-def factors(scale: Scale, dtype: DType) -> tuple[Any, Any]:
-    """`alpha` and `beta` as the kernels take them, for a result of this dtype."""
+def factors_of(scale: Scale, dtype: DType) -> Factors | None:
+    """`scale` in the dtype of the sums that make a result of this dtype."""
     if scale is None:
-        return None, None
-    alpha, beta = (np.asarray(number).astype(total_dtype(dtype))[()] for number in scale)
-    return alpha, beta
+        return None
+    return Factors._make(np.asarray(number).astype(total_dtype(dtype))[()] for number in scale)
 
 
 @functools.cache
-def store_for(dtype: DType, adjacent: int) -> Any:
-    """A device function that delivers a piece's sums for some adjacent columns."""
+def store_for(dtype: DType, adjacent: int) -> Callable[..., None]:
+    """A device function that stores a piece's sums for `adjacent` columns, scaled if whole."""
     Element, Total = dtype.type, total_dtype(dtype).type
     zero, one = Total(0), Total(1)  # a Python number would turn float32 into float64
 
     @device_function
     def store(
         totals: Array,
+        targets: Array | None,
         piece: int,
         column: int,
-        width: int,
-        targets: Array,
-        partial: Array,
-        out: Array,
-        alpha: Any,
-        beta: Any,
+        output: Output,
+        factors: Factors | None,
     ) -> None:
         row = np.int64(piece)
         if targets is not None:
             row = np.int64(targets[piece])
             if row < 0:
-                copy_vector(partial, (-1 - row) * width + column, totals, 0, adjacent)
+                copy_vector(output.partial, (-1 - row) * output.width + column, totals, 0, adjacent)
                 return
-        position, results = row * width + column, registers(Element, adjacent)
+        position, results = row * output.width + column, registers(Element, adjacent)
         for slot in range(adjacent):
             total = totals[slot]
-            if alpha is not None:
-                if alpha != one:  # a complex 1 would turn infinities into NaN
-                    total = alpha * total
-                if beta == one:
-                    total = total + Total(out[position + slot])
-                elif beta != zero:
-                    total = total + beta * Total(out[position + slot])
+            if factors is not None:
+                if factors.alpha != one:  # a complex 1 would turn infinities into NaN
+                    total = factors.alpha * total
+                if factors.beta == one:
+                    total = total + Total(output.out[position + slot])
+                elif factors.beta != zero:
+                    total = total + factors.beta * Total(output.out[position + slot])
             results[slot] = Element(total)
-        copy_vector(out, position, results, 0, adjacent)
+        copy_vector(output.out, position, results, 0, adjacent)
 
     return store
 
 
 @device_function
-def looked_up(table: Array, position: int) -> int:
+def looked_up(table: Array | None, position: int) -> int:
     """`table[position]`, or `position` if there is no table."""
     if table is None:
         return int(position)

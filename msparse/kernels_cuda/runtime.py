@@ -7,21 +7,20 @@ from typing import Any
 import cupy
 import numpy as np
 
-if "row_stack" not in vars(np):  # NumPy 2.5 dropped it, but numba-cuda compiles nothing without
+if "row_stack" not in vars(np):  # NumPy 2.5 dropped it, and numba-cuda needs it
     vars(np)["row_stack"] = np.vstack
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore", DeprecationWarning)  # numba-cuda's own use of NumPy 2.5
     from numba import cuda
 
-__all__ = ["BLOCK", "SHARED_BYTES", "WARP", "cuda", "cupy", "device_function", "kernel"]
+__all__ = ["BLOCK", "SHARED_BYTES", "WARP", "cuda", "cupy", "device_function"]
 
 WARP = 32
 BLOCK = 256
 SHARED_BYTES = 48 << 10  # what every GPU gives a block without being asked
 
 # Not cuda.jit(lto=False): the decorator that it returns forgets the option.
-kernel = functools.partial(cuda.jit, lto=False)
 device_function = functools.partial(cuda.jit, device=True, lto=False)
 
 

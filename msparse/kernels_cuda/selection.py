@@ -1,14 +1,12 @@
 """Copying chosen rows or elements of a compressed matrix, and reading masks."""
 
-from typing import Any
-
 from msparse._base.arrays import Array, position_dtype
 from msparse._base.csr_index import CSRIndex
-from msparse._base.dtypes import int64
-from msparse.kernels_cuda.compiler.launching import kernel_factory
-from msparse.kernels_cuda.convert import segment_of_each
-from msparse.kernels_cuda.row_splitting import running_total
-from msparse.kernels_cuda.runtime import cuda, cupy, kernel
+from msparse._base.dtypes import bool_, int64
+from msparse.kernels_cuda.compiler.launching import Kernel
+from msparse.kernels_cuda.convert import running_total, segment_of_each
+from msparse.kernels_cuda.matrices import Cells, Matrix, matrix_of
+from msparse.kernels_cuda.runtime import cuda, cupy
 from msparse.kernels_cuda.sorting import gather
 from msparse.kernels_cuda.storage import contiguous, empty, require_room, zeros
 from msparse.kernels_cuda.warp import lower_bound
@@ -17,8 +15,7 @@ from msparse.kernels_cuda.warp import lower_bound
 def take_rows(matrix: CSRIndex, values: Array, rows: Array) -> tuple[CSRIndex, Array]:
     """The matrix of `rows`, which may repeat, and its part of the 2-D `values`."""
     starts = gather(matrix.indptr, rows)
-    indptr = zeros((len(rows) + 1,), int64)
-    indptr[1:] = cupy.cumsum(gather(matrix.indptr[1:], rows) - starts, dtype=int64)
+    indptr = running_total(gather(matrix.indptr[1:], rows) - starts)
     nnz = int(indptr[-1])
     require_room((nnz,), int64)
     entries = gather(starts - indptr[:-1], segment_of_each(indptr, nnz)) + cupy.arange(nnz)
@@ -28,15 +25,34 @@ def take_rows(matrix: CSRIndex, values: Array, rows: Array) -> tuple[CSRIndex, A
 
 def look_up(matrix: CSRIndex, values: Array, rows: Array | range, columns: Array | range) -> Array:
     """The elements of a matrix with sorted rows and 1-D values. Ranges come in pairs, of step 1."""
-    cells = [
+    out = zeros((len(rows),), values.dtype)
+    if not matrix.nnz:
+        return out
+    axes = [
         cupy.arange(it.start, it.stop) if isinstance(it, range) else contiguous(it)
         for it in (rows, columns)
     ]
-    entries, out = empty((len(rows),), int64), zeros((len(rows),), values.dtype)
-    if matrix.nnz:
-        _finding_kernel().launch(len(out), len(out), matrix.indptr, matrix.indices, *cells, entries)
-        out = cupy.where(entries < 0, out, gather(values, cupy.maximum(entries, 0)))
-    return out
+    entries, is_stored = locate(matrix, Cells(axes[0], axes[1], len(rows)))
+    return cupy.where(is_stored, gather(values, cupy.minimum(entries, matrix.nnz - 1)), out)
+
+
+def locate(matrix: CSRIndex, cells: Cells) -> tuple[Array, Array]:
+    """For each cell, the entry that it has or would have in sorted rows, and if it is stored."""
+    entries, is_stored = empty((cells.size,), int64), empty((cells.size,), bool_)
+    _locate.launch(cells.size, matrix_of(matrix), cells, entries, is_stored)
+    return entries, is_stored
+
+
+@Kernel
+def _locate(matrix: Matrix, cells: Cells, entries: Array, is_stored: Array) -> None:
+    """Fill the results of `locate`. Each thread searches the row of one cell."""
+    cell = cuda.grid(1)
+    if cell < cells.size:
+        row, column = cells.rows[cell], cells.columns[cell]
+        last = matrix.indptr[row + 1]
+        entry = lower_bound(matrix.indices, matrix.indptr[row], last, column)
+        entries[cell] = entry
+        is_stored[cell] = entry < last and matrix.indices[entry] == column
 
 
 def true_positions(mask: Array) -> Array:
@@ -45,18 +61,3 @@ def true_positions(mask: Array) -> Array:
 
 def trues_before(mask: Array, positions: Array) -> Array:
     return gather(running_total(mask), positions).astype(position_dtype(len(mask)), copy=False)
-
-
-@kernel_factory
-def _finding_kernel() -> Any:
-    @kernel
-    def find_entries(
-        count: int, indptr: Array, indices: Array, rows: Array, columns: Array, entries: Array
-    ) -> None:
-        item = cuda.grid(1)
-        if item < count:
-            last = indptr[rows[item] + 1]
-            entry = lower_bound(indices, indptr[rows[item]], last, columns[item])
-            entries[item] = entry if entry < last and indices[entry] == columns[item] else -1
-
-    return find_entries

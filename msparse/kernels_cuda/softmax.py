@@ -16,8 +16,7 @@ from msparse.kernels_cuda.sums import row_sums
 def row_extremes(matrix: CSRIndex, values: Array, is_max: bool) -> Array:
     """Each row's largest or smallest real value, or NaN if it has one. An empty row gives 0."""
     out = empty((matrix.rows, values.shape[1]), values.dtype)
-    terms = Terms(None, None, None, contiguous(values))
-    find_extremes(matrix, terms, is_max, out, None)
+    find_extremes(matrix, Terms(contiguous(values)), is_max, out, None)
     return out
 
 

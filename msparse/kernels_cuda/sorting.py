@@ -46,7 +46,7 @@ def partition(lines: Array, rank: int, axis: int) -> Array:
 
 
 def top_mask(indptr: Array, values: Array, k: int, largest: bool) -> Array:
-    """By two stable sorts: of all the numbers, and then by their rows."""
+    """Mark each row's `k` largest or smallest values, by sorting by value and then by row."""
     if not len(values):
         return empty((0,), bool_)
     rows = segment_of_each(indptr, len(values))

@@ -19,7 +19,7 @@ _ENOUGH_RESULTS, _SHORT_SUM = 1 << 15, 256
 def row_sums(matrix: CSRIndex, values: Array, order: Array | None, dtype: DType) -> Array:
     """Row `i` is the sum of row `i` of a matrix that holds `values[order]`."""
     out = empty((matrix.rows, values.shape[1]), dtype)
-    terms = Terms(None, None, order, contiguous(values))
+    terms = Terms(contiguous(values), indices=order)
     if values.shape[1] == 1:
         add_up_rows(matrix, terms, out, None)
     elif out.size:
@@ -34,9 +34,9 @@ def column_sums(matrix: CSRIndex, values: Array, dtype: DType) -> Array:
 
 
 def total(values: Array, axes: tuple[int, ...], dtype: DType) -> Array:
-    """CuPy gives threads only to results, so a few long sums are first made many short ones."""
+    """CuPy spreads its threads over the results, so a few long sums are cut into short ones."""
     results = math.prod(n for axis, n in enumerate(values.shape) if axis not in axes)
-    is_for_cub = len(axes) == values.ndim and values.flags.forc  # which spreads such a sum itself
+    is_for_cub = len(axes) == values.ndim and values.flags.forc  # CUB cuts up such a sum itself
     if is_for_cub or not 0 < 2 * results <= min(_ENOUGH_RESULTS, values.size // _SHORT_SUM):
         return values.sum(axis=axes, dtype=dtype, keepdims=True)
     axis = max(axes, key=values.shape.__getitem__)

@@ -48,7 +48,7 @@ def releases() -> dict[str, tuple[int, int]]:
 
 
 def _nvvm_release() -> tuple[int, int]:
-    """From the header of its output, since `nvvm.version()` is 2.0 in CUDA 12 and 13 alike."""
+    """Read from the header of its output, since `nvvm.version()` is 2.0 in CUDA 12 and 13 alike."""
     program = nvvm.create_program()
     try:
         nvvm.add_module_to_program(program, _EMPTY_MODULE, len(_EMPTY_MODULE), "empty")

@@ -1,18 +1,21 @@
 """Device functions for threads that work together, and the types in which they compute."""
 
 import functools
-from typing import Any
+from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
 from msparse._base.arrays import Array, DType
 from msparse.kernels_cuda.runtime import WARP, cuda, device_function
 
+Scalar: TypeAlias = complex  # a number of any dtype: type checkers accept int and float for it
+
 WHOLE_WARP = 0xFFFFFFFF
 
 
 def total_dtype(dtype: DType) -> DType:
-    """What a sum is kept in. Cast back, an int64 wraps as a narrow integer would, or is an or."""
+    """The dtype of a running sum. Cast back, an int64 gives what integers or booleans would."""
     return np.dtype(np.int64) if dtype.kind in "biu" else dtype
 
 
@@ -27,17 +30,23 @@ def group_mask(lanes: int) -> int:
     return ((1 << lanes) - 1) << (int(cuda.laneid) & -lanes)
 
 
+@device_function
+def lowest_bit(bits: int) -> int:
+    """The position of the lowest set bit of a 32-bit word."""
+    return cuda.popc(np.uint32(~bits & (bits - 1)))
+
+
 @functools.cache
-def shuffle_for(dtype: DType) -> Any:
+def shuffle_for(dtype: DType) -> Callable[[int, Scalar, int], Scalar]:
     """`shuffle(mask, value, lane)`: the value in that lane of the warp."""
     Number = dtype.type
 
     @device_function
-    def shuffle(mask: int, value: Any, lane: int) -> Any:
+    def shuffle(mask: int, value: Scalar, lane: int) -> Scalar:
         return cuda.shfl_sync(mask, value, lane)
 
     @device_function
-    def shuffle_parts(mask: int, value: Any, lane: int) -> Any:
+    def shuffle_parts(mask: int, value: Scalar, lane: int) -> Scalar:
         real = cuda.shfl_sync(mask, value.real, lane)
         return Number(complex(real, cuda.shfl_sync(mask, value.imag, lane)))
 
@@ -45,12 +54,12 @@ def shuffle_for(dtype: DType) -> Any:
 
 
 @functools.cache
-def group_sum_for(dtype: DType) -> Any:
+def group_sum_for(dtype: DType) -> Callable[[Scalar, int], Scalar]:
     """The sum of a value over each group of lanes. The whole warp calls it, idle lanes too."""
     shuffle = shuffle_for(dtype)
 
     @device_function
-    def group_sum(total: Any, lanes: int) -> Any:
+    def group_sum(total: Scalar, lanes: int) -> Scalar:
         distance = 1
         while distance < lanes:
             total += shuffle(WHOLE_WARP, total, cuda.laneid ^ distance)

@@ -1,8 +1,7 @@
 """Machine code for a kernel, from the disk cache or else through Numba, NVVM and nvJitLink."""
 
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
@@ -22,15 +21,17 @@ store = KernelStore(
 )
 
 
-def stored_type(element: Any) -> Any:
+def stored_type(element: types.Type) -> types.Type:
     """The type of an element in memory. Numba's pointers cannot load a boolean."""
     return types.uint8 if element == types.boolean else element
 
 
-def numba_type(argument: Any) -> Any:
+def numba_type(argument: object) -> types.Type:
     """An array goes as a bare pointer: one parameter where Numba's arrays have seven."""
     if argument is None:
         return types.none
+    if isinstance(argument, tuple):
+        return types.BaseTuple.from_types(list(map(numba_type, argument)), type(argument))
     if isinstance(argument, cupy.ndarray):
         return types.CPointer(stored_type(from_dtype(argument.dtype)))
     if isinstance(argument, int | np.generic):
@@ -39,11 +40,12 @@ def numba_type(argument: Any) -> Any:
 
 
 def cubin_for(
-    function: Any, recipe: tuple[Any, ...], signature: Sequence[Any]
+    function: Callable[..., None], constants: tuple[Hashable, ...], signature: Sequence[types.Type]
 ) -> tuple[str, bytes]:
-    """The name and the code, for the current GPU, of the kernel that `recipe` identifies."""
+    """The name and the code, for the current GPU, of a kernel specialised for `constants`."""
     architecture = cupy.cuda.Device().compute_capability
-    identity = digest(recipe, signature, architecture, releases())
+    source = function.__module__, function.__qualname__
+    identity = digest(source, constants, signature, architecture, releases())
     name = f"msparse_{function.__name__}_{identity[:16]}"
     if (cubin := store.read(f"{name}.cubin")) is None:
         cubin = assemble(compile_ptx(function, signature, name, architecture), architecture)
@@ -51,7 +53,9 @@ def cubin_for(
     return name, cubin
 
 
-def compile_ptx(function: Any, signature: Sequence[Any], name: str, architecture: str) -> str:
+def compile_ptx(
+    function: Callable[..., None], signature: Sequence[types.Type], name: str, architecture: str
+) -> str:
     # With no bounds, the assembler saves registers by making each load wait for the one before.
     options = {"cc": divmod(int(architecture), 10), "launch_bounds": (BLOCK, 1)}
     ptx, _ = cuda.compile_ptx(function, tuple(signature), **options)
@@ -60,6 +64,6 @@ def compile_ptx(function: Any, signature: Sequence[Any], name: str, architecture
 
 
 def assemble(ptx: str, architecture: str) -> bytes:
-    """Not left to the driver, which refuses PTX that is newer than itself."""
+    """nvJitLink does this, since the driver refuses PTX that is newer than itself."""
     options = LinkerOptions(arch=f"sm_{architecture}")
     return bytes(Linker(ObjectCode.from_ptx(ptx.encode()), options=options).link("cubin").code)

@@ -11,13 +11,14 @@ from msparse._base.arrays import Array, DType
 from msparse._base.csr_index import CSRIndex
 from msparse._base.dtypes import int64
 from msparse._base.product_size import require_entries, require_product_room
-from msparse.kernels_cuda.row_splitting import running_total
+from msparse.kernels_cuda.convert import row_lengths, running_total
+from msparse.kernels_cuda.matrices import Matrix, matrix_of
 from msparse.kernels_cuda.runtime import SHARED_BYTES, cupy
 from msparse.kernels_cuda.selection import take_rows, true_positions
 from msparse.kernels_cuda.sorting import gather, top_mask
 from msparse.kernels_cuda.sparse_product import heavy_rows, light_rows
 from msparse.kernels_cuda.sparse_product.bins import Bin, bin_rows
-from msparse.kernels_cuda.storage import contiguous, empty, room, zeros
+from msparse.kernels_cuda.storage import empty, room, zeros
 
 _MOST_COUNTED_BY_HASH = 2048
 _ALWAYS_SORTED = 512
@@ -43,17 +44,19 @@ def spgemm(
     bins, nnz = bin_rows(counts, _most_sorted(right, left_values.dtype))
     require_entries(nnz, entry_bytes, room())
     product = CSRIndex(running_total(counts), empty((nnz,), right.indices.dtype), right.columns)
-    return product, _fill(bins, left, right, product, left_values, right_values, has_columns=False)
+    factors = matrix_of(left, left_values), matrix_of(right, right_values)
+    return product, _fill(bins, *factors, product, has_columns=False)
 
 
 def bind_spgemm(
     left: CSRIndex, right: CSRIndex, product: CSRIndex, spare_bytes: int
 ) -> Callable[[Array, Array], Array]:
-    """A function from the factors' values to the product's, which holds up to `spare_bytes`."""
+    """A function from the factors' values to the product's. It needs none of `spare_bytes`."""
 
     def multiply(left_values: Array, right_values: Array) -> Array:
         bins = product.plan(_bins_of, _most_sorted(right, left_values.dtype))
-        return _fill(bins, left, right, product, left_values, right_values, has_columns=True)
+        factors = matrix_of(left, left_values), matrix_of(right, right_values)
+        return _fill(bins, *factors, product, has_columns=True)
 
     return multiply
 
@@ -69,7 +72,7 @@ def top_products(
         block, factors = take_rows(left, left_values[:, None], cupy.arange(*rows))
         product, sums = spgemm(block, factors.reshape(-1), right, right_values, _SORTING_BYTES)
         kept = true_positions(top_mask(product.indptr, sums, k, True))
-        counts.append(cupy.minimum(product.indptr[1:] - product.indptr[:-1], min(k, product.nnz)))
+        counts.append(cupy.minimum(row_lengths(product.indptr), min(k, product.nnz)))
         columns.append(gather(product.indices, kept))
         values.append(gather(sums, kept))
     indptr = running_total(cupy.concatenate(counts))
@@ -77,14 +80,13 @@ def top_products(
 
 
 def _bins_of(product: CSRIndex, most: int) -> list[Bin]:
-    return bin_rows((product.indptr[1:] - product.indptr[:-1]).astype(int64), most)[0]
+    return bin_rows(row_lengths(product.indptr).astype(int64), most)[0]
 
 
 def _bounds(left: CSRIndex, right: CSRIndex) -> Array:
     """The most entries that each row of the product can have."""
-    products_before = running_total(gather(right.indptr[1:] - right.indptr[:-1], left.indices))
-    at_rows = gather(products_before, left.indptr)
-    return cupy.minimum(at_rows[1:] - at_rows[:-1], right.columns)
+    products_before = running_total(gather(row_lengths(right.indptr), left.indices))
+    return cupy.minimum(row_lengths(gather(products_before, left.indptr)), right.columns)
 
 
 def _most_sorted(right: CSRIndex, dtype: DType) -> int:
@@ -96,28 +98,20 @@ def _most_sorted(right: CSRIndex, dtype: DType) -> int:
 
 
 def _count(bins: list[Bin], left: CSRIndex, right: CSRIndex) -> Array:
+    """The number of entries in each row of the product."""
     counts = zeros((left.rows,), int64)
-    arrays = left.indptr, left.indices, right.indptr, right.indices, counts
     for bin in bins:
-        (light_rows if bin.capacity else heavy_rows).count(bin, right, arrays)
+        count = light_rows.count if bin.capacity else heavy_rows.count
+        count(bin, matrix_of(left), matrix_of(right), counts)
     return counts
 
 
 def _fill(
-    bins: list[Bin],
-    left: CSRIndex,
-    right: CSRIndex,
-    product: CSRIndex,
-    left_values: Array,
-    right_values: Array,
-    has_columns: bool,
+    bins: list[Bin], left: Matrix, right: Matrix, product: CSRIndex, has_columns: bool
 ) -> Array:
-    values = empty((product.nnz,), left_values.dtype)
-    arguments = (
-        *(left.indptr, left.indices, contiguous(left_values)),
-        *(right.indptr, right.indices, contiguous(right_values)),
-        *(product.indptr, product.indices, values, has_columns),
-    )
+    """The values of `product`, whose columns are written too, unless it `has_columns`."""
+    out = matrix_of(product, empty((product.nnz,), left.values.dtype))
     for bin in bins:
-        (light_rows if bin.capacity else heavy_rows).fill(bin, right, values.dtype, arguments)
-    return values
+        fill = light_rows.fill if bin.capacity else heavy_rows.fill
+        fill(bin, left, right, out, has_columns)
+    return out.values

@@ -1,18 +1,17 @@
 """Rows of a sparse product that fit in a hash table in shared memory. Each takes part of a warp."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from msparse._base.arrays import Array, DType
-from msparse._base.csr_index import CSRIndex
-from msparse._base.dtypes import int64
 from msparse.kernels_cuda.compiler.intrinsics import atomic_add, compare_and_swap, shared
 from msparse.kernels_cuda.compiler.launching import Kernel, kernel_factory
-from msparse.kernels_cuda.runtime import BLOCK, SHARED_BYTES, cuda, device_function, kernel
+from msparse.kernels_cuda.matrices import Matrix
+from msparse.kernels_cuda.runtime import BLOCK, SHARED_BYTES, cuda, device_function
 from msparse.kernels_cuda.sparse_product.bins import Bin
-from msparse.kernels_cuda.sparse_product.walking import walker
-from msparse.kernels_cuda.warp import group_mask, lanes_for, total_dtype
+from msparse.kernels_cuda.sparse_product.walking import Entries, walker
+from msparse.kernels_cuda.warp import Scalar, group_mask, lanes_for, total_dtype
 
 _VACANT = -1
 _GOLDEN_RATIO = 0x9E3779B1  # spreads columns that share their low bits
@@ -20,14 +19,40 @@ _ENTRIES_PER_LANE = 8
 _COUNTER_BYTES = 16  # keeps the next team's memory aligned
 
 
-def count(bin: Bin, right: CSRIndex, arguments: tuple[Any, ...]) -> None:
-    table_bytes = 2 * bin.capacity * right.indices.itemsize  # it stays half empty
-    _launch(_counting_kernel(right.indices.dtype), bin, table_bytes, right, arguments)
+class _Teams(NamedTuple):
+    """A team of `lanes` threads for each of the `size` rows, with `nbytes` of shared memory."""
+
+    rows: Array
+    size: int
+    lanes: int
+    nbytes: int
+    capacity: int  # the most entries in a row of the product
 
 
-def fill(bin: Bin, right: CSRIndex, dtype: DType, arguments: tuple[Any, ...]) -> None:
-    nbytes = filling_bytes(bin.capacity, right.indices.dtype, dtype)
-    _launch(_filling_kernel(right.indices.dtype, dtype), bin, nbytes, right, arguments)
+class _Table(NamedTuple):
+    """A hash table of columns. It has twice as many slots as its row can have entries."""
+
+    columns: Array
+    slots: int
+
+
+class _Sums(NamedTuple):
+    table: _Table
+    totals: Array  # one for each slot
+    listed: Array  # the columns, in the order in which they were found
+    length: Array  # one number: how many are listed
+
+
+def count(bin: Bin, left: Matrix, right: Matrix, counts: Array) -> None:
+    table_bytes = 2 * bin.capacity * right.indices.itemsize
+    teams = _teams_for(bin, right, table_bytes)
+    _launch(_counting_kernel(right.indices.dtype), teams, left, right, counts)
+
+
+def fill(bin: Bin, left: Matrix, right: Matrix, out: Matrix, has_columns: bool) -> None:
+    dtypes = right.indices.dtype, out.values.dtype
+    teams = _teams_for(bin, right, filling_bytes(bin.capacity, *dtypes))
+    _launch(_filling_kernel(*dtypes), teams, left, right, out, has_columns)
 
 
 def filling_bytes(capacity: int, index_dtype: DType, dtype: DType) -> int:
@@ -35,37 +60,42 @@ def filling_bytes(capacity: int, index_dtype: DType, dtype: DType) -> int:
     return capacity * (3 * index_dtype.itemsize + 2 * dtype.itemsize) + _COUNTER_BYTES
 
 
-def _launch(
-    run: Kernel, bin: Bin, team_bytes: int, right: CSRIndex, arguments: tuple[Any, ...]
-) -> None:
+def _teams_for(bin: Bin, right: Matrix, nbytes: int) -> _Teams:
     """A team has a lane for each entry of an average right row, and more for a large table."""
-    team = lanes_for(max(right.nnz // right.rows, bin.capacity // _ENTRIES_PER_LANE))
-    teams, row_count = min(BLOCK // team, SHARED_BYTES // team_bytes), len(bin.rows)
-    arguments = bin.rows, row_count, team, team_bytes, bin.capacity, *arguments
-    run.launch(row_count * team, *arguments, block=teams * team, shared=teams * team_bytes)
+    average_row = len(right.indices) // (len(right.indptr) - 1)
+    lanes = lanes_for(max(average_row, bin.capacity // _ENTRIES_PER_LANE))
+    return _Teams(bin.rows, len(bin.rows), lanes, nbytes, bin.capacity)
+
+
+def _launch(kernel: Kernel, teams: _Teams, *arguments: object) -> None:
+    """Put as many teams in a block as its threads and its shared memory allow."""
+    together = min(BLOCK // teams.lanes, SHARED_BYTES // teams.nbytes)
+    block, nbytes = together * teams.lanes, together * teams.nbytes
+    kernel.launch(teams.size * teams.lanes, teams, *arguments, block=block, shared=nbytes)
 
 
 @device_function
-def _claim(table: Array, slots: int, column: int) -> tuple[int, bool]:
+def _claim(table: _Table, column: int) -> tuple[int, bool]:
     """The slot of `column`, and whether it is new there."""
     slot = column * _GOLDEN_RATIO >> 16
     while True:
-        slot &= slots - 1
-        held = compare_and_swap(table, slot, _VACANT, column)
+        slot &= table.slots - 1
+        held = compare_and_swap(table.columns, slot, _VACANT, column)
         if held == _VACANT or held == column:  # noqa: SIM109
             return slot, held == _VACANT
         slot += 1
 
 
 @device_function
-def _spread(array: Array, first: int, last: int, step: int, value: int) -> None:
+def _assign(array: Array, first: int, last: int, step: int, value: int) -> None:
+    """`array[first:last:step] = value`."""
     while first < last:
         array[first] = value
         first += step
 
 
 @device_function
-def _sort(columns: Array, count: int, member: int, team: int) -> None:
+def _sort(columns: Array, count: int, member: int, lanes: int) -> None:
     """A bitonic sort of columns that are padded to a power of two."""
     size, span = 1, 2
     while size < count:
@@ -79,44 +109,37 @@ def _sort(columns: Array, count: int, member: int, team: int) -> None:
                 first, second = columns[low], columns[low + stride]
                 if (first > second) == (low & span == 0):
                     columns[low], columns[low + stride] = second, first
-                pair += team
-            cuda.syncwarp(group_mask(team))
+                pair += lanes
+            cuda.syncwarp(group_mask(lanes))
             stride >>= 1
         span <<= 1
 
 
+@device_function
+def _is_new(column: int, product: int, table: _Table) -> bool:
+    return _claim(table, column)[1]
+
+
+_count_new_columns = walker(_is_new, None)
+
+
 @kernel_factory
-def _counting_kernel(index_dtype: DType) -> Any:
+def _counting_kernel(index_dtype: DType) -> Kernel:
     Column = index_dtype.type
 
-    @device_function
-    def note(column: int, product: int, state: Any) -> bool:
-        return _claim(state[0], state[1], column)[1]
-
-    walk = walker(note, int64)
-
-    @kernel
-    def count_light_rows(
-        rows: Array,
-        row_count: int,
-        team: int,
-        team_bytes: int,
-        capacity: int,
-        indptr: Array,
-        indices: Array,
-        right_indptr: Array,
-        right_indices: Array,
-        counts: Array,
-    ) -> None:
-        turn, member = divmod(cuda.grid(1), team)
-        if turn >= row_count:
+    @Kernel
+    def count_light_rows(teams: _Teams, left: Matrix, right: Matrix, counts: Array) -> None:
+        """Add the number of distinct columns in each team's row of `left @ right` to `counts`."""
+        lanes = teams.lanes
+        team, member = divmod(cuda.grid(1), lanes)
+        if team >= teams.size:
             return
-        row, table = rows[turn], shared(Column, cuda.threadIdx.x // team * team_bytes)
-        _spread(table, member, 2 * capacity, team, _VACANT)
-        cuda.syncwarp(group_mask(team))
-        entries = int(indptr[row]), int(indptr[row + 1]), 1
-        operands = indices, right_indptr, right_indices
-        found = walk(team, entries, operands, None, None, None, (table, 2 * capacity))
+        row = teams.rows[team]
+        table = _Table(shared(Column, cuda.threadIdx.x // lanes * teams.nbytes), 2 * teams.capacity)
+        _assign(table.columns, member, table.slots, lanes, _VACANT)
+        cuda.syncwarp(group_mask(lanes))
+        entries = Entries(int(left.indptr[row]), int(left.indptr[row + 1]), 1)
+        found = _count_new_columns(lanes, left, entries, right, None, table)
         if found:
             atomic_add(counts, row, found)
 
@@ -124,67 +147,51 @@ def _counting_kernel(index_dtype: DType) -> Any:
 
 
 @kernel_factory
-def _filling_kernel(index_dtype: DType, dtype: DType) -> Any:
+def _filling_kernel(index_dtype: DType, dtype: DType) -> Kernel:
     Column, Element, Total = index_dtype.type, dtype.type, total_dtype(dtype).type
     column_bytes, element_bytes = index_dtype.itemsize, dtype.itemsize
-    beyond = int(np.iinfo(index_dtype).max)
+    padding = int(np.iinfo(index_dtype).max)  # sorts after every column
 
     @device_function
-    def add(column: int, product: Any, state: Any) -> int:
-        table, slots, totals, listed, length = state
-        slot, is_new = _claim(table, slots, column)
-        totals[slot] = Element((Total(0) if is_new else Total(totals[slot])) + product)
+    def add(column: int, product: Scalar, sums: _Sums) -> int:
+        slot, is_new = _claim(sums.table, column)
+        sums.totals[slot] = Element((Total(0) if is_new else Total(sums.totals[slot])) + product)
         if is_new:
-            listed[atomic_add(length, 0, 1)] = column
+            sums.listed[atomic_add(sums.length, 0, 1)] = column
         return 0
 
-    walk = walker(add, total_dtype(dtype))
+    add_products = walker(add, total_dtype(dtype))
 
-    @kernel
+    @Kernel
     def fill_light_rows(
-        rows: Array,
-        row_count: int,
-        team: int,
-        team_bytes: int,
-        capacity: int,
-        indptr: Array,
-        indices: Array,
-        values: Array,
-        right_indptr: Array,
-        right_indices: Array,
-        right_values: Array,
-        out_indptr: Array,
-        out_indices: Array,
-        out_values: Array,
-        has_columns: bool,
+        teams: _Teams, left: Matrix, right: Matrix, out: Matrix, has_columns: bool
     ) -> None:
-        turn, member = divmod(cuda.grid(1), team)
-        if turn >= row_count:
+        """Write each team's row of `left @ right` to `out`, which may have its columns already."""
+        lanes, slots = teams.lanes, 2 * teams.capacity
+        team, member = divmod(cuda.grid(1), lanes)
+        if team >= teams.size:
             return
-        row, slots, mask = rows[turn], 2 * capacity, group_mask(team)
-        totals_at = cuda.threadIdx.x // team * team_bytes
+        row, totals_at = teams.rows[team], cuda.threadIdx.x // lanes * teams.nbytes
         table_at = totals_at + slots * element_bytes
-        totals, table = shared(Element, totals_at), shared(Column, table_at)
+        totals, table = shared(Element, totals_at), _Table(shared(Column, table_at), slots)
         listed = shared(Column, table_at + slots * column_bytes)
-        length = shared(np.int32, totals_at + team_bytes - _COUNTER_BYTES)
-        _spread(table, member, slots, team, _VACANT)
-        _spread(listed, member, capacity, team, beyond)
-        _spread(length, member, 1, team, 0)
-        cuda.syncwarp(mask)
+        length = shared(np.int32, totals_at + teams.nbytes - _COUNTER_BYTES)
+        _assign(table.columns, member, slots, lanes, _VACANT)
+        _assign(listed, member, teams.capacity, lanes, padding)
+        _assign(length, member, 1, lanes, 0)
+        cuda.syncwarp(group_mask(lanes))
 
-        entries = int(indptr[row]), int(indptr[row + 1]), 1
-        operands = indices, right_indptr, right_indices
-        state = table, slots, totals, listed, length
-        walk(team, entries, operands, values, right_values, None, state)
+        entries = Entries(int(left.indptr[row]), int(left.indptr[row + 1]), 1)
+        add_products(lanes, left, entries, right, None, _Sums(table, totals, listed, length))
 
-        first, count = out_indptr[row], length[0]
+        first, count = out.indptr[row], length[0]
         if not has_columns:
-            _sort(listed, count, member, team)
+            _sort(listed, count, member, lanes)
         while member < count:
-            column = out_indices[first + member] if has_columns else listed[member]
+            column = out.indices[first + member] if has_columns else listed[member]
             if not has_columns:
-                out_indices[first + member] = column
-            out_values[first + member] = totals[_claim(table, slots, column)[0]]
-            member += team
+                out.indices[first + member] = column
+            out.values[first + member] = totals[_claim(table, column)[0]]
+            member += lanes
 
     return fill_light_rows

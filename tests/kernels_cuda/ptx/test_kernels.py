@@ -19,7 +19,7 @@ def test_it_stays_in_registers_and_has_no_needless_float64(compiled, record_prop
 
 def test_mm_at_64_columns_takes_at_most_60_instructions_for_16_multiply_adds():
     kernels = map(record.load, record.names())
-    wanted = r"mm\(int32\*, \S+, int64, float32\*, int32\*, .*adjacent=4 .*lanes=16"
+    wanted = r"mm\(.*Pieces\(int32\*.*Terms\(float32\*, int32\*, float32\*.*adjacent=4 .*lanes=16"
     found = [it for it in kernels if re.match(wanted, it.description)]
     assert found
     for kernel in found:
@@ -30,5 +30,5 @@ def test_mm_at_64_columns_takes_at_most_60_instructions_for_16_multiply_adds():
 
 def test_the_simulated_tests_reach_every_kernel():
     sources = (path.read_text() for path in Path(kernels_cuda.__file__).parent.rglob("*.py"))
-    defined = {name for source in sources for name in re.findall(r"@kernel\s+def (\w+)", source)}
+    defined = {name for source in sources for name in re.findall(r"@Kernel\s+def (\w+)", source)}
     assert {record.load(name).description.partition("(")[0] for name in record.names()} == defined

@@ -5,7 +5,8 @@ import pytest
 from numba.cuda import types
 
 from msparse.kernels_cuda.compiler.intrinsics import registers
-from msparse.kernels_cuda.runtime import cuda, device_function, kernel
+from msparse.kernels_cuda.compiler.launching import Kernel
+from msparse.kernels_cuda.runtime import cuda, device_function
 from ptx.toolchain import assemble, float64_instructions, main_loop
 
 
@@ -40,6 +41,6 @@ def test_loops_are_counted_and_too_few_registers_show():
     assert assemble(ptx_of(mix), 90, "-maxrregcount=24").local_bytes > 0
 
 
-@pytest.mark.parametrize("decorator", [kernel, device_function])
-def test_no_link_time_optimisation_changes_the_inspected_code(decorator):
-    assert decorator(lambda: None).targetoptions["lto"] is False
+def test_no_link_time_optimisation_changes_the_inspected_code():
+    for jitted in Kernel(lambda: None).jitted, device_function(lambda: None):
+        assert jitted.targetoptions["lto"] is False

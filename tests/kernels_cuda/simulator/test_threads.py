@@ -6,17 +6,18 @@ import pytest
 
 from msparse.kernels_cuda.compiler.intrinsics import atomic_add, copy_vector, shared
 from msparse.kernels_cuda.compiler.launching import Kernel
-from msparse.kernels_cuda.runtime import cuda, kernel
+from msparse.kernels_cuda.runtime import cuda
 from simulator.machine import SimulationError, activity
 
 pytestmark = pytest.mark.usefixtures("simulator", "empty_kernel_cache")
 ALL_LANES = 0xFFFFFFFF
 
 
-def run(function, recipe=()):
-    out = cupy.zeros(64, np.int32)
+def run(function, constants=()):
+    out, kernel = cupy.zeros(64, np.int32), Kernel(function)
+    kernel.constants = constants
     try:
-        Kernel(kernel(function), (function.__name__, recipe)).launch(64, out, block=64, shared=256)
+        kernel.launch(64, out, block=64, shared=256)
     finally:
         activity.raise_faults()
     return out.tolist()
@@ -41,7 +42,7 @@ def test_shared_memory_needs_a_barrier(barrier):
             cuda.syncthreads()
         out[cuda.threadIdx.x] = shared(np.int32, 0)[63 - cuda.threadIdx.x]
 
-    assert (run(reverse, barrier) == list(range(63, -1, -1))) == barrier
+    assert (run(reverse, (barrier,)) == list(range(63, -1, -1))) == barrier
 
 
 def test_atomics_come_in_an_order_that_the_seed_decides():

@@ -1,10 +1,8 @@
 """Inner products and updates of vectors. Each warp leaves its share of a sum, for CuPy to add."""
 
-from typing import Any
-
 from msparse._base.arrays import Array, DType
-from msparse.kernels_cuda.compiler.launching import kernel_factory
-from msparse.kernels_cuda.runtime import BLOCK, WARP, cuda, kernel
+from msparse.kernels_cuda.compiler.launching import Kernel, kernel_factory
+from msparse.kernels_cuda.runtime import BLOCK, WARP, cuda
 from msparse.kernels_cuda.storage import empty
 from msparse.kernels_cuda.warp import group_sum_for
 
@@ -35,7 +33,7 @@ def subtract_rows(y: Array, weights: Array, rows: Array) -> Array:
 
 def scale_and_add(y: Array, factor: Array, x: Array, out: Array) -> Array:
     """`factor * y + x`, in `out`, which may be `y`."""
-    _scaling_kernel().launch(len(y), len(y), y, factor, x, out)
+    _scale_and_add.launch(len(y), len(y), y, factor, x, out)
     return out
 
 
@@ -48,11 +46,12 @@ def _threads_for(vector: Array) -> int:
 
 
 @kernel_factory
-def _product_kernel(dtype: DType) -> Any:
+def _product_kernel(dtype: DType) -> Kernel:
     Number, group_sum = dtype.type, group_sum_for(dtype)
 
-    @kernel
+    @Kernel
     def inner_products(threads: int, length: int, rows: Array, x: Array, sums: Array) -> None:
+        """Each warp's share of `rows.conj() @ x`, where a row takes `threads` threads."""
         thread, total = cuda.grid(1), Number(0)
         row, position = divmod(thread, threads)
         while position < length:
@@ -66,14 +65,14 @@ def _product_kernel(dtype: DType) -> Any:
 
 
 @kernel_factory
-def _update_kernel(dtype: DType) -> Any:
+def _update_kernel(dtype: DType) -> Kernel:
     Number, group_sum = dtype.type, group_sum_for(dtype)
 
-    @kernel
+    @Kernel
     def add_rows(
-        length: int, y: Array, count: int, weights: Array, rows: Array, sums: Array
+        length: int, y: Array, count: int, weights: Array, rows: Array, sums: Array | None
     ) -> None:
-        """With `sums`, it subtracts."""
+        """`y += weights @ rows`. With `sums`: subtract, and store each warp's share of |y|²."""
         position, total = cuda.grid(1), Number(0)
         while position < length:
             element = y[position]
@@ -91,12 +90,9 @@ def _update_kernel(dtype: DType) -> Any:
     return add_rows
 
 
-@kernel_factory
-def _scaling_kernel() -> Any:
-    @kernel
-    def scale_and_add(length: int, y: Array, factor: Array, x: Array, out: Array) -> None:
-        position = cuda.grid(1)
-        if position < length:
-            out[position] = factor[0] * y[position] + x[position]
-
-    return scale_and_add
+@Kernel
+def _scale_and_add(length: int, y: Array, factor: Array, x: Array, out: Array) -> None:
+    """`out = factor[0] * y + x`."""
+    position = cuda.grid(1)
+    if position < length:
+        out[position] = factor[0] * y[position] + x[position]

@@ -1,1 +1,0 @@
-"""What solvers need beside mv: work on vectors, triangular sweeps, and incomplete factors."""
