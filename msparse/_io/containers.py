@@ -34,7 +34,7 @@ def decompressed(file: Stream) -> Iterator[Stream]:
         yield file
         return
     try:
-        with gzip.GzipFile(fileobj=file) if start == _GZIP else bz2.BZ2File(file) as content:
+        with gzip.open(file) if start == _GZIP else bz2.open(file) as content:
             try:
                 yield content
             except ValueError:  # if the checksum is near and fails, damage is the true cause

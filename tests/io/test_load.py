@@ -24,6 +24,7 @@ SAMPLE_DENSE = [[7, 0, 100], [-2.5, 0, 0]]
 
 def write(folder, content, name="m.mtx"):
     path = folder / name
+    path.unlink(missing_ok=True)  # some file systems flush an overwritten file to disk
     path.write_bytes(content.encode() if isinstance(content, str) else content)
     return path
 

@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from support import DTYPES, LAYOUTS, SAMPLE, any_entries, entries, extents, one_cell, sparse
+from test_load import assert_refused, dense
 
 import msparse as ms
 from msparse._io.matrix_market import writer
@@ -48,17 +49,6 @@ def assert_round_trip(folder, tensor):
     loaded = ms.load(folder / "m.npz")
     assert loaded.device == "cpu"
     assert description(loaded) == description(tensor)
-
-
-def assert_refused(path, cause):
-    with pytest.raises(ValueError, match=cause) as caught:
-        ms.load(path)
-    assert str(path) in str(caught.value)
-
-
-def dense(matrix):
-    matrix = matrix.to_scipy() if isinstance(matrix, ms.CSRTensor) else matrix
-    return matrix.toarray() if sp.issparse(matrix) else np.asarray(matrix)
 
 
 def random_bits(dtype, count):
