@@ -1,6 +1,7 @@
 """A CSRTensor as an argument of a user's own `@njit` function."""
 
 import operator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numba
@@ -16,7 +17,7 @@ from numba.extending import (
 )
 
 from msparse._base import dtypes
-from msparse._base.arrays import Array, Shape
+from msparse._base.arrays import Array, DType, Shape
 from msparse._base.devices import CPU
 from msparse._base.plans import planned
 from msparse._core.handles import wrap
@@ -25,6 +26,7 @@ from msparse._core.patterns.pattern import CSRPattern
 from msparse._tensors.sparse.csr import CSRTensor
 from msparse.kernels_cpu import in_user_code, read_only
 from msparse.kernels_cpu.compiler.boxing import pass_as_parts
+from msparse.kernels_cpu.matrices import CSR
 
 
 class Layout(NamedTuple):
@@ -40,7 +42,7 @@ class Layout(NamedTuple):
 
 
 @planned
-def _layout(pattern: CSRPattern) -> tuple[Layout, Any]:
+def _layout(pattern: CSRPattern) -> tuple[Layout, types.Type]:
     """The layout, and its Numba type."""
     merged: Any
     merged, order, merging = rearrange.coalescing(pattern)
@@ -55,13 +57,13 @@ def _layout(pattern: CSRPattern) -> tuple[Layout, Any]:
 
 
 class CSRType(types.Type):  # type: ignore[misc]
-    def __init__(self, layout: Any, values: Any) -> None:
+    def __init__(self, layout: types.BaseTuple, values: types.Array) -> None:
         self.layout, self.values = layout, values
         super().__init__(f"CSRTensor({values}, {', '.join(map(str, layout))})")
 
 
 @typeof_impl.register(CSRTensor)
-def _typeof(tensor: CSRTensor, context: Any) -> CSRType:
+def _typeof(tensor: CSRTensor, context: object) -> CSRType:
     # Numba quotes a ValueError from here in its own TypingError.
     if tensor.ndim != 2:
         raise ValueError(f"@njit takes a CSRTensor with two axes, not shape {tensor.shape}")
@@ -97,13 +99,13 @@ overload_attribute(CSRType, "dtype")(lambda self: lambda self: self.values.dtype
 overload_method(CSRType, "nnz")(lambda self: lambda self: len(self.values))
 
 
-def _in_dtype(array: Array, dtype: Any) -> Array:
+def _in_dtype(array: Array, dtype: DType) -> Array:
     """`array` if it is contiguous and has that dtype, or else such a copy."""
     raise TypeError("_in_dtype can only be called from compiled code")
 
 
 @overload(_in_dtype, strict=False)
-def _choose_in_dtype(array: Any, dtype: Any) -> Any:
+def _choose_in_dtype(array: types.Array, dtype: types.DTypeSpec) -> Callable[..., Array]:
     if array.dtype == dtype.dtype:
         return lambda array, dtype: np.ascontiguousarray(array)
     return lambda array, dtype: np.ascontiguousarray(array.astype(dtype))
@@ -115,13 +117,14 @@ def _widened(values: Array) -> Array:
 
 
 @overload(_widened, strict=False)
-def _choose_widened(values: Any) -> Any:
+def _choose_widened(values: types.Array) -> Callable[..., Array]:
     widest = from_dtype(dtypes.widest_dtype(np.dtype(values.dtype.name)))
     return lambda values: _in_dtype(values, widest)
 
 
 @register_jitable
-def _operands(matrix: Any, dense: Array, dtype: Any) -> tuple[Array, Array, Array, Array]:
+def _operands(matrix: CSRType, dense: Array, dtype: DType) -> tuple[CSR, Array]:
+    """The matrix without duplicates, and the dense operand, both in `dtype`."""
     layout = matrix._layout
     if len(dense) != layout.shape[1]:
         raise ValueError("the dense operand needs as many rows as the CSRTensor has columns")
@@ -131,10 +134,12 @@ def _operands(matrix: Any, dense: Array, dtype: Any) -> tuple[Array, Array, Arra
             _widened(matrix.values), layout.order, layout.offsets
         )
         values = _in_dtype(_in_dtype(merged, matrix.dtype), dtype)
-    return layout.sorted_indptr, layout.sorted_indices, values, _in_dtype(dense, dtype)
+    return CSR(layout.sorted_indptr, layout.sorted_indices, values), _in_dtype(dense, dtype)
 
 
-def _product_dtype(matrix: CSRType, dense: Any, name: str, axes: tuple[int, ...]) -> Any:
+def _product_dtype(
+    matrix: CSRType, dense: types.Type, name: str, axes: tuple[int, ...]
+) -> types.Type:
     if not isinstance(dense, types.Array) or dense.ndim not in axes:
         expected = " or ".join(f"{count}-D" for count in axes)
         raise TypingError(f"in compiled code, {name} takes a {expected} NumPy array, not {dense}")
@@ -144,10 +149,10 @@ def _product_dtype(matrix: CSRType, dense: Any, name: str, axes: tuple[int, ...]
 
 
 @overload_method(CSRType, "mv", strict=False)
-def _mv(self: CSRType, dense_vector: Any) -> Any:
+def _mv(self: CSRType, dense_vector: types.Type) -> Callable[..., Array]:
     dtype = _product_dtype(self, dense_vector, "mv", (1, 2))
 
-    def times_column(self: Any, dense_vector: Array) -> Array:
+    def times_column(self: CSRType, dense_vector: Array) -> Array:
         if dense_vector.shape[1] != 1:
             raise ValueError("mv takes a vector of shape (N,) or (N, 1)")
         return self.mv(dense_vector[:, 0]).reshape(self.shape[0], 1)
@@ -158,13 +163,13 @@ def _mv(self: CSRType, dense_vector: Any) -> Any:
 
 
 @overload_method(CSRType, "mm", strict=False)
-def _mm(self: CSRType, matrix: Any) -> Any:
+def _mm(self: CSRType, matrix: types.Type) -> Callable[..., Array]:
     dtype = _product_dtype(self, matrix, "mm", (2,))
     return lambda self, matrix: in_user_code.mm(*_operands(self, matrix, dtype))
 
 
 @overload(operator.matmul, strict=False)
-def _matmul(left: Any, right: Any) -> Any:
+def _matmul(left: types.Type, right: types.Type) -> Callable[..., Array] | None:
     if not isinstance(left, CSRType):
         return None
     _product_dtype(left, right, "@", (1, 2))

@@ -6,6 +6,7 @@ from msparse._base.arrays import Array, DType, position_dtype
 from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler.deferral import deferring
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
+from msparse.kernels_cpu.matrices import CSR, csr
 from msparse.kernels_cpu.stand_ins import structure
 from msparse.kernels_cpu.storage import as_bits, contiguous, empty, is_contiguous, zeros
 
@@ -33,8 +34,8 @@ def compress_rows(rows: Array, row_count: int) -> Array:
 def to_dense(matrix: CSRIndex, values: Array) -> Array:
     """A (rows, columns, width) array from duplicate-free entries of `width` numbers each."""
     out = zeros((matrix.rows, matrix.columns, values.shape[1]), values.dtype)
-    operands = matrix.indptr, matrix.indices, as_bits(contiguous(values)), as_bits(out)
-    _densify(matrix.rows, matrix.indptr, 4 * values.size, *operands)
+    stored = csr(matrix, as_bits(contiguous(values)))
+    _densify(matrix.rows, matrix.indptr, 4 * values.size, stored, as_bits(out))
     return out
 
 
@@ -48,37 +49,40 @@ def from_dense(dense: Array) -> tuple[CSRIndex, Array]:
     np.cumsum(indptr, out=indptr)
     indices = empty((int(indptr[-1]),), position_dtype(dense.shape[1]))
     values = empty(indices.shape, dense.dtype)
-    _collect_nonzero(*launch, dense, indptr, indices, values)
+    _collect_nonzero(*launch, dense, (indptr, indices, values))
     return CSRIndex(indptr, indices, dense.shape[1]), values
 
 
 @ParallelKernel
-def _expand_rows(worker: int, start: int, stop: int, indptr: Array, rows: Array) -> None:
-    for row in range(start, stop):
+def _expand_rows(rows: range, indptr: Array, out: Array) -> None:
+    """Write the number of each row at all its entries."""
+    for row in rows:
         for entry in range(indptr[row], indptr[row + 1]):
-            rows[entry] = row
+            out[entry] = row
 
 
 @ParallelKernel
-def _mark_row_ends(worker: int, start: int, stop: int, rows: Array, indptr: Array) -> None:
-    for entry in range(start, stop):
+def _mark_row_ends(entries: range, rows: Array, indptr: Array) -> None:
+    """Write where each row that has entries ends."""
+    for entry in entries:
         if entry + 1 == len(rows) or rows[entry + 1] != rows[entry]:
             indptr[rows[entry] + 1] = entry + 1
 
 
 @ParallelKernel
-def _densify(
-    worker: int, start: int, stop: int, indptr: Array, indices: Array, values: Array, out: Array
-) -> None:
-    for row in range(start, stop):
+def _densify(rows: range, matrix: CSR, out: Array) -> None:
+    """Copy each entry's numbers to its cell of `out`."""
+    indptr, indices, values = matrix
+    for row in rows:
         for entry in range(indptr[row], indptr[row + 1]):
             for k in range(values.shape[1]):
                 out[row, indices[entry], k] = values[entry, k]
 
 
 @ParallelKernel
-def _count_nonzero(worker: int, start: int, stop: int, dense: Array, counts: Array) -> None:
-    for row in range(start, stop):
+def _count_nonzero(rows: range, dense: Array, counts: Array) -> None:
+    """Count the cells of each row that are not zero."""
+    for row in rows:
         count = 0
         for column in range(dense.shape[1]):
             count += dense[row, column] != 0
@@ -86,10 +90,10 @@ def _count_nonzero(worker: int, start: int, stop: int, dense: Array, counts: Arr
 
 
 @ParallelKernel
-def _collect_nonzero(
-    worker: int, start: int, stop: int, dense: Array, indptr: Array, indices: Array, values: Array
-) -> None:
-    for row in range(start, stop):
+def _collect_nonzero(rows: range, dense: Array, out: CSR) -> None:
+    """Copy the cells that are not zero to `out`, whose row pointers are known."""
+    indptr, indices, values = out
+    for row in rows:
         entry, row_end = indptr[row], indptr[row + 1]
         # Every cell is written and only those that count are kept, so there is no branch to miss.
         for column in range(dense.shape[1]):
@@ -103,7 +107,7 @@ def _collect_nonzero(
 
 @inlined
 def _collect_with_zeros(cells: Array, entry: int, end: int, indices: Array, values: Array) -> None:
-    """Another thread cleared cells after they were counted, yet each entry needs a valid column."""
+    """Give every entry a valid column, though another thread cleared cells after the count."""
     for column in range(len(cells)):
         if entry < end and (cells[column] != 0 or end - entry == len(cells) - column):
             indices[entry], values[entry] = column, cells[column]
@@ -131,6 +135,7 @@ def cast(values: Array, dtype: DType) -> Array:
 
 
 @ParallelKernel
-def _cast(worker: int, start: int, stop: int, values: Array, out: Array) -> None:
-    for position in range(start, stop):
+def _cast(positions: range, values: Array, out: Array) -> None:
+    """`out[:] = values`."""
+    for position in positions:
         out[position] = values[position]

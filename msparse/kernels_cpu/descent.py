@@ -1,6 +1,7 @@
 """An optimizer's step, in one pass over the weights and their moments."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from msparse.kernels_cpu.compiler.intrinsics import CACHE_LINE, prefetch
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
 from msparse.kernels_cpu.storage import contiguous
 
-_BLOCK = 1024  # of weights that are all changed, in place of a row
+_BLOCK = 1024  # the length of a run, if all weights are changed
 _ROWS_AHEAD, _PREFETCHED_BYTES = 6, 512  # the hardware follows the rest of a longer row
 _EVERY_ROW = np.empty(0, np.int64)
 
@@ -28,34 +29,37 @@ def descend(
     belong to. None stands for all rows.
     """
     width = _BLOCK if places is None else weights.shape[1]
-    arrays = (None if each is None else each.reshape(-1) for each in (weights, *moments))
-    operands = contiguous(gradient).reshape(-1), *(places or [_EVERY_ROW] * 2), width
-    count = -(-gradient.size // width)
-    _descend(count, None, 2 * gradient.size, *arrays, *operands, np.array(factors, weights.dtype))
+    rows, slots = places or (_EVERY_ROW, _EVERY_ROW)
+    numbers = np.array(factors, weights.dtype)
+    step = weights.reshape(-1), contiguous(gradient).reshape(-1), rows, slots, width, numbers
+    flat_moments = (None if each is None else each.reshape(-1) for each in moments)
+    _descend(-(-gradient.size // width), None, 2 * gradient.size, step, *flat_moments)
+
+
+class _Step(NamedTuple):
+    """The gradient's run `k` of `width` numbers belongs to `rows[k]`, and to `slots[k]`."""
+
+    weights: Array
+    gradient: Array
+    rows: Array  # empty if every run belongs to the same run of the weights and the moments
+    slots: Array  # the rows of the moments
+    width: int
+    factors: Array  # the fields of a `Descent`
 
 
 @ParallelKernel
 def _descend(
-    worker: int,
-    start: int,
-    stop: int,
-    weights: Array,
-    means: Array | None,
-    squares: Array | None,
-    peaks: Array | None,
-    gradient: Array,
-    rows: Array,
-    slots: Array,
-    width: int,
-    factors: Array,
+    items: range, step: _Step, means: Array | None, squares: Array | None, peaks: Array | None
 ) -> None:
+    """Apply the formulas of `Descent` to each run of the gradient."""
+    weights, gradient, rows, slots, width, factors = step
     rate, sign, decay, weight_kept, mean_kept, mean_added, looks_ahead = factors[:7]
     square_kept, square_added, floor, eps = factors[7:]
-    for item in range(start, stop):
+    for item in items:
         first = row = slot = item * width
         if len(rows):
             row, slot = rows[item] * width, slots[item] * width
-            ahead = min(item + _ROWS_AHEAD, stop - 1)
+            ahead = min(item + _ROWS_AHEAD, items.stop - 1)
             _prefetch_row(weights, rows[ahead], width)
             _prefetch_row(means, slots[ahead], width)
             _prefetch_row(squares, slots[ahead], width)

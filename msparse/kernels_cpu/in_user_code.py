@@ -6,6 +6,7 @@ from numba.extending import register_jitable
 from msparse._base.arrays import Array
 from msparse.kernels_cpu.compiler.intrinsics import accumulate, multiply_add
 from msparse.kernels_cpu.compiler.pipeline import KernelCompiler
+from msparse.kernels_cpu.matrices import CSR
 from msparse.kernels_cpu.row_dot import store_row_product
 
 _embedded = register_jitable(error_model="numpy", pipeline_class=KernelCompiler)
@@ -24,15 +25,18 @@ def merge_duplicates(values: Array, order: Array, offsets: Array) -> Array:
 
 
 @_embedded
-def mv(indptr: Array, indices: Array, values: Array, x: Array) -> Array:
-    out = np.empty(len(indptr) - 1, x.dtype)
+def mv(matrix: CSR, x: Array) -> Array:
+    """`matrix @ x`, for a vector."""
+    out = np.empty(len(matrix.indptr) - 1, x.dtype)
     for row in range(len(out)):
-        store_row_product(row, (indptr, indices, values), x, out, None)
+        store_row_product(row, matrix, x, out, None)
     return out
 
 
 @_embedded
-def mm(indptr: Array, indices: Array, values: Array, dense: Array) -> Array:
+def mm(matrix: CSR, dense: Array) -> Array:
+    """`matrix @ dense`."""
+    indptr, indices, values = matrix
     out = np.zeros((len(indptr) - 1, dense.shape[1]), dense.dtype)
     for row in range(len(out)):
         for entry in range(indptr[row], indptr[row + 1]):

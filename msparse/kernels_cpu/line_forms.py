@@ -38,12 +38,11 @@ def count_forms(text: bytes) -> Counter[bytes]:
 
 
 @ParallelKernel
-def _walk_lines(
-    worker: int, start: int, stop: int, text: Array, trie: Array, forms: Array, found: Array
-) -> None:
-    """Each byte but a digit is a step in the trie, which also depends on whether it follows one.
+def _walk_lines(_: range, text: Array, trie: Array, forms: Array, found: Array) -> None:
+    """Count the lines of each form in a row of `forms`, which also holds where the first ends.
 
-    A line break leads to 1 + a row of `forms`, which holds the first such line's end and a count.
+    Each byte but a digit is a step in the trie, which also depends on whether it follows a digit.
+    A line break leads to 1 + the form's row. `found` counts the rows.
     """
     node, nodes, digits = 0, _OVERFLOW + 1, 0
     for offset in range(0, len(text), _BLOCK):

@@ -38,10 +38,9 @@ def _packed(mask: Array) -> tuple[Array, Array]:
 
 
 @ParallelKernel
-def _list_bits(
-    worker: int, start: int, stop: int, words: Array, before: Array, positions: Array
-) -> None:
-    for number in range(start, stop):
+def _list_bits(numbers: range, words: Array, before: Array, positions: Array) -> None:
+    """List the bits that are set in each word, after those of the words `before` it."""
+    for number in numbers:
         word = words[number]
         for slot in range(before[number], before[number + 1]):
             positions[slot] = 64 * number + lowest_bit(word)
@@ -49,9 +48,8 @@ def _list_bits(
 
 
 @ParallelKernel
-def _rank_bits(
-    worker: int, start: int, stop: int, words: Array, before: Array, positions: Array, counts: Array
-) -> None:
-    for item in range(start, stop):
+def _rank_bits(items: range, words: Array, before: Array, positions: Array, counts: Array) -> None:
+    """Count the bits that are set below each of `positions`."""
+    for item in items:
         number, lower_bits = positions[item] >> 6, ~(-1 << (positions[item] & 63))
         counts[item] = before[number] + count_bits(words[number] & lower_bits)

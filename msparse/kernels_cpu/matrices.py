@@ -1,6 +1,6 @@
-"""Sparse matrices as arguments of kernels."""
+"""Sparse matrices as arguments of kernels. Launchers pass them as plain tuples, which is faster."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
@@ -15,18 +15,28 @@ class CSR(NamedTuple):
     values: Array
 
 
-class CSRPattern(NamedTuple):
+class Sparsity(NamedTuple):
     """A `CSR` without its values."""
 
     indptr: Array
     indices: Array
 
 
-def csr(matrix: CSRIndex, values: Array) -> tuple[Array, Array, Array]:
+class Entries(NamedTuple):
+    """A `CSR` without its row pointers."""
+
+    indices: Array
+    values: Array
+
+
+CSRArrays: TypeAlias = tuple[Array, Array, Array]  # a `CSR` as a plain tuple
+
+
+def csr(matrix: CSRIndex, values: Array) -> CSRArrays:
     """The argument for a parameter of type `CSR`."""
     return matrix.indptr, matrix.indices, contiguous(values)
 
 
-def pattern(matrix: CSRIndex) -> tuple[Array, Array]:
-    """The argument for a parameter of type `CSRPattern`."""
+def sparsity(matrix: CSRIndex) -> tuple[Array, Array]:
+    """The argument for a parameter of type `Sparsity`."""
     return matrix.indptr, matrix.indices

@@ -20,7 +20,7 @@ from msparse._base.memory import host_capacity
 
 
 def _may_keep_memory() -> bool:
-    """Only if the system can take it back, and it counts against no limit meanwhile."""
+    """Whether the system can take kept memory back, and it counts against no limit meanwhile."""
     if not hasattr(mmap, "MADV_FREE") or os.environ.get("MSPARSE_RECYCLE") == "0":
         return False
     resource = importlib.import_module("resource")  # which Windows lacks
@@ -64,7 +64,7 @@ def _take_spare(nbytes: int) -> mmap.mmap | None:
         if nbytes <= len(spare) < nbytes * 1.25 + _HUGE_PAGE and _withdraw(spare):
             return spare
     for spare in by_size:
-        if len(spare) < nbytes:  # or else results that keep growing would leave a trail
+        if len(spare) < nbytes:  # or results that keep growing would each leave a spare
             _withdraw(spare)
     return None
 

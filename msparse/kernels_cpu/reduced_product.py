@@ -4,7 +4,8 @@ The *winner* of a maximum or minimum is the first entry that gives it, or -1 in 
 """
 
 import functools
-from typing import Any
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from numba import types
@@ -14,11 +15,12 @@ from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
 from msparse._base.dtypes import extreme_identity
 from msparse.kernels_cpu.compiler import simd
-from msparse.kernels_cpu.compiler.intrinsics import as_element, peek
+from msparse.kernels_cpu.compiler.intrinsics import Number, as_element, peek
 from msparse.kernels_cpu.compiler.jit import HELPER_OPTIONS, ParallelKernel, inlined
+from msparse.kernels_cpu.matrices import CSR, csr
 from msparse.kernels_cpu.matrix_product import mm
 from msparse.kernels_cpu.storage import contiguous, zeros
-from msparse.kernels_cpu.tiles import Tile, lookahead, prefetch_tile, product_work, tiling
+from msparse.kernels_cpu.tiles import Tile, Tiled, lookahead, prefetch_tile, product_work, tiling
 
 
 def mean_mm(matrix: CSRIndex, values: Array, dense: Array, out: Array) -> None:
@@ -43,10 +45,10 @@ def extreme_mm(
 
     NaN wins, and an empty row gives 0. Of sums it gives the identity, which stands for no path.
     """
-    operands = matrix.indptr, matrix.indices, contiguous(values), contiguous(dense), out
+    operands = csr(matrix, values), contiguous(dense), out
     if dense.dtype.kind != "f" or winners is not None or (adds and dense.shape[1] > 1):
         empty = extreme_identity(out.dtype, is_max) if adds else out.dtype.type(0)
-        _find_winners(*_launch(matrix, dense), *operands, winners, is_max, adds, empty)
+        _find_winners(*_launch(matrix, dense), *operands, winners, (is_max, adds, empty))
     elif adds:
         _mv_extreme_sums(*_launch(matrix, dense), *operands, is_max)
     else:
@@ -66,8 +68,8 @@ def winners_mm(
 ) -> Array:
     """`transposed @ dense`, whose entry k is `order[k]` and counts only in columns that it won."""
     out = zeros((transposed.rows, dense.shape[1]), dense.dtype)
-    sparse = transposed.indptr, transposed.indices, contiguous(values), order
-    _mm_winners(*_launch(transposed, dense), *sparse, winners, contiguous(dense), out)
+    operands = csr(transposed, values), order, winners, contiguous(dense), out
+    _mm_winners(*_launch(transposed, dense), *operands)
     return out
 
 
@@ -79,33 +81,21 @@ def _reduce_tiles(
     matrix: CSRIndex, values: Array, dense: Array, out: Array, *, is_mean: bool, sign: int
 ) -> None:
     tile, edges = tiling(dense)
-    kernel = _tiled_kernel(tile, is_mean)
-    operands = matrix.indptr, matrix.indices, contiguous(values), contiguous(dense), out
-    kernel(*_launch(matrix, dense), *operands, sign, edges, lookahead(matrix, dense))
+    tiled = contiguous(dense), edges, lookahead(matrix, dense)
+    _tiled_kernel(tile, is_mean)(*_launch(matrix, dense), csr(matrix, values), tiled, out, sign)
 
 
 @functools.cache
 def _tiled_kernel(tile: Tile, is_mean: bool) -> ParallelKernel:
-    """Keeps a tile of sums or maxima in registers. Two flips by a `sign` of -1 give minima."""
     lanes, registers = tile
 
-    def _mm_reduced(
-        worker: int,
-        start: int,
-        stop: int,
-        indptr: Array,
-        indices: Array,
-        values: Array,
-        dense: Array,
-        out: Array,
-        sign: int,
-        edges: Array,
-        ahead: int | None,
-    ) -> None:
+    def _mm_reduced(rows: range, matrix: CSR, tiled: Tiled, out: Array, sign: int) -> None:
+        """The mean or maximum of each row's terms, by tiles. A `sign` of -1 gives the minimum."""
+        (indptr, indices, values), (dense, edges, ahead) = matrix, tiled
         width = dense.shape[1]
         nothing = simd.zeros(dense, lanes, registers)
         initial, flip = simd.filled(nothing, 0 if is_mean else -np.inf), as_element(out, sign)
-        for row in range(start, stop):
+        for row in rows:
             first, last = indptr[row], indptr[row + 1]
             for number in range(len(edges) - 1):
                 column, span = edges[number], edges[number + 1] - edges[number]
@@ -127,25 +117,27 @@ def _tiled_kernel(tile: Tile, is_mean: bool) -> ParallelKernel:
 
 
 @inlined
-def _beats(product: Any, best: Any, is_max: bool) -> Any:
-    """Free of branches, so that a loop over columns becomes vector instructions."""
+def _beats(product: Number, best: Number, is_max: bool) -> bool:
+    """Whether `product` wins. With no branch, a loop over columns becomes vector instructions."""
     is_no_better = (product <= best) if is_max else (product >= best)
     return (not is_no_better) & (best == best)
 
 
-def _path_sum(first: Any, second: Any, no_path: Any) -> Any:
-    """Integers stop at the ends of their range. A nonzero `no_path` stays, like an infinity."""
+def _path_sum(first: Number, second: Number, no_path: Number) -> Number:
+    """`first + second`. Integers saturate, and a nonzero `no_path` behaves like an infinity."""
     raise TypeError("_path_sum can only be called from a kernel")
 
 
 @overload(_path_sum, jit_options=HELPER_OPTIONS, strict=False)
-def _choose_path_sum(first: Any, second: Any, no_path: Any) -> Any:
+def _choose_path_sum(
+    first: types.Type, second: types.Type, no_path: types.Type
+) -> Callable[..., Number]:
     Element = np.dtype(first.name).type
     if not isinstance(first, types.Integer):
         return lambda first, second, no_path: Element(first + second)
     lowest, highest, zero = Element(first.minval), Element(first.maxval), Element(0)
 
-    def clamped_sum(first: Any, second: Any, no_path: Any) -> Any:
+    def clamped_sum(first: Number, second: Number, no_path: Number) -> Number:
         least, most = Element(lowest - min(first, zero)), Element(highest - max(first, zero))
         total = Element(first + min(max(second, least), most))
         return no_path if (no_path != zero) & ((first == no_path) | (second == no_path)) else total
@@ -153,22 +145,19 @@ def _choose_path_sum(first: Any, second: Any, no_path: Any) -> Any:
     return clamped_sum
 
 
+class _Extreme(NamedTuple):
+    is_max: bool
+    adds: bool  # whether a term is a sum, and not a product
+    empty: Number  # the result of an empty row
+
+
 @ParallelKernel
 def _find_winners(
-    worker: int,
-    start: int,
-    stop: int,
-    indptr: Array,
-    indices: Array,
-    values: Array,
-    dense: Array,
-    out: Array,
-    winners: Array | None,
-    is_max: bool,
-    adds: bool,
-    empty: Any,
+    rows: range, matrix: CSR, dense: Array, out: Array, winners: Array | None, rule: _Extreme
 ) -> None:
-    for row in range(start, stop):
+    """The extreme of each row's terms in each column, and its winner if that is wanted."""
+    (indptr, indices, values), (is_max, adds, empty) = matrix, rule
+    for row in rows:
         first, last = indptr[row], indptr[row + 1]
         for k in range(out.shape[1]):
             out[row, k] = empty
@@ -191,19 +180,11 @@ def _find_winners(
 
 
 @ParallelKernel
-def _mv_extreme_sums(
-    worker: int,
-    start: int,
-    stop: int,
-    indptr: Array,
-    indices: Array,
-    values: Array,
-    x: Array,
-    out: Array,
-    is_max: bool,
-) -> None:
+def _mv_extreme_sums(rows: range, matrix: CSR, x: Array, out: Array, is_max: bool) -> None:
+    """The extreme of `matrix[i, j] + x[j]` in each row, for one column of floats."""
+    indptr, indices, values = matrix
     sign = as_element(out, 1 if is_max else -1)
-    for row in range(start, stop):
+    for row in rows:
         best, has_nan = as_element(out, -np.inf), False
         for entry in range(indptr[row], indptr[row + 1]):
             term = sign * (values[entry] + peek(x, indices[entry]))
@@ -213,16 +194,10 @@ def _mv_extreme_sums(
 
 @ParallelKernel
 def _sddmm_winners(
-    worker: int,
-    start: int,
-    stop: int,
-    indices: Array,
-    winners: Array,
-    left: Array,
-    right: Array,
-    out: Array,
+    rows: range, indices: Array, winners: Array, left: Array, right: Array, out: Array
 ) -> None:
-    for row in range(start, stop):
+    """Add the product in each column to the entry that won it."""
+    for row in rows:
         for k in range(left.shape[1]):
             entry = winners[row, k]
             if entry >= 0:
@@ -231,19 +206,12 @@ def _sddmm_winners(
 
 @ParallelKernel
 def _mm_winners(
-    worker: int,
-    start: int,
-    stop: int,
-    indptr: Array,
-    indices: Array,
-    values: Array,
-    order: Array,
-    winners: Array,
-    dense: Array,
-    out: Array,
+    rows: range, matrix: CSR, order: Array, winners: Array, dense: Array, out: Array
 ) -> None:
+    """Add up the terms of each row, in the columns that their entries won."""
+    indptr, indices, values = matrix
     zero = as_element(out, 0)
-    for row in range(start, stop):
+    for row in rows:
         for position in range(indptr[row], indptr[row + 1]):
             entry, source = order[position], indices[position]
             value = values[entry]

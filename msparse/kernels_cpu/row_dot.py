@@ -1,35 +1,47 @@
 """One sparse row and a dense vector: their product, its scaled store, and their scaled sum."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import NamedTuple
 
 from numba import types
 from numba.extending import overload
 
 from msparse._base.arrays import Array, Scale
 from msparse.kernels_cpu.compiler import complex_simd, simd
-from msparse.kernels_cpu.compiler.intrinsics import as_element, multiply_add, prefetch
+from msparse.kernels_cpu.compiler.intrinsics import Number, as_element, multiply_add, prefetch
 from msparse.kernels_cpu.compiler.jit import HELPER_OPTIONS, inlined
 from msparse.kernels_cpu.compiler.unrolling import in_batches
+from msparse.kernels_cpu.matrices import CSR
 
 
-def row_dot(values: Array, order: Any, x: Array, columns: Array, row: Any, ahead: Any) -> Any:
-    """The sum of `values[order][first + k] * x[columns[position + k]]` for `k` below `length`.
+class Row(NamedTuple):
+    """`length` values from `first` on, whose columns lie from `position` on."""
 
-    `row` is `(first, position, length)`, and `order` may be None. The order of addition depends on
-    `length` alone. Unless `ahead` is None, what lies that far past `position` is prefetched.
+    values: Array
+    first: int
+    columns: Array
+    position: int
+    length: int
+
+
+def row_dot(row: Row, order: Array | None, x: Array, ahead: int | None) -> Number:
+    """The product of a row and `x`. With an `order`, the row's values are `values[order]`.
+
+    The order of addition depends on the row's length alone. Unless `ahead` is None, the entries
+    that far ahead are prefetched.
     """
     raise TypeError("row_dot can only be called from a kernel")
 
 
 @overload(row_dot, jit_options=HELPER_OPTIONS, strict=False)
-def _choose_row_dot(values: Any, *_: Any) -> Any:
-    return {types.Float: _float_dot, types.Complex: _complex_dot}.get(
-        type(values.dtype), _generic_dot
-    )
+def _choose_row_dot(
+    row: types.Type, order: types.Type, x: types.Array, ahead: types.Type
+) -> Callable[..., Number]:
+    return {types.Float: _float_dot, types.Complex: _complex_dot}.get(type(x.dtype), _generic_dot)
 
 
 @inlined
-def _value(values: Array, order: Array | None, entry: int) -> Any:
+def _value(values: Array, order: Array | None, entry: int) -> Number:
     return values[entry if order is None else order[entry]]
 
 
@@ -41,8 +53,8 @@ def prefetch_value(values: Array, order: Array | None, entry: int) -> None:
         prefetch(order, entry)
 
 
-def _float_dot(values: Array, order: Any, x: Array, columns: Array, row: Any, ahead: Any) -> Any:
-    first, position, length = row
+def _float_dot(row: Row, order: Array | None, x: Array, ahead: int | None) -> Number:
+    values, first, columns, position, length = row
     total = as_element(x, 0)
     if ahead is not None:
         prefetch_value(values, order, position + ahead)
@@ -62,6 +74,7 @@ def _float_dot(values: Array, order: Any, x: Array, columns: Array, row: Any, ah
                 prefetch(columns, position + ahead)
         total = simd.add_lanes(totals)
     # Three tests of the length's bits mispredict less often than a loop over what is left.
+    # A masked vector step is no faster.
     if length & 4:
         for k in range(4):
             total = multiply_add(_value(values, order, first + k), x[columns[position + k]], total)
@@ -75,8 +88,8 @@ def _float_dot(values: Array, order: Any, x: Array, columns: Array, row: Any, ah
     return total
 
 
-def _complex_dot(values: Array, order: Any, x: Array, columns: Array, row: Any, ahead: Any) -> Any:
-    first, position, length = row
+def _complex_dot(row: Row, order: Array | None, x: Array, ahead: int | None) -> Number:
+    values, first, columns, position, length = row
     total, whole = as_element(x, 0), length & -4
     if whole:
         straight = crossed = simd.zeros(x, 4, 2)
@@ -97,8 +110,8 @@ def _complex_dot(values: Array, order: Any, x: Array, columns: Array, row: Any, 
     return total
 
 
-def _generic_dot(values: Array, order: Any, x: Array, columns: Array, row: Any, ahead: Any) -> Any:
-    first, position, length = row
+def _generic_dot(row: Row, order: Array | None, x: Array, ahead: int | None) -> Number:
+    values, first, columns, position, length = row
     total = as_element(x, 0)
     for k in range(length):
         total = multiply_add(_value(values, order, first + k), x[columns[position + k]], total)
@@ -106,8 +119,8 @@ def _generic_dot(values: Array, order: Any, x: Array, columns: Array, row: Any, 
 
 
 @inlined
-def store_scaled(out: Array, position: int, total: Any, scale: Scale) -> None:
-    """`out[position] = alpha * total + beta * out[position]`, unread if beta is 0."""
+def store_scaled(out: Array, position: int, total: Number, scale: Scale) -> None:
+    """`out[position] = alpha * total + beta * out[position]`, which is not read if beta is 0."""
     if scale is not None:
         alpha, beta = scale
         if alpha != 1:  # a complex 1 would turn infinities into NaN
@@ -120,15 +133,14 @@ def store_scaled(out: Array, position: int, total: Any, scale: Scale) -> None:
 
 
 @inlined
-def store_row_product(row: int, matrix: Any, x: Array, out: Array, scale: Scale) -> None:
-    """One element of mv, from a `matrix` that is (indptr, columns, values) in plain CSR."""
+def store_row_product(row: int, matrix: CSR, x: Array, out: Array, scale: Scale) -> None:
+    """Compute one element of mv."""
     indptr, columns, values = matrix
-    span = indptr[row], indptr[row], indptr[row + 1] - indptr[row]
-    store_scaled(out, row, row_dot(values, None, x, columns, span, None), scale)
+    entries = Row(values, indptr[row], columns, indptr[row], indptr[row + 1] - indptr[row])
+    store_scaled(out, row, row_dot(entries, None, x, None), scale)
 
 
 @in_batches
-def add_scaled_row(entry: int, column: int, operands: Any) -> None:
+def add_scaled_row(entry: int, column: int, factor: Number, values: Array, totals: Array) -> None:
     """`totals[column] += factor * values[entry]`, for each entry of a row."""
-    factor, values, totals = operands
     totals[column] = multiply_add(factor, values[entry], totals[column])

@@ -1,17 +1,17 @@
 """Products computed only at the entries of a pattern: SDDMM, and its form for sparse factors."""
 
 import functools
-from typing import Any
 
-import numpy as np
+from numba import intp
 
 from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler import simd
 from msparse.kernels_cpu.compiler.deferral import deferring
-from msparse.kernels_cpu.compiler.intrinsics import CACHE_LINE, as_element, multiply_add
+from msparse.kernels_cpu.compiler.intrinsics import CACHE_LINE, Number, as_element, multiply_add
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined, worker_count
-from msparse.kernels_cpu.row_dot import row_dot
+from msparse.kernels_cpu.matrices import CSR, Sparsity, csr, sparsity
+from msparse.kernels_cpu.row_dot import Row, row_dot
 from msparse.kernels_cpu.selection import search_row
 from msparse.kernels_cpu.stand_ins import arithmetic
 from msparse.kernels_cpu.storage import contiguous, empty, zeros
@@ -26,7 +26,7 @@ def sddmm(mask: CSRIndex, left: Array, right: Array) -> Array:
     width, out = left.shape[1], empty((mask.nnz,), left.dtype)
     if left.dtype.kind != "f" or width == 1:
         launch = mask.rows, mask.indptr, product_work(mask, right)
-        _sddmm_generic(*launch, mask.indptr, mask.indices, left, right, out)
+        _sddmm_generic(*launch, sparsity(mask), left, right, out)
     else:
         lanes = min(simd.register_bytes() // left.itemsize, 1 << width.bit_length() - 1)
         _sample_tiles(mask, left, right, out, lanes, min(width // lanes, TILE_REGISTERS))
@@ -38,8 +38,8 @@ def _sample_tiles(
     mask: CSRIndex, left: Array, right: Array, out: Array, lanes: int, registers: int
 ) -> None:
     launch = mask.rows, mask.indptr, product_work(mask, right)
-    operands = mask.indptr, mask.indices, left, right, out, lookahead(mask, right)
-    _sampling_kernel(lanes, registers)(*launch, *operands)
+    kernel = _sampling_kernel(lanes, registers)
+    kernel(*launch, sparsity(mask), left, right, out, lookahead(mask, right))
 
 
 def masked_product(
@@ -53,39 +53,34 @@ def masked_product(
     work = left.nnz + mask.nnz * (1 + right.nnz // max(right.rows, 1))
     threads = worker_count(work)
     dense_rows = zeros((threads, left.columns + CACHE_LINE), out.dtype)
-    arrays = mask.indptr, mask.indices, left.indptr, left.indices, contiguous(left_values)
-    others = right.indptr, right.indices, contiguous(right_values), dense_rows, out
-    _spgemm_masked(mask.rows, left.indptr, work, *arrays, *others, threads=threads)
+    operands = csr(left, left_values), csr(right, right_values), dense_rows, csr(mask, out)
+    _spgemm_masked(mask.rows, left.indptr, work, *operands, threads=threads)
     return out
 
 
 @inlined
-def _tail_dot(left: Array, row: int, right: Array, other_row: int, column: int, total: Any) -> Any:
+def _tail_dot(
+    left: Array, row: int, right: Array, other: int, column: int, total: Number
+) -> Number:
+    """Add the product of `left[row]` and `right[other]`, from `column` on, to `total`."""
     for k in range(column, left.shape[1]):
-        total = multiply_add(left[row, k], right[other_row, k], total)
+        total = multiply_add(left[row, k], right[other, k], total)
     return total
 
 
 @functools.cache
 def _sampling_kernel(lanes: int, registers: int) -> ParallelKernel:
-    """A kernel that keeps a tile of the left row in registers while it meets each right row."""
     tile = lanes * registers
 
     def _sddmm_tiles(
-        worker: int,
-        start: int,
-        stop: int,
-        indptr: Array,
-        indices: Array,
-        left: Array,
-        right: Array,
-        out: Array,
-        ahead: int | None,
+        rows: range, mask: Sparsity, left: Array, right: Array, out: Array, ahead: int | None
     ) -> None:
+        """sddmm, with a tile of the left row in registers while it meets each right row."""
+        indptr, indices = mask
         width = left.shape[1]
         tiled_width, vector_width = width - width % tile, width - width % lanes
         shape, single = simd.zeros(left, lanes, registers), simd.zeros(left, lanes, 1)
-        for row in range(start, stop):
+        for row in rows:
             for column in range(0, tiled_width, tile):
                 held = simd.load(shape, left, row * width + column, tile)
                 for entry in range(indptr[row], indptr[row + 1]):
@@ -108,75 +103,48 @@ def _sampling_kernel(lanes: int, registers: int) -> ParallelKernel:
 
 
 @ParallelKernel
-def _sddmm_generic(
-    worker: int,
-    start: int,
-    stop: int,
-    indptr: Array,
-    indices: Array,
-    left: Array,
-    right: Array,
-    out: Array,
-) -> None:
-    for row in range(start, stop):
+def _sddmm_generic(rows: range, mask: Sparsity, left: Array, right: Array, out: Array) -> None:
+    """sddmm for any dtype, one term at a time."""
+    indptr, indices = mask
+    for row in rows:
         for entry in range(indptr[row], indptr[row + 1]):
             out[entry] = _tail_dot(left, row, right, indices[entry], 0, as_element(out, 0))
 
 
 @ParallelKernel
 def _spgemm_masked(
-    worker: int,
-    start: int,
-    stop: int,
-    indptr: Array,
-    indices: Array,
-    left_indptr: Array,
-    left_indices: Array,
-    left_values: Array,
-    right_indptr: Array,
-    right_indices: Array,
-    right_values: Array,
-    dense_rows: Array,
-    out: Array,
+    rows: range, worker: int, left: CSR, right: CSR, dense_rows: Array, out: CSR
 ) -> None:
+    """Fill `out` with the products of rows of `left`, spread in a dense row, and rows of `right`.
+
+    A much longer row of `right` is searched for the left row's columns instead.
+    """
     left_row = dense_rows[worker]
-    for row in range(start, stop):
-        own = np.intp(left_indptr[row]), np.intp(left_indptr[row + 1])
-        for k in range(own[0], own[1]):
-            left_row[left_indices[k]] = left_values[k]
-        for entry in range(indptr[row], indptr[row + 1]):
-            first, last = (
-                np.intp(right_indptr[indices[entry]]),
-                np.intp(right_indptr[indices[entry] + 1]),
-            )
-            is_read = last - first <= _SEARCH_STEPS * (own[1] - own[0])
+    for row in rows:
+        own_first, own_last = intp(left.indptr[row]), intp(left.indptr[row + 1])
+        for k in range(own_first, own_last):
+            left_row[left.indices[k]] = left.values[k]
+        for entry in range(out.indptr[row], out.indptr[row + 1]):
+            first = intp(right.indptr[out.indices[entry]])
+            length = right.indptr[out.indices[entry] + 1] - first
+            other = Row(right.values, first, right.indices, first, length)
+            is_read = length <= _SEARCH_STEPS * (own_last - own_first)
             if is_read:
-                out[entry] = row_dot(
-                    right_values, None, left_row, right_indices, (first, first, last - first), None
-                )
+                out.values[entry] = row_dot(other, None, left_row, None)
             # An absent entry can only do harm by meeting NaN or infinity, and then it leaves a NaN.
-            if not is_read or out[entry] != out[entry]:
-                out[entry] = _searching_dot(
-                    left_indices, left_values, own, right_indices, right_values, first, last
-                )
-        for k in range(own[0], own[1]):
-            left_row[left_indices[k]] = 0
+            if not is_read or out.values[entry] != out.values[entry]:
+                out.values[entry] = _searching_dot(left, own_first, own_last, other)
+        for k in range(own_first, own_last):
+            left_row[left.indices[k]] = 0
 
 
 @inlined
-def _searching_dot(
-    columns: Array,
-    values: Array,
-    span: Any,
-    other_columns: Array,
-    others: Array,
-    first: int,
-    last: int,
-) -> Any:
+def _searching_dot(left: CSR, first: int, last: int, other: Row) -> Number:
     """The product of two rows, with each column of the first looked up in the second."""
-    total = as_element(values, 0)
-    for k in range(span[0], span[1] if first < last else 0):
-        found = search_row(other_columns, first, last - first, columns[k])
-        if other_columns[found] == columns[k]:
-            total = multiply_add(values[k], others[found], total)
+    total = as_element(left.values, 0)
+    if other.length:
+        for k in range(first, last):
+            found = search_row(other.columns, other.first, other.length, left.indices[k])
+            if other.columns[found] == left.indices[k]:
+                total = multiply_add(left.values[k], other.values[found], total)
     return total

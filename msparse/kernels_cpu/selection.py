@@ -1,14 +1,14 @@
 """Copying chosen rows or elements of a compressed matrix."""
 
-from typing import Any
-
 import numpy as np
+from numba import intp
 
-from msparse._base.arrays import Array
+from msparse._base.arrays import Array, Shape
 from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler.deferral import deferring
 from msparse.kernels_cpu.compiler.intrinsics import as_element, prefetch
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
+from msparse.kernels_cpu.matrices import CSR, CSRArrays, Entries, csr
 from msparse.kernels_cpu.stand_ins import structure
 from msparse.kernels_cpu.storage import as_bits, contiguous, empty
 
@@ -22,7 +22,8 @@ def take_rows(matrix: CSRIndex, values: Array, rows: Array) -> tuple[CSRIndex, A
     starts, indptr = measure_rows(matrix.indptr, contiguous(rows))
     nnz, width = int(indptr[-1]), values.shape[1]
     indices, taken = empty((nnz,), matrix.indices.dtype), empty((nnz * width,), values.dtype)
-    copy_rows(starts, indptr, matrix.indices, contiguous(values).reshape(-1), width, indices, taken)
+    flat = contiguous(values).reshape(-1)
+    copy_rows(starts, matrix.indices, flat, width, (indptr, indices, taken))
     return CSRIndex(indptr, indices, matrix.columns), taken.reshape(nnz, width)
 
 
@@ -35,34 +36,24 @@ def measure_rows(indptr: Array, rows: Array) -> tuple[Array, Array]:
     return starts, pointers.cumsum(out=pointers)
 
 
-def copy_rows(
-    starts: Array,
-    indptr: Array,
-    indices: Array,
-    values: Array,
-    width: int,
-    out_indices: Array,
-    out_values: Array,
-) -> None:
-    """Copy the rows that `measure_rows` found. The values are flat, `width` for each entry."""
+def copy_rows(starts: Array, indices: Array, values: Array, width: int, out: CSRArrays) -> None:
+    """Fill the rows of `out` from these `starts`. The values are flat, `width` for each entry."""
+    indptr, out_indices, out_values = out
     work = _ROW_WORK * len(starts) + len(out_indices) + len(out_values)
-    sources = indices, as_bits(values), None if width == 1 else width
-    _copy_rows(
-        len(starts), indptr, work, starts, indptr, *sources, out_indices, as_bits(out_values)
-    )
+    source, target = (indices, as_bits(values)), (indptr, out_indices, as_bits(out_values))
+    _copy_rows(len(starts), indptr, work, starts, source, None if width == 1 else width, target)
 
 
 @deferring(structure.look_up)
 def look_up(matrix: CSRIndex, values: Array, rows: Array | range, columns: Array | range) -> Array:
     """The elements of a matrix with sorted rows and 1-D values. Ranges come in pairs, of step 1."""
     out = empty((len(rows),), values.dtype)
-    cells: tuple[Any, ...]
+    stored, work = csr(matrix, as_bits(contiguous(values))), _ROW_WORK * len(out)
     if isinstance(rows, range):
-        cells = None, None, rows.start, columns.start
+        _search_rows(len(out), None, work, stored, None, (rows.start, columns.start), as_bits(out))
     else:
-        cells = contiguous(rows), contiguous(columns), 0, 0
-    stored = matrix.indptr, matrix.indices, as_bits(contiguous(values))
-    _search_rows(len(out), None, _ROW_WORK * len(out), *stored, *cells, as_bits(out))
+        cells = contiguous(rows), contiguous(columns)
+        _search_rows(len(out), None, work, stored, cells, (0, 0), as_bits(out))
     return out
 
 
@@ -78,53 +69,35 @@ def search_row(indices: Array, entry: int, length: int, column: int) -> int:
 
 @ParallelKernel
 def _search_rows(
-    worker: int,
-    start: int,
-    stop: int,
-    indptr: Array,
-    indices: Array,
-    values: Array,
-    rows: Array | None,
-    columns: Any,
-    first_row: int,
-    first_column: int,
-    out: Array,
+    items: range, matrix: CSR, cells: tuple[Array, Array] | None, corner: Shape, out: Array
 ) -> None:
+    """The elements at these rows and columns, or without any, on the diagonal from `corner`."""
+    indptr, indices, values = matrix
     zero = as_element(out, 0)
-    for item in range(start, stop):
-        row = first_row + item if rows is None else rows[item]
-        column = first_column + item if rows is None else columns[item]
-        length = np.intp(indptr[row + 1] - indptr[row])
-        entry = search_row(indices, np.intp(indptr[row]), length, column)
+    for item in items:
+        row = corner[0] + item if cells is None else cells[0][item]
+        column = corner[1] + item if cells is None else cells[1][item]
+        length = intp(indptr[row + 1] - indptr[row])
+        entry = search_row(indices, intp(indptr[row]), length, column)
         out[item] = values[entry] if length and indices[entry] == column else zero
 
 
 @ParallelKernel
-def _measure_rows(
-    worker: int, start: int, stop: int, indptr: Array, rows: Array, starts: Array, lengths: Array
-) -> None:
-    for item in range(start, stop):
+def _measure_rows(items: range, indptr: Array, rows: Array, starts: Array, lengths: Array) -> None:
+    """Write the start of each chosen row, and one place later, its length."""
+    for item in items:
         row = rows[item]
         starts[item] = indptr[row]
         lengths[item + 1] = indptr[row + 1] - indptr[row]
 
 
 @ParallelKernel
-def _copy_rows(
-    worker: int,
-    start: int,
-    stop: int,
-    starts: Array,
-    indptr: Array,
-    indices: Array,
-    values: Array,
-    width: int | None,
-    out_indices: Array,
-    out_values: Array,
-) -> None:
+def _copy_rows(rows: range, starts: Array, entries: Entries, width: int | None, out: CSR) -> None:
+    """Fill each row of `out` with the entries from its start on."""
+    (indices, values), (indptr, out_indices, out_values) = entries, out
     stride = 1 if width is None else width  # None compiles the common case as a constant
-    for row in range(start, stop):
-        upcoming = starts[min(row + _ROWS_AHEAD, stop - 1)]
+    for row in rows:
+        upcoming = starts[min(row + _ROWS_AHEAD, rows.stop - 1)]
         prefetch(indices, upcoming)
         prefetch(values, upcoming * stride)
         source, target, length = starts[row], indptr[row], indptr[row + 1] - indptr[row]

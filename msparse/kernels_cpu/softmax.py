@@ -3,13 +3,13 @@
 Values have one row for each entry, and as many columns as an entry holds numbers.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
-from msparse.kernels_cpu.compiler.intrinsics import as_element
+from msparse.kernels_cpu.compiler.intrinsics import Number, as_element
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
 from msparse.kernels_cpu.storage import contiguous, empty
 
@@ -17,41 +17,41 @@ from msparse.kernels_cpu.storage import contiguous, empty
 def row_extremes(matrix: CSRIndex, values: Array, is_max: bool) -> Array:
     """Each row's largest or smallest real value, or NaN if it has one. An empty row gives 0."""
     out = empty((matrix.rows, values.shape[1]), values.dtype)
-    _over_rows(_find_extremes, matrix, out, values, constants=(is_max, False))
+    subtracts = False
+    _over_rows(_find_extremes, matrix, out, [values], (is_max, subtracts))
     return out
 
 
 def row_softmax(matrix: CSRIndex, values: Array) -> Array:
     """`exp(values)`, scaled to add up to 1 in each row."""
     out = empty(values.shape, values.dtype)
-    _over_rows(_find_extremes, matrix, out, values, constants=(True, True))
+    is_max = subtracts = True
+    _over_rows(_find_extremes, matrix, out, [values], (is_max, subtracts))
     np.exp(out, out=out)  # NumPy's is vectorised, and Numba's is not
-    _over_rows(_divide_by_sums, matrix, out)
+    _over_rows(_divide_by_sums, matrix, out, [])
     return out
 
 
 def row_softmax_gradient(matrix: CSRIndex, result: Array, gradient: Array) -> Array:
     """The gradient of the values that `row_softmax` turned into `result`."""
     out = empty(result.shape, result.dtype)
-    _over_rows(_project_gradient, matrix, out, result, gradient)
+    _over_rows(_project_gradient, matrix, out, [result, gradient])
     return out
 
 
 def _over_rows(
-    kernel: ParallelKernel,
-    matrix: CSRIndex,
-    out: Array,
-    *inputs: Array,
-    constants: tuple[Any, ...] = (),
+    kernel: ParallelKernel, matrix: CSRIndex, out: Array, inputs: list[Array], *options: object
 ) -> None:
     width = None if out.shape[1] == 1 else out.shape[1]  # None compiles without the column loop
     flat = [contiguous(array).reshape(-1) for array in (*inputs, out)]
     work = 2 * (matrix.nnz + matrix.rows) * out.shape[1]
-    kernel(matrix.rows, matrix.indptr, work, matrix.indptr, width, *flat, *constants)
+    kernel(matrix.rows, matrix.indptr, work, matrix.indptr, width, *flat, *options)
 
 
 @inlined
-def _extreme(values: Array, first: int, last: int, stride: int, column: int, is_max: bool) -> Any:
+def _extreme(
+    values: Array, first: int, last: int, stride: int, column: int, is_max: bool
+) -> Number:
     best = values[first * stride + column] if first < last else as_element(values, 0)
     for entry in range(first, last):
         value = values[entry * stride + column]
@@ -61,21 +61,19 @@ def _extreme(values: Array, first: int, last: int, stride: int, column: int, is_
     return best
 
 
+class _Search(NamedTuple):
+    is_max: bool
+    subtracts: bool
+
+
 @ParallelKernel
 def _find_extremes(
-    worker: int,
-    start: int,
-    stop: int,
-    indptr: Array,
-    width: int | None,
-    values: Array,
-    out: Array,
-    is_max: bool,
-    subtracts: bool,
+    rows: range, indptr: Array, width: int | None, values: Array, out: Array, search: _Search
 ) -> None:
     """Write each row's extreme or, if it `subtracts`, each value less that extreme."""
+    is_max, subtracts = search
     stride = 1 if width is None else width
-    for row in range(start, stop):
+    for row in rows:
         first, last = indptr[row], indptr[row + 1]
         for column in range(stride):
             best = _extreme(values, first, last, stride, column, is_max)
@@ -87,11 +85,10 @@ def _find_extremes(
 
 
 @ParallelKernel
-def _divide_by_sums(
-    worker: int, start: int, stop: int, indptr: Array, width: int | None, powers: Array
-) -> None:
+def _divide_by_sums(rows: range, indptr: Array, width: int | None, powers: Array) -> None:
+    """Scale each row, in place, to add up to 1."""
     stride = 1 if width is None else width
-    for row in range(start, stop):
+    for row in rows:
         first, last = indptr[row], indptr[row + 1]
         for column in range(stride):
             total = 0.0
@@ -104,17 +101,11 @@ def _divide_by_sums(
 
 @ParallelKernel
 def _project_gradient(
-    worker: int,
-    start: int,
-    stop: int,
-    indptr: Array,
-    width: int | None,
-    result: Array,
-    gradient: Array,
-    out: Array,
+    rows: range, indptr: Array, width: int | None, result: Array, gradient: Array, out: Array
 ) -> None:
+    """`out = result * (gradient - sum(result * gradient))`, with a sum for each row."""
     stride = 1 if width is None else width
-    for row in range(start, stop):
+    for row in rows:
         first, last = indptr[row], indptr[row + 1]
         for column in range(stride):
             mean = 0.0

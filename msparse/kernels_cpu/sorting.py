@@ -1,14 +1,20 @@
-"""Putting entries in order, for transposing, coalescing and compressing rows."""
+"""Putting entries in order, for transposing, coalescing and compressing rows.
+
+Each axis has a counting sort of its own, so there is no flattened key that could overflow.
+"""
 
 import math
 
 import numpy as np
+from numba import intp
 
 from msparse._base.arrays import Array, position_dtype
 from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler.deferral import deferring
 from msparse.kernels_cpu.compiler.intrinsics import accumulate, as_element, prefetch
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined, worker_count
+from msparse.kernels_cpu.matrices import Entries, Sparsity, sparsity
+from msparse.kernels_cpu.parts import equal_shares
 from msparse.kernels_cpu.stand_ins import structure
 from msparse.kernels_cpu.storage import as_bits, contiguous, empty, is_contiguous, zeros
 
@@ -44,7 +50,7 @@ def transpose_into(
     """Fill `rows` and `moved`. The result is that of `allot_slots`, with all slots taken."""
     row_bounds = indptr.searchsorted(split(len(rows), width))
     block, slots = allot_slots(columns, width, indptr[row_bounds])
-    operands = indptr, columns, row_bounds, slots, rows, values, moved
+    operands = row_bounds, slots, (indptr, columns), values, (rows, moved)
     _place_rows(*launch_over(slots, columns), *operands)
     return block, slots
 
@@ -53,8 +59,8 @@ def transpose_into(
 def has_increasing_rows(matrix: CSRIndex) -> bool:
     """Whether the columns of every row are sorted and distinct."""
     is_increasing = np.ones(1, bool)
-    operands = matrix.indptr, matrix.indices, is_increasing
-    _check_rows(matrix.rows, matrix.indptr, matrix.nnz // 4 + 2 * matrix.rows, *operands)
+    work = matrix.nnz // 4 + 2 * matrix.rows
+    _check_rows(matrix.rows, matrix.indptr, work, sparsity(matrix), is_increasing)
     return bool(is_increasing[0])
 
 
@@ -120,20 +126,19 @@ def _scatter_rows(values: Array, order: Array, out: Array) -> None:
 def _move(kernel: ParallelKernel, values: Array, order: Array, out: Array) -> None:
     width = math.prod(values.shape[1:])
     source, target = as_bits(contiguous(values)).ravel(), as_bits(out).ravel()
-    # None compiles without the loop over a row.
-    kernel(
-        len(order), None, len(order) * width, source, order, target, width if width > 1 else None
-    )
+    row_length = width if width > 1 else None  # None compiles without the loop over a row
+    kernel(len(order), None, len(order) * width, source, order, target, row_length)
 
 
 def split(count: int, key_count: int) -> Array:
-    """Bounds of parts that have their own counts, as long as those stay smaller than the keys."""
+    """The bounds of a part for each thread, or of fewer if their counts would outgrow the keys."""
     parts = max(1, min(worker_count(_SORT_WORK * count), count // (key_count + 1)))
-    return np.array([count * part // parts for part in range(parts + 1)], position_dtype(count))
+    return equal_shares(count, parts, position_dtype(count))
 
 
 def launch_over(slots: Array, keys: Array) -> tuple[int, None, int]:
-    return len(slots), None, _SORT_WORK * len(keys) if len(slots) > 1 else 0
+    """The count, offsets and work of a launch over the parts."""
+    return len(slots), None, _SORT_WORK * len(keys)
 
 
 def allot_slots(keys: Array, key_count: int, bounds: Array) -> tuple[Array, Array]:
@@ -147,17 +152,16 @@ def allot_slots(keys: Array, key_count: int, bounds: Array) -> tuple[Array, Arra
 
 
 def _offsets(block: Array, slots: Array) -> Array:
-    """Once all keys are placed, the last part's slots have moved on to where each run ends."""
+    """The bounds of the runs. With all keys placed, the last part's slots are the runs' ends."""
     offsets = block[-1 - slots.shape[1] :]
     offsets[0] = 0
     return offsets if len(slots) == 1 else offsets.copy()
 
 
 @ParallelKernel
-def _count_keys(
-    worker: int, start: int, stop: int, keys: Array, bounds: Array, counts: Array
-) -> None:
-    for part in range(start, stop):
+def _count_keys(parts: range, keys: Array, bounds: Array, counts: Array) -> None:
+    """Count how often each key occurs in each part."""
+    for part in parts:
         own = counts[part]
         for key in range(len(own)):
             own[key] = 0
@@ -166,14 +170,14 @@ def _count_keys(
 
 
 @ParallelKernel
-def _counts_to_slots(worker: int, start: int, stop: int, slots: Array) -> None:
-    """A running total, so it is launched with no work to share."""
+def _counts_to_slots(keys: range, slots: Array) -> None:
+    """Replace the counts by their running total, by key and then by part. One thread does all."""
     if len(slots) == 1:  # a constant takes the inner loop away
-        _add_up_counts(slots, 1, stop)
+        _add_up_counts(slots, 1, keys.stop)
     elif len(slots) == 2:
-        _add_up_counts(slots, 2, stop)
+        _add_up_counts(slots, 2, keys.stop)
     else:
-        _add_up_counts(slots, len(slots), stop)
+        _add_up_counts(slots, len(slots), keys.stop)
 
 
 @inlined
@@ -185,10 +189,9 @@ def _add_up_counts(slots: Array, parts: int, key_count: int) -> None:
 
 
 @ParallelKernel
-def _place_keys(
-    worker: int, start: int, stop: int, keys: Array, bounds: Array, slots: Array, order: Array
-) -> None:
-    for part in range(start, stop):
+def _place_keys(parts: range, keys: Array, bounds: Array, slots: Array, order: Array) -> None:
+    """Write the position of each key to that key's next slot."""
+    for part in parts:
         own = slots[part]
         for entry in range(bounds[part], bounds[part + 1]):
             key = keys[entry]
@@ -198,20 +201,16 @@ def _place_keys(
 
 @ParallelKernel
 def _place_rows(
-    worker: int,
-    start: int,
-    stop: int,
-    indptr: Array,
-    columns: Array,
-    row_bounds: Array,
-    slots: Array,
-    rows: Array,
-    values: Array | None,
-    moved: Array,
+    parts: range, bounds: Array, slots: Array, matrix: Sparsity, values: Array | None, out: Entries
 ) -> None:
-    for part in range(start, stop):
+    """Write each entry's row, and its value or else its position, to its column's next slot.
+
+    Moving the values in two passes that each stay in the cache is no faster.
+    """
+    (indptr, columns), (rows, moved) = matrix, out
+    for part in parts:
         own = slots[part]
-        for row in range(row_bounds[part], row_bounds[part + 1]):
+        for row in range(bounds[part], bounds[part + 1]):
             for entry in range(indptr[row], indptr[row + 1]):
                 column = columns[entry]
                 slot = own[column]
@@ -223,15 +222,16 @@ def _place_rows(
 
 
 @ParallelKernel
-def _check_rows(
-    worker: int, start: int, stop: int, indptr: Array, columns: Array, is_increasing: Array
-) -> None:
+def _check_rows(rows: range, matrix: Sparsity, is_increasing: Array) -> None:
+    """Clear the flag if any row's columns fail to rise."""
+    indptr, columns = matrix
     # One long loop is quicker than one for each row. Falls between rows are then taken back.
-    first, counted = indptr[start], as_element(indptr, 0)  # narrow, so that more fit in a register
-    for entry in range(first + 1, indptr[stop]):
+    first = indptr[rows.start]
+    counted = as_element(indptr, 0)  # narrow, so that more fit in a register
+    for entry in range(first + 1, indptr[rows.stop]):
         counted = accumulate(counted, as_element(indptr, columns[entry] <= columns[entry - 1]))
-    falls = np.intp(counted)
-    for row in range(start, stop):
+    falls = intp(counted)
+    for row in rows:
         entry = indptr[row]
         if first < entry < indptr[row + 1]:
             falls -= columns[entry] <= columns[entry - 1]
@@ -240,24 +240,22 @@ def _check_rows(
 
 
 @ParallelKernel
-def _gather(
-    worker: int, start: int, stop: int, values: Array, order: Array, out: Array, width: int | None
-) -> None:
+def _gather(positions: range, values: Array, order: Array, out: Array, width: int | None) -> None:
+    """`out[:] = values[order]`, for flat arrays with rows of `width`."""
     stride = 1 if width is None else width
-    for position in range(start, stop):
+    for position in positions:
         if len(values) > _CACHED_ITEMS:
-            prefetch(values, order[min(position + _AHEAD, stop - 1)] * stride)
+            prefetch(values, order[min(position + _AHEAD, positions.stop - 1)] * stride)
         source = order[position] * stride
         for k in range(stride):
             out[position * stride + k] = values[source + k]
 
 
 @ParallelKernel
-def _scatter(
-    worker: int, start: int, stop: int, values: Array, order: Array, out: Array, width: int | None
-) -> None:
+def _scatter(positions: range, values: Array, order: Array, out: Array, width: int | None) -> None:
+    """`out[order] = values`, for flat arrays with rows of `width`."""
     stride = 1 if width is None else width
-    for position in range(start, stop):
+    for position in positions:
         target = order[position] * stride
         for k in range(stride):
             out[target + k] = values[position * stride + k]

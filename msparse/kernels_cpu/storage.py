@@ -17,7 +17,7 @@ xp = np  # the namespace that does dense work on this device
 
 _SMALL_BYTES = 1 << 14  # below this, aligning costs more than it gains
 _STREAMED_BYTES = 6 << 20  # a larger result would only push the operands out of the cache
-_TILE, _BLOCK = 64, 8  # of a transposition: for the cache, and for registers
+_TILE, _BLOCK = 64, 8  # the sides of the squares in which an array is transposed
 
 
 def require_bytes(nbytes: int, what: str) -> None:
@@ -121,10 +121,11 @@ def _transpose(source: Array, out: Array) -> None:
 
 
 @ParallelKernel
-def _transpose_tiles(worker: int, start: int, stop: int, source: Array, out: Array) -> None:
+def _transpose_tiles(tiles: range, source: Array, out: Array) -> None:
+    """`out[:] = source.T`, by tiles for the cache and blocks for the registers."""
     rows, columns = out.shape
     across = -(-columns // _TILE)
-    for tile in range(start, stop):
+    for tile in tiles:
         top, left = tile // across * _TILE, tile % across * _TILE
         bottom, right = min(top + _TILE, rows), min(left + _TILE, columns)
         if min(rows, columns) < _BLOCK:

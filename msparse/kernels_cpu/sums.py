@@ -4,15 +4,15 @@ Values have one row for each entry, and as many columns as an entry holds number
 """
 
 import math
-from typing import Any
+from typing import NamedTuple
 
-import numpy as np
+from numba import intp
 
 from msparse._base.arrays import Array, DType
 from msparse._base.csr_index import CSRIndex
 from msparse._base.dtypes import widest_dtype
 from msparse.kernels_cpu.compiler.deferral import deferring
-from msparse.kernels_cpu.compiler.intrinsics import accumulate
+from msparse.kernels_cpu.compiler.intrinsics import Number, accumulate
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
 from msparse.kernels_cpu.convert import cast
 from msparse.kernels_cpu.stand_ins import arithmetic
@@ -28,8 +28,8 @@ def row_sums(matrix: CSRIndex, values: Array, order: Array | None, dtype: DType)
     out, offsets = empty((matrix.rows, values.shape[1]), dtype), matrix.indptr
     zero = widest_dtype(dtype).type(0)
     width = None if values.shape[1] == 1 else values.shape[1]
-    operands = contiguous(values).reshape(-1), width, offsets, order, zero, out.reshape(-1)
-    _sum_segments(len(out), offsets, values.size + out.size, *operands)
+    terms = contiguous(values).reshape(-1), order, zero
+    _sum_segments(len(out), offsets, values.size + out.size, offsets, terms, width, out.reshape(-1))
     return out
 
 
@@ -44,7 +44,7 @@ def _column_sums(matrix: CSRIndex, values: Array, dtype: DType, parts: int) -> A
     shape = matrix.columns, values.shape[1]
     partial = empty((parts, math.prod(shape)), widest_dtype(dtype))
     operands = contiguous(values).reshape(-1), width, matrix.indices, partial
-    _sum_columns(parts, None, 2 * values.size if parts > 1 else 0, *operands)
+    _sum_columns(parts, None, 2 * values.size, *operands)
     add_parts(partial[0], partial[1:])
     totals = partial[0].reshape(shape)
     return totals if parts == 1 and dtype == totals.dtype else cast(totals, dtype)
@@ -62,7 +62,7 @@ def total(values: Array, axes: tuple[int, ...], dtype: DType) -> Array:
 
 
 def part_count(matrix: CSRIndex) -> int:
-    """How many sums to keep for each column. The threads, which could change bits, have no say."""
+    """How many sums to keep for each column. It sets the bits, so it ignores the thread count."""
     per_column = matrix.nnz // max(matrix.columns, 1024)
     if per_column < 2:
         return 1
@@ -70,22 +70,22 @@ def part_count(matrix: CSRIndex) -> int:
     return min(1 << (affordable.bit_length() - 1), _MAX_PARTS)
 
 
+class _Terms(NamedTuple):
+    values: Array
+    order: Array | None
+    zero: Number  # in the dtype of the totals
+
+
 @ParallelKernel
 def _sum_segments(
-    worker: int,
-    start: int,
-    stop: int,
-    values: Array,
-    width: int | None,
-    offsets: Array,
-    order: Array | None,
-    zero: Any,
-    out: Array,
+    segments: range, offsets: Array, terms: _Terms, width: int | None, out: Array
 ) -> None:
+    """Add up each segment of `values[order]`, which has rows of `width`."""
+    values, order, zero = terms
     stride = 1 if width is None else width  # None compiles the common case without its loop
-    for segment in range(start, stop):
+    for segment in segments:
         for column in range(stride):
-            k, end = np.intp(offsets[segment]), offsets[segment + 1]
+            k, end = intp(offsets[segment]), offsets[segment + 1]
             a = b = c = d = zero  # four totals, so that an addition need not wait for another
             while k + 4 <= end:
                 a = accumulate(a, values[_entry(order, k) * stride + column])
@@ -106,28 +106,24 @@ def _entry(order: Array | None, position: int) -> int:
 
 @ParallelKernel
 def _sum_columns(
-    worker: int,
-    start: int,
-    stop: int,
-    values: Array,
-    width: int | None,
-    indices: Array,
-    partial: Array,
+    parts: range, values: Array, width: int | None, indices: Array, partial: Array
 ) -> None:
+    """Add up each part's share of the entries by column, in its own row of `partial`."""
     stride = 1 if width is None else width
-    nnz, parts = len(indices), len(partial)
-    for part in range(start, stop):
+    nnz, count = len(indices), len(partial)
+    for part in parts:
         totals = partial[part]
         for slot in range(len(totals)):
             totals[slot] = 0
-        for entry in range(nnz * part // parts, nnz * (part + 1) // parts):
+        for entry in range(nnz * part // count, nnz * (part + 1) // count):
             for column in range(stride):
                 slot = indices[entry] * stride + column
                 totals[slot] = accumulate(totals[slot], values[entry * stride + column])
 
 
 @ParallelKernel
-def _add_parts(worker: int, start: int, stop: int, others: Array, totals: Array) -> None:
+def _add_parts(slots: range, others: Array, totals: Array) -> None:
+    """`totals += others[0]`, then `others[1]`, and so on."""
     for part in range(len(others)):
-        for slot in range(start, stop):
+        for slot in slots:
             totals[slot] = accumulate(totals[slot], others[part, slot])

@@ -1,7 +1,7 @@
 """How a row of a dense operand is cut into tiles of registers, and when to prefetch it."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler import simd
 from msparse.kernels_cpu.compiler.intrinsics import CACHE_LINE
 from msparse.kernels_cpu.compiler.jit import inlined
+from msparse.kernels_cpu.compiler.simd import Vector
 
 TILE_REGISTERS = 8  # enough independent multiply-adds to fill both pipelines
 _CACHED_BYTES = 384 << 10  # a dense operand this small stays in the second-level cache
@@ -31,6 +32,14 @@ class Tile(NamedTuple):
         return 4 if self.registers == 1 else 2 if self.registers <= TILE_REGISTERS // 2 else 1
 
 
+class Tiled(NamedTuple):
+    """A dense operand, the columns at which its tiles start and end, and its `lookahead`."""
+
+    array: Array
+    edges: Array
+    ahead: int | None
+
+
 def tiling(dense: Array, most_registers: int = TILE_REGISTERS) -> tuple[Tile, Array]:
     """The tile, and the columns at which tiles start and end.
 
@@ -40,7 +49,7 @@ def tiling(dense: Array, most_registers: int = TILE_REGISTERS) -> tuple[Tile, Ar
 
 
 def widest_tiling(dense: Array) -> tuple[Tile, Array]:
-    """AVX-512 has room for a double tile. Only a full one is used, as each size is a kernel."""
+    """`tiling` with AVX-512's double tile, but only if it is full, as each size is a kernel."""
     if simd.register_bytes() == 64:
         tile, edges = tiling(dense, 2 * TILE_REGISTERS)
         if tile.registers == 2 * TILE_REGISTERS:
@@ -58,6 +67,7 @@ def _tiling(width: int, most_lanes: int, most_registers: int) -> tuple[Tile, Arr
 
 
 def product_work(matrix: CSRIndex, dense: Array) -> int:
+    """The work of `matrix @ dense`, in multiply-adds of mv."""
     return (matrix.nnz + matrix.rows) * (1 + dense.shape[1] * dense.itemsize // 32)
 
 
@@ -80,7 +90,7 @@ def is_scattered(matrix: CSRIndex) -> bool:
 
 @inlined
 def prefetch_tile(
-    like: Any, dense: Array, indices: Array, entry: int, column: int, ahead: int | None
+    like: Vector, dense: Array, indices: Array, entry: int, column: int, ahead: int | None
 ) -> None:
     """Prefetch a vector's worth, from `column` on, of the dense row that a later entry reads."""
     if ahead is not None:

@@ -1,18 +1,19 @@
-"""The one way into Numba's compiler and LLVM, which survive neither Ctrl-C nor a fork."""
+"""Guarding calls of Numba's compiler and LLVM, which survive neither Ctrl-C nor a fork."""
 
 import contextlib
 import functools
 import gc
 import os
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar, cast
+from typing import ParamSpec, TypeVar
 
 from numba.core import config
 from numba.core.compiler_lock import global_compiler_lock
 
 from msparse._base.interrupts import uninterrupted
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
 
 if hasattr(os, "register_at_fork"):
     # A child would wait for ever for a compilation that another of its parent's threads had begun.
@@ -22,17 +23,17 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-def uses_compiler(function: _Function) -> _Function:
+def uses_compiler(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
     """Run `function` to its end under Numba's lock, and collect the garbage that it leaves."""
 
     @uninterrupted
     @global_compiler_lock
     @functools.wraps(function)
-    def call(*arguments: Any) -> Any:
+    def call(*arguments: _Parameters.args, **keywords: _Parameters.kwargs) -> _Result:
         with _garbage_collected(), _jit_enabled():
-            return function(*arguments)
+            return function(*arguments, **keywords)
 
-    return cast(_Function, call)
+    return call
 
 
 @contextlib.contextmanager

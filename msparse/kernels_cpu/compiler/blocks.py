@@ -4,154 +4,135 @@ A block is named by a contiguous array and the offset of its first element. No b
 """
 
 from collections.abc import Iterable
-from typing import Any
 
 from llvmlite import ir
-from numba import types
+from llvmlite.ir import IRBuilder, Value
+from numba import intp, types, void
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from msparse._base.arrays import Array
-from msparse.kernels_cpu.compiler.intrinsics import address, call_llvm, splat
+from msparse.kernels_cpu.compiler.instructions import (
+    WORD,
+    Elements,
+    call_llvm,
+    instruction,
+    load_masked,
+    shuffle,
+    splat,
+)
 from msparse.kernels_cpu.compiler.jit import inlined
 
 BLOCK = 16
 _LANES = range(BLOCK)
-_SPAN = types.UniTuple(types.intp, 2)
+_SPAN = types.UniTuple(intp, 2)
 
 
 class _Blocks:
     """Emits the instructions for the blocks of one array, whose elements it takes for integers."""
 
-    def __init__(self, context: Any, builder: Any, kind: Any, array: Any) -> None:
-        self.builder = builder
-        self.bits = 8 * context.get_abi_sizeof(context.get_data_type(kind.dtype))
-        self.type = ir.VectorType(ir.IntType(self.bits), BLOCK)
-        self.at = lambda offset: address(context, builder, kind, array, offset)
+    def __init__(self, builder: IRBuilder, array: Elements) -> None:
+        self.builder, self.array = builder, array
+        self.type = ir.VectorType(ir.IntType(array.bits), BLOCK)
 
-    def load(self, offset: Any) -> Any:
-        return self.builder.load(self.at(offset), align=1, typ=self.type)
+    def load(self, offset: Value) -> Value:
+        return self.builder.load(self.array.at(offset), align=1, typ=self.type)
 
-    def load_span(self, span: Any) -> tuple[Any, Any]:
-        """The first elements from `span[0]` to `span[1]`, and which lanes hold one."""
-        first, last = cgutils.unpack_tuple(self.builder, span)
+    def load_span(self, first: Value, last: Value) -> tuple[Value, Value]:
+        """The first elements from `first` to `last`, and which lanes hold one."""
         length = self.builder.trunc(self.builder.sub(last, first), cgutils.int32_t)
         lanes = ir.VectorType(cgutils.int32_t, BLOCK)(list(_LANES))
         is_read = self.builder.icmp_signed("<", lanes, splat(self.builder, length, BLOCK))
-        operands = self.at(first), cgutils.int32_t(1), is_read, self.type(None)
-        name = f"llvm.masked.load.v{BLOCK}i{self.bits}.p0"
-        return call_llvm(self.builder, name, self.type, *operands), is_read
+        return load_masked(self.builder, self.array.at(first), self.type, is_read), is_read
 
-    def store(self, block: Any, offset: Any) -> None:
-        self.builder.store(block, self.at(offset), align=1)
+    def store(self, block: Value, offset: Value) -> None:
+        self.builder.store(block, self.array.at(offset), align=1)
 
-    def repeat(self, number: Any) -> Any:
+    def repeat(self, number: Value) -> Value:
         return splat(self.builder, self.builder.trunc(number, self.type.element), BLOCK)
 
-    def pick(self, first: Any, second: Any, lanes: Iterable[int]) -> Any:
-        """Lanes from `BLOCK` on are those of `second`."""
-        mask = ir.VectorType(cgutils.int32_t, BLOCK)(list(lanes))
-        return self.builder.shuffle_vector(first, second, mask)
-
-    def ordered(self, first: Any, second: Any) -> list[Any]:
-        names = (f"llvm.{extreme}.v{BLOCK}i{self.bits}" for extreme in ("smin", "smax"))
+    def ordered(self, first: Value, second: Value) -> list[Value]:
+        """The lesser of each lane, and the greater."""
+        names = (f"llvm.{extreme}.v{BLOCK}i{self.array.bits}" for extreme in ("smin", "smax"))
         return [call_llvm(self.builder, name, self.type, first, second) for name in names]
 
-
-@intrinsic
-def repeat(_: Any, target: Any, offset: Any, source: Any, position: Any) -> Any:
-    """Fill a block with `source[position]`."""
-
-    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        origin = _Blocks(context, builder, source, operands[2])
-        element = builder.load(origin.at(operands[3]), align=1, typ=origin.type.element)
-        _Blocks(context, builder, target, operands[0]).store(origin.repeat(element), operands[1])
-
-    return types.void(target, types.intp, source, types.intp), generate
+    def sort_lanes(self, offset: Value, stages: Iterable[int]) -> None:
+        """In each stage, a lane is compared with the one whose number differs in those bits."""
+        block = self.load(offset)
+        for bits in stages:
+            partners = shuffle(self.builder, (lane ^ bits for lane in _LANES), block)
+            sides = (lane + BLOCK * (lane > lane ^ bits) for lane in _LANES)
+            block = shuffle(self.builder, sides, *self.ordered(block, partners))
+        self.store(block, offset)
 
 
-@intrinsic
-def copy(_: Any, target: Any, offset: Any, source: Any, span: Any) -> Any:
+@instruction(lambda out, _, source, __: void(out, intp, source, intp))
+def repeat(builder: IRBuilder, out: Elements, offset: Value, source: Elements, at: Value) -> None:
+    """Fill a block with `source[at]`."""
+    blocks = _Blocks(builder, out)
+    element = builder.load(source.at(at), align=1, typ=blocks.type.element)
+    blocks.store(blocks.repeat(element), offset)
+
+
+@instruction(lambda out, _, source, __: void(out, intp, source, _SPAN))
+def copy(
+    builder: IRBuilder, out: Elements, offset: Value, source: Elements, span: list[Value]
+) -> None:
     """Fill a block from `source[span[0]:span[1]]`, reading nothing past that span."""
-
-    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        block, _ = _Blocks(context, builder, source, operands[2]).load_span(operands[3])
-        _Blocks(context, builder, target, operands[0]).store(block, operands[1])
-
-    return types.void(target, types.intp, source, _SPAN), generate
+    block, _ = _Blocks(builder, source).load_span(*span)
+    _Blocks(builder, out).store(block, offset)
 
 
-@intrinsic
-def copy_tagged(_: Any, keys: Any, offset: Any, source: Any, span: Any, shift: Any) -> Any:
-    """`copy`, of `number << shift | its position in keys`. The largest key pads the block."""
-
-    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        target = _Blocks(context, builder, keys, operands[0])
-        origin = _Blocks(context, builder, source, operands[2])
-        numbers, is_read = origin.load_span(operands[3])
-        resize = builder.zext if target.bits > origin.bits else builder.trunc
-        shifted = builder.shl(resize(numbers, target.type), target.repeat(operands[4]))
-        positions = builder.add(target.repeat(operands[1]), target.type(list(_LANES)))
-        largest = target.type([keys.dtype.maxval] * BLOCK)
-        target.store(builder.select(is_read, builder.or_(shifted, positions), largest), operands[1])
-
-    return types.void(keys, types.intp, source, _SPAN, types.intp), generate
+@instruction(lambda keys, _, source, *__: void(keys, intp, source, _SPAN, intp))
+def copy_tagged(
+    builder: IRBuilder, keys: Elements, at: Value, source: Elements, span: list[Value], shift: Value
+) -> None:
+    """`copy` each number as `number << shift | its position in keys`. The largest key pads them."""
+    blocks = _Blocks(builder, keys)
+    numbers, is_read = _Blocks(builder, source).load_span(*span)
+    resize = builder.zext if keys.bits > source.bits else builder.trunc
+    shifted = builder.shl(resize(numbers, blocks.type), blocks.repeat(shift))
+    positions = builder.add(blocks.repeat(at), blocks.type(list(_LANES)))
+    largest = blocks.type([2 ** (keys.bits - 1) - 1] * BLOCK)
+    blocks.store(builder.select(is_read, builder.or_(shifted, positions), largest), at)
 
 
-@intrinsic
-def mark_changes(_: Any, keys: Any, offset: Any, earlier: Any, shift: Any) -> Any:
+@instruction(lambda keys, *_: intp(keys, intp, intp, intp))
+def mark_changes(
+    builder: IRBuilder, keys: Elements, offset: Value, earlier: Value, shift: Value
+) -> Value:
     """A bit for each key that, without its tag, differs from the one before.
 
     The block at `earlier` ends with the key before the first.
     """
-
-    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        blocks = _Blocks(context, builder, keys, operands[0])
-        own, before = map(blocks.load, operands[1:3])
-        neighbours = blocks.pick(before, own, range(BLOCK - 1, 2 * BLOCK - 1))
-        changes = builder.lshr(builder.xor(own, neighbours), blocks.repeat(operands[3]))
-        marks = builder.icmp_unsigned("!=", changes, blocks.type(None))
-        return builder.zext(builder.bitcast(marks, ir.IntType(BLOCK)), cgutils.intp_t)
-
-    return types.intp(keys, *[types.intp] * 3), generate
+    blocks = _Blocks(builder, keys)
+    own = blocks.load(offset)
+    neighbours = shuffle(builder, range(BLOCK - 1, 2 * BLOCK - 1), blocks.load(earlier), own)
+    changes = builder.lshr(builder.xor(own, neighbours), blocks.repeat(shift))
+    marks = builder.icmp_unsigned("!=", changes, blocks.type(None))
+    return builder.zext(builder.bitcast(marks, ir.IntType(BLOCK)), WORD)
 
 
-def _network(*stages: int) -> Any:
-    """In each stage, a lane is compared with the one whose number differs in the stage's bits."""
-
-    def compare_lanes(_: Any, keys: Any, offset: Any) -> Any:
-        def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-            blocks = _Blocks(context, builder, keys, operands[0])
-            block = blocks.load(operands[1])
-            for bits in stages:
-                partners = blocks.pick(block, block, (lane ^ bits for lane in _LANES))
-                sides = (lane + BLOCK * (lane > lane ^ bits) for lane in _LANES)
-                lesser, greater = blocks.ordered(block, partners)
-                block = blocks.pick(lesser, greater, sides)
-            blocks.store(block, operands[1])
-
-        return types.void(keys, types.intp), generate
-
-    return intrinsic(compare_lanes)
+@instruction(lambda keys, _: void(keys, intp))
+def _sort_block(builder: IRBuilder, keys: Elements, offset: Value) -> None:
+    _Blocks(builder, keys).sort_lanes(offset, (1, 3, 1, 7, 2, 1, 15, 4, 2, 1))
 
 
-_sort_block = _network(1, 3, 1, 7, 2, 1, 15, 4, 2, 1)
-_finish_block = _network(8, 4, 2, 1)  # which sorts one that rises and falls only once
+@instruction(lambda keys, _: void(keys, intp))
+def _finish_block(builder: IRBuilder, keys: Elements, offset: Value) -> None:
+    """Sort a block whose keys rise and fall only once."""
+    _Blocks(builder, keys).sort_lanes(offset, (8, 4, 2, 1))
 
 
-@intrinsic(prefer_literal=True)
-def _exchange(_: Any, keys: Any, low: Any, high: Any, reverses: Any) -> Any:
+@instruction(lambda keys, _, __, reverses: void(keys, intp, intp, reverses), takes_constants=True)
+def _exchange(builder: IRBuilder, keys: Elements, low: Value, high: Value, reverses: bool) -> None:
     """Leave the lesser of each lane in the block at `low`, and the greater in that at `high`."""
-
-    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        blocks = _Blocks(context, builder, keys, operands[0])
-        first, second = map(blocks.load, operands[1:3])
-        if reverses.literal_value:
-            second = blocks.pick(second, second, reversed(_LANES))
-        for block, offset in zip(blocks.ordered(first, second), operands[1:3], strict=True):
-            blocks.store(block, offset)
-
-    return types.void(keys, types.intp, types.intp, reverses), generate
+    blocks = _Blocks(builder, keys)
+    first, second = blocks.load(low), blocks.load(high)
+    if reverses:
+        second = shuffle(builder, reversed(_LANES), second)
+    lesser, greater = blocks.ordered(first, second)
+    blocks.store(lesser, low)
+    blocks.store(greater, high)
 
 
 @inlined

@@ -1,56 +1,33 @@
 """Operations on vectors whose lanes are the real and the imaginary parts of numbers, in turn."""
 
-from typing import Any
-
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
+from llvmlite.ir import IRBuilder, Value
+from numba import intp
 
-from msparse.kernels_cpu.compiler.intrinsics import address
-from msparse.kernels_cpu.compiler.simd import load_positions, select_lanes
+from msparse.kernels_cpu.compiler.instructions import Elements, instruction, shuffle
+from msparse.kernels_cpu.compiler.simd import Registers, load_positions
 
 
-@intrinsic
-def gather(_: Any, like: Any, array: Any, positions: Any, offset: Any) -> Any:
+@instruction(lambda like, array, positions, _: like(like, array, positions, intp))
+def gather(
+    builder: IRBuilder, like: Registers, array: Elements, positions: Elements, offset: Value
+) -> Registers:
     """`simd.gather` from a complex array, into registers of two numbers."""
-
-    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        first, pair = (
-            address(context, builder, positions, *operands[2:]),
-            ir.VectorType(like.element_type, 2),
-        )
-        numbers = [
-            builder.load(address(context, builder, array, operands[1], position), align=1, typ=pair)
-            for position in load_positions(
-                builder, first, positions.dtype.bitwidth, like.count // 2
-            )
-        ]
-        both = ir.VectorType(cgutils.int32_t, 4)([0, 1, 2, 3])
-        couples = zip(numbers[::2], numbers[1::2], strict=True)
-        return like.pack(builder, (builder.shuffle_vector(*couple, both) for couple in couples))
-
-    return like(like, array, positions, types.intp), generate
+    parts = ir.VectorType(like[0].type.element, 2)
+    chosen = load_positions(builder, positions, offset, 2 * len(like))
+    numbers = [builder.load(array.at(position), align=1, typ=parts) for position in chosen]
+    return [shuffle(builder, range(4), *numbers[k : k + 2]) for k in range(0, len(numbers), 2)]
 
 
-@intrinsic
-def swap_parts(_: Any, vector: Any) -> Any:
-    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        swapped, registers = (
-            [lane ^ 1 for lane in range(vector.lanes)],
-            vector.unpack(builder, operands[0]),
-        )
-        return vector.pack(builder, (select_lanes(builder, each, swapped) for each in registers))
-
-    return vector(vector), generate
+@instruction(lambda vector: vector(vector))
+def swap_parts(builder: IRBuilder, vector: Registers) -> Registers:
+    """Exchange each real part with its imaginary one."""
+    swapped = [lane ^ 1 for lane in range(vector[0].type.count)]
+    return [shuffle(builder, swapped, register) for register in vector]
 
 
-@intrinsic
-def conjugate(_: Any, vector: Any) -> Any:
-    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        signs = vector.register_type([1.0, -1.0] * (vector.lanes // 2))
-        return vector.pack(
-            builder, (builder.fmul(signs, each) for each in vector.unpack(builder, operands[0]))
-        )
-
-    return vector(vector), generate
+@instruction(lambda vector: vector(vector))
+def conjugate(builder: IRBuilder, vector: Registers) -> Registers:
+    """Negate the imaginary parts."""
+    signs = vector[0].type([1.0, -1.0] * (vector[0].type.count // 2))
+    return [builder.fmul(signs, register) for register in vector]

@@ -1,213 +1,160 @@
-"""Single machine instructions that Numba has no word for."""
+"""Operations on single numbers and addresses that Numba does not offer."""
 
-import operator
-from typing import Any
+from typing import TypeAlias
 
 from llvmlite import ir
-from numba import types
+from llvmlite.ir import IRBuilder, Value
+from numba import boolean, int64, intp, void
 from numba.core import cgutils
-from numba.extending import intrinsic
+
+from msparse.kernels_cpu.compiler.instructions import (
+    POINTER,
+    WORD,
+    Elements,
+    advance,
+    call_llvm,
+    emit_prefetch,
+    float_bits,
+    instruction,
+    splat,
+)
 
 CACHE_LINE = 64
-POINTER = ir.PointerType()
+Number: TypeAlias = float  # in a kernel, an element of whichever dtype it is compiled for
 
 
-def advance(builder: Any, pointer: Any, element: Any, count: Any) -> Any:
-    """The opaque pointer `count` elements past another."""
-    moved = builder.gep(pointer, [count], source_etype=element)
-    moved.type = POINTER  # Numba's own pointers are still typed, and a bitcast would keep them so
-    return moved
-
-
-def address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
-    """The pointer to an element of a contiguous array, counted from its start."""
-    start = context.make_array(array_type)(context, builder, array).data
-    return advance(builder, start, context.get_data_type(array_type.dtype), offset)
-
-
-def call_llvm(builder: Any, name: str, result_type: Any, *operands: Any) -> Any:
-    signature = ir.FunctionType(result_type, [operand.type for operand in operands])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), operands)
-
-
-def splat(builder: Any, number: Any, lanes: int) -> Any:
-    """A register with `number` in every lane."""
-    blank = ir.VectorType(number.type, lanes)(None)
-    first = builder.insert_element(blank, number, cgutils.int32_t(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, lanes)(None))
-
-
-def emit_prefetch(builder: Any, pointer: Any) -> None:
-    read, keep_close, data = map(cgutils.int32_t, (0, 3, 1))
-    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, read, keep_close, data)
-
-
-@intrinsic
-def stack_counters(_: Any, count: Any) -> Any:
+@instruction(lambda _: intp(intp))
+def stack_counters(builder: IRBuilder, count: Value) -> Value:
     """The address of `count` 64-bit zeros, which last until the calling function returns."""
-
-    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        counters = builder.alloca(cgutils.intp_t, operands[0])
-        cgutils.memset(builder, counters, builder.mul(operands[0], cgutils.intp_t(8)), 0)
-        return builder.ptrtoint(counters, cgutils.intp_t)
-
-    return types.intp(types.intp), generate
+    counters = builder.alloca(WORD, count)
+    cgutils.memset(builder, counters, builder.mul(count, WORD(8)), 0)
+    return builder.ptrtoint(counters, WORD)
 
 
-def _word(builder: Any, record: Any, offset: Any) -> Any:
-    return advance(builder, builder.inttoptr(record, POINTER), cgutils.intp_t, offset)
+def _word(builder: IRBuilder, record: Value, offset: Value) -> Value:
+    return advance(builder, builder.inttoptr(record, POINTER), WORD, offset)
 
 
-def _atomic(operation: str) -> Any:
-    def update(_: Any, record: Any, offset: Any, operand: Any) -> Any:
-        def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-            return builder.atomic_rmw(
-                operation, _word(builder, *operands[:2]), operands[2], "seq_cst"
-            )
-
-        return types.intp(types.intp, types.intp, types.intp), generate
-
-    return intrinsic(update)
-
-
-# `fetch_add(address, offset, amount)` changes a 64-bit word atomically, and returns what it held.
-fetch_add, swap_word = _atomic("add"), _atomic("xchg")
-
-
-@intrinsic
-def read_word(_: Any, record: Any, offset: Any) -> Any:
+@instruction(lambda *_: intp(intp, intp))
+def read_word(builder: IRBuilder, record: Value, offset: Value) -> Value:
     """Atomically read the `offset`th 64-bit word at an address."""
-
-    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        return builder.load_atomic(_word(builder, *operands), "seq_cst", 8, typ=cgutils.intp_t)
-
-    return types.intp(types.intp, types.intp), generate
+    return builder.load_atomic(_word(builder, record, offset), "seq_cst", 8, typ=WORD)
 
 
-@intrinsic
-def prefetch(_: Any, array: Any, offset: Any) -> Any:
+@instruction(lambda *_: intp(intp, intp, intp))
+def fetch_add(builder: IRBuilder, record: Value, offset: Value, amount: Value) -> Value:
+    """Atomically add to such a word, and return what it held."""
+    return builder.atomic_rmw("add", _word(builder, record, offset), amount, "seq_cst")
+
+
+@instruction(lambda *_: intp(intp, intp, intp))
+def swap_word(builder: IRBuilder, record: Value, offset: Value, word: Value) -> Value:
+    """Atomically replace such a word, and return what it held."""
+    return builder.atomic_rmw("xchg", _word(builder, record, offset), word, "seq_cst")
+
+
+@instruction(lambda *_: intp(intp, intp, intp))
+def read_integer(builder: IRBuilder, address: Value, itemsize: Value, index: Value) -> Value:
+    """An element of the int32 or int64 array at `address`."""
+    array, result = builder.inttoptr(address, POINTER), cgutils.alloca_once(builder, WORD)
+    with builder.if_else(builder.icmp_signed("==", itemsize, WORD(4))) as branches:
+        for branch, integer in zip(branches, (cgutils.int32_t, WORD), strict=True):
+            with branch:
+                element = builder.load(advance(builder, array, integer, index), typ=integer)
+                builder.store(builder.sext(element, WORD), result)
+    return builder.load(result, typ=WORD)
+
+
+@instruction(lambda array, _: void(array, intp))
+def prefetch(builder: IRBuilder, array: Elements, offset: Value) -> None:
     """Start loading the cache line of an element. An offset out of bounds is harmless."""
-
-    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        emit_prefetch(builder, address(context, builder, array, *operands))
-
-    return types.void(array, types.intp), generate
+    emit_prefetch(builder, array.at(offset))
 
 
-@intrinsic
-def peek(_: Any, array: Any, offset: Any) -> Any:
+@instruction(lambda array, _: array.dtype(array, intp))
+def peek(builder: IRBuilder, array: Elements, offset: Value) -> Value:
     """The element at any distance from the start of an array, even outside it."""
-
-    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        return builder.load(
-            address(context, builder, array, *operands), typ=context.get_data_type(array.dtype)
-        )
-
-    return array.dtype(array, types.intp), generate
+    return builder.load(array.at(offset), typ=array.element)
 
 
-@intrinsic
-def count_bits(_: Any, word: Any) -> Any:
+@instruction(lambda _: int64(int64))
+def count_bits(builder: IRBuilder, word: Value) -> Value:
     """The number of bits set in a 64-bit word."""
-
-    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        return builder.ctpop(operands[0])
-
-    return types.int64(types.int64), generate
+    return builder.ctpop(word)
 
 
-@intrinsic
-def lowest_bit(_: Any, word: Any) -> Any:
+@instruction(lambda _: int64(int64))
+def lowest_bit(builder: IRBuilder, word: Value) -> Value:
     """The position of the lowest bit set in a 64-bit word, or 64 if there is none."""
-
-    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        return builder.cttz(operands[0], cgutils.false_bit)
-
-    return types.int64(types.int64), generate
+    return builder.cttz(word, cgutils.false_bit)
 
 
-@intrinsic(prefer_literal=True)
-def mark_below(_: Any, array: Any, count: Any, limit: Any) -> Any:
-    """A bit for each of the first `count` integers that is below `limit`. `count` is constant."""
-
-    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        vector = ir.VectorType(operands[2].type, count.literal_value)
-        start = address(context, builder, array, operands[0], cgutils.intp_t(0))
-        numbers = builder.load(start, align=1, typ=vector)
-        is_below = builder.icmp_signed("<", numbers, splat(builder, operands[2], vector.count))
-        return builder.zext(builder.bitcast(is_below, ir.IntType(vector.count)), ir.IntType(64))
-
-    return types.int64(array, count, array.dtype), generate
+@instruction(lambda array, count, _: int64(array, count, array.dtype), takes_constants=True)
+def mark_below(builder: IRBuilder, array: Elements, count: int, limit: Value) -> Value:
+    """A bit for each of the first `count` integers that is below `limit`."""
+    numbers = builder.load(array.at(WORD(0)), align=1, typ=ir.VectorType(limit.type, count))
+    is_below = builder.icmp_signed("<", numbers, splat(builder, limit, count))
+    return builder.zext(builder.bitcast(is_below, ir.IntType(count)), ir.IntType(64))
 
 
-@intrinsic
-def multiply_add(_: Any, left: Any, right: Any, total: Any) -> Any:
+def _is_float(number: Value) -> bool:
+    return isinstance(number.type, ir.FloatType | ir.DoubleType)
+
+
+def _add(builder: IRBuilder, left: Value, right: Value) -> Value:
+    if _is_float(left):
+        return builder.fadd(left, right)
+    if isinstance(left.type, ir.IntType):
+        return builder.or_(left, right) if left.type.width == 1 else builder.add(left, right)
+    (a, b), (c, d) = cgutils.unpack_tuple(builder, left), cgutils.unpack_tuple(builder, right)
+    return cgutils.make_anonymous_struct(builder, [builder.fadd(a, c), builder.fadd(b, d)])
+
+
+def _multiply(builder: IRBuilder, left: Value, right: Value) -> Value:
+    if _is_float(left):
+        return builder.fmul(left, right)
+    if isinstance(left.type, ir.IntType):
+        return builder.mul(left, right)
+    (a, b), (c, d) = cgutils.unpack_tuple(builder, left), cgutils.unpack_tuple(builder, right)
+    real = builder.fsub(builder.fmul(a, c), builder.fmul(b, d))
+    imaginary = builder.fadd(builder.fmul(a, d), builder.fmul(b, c))
+    return cgutils.make_anonymous_struct(builder, [real, imaginary])
+
+
+@instruction(lambda left, right, total: total(total, total, total))
+def multiply_add(builder: IRBuilder, left: Value, right: Value, total: Value) -> Value:
     """`left * right + total` in the type of `total`: integers wrap and bools use or."""
-
-    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        a, b, c = operands
-        if isinstance(total, types.Boolean):
-            return builder.or_(builder.and_(a, b), c)
-        if isinstance(total, types.Integer):
-            return builder.add(builder.mul(a, b), c)
-        if isinstance(total, types.Float):
-            return call_llvm(builder, f"llvm.fmuladd.f{total.bitwidth}", c.type, a, b, c)
-        return context.compile_internal(builder, lambda a, b, c: a * b + c, signature, operands)
-
-    signature = total(total, total, total)
-    return signature, generate
+    if _is_float(total):
+        name = f"llvm.fmuladd.{total.type.intrinsic_name}"
+        return call_llvm(builder, name, total.type, left, right, total)
+    return _add(builder, _multiply(builder, left, right), total)
 
 
-@intrinsic
-def add_rounded_product(_: Any, left: Any, right: Any, total: Any) -> Any:
+@instruction(lambda left, right, total: total(total, total, total))
+def add_rounded_product(builder: IRBuilder, left: Value, right: Value, total: Value) -> Value:
     """`multiply_add` with two roundings, so that equal products of opposite signs cancel."""
-
-    def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
-        a, b, c = operands
-        if isinstance(total, types.Boolean):
-            return builder.or_(builder.and_(a, b), c)
-        multiply, add = (
-            context.get_function(operation, total(total, total))
-            for operation in (operator.mul, operator.add)
-        )
-        return add(builder, (multiply(builder, (a, b)), c))
-
-    return total(total, total, total), generate
+    return _add(builder, _multiply(builder, left, right), total)
 
 
-@intrinsic
-def or_zero(_: Any, number: Any, is_kept: Any) -> Any:
-    """`number if is_kept else 0`. LLVM would choose between floats by a branch."""
-
-    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        value, flag = operands
-        if not isinstance(number, types.Float):
-            return builder.select(flag, value, value.type(None))
-        bits = ir.IntType(number.bitwidth)
-        mask = builder.asm(
-            ir.FunctionType(bits, [bits]), "", "=r,0", [builder.sext(flag, bits)], False
-        )
-        return builder.bitcast(builder.and_(builder.bitcast(value, bits), mask), value.type)
-
-    return number(number, types.boolean), generate
-
-
-@intrinsic
-def accumulate(_: Any, total: Any, number: Any) -> Any:
+@instruction(lambda total, _: total(total, total))
+def accumulate(builder: IRBuilder, total: Value, number: Value) -> Value:
     """`total + number` in the type of `total`. Numba would add int64 and uint64 as floats."""
-
-    def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
-        add = operator.or_ if isinstance(total, types.Boolean) else operator.add
-        return context.get_function(add, signature)(builder, operands)
-
-    return total(total, total), generate
+    return _add(builder, total, number)
 
 
-@intrinsic
-def as_element(_: Any, array: Any, number: Any) -> Any:
-    """`number` in the dtype of `array`."""
+@instruction(lambda number, _: number(number, boolean))
+def or_zero(builder: IRBuilder, number: Value, is_kept: Value) -> Value:
+    """`number if is_kept else 0`. LLVM would choose between floats by a branch."""
+    if not _is_float(number):
+        return builder.select(is_kept, number, number.type(None))
+    bits = ir.IntType(float_bits(number.type))
+    # Empty assembly hides the mask from LLVM, which would turn it back into a choice.
+    mask = builder.sext(is_kept, bits)
+    mask = builder.asm(ir.FunctionType(bits, [bits]), "", "=r,0", [mask], False)
+    return builder.bitcast(builder.and_(builder.bitcast(number, bits), mask), number.type)
 
-    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        return context.cast(builder, operands[1], number, array.dtype)
 
-    return array.dtype(array, number), generate
+@instruction(lambda array, _: array.dtype(array, array.dtype))
+def as_element(builder: IRBuilder, array: Elements, number: Value) -> Value:
+    """`number` in the dtype of `array`. The signature does the casting."""
+    return number

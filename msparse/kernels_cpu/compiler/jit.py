@@ -2,6 +2,7 @@
 
 No fast-math flag is set. Kernels fix their own order of summation, and the threads only share out
 independent items, so neither the thread count nor the schedule can change a bit of the result.
+A change to that order must also be made in the kernel's stand-in, if it has one.
 """
 
 import contextvars
@@ -10,11 +11,10 @@ import inspect
 import sys
 from collections.abc import Callable
 from time import perf_counter
-from typing import Any, TypeAlias
+from typing import ParamSpec, TypeAlias, TypeVar
 
 import numba
-import numpy as np
-from numba import types
+from numba import intp, types
 from numba.core.dispatcher import Dispatcher
 from numba.extending import register_jitable
 
@@ -26,12 +26,14 @@ from msparse.kernels_cpu.compiler.disk_cache import DiskCache
 from msparse.kernels_cpu.compiler.driver import driver_address
 from msparse.kernels_cpu.compiler.intrinsics import read_word
 from msparse.kernels_cpu.compiler.pipeline import KernelCompiler
-from msparse.kernels_cpu.compiler.tasks import call_address, erase
+from msparse.kernels_cpu.compiler.tasks import call_address, erase, on_stack
 from msparse.kernels_cpu.compiler.threads import pool
 
 # Work is counted in multiply-adds of a matrix-vector product: about half a nanosecond each.
 PARALLEL_WORK = 24_000  # less than this is done before a second thread would have started
 
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
 _Types: TypeAlias = tuple[types.Type, ...]
 _most_threads = contextvars.ContextVar("most_threads", default=sys.maxsize)
 
@@ -44,14 +46,16 @@ _OPTIONS = {
 HELPER_OPTIONS = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
 
 
-def _name(function: Callable[..., Any], variant: tuple[int, ...]) -> str:
+def _name(function: Callable[..., object], variant: tuple[int, ...]) -> str:
     """Name a function. That becomes its symbol, which must be unique among all cached kernels."""
     module = function.__module__.removeprefix("msparse.kernels_cpu.").replace(".", "_")
     function.__qualname__ = "_".join([module, function.__name__.lstrip("_"), *map(str, variant)])
     return function.__qualname__
 
 
-def inlined(function: Callable[..., Any], variant: tuple[int, ...] = ()) -> Any:
+def inlined(
+    function: Callable[_Parameters, _Result], variant: tuple[int, ...] = ()
+) -> Callable[_Parameters, _Result]:
     """Compile a helper that only kernels call. A closure gives its constants as `variant`."""
     _name(function, variant)
     return register_jitable(**HELPER_OPTIONS)(function)
@@ -72,14 +76,14 @@ class ParallelKernel:
 
     @lazy
     @uses_compiler
-    def compiled(self) -> Any:
+    def compiled(self) -> Dispatcher:
         """Numba's dispatcher, which takes too long to make for every kernel on import."""
         launch = _launcher(numba.njit(self._body, **HELPER_OPTIONS))
         launch.__qualname__ = f"launch_{self._name}"
         launch.__code__ = launch.__code__.replace(co_name=self._body.__name__)  # for profilers
         dispatcher = numba.njit(launch, nogil=True, **_OPTIONS)
         dispatcher._cache = DiskCache(self._name)
-        # The only Python that a dispatcher calls, and only for types that are new to it.
+        # A dispatcher calls these two, and no other Python, when it meets new types.
         dispatcher._compile_for_args = uses_compiler(
             functools.partial(_compile_for, dispatcher, self._body, set())
         )
@@ -87,13 +91,13 @@ class ParallelKernel:
         return vars(self).setdefault("compiled", dispatcher)  # before a held Ctrl-C can drop it
 
     def __call__(
-        self, count: int, offsets: Array | None, work: int, *arguments: Any, threads: int = 0
+        self, count: int, offsets: Array | None, work: int, *arguments: object, threads: int = 0
     ) -> None:
         """Run items 0 to `count`. If their costs differ, `offsets` holds the running total.
 
         A caller that sized scratch space by `worker_count(work)` passes that as `threads`.
         """
-        if work >= PARALLEL_WORK and (workers := threads or worker_count(work)) > 1:
+        if work >= PARALLEL_WORK and count > 1 and (workers := threads or worker_count(work)) > 1:
             started = perf_counter()
             if driver := driver_address(work, started < pool.crowded_until):
                 if self.compiled(driver, workers, work, count, offsets, *arguments) < workers:
@@ -107,7 +111,7 @@ def worker_count(work: int) -> int:
     return min(pool.count, _most_threads.get()) if work >= PARALLEL_WORK else 1
 
 
-def with_at_most(threads: int, launcher: Callable[..., Any], *arguments: Any) -> Any:
+def with_at_most(threads: int, launcher: Callable[..., _Result], *arguments: object) -> _Result:
     """Call a launcher with a lower limit on threads, which no other call sees."""
     context = contextvars.copy_context()
     context.run(_most_threads.set, threads)
@@ -133,22 +137,24 @@ def _compile_for(
 def _canonical(kind: types.Type, hint: object = None) -> types.Type:
     if isinstance(kind, types.BaseTuple):
         named = hint if hasattr(hint, "_fields") else getattr(kind, "instance_class", None)
-        return types.BaseTuple.from_types([_canonical(part) for part in kind], named)
+        hints = named.__annotations__.values() if named else [None] * len(kind)
+        parts = [_canonical(*pair) for pair in zip(kind, hints, strict=True)]
+        return types.BaseTuple.from_types(parts, named)
     return kind.copy(readonly=False) if isinstance(kind, types.Array) else kind
 
 
-def _launcher(body: Any) -> Callable[..., int]:
+def _launcher(body: Dispatcher) -> Callable[..., int]:
     def launch(
-        driver: int, workers: int, work: int, count: int, offsets: Array | None, *arguments: Any
+        driver: int, workers: int, work: int, count: int, offsets: Array | None, *arguments: object
     ) -> int:
         """Return how many threads took part."""
         task, closure = erase(body, arguments)
         if workers == 1:
             took_part = 1 - call_address(task, (closure, 0, 0, count))
         else:
-            table = (0, 0) if offsets is None else (np.intp(offsets.ctypes.data), offsets.itemsize)
-            job = driver, task, closure, workers, work, count, table[0], table[1]
-            took_part = call_address(read_word(driver, 0), job)
+            table = (0, 0) if offsets is None else (intp(offsets.ctypes.data), offsets.itemsize)
+            record = on_stack((task, closure, workers, work, count, table[0], table[1]))
+            took_part = call_address(read_word(driver, 0), (driver, record))
         if not took_part:  # kernels raise nothing of their own
             raise IndexError("a kernel failed a check enabled by NUMBA_BOUNDSCHECK")
         return took_part

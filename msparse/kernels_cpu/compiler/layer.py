@@ -1,7 +1,8 @@
 """Using Numba's threading layer without changing the user's process.
 
 Only OpenMP allows that. Workqueue aborts if two threads launch at once, and TBB prints warnings
-when a process with several Python threads forks.
+when a process with several Python threads forks. TBB is no dependency either, as Numba does not
+find pip's in a virtual environment, and there is no wheel for Arm.
 """
 
 import contextlib

@@ -8,21 +8,21 @@ Here that is done once, for a whole kernel.
 """
 
 from types import SimpleNamespace
-from typing import Any
 
+import llvmlite.binding as llvm
 from numba import types
 from numba.core import ir
 from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import CompilerBase, DefaultPassBuilder
-from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.compiler import CompilerBase, DefaultPassBuilder, StateDict
+from numba.core.compiler_machinery import FunctionPass, PassManager, register_pass
 from numba.core.typed_passes import NopythonTypeInference
 
 
-def _is_subscript(node: Any) -> bool:
+def _is_subscript(node: ir.Inst) -> bool:
     return isinstance(node, ir.SetItem) or (isinstance(node, ir.Expr) and node.op == "getitem")
 
 
-def _unsigned(index: Any) -> Any:
+def _unsigned(index: types.Type) -> types.Type:
     if isinstance(index, types.BaseTuple):
         return types.BaseTuple.from_types([_unsigned(part) for part in index])
     return types.uintp if isinstance(index, types.Integer) else index
@@ -35,7 +35,7 @@ class _UnsignedSubscripts(FunctionPass):  # type: ignore[misc]
     def __init__(self) -> None:  # abstract in Numba's base class
         super().__init__()
 
-    def run_pass(self, state: Any) -> bool:
+    def run_pass(self, state: StateDict) -> bool:
         for node, signature in list(state.calltypes.items()):
             if _is_subscript(node) and isinstance(signature.args[0], types.Array):
                 array, index, *value = signature.args
@@ -47,7 +47,7 @@ class _UnsignedSubscripts(FunctionPass):  # type: ignore[misc]
 class _KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
     """It gets only the full optimiser. Numba's earlier passes serve reference counting."""
 
-    def _optimize_functions(self, module: Any) -> None:
+    def _optimize_functions(self, module: llvm.ModuleRef) -> None:
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
@@ -72,7 +72,7 @@ class _HelperLibrary(_KernelLibrary):
 
 
 class KernelCompiler(CompilerBase):  # type: ignore[misc]
-    def define_pipelines(self) -> list[Any]:
+    def define_pipelines(self) -> list[PassManager]:
         state = self.state
         library = _HelperLibrary if state.flags.no_cpython_wrapper else _KernelLibrary
         state.library = library(state.targetctx.codegen(), state.func_id.func_qualname)

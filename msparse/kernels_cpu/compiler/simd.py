@@ -7,28 +7,39 @@ and check no bounds.
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterator
+from typing import TypeAlias
 
 import numba
 from llvmlite import ir
 from llvmlite.binding import get_host_cpu_name
-from numba import types
+from llvmlite.ir import IRBuilder, Value
+from numba import boolean, intp, types, void
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic, models, register_model
+from numba.core.datamodel import DataModelManager
+from numba.core.typing import Signature
+from numba.extending import models, register_model
 
 from msparse._base.arrays import Array, Scale
 from msparse.kernels_cpu.compiler.access import uses_compiler
-from msparse.kernels_cpu.compiler.intrinsics import (
-    CACHE_LINE,
-    address,
+from msparse.kernels_cpu.compiler.instructions import (
+    WORD,
+    Elements,
     advance,
     call_llvm,
     emit_prefetch,
+    float_bits,
+    instruction,
+    load_masked,
+    shuffle,
     splat,
 )
+from msparse.kernels_cpu.compiler.intrinsics import CACHE_LINE
 from msparse.kernels_cpu.compiler.jit import inlined
+
+Registers: TypeAlias = list[Value]  # a `Vector` as an operand of an instruction
+_PLACE = types.UniTuple(intp, 2)
 
 
 @functools.cache
@@ -48,319 +59,248 @@ def processor_name() -> str:
 class Vector(types.Type):  # type: ignore[misc]
     """`registers` registers of `lanes` floats each."""
 
-    def __init__(self, dtype: Any, lanes: int, registers: int) -> None:
+    def __init__(self, dtype: types.Float, lanes: int, registers: int) -> None:
         self.dtype, self.lanes, self.registers = dtype, lanes, registers
         self.count = lanes * registers
-        self.element_type = ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType()
-        self.register_type = ir.VectorType(self.element_type, lanes)
         super().__init__(f"Vector_{dtype}_{lanes}x{registers}")
-
-    def pack(self, builder: Any, registers: Iterable[Any]) -> Any:
-        return cgutils.pack_array(builder, list(registers))
-
-    def unpack(self, builder: Any, operand: Any) -> list[Any]:
-        """The registers of a vector, or of a scalar repeated in every lane."""
-        if isinstance(operand.type, ir.ArrayType):
-            return cgutils.unpack_tuple(builder, operand, self.registers)
-        return [splat(builder, operand, self.lanes)] * self.registers
-
-    def multiply_add(self, builder: Any, *registers: Any) -> Any:
-        name = f"llvm.fmuladd.v{self.lanes}f{self.dtype.bitwidth}"
-        return call_llvm(builder, name, self.register_type, *registers)
-
-    def pointers(self, builder: Any, start: Any, width: Any) -> list[Any]:
-        """Where each register lies. The last ends at `width`, overlapping its neighbour."""
-        offsets = [width.type(self.lanes * index) for index in range(self.registers - 1)]
-        offsets.append(builder.sub(width, width.type(self.lanes)))
-        return [advance(builder, start, self.element_type, offset) for offset in offsets]
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, ir.ArrayType(vector.register_type, vector.registers))
+    def __init__(self, manager: DataModelManager, vector: Vector) -> None:
+        register = ir.VectorType(manager[vector.dtype].get_value_type(), vector.lanes)
+        super().__init__(manager, vector, ir.ArrayType(register, vector.registers))
 
 
-def select_lanes(builder: Any, register: Any, lanes: Iterable[int]) -> Any:
-    chosen = list(lanes)
-    mask = ir.Constant(ir.VectorType(cgutils.int32_t, len(chosen)), chosen)
-    return builder.shuffle_vector(register, register, mask)
+def _spread(builder: IRBuilder, number: Value, like: Registers) -> Registers:
+    return [splat(builder, number, like[0].type.count)] * len(like)
 
 
-def _load_register(builder: Any, pointer: Any, like: Vector) -> Any:
+def _pointers(builder: IRBuilder, like: Registers, start: Value, width: Value) -> list[Value]:
+    """Where each register lies. The last ends at `width`, overlapping its neighbour."""
+    lanes, element = like[0].type.count, like[0].type.element
+    offsets = [WORD(lanes * index) for index in range(len(like) - 1)]
+    offsets.append(builder.sub(width, WORD(lanes)))
+    return [advance(builder, start, element, offset) for offset in offsets]
+
+
+def _load_register(builder: IRBuilder, pointer: Value, kind: ir.VectorType) -> Value:
     """One load, even of three or seven lanes: a mask keeps it from reading past them."""
-    lanes, element = like.lanes, like.element_type
-    whole = ir.VectorType(element, 1 << (lanes - 1).bit_length())
-    if whole.count == lanes:
+    whole = ir.VectorType(kind.element, 1 << (kind.count - 1).bit_length())
+    if whole.count == kind.count:
         return builder.load(pointer, align=1, typ=whole)
-    mask = ir.VectorType(cgutils.bool_t, whole.count)([k < lanes for k in range(whole.count)])
-    name = f"llvm.masked.load.v{whole.count}{element.intrinsic_name}.p0"
-    operands = pointer, cgutils.int32_t(1), mask, whole(None)
-    return select_lanes(builder, call_llvm(builder, name, whole, *operands), range(lanes))
+    mask = ir.VectorType(cgutils.bool_t, whole.count)([k < kind.count for k in range(whole.count)])
+    return shuffle(builder, range(kind.count), load_masked(builder, pointer, whole, mask))
 
 
-@intrinsic(prefer_literal=True)
-def zeros(_: Any, array: Any, lanes: Any, registers: Any) -> Any:
-    """A vector of zeros in the dtype of `array`, or of its parts. Its shape must be constant."""
+def _multiply_add(builder: IRBuilder, left: Value, right: Value, total: Value) -> Value:
+    name = f"llvm.fmuladd.v{total.type.count}{total.type.element.intrinsic_name}"
+    return call_llvm(builder, name, total.type, left, right, total)
+
+
+def _zeros_signature(
+    array: types.Array, lanes: types.IntegerLiteral, registers: types.IntegerLiteral
+) -> Signature:
     dtype = getattr(array.dtype, "underlying_float", array.dtype)
-    vector = Vector(dtype, lanes.literal_value, registers.literal_value)
-
-    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        return context.get_constant_null(vector)
-
-    return vector(array, lanes, registers), generate
+    return Vector(dtype, lanes.literal_value, registers.literal_value)(array, lanes, registers)
 
 
-@intrinsic
-def load(_: Any, like: Any, array: Any, offset: Any, width: Any) -> Any:
+@instruction(_zeros_signature, takes_constants=True)
+def zeros(builder: IRBuilder, array: Elements, lanes: int, registers: int) -> Registers:
+    """A vector of zeros in the dtype of `array`, or of its real part."""
+    element, *_ = getattr(array.element, "elements", [array.element])
+    return [ir.VectorType(element, lanes)(None)] * registers
+
+
+@instruction(lambda like, _: like(like, like.dtype))
+def filled(builder: IRBuilder, like: Registers, number: Value) -> Registers:
+    """`number` in every lane of a vector shaped `like` another."""
+    return _spread(builder, number, like)
+
+
+@instruction(lambda like, array, *_: like(like, array, intp, intp))
+def load(
+    builder: IRBuilder, like: Registers, array: Elements, offset: Value, width: Value
+) -> Registers:
     """`array[offset:offset + width]` as a vector shaped `like` another.
 
     `width` may fall short of the vector by up to a register, but is at least one register.
     """
-
-    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        start = address(context, builder, array, *operands[1:3])
-        pointers = like.pointers(builder, start, operands[3])
-        return like.pack(builder, (_load_register(builder, each, like) for each in pointers))
-
-    return like(like, array, types.intp, types.intp), generate
+    pointers = _pointers(builder, like, array.at(offset), width)
+    return [_load_register(builder, pointer, like[0].type) for pointer in pointers]
 
 
-@intrinsic
-def prefetch(_: Any, like: Any, array: Any, offset: Any) -> Any:
+@instruction(lambda like, array, _: void(like, array, intp))
+def prefetch(builder: IRBuilder, like: Registers, array: Elements, offset: Value) -> None:
     """Start loading the cache lines that `load` would read. An offset out of bounds is harmless."""
-
-    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        start = address(context, builder, array, *operands[1:])
-        for step in range(0, like.count, 8 * CACHE_LINE // like.dtype.bitwidth):
-            emit_prefetch(builder, advance(builder, start, like.element_type, cgutils.intp_t(step)))
-
-    return types.void(like, array, types.intp), generate
+    start, register = array.at(offset), like[0].type
+    nbytes = len(like) * register.count * float_bits(register.element) // 8
+    for step in range(0, nbytes, CACHE_LINE):
+        emit_prefetch(builder, advance(builder, start, cgutils.int8_t, WORD(step)))
 
 
-@intrinsic
-def store(_: Any, vector: Any, array: Any, offset: Any, width: Any) -> Any:
+@instruction(lambda vector, array, *_: void(vector, array, intp, intp))
+def store(
+    builder: IRBuilder, vector: Registers, array: Elements, offset: Value, width: Value
+) -> None:
     """The reverse of `load`."""
-
-    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        start = address(context, builder, array, *operands[1:3])
-        pointers = vector.pointers(builder, start, operands[3])
-        for register, pointer in zip(vector.unpack(builder, operands[0]), pointers, strict=True):
-            builder.store(register, pointer, align=1)
-
-    return types.void(vector, array, types.intp, types.intp), generate
+    pointers = _pointers(builder, vector, array.at(offset), width)
+    for register, pointer in zip(vector, pointers, strict=True):
+        builder.store(register, pointer, align=1)
 
 
-@intrinsic
-def stream(_: Any, vector: Any, array: Any, offset: Any, width: Any) -> Any:
+@instruction(lambda vector, array, *_: void(vector, array, intp, intp))
+def stream(
+    builder: IRBuilder, vector: Registers, array: Elements, offset: Value, width: Value
+) -> None:
     """`store` past the cache, which spares reading the old content. Registers must be aligned."""
-
-    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        start = address(context, builder, array, *operands[1:3])
-        pointers = vector.pointers(builder, start, operands[3])
-        alignment = math.gcd(vector.lanes * vector.dtype.bitwidth // 8, CACHE_LINE)
-        hint = builder.module.add_metadata([cgutils.int32_t(1)])
-        for register, pointer in zip(vector.unpack(builder, operands[0]), pointers, strict=True):
-            builder.store(register, pointer, align=alignment).set_metadata("nontemporal", hint)
-
-    return types.void(vector, array, types.intp, types.intp), generate
+    pointers = _pointers(builder, vector, array.at(offset), width)
+    alignment = math.gcd(vector[0].type.count * array.bits // 8, CACHE_LINE)
+    hint = builder.module.add_metadata([cgutils.int32_t(1)])
+    for register, pointer in zip(vector, pointers, strict=True):
+        builder.store(register, pointer, align=alignment).set_metadata("nontemporal", hint)
 
 
-@intrinsic(prefer_literal=True)
-def transpose(_: Any, size: Any, source: Any, origin: Any, target: Any, destination: Any) -> Any:
-    """Transpose a square block, whose `size` is a constant power of two, of any plain dtype.
+@instruction(
+    lambda size, source, _, target, __: void(size, source, _PLACE, target, _PLACE),
+    takes_constants=True,
+)
+def transpose(
+    builder: IRBuilder, size: int, source: Elements, at: list[Value], out: Elements, to: list[Value]
+) -> None:
+    """Transpose a square block, whose `size` is a power of two, of any plain dtype.
 
-    `origin` and `destination` each hold the block's offset and the step between its rows.
+    `at` and `to` each hold the block's offset and the step between its rows.
     """
-    count = size.literal_value
 
-    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        def pointers(kind: Any, array: Any, place: Any) -> list[Any]:
-            offset, step = cgutils.unpack_tuple(builder, place)
-            rows = (builder.add(offset, builder.mul(step, step.type(k))) for k in range(count))
-            return [address(context, builder, kind, array, row) for row in rows]
+    def pointers(array: Elements, offset: Value, step: Value) -> list[Value]:
+        return [array.at(builder.add(offset, builder.mul(step, WORD(k)))) for k in range(size)]
 
-        def interleave(upper: Any, lower: Any, first: int) -> Any:
-            lanes = [first + lane // 2 + lane % 2 * count for lane in range(count)]
-            return builder.shuffle_vector(
-                upper, lower, ir.VectorType(cgutils.int32_t, count)(lanes)
-            )
-
-        row = ir.VectorType(context.get_data_type(source.dtype), count)
-        rows = [builder.load(each, align=1, typ=row) for each in pointers(source, *operands[1:3])]
-        for _ in range(count.bit_length() - 1):  # each is a perfect shuffle of all elements
-            pairs = zip(rows[: count // 2], rows[count // 2 :], strict=True)
-            rows = [interleave(*pair, first) for pair in pairs for first in (0, count // 2)]
-        for column, pointer in zip(rows, pointers(target, *operands[3:]), strict=True):
-            builder.store(column, pointer, align=1)
-
-    place = types.UniTuple(types.intp, 2)
-    return types.void(size, source, place, target, place), generate
+    kind, half = ir.VectorType(source.element, size), size // 2
+    rows = [builder.load(pointer, align=1, typ=kind) for pointer in pointers(source, *at)]
+    halves = [[first + k // 2 + k % 2 * size for k in range(size)] for first in (0, half)]
+    for _ in range(size.bit_length() - 1):  # each is a perfect shuffle of all elements
+        pairs = zip(rows[:half], rows[half:], strict=True)
+        rows = [shuffle(builder, chosen, *pair) for pair in pairs for chosen in halves]
+    for column, pointer in zip(rows, pointers(out, *to), strict=True):
+        builder.store(column, pointer, align=1)
 
 
-def load_positions(builder: Any, pointer: Any, bits: int, count: int) -> Iterator[Any]:
+def load_positions(
+    builder: IRBuilder, positions: Elements, offset: Value, count: int
+) -> Iterator[Value]:
     """Non-negative integers as 64-bit values, two to a load: loads are what limit a gather."""
-    both = ir.IntType(2 * bits)
+    start, both = positions.at(offset), ir.IntType(2 * positions.bits)
     for index in range(count // 2):
-        pair = builder.load(
-            advance(builder, pointer, both, cgutils.intp_t(index)), align=1, typ=both
-        )
-        for half in (pair, builder.lshr(pair, pair.type(bits))):  # little-endian
-            yield builder.zext(builder.trunc(half, ir.IntType(bits)), cgutils.intp_t)
+        pair = builder.load(advance(builder, start, both, WORD(index)), align=1, typ=both)
+        for half in (pair, builder.lshr(pair, both(positions.bits))):  # little-endian
+            yield builder.zext(builder.trunc(half, positions.element), WORD)
 
 
-@intrinsic
-def gather(_: Any, like: Any, array: Any, positions: Any, offset: Any) -> Any:
+@instruction(lambda like, array, positions, _: like(like, array, positions, intp))
+def gather(
+    builder: IRBuilder, like: Registers, array: Elements, positions: Elements, offset: Value
+) -> Registers:
     """`array[positions[offset + lane]]` for each lane of a vector shaped `like` another.
 
-    Plain loads, since the gather instruction is slower on AMD and on patched Intel processors.
+    It uses plain loads, as the gather instruction is slower on AMD and on patched Intel processors.
     """
-
-    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        source = address(context, builder, array, operands[1], cgutils.intp_t(0))
-        first_position = address(context, builder, positions, *operands[2:])
-        loaded = load_positions(builder, first_position, positions.dtype.bitwidth, like.count)
-        registers = [like.register_type(None)] * like.registers
-        for index, position in enumerate(loaded):
-            pointer = advance(builder, source, like.element_type, position)
-            element = builder.load(pointer, typ=like.element_type)
-            register, lane = divmod(index, like.lanes)
-            place = cgutils.int32_t(lane)
-            registers[register] = builder.insert_element(registers[register], element, place)
-        return like.pack(builder, registers)
-
-    return like(like, array, positions, types.intp), generate
+    kind = like[0].type
+    registers = [kind(None)] * len(like)
+    for k, position in enumerate(
+        load_positions(builder, positions, offset, len(like) * kind.count)
+    ):
+        element = builder.load(array.at(position), typ=kind.element)
+        number, lane = k // kind.count, cgutils.int32_t(k % kind.count)
+        registers[number] = builder.insert_element(registers[number], element, lane)
+    return registers
 
 
-@intrinsic
-def multiply_add(_: Any, factor: Any, vector: Any, total: Any) -> Any:
+@instruction(
+    lambda factor, _, total: total(
+        total if isinstance(factor, Vector) else total.dtype, total, total
+    )
+)
+def multiply_add(
+    builder: IRBuilder, factor: Registers | Value, vector: Registers, total: Registers
+) -> Registers:
     """`factor * vector + total`, where `factor` is a vector or a scalar."""
-
-    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        triples = zip(*(total.unpack(builder, operand) for operand in operands), strict=True)
-        return total.pack(builder, (total.multiply_add(builder, *triple) for triple in triples))
-
-    return total(factor if isinstance(factor, Vector) else total.dtype, total, total), generate
+    factors = factor if isinstance(factor, list) else _spread(builder, factor, total)
+    return [_multiply_add(builder, *triple) for triple in zip(factors, vector, total, strict=True)]
 
 
-@intrinsic
-def multiply(_: Any, factor: Any, vector: Any) -> Any:
+@instruction(lambda _, vector: vector(vector.dtype, vector))
+def multiply(builder: IRBuilder, factor: Value, vector: Registers) -> Registers:
     """A scalar times a vector."""
-
-    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        factors, registers = (vector.unpack(builder, operand) for operand in operands)
-        return vector.pack(builder, map(builder.fmul, factors, registers))
-
-    return vector(vector.dtype, vector), generate
+    return list(map(builder.fmul, _spread(builder, factor, vector), vector))
 
 
-@intrinsic
-def add(_: Any, left: Any, right: Any) -> Any:
+@instruction(lambda left, _: left(left, left))
+def add(builder: IRBuilder, left: Registers, right: Registers) -> Registers:
     """The sum of two vectors."""
-
-    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        return left.pack(builder, map(builder.fadd, *(left.unpack(builder, it) for it in operands)))
-
-    return left(left, left), generate
+    return list(map(builder.fadd, left, right))
 
 
-@intrinsic
-def divide(_: Any, vector: Any, divisor: Any) -> Any:
+@instruction(lambda vector, _: vector(vector, vector.dtype))
+def divide(builder: IRBuilder, vector: Registers, divisor: Value) -> Registers:
     """A vector over a scalar."""
-
-    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        registers, divisors = (vector.unpack(builder, operand) for operand in operands)
-        return vector.pack(builder, map(builder.fdiv, registers, divisors))
-
-    return vector(vector, vector.dtype), generate
+    return list(map(builder.fdiv, vector, _spread(builder, divisor, vector)))
 
 
-@intrinsic
-def filled(_: Any, like: Any, number: Any) -> Any:
-    """`number` in every lane of a vector shaped `like` another."""
-
-    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        return like.pack(builder, like.unpack(builder, operands[1]))
-
-    return like(like, like.dtype), generate
-
-
-@intrinsic
-def maximum(_: Any, best: Any, rival: Any) -> Any:
+@instruction(lambda best, _: best(best, best))
+def maximum(builder: IRBuilder, best: Registers, rival: Registers) -> Registers:
     """The larger in each lane: `best` in a tie, and NaN if either is."""
 
-    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        def larger(old: Any, new: Any) -> Any:
-            ordered = builder.select(builder.fcmp_ordered(">", new, old), new, old)
-            # Setting every bit makes a NaN, and is cheaper than a blend.
-            bits = ir.VectorType(ir.IntType(best.dtype.bitwidth), best.lanes)
-            is_nan = builder.sext(builder.fcmp_unordered("uno", new, new), bits)
-            return builder.bitcast(builder.or_(builder.bitcast(ordered, bits), is_nan), new.type)
+    def larger(old: Value, new: Value) -> Value:
+        ordered = builder.select(builder.fcmp_ordered(">", new, old), new, old)
+        # Setting every bit makes a NaN, and is cheaper than a blend.
+        bits = ir.VectorType(ir.IntType(float_bits(new.type.element)), new.type.count)
+        is_nan = builder.sext(builder.fcmp_unordered("uno", new, new), bits)
+        return builder.bitcast(builder.or_(builder.bitcast(ordered, bits), is_nan), new.type)
 
-        return best.pack(builder, map(larger, *(best.unpack(builder, each) for each in operands)))
-
-    return best(best, best), generate
+    return list(map(larger, best, rival))
 
 
-def _add_up(builder: Any, registers: list[Any]) -> Any:
+def _add_up(builder: IRBuilder, registers: Registers) -> Value:
     total = functools.reduce(builder.fadd, registers)
     while (half := total.type.count // 2) > 0:
         low, high = range(half), range(half, 2 * half)
-        total = builder.fadd(*(select_lanes(builder, total, part) for part in (low, high)))
+        total = builder.fadd(shuffle(builder, low, total), shuffle(builder, high, total))
     return builder.extract_element(total, cgutils.int32_t(0))
 
 
-@intrinsic
-def add_lanes(_: Any, vector: Any) -> Any:
+@instruction(lambda vector: vector.dtype(vector))
+def add_lanes(builder: IRBuilder, vector: Registers) -> Value:
     """The sum of all lanes, added pairwise."""
-
-    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        return _add_up(builder, vector.unpack(builder, operands[0]))
-
-    return vector.dtype(vector), generate
+    return _add_up(builder, vector)
 
 
-@intrinsic
-def dot(_: Any, left: Any, right: Any) -> Any:
+@instruction(lambda left, _: left.dtype(left, left))
+def dot(builder: IRBuilder, left: Registers, right: Registers) -> Value:
     """The sum of the products of all lanes, in two chains of multiply-adds."""
-
-    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        pairs = list(zip(*(left.unpack(builder, operand) for operand in operands), strict=True))
-        totals = [builder.fmul(*pair) for pair in pairs[:2]]
-        for index, pair in enumerate(pairs[2:]):
-            totals[index % 2] = left.multiply_add(builder, *pair, totals[index % 2])
-        return _add_up(builder, totals)
-
-    return left.dtype(left, left), generate
+    totals = list(map(builder.fmul, left[:2], right[:2]))
+    for k in range(2, len(left)):
+        totals[k % 2] = _multiply_add(builder, left[k], right[k], totals[k % 2])
+    return _add_up(builder, totals)
 
 
-@intrinsic
-def lanes(_: Any, vector: Any) -> Any:
+@instruction(lambda vector: types.UniTuple(vector.dtype, vector.count)(vector))
+def lanes(builder: IRBuilder, vector: Registers) -> list[Value]:
     """All lanes, as a tuple."""
-
-    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        places = itertools.product(vector.unpack(builder, operands[0]), range(vector.lanes))
-        numbers = [builder.extract_element(each, cgutils.int32_t(lane)) for each, lane in places]
-        return cgutils.pack_array(builder, numbers)
-
-    return types.UniTuple(vector.dtype, vector.count)(vector), generate
+    places = itertools.product(vector, range(vector[0].type.count))
+    return [builder.extract_element(register, cgutils.int32_t(lane)) for register, lane in places]
 
 
-@intrinsic
-def has_nan(_: Any, vector: Any) -> Any:
+@instruction(boolean)
+def has_nan(builder: IRBuilder, vector: Registers) -> Value:
     """Whether any lane of one or two registers is NaN."""
-
-    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
-        registers = vector.unpack(builder, operands[0])
-        is_nan = builder.fcmp_unordered("uno", registers[0], registers[-1])
-        return cgutils.is_true(builder, builder.bitcast(is_nan, ir.IntType(vector.lanes)))
-
-    return types.boolean(vector), generate
+    is_nan = builder.fcmp_unordered("uno", vector[0], vector[-1])
+    return cgutils.is_true(builder, builder.bitcast(is_nan, ir.IntType(is_nan.type.count)))
 
 
 @inlined
 def store_scaled(
-    out: Array, offset: int, width: int, totals: Any, scale: Scale, streams: bool = False
+    out: Array, offset: int, width: int, totals: Vector, scale: Scale, streams: bool = False
 ) -> None:
     """Store `alpha * totals + beta * out`, without reading `out` if beta is 0."""
     if scale is not None:

@@ -8,6 +8,7 @@ from msparse.kernels_cpu.compiler.chunks import (
     FAILURES,
     LATECOMERS,
     LINE_WORDS,
+    WORKERS,
     describe,
     run_alone,
     take_chunks,
@@ -21,22 +22,13 @@ _get_team_size = types.ExternalFunction("get_num_threads", types.intp())
 _set_team_size = types.ExternalFunction("set_num_threads", types.void(types.intc))
 
 
-def drive_team(
-    driver: int,
-    task: int,
-    closure: int,
-    workers: int,
-    work: int,
-    count: int,
-    offsets: int,
-    itemsize: int,
-) -> int:
-    """Run a task over items 0 to `count`. Return how many threads came in time; 0 on error."""
-    launch = task, closure, workers, work, count, offsets, itemsize
+def drive_team(driver: int, launch: int) -> int:
+    """Run a launch. Return how many threads came in time, or 0 on error."""
     # Concurrent launches would have more threads than cores. The threads are claimed here because
     # in Python, Ctrl-C could come before their release.
     if swap_word(driver, CLAIMED, 1):
         return run_alone(launch)
+    workers = read_word(launch, WORKERS)
     job = stack_counters((workers + 1) * LINE_WORDS)
     describe(job, launch)
     team_size = _get_team_size()

@@ -39,14 +39,14 @@ class Pool:
         self.crowded_until = 0.0
 
     def expect_crowding(self) -> None:
-        """Leave the next launches to volunteers, as others are about to hold the cores.
+        """Leave the next launches to volunteers, as other threads are about to hold the cores.
 
         BLAS's threads do, by spinning for a tenth of a second after each call.
         """
         self.crowded_until = perf_counter() + _CROWDED_SECONDS
 
     def note_latecomers(self, started: float) -> None:
-        """A launch has waited for a thread that came too late to work."""
+        """Expect crowding if a launch waited long for a thread that came too late to work."""
         if perf_counter() - started > _WAKING_SECONDS:
             self.expect_crowding()
 

@@ -5,29 +5,28 @@ plain loop then waits for each index in turn, which can triple its time.
 """
 
 from collections.abc import Callable
-from typing import Any
 
-import numpy as np
+from numba import intp
 
 from msparse._base.arrays import Array
 from msparse.kernels_cpu.compiler.jit import inlined
 
 
-def in_batches(step: Callable[[int, int, Any], None]) -> Any:
-    """`loop(keys, first, last, operands)`, which calls `step(k, keys[k], operands)` in order."""
+def in_batches(step: Callable[..., None]) -> Callable[..., None]:
+    """`loop(keys, first, last, *operands)`, which calls `step(k, keys[k], *operands)` in order."""
     compiled = inlined(step)
 
-    def loop(keys: Array, first: int, last: int, operands: Any) -> None:
-        k = np.intp(first)
+    def loop(keys: Array, first: int, last: int, *operands: object) -> None:
+        k = intp(first)
         while k + 4 <= last:
             a, b, c, d = keys[k], keys[k + 1], keys[k + 2], keys[k + 3]
-            compiled(k, a, operands)
-            compiled(k + 1, b, operands)
-            compiled(k + 2, c, operands)
-            compiled(k + 3, d, operands)
+            compiled(k, a, *operands)
+            compiled(k + 1, b, *operands)
+            compiled(k + 2, c, *operands)
+            compiled(k + 3, d, *operands)
             k += 4
         for rest in range(k, last):
-            compiled(rest, keys[rest], operands)
+            compiled(rest, keys[rest], *operands)
 
     loop.__module__, loop.__name__ = step.__module__, f"{step.__name__}_loop"
     return inlined(loop)

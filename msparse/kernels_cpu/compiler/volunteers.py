@@ -1,8 +1,10 @@
 """The driver for crowded cores, and wherever Numba's threading layer is not OpenMP.
 
-Its threads join a launch if they can, and are never waited for. The launching thread lays its job
-on each volunteer's *seat*, works, and takes back the offers that are still there. Locks are
-Python's own, which are portable and need no GIL.
+A parallel loop waits for all its threads, which takes milliseconds when BLAS's hold the cores.
+These threads join a launch if they can, and only a chunk that has begun is waited for. The
+launching thread offers its job at each volunteer's *seat*, works, and takes back the offers that
+are left. Volunteers that yield or take turns are no faster. Locks are Python's own, which are
+portable and need no GIL.
 """
 
 import sys
@@ -10,8 +12,11 @@ import sys
 from numba import types
 
 from msparse.kernels_cpu.compiler.chunks import (
+    COUNT,
     FAILURES,
     LINE_WORDS,
+    WORK,
+    WORKERS,
     describe,
     in_driver,
     run_alone,
@@ -39,20 +44,11 @@ _set_cores_of = types.ExternalFunction("pthread_setaffinity_np", _int(_word, _wo
 _set_cores = types.ExternalFunction("sched_setaffinity", _int(_int, _word, _word))
 
 
-def drive_volunteers(
-    driver: int,
-    task: int,
-    closure: int,
-    workers: int,
-    work: int,
-    count: int,
-    offsets: int,
-    itemsize: int,
-) -> int:
-    """Run a task over items 0 to `count`. Return `workers`, or 0 on error."""
-    launch = task, closure, workers, work, count, offsets, itemsize
+def drive_volunteers(driver: int, launch: int) -> int:
+    """Run a launch. Return its number of workers, or 0 on error."""
     if swap_word(driver, CLAIMED, 1):
         return run_alone(launch)
+    workers = read_word(launch, WORKERS)
     job = stack_counters((workers + 1) * LINE_WORDS)
     describe(job, launch)
     for worker in range(1, workers):
@@ -62,7 +58,8 @@ def drive_volunteers(
         if swap_word(seat_of(driver, worker), _OFFER, 0):
             swap_word(seat_of(driver, worker), _HAS_JOB, 0)
             swap_word(seat_of(driver, worker), _RESTS, _RESTS_AFTER_A_MISS)
-    patience = _POLLS + 2 * work // max(min(count, 8 * workers), 1)  # and about a chunk's time
+    chunk_work = read_word(launch, WORK) // max(min(read_word(launch, COUNT), 8 * workers), 1)
+    patience = _POLLS + 2 * chunk_work
     for worker in range(1, workers):
         _await_last_chunk(seat_of(driver, worker), patience, read_word(driver, LOCK))
     swap_word(driver, CLAIMED, 0)
@@ -70,7 +67,7 @@ def drive_volunteers(
 
 
 def serve(seat: int) -> int:
-    """The life of a volunteer."""
+    """Run in a volunteer's thread: take each job that is offered at its seat."""
     worker, mask = read_word(seat, WORKER), stack_counters(_MASK_WORDS)
     while worker:  # for ever, but Numba needs a way out
         _keep_off(read_word(seat, _LAUNCHER_CORE), mask)
@@ -100,20 +97,23 @@ def _offer(job: int, seat: int) -> None:
 
 @in_driver
 def _await_offer(seat: int) -> None:
-    """On a contested core, polling uses up this thread's share. On a free one, waking is slow."""
+    """Poll for an offer, and then sleep until one comes.
+
+    Waking is slow, so it polls for long, unless a missed job shows that others need the core.
+    """
     is_contested = fetch_add(seat, _RESTS, -1) > 0
     for _ in range(_POLLS if is_contested else _LONG_POLLS):
         if read_word(seat, _OFFER):
             return
     swap_word(seat, _IS_ASLEEP, 1)
-    # Whoever clears the mark first decides: after the launcher, a release is on its way.
+    # If the launcher has cleared the mark first, it releases the lock, which must then be taken.
     if not (read_word(seat, _OFFER) and swap_word(seat, _IS_ASLEEP, 0)):
         _acquire(read_word(seat, LOCK), _FOR_EVER, 0)
 
 
 @in_driver
 def _await_last_chunk(seat: int, polls: int, lock: int) -> None:
-    """A volunteer may have lost its core in mid-chunk, so one that takes long is given this one."""
+    """Wait for a volunteer. One that takes long may have lost its core, and is lent this one."""
     for _ in range(polls):
         if not read_word(seat, _HAS_JOB):
             return
@@ -134,7 +134,7 @@ def _lend_core(seat: int) -> None:
 
 @in_driver
 def _keep_off(core: int, mask: int) -> None:
-    """With no core idle, Linux wakes a thread on its waker's, where it gains nothing."""
+    """Move this thread off the launcher's core, where Linux wakes it if no other is idle."""
     if (
         _IS_LINUX
         and _get_core() == core >= 0

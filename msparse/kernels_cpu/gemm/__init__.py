@@ -6,7 +6,6 @@ columns of B. Small operands are read where they lie, and large or transposed on
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from msparse.kernels_cpu.compiler import simd
 from msparse.kernels_cpu.compiler.intrinsics import CACHE_LINE, as_element
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined, worker_count
 from msparse.kernels_cpu.gemm.array_headers import address_of
-from msparse.kernels_cpu.gemm.panels import COLUMNS, pack, panel_product
+from msparse.kernels_cpu.gemm.panels import COLUMNS, Block, Columns, Panel, pack, panel_product
 from msparse.kernels_cpu.gemm.thin import is_thin, thin_kernel
 from msparse.kernels_cpu.storage import empty
 
@@ -87,40 +86,35 @@ def _tile_kernel(lanes: int, most_depth: int) -> ParallelKernel:
     multiply_panel = panel_product(lanes)
 
     def _gemm_tiles(
-        worker: int,
-        start: int,
-        stop: int,
-        tiles: Array,
-        scales: Array,
-        memory: Array,
-        scratch: Array,
+        numbers: range, worker: int, tiles: Array, scales: Array, memory: Array, scratch: Array
     ) -> None:
+        """Compute each tile of `Products.tables`, up to `most_depth` terms at a time, by panels."""
         own_bytes = np.int64(scratch.ctypes.data) + worker * scratch.strides[0]
         packed_a = (own_bytes - np.int64(memory.ctypes.data)) // memory.itemsize
         nearby = _NEARBY_BYTES // memory.itemsize
-        for tile in range(start, stop):
+        for tile in numbers:
             m, n, k, a, a_row, a_depth, b, b_depth, b_column, c, c_column = tiles[tile]
             scale, done = (scales[tile, 0], scales[tile, 1]), 0
             while True:
                 depth = min(k - done, most_depth)
                 packs_a = a_row != 1 or (n >= _PACKING_REUSE and depth * a_depth > nearby)
-                b_layout = b + done * b_depth, b_depth, b_column, COLUMNS * b_column
+                columns = Columns(b + done * b_depth, b_depth, b_column, COLUMNS * b_column)
                 if m >= _PACKING_REUSE and (depth * b_depth > nearby or n * b_column > 8 * nearby):
                     packed_b = packed_a + 3 * lanes * depth
-                    _pack_columns(memory, b_layout, n, depth, packed_b)
-                    b_layout = packed_b, COLUMNS, 1, COLUMNS * depth
+                    _pack_columns(memory, columns, n, depth, packed_b)
+                    columns = Columns(packed_b, COLUMNS, 1, COLUMNS * depth)
 
                 row = 0
                 while row < m:
-                    # Leave the last panel at least a register high.
-                    height = (
-                        2 * lanes if 3 * lanes < m - row <= 4 * lanes else min(m - row, 3 * lanes)
-                    )
-                    a_layout = a + row * a_row + done * a_depth, a_depth
+                    height = min(m - row, 3 * lanes)
+                    if 3 * lanes < m - row <= 4 * lanes:  # leave the last panel a register high
+                        height = 2 * lanes
+                    first_a, a_step = a + row * a_row + done * a_depth, a_depth
                     if packs_a:
-                        pack(memory, a_layout[0], a_row, a_depth, height, depth, height, packed_a)
-                        a_layout = packed_a, height
-                    panel = (n, depth) + a_layout + b_layout + (c + row, c_column)  # noqa: RUF005
+                        block = Block(first_a, a_row, a_depth, height, depth)
+                        pack(memory, block, packed_a, height)
+                        first_a, a_step = packed_a, height
+                    panel = Panel(n, depth, first_a, a_step, columns, c + row, c_column)
                     multiply_panel(memory, height, panel, scale)
                     row += height
 
@@ -133,8 +127,9 @@ def _tile_kernel(lanes: int, most_depth: int) -> ParallelKernel:
 
 
 @inlined
-def _pack_columns(memory: Array, layout: Any, n: int, depth: int, target: int) -> None:
-    b, b_depth, b_column, _ = layout
+def _pack_columns(memory: Array, columns: Columns, n: int, depth: int, target: int) -> None:
+    """Copy B to `target`, with the rows of each block of `COLUMNS` columns end to end."""
+    b, b_depth, b_column, _ = columns
     for column in range(0, n, COLUMNS):
-        source, width = b + column * b_column, min(n - column, COLUMNS)
-        pack(memory, source, b_column, b_depth, width, depth, COLUMNS, target + column * depth)
+        block = Block(b + column * b_column, b_column, b_depth, min(n - column, COLUMNS), depth)
+        pack(memory, block, target + column * depth, COLUMNS)

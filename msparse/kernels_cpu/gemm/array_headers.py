@@ -6,8 +6,8 @@ import numpy as np
 
 from msparse._base.arrays import Array
 from msparse._base.gemm_table import Buffers
+from msparse.kernels_cpu.compiler.intrinsics import read_integer
 from msparse.kernels_cpu.compiler.jit import ParallelKernel
-from msparse.kernels_cpu.compiler.tasks import read_integer
 
 # The C struct of an ndarray is part of NumPy's stable interface. After Python's object header come
 # these fields, each of eight bytes. CPython's `id` is the address of the header.
@@ -28,8 +28,9 @@ def survey(arrays: Sequence[Array]) -> Buffers:
 
 
 @ParallelKernel
-def _read_structs(worker: int, start: int, stop: int, objects: Array, facts: Array) -> None:
-    for item in range(start, stop):
+def _read_structs(items: range, objects: Array, facts: Array) -> None:
+    """Fill a column of `facts` with the fields of `Buffers`, from each array's C struct."""
+    for item in items:
         fields = objects[item] + _HEADER_BYTES
         ndim, flags = read_integer(fields, 4, 2 * _NDIM), read_integer(fields, 4, 2 * _FLAGS)
         facts[0, item] = read_integer(fields, 8, _DATA)

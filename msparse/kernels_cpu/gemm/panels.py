@@ -4,33 +4,58 @@ All matrices are reached as offsets from one array, `memory`, with intrinsics th
 """
 
 import functools
-from typing import Any
+from collections.abc import Callable
+from typing import NamedTuple
 
-from msparse._base.arrays import Array
+from msparse._base.arrays import Array, Scale
 from msparse.kernels_cpu.compiler import simd
 from msparse.kernels_cpu.compiler.intrinsics import peek, prefetch
 from msparse.kernels_cpu.compiler.jit import inlined
+from msparse.kernels_cpu.compiler.simd import Vector
 
 COLUMNS = 4  # of C in registers: with three registers each, they fill AVX2's sixteen
 _AHEAD = 16
 _NEAR_COLUMNS = 32  # elements apart, which the hardware prefetches as one stream
 
 
-@inlined
-def pack(
-    memory: Array,
-    source: int,
-    across: int,
-    along: int,
-    width: int,
-    depth: int,
-    pitch: int,
-    target: int,
-) -> None:
-    """Copy `source + i * across + d * along` to `target + i + d * pitch`.
+class Block(NamedTuple):
+    """A matrix of `width` by `depth`, whose [i, d] lies at `source + i * across + d * along`."""
 
-    Blocks at an edge overlap their neighbours, so that nothing outside the matrix is read.
+    source: int
+    across: int
+    along: int
+    width: int
+    depth: int
+
+
+class Columns(NamedTuple):
+    """Where B starts, and its steps to the next row, column and block of `COLUMNS` columns."""
+
+    b: int
+    b_depth: int
+    b_column: int
+    b_block: int
+
+
+class Panel(NamedTuple):
+    """Some rows of a product. The names are those of `Products`, and A's step along rows is 1."""
+
+    n: int
+    depth: int
+    a: int
+    a_depth: int
+    columns: Columns
+    c: int
+    c_column: int
+
+
+@inlined
+def pack(memory: Array, block: Block, target: int, pitch: int) -> None:
+    """Copy element [i, d] of a block to `target + i + d * pitch`.
+
+    Vectors at an edge overlap their neighbours, so that nothing outside the block is read.
     """
+    source, across, along, width, depth = block
     four, one = simd.zeros(memory, 4, 1), simd.zeros(memory, 1, 1)
     if across == 1 and width >= 4:
         for d in range(depth):
@@ -44,8 +69,8 @@ def pack(
                 simd.store(copied, memory, target + i + d * pitch, 4)
                 i += 4
     elif along == 1 and width >= 4 and depth >= 4:
-        for block in range(0, width, 4):
-            i = min(block, width - 4)
+        for width_block in range(0, width, 4):
+            i = min(width_block, width - 4)
             for depth_block in range(0, depth, 4):
                 d = min(depth_block, depth - 4)
                 origin, destination = source + i * across + d, target + i + d * pitch
@@ -58,16 +83,17 @@ def pack(
 
 
 @inlined
-def _gemm_registers(zero: Any, memory: Array, height: int, panel: Any, scale: Any) -> None:
-    """Rows of C that fit vectors shaped like `zero`, four columns at a time."""
-    n, depth, first_a, a_depth, first_b, b_depth, b_column, b_block, c, c_column = panel
+def _gemm_registers(zero: Vector, memory: Array, height: int, panel: Panel, scale: Scale) -> None:
+    """Compute rows of C that fit vectors shaped like `zero`, four columns at a time."""
+    n, depth, first_a, a_depth, (first_b, b_depth, b_column, b_block), c, c_column = panel
     for column in range(0, n, COLUMNS):
         # Columns past the last repeat it and are not stored, which is faster than a narrow tail.
         last = min(n - column, COLUMNS) - 1
         second, third, fourth = min(1, last) * b_column, min(2, last) * b_column, last * b_column
-        for slot in range(COLUMNS if c_column > _NEAR_COLUMNS else 0):
-            prefetch(memory, c + (COLUMNS + slot) * c_column)
-            prefetch(memory, c + (COLUMNS + slot) * c_column + height - 1)
+        if c_column > _NEAR_COLUMNS:
+            for slot in range(COLUMNS):
+                prefetch(memory, c + (COLUMNS + slot) * c_column)
+                prefetch(memory, c + (COLUMNS + slot) * c_column + height - 1)
         a, b = first_a, first_b
         totals_0 = totals_1 = totals_2 = totals_3 = zero
         for _ in range(depth):
@@ -88,13 +114,13 @@ def _gemm_registers(zero: Any, memory: Array, height: int, panel: Any, scale: An
 
 
 @functools.cache
-def panel_product(lanes: int) -> Any:
+def panel_product(lanes: int) -> Callable[[Array, int, Panel, Scale], None]:
     """A helper that multiplies a panel of up to three registers' height.
 
     Two overlapping registers fit any height down to one register; below that, narrower ones do.
     """
 
-    def multiply_panel(memory: Array, height: int, panel: Any, scale: Any) -> None:
+    def multiply_panel(memory: Array, height: int, panel: Panel, scale: Scale) -> None:
         if height > 2 * lanes:
             _gemm_registers(simd.zeros(memory, lanes, 3), memory, height, panel, scale)
         elif height >= lanes:

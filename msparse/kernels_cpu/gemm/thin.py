@@ -4,13 +4,14 @@ Panels would cut across that matrix's lines, where no prefetcher follows. These 
 """
 
 import functools
-from typing import Any
+from typing import NamedTuple
 
-from msparse._base.arrays import Array
+from msparse._base.arrays import Array, Scale
 from msparse._base.gemm_table import Products
 from msparse.kernels_cpu.compiler import simd
 from msparse.kernels_cpu.compiler.intrinsics import as_element, multiply_add, peek
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
+from msparse.kernels_cpu.compiler.simd import Vector
 
 _MOST_COLUMNS = 8
 _STREAMS = 8  # columns of A that are read side by side
@@ -19,7 +20,10 @@ _MOST_DEPTH = 1 << 14  # a longer sum, taken in such short steps, would drift in
 
 
 def is_thin(p: Products) -> Array:
-    """Asked of whole products, as the answer sets the order of sums and tiles depend on threads."""
+    """Which products are thin.
+
+    The answer sets the order of sums, so it is not asked of tiles, which depend on the threads.
+    """
     is_narrow = (p.n <= _MOST_COLUMNS) & (p.m * p.k >= _LEAST_ELEMENTS) & (p.k <= _MOST_DEPTH)
     is_shallow = (p.k <= _STREAMS) & (p.m * p.n >= _LEAST_ELEMENTS)
     by_columns = (p.a_row == 1) & (p.m >= _LEAST_LINE) & (is_narrow | is_shallow)
@@ -27,27 +31,50 @@ def is_thin(p: Products) -> Array:
     return by_columns | by_rows
 
 
+class _Line(NamedTuple):
+    """One column of C, from `depth` columns of A. The names are those of `Products`."""
+
+    m: int
+    depth: int
+    a: int
+    a_depth: int
+    b: int
+    b_depth: int
+    c: int
+
+
+class _Rows(NamedTuple):
+    """Up to four elements of C, from `m` rows of A and a column of B that are contiguous."""
+
+    m: int
+    k: int
+    a: int
+    a_row: int
+    b: int
+    c: int
+
+
 @functools.cache
 def thin_kernel(lanes: int) -> ParallelKernel:
-    def _thin_tiles(
-        worker: int, start: int, stop: int, tiles: Array, scales: Array, memory: Array
-    ) -> None:
+    def _thin_tiles(numbers: range, tiles: Array, scales: Array, memory: Array) -> None:
+        """Compute each tile by dot products if A lies by rows, and else by adding its columns."""
         four, one = simd.zeros(memory, lanes, 4), simd.zeros(memory, lanes, 1)
-        for tile in range(start, stop):
+        for tile in numbers:
             m, n, k, a, a_row, a_depth, b, b_depth, b_column, c, c_column = tiles[tile]
             scale = scales[tile, 0], scales[tile, 1]
             if a_row != 1:
                 for row in range(0, m, 4):
-                    rows = a + row * a_row, a_row, min(m - row, 4)
+                    first_a, count = a + row * a_row, min(m - row, 4)
                     for column in range(n):
-                        places = b + column * b_column, c + row + column * c_column
-                        _dot_rows(one, lanes, memory, rows, k, places, scale)
+                        first_b, first_c = b + column * b_column, c + row + column * c_column
+                        rows = _Rows(count, k, first_a, a_row, first_b, first_c)
+                        _dot_rows(one, lanes, memory, rows, scale)
                 continue
             for done in range(0, max(k, 1), _STREAMS):
                 depth, first_a = min(k - done, _STREAMS), a + done * a_depth
                 for column in range(n):
                     first_b, first_c = b + done * b_depth + column * b_column, c + column * c_column
-                    line = depth, first_a, a_depth, first_b, b_depth, first_c, m
+                    line = _Line(m, depth, first_a, a_depth, first_b, b_depth, first_c)
                     row = _add_columns(four, 4 * lanes, memory, line, 0, scale)
                     row = _add_columns(one, lanes, memory, line, row, scale)
                     _add_columns(simd.zeros(memory, 1, 1), 1, memory, line, row, scale)
@@ -57,9 +84,11 @@ def thin_kernel(lanes: int) -> ParallelKernel:
 
 
 @inlined
-def _add_columns(zero: Any, height: int, memory: Array, line: Any, row: int, scale: Any) -> int:
+def _add_columns(
+    zero: Vector, height: int, memory: Array, line: _Line, row: int, scale: Scale
+) -> int:
     """Add multiples of A's columns to one of C, from `row` on. Return the first row left over."""
-    depth, a, a_depth, b, b_depth, c, m = line
+    m, depth, a, a_depth, b, b_depth, c = line
     while row + height <= m:
         totals = zero
         for d in range(depth):
@@ -71,16 +100,10 @@ def _add_columns(zero: Any, height: int, memory: Array, line: Any, row: int, sca
 
 
 @inlined
-def _dot_rows(
-    zero: Any, lanes: int, memory: Array, rows: Any, k: int, places: Any, scale: Any
-) -> None:
+def _dot_rows(zero: Vector, lanes: int, memory: Array, rows: _Rows, scale: Scale) -> None:
     """Up to four rows of A times a column of B. Rows past the last repeat it and are not stored."""
-    (a, a_row, count), (b, c) = rows, places
-    second, third, fourth = (
-        min(1, count - 1) * a_row,
-        min(2, count - 1) * a_row,
-        (count - 1) * a_row,
-    )
+    m, k, a, a_row, b, c = rows
+    second, third, fourth = min(1, m - 1) * a_row, min(2, m - 1) * a_row, (m - 1) * a_row
     sum_0 = sum_1 = sum_2 = sum_3 = zero
     whole = k - k % lanes
     for d in range(0, whole, lanes):
@@ -95,7 +118,7 @@ def _dot_rows(
         simd.add_lanes(sum_2),
         simd.add_lanes(sum_3),
     )
-    for row in range(count):
+    for row in range(m):
         total = sums[row]
         for d in range(whole, k):
             total = multiply_add(peek(memory, b + d), peek(memory, a + row * a_row + d), total)

@@ -9,9 +9,11 @@ from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler import complex_simd, simd
 from msparse.kernels_cpu.compiler.jit import ParallelKernel
+from msparse.kernels_cpu.matrices import CSR, csr
 from msparse.kernels_cpu.tiles import (
     TILE_REGISTERS,
     Tile,
+    Tiled,
     lookahead,
     prefetch_tile,
     product_work,
@@ -20,32 +22,23 @@ from msparse.kernels_cpu.tiles import (
 
 
 def complex_mm(matrix: CSRIndex, values: Array, dense: Array, out: Array) -> None:
-    """`out = matrix @ dense`, for contiguous arrays."""
+    """`out = matrix @ dense`, for a contiguous `dense`."""
     dense, out = dense.view(dense.real.dtype), out.view(out.real.dtype)
     tile, edges = tiling(dense, TILE_REGISTERS // 2)
     launch = matrix.rows, matrix.indptr, 2 * product_work(matrix, dense)
-    operands = matrix.indptr, matrix.indices, values, dense, out
-    _complex_kernel(tile)(*launch, *operands, edges, lookahead(matrix, dense))
+    tiled = dense, edges, lookahead(matrix, dense)
+    _complex_kernel(tile)(*launch, csr(matrix, values), tiled, out)
 
 
 @functools.cache
 def _complex_kernel(tile: Tile) -> ParallelKernel:
     lanes, registers = tile
 
-    def _mm_complex(
-        worker: int,
-        start: int,
-        stop: int,
-        indptr: Array,
-        indices: Array,
-        values: Array,
-        dense: Array,
-        out: Array,
-        edges: Array,
-        ahead: int | None,
-    ) -> None:
+    def _mm_complex(rows: range, matrix: CSR, tiled: Tiled, out: Array) -> None:
+        """mm by tiles of an output row, with `out` and the dense operand viewed as floats."""
+        (indptr, indices, values), (dense, edges, ahead) = matrix, tiled
         width = dense.shape[1]
-        for row in range(start, stop):
+        for row in rows:
             for number in range(len(edges) - 1):
                 column, span = edges[number], edges[number + 1] - edges[number]
                 by_real = by_imaginary = simd.zeros(dense, lanes, registers)

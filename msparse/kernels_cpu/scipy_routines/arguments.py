@@ -21,11 +21,3 @@ Indices = Annotated[Array, Kind(holds_indices=True, is_written=False)]
 Values = Annotated[Array, Kind(holds_indices=False, is_written=False)]
 OutIndices = Annotated[Array, Kind(holds_indices=True, is_written=True)]
 OutValues = Annotated[Array, Kind(holds_indices=False, is_written=True)]
-
-
-class CSRArrays(NamedTuple):
-    """A compressed matrix, as one argument of a kernel."""
-
-    indptr: Array
-    indices: Array
-    values: Array

@@ -1,18 +1,13 @@
 """From COO to CSR, from CSR to CSC, and from CSR to a dense array."""
 
-import numpy as np
+from numba import intp
 
 from msparse._base.arrays import Array
 from msparse.kernels_cpu import sorting
 from msparse.kernels_cpu.compiler.intrinsics import accumulate, prefetch
 from msparse.kernels_cpu.compiler.jit import ParallelKernel
-from msparse.kernels_cpu.scipy_routines.arguments import (
-    CSRArrays,
-    Indices,
-    OutIndices,
-    OutValues,
-    Values,
-)
+from msparse.kernels_cpu.matrices import CSR, Entries
+from msparse.kernels_cpu.scipy_routines.arguments import Indices, OutIndices, OutValues, Values
 from msparse.kernels_cpu.scipy_routines.pages import claim_pages, rows_of
 from msparse.kernels_cpu.storage import as_bits
 
@@ -32,9 +27,9 @@ def coo_tocsr(
 ) -> None:
     bounds = sorting.split(nnz, rows)
     _, slots = sorting.allot_slots(row_indices, rows, bounds)
-    entries = row_indices, indices, as_bits(values)
+    entries, out = (indices, as_bits(values)), (out_indices, as_bits(out_values))
     launch = sorting.launch_over(slots, row_indices)
-    _place_entries(*launch, bounds, slots, entries, out_indices, as_bits(out_values))
+    _place_entries(*launch, bounds, slots, row_indices, entries, out)
     _copy_ends(slots, out_indptr)
 
 
@@ -49,9 +44,8 @@ def csr_tocsc(
     out_values: OutValues,
 ) -> None:
     payload = as_bits(values), as_bits(out_values)
-    _copy_ends(
-        sorting.transpose_into(indptr, indices, columns, out_indices, *payload)[1], out_indptr
-    )
+    _, slots = sorting.transpose_into(indptr, indices, columns, out_indices, *payload)
+    _copy_ends(slots, out_indptr)
 
 
 def _copy_ends(slots: Array, indptr: Array) -> None:
@@ -61,28 +55,20 @@ def _copy_ends(slots: Array, indptr: Array) -> None:
 def csr_todense(
     rows: int, columns: int, indptr: Indices, indices: Indices, values: Values, out: OutValues
 ) -> None:
-    """It adds to `out`."""
+    """Add the matrix to `out`."""
     claim_pages(out, len(indices), lambda some: rows_of(some, indptr) * columns + indices[some])
     work = 4 * len(indices) + rows
-    _add_to_dense(
-        rows, indptr, work, CSRArrays(indptr, indices, values), out.reshape(rows, columns)
-    )
+    _add_to_dense(rows, indptr, work, (indptr, indices, values), out.reshape(rows, columns))
 
 
 @ParallelKernel
 def _place_entries(
-    worker: int,
-    start: int,
-    stop: int,
-    bounds: Array,
-    slots: Array,
-    entries: tuple[Array, Array, Array],
-    out_indices: Array,
-    out_values: Array,
+    parts: range, bounds: Array, slots: Array, rows: Array, entries: Entries, out: Entries
 ) -> None:
-    rows, columns, values = entries
-    for part in range(start, stop):
-        own, last = slots[part], np.intp(bounds[part + 1])
+    """Copy each entry to the next slot of its row."""
+    (columns, values), (out_indices, out_values) = entries, out
+    for part in parts:
+        own, last = slots[part], intp(bounds[part + 1])
         for entry in range(bounds[part], last):
             upcoming = own[rows[min(entry + _AHEAD, last - 1)]]
             prefetch(out_indices, upcoming)
@@ -93,8 +79,9 @@ def _place_entries(
 
 
 @ParallelKernel
-def _add_to_dense(worker: int, start: int, stop: int, matrix: CSRArrays, out: Array) -> None:
-    for row in range(start, stop):
+def _add_to_dense(rows: range, matrix: CSR, out: Array) -> None:
+    """`out += matrix`."""
+    for row in rows:
         for entry in range(matrix.indptr[row], matrix.indptr[row + 1]):
             column = matrix.indices[entry]
             out[row, column] = accumulate(out[row, column], matrix.values[entry])

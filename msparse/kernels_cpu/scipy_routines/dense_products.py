@@ -2,18 +2,24 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from numba import intp
 
 from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler import simd
-from msparse.kernels_cpu.compiler.intrinsics import CACHE_LINE, add_rounded_product, prefetch
+from msparse.kernels_cpu.compiler.intrinsics import (
+    CACHE_LINE,
+    Number,
+    add_rounded_product,
+    prefetch,
+)
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined, worker_count
-from msparse.kernels_cpu.scipy_routines.arguments import CSRArrays, Indices, OutValues, Values
+from msparse.kernels_cpu.matrices import CSR
+from msparse.kernels_cpu.scipy_routines.arguments import Indices, OutValues, Values
 from msparse.kernels_cpu.scipy_routines.pages import claim_pages, rows_of
-from msparse.kernels_cpu.tiles import Tile, lookahead, prefetch_tile, product_work, tiling
+from msparse.kernels_cpu.tiles import Tile, Tiled, lookahead, prefetch_tile, product_work, tiling
 
 _STREAMED_ENTRIES = 1 << 20  # more than this come from main memory
 _STREAM_AHEAD = 384  # entries
@@ -31,7 +37,7 @@ def csr_matvec(
     x: Values,
     out: OutValues,
 ) -> None:
-    _add_row_products(rows, indptr, len(indices) + rows, CSRArrays(indptr, indices, values), x, out)
+    _add_row_products(rows, indptr, len(indices) + rows, (indptr, indices, values), x, out)
 
 
 def csc_matvec(
@@ -43,8 +49,8 @@ def csc_matvec(
     x: Values,
     out: OutValues,
 ) -> None:
-    """On one thread, since finding a thread's own entries costs as much as multiplying them."""
-    _add_scaled_columns(columns, None, 0, CSRArrays(indptr, indices, values), x, out)
+    """It uses one thread, as finding a thread's own entries costs as much as multiplying them."""
+    _add_scaled_columns(columns, None, 0, (indptr, indices, values), x, out)
 
 
 def csr_matvecs(
@@ -60,13 +66,14 @@ def csr_matvecs(
     if width == 1:
         return csr_matvec(rows, columns, indptr, indices, values, dense, out)
     claim_pages(out, len(indices), lambda some: rows_of(some, indptr) * width + some % width)
-    matrix, dense = CSRArrays(indptr, indices, values), dense.reshape(-1, width)
+    matrix, dense = (indptr, indices, values), dense.reshape(-1, width)
     pattern = CSRIndex(indptr, indices, columns, narrows=False)
     launch = rows, indptr, product_work(pattern, dense)
     if dense.dtype.kind != "f":
         return _gather_rows(*launch, matrix, dense, out.reshape(-1, width))
     tile, edges = tiling(dense)
-    return _tile_gathering_kernel(tile)(*launch, matrix, dense, out, edges, _ahead(pattern, dense))
+    tiled = dense, edges, _ahead(pattern, dense)
+    return _tile_gathering_kernel(tile)(*launch, matrix, tiled, out)
 
 
 def csc_matvecs(
@@ -83,20 +90,23 @@ def csc_matvecs(
     if width == 1:
         return csc_matvec(rows, columns, indptr, indices, values, dense, out)
     claim_pages(out, len(indices), lambda some: indices[some] * np.int64(width) + some % width)
-    matrix, dense = CSRArrays(indptr, indices, values), dense.reshape(-1, width)
+    matrix, dense = (indptr, indices, values), dense.reshape(-1, width)
     pattern = CSRIndex(indptr, indices, rows, narrows=False)
     work = product_work(pattern, dense)
-    parts = min(worker_count(work), 2 + dense[0].nbytes // 16)  # more would only pick
+    # Every thread reads all the indices, so narrow rows leave too little work for many.
+    parts = min(worker_count(work), 2 + dense[0].nbytes // 16)
     bounds = np.array([0, *_quantiles(indices, parts), rows])
     lists = np.empty((parts, 2, _LISTED_ENTRIES + CACHE_LINE), np.int64)
     tile, edges = tiling(dense) if dense.dtype.kind == "f" else (None, None)
-    operands = matrix, dense, out, edges, _ahead(pattern, out.reshape(-1, width))
-    return _scattering_kernel(tile)(parts, None, work if parts > 1 else 0, bounds, lists, operands)
+    tiled = dense, edges, _ahead(pattern, out.reshape(-1, width))
+    return _scattering_kernel(tile)(parts, None, work, bounds, lists, matrix, tiled, out)
 
 
 def _ahead(pattern: CSRIndex, rows: Array) -> int:
     """How many entries ahead to prefetch their rows, or 0."""
-    return (pattern.nnz > _FEW_ENTRIES and lookahead(pattern, rows)) or 0
+    if pattern.nnz <= _FEW_ENTRIES:
+        return 0
+    return lookahead(pattern, rows) or 0
 
 
 def _quantiles(indices: Array, parts: int) -> list[int]:
@@ -105,72 +115,67 @@ def _quantiles(indices: Array, parts: int) -> list[int]:
 
 
 @inlined
-def _prefetch_stream(matrix: CSRArrays, entry: int) -> None:
+def _prefetch_stream(matrix: CSR, entry: int) -> None:
     if len(matrix.indices) > _STREAMED_ENTRIES:
         prefetch(matrix.indices, entry + _STREAM_AHEAD)
         prefetch(matrix.values, entry + _STREAM_AHEAD)
 
 
-def _in_order(step: Callable[[Any, int, int, Any], Any]) -> Any:
-    """`fold(state, matrix, line, operands)`: `state = step(state, entry, index, operands)` in turn.
+def _in_order(step: Callable[..., Number]) -> Callable[..., Number]:
+    """`fold(state, matrix, line, vector)`, which takes a step for each entry of a line, in order.
 
-    Indices are read four at a time, for the reason in `unrolling.py`.
+    That is `state = step(state, value, index, vector)`. Indices are read four at a time, for the
+    reason in `unrolling.py`.
     """
     compiled = inlined(step)
 
-    def fold(state: Any, matrix: CSRArrays, line: int, operands: Any) -> Any:
-        indptr, indices, _ = matrix
-        k, last = np.intp(indptr[line]), np.intp(indptr[line + 1])
+    def fold(state: Number, matrix: CSR, line: int, vector: Array) -> Number:
+        indptr, indices, values = matrix
+        k, last = intp(indptr[line]), intp(indptr[line + 1])
         while k + 4 <= last:
             _prefetch_stream(matrix, k)
             a, b, c, d = indices[k], indices[k + 1], indices[k + 2], indices[k + 3]
-            state = compiled(compiled(state, k, a, operands), k + 1, b, operands)
-            state = compiled(compiled(state, k + 2, c, operands), k + 3, d, operands)
+            state = compiled(compiled(state, values[k], a, vector), values[k + 1], b, vector)
+            state = compiled(compiled(state, values[k + 2], c, vector), values[k + 3], d, vector)
             k += 4
         if last - k & 2:
-            state = compiled(state, k, indices[k], operands)
-            state, k = compiled(state, k + 1, indices[k + 1], operands), k + 2
-        return compiled(state, k, indices[k], operands) if k < last else state
+            state = compiled(state, values[k], indices[k], vector)
+            state, k = compiled(state, values[k + 1], indices[k + 1], vector), k + 2
+        return compiled(state, values[k], indices[k], vector) if k < last else state
 
     fold.__name__ = f"{step.__name__}_fold"
     return inlined(fold)
 
 
 @_in_order
-def _add_to_total(total: Any, entry: int, column: int, operands: Any) -> Any:
-    values, x = operands
-    return add_rounded_product(values[entry], x[column], total)
+def _add_to_total(total: Number, value: Number, column: int, x: Array) -> Number:
+    return add_rounded_product(value, x[column], total)
 
 
 @_in_order
-def _add_to_out(factor: Any, entry: int, row: int, operands: Any) -> Any:
-    values, out = operands
-    out[row] = add_rounded_product(values[entry], factor, out[row])
+def _add_to_out(factor: Number, value: Number, row: int, out: Array) -> Number:
+    out[row] = add_rounded_product(value, factor, out[row])
     return factor
 
 
 @ParallelKernel
-def _add_row_products(
-    worker: int, start: int, stop: int, matrix: CSRArrays, x: Array, out: Array
-) -> None:
-    for row in range(start, stop):
-        out[row] = _add_to_total(out[row], matrix, row, (matrix.values, x))
+def _add_row_products(rows: range, matrix: CSR, x: Array, out: Array) -> None:
+    """`out += matrix @ x`."""
+    for row in rows:
+        out[row] = _add_to_total(out[row], matrix, row, x)
 
 
 @ParallelKernel
-def _add_scaled_columns(
-    worker: int, start: int, stop: int, matrix: CSRArrays, x: Array, out: Array
-) -> None:
-    for column in range(start, stop):
-        _add_to_out(x[column], matrix, column, (matrix.values, out))
+def _add_scaled_columns(columns: range, matrix: CSR, x: Array, out: Array) -> None:
+    """`out += matrix.T @ x`."""
+    for column in columns:
+        _add_to_out(x[column], matrix, column, out)
 
 
 @ParallelKernel
-def _gather_rows(
-    worker: int, start: int, stop: int, matrix: CSRArrays, dense: Array, out: Array
-) -> None:
-    """For the dtypes that have no tiles."""
-    for row in range(start, stop):
+def _gather_rows(rows: range, matrix: CSR, dense: Array, out: Array) -> None:
+    """`out += matrix @ dense`, for the dtypes that have no tiles."""
+    for row in rows:
         totals = out[row]
         for entry in range(matrix.indptr[row], matrix.indptr[row + 1]):
             value, source = matrix.values[entry], dense[matrix.indices[entry]]
@@ -182,19 +187,11 @@ def _gather_rows(
 def _tile_gathering_kernel(tile: Tile) -> ParallelKernel:
     lanes, registers = tile
 
-    def _gather_tiles(
-        worker: int,
-        start: int,
-        stop: int,
-        matrix: CSRArrays,
-        dense: Array,
-        out: Array,
-        edges: Array,
-        ahead: int,
-    ) -> None:
-        (indptr, indices, values), width = matrix, dense.shape[1]
-        shape = simd.zeros(dense, lanes, registers)
-        for row in range(start, stop):
+    def _gather_tiles(rows: range, matrix: CSR, tiled: Tiled, out: Array) -> None:
+        """`out += matrix @ dense`, with a tile of the output row in registers."""
+        (indptr, indices, values), (dense, edges, ahead) = matrix, tiled
+        width, shape = dense.shape[1], simd.zeros(dense, lanes, registers)
+        for row in rows:
             if indptr[row] == indptr[row + 1]:
                 continue
             for number in range(len(edges) - 1):
@@ -215,8 +212,10 @@ def _scattering_kernel(tile: Tile | None) -> ParallelKernel:
     """None stands for the dtypes that have no tiles."""
     lanes, registers = tile or (0, 0)
 
-    def _scatter_tiles(entries: Array, columns: Array, count: int, operands: Any) -> None:
-        (_, indices, values), dense, out, edges, ahead = operands
+    def _scatter_tiles(listed: Array, count: int, matrix: CSR, tiled: Tiled, out: Array) -> None:
+        """Add the terms of the listed entries to their rows of `out`, by tiles."""
+        (_, indices, values), (dense, edges, ahead) = matrix, tiled
+        entries, columns = listed[0], listed[1]
         width, shape = dense.shape[1], simd.zeros(dense, lanes, registers)
         for number in range(len(edges) - 1):
             first, span = edges[number], edges[number + 1] - edges[number]
@@ -232,29 +231,33 @@ def _scattering_kernel(tile: Tile | None) -> ParallelKernel:
     scatter = inlined(_scatter_tiles, tile) if tile else _scatter_elements
 
     def _scatter_own_entries(
-        worker: int, start: int, stop: int, bounds: Array, lists: Array, operands: Any
+        parts: range, bounds: Array, lists: Array, matrix: CSR, tiled: Tiled, out: Array
     ) -> None:
-        """Lists a part's entries without a branch, which unsorted rows would make random."""
-        if start == stop:
+        """`out += matrix.T @ dense`, in the rows between these parts' `bounds`.
+
+        Their entries are first listed without a branch, which unsorted rows would make random.
+        """
+        if parts.start == parts.stop:
             return
-        indptr, indices, _ = operands[0]
-        entries, columns = lists[start, 0], lists[start, 1]
-        low, high, count = bounds[start], bounds[stop], 0
+        (indptr, indices, _), listed = matrix, lists[parts.start]
+        entries, columns = listed[0], listed[1]
+        low, high, count = bounds[parts.start], bounds[parts.stop], 0
         for column in range(len(indptr) - 1):
             for entry in range(indptr[column], indptr[column + 1]):
                 entries[count], columns[count] = entry, column
                 count += (low <= indices[entry]) & (indices[entry] < high)
                 if count == _LISTED_ENTRIES:
-                    scatter(entries, columns, count, operands)
+                    scatter(listed, count, matrix, tiled, out)
                     count = 0
-        scatter(entries, columns, count, operands)
+        scatter(listed, count, matrix, tiled, out)
 
     return ParallelKernel(_scatter_own_entries, (lanes, registers))
 
 
 @inlined
-def _scatter_elements(entries: Array, columns: Array, count: int, operands: Any) -> None:
-    (_, indices, values), dense, out, _, _ = operands
+def _scatter_elements(listed: Array, count: int, matrix: CSR, tiled: Tiled, out: Array) -> None:
+    """`_scatter_tiles` for the dtypes that have no tiles."""
+    (_, indices, values), dense, entries, columns = matrix, tiled.array, listed[0], listed[1]
     for k in range(count):
         value, source = values[entries[k]], dense[columns[k]]
         totals = out[indices[entries[k]] * len(source) :]

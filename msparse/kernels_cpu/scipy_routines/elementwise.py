@@ -5,46 +5,56 @@ columns from the last that it met to the first.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from numba import intp
 
 from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
-from msparse.kernels_cpu.compiler.intrinsics import CACHE_LINE, accumulate, as_element, or_zero
-from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined, worker_count
-from msparse.kernels_cpu.scipy_routines.arguments import (
-    CSRArrays,
-    Indices,
-    OutIndices,
-    OutValues,
-    Values,
+from msparse.kernels_cpu.compiler.intrinsics import (
+    CACHE_LINE,
+    Number,
+    accumulate,
+    as_element,
+    or_zero,
 )
-from msparse.kernels_cpu.scipy_routines.parts import fill_in_parts, workers_with_rows
+from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined, worker_count
+from msparse.kernels_cpu.matrices import CSR
+from msparse.kernels_cpu.merging import MERGE_WORK
+from msparse.kernels_cpu.parts import Starts, fill_in_parts
+from msparse.kernels_cpu.scipy_routines.arguments import Indices, OutIndices, OutValues, Values
+from msparse.kernels_cpu.scipy_routines.counting import workers_with_rows
 from msparse.kernels_cpu.sorting import has_increasing_rows
 
-_MERGE_WORK = 4  # one step of a merge, in multiply-adds
+
+class _Scratch(NamedTuple):
+    """Each thread has two rows of each array, as long as a row of the matrices."""
+
+    lists: Array  # the place of each column among those met, and the columns met
+    totals: Array  # of the left and of the right matrix, by place
 
 
-def _combining(operation: Callable[[Any, Any], Any]) -> Callable[..., None]:
+class _Met(NamedTuple):
+    """The columns that a row has met. With a `base` for each row, `places` needs no clearing."""
+
+    places: Array  # by column: `base` plus its position in `columns`
+    columns: Array
+    base: int
+
+
+def _combining(operation: Callable[[Number, Number], Number]) -> Callable[..., None]:
+    """Make the twin that applies `operation` to the values of each cell."""
     apply = inlined(operation)
 
-    def merge(
-        worker: int,
-        start: int,
-        stop: int,
-        first_rows: Array,
-        first_slots: Array,
-        out: CSRArrays,
-        left: CSRArrays,
-        right: CSRArrays,
-    ) -> None:
+    def merge(parts: range, starts: Starts, out: CSR, left: CSR, right: CSR) -> None:
+        """Combine rows whose columns are sorted and distinct."""
         zero = as_element(out.values, 0)
-        for part in range(start, stop):
-            slot, lead = first_slots[part], 0
-            for row in range(first_rows[part], first_rows[part + 1]):
-                i, left_end = np.intp(left.indptr[row]), left.indptr[row + 1]
-                j, right_end = np.intp(right.indptr[row]), right.indptr[row + 1]
+        for part in parts:
+            slot, lead = starts.slots[part], 0
+            for row in range(starts.rows[part], starts.rows[part + 1]):
+                i, left_end = intp(left.indptr[row]), left.indptr[row + 1]
+                j, right_end = intp(right.indptr[row]), right.indptr[row + 1]
                 is_regular = False
                 if i < left_end and j < right_end:
                     last_lead, lead = lead, left.indices[i] - right.indices[j]
@@ -54,17 +64,19 @@ def _combining(operation: Callable[[Any, Any], Any]) -> Callable[..., None]:
                         | (right.indices[right_end - 1] < left.indices[i])
                     )
                 # Branches are predictable if the rows start like the last ones, or lie apart.
-                while is_regular and i < left_end and j < right_end:
-                    column, other = left.indices[i], right.indices[j]
-                    if column == other:
-                        slot = _append(out, slot, column, apply(left.values[i], right.values[j]))
-                        i, j = i + 1, j + 1
-                    elif column < other:
-                        slot = _append(out, slot, column, apply(left.values[i], zero))
-                        i += 1
-                    else:
-                        slot = _append(out, slot, other, apply(zero, right.values[j]))
-                        j += 1
+                if is_regular:
+                    while i < left_end and j < right_end:
+                        column, other = left.indices[i], right.indices[j]
+                        if column == other:
+                            result = apply(left.values[i], right.values[j])
+                            slot = _append(out, slot, column, result)
+                            i, j = i + 1, j + 1
+                        elif column < other:
+                            slot = _append(out, slot, column, apply(left.values[i], zero))
+                            i += 1
+                        else:
+                            slot = _append(out, slot, other, apply(zero, right.values[j]))
+                            j += 1
                 while i < left_end and j < right_end:
                     column, other = left.indices[i], right.indices[j]
                     first = or_zero(left.values[i], column <= other)
@@ -78,23 +90,15 @@ def _combining(operation: Callable[[Any, Any], Any]) -> Callable[..., None]:
                 out.indptr[row + 1] = slot
 
     def through_lists(
-        worker: int,
-        start: int,
-        stop: int,
-        first_rows: Array,
-        first_slots: Array,
-        out: CSRArrays,
-        left: CSRArrays,
-        right: CSRArrays,
-        all_lists: Array,
-        all_totals: Array,
+        parts: range, worker: int, starts: Starts, out: CSR, left: CSR, right: CSR, own: _Scratch
     ) -> None:
-        places, met = all_lists[worker, 0], all_lists[worker, 1]
-        lefts, rights = all_totals[worker, 0], all_totals[worker, 1]
-        for part in range(start, stop):
-            slot = first_slots[part]
-            for row in range(first_rows[part], first_rows[part + 1]):
-                lists = places, met, np.intp(left.indptr[row]) + right.indptr[row] + 1
+        """Combine any rows, by adding up each in a list of the columns met."""
+        places, met = own.lists[worker, 0], own.lists[worker, 1]
+        lefts, rights = own.totals[worker, 0], own.totals[worker, 1]
+        for part in parts:
+            slot = starts.slots[part]
+            for row in range(starts.rows[part], starts.rows[part + 1]):
+                lists = _Met(places, met, intp(left.indptr[row]) + right.indptr[row] + 1)
                 count = _add_row(right, row, rights, lists, _add_row(left, row, lefts, lists, 0))
                 while count:
                     count -= 1
@@ -119,37 +123,31 @@ def _combining(operation: Callable[[Any, Any], Any]) -> Callable[..., None]:
         out_indices: OutIndices,
         out_values: OutValues,
     ) -> None:
-        factors = (
-            CSRArrays(indptr, indices, values),
-            CSRArrays(right_indptr, right_indices, right_values),
-        )
+        factors = (indptr, indices, values), (right_indptr, right_indices, right_values)
         room = np.add(indptr, right_indptr, out=out_indptr)
-        work = _MERGE_WORK * int(room[-1]) + rows
-        arguments = work, room, CSRArrays(out_indptr, out_indices, out_values), *factors
+        work = MERGE_WORK * int(room[-1]) + rows
+        arguments = work, (out_indptr, out_indices, out_values), *factors
         if all(has_increasing_rows(CSRIndex(*it[:2], columns, narrows=False)) for it in factors):
             fill_in_parts(merging, worker_count(work), *arguments)
             return
         shape = workers_with_rows(work, columns), 2, columns + CACHE_LINE
         scratch = np.zeros(shape, indices.dtype), np.zeros(shape, values.dtype)
-        fill_in_parts(listing, shape[0], *arguments, *scratch)
+        fill_in_parts(listing, shape[0], *arguments, scratch)
 
     return combine
 
 
 @inlined
-def _append(out: CSRArrays, slot: int, column: int, result: Any) -> int:
-    """The next free slot. A zero is written too, which spares a branch, and then overwritten."""
+def _append(out: CSR, slot: int, column: int, result: Number) -> int:
+    """Write an entry, and return the next free slot. A zero is overwritten, to spare a branch."""
     value = as_element(out.values, result)
     out.indices[slot], out.values[slot] = column, value
     return slot + (value != 0)
 
 
 @inlined
-def _add_row(matrix: CSRArrays, row: int, totals: Array, lists: Any, count: int) -> int:
-    """Add a row to the `totals` of the `count` columns in `met`, and return their new number.
-
-    Each row counts its `places` from a `base` of its own, so those of other rows need no clearing.
-    """
+def _add_row(matrix: CSR, row: int, totals: Array, lists: _Met, count: int) -> int:
+    """Add a row to the `totals` of the `count` columns met, and return their new number."""
     places, met, base = lists
     for entry in range(matrix.indptr[row], matrix.indptr[row + 1]):
         column = matrix.indices[entry]
@@ -161,15 +159,15 @@ def _add_row(matrix: CSRArrays, row: int, totals: Array, lists: Any, count: int)
 
 
 @_combining
-def csr_plus_csr(left: Any, right: Any) -> Any:
+def csr_plus_csr(left: Number, right: Number) -> Number:
     return left + right
 
 
 @_combining
-def csr_minus_csr(left: Any, right: Any) -> Any:
+def csr_minus_csr(left: Number, right: Number) -> Number:
     return left - right
 
 
 @_combining
-def csr_elmul_csr(left: Any, right: Any) -> Any:
+def csr_elmul_csr(left: Number, right: Number) -> Number:
     return left * right

@@ -37,7 +37,8 @@ def rows_of(entries: Array, indptr: Array) -> Array:
 
 
 @ParallelKernel
-def _rewrite_words(worker: int, start: int, stop: int, address: int) -> None:
-    for page in range(start, stop):
+def _rewrite_words(pages: range, address: int) -> None:
+    """Write one word of each page back to itself."""
+    for page in pages:
         word = page * (_PAGE // _WORD)
         swap_word(address, word, swap_word(address, word, 0))

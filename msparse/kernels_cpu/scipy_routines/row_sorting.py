@@ -5,7 +5,7 @@ GNU's version cuts a row into short runs by quicksort, and ends with a stable so
 duplicates goes through the same cuts here, before a stable sort in vector registers.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from msparse._base.arrays import Array, position_dtype
 from msparse.kernels_cpu.compiler import blocks
 from msparse.kernels_cpu.compiler.blocks import BLOCK
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined, worker_count
+from msparse.kernels_cpu.matrices import CSR
 from msparse.kernels_cpu.scipy_routines.arguments import (
-    CSRArrays,
     Indices,
     OutIndices,
     OutValues,
@@ -27,6 +27,14 @@ _FEW, _LONGEST_RUN = 8, 16
 _MOST_CUTS = 128  # that wait at once: two for each bit of a row's length
 
 
+class _Scratch(NamedTuple):
+    """Each array has a row for each thread."""
+
+    keys: Array
+    copies: Array  # of a row's values
+    pending: Array  # the start, end and cuts left of each run that waits to be cut
+
+
 def csr_sort_indices(rows: int, indptr: Indices, indices: OutIndices, values: OutValues) -> None:
     longest, work = int(np.diff(indptr).max(initial=0)), _SORT_WORK * len(indices) + rows
     shift, threads = (longest + BLOCK).bit_length(), worker_count(work)
@@ -36,18 +44,15 @@ def csr_sort_indices(rows: int, indptr: Indices, indices: OutIndices, values: Ou
     shape, values = (threads, longest + 3 * BLOCK & -BLOCK), as_bits(values)
     keys, copies = aligned_empty(shape, position_dtype(key_bound)), np.empty(shape, values.dtype)
     scratch = keys, copies, np.empty((threads, _MOST_CUTS, 3), np.int64)
-    _sort_rows(
-        rows, indptr, work, CSRArrays(indptr, indices, values), shift, scratch, threads=threads
-    )
+    _sort_rows(rows, indptr, work, (indptr, indices, values), shift, scratch, threads=threads)
 
 
 @ParallelKernel
-def _sort_rows(
-    worker: int, start: int, stop: int, matrix: CSRArrays, shift: int, scratch: Any
-) -> None:
-    keys, copies, pending = scratch[0][worker], scratch[1][worker], scratch[2][worker]
+def _sort_rows(rows: range, worker: int, matrix: CSR, shift: int, scratch: _Scratch) -> None:
+    """Sort each row by keys that hold a column, and in `shift` low bits its position."""
+    keys, copies, pending = scratch.keys[worker], scratch.copies[worker], scratch.pending[worker]
     has_duplicates = False
-    for row in range(start, stop):
+    for row in rows:
         first, last = matrix.indptr[row], matrix.indptr[row + 1]
         columns, values = matrix.indices[first:last], matrix.values[first:last]
         if len(columns) <= _FEW:

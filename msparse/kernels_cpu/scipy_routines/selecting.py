@@ -1,18 +1,14 @@
 """Choosing rows and columns, by lists and by ranges."""
 
 import numpy as np
+from numba import intp
 
 from msparse._base.arrays import Array
 from msparse.kernels_cpu import selection
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
-from msparse.kernels_cpu.scipy_routines.arguments import (
-    CSRArrays,
-    Indices,
-    OutIndices,
-    OutValues,
-    Values,
-)
-from msparse.kernels_cpu.scipy_routines.parts import running_total
+from msparse.kernels_cpu.matrices import CSR, Sparsity
+from msparse.kernels_cpu.scipy_routines.arguments import Indices, OutIndices, OutValues, Values
+from msparse.kernels_cpu.scipy_routines.counting import running_total
 from msparse.kernels_cpu.storage import as_bits
 
 _STRETCH = 4096  # entries that are counted together
@@ -27,8 +23,8 @@ def csr_row_index(
     out_indices: OutIndices,
     out_values: OutValues,
 ) -> None:
-    spans = selection.measure_rows(indptr, chosen)
-    selection.copy_rows(*spans, indices, values, 1, out_indices, out_values)
+    starts, out_indptr = selection.measure_rows(indptr, chosen)
+    selection.copy_rows(starts, indices, values, 1, (out_indptr, out_indices, out_values))
 
 
 def csr_column_index1(
@@ -64,8 +60,8 @@ def csr_column_index2(
     stretches = np.append(np.arange(0, nnz, _STRETCH), nnz).astype(indices.dtype)
     slots, count = np.zeros_like(stretches), len(stretches) - 1
     _add_up_uses(count, stretches, nnz, stretches, indices, uses, slots[1:])
-    out = CSRArrays(slots.cumsum(out=slots), out_indices, as_bits(out_values))
-    source = CSRArrays(stretches, indices, as_bits(values))
+    out = slots.cumsum(out=slots), out_indices, as_bits(out_values)
+    source = stretches, indices, as_bits(values)
     _copy_columns(count, None, 3 * nnz, source, uses, picks, places, out)
 
 
@@ -84,22 +80,22 @@ def get_csr_submatrix(
     first, last = int(own[0]), int(own[-1])
     if edges == (0, columns):
         return own - own[0], indices[first:last].copy(), values[first:last].copy()
-    source = CSRArrays(own - own[0], indices[first:last], as_bits(values[first:last]))
-    launch = len(own) - 1, source.indptr, 2 * (last - first) + len(own)
+    pattern = (offsets := own - own[0]), indices[first:last]
+    launch = len(own) - 1, offsets, 2 * (last - first) + len(own)
     out_indptr = np.empty_like(own)
-    _count_between(*launch, source.indptr, source.indices, edges, out_indptr[1:])
+    _count_between(*launch, pattern, edges, out_indptr[1:])
     running_total(out_indptr[1:], out_indptr)
     nnz = out_indptr[-1]
     out_indices, out_values = np.empty(nnz, indices.dtype), np.empty(nnz, values.dtype)
-    _copy_between(*launch, source, edges, CSRArrays(out_indptr, out_indices, as_bits(out_values)))
+    source = *pattern, as_bits(values[first:last])
+    _copy_between(*launch, source, edges, (out_indptr, out_indices, as_bits(out_values)))
     return out_indptr, out_indices, out_values
 
 
 @ParallelKernel
-def _add_up_uses(
-    worker: int, start: int, stop: int, offsets: Array, indices: Array, uses: Array, counts: Array
-) -> None:
-    for item in range(start, stop):
+def _add_up_uses(items: range, offsets: Array, indices: Array, uses: Array, counts: Array) -> None:
+    """Add up the `uses` of the columns in each run of entries."""
+    for item in items:
         count = 0
         for entry in range(offsets[item], offsets[item + 1]):
             count += uses[indices[entry]]
@@ -108,18 +104,14 @@ def _add_up_uses(
 
 @ParallelKernel
 def _copy_columns(
-    worker: int,
-    start: int,
-    stop: int,
-    source: CSRArrays,
-    uses: Array,
-    picks: Array,
-    places: Array,
-    out: CSRArrays,
+    stretches: range, source: CSR, uses: Array, picks: Array, places: Array, out: CSR
 ) -> None:
-    """Every entry is written and only a used one is kept, so there is no branch to miss."""
-    entry, slot = np.intp(source.indptr[start]), np.intp(out.indptr[start])
-    while slot < out.indptr[stop]:
+    """Copy each entry to the `places` of its column.
+
+    Every entry is written and only a used one is kept, so there is no branch to miss.
+    """
+    entry, slot = intp(source.indptr[stretches.start]), intp(out.indptr[stretches.start])
+    while slot < out.indptr[stretches.stop]:
         column, value = source.indices[entry], source.values[entry]
         count = uses[column]
         first = picks[column] - count
@@ -136,16 +128,10 @@ def _is_between(column: int, edges: tuple[int, int]) -> bool:
 
 
 @ParallelKernel
-def _count_between(
-    worker: int,
-    start: int,
-    stop: int,
-    indptr: Array,
-    indices: Array,
-    edges: tuple[int, int],
-    counts: Array,
-) -> None:
-    for row in range(start, stop):
+def _count_between(rows: range, matrix: Sparsity, edges: tuple[int, int], counts: Array) -> None:
+    """Count each row's entries in a range of columns."""
+    indptr, indices = matrix
+    for row in rows:
         count = 0
         for entry in range(indptr[row], indptr[row + 1]):
             count += _is_between(indices[entry], edges)
@@ -153,11 +139,10 @@ def _count_between(
 
 
 @ParallelKernel
-def _copy_between(
-    worker: int, start: int, stop: int, source: CSRArrays, edges: tuple[int, int], out: CSRArrays
-) -> None:
-    for row in range(start, stop):
-        entry, slot = np.intp(source.indptr[row]), np.intp(out.indptr[row])
+def _copy_between(rows: range, source: CSR, edges: tuple[int, int], out: CSR) -> None:
+    """Copy those entries to `out`, whose row pointers are known."""
+    for row in rows:
+        entry, slot = intp(source.indptr[row]), intp(out.indptr[row])
         while slot < out.indptr[row + 1]:
             column = source.indices[entry]
             out.indices[slot], out.values[slot] = column - edges[0], source.values[entry]

@@ -7,9 +7,10 @@ passes have a way with that branch and a way without, and choose by the row befo
 
 import threading
 import weakref
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numba import intp
 
 from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
@@ -20,15 +21,10 @@ from msparse.kernels_cpu.compiler.intrinsics import (
     prefetch,
 )
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
-from msparse.kernels_cpu.scipy_routines.arguments import (
-    CSRArrays,
-    Indices,
-    OutIndices,
-    OutValues,
-    Values,
-)
+from msparse.kernels_cpu.matrices import CSR, csr
+from msparse.kernels_cpu.scipy_routines.arguments import Indices, OutIndices, OutValues, Values
 from msparse.kernels_cpu.scipy_routines.compacting import csr_eliminate_zeros
-from msparse.kernels_cpu.scipy_routines.parts import running_total, workers_with_rows
+from msparse.kernels_cpu.scipy_routines.counting import running_total, workers_with_rows
 from msparse.kernels_cpu.tiles import is_scattered
 
 _AHEAD = 4  # entries of the left factor
@@ -83,16 +79,23 @@ def csr_matmat(
     if not count or any(old() is not new for old, new in zip(count.patterns, patterns)):  # noqa: B905
         count = _count_entries(columns, *patterns)
     running_total(count.lengths, out_indptr)
-    left = CSRArrays(indptr, indices[: indptr[-1]], values)
-    right = CSRArrays(right_indptr, right_indices, right_values)
-    out = CSRArrays(out_indptr, out_indices, out_values)
+    left = indptr, indices[: indptr[-1]], values
+    factors = left, (right_indptr, right_indices, right_values), count.looks_ahead
+    out = out_indptr, out_indices, out_values
     work, has_zeros = _work(*patterns), np.zeros(1, bool)
     shape = workers_with_rows(work, columns), columns + CACHE_LINE
-    scratch = _Scratch(*(np.zeros(shape, it.dtype) for it in (indices, indices, indices, values)))
-    operands = left, right, count.looks_ahead, scratch, out, has_zeros
-    _fill_latest_first(rows, out_indptr, work, *operands, threads=shape[0])
+    scratch = tuple(np.zeros(shape, it.dtype) for it in (indices, indices, indices, values))
+    _fill_latest_first(rows, out_indptr, work, factors, scratch, out, has_zeros, threads=shape[0])
     if has_zeros[0]:
         csr_eliminate_zeros(rows, columns, *out)
+
+
+class _Factors(NamedTuple):
+    """For counting, the indices stand in place of the values."""
+
+    left: CSR
+    right: CSR
+    looks_ahead: bool
 
 
 class _Scratch(NamedTuple):
@@ -115,24 +118,22 @@ def _count_entries(columns: int, *patterns: Array) -> _Count:
     looks_ahead = len(right_indices) > _CACHED_ENTRIES and is_scattered(left)
     work, lengths = _work(*patterns), np.empty(left.rows, indices.dtype)
     marks = np.zeros((workers_with_rows(work, columns), columns + CACHE_LINE), indices.dtype)
-    factors = (indptr, left.indices), (right_indptr, right_indices)
-    _count_distinct_columns(
-        left.rows, indptr, work, *factors, looks_ahead, marks, lengths, threads=len(marks)
-    )
+    factors = csr(left, left.indices), (right_indptr, right_indices, right_indices), looks_ahead
+    _count_distinct_columns(left.rows, indptr, work, factors, marks, lengths, threads=len(marks))
     return _Count(list(map(weakref.ref, patterns)), lengths, looks_ahead)
 
 
 @inlined
-def _chosen_row(left: Any, right: Any, entry: int, looks_ahead: bool) -> tuple[int, int]:
+def _chosen_row(factors: _Factors, entry: int) -> tuple[int, int]:
     """The span of the right row that an entry chooses. Those of later entries are prefetched."""
-    indices, right_indptr = left[1], right[0]
-    if looks_ahead:
+    indices, (right_indptr, right_indices, right_values) = factors.left.indices, factors.right
+    if factors.looks_ahead:
         last = len(indices) - 1
         prefetch(right_indptr, indices[min(entry + 2 * _AHEAD, last)])
         later = right_indptr[indices[min(entry + _AHEAD, last)]]
-        prefetch(right[1], later)
-        prefetch(right[-1], later)
-    return np.intp(right_indptr[indices[entry]]), np.intp(right_indptr[indices[entry] + 1])
+        prefetch(right_indices, later)
+        prefetch(right_values, later)
+    return intp(right_indptr[indices[entry]]), intp(right_indptr[indices[entry] + 1])
 
 
 @inlined
@@ -143,70 +144,59 @@ def _is_predictable(terms: int, length: int, length_before: int) -> bool:
 
 @ParallelKernel
 def _count_distinct_columns(
-    worker: int,
-    start: int,
-    stop: int,
-    left: tuple[Array, Array],
-    right: tuple[Array, Array],
-    looks_ahead: bool,
-    all_marks: Array,
-    lengths: Array,
+    rows: range, worker: int, factors: _Factors, all_marks: Array, lengths: Array
 ) -> None:
-    indptr, right_indices, marks = left[0], right[1], all_marks[worker]
+    """Count the columns in each row of the product."""
+    indptr, right_indices, marks = factors.left.indptr, factors.right.indices, all_marks[worker]
     branches, length_before = True, 0
-    for row in range(start, stop):
+    for row in rows:
         mark, terms, length = as_element(marks, row + 1), 0, 0
         for entry in range(indptr[row], indptr[row + 1]):
-            k, last = _chosen_row(left, right, entry, looks_ahead)
+            k, last = _chosen_row(factors, entry)
             terms += last - k
-            while branches and k < last:
-                if marks[right_indices[k]] != mark:
-                    marks[right_indices[k]], length = mark, length + 1
-                k += 1
-            while k < last:
-                column = right_indices[k]
-                marks[column], length, k = mark, length + (marks[column] != mark), k + 1
+            if branches:
+                while k < last:
+                    if marks[right_indices[k]] != mark:
+                        marks[right_indices[k]], length = mark, length + 1
+                    k += 1
+            else:
+                while k < last:
+                    column = right_indices[k]
+                    marks[column], length, k = mark, length + (marks[column] != mark), k + 1
         lengths[row] = length
         branches, length_before = _is_predictable(terms, length, length_before), length
 
 
 @ParallelKernel
 def _fill_latest_first(
-    worker: int,
-    start: int,
-    stop: int,
-    left: CSRArrays,
-    right: CSRArrays,
-    looks_ahead: bool,
-    scratch: _Scratch,
-    out: CSRArrays,
-    has_zeros: Array,
+    rows: range, worker: int, factors: _Factors, scratch: _Scratch, out: CSR, has_zeros: Array
 ) -> None:
-    ends, marks = scratch.ends[worker], scratch.marks[worker]
-    dense_row = marks, scratch.met[worker], scratch.totals[worker]
-    branches, length_before, factors = True, 0, (left, right, looks_ahead)
-    for row in range(start, stop):
+    """Fill each row of the product, and set the flag if any value is zero."""
+    ends, marks, met, totals = scratch
+    own = _Scratch(ends[worker], marks[worker], met[worker], totals[worker])
+    branches, length_before = True, 0
+    for row in rows:
         if branches:
-            terms = _add_in_place(row, factors, ends, out)
+            terms = _add_in_place(row, factors, own.ends, out)
         else:
-            terms = _add_in_dense_row(row, factors, dense_row, out)
-        length = np.intp(out.indptr[row + 1] - out.indptr[row])
+            terms = _add_in_dense_row(row, factors, own, out)
+        length = intp(out.indptr[row + 1] - out.indptr[row])
         branches, length_before = _is_predictable(terms, length, length_before), length
     zeros = 0
-    for slot in range(out.indptr[start], out.indptr[stop]):
+    for slot in range(out.indptr[rows.start], out.indptr[rows.stop]):
         zeros += out.values[slot] == 0
     if zeros:
         has_zeros[0] = True
 
 
 @inlined
-def _add_in_place(row: int, factors: Any, ends: Array, out: CSRArrays) -> int:
+def _add_in_place(row: int, factors: _Factors, ends: Array, out: CSR) -> int:
     """Fill a row from its end, and return the number of its terms."""
-    (left, right, looks_ahead), zero = factors, as_element(out.values, 0)
-    first, free, terms = np.intp(out.indptr[row]), np.intp(out.indptr[row + 1]), 0
+    (left, right, _), zero = factors, as_element(out.values, 0)
+    first, free, terms = intp(out.indptr[row]), intp(out.indptr[row + 1]), 0
     length = np.uintp(free - first)
     for entry in range(left.indptr[row], left.indptr[row + 1]):
-        k, last = _chosen_row(left, right, entry, looks_ahead)
+        k, last = _chosen_row(factors, entry)
         value, terms = left.values[entry], terms + last - k
         while k < last:
             column = right.indices[k]
@@ -222,12 +212,12 @@ def _add_in_place(row: int, factors: Any, ends: Array, out: CSRArrays) -> int:
 
 
 @inlined
-def _add_in_dense_row(row: int, factors: Any, dense_row: Any, out: CSRArrays) -> int:
+def _add_in_dense_row(row: int, factors: _Factors, scratch: _Scratch, out: CSR) -> int:
     """The same, by Gustavson's algorithm. Every column is listed, but only a new one stays."""
-    (left, right, looks_ahead), (marks, met, totals) = factors, dense_row
+    (left, right, _), (_, marks, met, totals) = factors, scratch
     mark, count, terms = as_element(marks, row + 1), 0, 0
     for entry in range(left.indptr[row], left.indptr[row + 1]):
-        k, last = _chosen_row(left, right, entry, looks_ahead)
+        k, last = _chosen_row(factors, entry)
         value, terms = left.values[entry], terms + last - k
         while k < last:
             met[count] = column = right.indices[k]

@@ -1,15 +1,24 @@
 """Sums and counts along an axis, which SciPy leaves to NumPy."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from numba import intp
 
 from msparse._base.arrays import Array
 from msparse.kernels_cpu.compiler import simd
+from msparse.kernels_cpu.compiler.intrinsics import Number
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined, worker_count
 from msparse.kernels_cpu.scipy_routines.arguments import Indices, UnsuitableError, Values
 
 _LANES, _LONGEST_LEAF = 8, 128  # of NumPy's pairwise sum
+
+
+class _Stacks(NamedTuple):
+    """The levels of `_tree_sum`, in a row for each thread."""
+
+    lengths: Array
+    totals: Array
 
 
 def row_sums(indptr: Indices, values: Values) -> Array:
@@ -22,7 +31,7 @@ def row_sums(indptr: Indices, values: Values) -> Array:
 
 
 def column_counts(indices: Indices, values: Values, columns: int, counts_zeros: int) -> Array:
-    """The indices are checked, as they are in NumPy."""
+    """The entries in each column. The indices are checked, as they are in NumPy."""
     threads = min(worker_count(work := 2 * len(indices)), len(indices) // (columns + 1) + 1)
     counts = np.zeros((threads, columns + 1), np.intp)
     operands = indices, None if counts_zeros else values, counts
@@ -40,19 +49,22 @@ def nonzeros_in_rows(indptr: Indices, values: Values) -> Array:
 
 @ParallelKernel
 def _count_in_columns(
-    worker: int, start: int, stop: int, indices: Array, values: Array | None, counts: Array
+    entries: range, worker: int, indices: Array, values: Array | None, counts: Array
 ) -> None:
+    """Count the entries in each column, or with `values`, those that are not zero.
+
+    The last count is of the indices that are out of bounds.
+    """
     own, outside = counts[worker], np.uint64(counts.shape[1] - 1)
-    for entry in range(start, stop):
+    for entry in entries:
         column = min(np.uint64(indices[entry]), outside)
         own[column] += True if values is None else values[entry] != 0
 
 
 @ParallelKernel
-def _count_in_rows(
-    worker: int, start: int, stop: int, indptr: Array, values: Array, out: Array
-) -> None:
-    for row in range(start, stop):
+def _count_in_rows(rows: range, indptr: Array, values: Array, out: Array) -> None:
+    """Count each row's values that are not zero."""
+    for row in rows:
         count = 0
         for entry in range(indptr[row], indptr[row + 1]):
             count += values[entry] != 0
@@ -61,11 +73,12 @@ def _count_in_rows(
 
 @ParallelKernel
 def _add_rows_pairwise(
-    worker: int, start: int, stop: int, indptr: Array, values: Array, scratch: Any, out: Array
+    rows: range, worker: int, indptr: Array, values: Array, stacks: _Stacks, out: Array
 ) -> None:
-    lengths, totals = scratch[0][worker], scratch[1][worker]
-    for row in range(start, stop):
-        first, last = np.intp(indptr[row]), np.intp(indptr[row + 1])
+    """Add up each row in NumPy's order: its first value, plus the pairwise sum of the others."""
+    lengths, totals = stacks.lengths[worker], stacks.totals[worker]
+    for row in rows:
+        first, last = intp(indptr[row]), intp(indptr[row + 1])
         if last - first > _LANES:
             out[row] = values[first] + _tree_sum(values, first + 1, last, lengths, totals)
         elif last - first > 1:
@@ -75,7 +88,7 @@ def _add_rows_pairwise(
 
 
 @inlined
-def _tree_sum(values: Array, first: int, last: int, lengths: Array, totals: Array) -> Any:
+def _tree_sum(values: Array, first: int, last: int, lengths: Array, totals: Array) -> Number:
     """The sum of two halves, each summed likewise, without recursion.
 
     Each level holds the length of a right half that waits, or else 0 and the sum of the left half.
@@ -95,7 +108,7 @@ def _tree_sum(values: Array, first: int, last: int, lengths: Array, totals: Arra
 
 
 @inlined
-def _leaf_sum(values: Array, first: int, last: int) -> Any:
+def _leaf_sum(values: Array, first: int, last: int) -> Number:
     lanes = simd.load(simd.zeros(values, _LANES, 1), values, first, _LANES)
     rest = last - (last - first) % _LANES
     for entry in range(first + _LANES, rest, _LANES):
@@ -105,7 +118,7 @@ def _leaf_sum(values: Array, first: int, last: int) -> Any:
 
 
 @inlined
-def _add_in_order(total: Any, values: Array, first: int, last: int) -> Any:
+def _add_in_order(total: Number, values: Array, first: int, last: int) -> Number:
     for entry in range(first, last):
         total += values[entry]
     return total

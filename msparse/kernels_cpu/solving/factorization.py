@@ -1,14 +1,13 @@
 """Incomplete LU factorisation with no fill, a row at a time in a dense working row."""
 
-from typing import Any
-
-import numpy as np
+from numba import intp
 
 from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
 from msparse._base.triangle import Triangle
-from msparse.kernels_cpu.compiler.intrinsics import multiply_add
+from msparse.kernels_cpu.compiler.intrinsics import Number, multiply_add
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
+from msparse.kernels_cpu.matrices import CSR
 from msparse.kernels_cpu.selection import search_row
 from msparse.kernels_cpu.storage import zeros
 
@@ -29,31 +28,25 @@ def factorize(
 
 @ParallelKernel
 def _eliminate(
-    worker: int,
-    start: int,
-    stop: int,
-    lower: Any,
-    upper: Any,
-    is_hermitian: bool,
-    working: Array,
-    cursors: Array,
+    rows: range, lower: CSR, upper: CSR, is_hermitian: bool, working: Array, cursors: Array
 ) -> None:
-    """What lands outside a row's pattern is never read, since each row first writes its own.
+    """Eliminate each row's lower part in the `working` row, and keep what lies in its pattern.
 
+    What lands outside the pattern is never read, since each row first writes its own entries.
     A Hermitian row finds its lower part finished in the rows above, at their `cursors`.
     """
     lower_indptr, lower_indices, lower_values = lower
     indptr, indices, values = upper
-    for row in range(start, stop):
-        left = np.intp(lower_indptr[row]), np.intp(lower_indptr[row + 1])
-        right = np.intp(indptr[row]), np.intp(indptr[row + 1])
+    for row in rows:
+        left = intp(lower_indptr[row]), intp(lower_indptr[row + 1])
+        right = intp(indptr[row]), intp(indptr[row + 1])
         for entry in range(*left):
             working[lower_indices[entry]] = lower_values[entry]
         for entry in range(*right):
             working[indices[entry]] = values[entry]
         for entry in range(*left):
             above = lower_indices[entry]
-            pivot, end = np.intp(indptr[above]), np.intp(indptr[above + 1])
+            pivot, end = intp(indptr[above]), intp(indptr[above + 1])
             if values[pivot] == 0:
                 continue
             first, rest = pivot + 1, lower_indices[entry + 1 : left[1]]
@@ -63,7 +56,7 @@ def _eliminate(
             lower_values[entry] = factor = working[above] / values[pivot]
             if end - first > _SEARCH_STEPS * (len(rest) + right[1] - right[0]):
                 for columns in rest, indices[right[0] : right[1]]:
-                    _subtract_at(columns, factor, upper, (first, end), working)
+                    _subtract_at(columns, factor, upper, first, end, working)
             else:
                 for source in range(first, end):
                     column = indices[source]
@@ -73,9 +66,12 @@ def _eliminate(
 
 
 @inlined
-def _subtract_at(columns: Array, factor: Any, upper: Any, span: Any, working: Array) -> None:
+def _subtract_at(
+    columns: Array, factor: Number, upper: CSR, first: int, end: int, working: Array
+) -> None:
+    """Subtract a multiple of the entries from `first` to `end`, but only in these columns."""
     _, indices, values = upper
     for column in columns:
-        source = search_row(indices, span[0], span[1] - span[0], column)
+        source = search_row(indices, first, end - first, column)
         if indices[source] == column:
             working[column] = multiply_add(-factor, values[source], working[column])

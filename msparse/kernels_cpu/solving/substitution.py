@@ -5,8 +5,10 @@ levels all the same: the processor overlaps rows that do not wait for each other
 """
 
 import functools
+from typing import NamedTuple
 
 import numpy as np
+from numba import intp
 
 from msparse._base.arrays import Array
 from msparse._base.triangle import Triangle
@@ -21,30 +23,30 @@ def substitute(triangle: Triangle, values: Array, is_unit: bool, b: Array) -> tu
     """The solution for each row of the 2-D `b`, and a flag for whether any pivot was 0."""
     x, is_singular = empty(b.shape, b.dtype), np.zeros(1, bool)
     matrix = triangle.rows, triangle.starts, triangle.ends, triangle.indices, contiguous(values)
-    work = len(b) * len(values) if len(b) > 1 else 0
     sweep = _sweep_kernel(triangle.is_lower)
-    sweep(len(b), None, work, *matrix, is_unit, contiguous(b), x, is_singular)
+    sweep(len(b), None, len(b) * len(values), matrix, is_unit, contiguous(b), x, is_singular)
     return x, is_singular
+
+
+class _Schedule(NamedTuple):
+    """Fields of a `Triangle`, and its values."""
+
+    rows: Array
+    starts: Array
+    ends: Array
+    indices: Array
+    values: Array
 
 
 @functools.cache
 def _sweep_kernel(is_lower: bool) -> ParallelKernel:
     def sweep(
-        worker: int,
-        start: int,
-        stop: int,
-        rows: Array,
-        starts: Array,
-        ends: Array,
-        indices: Array,
-        values: Array,
-        is_unit: bool,
-        sources: Array,
-        solutions: Array,
-        is_singular: Array,
+        systems: range, matrix: _Schedule, is_unit: bool, sources: Array, out: Array, flag: Array
     ) -> None:
-        for system in range(start, stop):
-            b, x = sources[system], solutions[system]
+        """Solve for each row of `sources`. A pivot of 0 sets the `flag`."""
+        rows, starts, ends, indices, values = matrix
+        for system in systems:
+            b, x = sources[system], out[system]
             for slot, row in enumerate(rows):
                 later = min(slot + _AHEAD, len(rows) - 1)
                 prefetch(b, rows[later])
@@ -52,7 +54,7 @@ def _sweep_kernel(is_lower: bool) -> ParallelKernel:
                 prefetch(values, starts[later])
                 prefetch(indices, starts[later])
                 # Towards the diagonal, so that the newest results are needed last.
-                entry = np.intp(starts[slot] if is_lower else ends[slot] - 1)
+                entry = intp(starts[slot] if is_lower else ends[slot] - 1)
                 diagonal, total = ends[slot] if is_lower else starts[slot] - 1, b[row]
                 while entry != diagonal:
                     total = multiply_add(-values[entry], x[indices[entry]], total)
@@ -60,7 +62,7 @@ def _sweep_kernel(is_lower: bool) -> ParallelKernel:
                 if not is_unit:
                     pivot = values[diagonal]
                     if pivot == 0:
-                        is_singular[0] = True
+                        flag[0] = True
                     else:
                         total = as_element(x, total / pivot)
                 x[row] = total

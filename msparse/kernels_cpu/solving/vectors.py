@@ -4,7 +4,7 @@
 for. Sums are taken in blocks of a fixed length, so threads cannot change their order.
 """
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 from numba import types
@@ -12,7 +12,7 @@ from numba.extending import overload
 
 from msparse._base.arrays import Array
 from msparse.kernels_cpu.compiler import complex_simd, simd
-from msparse.kernels_cpu.compiler.intrinsics import as_element, multiply_add
+from msparse.kernels_cpu.compiler.intrinsics import Number, as_element, multiply_add
 from msparse.kernels_cpu.compiler.jit import HELPER_OPTIONS, ParallelKernel
 from msparse.kernels_cpu.storage import empty
 
@@ -57,8 +57,9 @@ def _blocks(vector: Array) -> int:
 
 
 @ParallelKernel
-def _inner_products(worker: int, start: int, stop: int, rows: Array, x: Array, sums: Array) -> None:
-    for block in range(start, stop):
+def _inner_products(blocks: range, rows: Array, x: Array, sums: Array) -> None:
+    """The inner product of each row with `x`, within each block."""
+    for block in blocks:
         part = x[block * _BLOCK :][:_BLOCK]
         for row in range(len(sums)):
             sums[row, block] = _dot(rows[row * len(x) + block * _BLOCK :], part)
@@ -66,16 +67,10 @@ def _inner_products(worker: int, start: int, stop: int, rows: Array, x: Array, s
 
 @ParallelKernel
 def _add_rows(
-    worker: int,
-    start: int,
-    stop: int,
-    y: Array,
-    weights: Array,
-    rows: Array,
-    sums: Array,
-    subtracts: bool,
+    blocks: range, y: Array, weights: Array, rows: Array, sums: Array, subtracts: bool
 ) -> None:
-    for block in range(start, stop):
+    """Add `weights @ rows` to `y`, or subtract it and write each block's squared norm to `sums`."""
+    for block in blocks:
         part = y[block * _BLOCK :][:_BLOCK]
         for row in range(len(weights)):
             weight = -weights[row] if subtracts else weights[row]
@@ -88,16 +83,10 @@ def _add_rows(
 
 @ParallelKernel
 def _scale_and_add(
-    worker: int,
-    start: int,
-    stop: int,
-    y: Array,
-    factor: Array,
-    x: Array,
-    out: Array,
-    is_in_place: bool,
+    blocks: range, y: Array, factor: Array, x: Array, out: Array, is_in_place: bool
 ) -> None:
-    weight, first, last = factor[0], start * _BLOCK, min(stop * _BLOCK, len(y))
+    """`out[:] = factor * y + x`."""
+    weight, first, last = factor[0], blocks.start * _BLOCK, min(blocks.stop * _BLOCK, len(y))
     if is_in_place:  # with two names for one array, the loop would not use vector instructions
         for k in range(first, last):
             y[k] = multiply_add(weight, y[k], x[k])
@@ -107,22 +96,23 @@ def _scale_and_add(
 
 
 @ParallelKernel
-def _divide(worker: int, start: int, stop: int, x: Array, divisors: Array, out: Array) -> None:
-    for k in range(start * _BLOCK, min(stop * _BLOCK, len(x))):
+def _divide(blocks: range, x: Array, divisors: Array, out: Array) -> None:
+    """`out[:] = x / divisors`."""
+    for k in range(blocks.start * _BLOCK, min(blocks.stop * _BLOCK, len(x))):
         out[k] = x[k] / divisors[k]
 
 
-def _dot(left: Array, right: Array) -> Any:
+def _dot(left: Array, right: Array) -> Number:
     """The inner product of `right` and the start of `left`."""
     raise TypeError("_dot can only be called from a kernel")
 
 
 @overload(_dot, jit_options=HELPER_OPTIONS, strict=False)
-def _choose_dot(left: Any, right: Any) -> Any:
+def _choose_dot(left: types.Array, right: types.Array) -> Callable[..., Number]:
     return _complex_dot if isinstance(left.dtype, types.Complex) else _real_dot
 
 
-def _real_dot(left: Array, right: Array) -> Any:
+def _real_dot(left: Array, right: Array) -> Number:
     totals, whole = simd.zeros(left, 8, 4), len(right) & -32
     for k in range(0, whole, 32):
         pair = simd.load(totals, left, k, 32), simd.load(totals, right, k, 32)
@@ -133,7 +123,7 @@ def _real_dot(left: Array, right: Array) -> Any:
     return total
 
 
-def _complex_dot(left: Array, right: Array) -> Any:
+def _complex_dot(left: Array, right: Array) -> Number:
     straight = crossed = simd.zeros(left, 8, 2)
     whole = len(right) & -8
     for k in range(0, whole, 8):

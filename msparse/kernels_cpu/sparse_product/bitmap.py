@@ -12,6 +12,7 @@ from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler.intrinsics import count_bits, lowest_bit
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
+from msparse.kernels_cpu.matrices import Sparsity, sparsity
 
 SPILL = 4  # how far `expand_word` may write past the last position that it lists
 
@@ -24,22 +25,23 @@ class Words(NamedTuple):
     bits: Array
 
 
-def as_words(matrix: CSRIndex) -> Words:
+def as_words(matrix: CSRIndex) -> tuple[Array, Array, Array]:
+    """The argument for a parameter of type `Words`."""
     offsets = np.zeros_like(matrix.indptr)
     launch = matrix.rows, matrix.indptr, matrix.nnz + matrix.rows
-    _count_words(*launch, matrix.indptr, matrix.indices, offsets[1:])
+    _count_words(*launch, sparsity(matrix), offsets[1:])
     np.cumsum(offsets, out=offsets)
     numbers = np.empty(offsets[-1], matrix.indices.dtype)
-    words = Words(offsets, numbers, np.empty(offsets[-1], np.int64))
-    _fill_words(*launch, matrix.indptr, matrix.indices, *words)
+    words = offsets, numbers, np.empty(offsets[-1], np.int64)
+    _fill_words(*launch, sparsity(matrix), words)
     return words
 
 
 @ParallelKernel
-def _count_words(
-    worker: int, start: int, stop: int, indptr: Array, indices: Array, counts: Array
-) -> None:
-    for row in range(start, stop):
+def _count_words(rows: range, matrix: Sparsity, counts: Array) -> None:
+    """Count the words that each row occupies."""
+    indptr, indices = matrix
+    for row in rows:
         count, previous = 0, -1
         for entry in range(indptr[row], indptr[row + 1]):
             count += indices[entry] >> 6 != previous
@@ -48,17 +50,10 @@ def _count_words(
 
 
 @ParallelKernel
-def _fill_words(
-    worker: int,
-    start: int,
-    stop: int,
-    indptr: Array,
-    indices: Array,
-    offsets: Array,
-    numbers: Array,
-    bits: Array,
-) -> None:
-    for row in range(start, stop):
+def _fill_words(rows: range, matrix: Sparsity, words: Words) -> None:
+    """Write the number and the bits of each word that a row occupies."""
+    (indptr, indices), (offsets, numbers, bits) = matrix, words
+    for row in rows:
         position, previous, word = offsets[row] - 1, -1, 0
         for entry in range(indptr[row], indptr[row + 1]):
             number = indices[entry] >> 6

@@ -1,18 +1,30 @@
 """A sparse product's two patterns, and how its rows are shared among threads."""
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler.intrinsics import CACHE_LINE
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, worker_count
+from msparse.kernels_cpu.matrices import Sparsity, sparsity
 from msparse.kernels_cpu.selection import take_rows
 from msparse.kernels_cpu.sparse_product.bitmap import as_words
 from msparse.kernels_cpu.storage import empty
 
 _UNUSED_RATIO = 8  # entries of the right factor for each multiplication
+
+
+class Left(NamedTuple):
+    """The left factor as the kernels take it, with two fields of its `Job`."""
+
+    indptr: Array
+    indices: Array
+    values: Array  # None in a kernel that only finds the pattern
+    products_before: Array
+    most_sorted: int
 
 
 class Job(NamedTuple):
@@ -23,7 +35,7 @@ class Job(NamedTuple):
     products_before: Array
     work: int
     threads: int
-    most_sorted: int = -1  # rows of up to this many are left to `short_rows`
+    most_sorted: int = -1  # rows of up to this many terms are left to `short_rows`
     has_long_rows: bool = True
 
     @classmethod
@@ -31,25 +43,21 @@ class Job(NamedTuple):
         work = 4 * int(products_before[-1]) + left.nnz + left.rows
         return cls(left, right, products_before, work, worker_count(work))
 
-    def run(self, kernel: ParallelKernel, *arguments: Any) -> None:
-        """Launch a kernel over the rows, with the left pattern as its first two arguments."""
-        launch = self.left.rows, self.products_before, self.work
-        kernel(*launch, self.left.indptr, self.left.indices, *arguments, threads=self.threads)
+    def run(self, kernel: ParallelKernel, left_values: Array | None, *arguments: object) -> None:
+        """Launch `kernel(rows, worker, left, *arguments)`."""
+        before = self.products_before
+        left = self.left.indptr, self.left.indices, left_values, before, self.most_sorted
+        kernel(self.left.rows, before, self.work, left, *arguments, threads=self.threads)
 
-    def scratch(self, length: int, dtype: Any) -> Array:
+    def scratch(self, length: int, dtype: DTypeLike) -> Array:
         """A row of zeros for each thread, with a cache line to spare."""
         return np.zeros((self.threads, length + CACHE_LINE), dtype)
-
-
-def longest_row(matrix: CSRIndex) -> int:
-    return int(np.diff(matrix.indptr).max(initial=0))
 
 
 def job_of(left: CSRIndex, right: CSRIndex) -> Job:
     products = empty((left.rows + 1,), np.dtype(np.int64))
     products[0] = 0
-    operands = left.indptr, left.indices, right.indptr, products[1:]
-    _count_products(left.rows, left.indptr, left.nnz, *operands)
+    _count_products(left.rows, left.indptr, left.nnz, sparsity(left), right.indptr, products[1:])
     return Job.of(left, right, np.cumsum(products, out=products))
 
 
@@ -67,16 +75,10 @@ def without_unused_rows(job: Job, right_values: Array) -> tuple[Job, Array]:
 
 
 @ParallelKernel
-def _count_products(
-    worker: int,
-    start: int,
-    stop: int,
-    indptr: Array,
-    indices: Array,
-    right_indptr: Array,
-    products: Array,
-) -> None:
-    for row in range(start, stop):
+def _count_products(rows: range, left: Sparsity, right_indptr: Array, products: Array) -> None:
+    """Count the multiplications in each row of the product."""
+    indptr, indices = left
+    for row in rows:
         total = 0
         for entry in range(indptr[row], indptr[row + 1]):
             total += right_indptr[indices[entry] + 1] - right_indptr[indices[entry]]

@@ -1,5 +1,7 @@
 """The pattern of a sparse product, each row as a union of words, which comes out sorted."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from msparse._base.arrays import Array
@@ -7,13 +9,23 @@ from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler import blocks
 from msparse.kernels_cpu.compiler.intrinsics import CACHE_LINE, count_bits
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
-from msparse.kernels_cpu.sparse_product.bitmap import SPILL, as_words, expand_word
-from msparse.kernels_cpu.sparse_product.job import Job, longest_row
+from msparse.kernels_cpu.matrices import Sparsity, sparsity
+from msparse.kernels_cpu.sparse_product.bitmap import SPILL, Words, as_words, expand_word
+from msparse.kernels_cpu.sparse_product.job import Job, Left
 from msparse.kernels_cpu.sparse_product.values import add_values
 
 
+class Union(NamedTuple):
+    """The right factor's words, and for each thread a bitmap and a list of its occupied words."""
+
+    words: Words
+    bitmaps: Array
+    occupied: Array
+
+
 def count_columns(job: Job, out: Array) -> None:
-    job.run(_spgemm_count_long, job.most_sorted, *union_arguments(job), out)
+    """Write the number of entries in each of these rows to `out`."""
+    job.run(_spgemm_count_long, None, union_of(job), out)
 
 
 def fill(job: Job, left_values: Array, right_values: Array, product: CSRIndex, out: Array) -> None:
@@ -21,33 +33,28 @@ def fill(job: Job, left_values: Array, right_values: Array, product: CSRIndex, o
 
     The columns of other rows may be overwritten.
     """
-    listed = job.scratch(longest_row(product) + SPILL, product.indices.dtype)
-    pattern = product.indptr, product.indices
-    job.run(_spgemm_list_long, job.most_sorted, *union_arguments(job), listed, *pattern)
+    longest = int(np.diff(product.indptr).max(initial=0))
+    lists = job.scratch(longest + SPILL, product.indices.dtype)
+    job.run(_spgemm_list_long, None, union_of(job), lists, sparsity(product))
     add_values(job, left_values, right_values, product, out)
 
 
-def union_arguments(job: Job) -> tuple[Array, ...]:
+def union_of(job: Job) -> tuple[object, ...]:
+    """The argument for a parameter of type `Union`."""
     words = job.right.columns // 64 + 1
     bitmaps, occupied = job.scratch(words, np.int64), job.scratch(words, job.right.indices.dtype)
-    return *job.right.plan(as_words), job.products_before, bitmaps, occupied
+    return job.right.plan(as_words), bitmaps, occupied
 
 
 @inlined
 def unite_rows(
-    chosen: Array,
-    offsets: Array,
-    numbers: Array,
-    bits: Array,
-    is_crowded: bool,
-    bitmap: Array,
-    occupied: Array,
+    chosen: Array, words: Words, is_crowded: bool, bitmap: Array, occupied: Array
 ) -> int:
     """Set the bits of the chosen rows, list the occupied words, and return how many there are.
 
     For a crowded row it is cheaper to scan the whole bitmap, and that lists the words in order.
     """
-    count = 0
+    (offsets, numbers, bits), count = words, 0
     if is_crowded:
         for inner in chosen:
             for k in range(offsets[inner], offsets[inner + 1]):
@@ -68,33 +75,22 @@ def unite_rows(
 
 @inlined
 def has_many_products(products_before: Array, row: int, bitmap: Array) -> bool:
+    """Whether a row is crowded."""
     return products_before[row + 1] - products_before[row] > 2 * len(bitmap)
 
 
 @ParallelKernel
-def _spgemm_count_long(
-    worker: int,
-    start: int,
-    stop: int,
-    indptr: Array,
-    indices: Array,
-    most_sorted: int,
-    offsets: Array,
-    numbers: Array,
-    bits: Array,
-    products_before: Array,
-    bitmaps: Array,
-    occupied_lists: Array,
-    counts: Array,
-) -> None:
-    bitmap, occupied = bitmaps[worker], occupied_lists[worker]
-    for row in range(start, stop):
+def _spgemm_count_long(rows: range, worker: int, left: Left, union: Union, counts: Array) -> None:
+    """Count the columns of each long row of the product."""
+    indptr, indices, _, products_before, most_sorted = left
+    bitmap, occupied = union.bitmaps[worker], union.occupied[worker]
+    for row in rows:
         if products_before[row + 1] - products_before[row] <= most_sorted:
             continue
         chosen = indices[indptr[row] : indptr[row + 1]]
         is_crowded = has_many_products(products_before, row, bitmap)
         count = 0
-        for k in range(unite_rows(chosen, offsets, numbers, bits, is_crowded, bitmap, occupied)):
+        for k in range(unite_rows(chosen, union.words, is_crowded, bitmap, occupied)):
             count += count_bits(bitmap[occupied[k]])
             bitmap[occupied[k]] = 0
         counts[row] = count
@@ -102,38 +98,26 @@ def _spgemm_count_long(
 
 @ParallelKernel
 def _spgemm_list_long(
-    worker: int,
-    start: int,
-    stop: int,
-    indptr: Array,
-    indices: Array,
-    most_sorted: int,
-    offsets: Array,
-    numbers: Array,
-    bits: Array,
-    products_before: Array,
-    bitmaps: Array,
-    occupied_lists: Array,
-    column_lists: Array,
-    out_indptr: Array,
-    out_indices: Array,
+    rows: range, worker: int, left: Left, union: Union, lists: Array, out: Sparsity
 ) -> None:
-    bitmap, occupied, columns = bitmaps[worker], occupied_lists[worker], column_lists[worker]
-    for row in range(start, stop):
+    """List the columns of each long row of the product, in order."""
+    indptr, indices, _, products_before, most_sorted = left
+    bitmap, occupied, columns = union.bitmaps[worker], union.occupied[worker], lists[worker]
+    for row in rows:
         if products_before[row + 1] - products_before[row] <= most_sorted:
             continue
         chosen = indices[indptr[row] : indptr[row + 1]]
         is_crowded = has_many_products(products_before, row, bitmap)
-        words = unite_rows(chosen, offsets, numbers, bits, is_crowded, bitmap, occupied)
+        words = unite_rows(chosen, union.words, is_crowded, bitmap, occupied)
         if not is_crowded:
             blocks.sort(occupied, words)
         # Listing spills into the next row's place, which is safe until that is another thread's.
-        first = out_indptr[row]
-        is_direct = out_indptr[row + 1] <= out_indptr[stop] - SPILL
-        target, count = (out_indices, first) if is_direct else (columns, 0)
+        first = out.indptr[row]
+        is_direct = out.indptr[row + 1] <= out.indptr[rows.stop] - SPILL
+        target, count = (out.indices, first) if is_direct else (columns, 0)
         for k in range(words):
             count = expand_word(occupied[k], bitmap[occupied[k]], target, count)
             bitmap[occupied[k]] = 0
         if not is_direct:
             for k in range(count):
-                out_indices[first + k] = columns[k]
+                out.indices[first + k] = columns[k]

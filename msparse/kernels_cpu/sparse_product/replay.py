@@ -1,18 +1,27 @@
 """A repeated sparse product as a flat list of multiplications, with no loop to mispredict."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 from msparse._base.arrays import Array, DType, position_dtype
 from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler.intrinsics import multiply_add
 from msparse.kernels_cpu.compiler.jit import ParallelKernel
 from msparse.kernels_cpu.compiler.unrolling import in_batches
-from msparse.kernels_cpu.sparse_product.job import Job
+from msparse.kernels_cpu.matrices import Sparsity, sparsity
+from msparse.kernels_cpu.sparse_product.job import Job, Left
 from msparse.kernels_cpu.storage import empty
 
 _PRODUCTS_PER_RESULT = 1.5  # which keeps the list in proportion to the result
 _SHORT_LOOP = 24  # products for each entry of the left operand
+
+
+class _Recording(NamedTuple):
+    """Step `s` is `out[steps[2, s]] += left[steps[0, s]] * right[steps[1, s]]`."""
+
+    steps: Array
+    steps_before: Array  # each row of the product
+    indptr: Array  # of the product
 
 
 def is_worth_recording(job: Job, product: CSRIndex, spare_bytes: int) -> bool:
@@ -25,17 +34,14 @@ def record(job: Job, product: CSRIndex) -> Callable[[Array, Array], Array]:
     """A function from the left and the right values to those of the product."""
     right, count, dtype = job.right, int(job.products_before[-1]), _step_dtype(job, product)
     steps = empty((3, count), dtype)
-    patterns = right.indptr, right.indices, product.indptr, product.indices
-    job.run(
-        _spgemm_record, *patterns, job.products_before, job.scratch(right.columns, dtype), steps
-    )
+    slots = job.scratch(right.columns, dtype)
+    job.run(_spgemm_record, None, sparsity(right), sparsity(product), slots, steps)
     launch = product.rows, job.products_before, 2 * count + product.rows
+    recording = steps, job.products_before, product.indptr
 
     def replay(left_values: Array, right_values: Array) -> Array:
         out = empty((product.nnz,), left_values.dtype)
-        _spgemm_replay(
-            *launch, job.products_before, product.indptr, steps, left_values, right_values, out
-        )
+        _spgemm_replay(*launch, recording, left_values, right_values, out)
         return out
 
     return replay
@@ -47,48 +53,32 @@ def _step_dtype(job: Job, product: CSRIndex) -> DType:
 
 @ParallelKernel
 def _spgemm_record(
-    worker: int,
-    start: int,
-    stop: int,
-    indptr: Array,
-    indices: Array,
-    right_indptr: Array,
-    right_indices: Array,
-    out_indptr: Array,
-    out_indices: Array,
-    products_before: Array,
-    slots: Array,
-    steps: Array,
+    rows: range, worker: int, left: Left, right: Sparsity, out: Sparsity, slots: Array, steps: Array
 ) -> None:
-    step = products_before[start]
-    for row in range(start, stop):
-        for slot in range(out_indptr[row], out_indptr[row + 1]):
-            slots[worker, out_indices[slot]] = slot
-        for entry in range(indptr[row], indptr[row + 1]):
-            for k in range(right_indptr[indices[entry]], right_indptr[indices[entry] + 1]):
+    """Write the steps of a `_Recording`, for a product with the pattern `out`."""
+    step = left.products_before[rows.start]
+    for row in rows:
+        for slot in range(out.indptr[row], out.indptr[row + 1]):
+            slots[worker, out.indices[slot]] = slot
+        for entry in range(left.indptr[row], left.indptr[row + 1]):
+            inner = left.indices[entry]
+            for k in range(right.indptr[inner], right.indptr[inner + 1]):
                 steps[0, step], steps[1, step] = entry, k
-                steps[2, step] = slots[worker, right_indices[k]]
+                steps[2, step] = slots[worker, right.indices[k]]
                 step += 1
 
 
 @in_batches
-def _take_steps(step: int, slot: int, operands: Any) -> None:
-    steps, left, right, out = operands
+def _take_steps(step: int, slot: int, steps: Array, left: Array, right: Array, out: Array) -> None:
     out[slot] = multiply_add(left[steps[0, step]], right[steps[1, step]], out[slot])
 
 
 @ParallelKernel
 def _spgemm_replay(
-    worker: int,
-    start: int,
-    stop: int,
-    products_before: Array,
-    out_indptr: Array,
-    steps: Array,
-    left: Array,
-    right: Array,
-    out: Array,
+    rows: range, recording: _Recording, left: Array, right: Array, out: Array
 ) -> None:
-    for slot in range(out_indptr[start], out_indptr[stop]):
+    """Compute the product's values from those of its factors, by the recorded steps."""
+    steps, before, indptr = recording
+    for slot in range(indptr[rows.start], indptr[rows.stop]):
         out[slot] = 0
-    _take_steps(steps[2], products_before[start], products_before[stop], (steps, left, right, out))
+    _take_steps(steps[2], before[rows.start], before[rows.stop], steps, left, right, out)

@@ -7,27 +7,30 @@
 | `dia`       | After `optimize()`: banded matrices                                  |
 | `sell`      | After `optimize()`: other short rows                                 |
 
-Each `bind_` function returns `multiply(values, order, x, out, scale)` for one matrix. The last two
-have the values built in, and return `multiply(x, out, scale)`.
+Each `bind_` function returns `multiply(operands)` for one matrix. The last two have the values
+built in, and return `multiply(x, out, scale)`.
+
+These do not pay on AMD's Zen 3 or Zen 5: kernels for stencils or for rows with equal columns, and
+blocking or reordering the columns in `optimize()`.
 """
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
-import numpy as np
+from numba import intp
 
 from msparse._base.arrays import Array, Scale
 from msparse._base.backend import BoundMV
 from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler.deferral import deferring
 from msparse.kernels_cpu.compiler.jit import PARALLEL_WORK, ParallelKernel
-from msparse.kernels_cpu.row_dot import row_dot, store_scaled
+from msparse.kernels_cpu.row_dot import Row, row_dot, store_scaled
 from msparse.kernels_cpu.stand_ins import arithmetic
 from msparse.kernels_cpu.storage import contiguous
 from msparse.kernels_cpu.vector_product.by_length import bind_by_length
 from msparse.kernels_cpu.vector_product.dia import bind_dia
 from msparse.kernels_cpu.vector_product.row_order import (
+    Operands,
     has_short_rows,
     has_short_uneven_rows,
     narrow_columns,
@@ -45,25 +48,24 @@ def mv(
     """`out = alpha * matrix @ x + beta * out`, where the matrix holds `values[order]`."""
     if not (values.flags.carray and x.flags.carray):
         values, x = contiguous(values), contiguous(x)
-    rows, work = matrix.rows, matrix.nnz + matrix.rows
-    if work < PARALLEL_WORK:
-        if not _mv_csr.compiled.overloads:
-            _first_mv(matrix, values, order, x, out, scale)
+    operands = values, order, x, out, scale
+    if matrix.nnz + matrix.rows < PARALLEL_WORK:
+        launch = _mv_csr.compiled
+        if not launch.overloads:
+            _first_mv(matrix, *operands)
             return
-        # Straight to the machine code: at this size, each Python call is a tenth of the time.
-        indptr, columns, driver, workers, ahead = matrix.indptr, matrix.indices, 0, 1, None
-        _mv_csr.compiled(
-            driver, workers, 0, rows, indptr, indptr, columns, ahead, values, order, x, out, scale
-        )
+        # This skips `ParallelKernel.__call__`, which would add a tenth to the time. It passes no
+        # driver, one worker and no work, and then the usual arguments.
+        launch(0, 1, 0, matrix.rows, matrix.indptr, matrix.indptr, matrix.indices, None, operands)
         return
     # Every strategy gives the same bits, so the switch to a tuned one is invisible.
     multiply = matrix.kept(_tune) or matrix.plan_once_reused(_tune)
-    (multiply or _bind_csr(matrix, matrix.indices))(values, order, x, out, scale)
+    (multiply or _bind_csr(matrix, matrix.indices))(operands)
 
 
 @deferring(arithmetic.mv)
-def _first_mv(matrix: CSRIndex, *operands: Any) -> None:
-    _bind_csr(matrix, matrix.indices)(*operands)
+def _first_mv(matrix: CSRIndex, *operands: object) -> None:
+    _bind_csr(matrix, matrix.indices)(operands)
 
 
 def _tune(matrix: CSRIndex) -> Callable[..., None]:
@@ -80,22 +82,14 @@ def _bind_csr(matrix: CSRIndex, columns: Array) -> Callable[..., None]:
 
 @ParallelKernel
 def _mv_csr(
-    worker: int,
-    start: int,
-    stop: int,
-    indptr: Array,
-    columns: Array,
-    ahead: int | None,
-    values: Array,
-    order: Array | None,
-    x: Array,
-    out: Array,
-    scale: Scale,
+    rows: range, indptr: Array, columns: Array, ahead: int | None, operands: Operands
 ) -> None:
-    for row in range(start, stop):
-        first = np.intp(indptr[row])
-        total = row_dot(values, order, x, columns, (first, first, indptr[row + 1] - first), ahead)
-        store_scaled(out, row, total, scale)
+    """mv, one row after another."""
+    values, order, x, out, scale = operands
+    for row in rows:
+        first = intp(indptr[row])
+        entries = Row(values, first, columns, first, indptr[row + 1] - first)
+        store_scaled(out, row, row_dot(entries, order, x, ahead), scale)
 
 
 def optimized_mv(matrix: CSRIndex, values: Array) -> BoundMV:

@@ -6,6 +6,7 @@ diagonal needs one column index instead of eight, and reads the vector with one 
 
 import functools
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler import simd
 from msparse.kernels_cpu.compiler.intrinsics import prefetch
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined, worker_count
+from msparse.kernels_cpu.matrices import CSR, Sparsity, csr, sparsity
 from msparse.kernels_cpu.row_dot import store_row_product
 from msparse.kernels_cpu.storage import empty
 from msparse.kernels_cpu.vector_product.row_order import SLICE_ROWS
@@ -24,33 +26,35 @@ _AHEAD = 64  # diagonals
 _EXHAUSTED = np.iinfo(np.int64).max
 
 
-def bind_dia(matrix: CSRIndex, values: Array) -> Callable[..., None] | None:
-    """Lay out floats in sorted rows. None if too few of them lie on shared diagonals.
+class _Diagonals(NamedTuple):
+    """Slice `s` owns diagonals `offsets[s]:offsets[s + 1]`. With none, it is read as plain rows."""
 
-    Slice `s` owns diagonals `offsets[s]:offsets[s + 1]`; with none, it is read as plain rows.
-    """
+    offsets: Array
+    first_columns: Array  # of each diagonal, in the slice's first row
+    padded: Array  # a row of values for each diagonal
+
+
+def bind_dia(matrix: CSRIndex, values: Array) -> Callable[..., None] | None:
+    """Lay out floats in sorted rows, or return None if too few of them lie on shared diagonals."""
     entries_before = np.append(matrix.indptr[:-1:SLICE_ROWS], matrix.indptr[-1])
     slices = len(entries_before) - 1
     entries = np.diff(entries_before)
     threads = worker_count(matrix.nnz)
     cursors = np.empty((threads, 4 * SLICE_ROWS), np.int64)
-    rows = matrix.indptr, matrix.indices, cursors
 
     counts = entries * _BYTES_PER_ENTRY // (SLICE_ROWS * values.itemsize)
-    _count_diagonals(
-        slices, entries_before, matrix.nnz, *rows, matrix.columns, counts, threads=threads
-    )
+    operands = sparsity(matrix), matrix.columns, cursors, counts
+    _count_diagonals(slices, entries_before, matrix.nnz, *operands, threads=threads)
     if entries[counts > 0].sum() <= _COVERAGE * matrix.nnz:
         return None
 
     offsets = np.append(0, np.cumsum(counts))
     first_columns = np.empty(offsets[-1], matrix.indices.dtype)
     padded = empty((offsets[-1], SLICE_ROWS), values.dtype)
-    layout = offsets, first_columns, padded
-    _fill_dia(slices, offsets, matrix.nnz, *rows, values, *layout, threads=threads)
+    layout, plain = (offsets, first_columns, padded), csr(matrix, values)
+    _fill_dia(slices, offsets, matrix.nnz, plain, cursors, layout, threads=threads)
     work_before = np.append(0, np.cumsum(np.where(counts > 0, 2 * counts, entries)))
-    plain = matrix.indptr, matrix.indices, values
-    return functools.partial(_mv_dia, slices, work_before, matrix.nnz // 2, *layout, *plain)
+    return functools.partial(_mv_dia, slices, work_before, matrix.nnz // 2, layout, plain)
 
 
 @inlined
@@ -70,18 +74,12 @@ def _is_on_diagonal(indices: Array, cursor: int, row_end: int, column: int) -> b
 
 @ParallelKernel
 def _count_diagonals(
-    worker: int,
-    start: int,
-    stop: int,
-    indptr: Array,
-    indices: Array,
-    scratch: Array,
-    columns: int,
-    counts: Array,
+    slices: range, worker: int, matrix: Sparsity, columns: int, scratch: Array, counts: Array
 ) -> None:
     """Replace each slice's allowance of diagonals by their number, or by 0 if it is unsuited."""
+    indptr, indices = matrix
     cursors = scratch[worker]
-    for piece in range(start, stop):
+    for piece in slices:
         first_row = piece * SLICE_ROWS
         allowance, counts[piece] = counts[piece], 0
         if first_row + SLICE_ROWS >= len(indptr):
@@ -100,20 +98,11 @@ def _count_diagonals(
 
 
 @ParallelKernel
-def _fill_dia(
-    worker: int,
-    start: int,
-    stop: int,
-    indptr: Array,
-    indices: Array,
-    scratch: Array,
-    values: Array,
-    offsets: Array,
-    first_columns: Array,
-    padded: Array,
-) -> None:
+def _fill_dia(slices: range, worker: int, matrix: CSR, scratch: Array, layout: _Diagonals) -> None:
+    """Copy each slice's entries to its diagonals, from the left to the right."""
+    (indptr, indices, values), (offsets, first_columns, padded) = matrix, layout
     cursors = scratch[worker]
-    for piece in range(start, stop):
+    for piece in slices:
         if offsets[piece] == offsets[piece + 1]:
             continue
         first_row = piece * SLICE_ROWS
@@ -132,20 +121,11 @@ def _fill_dia(
 
 @ParallelKernel
 def _mv_dia(
-    worker: int,
-    start: int,
-    stop: int,
-    offsets: Array,
-    first_columns: Array,
-    padded: Array,
-    indptr: Array,
-    indices: Array,
-    values: Array,
-    x: Array,
-    out: Array,
-    scale: Scale,
+    slices: range, layout: _Diagonals, matrix: CSR, x: Array, out: Array, scale: Scale
 ) -> None:
-    for piece in range(start, stop):
+    """mv, with one multiply-add for each diagonal of a slice."""
+    offsets, first_columns, padded = layout
+    for piece in slices:
         first_row = piece * SLICE_ROWS
         first, last = offsets[piece], offsets[piece + 1]
         # Two running totals, so that a multiply-add need not wait for the one before.
@@ -161,4 +141,4 @@ def _mv_dia(
             simd.store_scaled(out, first_row, SLICE_ROWS, totals, scale)
             continue
         for row in range(first_row, min(first_row + SLICE_ROWS, len(out))):
-            store_row_product(row, (indptr, indices, values), x, out, scale)
+            store_row_product(row, matrix, x, out, scale)

@@ -1,15 +1,27 @@
-"""What the layouts of mv share: slices of rows, and a predictable order of their lengths."""
+"""What the kernels of mv share: operands, slices of rows, and an order of rows by length."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from msparse._base.arrays import Array, position_dtype
+from msparse._base.arrays import Array, Scale, position_dtype
 from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.sorting import sort_by_key
 
 SLICE_ROWS = 8  # that DIA and SELL multiply at once, one in each lane
-_SHORT_MEAN = 32  # with longer rows than this, a misprediction in each is no matter
+_SHORT_MEAN = 32  # with longer rows than this, a misprediction in each costs little
 _LEARNED_ROWS = 12_000  # a branch predictor memorises the lengths of about this many
 _UNEVENNESS = 0.15  # the change in length from row to row, over the mean length
+
+
+class Operands(NamedTuple):
+    """`out = alpha * matrix @ x + beta * out`, where the matrix holds `values[order]`."""
+
+    values: Array
+    order: Array | None
+    x: Array
+    out: Array
+    scale: Scale
 
 
 def has_short_rows(matrix: CSRIndex) -> bool:

@@ -6,6 +6,7 @@ lane of a vector, which leaves no lanes to add up and no remainder to branch on.
 
 import functools
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler import simd
 from msparse.kernels_cpu.compiler.intrinsics import prefetch
 from msparse.kernels_cpu.compiler.jit import ParallelKernel
+from msparse.kernels_cpu.matrices import CSR
 from msparse.kernels_cpu.row_dot import store_row_product, store_scaled
 from msparse.kernels_cpu.storage import empty
 from msparse.kernels_cpu.vector_product.row_order import SLICE_ROWS, narrow_columns, rows_by_class
@@ -24,8 +26,17 @@ _MOST_SWELLING = 1.5  # a slice that padding would swell by more is read as plai
 _AHEAD = 512
 
 
+class _Slices(NamedTuple):
+    """Slice `s` holds `rows[8 * s:8 * s + 8]`, in the slots `offsets[s]:offsets[s + 1]`."""
+
+    offsets: Array
+    rows: Array
+    columns: Array
+    padded: Array
+
+
 def bind_sell(matrix: CSRIndex, values: Array) -> Callable[..., None]:
-    """Lay out floats in slices. Slice `s` holds `rows[8 * s:8 * s + 8]`."""
+    """Lay out floats in slices."""
     lengths = np.diff(matrix.indptr)
     classes, is_long = lengths.copy(), lengths > _EXACT_LENGTH
     classes[is_long] = _EXACT_LENGTH + 8 * np.log2(lengths[is_long] / _EXACT_LENGTH)
@@ -43,25 +54,18 @@ def bind_sell(matrix: CSRIndex, values: Array) -> Callable[..., None]:
     stored = narrow_columns(matrix)
     layout = offsets, rows, *(empty((offsets[-1],), each.dtype) for each in (stored, values))
     launch, plain = (len(sizes), work_before, int(work_before[-1])), (matrix.indptr, stored, values)
-    _fill_sell(*launch, *layout, *plain)
-    return functools.partial(_mv_sell, *launch, *layout, *plain)
+    _fill_sell(*launch, layout, plain)
+    return functools.partial(_mv_sell, *launch, layout, plain)
 
 
 @ParallelKernel
-def _fill_sell(
-    worker: int,
-    start: int,
-    stop: int,
-    offsets: Array,
-    rows: Array,
-    columns: Array,
-    padded: Array,
-    indptr: Array,
-    indices: Array,
-    values: Array,
-) -> None:
-    for piece in range(start, stop):
-        for lane in range(SLICE_ROWS if offsets[piece] < offsets[piece + 1] else 0):
+def _fill_sell(slices: range, layout: _Slices, matrix: CSR) -> None:
+    """Interleave the rows of each slice, and pad them with zeros."""
+    (offsets, rows, columns, padded), (indptr, indices, values) = layout, matrix
+    for piece in slices:
+        if offsets[piece] == offsets[piece + 1]:
+            continue
+        for lane in range(SLICE_ROWS):
             row = rows[piece * SLICE_ROWS + lane]
             entry = indptr[row]
             for slot in range(offsets[piece] + lane, offsets[piece + 1], SLICE_ROWS):
@@ -73,21 +77,11 @@ def _fill_sell(
 
 @ParallelKernel
 def _mv_sell(
-    worker: int,
-    start: int,
-    stop: int,
-    offsets: Array,
-    rows: Array,
-    columns: Array,
-    padded: Array,
-    indptr: Array,
-    indices: Array,
-    values: Array,
-    x: Array,
-    out: Array,
-    scale: Scale,
+    slices: range, layout: _Slices, matrix: CSR, x: Array, out: Array, scale: Scale
 ) -> None:
-    for piece in range(start, stop):
+    """mv, with a lane for each row of a slice."""
+    offsets, rows, columns, padded = layout
+    for piece in slices:
         first_visit, totals = piece * SLICE_ROWS, simd.zeros(x, 4, 2)
         for slot in range(offsets[piece], offsets[piece + 1], SLICE_ROWS):
             prefetch(padded, slot + _AHEAD)
@@ -100,4 +94,4 @@ def _mv_sell(
                 store_scaled(out, rows[first_visit + lane], total, scale)
             continue
         for visit in range(first_visit, min(first_visit + SLICE_ROWS, len(out))):
-            store_row_product(rows[visit], (indptr, indices, values), x, out, scale)
+            store_row_product(rows[visit], matrix, x, out, scale)

@@ -1,0 +1,44 @@
+"""Cutting a matrix into *parts*: runs of rows with about as many entries, one for each thread."""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from msparse._base.arrays import Array, DType
+from msparse.kernels_cpu.compiler.jit import ParallelKernel
+from msparse.kernels_cpu.matrices import CSRArrays
+
+
+class Starts(NamedTuple):
+    """The row at which each part starts, and the slot from which it fills its result."""
+
+    rows: Array
+    slots: Array
+
+
+def equal_shares(count: int, parts: int, dtype: DType) -> Array:
+    """The bounds that cut `count` entries into `parts`."""
+    return np.array([count * part // parts for part in range(parts + 1)], dtype)
+
+
+def fill_in_parts(
+    kernel: ParallelKernel, parts: int, work: int, out: CSRArrays, *arguments: object
+) -> None:
+    """Fill rows of unknown lengths by `kernel(parts, starts, out, *arguments)`.
+
+    Counting first would cost as much as filling. So `out` comes with the row pointers that it would
+    have if no entry were dropped, each part is filled from its start in those, and the gaps are
+    closed afterwards. The kernel writes each row's end.
+    """
+    indptr, indices, values = out
+    first_rows = indptr.searchsorted(equal_shares(int(indptr[-1]), parts, indptr.dtype))
+    first_rows[-1] = len(indptr) - 1
+    first_slots = indptr[first_rows].astype(np.int64)
+    kernel(parts, None, work, (first_rows, first_slots), out, *arguments, threads=parts)
+    for part, (first_row, last_row) in enumerate(itertools.pairwise(first_rows[1:]), 1):
+        start, stop = first_slots[part], indptr[last_row]
+        if last_row > first_row and (gap := int(start - indptr[first_row])):
+            indices[start - gap : stop - gap] = indices[start:stop]
+            values[start - gap : stop - gap] = values[start:stop]
+            indptr[first_row + 1 : last_row + 1] -= gap
