@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from msparse._base.imports import scipy
+from msparse._base.imports import import_whole, scipy
 from msparse._base.memory import require_memory
 from msparse._core.construction import as_input
 from msparse._core.handles import DenseLike
@@ -96,12 +96,13 @@ def load(path: str | os.PathLike[str]) -> AnyTensor:
                   indices=[1],
                   values=[2.])
     """
-    from msparse._io.formats import read_matrix  # here, so as not to slow `import msparse`
-
     path = Path(path)
     with path.open("rb") as file:
         try:
-            found = read_npz(file) if path.suffix.lower() == ".npz" else read_matrix(file, path)
+            if path.suffix.lower() == ".npz":
+                found = read_npz(file)
+            else:  # these readers import SciPy, which would slow `import msparse`
+                found = import_whole("msparse._io.formats").read_matrix(file, path)
         except MemoryError:
             raise
         except Exception as error:  # damaged archives fail with a dozen unrelated types

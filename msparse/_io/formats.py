@@ -1,25 +1,21 @@
 """Choosing the reader for a matrix file by how it starts, or else by the end of its name."""
 
-from __future__ import annotations
-
 import os
 import re
 import stat
 from collections.abc import Callable
 from pathlib import PurePath
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
+from scipy.sparse import sparray
 
 from msparse._io import containers, matlab, rutherford_boeing
 from msparse._io.containers import Stream, decompressed, is_tar, plain_name
 from msparse._io.matrix_market.header import has_banner
 from msparse._io.matrix_market.reader import read_matrix_market
 
-if TYPE_CHECKING:
-    from scipy.sparse import sparray
-
-_Reader: TypeAlias = Callable[[Stream], "sparray | np.ndarray"]
+_Reader: TypeAlias = Callable[[Stream], sparray | np.ndarray]
 
 _START = 1024
 _COSTLY_TO_SKIP = 2**24  # bytes of a member, all of which a compressed archive has to inflate

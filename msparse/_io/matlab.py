@@ -10,18 +10,15 @@ import math
 import struct
 import zlib
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import coo_array, csc_array
 
-from msparse._base.imports import scipy
 from msparse._base.memory import require_memory
 from msparse._exchange.scipy_arrays import check_compressed
 from msparse._io.containers import Stream
 from msparse._io.messages import listed
-
-if TYPE_CHECKING:
-    from scipy.sparse import coo_array, csc_array
 
 _UNREADABLE = "the file is truncated, damaged or no MATLAB file of version 5 to 7"
 _HEADER_SIZE = 128
@@ -149,7 +146,7 @@ def _read_sparse(parts: _Elements, heading: _Heading) -> csc_array:
         values = values.astype(np.result_type(values, imaginary, np.complex64))
         values.imag = imaginary
     _require(not parts.unread)
-    matrix = scipy.sparse.csc_array((values, rows[:count], pointers), shape=heading.shape)
+    matrix = csc_array((values, rows[:count], pointers), shape=heading.shape)
     check_compressed(matrix)
     return matrix
 
@@ -161,7 +158,7 @@ def _with_zeros(matrix: csc_array, zeros: csc_array) -> coo_array:
     matrix, zeros = matrix.tocoo(), zeros.tocoo()
     values = np.concatenate([matrix.data, np.zeros(zeros.nnz, matrix.dtype)])
     rows, columns = np.hstack([matrix.coords, zeros.coords])
-    return scipy.sparse.coo_array((values, (rows, columns)), shape=matrix.shape)
+    return coo_array((values, (rows, columns)), shape=matrix.shape)
 
 
 def _require(condition: object) -> None:

@@ -4,17 +4,14 @@ scipy.io.hb_read takes no symmetric, rectangular, pattern or complex type, and n
 touch. Rewriting a file for it would take all the parsing that is here.
 """
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import re
-from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.sparse import coo_array
 
 from msparse._base.arrays import first_true
-from msparse._base.imports import scipy
 from msparse._io.containers import Stream
 from msparse._io.fortran import (
     REALS,
@@ -27,9 +24,6 @@ from msparse._io.fortran import (
 )
 from msparse._io.symmetry import find_mirror_images, mirror_entries
 from msparse._io.text import Lines, as_text, filled_lines, numbered_lines
-
-if TYPE_CHECKING:
-    from scipy.sparse import coo_array
 
 TYPE = "[rcip][urszh][ae]"  # which is also the customary suffix
 
@@ -73,7 +67,7 @@ def read_rutherford_boeing(file: Stream) -> coo_array:
                 raise unexpected(number, line, "no more after the matrix")
 
     columns = np.repeat(np.arange(column_count), lengths)
-    entries = scipy.sparse.coo_array((values, (rows, columns)), shape=(row_count, column_count))
+    entries = coo_array((values, (rows, columns)), shape=(row_count, column_count))
     return _mirror(entries, _SYMMETRIES[structure]) if structure in _SYMMETRIES else entries
 
 

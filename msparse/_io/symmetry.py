@@ -1,15 +1,7 @@
 """The full matrix from a file that stores one triangle."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
-
-from msparse._base.imports import scipy
-
-if TYPE_CHECKING:
-    from scipy.sparse import coo_array
+from scipy.sparse import coo_array
 
 
 def mirror_values(values: np.ndarray, symmetry: str) -> np.ndarray:
@@ -25,7 +17,7 @@ def mirror_entries(entries: coo_array, symmetry: str) -> coo_array:
     values = np.concatenate([entries.data, mirror_values(entries.data[off_diagonal], symmetry)])
     all_rows = np.concatenate([rows, columns[off_diagonal]])
     all_columns = np.concatenate([columns, rows[off_diagonal]])
-    return scipy.sparse.coo_array((values, (all_rows, all_columns)), shape=entries.shape)
+    return coo_array((values, (all_rows, all_columns)), shape=entries.shape)
 
 
 def find_mirror_images(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -12,20 +12,18 @@ import itertools
 import math
 import re
 from collections.abc import Iterator
-from typing import IO, TYPE_CHECKING, NoReturn
+from typing import IO, NoReturn
 
 import numpy as np
+from scipy.io import mmread
+from scipy.sparse import coo_array
 
-from msparse._base.imports import scipy
 from msparse._io.containers import Stream
 from msparse._io.matrix_market.header import CUT_LINE, FIELDS, UNSIGNED, Header, read_header
 from msparse._io.messages import quote
 from msparse._io.symmetry import find_mirror_images, mirror_entries, mirror_values
 from msparse._io.text import LONGEST_LINE, Gap, as_text, overlong
 from msparse.kernels_cpu.line_forms import count_forms
-
-if TYPE_CHECKING:
-    from scipy.sparse import coo_array
 
 _FORTRAN_EXPONENT = bytes.maketrans(b"dD", b"ee")
 _UNKNOWN_TO_SCIPY = re.compile(rb"[dD]|(?<![eE])\+")  # SciPy reads neither 1D3 nor +1
@@ -121,7 +119,7 @@ class _Body:
         start = f"%%MatrixMarket matrix {layout} {header.field} general\n{padding}{sizes}\n"
         stream = _PiecesAsFile(start.encode(), pieces)
         try:
-            entries = scipy.io.mmread(stream, spmatrix=False)
+            entries = mmread(stream, spmatrix=False)
         except Exception as error:
             stream.finish()  # our own checks name the cause better
             _explain(error, header)
