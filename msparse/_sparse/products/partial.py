@@ -41,7 +41,7 @@ from msparse._sparse.products.times_sparse import (
 from msparse._sparse.stacking import stacked_rows
 from msparse._sparse.top_entries import checked_count
 
-_BLOCK_ENTRIES = 1 << 21  # top_products reserves this many at a time, or its operands' number
+_BLOCK_ENTRIES = 1 << 21  # top_products reserves this many at once, or as many as it is given
 
 
 def masked_dense_product(x: Dense, y: Dense, mask: AnySparse) -> AnySparse:

@@ -18,8 +18,8 @@ _SMALL_BYTES = 1 << 18  # a plan of this size is kept whatever its operands
 _ROW_BYTES = 8  # the back end keeps a running total of the work for each row
 
 
-class Factors(NamedTuple):
-    """Two matrices as the kernels see them. The right one holds `values[right_order]`, if given."""
+class FactorIndexes(NamedTuple):
+    """The indexes of two matrices. The right one holds `values[right_order]`, if that is given."""
 
     left: CSRIndex
     right: CSRIndex
@@ -30,7 +30,7 @@ class Factors(NamedTuple):
 class ProductPlan:
     """All of a product but its values. It refers to neither operand's pattern."""
 
-    factors: Factors
+    factors: FactorIndexes
     product: CSRIndex
     pattern: Pattern
     spare_bytes: int = 0

@@ -246,6 +246,7 @@ def _record_product(
     result: Tensor, values: Dense, dense: Dense, layout: Layout, reduction: Reduction
 ) -> None:
     array = dense._array
+    # If the heads share `dense`, each gives it a gradient, and the backward pass adds those up.
     shape = (layout.heads, *array.shape[-2:]) if layout.heads else array.shape
     if not reduction.adds:
         record(

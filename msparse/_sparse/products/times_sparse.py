@@ -18,7 +18,7 @@ from msparse._core.scoping import scoped
 from msparse._sparse import formats
 from msparse._sparse.entries import picked
 from msparse._sparse.products.batching import Batches, product_batches, require_matrices
-from msparse._sparse.products.repeated import Factors, ProductPlan, recall, remember
+from msparse._sparse.products.repeated import FactorIndexes, ProductPlan, recall, remember
 
 _AFFORDABLE_EXTENT = 1 << 16
 
@@ -95,7 +95,7 @@ def _is_hypersparse(left: Pattern, right: Pattern) -> bool:
 
 
 def _spgemm(
-    factors: Factors,
+    factors: FactorIndexes,
     left_values: Dense,
     right_values: Dense,
     dtype: DType,
@@ -139,10 +139,12 @@ def spgemm_right_gradient(
     return kernels_of(gradient).scatter(found, order, right.nnz)
 
 
-def _stacked_factors(left: Sparse, right: Sparse, batches: Batches) -> Factors:
+def _stacked_factors(left: Sparse, right: Sparse, batches: Batches) -> FactorIndexes:
     """Both operands must be CSR."""
     first, second = cast(CSRPattern, left._pattern), cast(CSRPattern, right._pattern)
-    return Factors(rearrange.block_matrix(first, batches.right_batch(len(first.shape))), second.csr)
+    return FactorIndexes(
+        rearrange.block_matrix(first, batches.right_batch(len(first.shape))), second.csr
+    )
 
 
 def _multiply_stacked(
@@ -177,7 +179,7 @@ def _multiply_renumbered(
     right_columns = kernels.gather(columns.numbers(), order)
     left_matrix = CSRIndex(rows.offsets, inner_numbers[:split], inner_count)
     right_matrix = CSRIndex(right_indptr, right_columns, len(columns.offsets) - 1)
-    factors = Factors(left_matrix, right_matrix, order)
+    factors = FactorIndexes(left_matrix, right_matrix, order)
     product, values = _spgemm(factors, left._values, right._values, dtype, result)
 
     found = take(rows.distinct, kernels.expand_rows(product))

@@ -21,10 +21,8 @@ from msparse._tensors.dense import Tensor
 from msparse.kernels_cpu.compiler.threads import pool
 
 _Reduce = Literal["sum", "mean", "max", "min"]
-_ONE, _ZERO = (
-    1,
-    0,
-)  # the defaults of alpha and beta; `is` tells them from any argument, even an array
+# The defaults of alpha and beta. They are compared with `is`, which is safe for any argument.
+_ONE, _ZERO = 1, 0
 _USUAL_OPERANDS = frozenset({Tensor, np.ndarray})
 
 

@@ -76,7 +76,7 @@ class SparseOperator:
         if indices.pattern is None or is_traced() or not _PLAIN.issuperset(map(type, operands)):
             return self._defined(*indices[:4], *operands)
         if torch.is_grad_enabled() and torch._C._any_requires_grad(*operands):
-            return _apply_recorded(self, indices, *operands)
+            return msparse_operator.apply(self, indices, *operands)
         return self.run(indices, *operands)
 
     def run(self, indices: Indices, first: Tensor, *others: _Operand) -> Tensor:
@@ -133,10 +133,6 @@ class msparse_operator(torch.autograd.Function):  # type: ignore[misc]
             indices = indices._replace(pattern=None)  # only the dispatcher can loop over the batch
         gradients = ctx.called.backward(ctx, indices, gradient, *ctx.saved_tensors)
         return _for_each_input(ctx, 2, gradients)
-
-
-# This skips the preparations of `Function.apply` for torch.func, which counts as a trace.
-_apply_recorded = super(torch.autograd.Function, msparse_operator).apply
 
 
 def _for_each_input(ctx: Context, first: int, gradients: _Tensors) -> _Tensors:
