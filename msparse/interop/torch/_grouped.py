@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from msparse._core.backends import device_of, working_on
-from msparse._core.handles import wrap
+from msparse._core.handles import DenseLike, wrap
 from msparse._dense.products import grouped, grouped_arrays
 from msparse._exchange.torch_tensors import array_of
 from msparse.interop.torch._library import (
@@ -21,7 +20,7 @@ from msparse.interop.torch._library import (
 )
 
 
-def segment_mm(x: Tensor, offsets: Tensor | ArrayLike, weights: Tensor) -> Tensor:
+def segment_mm(x: Tensor, offsets: Tensor | DenseLike, weights: Tensor) -> Tensor:
     """Rows `offsets[g]:offsets[g + 1]` of `x`, times `weights[g]`, for each segment `g`.
 
     `x` is (N, K), `weights` is (G, K, M), and the G + 1 offsets rise from 0 to N. They may be a
