@@ -355,7 +355,7 @@ class Tensor(NumPyMembers, FunctionMembers):
         return node and node.grad
 
     @grad.setter
-    def grad(self, gradient: "Tensor | SparseTensor | None") -> None:
+    def grad(self, gradient: Tensor | SparseTensor | None) -> None:
         if gradient is not None:
             _check_assigned(gradient, self._node("has no grad to set"))
         if node := node_of(self):
