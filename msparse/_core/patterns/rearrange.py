@@ -1,7 +1,7 @@
 """Plans that lead from one pattern to another. They hold no values, so they never go stale."""
 
 import math
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from msparse._base.arrays import Array, Shape, position_dtype
 from msparse._base.csr_index import CSRIndex
@@ -131,13 +131,6 @@ def filtering(pattern: Pattern, is_kept: Array) -> Rearrangement:
     csr, kept = part_of(pattern.csr, is_kept)
     remaining = CSRPattern(csr, shape, pattern.sparse_ndim, pattern.index_dtype)
     return Rearrangement(remaining.known_canonical(), kept)
-
-
-@planned
-def permuted_matrix(pattern: Pattern) -> tuple[CSRIndex, Array | None] | None:
-    """The sorted matrix and the order of the values in it, or None if there are duplicates."""
-    canonical, order, merging = coalescing(pattern)
-    return None if merging else (cast(CSRPattern, compression(canonical).pattern).csr, order)
 
 
 def as_coo(pattern: Pattern) -> COOPattern:

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Callable, Hashable, Sequence
+from time import perf_counter
 
 import numpy as np
 
+from msparse._base.compile_notice import note_compiled
 from msparse._base.kernel_store import KernelStore, digest
 from msparse.kernels_cuda.runtime import BLOCK, cuda, cupy
 from msparse.kernels_cuda.toolchain import releases
@@ -48,7 +50,9 @@ def cubin_for(
     identity = digest(source, constants, signature, architecture, releases())
     name = f"msparse_{function.__name__}_{identity[:16]}"
     if (cubin := store.read(f"{name}.cubin")) is None:
+        started = perf_counter()
         cubin = assemble(compile_ptx(function, signature, name, architecture), architecture)
+        note_compiled(function.__name__, perf_counter() - started)
         store.write(f"{name}.cubin", cubin)
     return name, cubin
 
