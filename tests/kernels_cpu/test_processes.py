@@ -1,4 +1,4 @@
-"""Threads, forks and the disk cache. Each test needs a process of its own."""
+"""Threads, forks and the disk cache. Most tests need a process of their own."""
 
 import importlib.util
 import os
@@ -12,16 +12,20 @@ import numba
 import pytest
 
 import msparse as ms
+from msparse.kernels_cpu.compiler import threads
 
 PACKAGE = Path(ms.__file__).parent
 DEFINE_CHECK = """
-import numpy as np, scipy.sparse as sp
+import numpy as np
+
+def doubling_shift(size):
+    import msparse as ms
+    columns = np.roll(np.arange(size), -1)
+    return ms.CSRTensor(np.arange(size + 1), columns, np.full(size, 2.0), (size, size))
 
 def check(size=30_000):
-    import msparse as ms
-    matrix = sp.diags_array([1.0, 2.0, 3.0], offsets=[-1, 0, 1], shape=(size, size)).tocsr()
     x = np.arange(size, dtype=float)
-    assert (ms.from_scipy(matrix).mv(x).asnumpy() == matrix @ x).all()
+    assert (doubling_shift(size).mv(x).asnumpy() == 2 * np.roll(x, -1)).all()
 """
 FORK_AND_CHECK = """
     child = os.fork()
@@ -57,10 +61,11 @@ DEFINE_OWN_LOOP = """
     def check_own_loop():
         assert add_up(1000) == 499500
 """
+# The cache treats all kernels alike. This one compiles quickly, and uses an intrinsic.
 COUNT_COMPILATIONS = """
-    from msparse.kernels_cpu.vector_product import _mv_csr
-    check(30)
-    print(len(_mv_csr.compiled._cache_misses))
+    from msparse.kernels_cpu import masks
+    assert masks.true_positions(np.arange(99) % 70 == 3).tolist() == [3, 73]
+    print(len(masks._list_bits.compiled._cache_misses))
 """
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
 needs_pytorch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")
@@ -103,7 +108,7 @@ def layer(request):
 
 def test_four_python_threads_multiply_at_once(layer):
     script = """
-    import numba
+    import numba, scipy.sparse as sp
     from concurrent.futures import ThreadPoolExecutor
     import msparse as ms
     from msparse.kernels_cpu.compiler import driver
@@ -230,11 +235,12 @@ def test_child_that_imports_msparse_after_its_parent_used_numba_threads():
     assert run(f"{script}{FORK_AND_CHECK}    print('ok')") == "ok"
 
 
-@pytest.mark.parametrize(("requested", "expected"), [("1", 1), ("1,2", 1), ("", None), ("0", None)])
-def test_omp_num_threads_sets_the_default(requested, expected):
-    script = "import msparse as ms, numba; print(ms.get_num_threads())"
-    found = run(script, OMP_NUM_THREADS=requested, NUMBA_NUM_THREADS=None)
-    assert int(found) == (expected or numba.config.NUMBA_DEFAULT_NUM_THREADS)
+@pytest.mark.parametrize(("requested", "expected"), [("1", 1), ("1,2", 1), ("", 4), ("0", 4)])
+def test_omp_num_threads_sets_the_default(requested, expected, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", requested)
+    monkeypatch.delenv("NUMBA_NUM_THREADS", raising=False)
+    monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 4)
+    assert threads.Pool().count == expected
 
 
 @needs_pytorch
@@ -274,7 +280,7 @@ def test_cold_processes_share_a_cache_that_survives_damage(tmp_path):
     for process in [start(COUNT_COMPILATIONS, NUMBA_CACHE_DIR=tmp_path) for _ in range(8)]:
         finish(process)
     assert run(COUNT_COMPILATIONS, NUMBA_CACHE_DIR=tmp_path) == "0"
-    (cached,) = tmp_path.glob("msparse/*/vector_product*")
+    (cached,) = tmp_path.glob("msparse/*/masks*")
     for damaged in (b"", cached.read_bytes()[:-1] + b"?"):
         cached.write_bytes(damaged)
         assert run(COUNT_COMPILATIONS, NUMBA_CACHE_DIR=tmp_path) == "1"
@@ -295,30 +301,28 @@ def test_nowhere_to_write(installation):
     assert run(COUNT_COMPILATIONS, folder=installation, **homeless) == "1"
 
 
-def test_editing_an_intrinsic_outdates_the_kernels_that_use_it(installation):
-    def compilations():
-        return run(COUNT_COMPILATIONS, folder=installation, NUMBA_CACHE_DIR=None)
+def test_an_edit_outdates_the_kernels_even_if_a_process_outlives_it(installation):
+    def compilations(prelude=""):
+        return run(prelude + COUNT_COMPILATIONS, folder=installation, NUMBA_CACHE_DIR=None)
 
+    edit = """
+    with open("msparse/kernels_cpu/compiler/intrinsics.py", "a") as source:
+        source.write("# edited")
+    """
+    # The first process saves a kernel from the source that it imported, which the edit outdates.
+    assert compilations("\n    import msparse" + edit) == "1"
     assert (compilations(), compilations()) == ("1", "0")
-    with (installation / "msparse" / "kernels_cpu" / "compiler" / "simd.py").open("a") as source:
-        source.write("# edited\n")
-    assert compilations() == "1"
+    assert compilations(edit) == "1"
     assert len(list(installation.glob("msparse/kernels_cpu/__pycache__/kernels-*"))) == 1
 
 
-def test_a_process_that_outlives_an_upgrade_does_not_poison_the_cache(installation):
-    upgrade = """
-    import msparse
-    with open("msparse/kernels_cpu/row_dot.py", "a") as source:
-        source.write("# upgraded")
+def test_importing_counts_the_threads_but_starts_none_and_compiles_nothing(tmp_path):
+    script = """
+    import msparse, numba
+    print(msparse.get_num_threads(), numba.np.ufunc.parallel._is_initialized)
     """
-    for script in (upgrade + COUNT_COMPILATIONS, COUNT_COMPILATIONS):
-        assert run(script, folder=installation, NUMBA_CACHE_DIR=None) == "1"
-
-
-def test_importing_compiles_nothing_and_starts_no_threads(tmp_path):
-    script = "import msparse, numba; print(numba.np.ufunc.parallel._is_initialized)"
-    assert run(script, NUMBA_CACHE_DIR=tmp_path) == "False"
+    variables = {"NUMBA_CACHE_DIR": tmp_path, "OMP_NUM_THREADS": 1, "NUMBA_NUM_THREADS": None}
+    assert run(script, **variables) == "1 False"
     assert not list(tmp_path.iterdir())
 
 

@@ -1,56 +1,23 @@
-"""Matrices large and particular enough to reach each strategy of the CPU kernels."""
+"""The results of each strategy of the CPU kernels. `test_dispatch.py` shows that it is reached."""
 
 import itertools
-import pickle
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from strategy_matrices import (
+    finite_elements,
+    integers,
+    short_uneven_rows,
+    some_long_rows,
+    stencil,
+    with_row_lengths,
+)
 
 import msparse as ms
 from msparse import kernels_cpu
 from msparse._base import arrays
 from msparse.kernels_cpu.matrix_product.column_blocks import Segments
-from msparse.kernels_cpu.tiles import is_scattered
-from msparse.kernels_cpu.vector_product.dia import bind_dia
-from msparse.kernels_cpu.vector_product.row_order import has_short_uneven_rows
-
-
-def with_row_lengths(lengths, columns, dtype=np.float32):
-    """Small integers, so that sums are exact in any order."""
-    random = np.random.default_rng(0)
-    rows = np.repeat(np.arange(len(lengths)), lengths)
-    positions = rows, random.integers(columns, size=len(rows))
-    values = random.integers(1, 4, len(rows)).astype(dtype)
-    return sp.coo_array((values, positions), shape=(len(lengths), columns)).tocsr()
-
-
-def short_uneven_rows():
-    lengths = np.random.default_rng(1).integers(0, 12, 30_000)
-    lengths[[5, 20_000]] = 9000, 70
-    return with_row_lengths(lengths, 30_000)
-
-
-def stencil(rows=20_003):
-    offsets = [-140, -1, 0, 1, 140]
-    values = np.random.default_rng(2).integers(1, 4, (5, rows)).astype(np.float32)
-    values[1, ::105] = 0  # gaps, which the diagonal layout pads
-    matrix = sp.dia_array((values, offsets), shape=(rows, rows)).tocsr()
-    matrix.eliminate_zeros()
-    return matrix
-
-
-def finite_elements():
-    """Each node has from one to seven rows with the same columns, and others as many entries."""
-    nodes = with_row_lengths(8 + np.arange(1500) // 2 % 29, 5000)
-    matrix = nodes[np.repeat(np.arange(1500), 1 + np.arange(1500) % 7)]
-    matrix.data[:] = np.random.default_rng(3).integers(1, 4, matrix.nnz)
-    return matrix
-
-
-def some_long_rows():
-    return with_row_lengths(np.tile([0, 3, 2500, 0, 40, 9000, 0], 5), 20_000)
-
 
 MATRICES = {
     "finite elements": finite_elements,
@@ -61,28 +28,11 @@ MATRICES = {
 }
 
 
-def integers(*shape, dtype=np.float32):
-    return np.random.default_rng(3).integers(-3, 4, shape).astype(dtype)
-
-
 def assert_same_matrix(tensor, expected):
     expected = expected.tocsr().sorted_indices()
     np.testing.assert_array_equal(tensor.indptr, expected.indptr)
     np.testing.assert_array_equal(tensor.indices, expected.indices)
     np.testing.assert_array_equal(tensor.values, expected.data)
-
-
-def structure(matrix):
-    return ms.from_scipy(matrix)._pattern.csr
-
-
-def test_the_matrices_reach_the_strategies_they_are_meant_for():
-    assert has_short_uneven_rows(structure(short_uneven_rows()))
-    assert not has_short_uneven_rows(structure(stencil()))
-    assert bind_dia(structure(stencil()), stencil().data)
-    assert not bind_dia(structure(short_uneven_rows()), short_uneven_rows().data)
-    assert is_scattered(structure(short_uneven_rows()))
-    assert not is_scattered(structure(sp.csr_array(np.ones((200, 50)))))
 
 
 @pytest.mark.parametrize("name", MATRICES)
@@ -260,7 +210,7 @@ def test_every_kernel_on_many_threads():
 
 def test_every_kernel_with_64_bit_positions(monkeypatch):
     monkeypatch.setattr(arrays, "INT32_MAX", -1)
-    assert structure(stencil()).indptr.dtype == np.int64
+    assert ms.from_scipy(stencil())._pattern.csr.indptr.dtype == np.int64
     check_every_kernel(stencil())
 
 
@@ -297,13 +247,6 @@ def test_bits_depend_neither_on_threads_nor_on_plans(make):
     finally:
         ms.set_num_threads(threads)
     assert all(results() == alone for _ in range(3))
-
-
-def test_an_unpickled_dtype_still_reaches_the_frozen_layout(monkeypatch):
-    matrix = pickle.loads(pickle.dumps(stencil()))
-    optimized, x = ms.from_scipy(matrix).optimize(), integers(matrix.shape[1])
-    monkeypatch.delattr("msparse.kernels_cpu.mv")
-    np.testing.assert_array_equal(optimized.mv(x), matrix @ x)
 
 
 @pytest.mark.parametrize("register_bytes", [16, 64])

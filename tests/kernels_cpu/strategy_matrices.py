@@ -1,0 +1,44 @@
+"""Matrices large and particular enough to reach each strategy of the CPU kernels."""
+
+import numpy as np
+import scipy.sparse as sp
+
+
+def integers(*shape, dtype=np.float32):
+    return np.random.default_rng(3).integers(-3, 4, shape).astype(dtype)
+
+
+def with_row_lengths(lengths, columns, dtype=np.float32):
+    """Small integers, so that sums are exact in any order."""
+    random = np.random.default_rng(0)
+    rows = np.repeat(np.arange(len(lengths)), lengths)
+    positions = rows, random.integers(columns, size=len(rows))
+    values = random.integers(1, 4, len(rows)).astype(dtype)
+    return sp.coo_array((values, positions), shape=(len(lengths), columns)).tocsr()
+
+
+def short_uneven_rows():
+    lengths = np.random.default_rng(1).integers(0, 12, 30_000)
+    lengths[[5, 20_000]] = 9000, 70
+    return with_row_lengths(lengths, 30_000)
+
+
+def stencil(rows=20_003):
+    offsets = [-140, -1, 0, 1, 140]
+    values = np.random.default_rng(2).integers(1, 4, (5, rows)).astype(np.float32)
+    values[1, ::105] = 0  # gaps, which the diagonal layout pads
+    matrix = sp.dia_array((values, offsets), shape=(rows, rows)).tocsr()
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def finite_elements():
+    """Each node has from one to seven rows with the same columns, and others as many entries."""
+    nodes = with_row_lengths(8 + np.arange(1500) // 2 % 29, 5000)
+    matrix = nodes[np.repeat(np.arange(1500), 1 + np.arange(1500) % 7)]
+    matrix.data[:] = np.random.default_rng(3).integers(1, 4, matrix.nnz)
+    return matrix
+
+
+def some_long_rows():
+    return with_row_lengths(np.tile([0, 3, 2500, 0, 40, 9000, 0], 5), 20_000)
