@@ -214,6 +214,29 @@ def test_kernels_compile_though_the_users_jit_is_disabled(tmp_path):
 
 
 @needs_fork
+def test_fork_while_another_thread_types_its_first_array():
+    script = """
+    import sys, threading, time, msparse
+    is_importing = threading.Event()
+
+    class SlowFinder:
+        def find_spec(self, name, *_):
+            if name == "numpy.ma.core":
+                is_importing.set()
+                time.sleep(0.2)
+
+    sys.meta_path.insert(0, SlowFinder())
+    thread = threading.Thread(target=check, args=[30])
+    thread.start()
+    while thread.is_alive() and not is_importing.is_set():
+        time.sleep(0.01)
+    in_child(check)
+    print("ok")
+    """
+    assert run(DEFINE_IN_CHILD + script) == "ok"
+
+
+@needs_fork
 def test_fork_while_another_thread_compiles(tmp_path):
     script = """
     import os, threading, msparse

@@ -30,13 +30,9 @@ def describe(job: int, launch: int) -> None:
 @in_driver
 def take_chunks(job: int, worker: int) -> None:
     """Run a worker's own chunks, which are still in its cache, and then those that others left."""
-    task, closure, workers = (
-        read_word(job, _TASK),
-        read_word(job, _CLOSURE),
-        read_word(job, WORKERS),
-    )
-    share = max(1, min(read_word(job, WORK) // (workers * _CHUNK_WORK), _CHUNKS_PER_WORKER))
-    done = 0
+    task, closure = read_word(job, _TASK), read_word(job, _CLOSURE)
+    workers, work, done = read_word(job, WORKERS), read_word(job, WORK), 0
+    share = max(1, min(work // (workers * _CHUNK_WORK), _CHUNKS_PER_WORKER))
     for neighbour in range(workers):
         owner = (worker + neighbour) % workers
         cursor = (owner + 1) * LINE_WORDS

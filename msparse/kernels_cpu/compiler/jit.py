@@ -15,6 +15,7 @@ from typing import ParamSpec, TypeAlias, TypeVar
 
 import numba
 from numba import intp, types
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import Dispatcher
 from numba.extending import register_jitable
 
@@ -87,7 +88,8 @@ class ParallelKernel:
         dispatcher._compile_for_args = uses_compiler(
             functools.partial(_compile_for, dispatcher, self._body, set())
         )
-        dispatcher.typeof_pyval = uninterrupted(dispatcher.typeof_pyval)
+        # The first typing of an array imports `numpy.ma`. The lock makes a fork wait for that.
+        dispatcher.typeof_pyval = uninterrupted(global_compiler_lock(dispatcher.typeof_pyval))
         return vars(self).setdefault("compiled", dispatcher)  # before a held Ctrl-C can drop it
 
     def __call__(

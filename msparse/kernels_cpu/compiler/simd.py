@@ -207,20 +207,19 @@ def gather(
     """
     kind = like[0].type
     registers = [kind(None)] * len(like)
-    for k, position in enumerate(
-        load_positions(builder, positions, offset, len(like) * kind.count)
-    ):
+    chosen = load_positions(builder, positions, offset, len(like) * kind.count)
+    for k, position in enumerate(chosen):
         element = builder.load(array.at(position), typ=kind.element)
         number, lane = k // kind.count, cgutils.int32_t(k % kind.count)
         registers[number] = builder.insert_element(registers[number], element, lane)
     return registers
 
 
-@instruction(
-    lambda factor, _, total: total(
-        total if isinstance(factor, Vector) else total.dtype, total, total
-    )
-)
+def _multiply_add_signature(factor: types.Type, vector: Vector, total: Vector) -> Signature:
+    return total(total if isinstance(factor, Vector) else total.dtype, total, total)
+
+
+@instruction(_multiply_add_signature)
 def multiply_add(
     builder: IRBuilder, factor: Registers | Value, vector: Registers, total: Registers
 ) -> Registers:
