@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("support")
-# Or small inputs would test only the stand-ins. `tox -e cold` tests those.
+# Or small inputs would test only the stand-ins. `tox -e defaults` tests those.
 os.environ.setdefault("MSPARSE_DEFER", "0")
 
 settings.register_profile(

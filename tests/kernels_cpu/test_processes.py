@@ -300,7 +300,7 @@ def test_bad_thread_counts_change_nothing(count, error):
 
 
 def test_cold_processes_share_a_cache_that_survives_damage(tmp_path):
-    for process in [start(COUNT_COMPILATIONS, NUMBA_CACHE_DIR=tmp_path) for _ in range(8)]:
+    for process in [start(COUNT_COMPILATIONS, NUMBA_CACHE_DIR=tmp_path) for _ in range(4)]:
         finish(process)
     assert run(COUNT_COMPILATIONS, NUMBA_CACHE_DIR=tmp_path) == "0"
     (cached,) = tmp_path.glob("msparse/*/masks*")

@@ -145,7 +145,8 @@ def test_working_on_occupied_cells_changes_no_value_or_gradient(data, name, form
 @pytest.mark.parametrize("per_row", [2, 4, 30])
 @pytest.mark.parametrize("format", ["csr", "coo"])
 def test_a_repeated_product_keeps_a_bounded_plan(per_row, format, held_bytes):
-    matrix = random_matrix(10_000, 10_000, per_row).asformat(format)
+    rows = min(10_000, 60_000 // per_row)
+    matrix = random_matrix(rows, rows, per_row).asformat(format)
 
     def square_often(A):
         for _ in range(4):

@@ -56,7 +56,7 @@ for size, density in (7, 0.5), (3000, 0.01), (70_000, 0.00005):
         X = accelerate(A.to_scipy())
         X @ x.asnumpy(), X.T @ x.asnumpy(), X @ X.T
         [(X.T @ np.ones((size, n), "f"), X @ np.ones((size, n), "f")) for n in (3, 20)]
-        X + X.T, X.multiply(X @ X), X[:, ::2].sum(axis=1), X.tocoo().tocsc(), X[1:, 1:][rows]
+        X + X.T, X.multiply(X @ X), X[:, ::2].sum(axis=1), X.tocoo().tocsc(), X[1:, 1:][rows // 2]
         B = A.detach().requires_grad_()
         for _ in range(4):
             (B @ ms.ones(size).requires_grad_()).sum().backward()
@@ -142,7 +142,7 @@ def test_a_cache_that_stays_empty_is_a_failure(one_step, tmp_path):
     ("arguments", "status", "message"),
     [
         ("warmup --help", 0, "NUMBA_CACHE_DIR"),
-        ("", 2, "{warmup}"),
+        ("", 2, "{run,warmup}"),
         ("warmup --widths 1", 2, "from 2 to 1024 columns, not 1"),
         ("warmup --widths wide", 2, "from 2 to 1024 columns, not wide"),
         ("warmup --dtypes int8", 2, "invalid choice"),
