@@ -32,7 +32,7 @@ def uninterrupted(function: Callable[_Parameters, _Result]) -> Callable[_Paramet
     @functools.wraps(function)
     def call(*arguments: _Parameters.args, **keywords: _Parameters.kwargs) -> _Result:
         handlers: dict[int, Any] = {number: signal.getsignal(number) for number in _SIGNALS}
-        arrived: set[int] = set()  # without their frames, which would keep garbage alive
+        arrived: set[int] = set()  # only the numbers, since frames would keep garbage alive
         holder: int | None = os.getpid()
 
         def hold(number: int, frame: FrameType | None) -> None:

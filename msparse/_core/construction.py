@@ -92,7 +92,7 @@ def filled(shape: tuple[int, ...], value: complex, dtype: DType, device: Device)
 
 def index_array(data: object, name: str, device: Device) -> Array:
     array = as_dense(data, name, device)._array
-    is_empty_list = is_python_data(data) and not array.size  # which would count as floats
+    is_empty_list = is_python_data(data) and not array.size  # NumPy reads an empty list as floats
     return transfer(np.empty(array.shape, np.int64), device) if is_empty_list else array
 
 

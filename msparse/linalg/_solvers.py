@@ -135,7 +135,7 @@ def _solve(
 ) -> SolveResult:
     matrix = systems.square_matrix(A, "A")
     stopping = differentiable.checked_stopping(matrix.shape[0], rtol, atol, maxiter, cycle)
-    if not (callback is None or _is_function(callback)):
+    if not (callback is None or callable(callback)):
         raise TypeError(f"callback must be callable, not {type(callback).__name__}")
     b = systems.right_hand_side(data, "b", matrix)
     systems.require_precision(matrix, b, data)
@@ -150,15 +150,10 @@ def _solve(
     return SolveResult(x, not outcome.failure, outcome.iterations, outcome.residual_norm)
 
 
-def _is_function(given: object) -> bool:
-    """A Tensor is callable only so that `A.values()` can give a hint."""
-    return callable(given) and not isinstance(given, Tensor)
-
-
 def _as_operator(M: Inverse, matrix: CSRTensor, dtype: DType) -> Transposable:
     if M is None:
         return Identity()
-    if not (isinstance(M, Sparse) or _is_function(M)):
+    if not (isinstance(M, Sparse) or callable(M)):
         raise TypeError(
             f"M must be a sparse tensor, a LinearOperator or a function, not {type(M).__name__}"
         )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msparse as ms
 
-FILE = Path(__file__).parents[1] / "data" / "released_tensors.pickle"
+FILE = Path(__file__).parents[1] / "data" / "released_tensors.pickle"  # from commit 855e29e
 
 
 def test_objects_keep_their_contents():

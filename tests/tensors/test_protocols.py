@@ -4,6 +4,7 @@ import operator
 
 import numpy as np
 import pytest
+import scipy.stats
 from numpy.lib.stride_tricks import as_strided
 from numpy.testing import assert_allclose, assert_array_equal
 from support import SAMPLE, assert_dense, dense, one_cell, sparse
@@ -142,20 +143,12 @@ def test_values_and_indices_cannot_share_an_out(device):
         ms.sort(dense([7, 5, 6], device), out=(out, out))
 
 
-def test_calling_values_or_indices_says_that_they_are_properties(format, device):
-    a = sparse(SAMPLE, format, device)
-    for part in a.values, a.indices:
-        with pytest.raises(TypeError, match=r"A\.values\(\).* write A\.values and A\.indices\.T"):
-            part()
-
-
 @pytest.mark.parametrize("name", ["M", "callback"])
 def test_a_solver_does_not_take_a_tensor_for_a_function(name):
     with pytest.raises(TypeError, match=f"{name} must be .*, not Tensor"):
         ms.linalg.cg(ms.sparse.eye(2), [1.0, 2.0], **{name: ms.eye(2)})
 
 
-def test_pandas_takes_a_tensor_for_data():
-    frame = pytest.importorskip("pandas").DataFrame({"a": [1, 2, 3]})
-    chosen = frame.assign(b=ms.tensor([4, 5, 6])).iloc[ms.tensor([0, 2])]
-    assert chosen.to_numpy().tolist() == [[1, 4], [3, 6]]
+def test_libraries_that_take_data_or_a_function_take_a_tensor_for_data():
+    x = ms.tensor([1.0, 2.0, 3.0])
+    assert scipy.stats.kstest(x, x + 1).statistic == pytest.approx(1 / 3)

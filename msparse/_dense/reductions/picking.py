@@ -20,7 +20,7 @@ from msparse._dense.shapes.subscripts import along
 OutPair: TypeAlias = "tuple[Tensor, Tensor] | None"
 
 
-class ValuesAndIndices(NamedTuple):
+class ValuesAndIndices(NamedTuple):  # stored pickles name this module, so the class cannot move
     """Elements, and their int64 positions along the axis that they were picked from."""
 
     values: Tensor

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -247,18 +247,6 @@ class Tensor(NumPyMembers, FunctionMembers):
     def is_same_shape(self, y: DenseLike | Sparse) -> bool:
         """Whether `y`, sparse or dense, has this shape."""
         return self._array.shape == shape_of(y)
-
-    if not TYPE_CHECKING:  # or mypy would accept the call
-
-        def __call__(self, *arguments: object, **keywords: object) -> Self:
-            # pandas calls whatever it can with its own frame, and takes the result for data.
-            if len(arguments) == 1 and hasattr(arguments[0], "loc"):
-                return self
-            raise TypeError(
-                "a Tensor cannot be called. A.values and A.indices are properties: for PyTorch's "
-                "and Paddle's A.values() and A.indices(), write A.values and A.indices.T. If "
-                "another library took this tensor for a function, pass it tensor.asnumpy()"
-            )
 
     def __len__(self) -> int:
         return len(self._array)

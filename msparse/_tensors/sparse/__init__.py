@@ -82,7 +82,7 @@ class SparseTensor(
 
     @property
     def values(self) -> Tensor:
-        """The stored values. A write to them changes this tensor."""
+        """The stored values, which PyTorch spells `values()`. A write changes this tensor."""
         return self._values
 
     @values.setter

@@ -13,7 +13,7 @@ from msparse.kernels_cpu.compiler.jit import with_at_most
 from msparse.kernels_cpu.compiler.threads import pool
 from msparse.kernels_cpu.scipy_routines.arguments import UnsuitableError
 
-# A shorter call does not repay the way to a kernel, and moving its data to another core.
+# A smaller saving is lost in launching a kernel and moving its data to another core.
 LEAST_NANOSECONDS = 250_000
 _EXTRA_PATIENCE = 5  # the stand-in is SciPy's routine, so waiting costs a program nothing
 

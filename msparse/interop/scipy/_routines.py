@@ -19,7 +19,7 @@ from msparse.kernels_cpu.scipy_routines import (
 )
 
 Arguments = tuple[Any, ...]
-Estimate = Callable[[Arguments, dict[str, Any]], float]  # not unpacked, as every call pays for it
+Estimate = Callable[[Arguments, dict[str, Any]], float]  # unpacking would slow every call
 
 
 class Routine(NamedTuple):
