@@ -32,6 +32,7 @@ OPTIONS = {
     "side": option("of the generated square or cube", type=at_least(2)),
     "operations": option("to time, if not all", nargs="+", metavar="TEXT"),
     "peers": option("to compare with, if not all", nargs="+", metavar="TEXT"),
+    "aocl": option("AOCL-Sparse's shared library", type=absolute_path, metavar="PATH"),
     "columns": option("of mm's dense operand, if not the usual", nargs="+", type=at_least(1)),
     "first_calls": option("time the CPU's disk cache too", action=BooleanOptionalAction),
     "transposes": option("of a and b", nargs="+", choices=["NN", "NT", "TN", "TT"]),

@@ -89,6 +89,13 @@ def blocked_mesh(side: int, block: int) -> sp.csr_array:
     return sp.kron(laplacian(side, 3), np.ones((block, block)), format="csr")
 
 
+def hexahedra(side: int, block: int) -> sp.csr_array:
+    """Trilinear finite elements on a cube, where each node's unknowns meet those of 27 nodes."""
+    line = sp.diags_array([1.0, 1.0, 1.0], offsets=[-1, 0, 1], shape=(side, side), format="csr")
+    nodes = sp.kron(sp.kron(line, line, format="csr"), line, format="csr")
+    return sp.kron(nodes, np.ones((block, block)), format="csr")
+
+
 TINY: Suite = {"uniform-30x30": partial(uniform, 30, 30, 0.2)}
 MID_SIZE: Suite = {
     "laplacian-300x300": partial(laplacian, 300, 2),
@@ -96,6 +103,7 @@ MID_SIZE: Suite = {
     "rmat-14": partial(rmat, 14, 8),
     "uniform-1024x4096": partial(uniform, 1024, 4096, 0.05),
 }
+FINITE_ELEMENTS: Suite = {"hexahedra-20-by-3": partial(hexahedra, 20, 3)}
 BEYOND_CACHE: Suite = {
     "laplacian-128x128x128": partial(laplacian, 128, 3),
     "rmat-19": partial(rmat, 19, 16),
@@ -119,7 +127,7 @@ BEYOND_GPU_CACHE: Suite = {  # some 32 million entries, or 250 MB in float32
     "uniform-2000000-by-16": partial(uniform_rows, 2_000_000, 16),
 }
 GENERATED_FOR = {
-    "cpu": (MID_SIZE, SHORT_ROWS | BEYOND_CACHE),
+    "cpu": (MID_SIZE, FINITE_ELEMENTS | SHORT_ROWS | BEYOND_CACHE),
     "cuda": (GPU_MID_SIZE, BEYOND_GPU_CACHE),
 }
 BANDED = ("laplacian-128x128x128",)

@@ -30,6 +30,9 @@ class Adapter(on_cpu.Adapter):
     def empty_cache(self) -> None:
         torch.cuda.empty_cache()
 
+    def result_of(self, matrix: torch.Tensor, dense: torch.Tensor) -> torch.Tensor:
+        return dense.new_zeros(matrix.shape[0], *dense.shape[1:])
+
     def mm(self, matrix: torch.Tensor, dense: torch.Tensor) -> Calls:
         def addmm() -> torch.Tensor:  # torch.mm would zero the output first
             out = dense.new_empty(matrix.shape[0], dense.shape[1])

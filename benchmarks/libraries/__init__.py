@@ -4,21 +4,27 @@ A new peer is a module with an `Adapter` class. `products` times those that `PEE
 the cases of `gemm` and `structure` name their own.
 """
 
+import ctypes
 from collections.abc import Callable
 from importlib import metadata
 
 import numpy as np
 import scipy.sparse as sp
 
+from benchmarks.matrices import aligned_empty
+
 SUBJECT = "msparse"
+AOCL_VARIABLE = "AOCL_SPARSE_LIBRARY"  # which tells AOCL-Sparse's worker the library's path
+EXPECTED_CALLS = 1_000_000  # what a peer's optimising call is told to plan for
 
 # The distributions that a peer needs, unless that is just the one of its own name.
 DISTRIBUTIONS = {
     "mkl": ["mkl", "sparse_dot_mkl"],
+    "aocl": [],  # it is a shared library, whose path the user gives
     "graphblas": ["python-graphblas", "suitesparse-graphblas"],
     "cupy": [],  # its distribution has several names, and msparse needs it on a GPU anyway
 }
-PEERS_ON = {"cpu": ["mkl", "graphblas", "torch", "scipy"], "cuda": ["cupy", "torch"]}
+PEERS_ON = {"cpu": ["mkl", "aocl", "graphblas", "torch", "scipy"], "cuda": ["cupy", "torch"]}
 
 # A library's ways to do one operation. Each is timed, and the fastest counts. The names must differ
 # throughout a family of operations.
@@ -31,8 +37,21 @@ class Library:
     An adapter adds a method for each operation that it has, from native operands to `Calls`.
     """
 
+    kept: np.ndarray | None = None
+
     def __init__(self, threads: int) -> None:
         pass
+
+    def kept_result(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+        """An aligned result that a peer writes again. The calls of a family share it."""
+        if self.kept is None or (self.kept.shape, self.kept.dtype) != (shape, dtype):
+            self.kept = aligned_empty(shape, dtype)
+            self.clear_kept_result()  # which also maps its pages
+        return self.kept
+
+    def clear_kept_result(self) -> None:
+        if self.kept is not None:
+            self.kept.fill(0)
 
     def sparse(self, matrix: sp.csr_array) -> object:
         return matrix
@@ -64,6 +83,11 @@ class Library:
 
     def empty_cache(self) -> None:
         """Gives the unused GPU memory in the library's own pool back to the driver."""
+
+
+def address(array: np.ndarray) -> object:
+    """A pointer for ctypes, which keeps the array alive."""
+    return ctypes.byref(ctypes.c_char.from_buffer(array))
 
 
 def installed_version(distribution: str) -> str | None:

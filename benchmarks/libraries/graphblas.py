@@ -30,7 +30,14 @@ def vector_calls(expression: Callable[[], object], length: int, dtype: object) -
         result.wait()
         return result
 
-    return {"new": lambda: finished(expression), "accumulate": accumulate}
+    kept = gb.Vector(dtype, length)
+
+    def overwrite() -> gb.Vector:
+        kept << expression()
+        kept.wait()
+        return kept
+
+    return {"new": lambda: finished(expression), "accumulate": accumulate, "kept": overwrite}
 
 
 class Adapter(Library):
@@ -66,14 +73,21 @@ class Adapter(Library):
 
     def mm_transposed(self, matrix: gb.Matrix, dense: gb.Matrix) -> Calls:
         transposed_view = matrix.T
+        kept = gb.Matrix.from_scalar(0, matrix.ncols, dense.ncols, matrix.dtype)
 
-        def accumulate() -> Dense:
-            result = gb.Matrix.from_scalar(0, matrix.ncols, dense.ncols, matrix.dtype)
+        def accumulate(result: gb.Matrix) -> Dense:
             result(gb.binary.plus) << transposed_view.mxm(dense)
             result.wait()
             return Dense(result)
 
-        return {"accumulate": accumulate}
+        def into_new() -> Dense:
+            return accumulate(gb.Matrix.from_scalar(0, *kept.shape, kept.dtype))
+
+        def into_kept() -> Dense:
+            kept(gb.binary.times)[:, :] << 0  # assigning zero would free its memory
+            return accumulate(kept)
+
+        return {"accumulate": into_new, "kept": into_kept}
 
     def spgemm(self, left: gb.Matrix, right: gb.Matrix) -> Calls:
         return {"mxm": lambda: left.mxm(right).new()}  # without a wait, only sorting is put off

@@ -10,7 +10,7 @@ from importlib import import_module, metadata
 import numpy as np
 import scipy.sparse as sp
 
-from benchmarks.libraries import Calls, Library
+from benchmarks.libraries import EXPECTED_CALLS, Calls, Library, address
 from benchmarks.matrices import aligned_empty
 from benchmarks.suite.gemm_problems import Problem, Stacks
 
@@ -23,7 +23,6 @@ mkl = ctypes.CDLL(RUNTIME)
 ZERO_BASED, PLAIN, TRANSPOSED, GENERAL, ROW_MAJOR = 0, 10, 11, 20, 101
 TRIANGULAR, LOWER, NOT_UNIT = 23, 40, 50
 COUNT_ENTRIES, FILL_VALUES, FILL_COLUMNS = 91, 92, 94
-EXPECTED_CALLS = 1_000_000
 
 # From mkl_cblas.h.
 COLUMN_MAJOR, TRANSPOSE_CODES = 102, {"N": 111, "T": 112}
@@ -40,10 +39,6 @@ LOWER_TRIANGLE = Description(TRIANGULAR, LOWER, NOT_UNIT)
 def succeed(status: int) -> None:
     if status:
         raise RuntimeError(f"MKL returned status {status}")
-
-
-def address(array: np.ndarray) -> object:
-    return byref(ctypes.c_char.from_buffer(array))  # much quicker than array.ctypes
 
 
 class Handle:
@@ -82,43 +77,22 @@ class Matrix(Handle):
         arrays = map(address, (source.indptr, source.indptr[1:], source.indices, source.data))
         succeed(self.routine("create_csr")(byref(self.pointer), ZERO_BASED, *source.shape, *arrays))
 
-    def bind_mv(self, mode: int, vector: np.ndarray) -> Callable[[], np.ndarray]:
-        routine = self.routine("mv")
-        inputs = (mode, self.one, self.pointer, GENERAL_MATRIX, address(vector), self.zero)
-        length = self.source.shape[1 if mode == TRANSPOSED else 0]
+    def bind(self, name: str, out: np.ndarray, *arguments: object) -> Callable[[], np.ndarray]:
+        routine = self.routine(name)
 
-        def mv() -> np.ndarray:
-            out = np.empty(length, self.dtype)
-            succeed(routine(*inputs, address(out)))
+        def call(owner: Matrix = self) -> np.ndarray:  # the default keeps the handle alive
+            succeed(routine(*arguments))
             return out
 
-        return mv
+        return call
 
     def bind_trsv(self, vector: np.ndarray) -> Callable[[], np.ndarray]:
         """Solves with the lower triangle, for which it first optimises the handle."""
         succeed(mkl.mkl_sparse_set_sv_hint(self.pointer, PLAIN, LOWER_TRIANGLE, EXPECTED_CALLS))
         succeed(mkl.mkl_sparse_optimize(self.pointer))
-        routine = self.routine("trsv")
+        out = aligned_empty(vector.shape, self.dtype)
         inputs = (PLAIN, self.one, self.pointer, LOWER_TRIANGLE, address(vector))
-
-        def trsv() -> np.ndarray:
-            out = np.empty(len(vector), self.dtype)
-            succeed(routine(*inputs, address(out)))
-            return out
-
-        return trsv
-
-    def bind_mm(self, mode: int, dense: np.ndarray) -> Callable[[], np.ndarray]:
-        routine, width = self.routine("mm"), dense.shape[1]
-        inputs = (mode, self.one, self.pointer, GENERAL_MATRIX, ROW_MAJOR, address(dense))
-        shape = (self.source.shape[1 if mode == TRANSPOSED else 0], width)
-
-        def mm() -> np.ndarray:
-            out = aligned_empty(shape, self.dtype)
-            succeed(routine(*inputs, width, width, self.zero, address(out), width))
-            return out
-
-        return mm
+        return self.bind("trsv", out, *inputs, address(out))
 
 
 class Adapter(Library):
@@ -131,9 +105,20 @@ class Adapter(Library):
     def export(self, result: np.ndarray | sp.csr_array | Handle) -> np.ndarray | sp.csr_array:
         return result.to_scipy() if isinstance(result, Handle) else result
 
+    def bind_mv(self, matrix: Matrix, mode: int, vector: np.ndarray) -> Callable[[], np.ndarray]:
+        out = self.kept_result((matrix.source.shape[mode == TRANSPOSED],), matrix.dtype)
+        inputs = (mode, matrix.one, matrix.pointer, GENERAL_MATRIX, address(vector))
+        return matrix.bind("mv", out, *inputs, matrix.zero, address(out))
+
+    def bind_mm(self, matrix: Matrix, mode: int, dense: np.ndarray) -> Callable[[], np.ndarray]:
+        width = dense.shape[1]
+        out = self.kept_result((matrix.source.shape[mode == TRANSPOSED], width), matrix.dtype)
+        inputs = (mode, matrix.one, matrix.pointer, GENERAL_MATRIX, ROW_MAJOR, address(dense))
+        return matrix.bind("mm", out, *inputs, width, width, matrix.zero, address(out), width)
+
     def mv(self, matrix: Matrix, vector: np.ndarray) -> Calls:
         return {
-            "handle": matrix.bind_mv(PLAIN, vector),
+            "handle": self.bind_mv(matrix, PLAIN, vector),
             "sparse_dot_mkl": lambda: dot_product_mkl(matrix.source, vector),
         }
 
@@ -141,24 +126,31 @@ class Adapter(Library):
         tuned = Matrix(matrix.source.copy())
         succeed(mkl.mkl_sparse_set_mv_hint(tuned.pointer, PLAIN, GENERAL_MATRIX, EXPECTED_CALLS))
         succeed(mkl.mkl_sparse_optimize(tuned.pointer))
-        return {"optimised handle": tuned.bind_mv(PLAIN, vector)}
+        return {"optimised handle": self.bind_mv(tuned, PLAIN, vector)}
 
     def mv_transposed(self, matrix: Matrix, vector: np.ndarray) -> Calls:
         return {
-            "handle": matrix.bind_mv(TRANSPOSED, vector),
+            "handle": self.bind_mv(matrix, TRANSPOSED, vector),
             "sparse_dot_mkl": lambda: dot_product_mkl(vector, matrix.source),
         }
 
     def mm(self, matrix: Matrix, dense: np.ndarray) -> Calls:
         return {
-            "handle": matrix.bind_mm(PLAIN, dense),
+            "handle": self.bind_mm(matrix, PLAIN, dense),
             "sparse_dot_mkl": lambda: dot_product_mkl(matrix.source, dense),
         }
+
+    def mm_optimized(self, matrix: Matrix, dense: np.ndarray) -> Calls:
+        tuned = Matrix(matrix.source.copy())
+        hint = (PLAIN, GENERAL_MATRIX, ROW_MAJOR, dense.shape[1], EXPECTED_CALLS)
+        succeed(mkl.mkl_sparse_set_mm_hint(tuned.pointer, *hint))
+        succeed(mkl.mkl_sparse_optimize(tuned.pointer))
+        return {"optimised handle": self.bind_mm(tuned, PLAIN, dense)}
 
     def mm_transposed(self, matrix: Matrix, dense: np.ndarray) -> Calls:
         transposed_view = matrix.source.T
         return {
-            "handle": matrix.bind_mm(TRANSPOSED, dense),
+            "handle": self.bind_mm(matrix, TRANSPOSED, dense),
             "sparse_dot_mkl": lambda: dot_product_mkl(transposed_view, dense),
         }
 

@@ -31,11 +31,11 @@ class Adapter(Library):
         return matrix.T
 
     def mv(self, matrix: ms.CSRTensor, vector: ms.Tensor) -> Calls:
-        return {"mv": lambda: matrix.mv(vector)}
+        return {"@": lambda: matrix @ vector}
 
     def mv_optimized(self, matrix: ms.CSRTensor, vector: ms.Tensor) -> Calls:
         optimized = matrix.optimize()
-        return {"optimized mv": lambda: optimized.mv(vector)}
+        return {"optimized, @": lambda: optimized @ vector}
 
     def construct_and_mv(self, matrix: ms.CSRTensor, vector: ms.Tensor) -> Calls:
         source = matrix.to_scipy()
@@ -49,7 +49,11 @@ class Adapter(Library):
         return {"x @ A": lambda: vector @ matrix}
 
     def mm(self, matrix: ms.CSRTensor, dense: ms.Tensor) -> Calls:
-        return {"mm": lambda: matrix.mm(dense)}
+        return {"@": lambda: matrix @ dense}
+
+    def mm_optimized(self, matrix: ms.CSRTensor, dense: ms.Tensor) -> Calls:
+        optimized = matrix.optimize()
+        return {"optimized, @": lambda: optimized @ dense}
 
     def mm_backward(self, matrix: ms.CSRTensor, dense: ms.Tensor) -> Calls:
         seed = self.dense(dense_operand((matrix.shape[0], dense.shape[1]), dense.dtype))

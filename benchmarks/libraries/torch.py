@@ -17,6 +17,15 @@ from benchmarks.matrices import aligned_empty, dense_operand
 from benchmarks.suite.gemm_problems import Problem, Stacks
 
 
+def mm_calls(matrix: torch.Tensor, dense: torch.Tensor, out: torch.Tensor) -> Calls:
+    return {
+        # torch.mm would zero the output first.
+        "addmm": lambda: torch.addmm(out, matrix, dense, beta=0, out=out),
+        # With a reduction named, PyTorch runs a kernel of its own in place of MKL's.
+        "sparse.mm sum": lambda: torch.sparse.mm(matrix, dense, "sum"),
+    }
+
+
 class Adapter(Library):
     def __init__(self, threads: int) -> None:
         torch.set_num_threads(threads)
@@ -36,31 +45,25 @@ class Adapter(Library):
         arrays = result.values(), result.col_indices(), result.crow_indices()
         return sp.csr_array(tuple(array.numpy() for array in arrays), shape=tuple(result.shape))
 
+    def result_of(self, matrix: torch.Tensor, dense: torch.Tensor) -> torch.Tensor:
+        shape = (matrix.shape[0], *dense.shape[1:])
+        return torch.from_numpy(self.kept_result(shape, dense.numpy().dtype))
+
     def mv(self, matrix: torch.Tensor, vector: torch.Tensor) -> Calls:
-        length = matrix.shape[0]
-
-        def addmv() -> torch.Tensor:
-            out = vector.new_empty(length)
-            return torch.addmv(out, matrix, vector, beta=0, out=out)
-
-        return {"mv": lambda: torch.mv(matrix, vector), "addmv": addmv}
+        out = self.result_of(matrix, vector)
+        return {
+            "mv": lambda: torch.mv(matrix, vector),
+            "addmv": lambda: torch.addmv(out, matrix, vector, beta=0, out=out),
+        }
 
     def mv_transposed(self, matrix: torch.Tensor, vector: torch.Tensor) -> Calls:
-        transposed_view = matrix.t()
-        return {"mv": lambda: torch.mv(transposed_view, vector)}
+        return self.mv(matrix.t(), vector)
 
     def mm_transposed(self, matrix: torch.Tensor, dense: torch.Tensor) -> Calls:
         return {"addmm": self.mm(matrix.t(), dense)["addmm"]}  # the other call takes only CSR
 
     def mm(self, matrix: torch.Tensor, dense: torch.Tensor) -> Calls:
-        shape, dtype = (matrix.shape[0], dense.shape[1]), dense.numpy().dtype
-
-        def addmm() -> torch.Tensor:  # torch.mm would zero the output first
-            out = torch.from_numpy(aligned_empty(shape, dtype))
-            return torch.addmm(out, matrix, dense, beta=0, out=out)
-
-        # With a reduction named, PyTorch runs a kernel of its own in place of MKL's.
-        return {"addmm": addmm, "sparse.mm sum": lambda: torch.sparse.mm(matrix, dense, "sum")}
+        return mm_calls(matrix, dense, self.result_of(matrix, dense))
 
     def mm_backward(self, matrix: torch.Tensor, dense: torch.Tensor) -> Calls:
         seed = self.dense(dense_operand((matrix.shape[0], dense.shape[1]), dense.numpy().dtype))
@@ -80,6 +83,8 @@ class Adapter(Library):
         positions.data = np.arange(positions.nnz, dtype=np.int32)
         transposed = self.sparse(positions.T.tocsr())
         pattern, order = (transposed.crow_indices(), transposed.col_indices()), transposed.values()
+        forward = self.mm(matrix, dense)
+        gradient = self.dense(aligned_empty(tuple(dense.shape), dense.numpy().dtype))
 
         def by_hand(way: str) -> list[torch.Tensor]:
             values = matrix.values().index_select(0, order)
@@ -87,11 +92,11 @@ class Adapter(Library):
                 *pattern, values, transposed.shape, check_invariants=False
             )
             sampled = torch.sparse.sampled_addmm(matrix, seed, dense.T, beta=0)
-            return [self.mm(matrix, dense)[way](), sampled.values(), self.mm(flipped, seed)[way]()]
+            return [forward[way](), sampled.values(), mm_calls(flipped, seed, gradient)[way]()]
 
         calls: Calls = {"autograd": partial(autograd, matrix)}
         calls["autograd, sum"] = partial(autograd, widened, "sum")
-        return calls | {f"by hand, {way}": partial(by_hand, way) for way in self.mm(matrix, dense)}
+        return calls | {f"by hand, {way}": partial(by_hand, way) for way in forward}
 
     def spgemm(self, left: torch.Tensor, right: torch.Tensor) -> Calls:
         return {"@": lambda: left @ right}

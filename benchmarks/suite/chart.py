@@ -11,6 +11,7 @@ HEADLINES = {
     "mm": "A @ B, 16 to 128 columns",
     "mm-wide": "A @ B, 200 columns and more",
     "mm-odd": "A @ B, odd widths",
+    "mm-optimized": "A @ B, optimised",
     "mv": "A @ x",
     "mv-optimized": "A @ x, optimised",
     "mv-transposed": "A.T @ x, transposes stored",
@@ -20,6 +21,7 @@ HEADLINES = {
 }
 PEER_NAMES = {
     "mkl": "MKL",
+    "aocl": "AOCL",
     "graphblas": "GraphBLAS",
     "torch": "PyTorch",
     "scipy": "SciPy",

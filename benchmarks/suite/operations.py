@@ -134,6 +134,15 @@ OPERATIONS = {
         worst_target=1.0,
         takes_width=lambda width: width < WIDE and not is_round(width),
     ),
+    "mm-optimized": Operation(
+        "mm after optimize()",
+        "mm_optimized",
+        None,
+        wide,
+        worst_target=1.0,
+        takes_width=lambda width: width % 16 == 0,
+        rivals=("mm", "mm_optimized"),
+    ),
     "mv": Operation("mv", "mv", 1.6, vector, worst_target=1.05),
     "mv-optimized": Operation(
         "mv after optimize()",

@@ -21,14 +21,16 @@ def target_rows(
     for (dtype,), part in grouped(cases, "dtype").items():
         if summary := summarise(part):
             is_complete = summary.compared == len(part)  # a case without a time misses a target
+            worst = summary.worst
             yield [
                 title,
                 dtype,
                 ratio(summary.geometric_mean),
                 verdict(target, summary.geometric_mean if is_complete else 0),
-                f"{ratio(summary.worst.speedup)} ({summary.worst.label})",
-                verdict(worst_target, summary.worst.speedup if is_complete else 0),
+                f"{ratio(worst.speedup)} ({worst.label}; {worst.fastest_peer.library})",
+                verdict(worst_target, worst.speedup if is_complete else 0),
                 f"{summary.compared} of {len(part)}",
+                ", ".join(f"{peer} {wins}" for peer, wins in summary.wins.most_common()),
             ]
 
 
@@ -37,8 +39,9 @@ def summary_rows(cases: list[Case], device: str = "cpu") -> Iterator[list[str]]:
         own = [case for case in cases if case.operation == key]
         yield from target_rows(operation.title, operation.target, own, operation.worst_target)
         if operation.takes_width:
+            name = operation.title.partition(",")[0]
             for (width,), part in sorted(grouped(own, "columns").items()):
-                yield from target_rows(f"mm, {width} columns", None, part)
+                yield from target_rows(f"{name}, {width} columns", None, part)
 
 
 def machine_section(run: Run) -> str:
@@ -47,7 +50,11 @@ def machine_section(run: Run) -> str:
 
 def summary_section(rows: Iterable[list[str]]) -> str:
     header = ["Operation", "dtype", "Geometric mean", "Target", "Worst", "Its target", "Cases"]
-    return section("Summary", "Speed of msparse over the fastest peer in each case.", header, rows)
+    text = (
+        "Speed of msparse over the fastest peer in each case. "
+        "The last column counts the cases in which each peer was the fastest."
+    )
+    return section("Summary", text, [*header, "Strongest peers"], rows)
 
 
 def failure_section(run: Run) -> str:
@@ -77,16 +84,21 @@ def case_section(title: str, cases: list[Case], peers: list[str]) -> str:
 
 
 def pay_off_rows(cases: list[Case]) -> Iterator[list[str]]:
-    for (matrix, dtype), group in grouped(cases, "matrix", "dtype").items():
-        timed = {case.operation: case for case in group if case.subject}
-        plain, optimized = timed.get("mv"), timed.get("mv-optimized")
-        if plain and optimized:
-            products = products_to_pay_off(plain, optimized)
-            times = (
-                duration(optimized.set_up_seconds),
-                *map(time_of, (plain.subject, optimized.subject)),
-            )
-            yield [matrix, dtype, *times, "never" if products is None else f"{products} products"]
+    for (label, dtype), group in grouped(cases, "label", "dtype").items():
+        timed = {OPERATIONS[case.operation].method: case for case in group if case.subject}
+        for method in ("mv", "mm"):
+            plain, optimized = timed.get(method), timed.get(f"{method}_optimized")
+            if plain and optimized:
+                products = products_to_pay_off(plain, optimized)
+                yield [
+                    label,
+                    dtype,
+                    duration(optimized.set_up_seconds),
+                    time_of(plain.subject),
+                    time_of(optimized.subject),
+                    ratio(plain.subject.seconds / optimized.subject.seconds),
+                    "never" if products is None else f"{products} products",
+                ]
 
 
 def bandwidth_section(run: Run) -> str:
@@ -151,8 +163,8 @@ def markdown(run: Run) -> str:
         ),
         section(
             "When optimize() pays",
-            "",
-            ["Matrix", "dtype", "optimize()", "mv before", "mv after", "Pays after"],
+            "A case with columns is mm, and the others are mv.",
+            ["Case", "dtype", "optimize()", "Before", "After", "Gain", "Pays after"],
             pay_off_rows(run.cases),
         ),
         bandwidth_section(run),

@@ -4,6 +4,7 @@ import json
 import math
 import re
 import statistics
+from collections import Counter
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -122,6 +123,7 @@ class Summary:
     geometric_mean: float
     worst: Case
     compared: int
+    wins: Counter[str]  # in how many cases each peer was the fastest
 
 
 def summarise(cases: list[Case]) -> Summary | None:
@@ -129,7 +131,8 @@ def summarise(cases: list[Case]) -> Summary | None:
     if not compared:
         return None
     mean = statistics.geometric_mean(case.speedup for case in compared)
-    return Summary(mean, min(compared, key=lambda case: case.speedup), len(compared))
+    wins = Counter(case.fastest_peer.library for case in compared)
+    return Summary(mean, min(compared, key=lambda case: case.speedup), len(compared), wins)
 
 
 def products_to_pay_off(plain: Case, optimized: Case) -> int | None:

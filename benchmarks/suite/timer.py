@@ -20,7 +20,7 @@ from benchmarks.suite.operations import OPERATIONS
 SETTLING_SECONDS = 0.03  # the threads of a process that has just woken may share a core
 WARM_UP_CALLS = 3  # a library may build plans on its second or third call
 SLOW_PREPARATION = 0.05  # seconds
-MAX_HELD_BYTES = 1.1e9  # of a dense operand that each library keeps between its turns
+MAX_HELD_BYTES = 1.1e9  # of a dense operand and result that a library keeps between its turns
 
 
 class Timer:
@@ -88,12 +88,13 @@ class Timer:
     def end_turn(self) -> None:
         """Keeps operands that are slow to make and small. Others get new memory in each turn."""
         elements = math.prod(self.operand) if isinstance(self.operand, tuple) else 0
+        elements += 0 if self.library.kept is None else self.library.kept.size
         is_bulky = elements * self.matrix.dtype.itemsize > MAX_HELD_BYTES
         if is_bulky or self.preparation_seconds < SLOW_PREPARATION:
             self.release()
 
     def release(self) -> None:
-        self.calls, self.dense = {}, None
+        self.calls, self.dense, self.library.kept = {}, None, None
         gc.collect()
 
     def is_one_off(self, name: str) -> bool:
@@ -104,6 +105,7 @@ class Timer:
 
     def run_once(self, name: str) -> tuple[float, Fingerprint]:
         call = self.fresh_call(name) if self.is_one_off(name) else self.calls[name]
+        self.library.clear_kept_result()  # or a call could pass the check with another's result
         start = perf_counter()
         result = call()
         seconds, export = perf_counter() - start, self.library.export

@@ -2,6 +2,7 @@
 
 import functools
 import mmap
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
@@ -11,11 +12,11 @@ from typing import Any, Self
 from benchmarks.harness import machine
 from benchmarks.harness.command import UsageError
 from benchmarks.harness.processes import Process, RemoteError
-from benchmarks.libraries import SUBJECT, is_installed
+from benchmarks.libraries import AOCL_VARIABLE, SUBJECT, is_installed
 from benchmarks.suite.results import Run
 from benchmarks.suite.timer import Timer
 
-THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+THREAD_VARIABLES = [f"{library}_NUM_THREADS" for library in ("OMP", "MKL", "AOCLSPARSE", "NUMBA")]
 MAX_IDLE_BYTES = 1 << 30
 
 
@@ -72,8 +73,14 @@ def new_run(peers: list[str], device: str, threads: int, rounds: int) -> Run:
     return Run(description, installed, device)
 
 
+def aocl_variables(library: Path) -> dict[str, str]:
+    """AMD's builds do not say where the libraries that they need are, which is beside them."""
+    folders = filter(None, [str(library.parent), os.environ.get("LD_LIBRARY_PATH")])
+    return {AOCL_VARIABLE: str(library), "LD_LIBRARY_PATH": os.pathsep.join(folders)}
+
+
 @contextmanager
-def workers_of(run: Run, threads: int) -> Iterator[list[Worker]]:
+def workers_of(run: Run, threads: int, aocl: Path | None = None) -> Iterator[list[Worker]]:
     """msparse's worker, then those of the peers. A peer that cannot start leaves the run."""
     with ExitStack() as stack:
         workers = [stack.enter_context(Worker(SUBJECT, threads, run.device))]
@@ -81,8 +88,9 @@ def workers_of(run: Run, threads: int) -> Iterator[list[Worker]]:
             with workers[0].awake():
                 run.machine |= workers[0].ask("describe_gpu")
         for peer in run.peers.copy():
+            variables = aocl_variables(aocl) if peer == "aocl" else {}
             try:
-                workers.append(stack.enter_context(Worker(peer, threads, run.device)))
+                workers.append(stack.enter_context(Worker(peer, threads, run.device, **variables)))
             except RemoteError as error:
                 run.machine[f"Peer skipped, {peer}"] = str(error)
                 run.peers.remove(peer)

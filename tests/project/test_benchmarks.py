@@ -9,7 +9,7 @@ import scipy.sparse as sp
 import msparse as ms
 from benchmarks import matrices
 from benchmarks.__main__ import COMMANDS
-from benchmarks.libraries import PEERS_ON
+from benchmarks.libraries import PEERS_ON, Library
 from benchmarks.libraries.msparse import Adapter
 from benchmarks.suite import report
 from benchmarks.suite.checks import (
@@ -36,7 +36,7 @@ def timed_case(name="a", operation="mv", **seconds):
 
 
 def test_a_small_run_writes_tables_json_and_chart(tmp_path, monkeypatch):
-    monkeypatch.setitem(PEERS_ON, "cpu", ["scipy", "absent"])
+    monkeypatch.setitem(PEERS_ON, "cpu", ["scipy", "aocl", "absent"])
     suites = {"small": lambda: matrices.uniform(50, 70, 0.1)}, {"skipped": None}
     monkeypatch.setitem(matrices.GENERATED_FOR, "cpu", suites)
     cases = "products --skip skipped --dtypes float32 --columns 3 16 200 --no-first-calls"
@@ -54,6 +54,9 @@ def test_a_small_run_writes_tables_json_and_chart(tmp_path, monkeypatch):
         assert rounds == ({"msparse": 2, "scipy": 2} if has_scipy else {"msparse": 2})
     text = (tmp_path / "results.md").read_text(encoding="utf-8")
     assert "Peers skipped, not installed: absent" in text
+    assert "aocl" not in text
+    assert "| mm after optimize(), 16 columns | float32 |" in text
+    assert [row[0] for row in report.pay_off_rows(run.cases)] == ["small, 16 columns", "small"]
     assert all(f"## {operation.title}" in text for operation in OPERATIONS.values())
     compared = [operation for operation in OPERATIONS.values() if operation.only_peer != "torch"]
     assert all(f"| {operation.title} | float32 |" in text for operation in compared)
@@ -194,14 +197,20 @@ def test_speed_is_over_the_fastest_peers_median():
 def test_summary_has_geometric_mean_and_worst_case():
     cases = [timed_case("a", msparse=1, scipy=8), timed_case("b", msparse=2, scipy=1, mkl=3)]
     assert summarise(cases).geometric_mean == pytest.approx(2)
-    assert list(report.summary_rows(cases)) == [
-        ["mv", "float32", "2.00x", "1.6x, met", "0.50x (b)", "1.05x, missed", "2 of 2"]
-    ]
+    (row,) = report.summary_rows(cases)
+    assert row[:4] == ["mv", "float32", "2.00x", "1.6x, met"]
+    assert row[4:] == ["0.50x (b; scipy)", "1.05x, missed", "2 of 2", "scipy 2"]
+
+
+def test_summary_names_the_strongest_peer_first():
+    cases = [timed_case(msparse=1, mkl=2, aocl=seconds) for seconds in (3, 1, 1)]
+    (row,) = report.summary_rows(cases)
+    assert row[-1] == "aocl 2, mkl 1"
 
 
 def test_a_case_that_msparse_failed_misses_the_target():
     (row,) = report.summary_rows([timed_case(msparse=1, scipy=8), timed_case("b", scipy=1)])
-    assert (row[3], *row[5:]) == ("1.6x, missed", "1.05x, missed", "1 of 2")
+    assert (row[3], *row[5:7]) == ("1.6x, missed", "1.05x, missed", "1 of 2")
 
 
 def test_only_peers_far_behind_stop_being_timed():
@@ -237,4 +246,30 @@ def test_optimize_pays_once_savings_cover_its_cost():
 def test_suite_takes_only_a_folders_large_matrices(tmp_path):
     sp.save_npz(tmp_path / "large.npz", sp.eye_array(80_000, format="csr"))
     sp.save_npz(tmp_path / "small.npz", sp.eye_array(79_999, format="csr"))
-    assert list(matrices.suite(tmp_path)) == ["large", *matrices.SHORT_ROWS, *matrices.BEYOND_CACHE]
+    generated = matrices.FINITE_ELEMENTS | matrices.SHORT_ROWS | matrices.BEYOND_CACHE
+    assert list(matrices.suite(tmp_path)) == ["large", *generated]
+
+
+def test_hexahedra_join_each_node_to_its_neighbours_in_full_blocks():
+    mesh = matrices.hexahedra(4, 3)
+    assert set(np.diff(mesh.indptr)) == {3 * nodes for nodes in (8, 12, 18, 27)}
+    assert mesh.tobsr((3, 3)).data.all()
+
+
+def test_aocl_needs_the_path_of_a_file(tmp_path):
+    with pytest.raises(SystemExit, match="needs --aocl"):
+        COMMANDS.run(["products", "--peers", "aocl"])
+    with pytest.raises(SystemExit, match="is not a file"):
+        COMMANDS.run(["products", "--aocl", str(tmp_path)])
+
+
+def test_a_call_cannot_pass_with_the_result_that_another_kept(matrix):
+    timer = Timer()
+    timer.library = Library(threads=1)
+    out = timer.library.kept_result((40,), matrix.dtype)
+    assert timer.library.kept_result((40,), matrix.dtype) is out
+    assert out.ctypes.data % matrices.CACHE_LINE == 0
+    out[:] = matrix @ matrices.dense_operand((1500,), matrix.dtype)
+    timer.calls = {"idle": lambda: out}
+    with pytest.raises(WrongResultError, match="wrong values"):
+        expect_dense_product(matrix, (1500,)).check(timer.run_once("idle")[1])
