@@ -19,12 +19,14 @@ def _matrix(dtype: str, size: int) -> Any:
 @contextlib.contextmanager
 def _taking_every_call() -> Iterator[None]:
     bridge: Any = importlib.import_module("msparse.interop.scipy")  # which imports SciPy
-    least, bridge._hooks.LEAST_NANOSECONDS = bridge._hooks.LEAST_NANOSECONDS, 0
+    hooks = bridge._hooks
+    usual = hooks.LEAST_NANOSECONDS, hooks.NEED_THREADS
+    hooks.LEAST_NANOSECONDS, hooks.NEED_THREADS = 0, ()
     try:
         with bridge.accelerate():
             yield
     finally:
-        bridge._hooks.LEAST_NANOSECONDS = least
+        hooks.LEAST_NANOSECONDS, hooks.NEED_THREADS = usual
 
 
 def routines(dtype: str) -> None:

@@ -98,7 +98,7 @@ CALLS = {
     "csc_matvec": lambda A, B, X, Y: (Y[:, 0] @ A, A.sum(axis=0)),
     "csr_matvecs": lambda A, B, X, Y: A @ X,
     "csc_matvecs": lambda A, B, X, Y: A.T @ Y,
-    "csr_matmat_maxnnz": lambda A, B, X, Y: A.T @ B,
+    "csr_matmat_maxnnz": lambda A, B, X, Y: (A.T @ B, A.T.tocsr() @ B),
     "csr_matmat": lambda A, B, X, Y: A @ B.T,
     "csr_plus_csr": lambda A, B, X, Y: (A + B, A.T + B.T, A + A),
     "csr_minus_csr": lambda A, B, X, Y: (A - B, A - A),
