@@ -14,6 +14,8 @@ dense array has a first axis of H or is shared by the heads. No operand or resul
 
 from typing import NamedTuple, cast
 
+import numpy as np
+
 from msparse._base.arrays import Array, DType, Scale, Shape
 from msparse._base.backend import BoundMV
 from msparse._base.csr_index import CSRIndex
@@ -110,13 +112,14 @@ def product(
         draft = kernels.cast(target, dtype) if is_read else kernels.empty(target.shape, dtype)
     rights, (kind, winners, adds) = layout.rights(right, dtype), reduction
     results = draft.reshape(len(rights), matrix.rows, -1)
+    of_weights = _weights_dtype(values, dtype) if kind == "sum" and not scale else dtype
     if kind == "sum" and not (layout.heads or layout.merging):
         # Unsorted values stay where they are, since mv can read them through their order.
-        weights = in_dtype(values, dtype)
-        optimized_mv = optimized_mv if weights is values else None
+        weights = in_dtype(values, of_weights)
+        optimized_mv = optimized_mv if values.dtype == dtype else None
         launch(matrix, weights, layout.order, rights[0], results[0], scale, optimized_mv)
     else:
-        for head, weights in enumerate(layout.weights(values, dtype)):
+        for head, weights in enumerate(layout.weights(values, of_weights)):
             dense, result = rights[head], results[head]
             if kind == "sum":
                 launch(matrix, weights, None, dense, result, scale)
@@ -138,9 +141,9 @@ def transposed_product(
     transposed, order = layout.matrix.plan(rearrange.transposed_csr)
     lefts = layout.lefts(left, dtype)
     out = kernels.empty((len(lefts), transposed.rows, lefts[0].shape[1]), dtype)
-    for head, weights in enumerate(layout.weights(values, dtype)):
+    for head, weights in enumerate(layout.weights(values, _weights_dtype(values, dtype))):
         if reduction.kind == "mean":
-            weights = weights / layout.matrix.plan(_row_lengths, dtype)
+            weights = weights / layout.matrix.plan(_row_lengths, weights.dtype)
         if winners is None:
             launch(transposed, weights, order, lefts[head], out[head])
         else:
@@ -203,6 +206,8 @@ def launch(
 ) -> None:
     """`matrix @ dense` for a vector or any number of columns. The matrix holds `values[order]`."""
     kernels = kernels_of(dense)
+    if values.dtype != dense.dtype:  # real weights scale the real and imaginary parts alike
+        dense, out = dense.view(values.dtype), out.view(values.dtype)
     if dense.ndim == 2:
         if dense.shape[1] > 1:
             weights = values if order is None else kernels.gather(values, order)
@@ -213,6 +218,11 @@ def launch(
         kernels.mv(matrix, values, order, dense, out, scale)
     else:
         optimized_mv(dense, out, scale)
+
+
+def _weights_dtype(values: Array, dtype: DType) -> DType:
+    """Real values stay real in a complex product, which halves the multiplications."""
+    return dtype if values.dtype.kind == "c" or dtype.kind != "c" else np.finfo(dtype).dtype
 
 
 def _row_lengths(matrix: CSRIndex, dtype: DType) -> Array:

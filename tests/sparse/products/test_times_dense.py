@@ -346,3 +346,19 @@ def test_lists_and_neutral_scales_keep_an_integer_dtype(format, device):
     out = dense([7], device, "int32")
     sparse([[3]], format, device, "int32").mv([2], out=out, alpha=1.0, beta=0.0)
     assert_dense(out, [6], "int32")
+
+
+@pytest.mark.parametrize("shape", [(9,), (9, 1), (9, 5)])
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "float64"])
+def test_a_real_matrix_scales_the_two_parts_of_a_complex_operand_separately(shape, dtype, device):
+    random = np.random.default_rng(0)
+    matrix = random.integers(-2, 3, (7, 9)).astype(dtype)
+    parts = random.normal(size=(2, *shape)).astype(np.float32)
+    A = ms.tensor(matrix).to(device).to_csr()
+    z = ms.tensor(parts[0] + 1j * parts[1]).to(device).requires_grad_()
+    for product in A @ z, A.optimize() @ z:
+        assert np.allclose(product.tolist(), matrix @ np.array(z.tolist()), atol=1e-5)
+    product.real.sum().backward()
+    assert np.allclose(z.grad.tolist(), matrix.T @ np.ones(product.shape))
+    infinite = ms.tensor([complex(np.inf, 1)]).to(device)
+    assert (ms.tensor([[2.0]]).to(device).to_csr() @ infinite).tolist() == [complex(np.inf, 2)]
