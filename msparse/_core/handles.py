@@ -1,7 +1,7 @@
 """What the public tensor classes hold, and how lower layers make them without importing them."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar, cast, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,10 +28,18 @@ class Dense:
 class Sparse:
     """A pattern, and one row of `_values` for each of its entries."""
 
-    __slots__ = ("__weakref__", "_optimized_mv", "_pattern", "_values")
+    __slots__ = ("__weakref__", "_loan", "_optimized_mv", "_pattern", "_values")
     _pattern: Pattern
     _values: "Tensor"
     _optimized_mv: BoundMV | None  # set by optimize()
+    _loan: "Loan | None"  # while this is set, `_values` is not
+
+
+class Loan(NamedTuple):
+    """An equal tensor that nobody can write to, and the copies of its values that threads made."""
+
+    lender: Sparse
+    copies: list[Dense]
 
 
 # Lower layers return the public classes, and name them in annotations through these aliases.
@@ -73,7 +81,8 @@ def wrap_sparse(pattern: Pattern, values: Dense) -> SparseTensor: ...
 def wrap_sparse(pattern: Pattern, values: Dense) -> SparseTensor:
     """The CSRTensor, COOTensor or RowTensor that goes with `pattern`."""
     tensor = _new(_public_class[type(pattern)])
-    tensor._pattern, tensor._values, tensor._optimized_mv = pattern, values, None
+    tensor._pattern, tensor._values = pattern, values
+    tensor._optimized_mv = tensor._loan = None
     values._is_stored = True
     return tensor
 
@@ -81,3 +90,22 @@ def wrap_sparse(pattern: Pattern, values: Dense) -> SparseTensor:
 def wrap_like(sparse: AnySparse, values: Dense, pattern: Pattern | None = None) -> AnySparse:
     """A tensor in the format of `sparse`, by default with its pattern."""
     return cast(AnySparse, wrap_sparse(pattern or sparse._pattern, values))
+
+
+def copy_on_demand(lender: AnySparse) -> AnySparse:
+    """A copy whose `_values` are made by `own_values`, when they are first asked for."""
+    tensor = wrap_like(lender, lender._values)
+    tensor._loan = Loan(lender, [])
+    del tensor._values
+    return tensor
+
+
+def own_values(sparse: Sparse) -> Tensor:
+    """End a loan. If threads race, they all get the first copy."""
+    if loan := sparse._loan:
+        lent = loan.lender._values._array
+        copy = wrap(sparse._pattern.kernels.cast(lent, lent.dtype))
+        copy._is_stored = True
+        loan.copies.append(copy)
+        sparse._values, sparse._loan = cast(Tensor, loan.copies[0]), None
+    return object.__getattribute__(sparse, "_values")

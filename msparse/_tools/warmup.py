@@ -150,6 +150,7 @@ def _mv(dtype: str) -> None:
     for matrix in _kinds(dtype):
         _multiply(matrix)
         _differentiate(operator.matmul, _ones(matrix, matrix.shape[0]), matrix)
+        _ = [matrix.T for _ in range(_REPEATS + 1)]
 
 
 def _permuted_mv(dtype: str) -> None:

@@ -17,6 +17,7 @@ xp = np  # the namespace that does dense work on this device
 
 _SMALL_BYTES = 1 << 14  # below this, aligning costs more than it gains
 _STREAMED_BYTES = 6 << 20  # a larger result would only push the operands out of the cache
+_COMPARED = 1 << 14  # bytes between looks at whether another thread has found a difference
 _TILE, _BLOCK = 64, 8  # the sides of the squares in which an array is transposed
 
 
@@ -99,6 +100,36 @@ def is_writable(array: Array) -> bool:
 
 def may_overlap(first: Array, second: Array) -> bool:
     return np.may_share_memory(first, second)
+
+
+def same_bits(first: Array, second: Array) -> bool:
+    """Whether two arrays of one shape and dtype hold the same bytes."""
+    return _same_bytes(*(contiguous(it).reshape(-1).view(np.uint8) for it in (first, second)))
+
+
+def _same_bytes_in_numpy(first: Array, second: Array) -> bool:
+    afford(len(first) / 8)
+    return np.array_equal(first, second)
+
+
+@deferring(_same_bytes_in_numpy)
+def _same_bytes(first: Array, second: Array) -> bool:
+    differs = np.zeros(1, bool)
+    _compare_bytes(-(-len(first) // _COMPARED), None, len(first) // 16, first, second, differs)
+    return not differs[0]
+
+
+@ParallelKernel
+def _compare_bytes(stretches: range, first: Array, second: Array, differs: Array) -> None:
+    """Set `differs[0]` if any byte does, and then stop."""
+    for stretch in stretches:
+        if differs[0]:
+            return
+        start, bits = stretch * _COMPARED, np.uint8(0)
+        for k in range(start, min(start + _COMPARED, len(first))):
+            bits = np.uint8(bits | (first[k] ^ second[k]))
+        if bits:
+            differs[0] = True
 
 
 def from_host(array: Array) -> Array:

@@ -51,6 +51,7 @@ from msparse.kernels_cuda.storage import (
     release_memory,
     require_bytes,
     require_room,
+    same_bits,
     to_host,
     xp,
     zeros,

@@ -75,6 +75,12 @@ def is_writable(array: Array) -> bool:
     return id(_owner(array)) not in _frozen
 
 
+def same_bits(first: Array, second: Array) -> bool:
+    """Whether two arrays of one shape and dtype hold the same bytes. It waits for the GPU."""
+    left, right = (contiguous(it).reshape(-1).view(cupy.uint8) for it in (first, second))
+    return bool((left == right).all())
+
+
 def may_overlap(first: Array, second: Array) -> bool:
     """By address, since CuPy sees no overlap between arrays that were borrowed separately."""
     if not (first.size and second.size):

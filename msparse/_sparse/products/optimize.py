@@ -1,4 +1,4 @@
-"""`optimize()`: the one operation that may keep something derived from values."""
+"""`optimize()`: a frozen copy of the values, in a layout for repeated products."""
 
 from msparse._base import dtypes
 from msparse._core.handles import CSRTensor, Sparse

@@ -48,6 +48,8 @@ def sparse_times_dense(
     One canonical matrix times an array of its dtype, with no option and no gradient, goes straight
     to its launcher. On small matrices the general route would take most of the time.
     """
+    if loan := sparse._loan:
+        sparse = loan.lender
     pattern, stored = sparse._pattern, sparse._values
     values, history = stored._array, stored._history
     array: Array = operand

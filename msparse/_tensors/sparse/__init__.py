@@ -18,6 +18,7 @@ from msparse._exchange.scipy_arrays import to_scipy
 from msparse._sparse import conversions, formats, pointwise
 from msparse._sparse.in_place import in_order_of
 from msparse._sparse.products.optimize import freeze, optimized
+from msparse._sparse.transposes import transposed_copy
 from msparse._tensors.arguments import Destination, destination
 from msparse._tensors.dense import Tensor
 from msparse._tensors.display import describe
@@ -59,7 +60,8 @@ class SparseTensor(
         raise TypeError("SparseTensor is a base class: make a CSRTensor, COOTensor or RowTensor")
 
     def _assemble(self, pattern: Pattern, values: Tensor) -> None:
-        self._pattern, self._values, self._optimized_mv = pattern, values, None
+        self._pattern, self._values = pattern, values
+        self._optimized_mv = self._loan = None
         values._is_stored = True
 
     def _copies(self, original: object, keyword: str, **parts: object) -> bool:
@@ -131,7 +133,7 @@ class SparseTensor(
             >>> A.T.to_dense().tolist()
             [[1.0, 2.0], [0.0, 3.0]]
         """
-        return cast(Self, formats.snapshot(formats.transposed(self), self))
+        return cast(Self, transposed_copy(self))
 
     @query
     def nnz(self) -> int:

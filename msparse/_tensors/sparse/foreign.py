@@ -11,7 +11,7 @@ import numpy as np
 from msparse._base.devices import CPU
 from msparse._base.shapes import AxesLike
 from msparse._core.autograd.grad_mode import no_grad
-from msparse._core.handles import Sparse, SparseTensor
+from msparse._core.handles import Sparse, SparseTensor, own_values
 from msparse._core.operands import as_dense
 from msparse._tensors.dense.numpy_protocols import REFLECTED
 
@@ -144,6 +144,8 @@ class ForeignMembers(Sparse):
     if not TYPE_CHECKING:  # or mypy would accept any name
 
         def __getattr__(self, name: str) -> object:
+            if name == "_values":
+                return own_values(self)
             if name not in _OURS:
                 return object.__getattribute__(self, name)  # for Python's own error
             raise AttributeError(
