@@ -29,7 +29,7 @@ def saved_and_loaded(thing, **options):
     return torch.load(file, **options)
 
 
-@pytest.mark.parametrize("batch", [(), (0,), (1,), (3,), (2, 150)])
+@pytest.mark.parametrize("batch", [(), (0,), (1,), (3,), (2, 150), (2000,)])
 def test_outputs_and_gradients(batch, torch_device):
     dense = pruned().to(torch_device)
     sparse = SparseLinear(dense.weight, dense.bias)
@@ -204,3 +204,28 @@ def test_distributed_training_can_send_the_buffers():
         torch.int32,
         torch.int64,
     }
+
+
+def test_a_large_batch_has_second_and_batched_gradients():
+    dense, x = pruned().double(), torch.randn(2000, 70, dtype=torch.float64, requires_grad=True)
+    directions, results = torch.randn(2, 2000, 9, dtype=torch.float64), []
+    for layer in dense, SparseLinear(dense.weight, dense.bias):
+        (first,) = torch.autograd.grad(layer(x).relu_().pow(3).sum(), x, create_graph=True)
+        second = torch.autograd.grad(first.square().sum(), x)
+        results.append(
+            (second, torch.autograd.grad(layer(x), x, directions, is_grads_batched=True))
+        )
+    assert_close(*results)
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
+@pytest.mark.parametrize("is_padded", [False, True])
+def test_an_evaluating_transformer_needs_no_dense_weight(is_padded, monkeypatch):
+    block = torch.nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+    encoder, x = torch.nn.TransformerEncoder(block, 2).eval(), torch.randn(2, 5, 8)
+    mask = torch.arange(5) >= torch.tensor([[5], [3]]) if is_padded else None
+    monkeypatch.delattr(SparseLinear, "weight")
+    with torch.no_grad():
+        expected = encoder(x, src_key_padding_mask=mask)
+        encoder.layers[1].linear1 = SparseLinear(*block.linear1.parameters())
+        assert_close(copy.deepcopy(encoder)(x, src_key_padding_mask=mask), expected)

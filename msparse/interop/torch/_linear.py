@@ -2,12 +2,15 @@
 
 import math
 
-from msparse._exchange.torch_tensors import sparse_to_torch
+from msparse._core.backends import kernels_of
+from msparse._exchange.torch_tensors import array_of, sparse_to_torch
 from msparse._tensors.sparse import SparseTensor
 from msparse.interop.torch import _operators
-from msparse.interop.torch._library import Tensor, is_traced, kind_of, require_dense, torch
+from msparse.interop.torch._library import Context, Tensor, is_traced, kind_of, require_dense, torch
 from msparse.interop.torch._patterns import given_indices
 from msparse.interop.torch._read_only import read_only_parameter
+
+_LEAST_TRANSPOSED = 1 << 14  # elements, below which recording the gradient takes longer
 
 
 class SparseLinear(torch.nn.Module):  # type: ignore[misc]
@@ -49,16 +52,24 @@ class SparseLinear(torch.nn.Module):  # type: ignore[misc]
         self.register_buffer("indices", columns.to(index_dtype, copy=True))
         # This buffer is empty. Its shape shows whether a checkpoint is of another width.
         self.register_buffer("width", starts.new_empty(0, self.in_features))
+        self.register_forward_pre_hook(self._keep_being_called)
+
+    @staticmethod
+    def _keep_being_called(*_: object) -> None:
+        """Without a hook, an evaluating `TransformerEncoderLayer` builds the dense `weight`."""
 
     def forward(self, x: Tensor) -> Tensor:
+        if isinstance(x, Tensor) and x.is_nested:  # `TransformerEncoder` nests a padded batch
+            parts = x.unbind()
+            results = self.forward(torch.cat(parts)).split([len(part) for part in parts])
+            return torch.nested.as_nested_tensor(list(results), layout=x.layout)
         require_dense(self.values.device, "the layer", x=x, values=self.values)
         if x.shape[-1:] != (self.in_features,):
             raise ValueError(f"x must have shape (*, {self.in_features}), not {tuple(x.shape)}")
         shape = self.out_features, self.in_features
         indices = given_indices(self.indptr, self.indices, shape, "csr")
         rows = x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), self.in_features)
-        y = _operators.spmm(indices, self.values, rows.T, "sum", None).T.contiguous()
-        y = y if self.bias is None else y + self.bias
+        y = _transposed(_operators.spmm(indices, self.values, rows.T, "sum", None), self.bias)
         return y if x.ndim == 2 else y.view(*x.shape[:-1], self.out_features)
 
     @property
@@ -89,6 +100,35 @@ class SparseLinear(torch.nn.Module):  # type: ignore[misc]
             self.values.data, self.values.grad = self.values.new_empty(values.shape), None
             self.indices = self.indices.new_empty(values.shape)
         super()._load_from_state_dict(state, prefix, *others)
+
+
+def _transposed(matrix: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`matrix.T + bias`, contiguous. On large matrices our kernel is four times as fast."""
+    if (
+        not is_traced()
+        and type(matrix) is Tensor
+        and matrix.numel() >= _LEAST_TRANSPOSED
+        and min(matrix.shape) > 1
+        and matrix.is_cpu
+        and matrix.is_contiguous()
+        and matrix.dtype in (torch.float32, torch.float64)
+        and (bias is None or bias.dtype is matrix.dtype)
+        and not torch._C._functorch.is_legacy_batchedtensor(matrix)
+    ):
+        result = _Transposition.apply(matrix)
+        return result if bias is None else result.add_(bias)
+    return matrix.T.contiguous() if bias is None else matrix.T.contiguous() + bias
+
+
+class _Transposition(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(_: Context, matrix: Tensor) -> Tensor:
+        array = array_of(matrix, "the product")
+        return torch.from_numpy(kernels_of(array).contiguous(array.T))
+
+    @staticmethod
+    def backward(_: Context, gradient: Tensor) -> Tensor:
+        return _transposed(gradient)
 
 
 def _parameter(contents: Tensor, like: Tensor) -> torch.nn.Parameter:
