@@ -61,7 +61,7 @@ for size, density in (7, 0.5), (3000, 0.01), (70_000, 0.00005):
         for _ in range(4):
             (B @ ms.ones(size).requires_grad_()).sum().backward()
         sparse.nn.functional.softmax(B @ B).values.sum().backward()
-        for width in range(1, 300 if size < 10 else 20, 3):
+        for width in WIDTHS if size < 10 else [it for it in WIDTHS if it < 20]:
             X = ms.ones(size, width).requires_grad_()
             for reduce in "sum", "mean", "min":
                 B.mm(X, reduce=reduce).sum().backward()
@@ -78,17 +78,21 @@ for shape in (5,), (5, 3), (5, 64):
 """
 
 
-def test_after_a_whole_warmup_nothing_is_compiled(tmp_path):
+@pytest.mark.parametrize("widths", [["2", "3", "20", "64"], []], ids=["some_widths", "every_width"])
+def test_after_a_whole_warmup_nothing_is_compiled(widths, tmp_path):
     def python(*arguments):
         output = startup.python(list(arguments), "", str(tmp_path), defers=False).decode()
         return output, {path.name for path in tmp_path.rglob("*.nbc")}
 
-    output, warmed = python("-m", "msparse", "warmup", "--dtypes", "float32")
+    chosen = ["--widths", *widths] if widths else []
+    output, warmed = python("-m", "msparse", "warmup", "--dtypes", "float32", *chosen)
     *progress, last = output.splitlines()
     for number, line in enumerate(progress, 1):
         assert re.fullmatch(rf"\[ ?{number}/{len(progress)}\] [ -~]+ \d+\.\d s", line)
     assert f" cached in {tmp_path}" in last
-    for program in [["-c", OTHER_WORK], *([path] for path in startup.PROGRAMS)]:
+    work = f"WIDTHS = {list(map(int, widths)) if widths else range(1, 300, 3)}{OTHER_WORK}"
+    paths = [path for path in startup.PROGRAMS if not (widths and "widths" in path)]
+    for program in [["-c", work], *([path] for path in paths)]:
         assert python(*program)[1] - warmed == set()
 
 
