@@ -112,6 +112,7 @@ def _kinds(dtype: str) -> Iterator[CSRTensor]:
         yield _scattered(30_000, columns, 3, dtype)
         yield _scattered(30_000, columns, 12, dtype)
         yield _scattered(500, columns, 100, dtype)
+    yield _scattered(200, 200, 40, dtype)  # a pruned layer
     yield _banded(10_000, dtype)
     yield _scattered(30_000, 70_000, 75, dtype)  # beyond the cache
 

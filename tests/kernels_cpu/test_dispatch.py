@@ -13,6 +13,7 @@ import scipy.sparse as sp
 from strategy_matrices import integers, short_uneven_rows, some_long_rows, stencil, with_row_lengths
 
 import msparse as ms
+from msparse.kernels_cpu.compiler import simd
 from msparse.kernels_cpu.compiler.jit import ParallelKernel
 
 
@@ -86,6 +87,13 @@ def test_mv_goes_by_length_if_rows_are_short_and_uneven(launches, make, kernel):
 )
 def test_optimize_chooses_a_layout(launches, make, kernel):
     assert launches(times(ms.from_scipy(make()).optimize())).keys() == {kernel}
+
+
+def test_optimize_gives_a_pruned_layer_windows_if_registers_are_wide(launches):
+    layer = ms.from_scipy(sp.random_array((64, 500), density=0.1, dtype=np.float32, rng=0))
+    fast, x = layer.optimize(), ms.ones(500)
+    kernel = "mv_windows" if simd.register_bytes() == 64 else "mv_csr"
+    assert launches(lambda: fast @ x).keys() == {kernel}
 
 
 def test_mv_reads_unsorted_values_through_their_permutation(launches):

@@ -265,3 +265,18 @@ def test_other_register_widths(register_bytes, monkeypatch):
     rights = [integers(7, columns) for columns in range(1, 100)]
     for found, right in zip(ms.grouped_mm([dense[:5, :7]] * 99, rights), rights, strict=True):
         np.testing.assert_array_equal(found, dense[:5, :7] @ right)
+
+
+@pytest.mark.parametrize("shape", [(32, 32), (47, 33), (64, 500), (1000, 301)])
+@pytest.mark.parametrize("special", [1, np.inf, np.nan])
+def test_pruned_layers_after_optimize(shape, special):
+    random = np.random.default_rng(0)
+    density = random.uniform(0.5, 1, (shape[0], 1)) * min(1.5, 100 / shape[1])
+    weights = random.integers(1, 9, shape) * (random.random(shape) < density)
+    weights[3] = 0
+    matrix, x = sp.csr_array(weights, dtype=np.float32), random.integers(9, size=shape[1]) * 1.0
+    x[-1], y = special, np.arange(shape[0], dtype=np.float32)
+    fast, x = ms.from_scipy(matrix).optimize(), x.astype(np.float32)
+    np.testing.assert_array_equal(fast @ x, matrix @ x)
+    scaled = fast.mv(x, out=y.copy(), alpha=2, beta=-3)
+    np.testing.assert_array_equal(scaled, 2 * (matrix @ x) - 3 * y)

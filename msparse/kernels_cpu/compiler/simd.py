@@ -215,6 +215,29 @@ def gather(
     return registers
 
 
+@instruction(lambda like, array, _, places, __: like(like, array, intp, places, intp))
+def pick(
+    builder: IRBuilder,
+    like: Registers,
+    array: Elements,
+    start: Value,
+    places: Elements,
+    offset: Value,
+) -> Registers:
+    """`array[start + places[offset + lane]]` for each lane of an AVX-512 register of float32.
+
+    It reads two registers' worth of `array` from `start` on, and every place must lie within those.
+    """
+    kind = like[0].type
+    low, high = (
+        builder.load(array.at(builder.add(start, WORD(skip))), align=1, typ=kind)
+        for skip in (0, kind.count)
+    )
+    narrow = builder.load(places.at(offset), align=1, typ=ir.VectorType(places.element, kind.count))
+    chosen = builder.zext(narrow, ir.VectorType(ir.IntType(array.bits), kind.count))
+    return [call_llvm(builder, "llvm.x86.avx512.vpermi2var.ps.512", kind, low, chosen, high)]
+
+
 def _multiply_add_signature(factor: types.Type, vector: Vector, total: Vector) -> Signature:
     return total(total if isinstance(factor, Vector) else total.dtype, total, total)
 

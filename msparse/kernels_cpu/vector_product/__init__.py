@@ -1,13 +1,14 @@
-"""Sparse matrix times dense vector (SpMV), and the choice among its four kernels.
+"""Sparse matrix times dense vector (SpMV), and the choice among its five kernels.
 
 | Kernel      | Chosen for                                                           |
 |-------------|----------------------------------------------------------------------|
 | plain CSR   | Small matrices, a pattern's first two products, and whatever is left |
 | `by_length` | Many short rows of uneven length, as in graphs                       |
 | `dia`       | After `optimize()`: banded matrices                                  |
+| `windows`   | After `optimize()`: pruned layers in float32, with AVX-512           |
 | `sell`      | After `optimize()`: other short rows                                 |
 
-Each `bind_` function returns `multiply(operands)` for one matrix. The last two have the values
+Each `bind_` function returns `multiply(operands)` for one matrix. The last three have the values
 built in, and return `multiply(x, out, scale)`.
 
 These do not pay on AMD's Zen 3 or Zen 5: kernels for stencils or for rows with equal columns, and
@@ -36,6 +37,7 @@ from msparse.kernels_cpu.vector_product.row_order import (
     narrow_columns,
 )
 from msparse.kernels_cpu.vector_product.sell import bind_sell
+from msparse.kernels_cpu.vector_product.windows import bind_windows
 
 _STREAMED_ENTRIES = 1 << 21  # more than this come from main memory
 _STREAM_AHEAD = 512
@@ -96,7 +98,7 @@ def optimized_mv(matrix: CSRIndex, values: Array) -> BoundMV:
     """`mv` bound to a matrix with sorted rows and contiguous values that nobody will write to."""
     multiply = None
     if values.dtype.kind == "f" and matrix.nnz >= _LEAST_ENTRIES:
-        multiply = bind_dia(matrix, values)
+        multiply = bind_dia(matrix, values) or bind_windows(matrix, values)
         if multiply is None and has_short_rows(matrix):
             multiply = bind_sell(matrix, values)
     if multiply is None:
