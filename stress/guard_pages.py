@@ -31,7 +31,8 @@ def quick_calls() -> Iterator[calls.Call]:
     for last in (0, 1, 7, 8, 15):
         yield from calls.vector_products(calls.with_row_lengths([9, 0, last], 20, dtype))
     stencil = calls.banded(6003, [-9, -1, 0, 1, 9], dtype)
-    for matrix in (stencil, calls.uneven(13_000, 5000, dtype)):
+    pruned = calls.with_row_lengths([30] * 50, 101, dtype, gap=3)
+    for matrix in (stencil, pruned, calls.uneven(13_000, 5000, dtype)):
         yield from calls.vector_products(matrix, are_scaled=False)
     yield from calls.dense_products(calls.with_row_lengths([3, 0, 9], 20, dtype), 3)
     yield from calls.matrix_products(calls.with_row_lengths([3, 0, 9], 20, dtype), 13)
