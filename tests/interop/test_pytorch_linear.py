@@ -229,3 +229,9 @@ def test_an_evaluating_transformer_needs_no_dense_weight(is_padded, monkeypatch)
         expected = encoder(x, src_key_padding_mask=mask)
         encoder.layers[1].linear1 = SparseLinear(*block.linear1.parameters())
         assert_close(copy.deepcopy(encoder)(x, src_key_padding_mask=mask), expected)
+
+
+def test_a_whole_layer_loads_once_its_class_is_trusted():
+    layer, x = SparseLinear(*pruned().parameters()), torch.randn(2, 70)
+    with torch.serialization.safe_globals([SparseLinear]):
+        assert_close(saved_and_loaded(layer)(x), layer(x))

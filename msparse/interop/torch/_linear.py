@@ -1,6 +1,7 @@
 """A linear layer that stores and multiplies only the weights that pruning left."""
 
 import math
+from collections import OrderedDict
 
 from msparse._core.backends import kernels_of
 from msparse._exchange.torch_tensors import array_of, sparse_to_torch
@@ -52,11 +53,17 @@ class SparseLinear(torch.nn.Module):  # type: ignore[misc]
         self.register_buffer("indices", columns.to(index_dtype, copy=True))
         # This buffer is empty. Its shape shows whether a checkpoint is of another width.
         self.register_buffer("width", starts.new_empty(0, self.in_features))
-        self.register_forward_pre_hook(self._keep_being_called)
+        self.register_forward_pre_hook(_keep_being_called)
 
-    @staticmethod
-    def _keep_being_called(*_: object) -> None:
-        """Without a hook, an evaluating `TransformerEncoderLayer` builds the dense `weight`."""
+    def __getstate__(self) -> dict[str, object]:
+        """A saved layer goes without our hook, so that it names no private function."""
+        hooks = self._forward_pre_hooks.items()
+        others = OrderedDict((key, hook) for key, hook in hooks if hook is not _keep_being_called)
+        return super().__getstate__() | {"_forward_pre_hooks": others}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        super().__setstate__(state)
+        self.register_forward_pre_hook(_keep_being_called)
 
     def forward(self, x: Tensor) -> Tensor:
         if isinstance(x, Tensor) and x.is_nested:  # `TransformerEncoder` nests a padded batch
@@ -100,6 +107,10 @@ class SparseLinear(torch.nn.Module):  # type: ignore[misc]
             self.values.data, self.values.grad = self.values.new_empty(values.shape), None
             self.indices = self.indices.new_empty(values.shape)
         super()._load_from_state_dict(state, prefix, *others)
+
+
+def _keep_being_called(*_: object) -> None:
+    """Without a hook, an evaluating `TransformerEncoderLayer` builds the dense `weight`."""
 
 
 def _transposed(matrix: Tensor, bias: Tensor | None = None) -> Tensor:
