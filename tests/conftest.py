@@ -1,3 +1,4 @@
+import gc
 import importlib
 import math
 import os
@@ -65,6 +66,13 @@ def pytest_collection_modifyitems(config, items):
 
     config.hook.pytest_deselected(items=[item for item in items if not runs(item)])
     items[:] = filter(runs, items)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def frozen_heap():
+    """Or each collection would search the millions of objects that Numba and pytest keep."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
