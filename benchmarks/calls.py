@@ -29,7 +29,7 @@ CALLS = [
     Call("A.rmatvec(u)", "A.T @ u", 1.5),
     Call("u @ A", target=1.5),
     Call("v @ K", target=1.5),
-    Call("A.T @ u", target=0.8),
+    Call("A.T @ u", target=0.9),
     Call("A.rmatmat(U)", "A.T @ U"),
     Call("Z @ z", target=2.5),
     Call("Z @ W", target=2.5),

@@ -13,7 +13,7 @@ from benchmarks.harness.tables import paragraphs
 from benchmarks.libraries import SUBJECT
 from benchmarks.suite import report
 from benchmarks.suite.checks import WrongResultError
-from benchmarks.suite.gemm_problems import TARGETS_ON, Problem, Target
+from benchmarks.suite.gemm_problems import COMPARISONS_ON, Comparison, Problem
 from benchmarks.suite.measure import turn
 from benchmarks.suite.results import Case, Run, Timing
 from benchmarks.suite.worker import Worker, new_run, workers_of
@@ -39,12 +39,12 @@ def measure(
     case.timings = list(timings.values())
 
 
-def write(results: Run, targets: list[Target], folder: Path) -> None:
+def write(results: Run, comparisons: list[Comparison], folder: Path) -> None:
     summary, tables = [], []
-    for target in targets:
-        cases = [case for case in results.cases if case.operation == target.title]
-        summary += report.target_rows(target.title, target.speedup, cases)
-        tables.append(report.case_section(target.title, cases, results.peers))
+    for each in comparisons:
+        cases = [case for case in results.cases if case.operation in each.workloads]
+        summary += report.target_rows(each.title, each.target, cases, results.processor)
+        tables.append(report.case_section(each.title, cases, results.peers))
     digest = paragraphs(
         report.machine_section(results),
         report.summary_section(summary),
@@ -67,18 +67,18 @@ def run(
     seconds: float = 0.02,
     output: Path = Path("benchmark-results"),
 ) -> int:
-    offered = {name: target for target in TARGETS_ON[device] for name in target.workloads}
+    offered = {name: each for each in COMPARISONS_ON[device] for name in each.workloads}
     names = select(offered, only)
     peers = sorted({peer for name in names for peer in offered[name].peers})
     results = new_run(peers, device, threads, rounds)
     output.mkdir(parents=True, exist_ok=True)
     with workers_of(results, threads) as workers:
         for name, dtype, letters in tqdm(list(product(names, dtypes, transposes)), unit="case"):
-            target = offered[name]
-            case = Case(target.title, f"{name}, {letters}", dtype)
-            rivals = [worker for worker in workers if worker.name in (SUBJECT, *target.peers)]
-            problem = Problem(target.workloads[name], letters, dtype)
-            measure(case, target.method, problem, rivals, rounds, seconds)
+            comparison = offered[name]
+            case = Case(name, f"{name}, {letters}", dtype)
+            rivals = [worker for worker in workers if worker.name in (SUBJECT, *comparison.peers)]
+            problem = Problem(comparison.workloads[name], letters, dtype)
+            measure(case, comparison.method, problem, rivals, rounds, seconds)
             results.cases.append(case)
-    write(results, TARGETS_ON[device], output)
+    write(results, COMPARISONS_ON[device], output)
     return results.exit_status

@@ -131,6 +131,8 @@ GENERATED_FOR = {
     "cuda": (GPU_MID_SIZE, BEYOND_GPU_CACHE),
 }
 BANDED = ("laplacian-128x128x128",)
+# The names of pruned layers and of blocked finite elements start with these.
+PRUNED_OR_BLOCKED = ("dlmc_", "uniform-1024x4096", "bcsstk", "blocked-mesh", "hexahedra")
 
 
 def suite(folder: Path | None, device: str = "cpu") -> Suite:

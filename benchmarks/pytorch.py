@@ -10,10 +10,11 @@ import msparse as ms
 from benchmarks.harness import timing
 from benchmarks.harness.machine import print_machine
 from benchmarks.harness.processes import Measured, compare
-from benchmarks.harness.tables import Row, duration, print_table, ratio
+from benchmarks.harness.tables import Row, duration, print_table, ratio, verdict
 from msparse.interop.torch import SparseLinear, edge_softmax, sddmm, spmm
 
 FEATURES, HIDDEN, DENSITY = 768, 3072, 0.1
+TARGET, TARGET_BATCH = 2.0, 4  # for the forward pass; a smaller batch must be level with `Linear`
 SMALL_ROWS, SMALL_DENSITY, SMALL_WIDTH = 100, 0.05, 16
 
 
@@ -69,7 +70,9 @@ def layer_rows(batches: Sequence[int], rounds: int, seconds: float) -> Iterator[
             cells = [f"{shape[0]}, {shape[1]}", str(batch)]
             for dense, sparse in results[f"forward {batch}"], results[f"backward {batch}"]:
                 cells += [duration(sparse.seconds), ratio(dense.seconds / sparse.seconds)]
-            yield cells
+            dense, sparse = results[f"forward {batch}"]
+            target = TARGET if batch >= TARGET_BATCH else 1.0
+            yield *cells, verdict(target, dense.seconds / sparse.seconds)
 
 
 def run(
@@ -77,7 +80,7 @@ def run(
 ) -> None:
     print_machine("torch")
     header = ["In, out", "Batch", "Forward", "Over `Linear`", "With backward", "Over `Linear`"]
-    print_table(header, layer_rows(batches, rounds, seconds))
+    print_table([*header, "Forward target"], layer_rows(batches, rounds, seconds))
     small_calls = compare(partial(measure_small_calls, seconds), ["msparse"], rounds)
     rows = ([title, duration(ours.seconds)] for title, (ours,) in small_calls.items())
     print_table(["Call on a small matrix", "Time"], rows)

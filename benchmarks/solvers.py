@@ -104,7 +104,7 @@ def with_petsc4py(method: str, matrix: sp.csr_array, b: np.ndarray) -> Solve:
 def with_mkl(method: str, matrix: sp.csr_array, b: np.ndarray) -> Solve:
     from benchmarks.libraries.mkl import Matrix
 
-    solve = Matrix(matrix).bind_trsv(b)
+    solve = Matrix.of(matrix).bind_trsv(b)
     return lambda: (solve(), 0)
 
 

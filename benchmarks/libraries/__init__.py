@@ -4,7 +4,6 @@ A new peer is a module with an `Adapter` class. `products` times those that `PEE
 the cases of `gemm` and `structure` name their own.
 """
 
-import ctypes
 from collections.abc import Callable
 from importlib import metadata
 
@@ -15,7 +14,6 @@ from benchmarks.matrices import aligned_empty
 
 SUBJECT = "msparse"
 AOCL_VARIABLE = "AOCL_SPARSE_LIBRARY"  # which tells AOCL-Sparse's worker the library's path
-EXPECTED_CALLS = 1_000_000  # what a peer's optimising call is told to plan for
 
 # The distributions that a peer needs, unless that is just the one of its own name.
 DISTRIBUTIONS = {
@@ -83,11 +81,6 @@ class Library:
 
     def empty_cache(self) -> None:
         """Gives the unused GPU memory in the library's own pool back to the driver."""
-
-
-def address(array: np.ndarray) -> object:
-    """A pointer for ctypes, which keeps the array alive."""
-    return ctypes.byref(ctypes.c_char.from_buffer(array))
 
 
 def installed_version(distribution: str) -> str | None:

@@ -3,14 +3,22 @@
 import ctypes
 import os
 from collections.abc import Callable
-from ctypes import byref, c_int, c_void_p
+from ctypes import byref, c_int
 from functools import partial
 from importlib import import_module, metadata
 
 import numpy as np
 import scipy.sparse as sp
 
-from benchmarks.libraries import EXPECTED_CALLS, Calls, Library, address
+from benchmarks.libraries import Calls
+from benchmarks.libraries.handles import (
+    EXPECTED_CALLS,
+    Handle,
+    HandleLibrary,
+    Routine,
+    address,
+    succeed,
+)
 from benchmarks.matrices import aligned_empty
 from benchmarks.suite.gemm_problems import Problem, Stacks
 
@@ -36,55 +44,27 @@ GENERAL_MATRIX = Description(GENERAL, 0, 0)
 LOWER_TRIANGLE = Description(TRIANGULAR, LOWER, NOT_UNIT)
 
 
-def succeed(status: int) -> None:
-    if status:
-        raise RuntimeError(f"MKL returned status {status}")
-
-
-class Handle:
-    """Owns one MKL sparse matrix."""
-
-    def __init__(self, dtype: np.dtype) -> None:
-        self.pointer = c_void_p()
-        self.dtype = dtype
-
+class Matrix(Handle):
     def __del__(self) -> None:
         mkl.mkl_sparse_destroy(self.pointer)
 
-    def routine(self, name: str) -> Callable[..., int]:
-        return getattr(mkl, f"mkl_sparse_{'s' if self.dtype == np.float32 else 'd'}_{name}")
+    def create(self, source: sp.csr_array) -> int:
+        arrays = map(address, (source.indptr, source.indptr[1:], source.indices, source.data))
+        return self.routine("create_csr")(byref(self.pointer), ZERO_BASED, *source.shape, *arrays)
+
+    def routine(self, name: str) -> Routine:
+        return getattr(mkl, f"mkl_sparse_{self.letter}_{name}")
 
     def to_scipy(self) -> sp.csr_array:
         base, rows, columns = c_int(), c_int(), c_int()
         starts, ends, indices = (ctypes.POINTER(c_int)() for _ in range(3))
-        values = ctypes.POINTER(np.ctypeslib.as_ctypes_type(self.dtype))()
+        values = ctypes.POINTER(self.scalar)()
         outputs = map(byref, (base, rows, columns, starts, ends, indices, values))
         succeed(self.routine("export_csr")(self.pointer, *outputs))
         view = np.ctypeslib.as_array
         indptr = np.insert(view(ends, (rows.value,)), 0, 0)
         arrays = view(values, (indptr[-1],)), view(indices, (indptr[-1],)), indptr
         return sp.csr_array(arrays, shape=(rows.value, columns.value))
-
-
-class Matrix(Handle):
-    """A handle on a SciPy matrix's arrays."""
-
-    def __init__(self, source: sp.csr_array) -> None:
-        super().__init__(source.dtype)
-        self.source = source
-        scalar = np.ctypeslib.as_ctypes_type(self.dtype)
-        self.one, self.zero = scalar(1), scalar(0)
-        arrays = map(address, (source.indptr, source.indptr[1:], source.indices, source.data))
-        succeed(self.routine("create_csr")(byref(self.pointer), ZERO_BASED, *source.shape, *arrays))
-
-    def bind(self, name: str, out: np.ndarray, *arguments: object) -> Callable[[], np.ndarray]:
-        routine = self.routine(name)
-
-        def call(owner: Matrix = self) -> np.ndarray:  # the default keeps the handle alive
-            succeed(routine(*arguments))
-            return out
-
-        return call
 
     def bind_trsv(self, vector: np.ndarray) -> Callable[[], np.ndarray]:
         """Solves with the lower triangle, for which it first optimises the handle."""
@@ -95,24 +75,23 @@ class Matrix(Handle):
         return self.bind("trsv", out, *inputs, address(out))
 
 
-class Adapter(Library):
+class Adapter(HandleLibrary):
+    """sparse_dot_mkl is not timed in sparse @ sparse, where it calls `spmm` and then copies."""
+
+    handle, plain, general = Matrix, PLAIN, GENERAL_MATRIX
+    spmm, sp2m = mkl.mkl_sparse_spmm, mkl.mkl_sparse_sp2m
+    stages = COUNT_ENTRIES, FILL_COLUMNS, FILL_VALUES
+
     def __init__(self, threads: int) -> None:
         mkl.MKL_Set_Num_Threads(threads)
 
-    def sparse(self, matrix: sp.csr_array) -> Matrix:
-        return Matrix(matrix)
-
-    def export(self, result: np.ndarray | sp.csr_array | Handle) -> np.ndarray | sp.csr_array:
-        return result.to_scipy() if isinstance(result, Handle) else result
-
     def bind_mv(self, matrix: Matrix, mode: int, vector: np.ndarray) -> Callable[[], np.ndarray]:
-        out = self.kept_result((matrix.source.shape[mode == TRANSPOSED],), matrix.dtype)
+        out = self.result_of(matrix, mode, vector)
         inputs = (mode, matrix.one, matrix.pointer, GENERAL_MATRIX, address(vector))
         return matrix.bind("mv", out, *inputs, matrix.zero, address(out))
 
     def bind_mm(self, matrix: Matrix, mode: int, dense: np.ndarray) -> Callable[[], np.ndarray]:
-        width = dense.shape[1]
-        out = self.kept_result((matrix.source.shape[mode == TRANSPOSED], width), matrix.dtype)
+        out, width = self.result_of(matrix, mode, dense), dense.shape[1]
         inputs = (mode, matrix.one, matrix.pointer, GENERAL_MATRIX, ROW_MAJOR, address(dense))
         return matrix.bind("mm", out, *inputs, width, width, matrix.zero, address(out), width)
 
@@ -123,7 +102,7 @@ class Adapter(Library):
         }
 
     def mv_optimized(self, matrix: Matrix, vector: np.ndarray) -> Calls:
-        tuned = Matrix(matrix.source.copy())
+        tuned = Matrix.of(matrix.source.copy())
         succeed(mkl.mkl_sparse_set_mv_hint(tuned.pointer, PLAIN, GENERAL_MATRIX, EXPECTED_CALLS))
         succeed(mkl.mkl_sparse_optimize(tuned.pointer))
         return {"optimised handle": self.bind_mv(tuned, PLAIN, vector)}
@@ -141,7 +120,7 @@ class Adapter(Library):
         }
 
     def mm_optimized(self, matrix: Matrix, dense: np.ndarray) -> Calls:
-        tuned = Matrix(matrix.source.copy())
+        tuned = Matrix.of(matrix.source.copy())
         hint = (PLAIN, GENERAL_MATRIX, ROW_MAJOR, dense.shape[1], EXPECTED_CALLS)
         succeed(mkl.mkl_sparse_set_mm_hint(tuned.pointer, *hint))
         succeed(mkl.mkl_sparse_optimize(tuned.pointer))
@@ -153,30 +132,6 @@ class Adapter(Library):
             "handle": self.bind_mm(matrix, TRANSPOSED, dense),
             "sparse_dot_mkl": lambda: dot_product_mkl(transposed_view, dense),
         }
-
-    def spgemm(self, left: Matrix, right: Matrix) -> Calls:
-        def multiply() -> Handle:
-            product = Handle(left.dtype)
-            succeed(mkl.mkl_sparse_spmm(PLAIN, left.pointer, right.pointer, byref(product.pointer)))
-            return product
-
-        # sparse_dot_mkl makes this same call and then copies the result, so it cannot win.
-        return {"handle": multiply}
-
-    def spgemm_again(self, left: Matrix, right: Matrix) -> Calls:
-        """Writes new values into a product that MKL keeps, so it allocates no result."""
-        changing, product = Matrix(2 * left.source), Handle(left.dtype)
-
-        def run(stage: int) -> Handle:
-            operands = (PLAIN, GENERAL_MATRIX, changing.pointer)
-            operands += (PLAIN, GENERAL_MATRIX, right.pointer)
-            succeed(mkl.mkl_sparse_sp2m(*operands, stage, byref(product.pointer)))
-            return product
-
-        for stage in (COUNT_ENTRIES, FILL_COLUMNS, FILL_VALUES):
-            run(stage)
-        changing.source.data[:] = left.source.data  # the check passes only if values are redone
-        return {"sp2m, values only": partial(run, FILL_VALUES)}
 
     def gemm(self, problem: Problem, operands: list[Stacks]) -> Calls:
         def as_array(name: str, items: list) -> np.ndarray:

@@ -62,7 +62,7 @@ def draw(run: Run, path: Path) -> None:
     axes.set_ylim(max(len(keys), 1) - 0.5, -0.5)
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
-    processor = f"{run.machine['Processor']}, {run.machine['Threads']} threads"
+    processor = f"{run.processor}, {run.machine['Threads']} threads"
     note = f"Bars: geometric means. Dots: cases. {run.machine.get('GPU', processor)}."
     peers = ", ".join(PEER_NAMES.get(peer, peer) for peer in run.peers)
     figure.suptitle(f"Speed of msparse over the fastest of {peers}", weight="bold", size=11)

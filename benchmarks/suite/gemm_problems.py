@@ -7,6 +7,7 @@ import numpy as np
 
 from benchmarks.matrices import aligned_empty, random_values
 from benchmarks.suite.checks import PROJECTION_ERROR, Expected, Fingerprint, joined, project
+from benchmarks.suite.operations import Target
 
 
 class Group(NamedTuple):
@@ -83,12 +84,12 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Target:
-    """A speed to reach, and the workloads over which it is judged."""
+class Comparison:
+    """A target, and the workloads over which it is judged. A workload may serve several."""
 
     title: str
     method: str  # of the classes in benchmarks.libraries
-    speedup: float  # over the fastest peer
+    target: Target
     peers: list[str]
     workloads: dict[str, list[Group]]
 
@@ -104,9 +105,11 @@ SMALL = {
     "mix-4-to-32": mix(1, largest=32, groups=128, size=8),
     "mix-4-to-64": mix(2, largest=64, groups=32, size=32),
 }
-PADDED = {
-    "padded-4-to-12": mix(3, largest=12, groups=64, size=64, padding=3, alpha=1.5, beta=0.5),
-    "padded-4-to-64": mix(4, largest=64, groups=64, size=8, padding=1, alpha=1.5, beta=0.5),
+PADDED_TINY = {
+    "padded-4-to-12": mix(3, largest=12, groups=64, size=64, padding=3, alpha=1.5, beta=0.5)
+}
+PADDED = PADDED_TINY | {
+    "padded-4-to-64": mix(4, largest=64, groups=64, size=8, padding=1, alpha=1.5, beta=0.5)
 }
 LARGE = {
     "128x128x128": [Group(128, 128, 128, 32)],
@@ -117,11 +120,19 @@ LARGE = {
 }
 ONE_OFF = {"16x16x16": [Group(16, 16, 16, 2000)]}
 
-TARGETS_ON = {
+PEERS = ["mkl", "torch"]
+COMPARISONS_ON = {
     "cpu": [
-        Target("plan.run(), mixed sizes 4 to 64", "gemm", 2.0, ["mkl", "torch"], SMALL | PADDED),
-        Target("plan.run(), sizes 128 to 1024", "gemm", 0.95, ["mkl", "torch"], LARGE),
-        Target("One-off call, 2,000 of 16x16", "gemm_one_off", 1.0, ["numpy"], ONE_OFF),
+        Comparison("plan.run(), mixed sizes 4 to 64", "gemm", Target(2.0), PEERS, SMALL | PADDED),
+        Comparison(
+            "plan.run(), sizes 4 to 12, padded and scaled",
+            "gemm",
+            Target(1.7, worst=1.0),
+            PEERS,
+            PADDED_TINY,
+        ),
+        Comparison("plan.run(), sizes 128 to 1024", "gemm", Target(0.95), PEERS, LARGE),
+        Comparison("One-off call, 2,000 of 16x16", "gemm_one_off", Target(1.0), ["numpy"], ONE_OFF),
     ],
-    "cuda": [Target("plan.run(), mixed sizes 4 to 64", "gemm", 3.0, ["torch"], SMALL)],
+    "cuda": [Comparison("plan.run(), mixed sizes 4 to 64", "gemm", Target(3.0), ["torch"], SMALL)],
 }

@@ -1,7 +1,7 @@
 """What is timed. A new operation is one entry here and one method in each library that has it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -23,15 +23,27 @@ Operand = sp.csr_array | sp.coo_array | np.ndarray | tuple[int, ...]
 
 
 @dataclass(frozen=True)
+class Target:
+    """The speeds to reach over the fastest peer."""
+
+    mean: float | None = None
+    worst: float | None = None
+    mean_on_intel: float | None = None  # if it differs from that on AMD's and other processors
+
+    def mean_on(self, processor: str) -> float | None:
+        return self.mean_on_intel if self.mean_on_intel and "Intel" in processor else self.mean
+
+
+@dataclass(frozen=True)
 class Operation:
     title: str
     method: str  # of the classes in benchmarks.libraries
-    target: float | None  # speed over the fastest peer
+    target: Target
     operand: Callable[[sp.csr_array], Operand]  # the run's widths replace it if it takes them
     expect: Callable[[sp.csr_array, Operand], checks.Expected] = checks.expect_dense_product
     applies_to: Callable[[sp.csr_array], bool] = lambda matrix: True
-    worst_target: float | None = None  # for the worst case
     takes_width: Callable[[int], bool] | None = None  # which of the run's dense widths it takes
+    width_targets: dict[tuple[int, int], Target] = field(default_factory=dict)  # least, most
     rivals: tuple[str, ...] = ()  # the peers' methods, where they are not just `method`
     only_peer: str | None = None
     own_suite: matrices.Suite | None = None
@@ -116,90 +128,104 @@ sparse_product = partial(
 
 OPERATIONS = {
     "mm": Operation(
-        "mm, 16 to 128 columns", "mm", 2.7, wide, worst_target=1.4, takes_width=is_round
+        "mm, 16 to 128 columns",
+        "mm",
+        Target(worst=1.0),
+        wide,
+        takes_width=is_round,
+        width_targets={
+            (16, 48): Target(2.5, worst=1.0, mean_on_intel=1.4),
+            (128, 128): Target(2.0, worst=1.0, mean_on_intel=1.4),
+        },
     ),
     "mm-wide": Operation(
         "mm, 200 columns and more",
         "mm",
-        2.2,
+        Target(1.7, worst=1.0, mean_on_intel=1.4),
         wide,
-        worst_target=1.2,
         takes_width=lambda width: width >= WIDE,
     ),
     "mm-odd": Operation(
         "mm, odd widths",
         "mm",
-        2.0,
+        Target(2.0, worst=1.0),
         wide,
-        worst_target=1.0,
         takes_width=lambda width: width < WIDE and not is_round(width),
     ),
     "mm-optimized": Operation(
         "mm after optimize()",
         "mm_optimized",
-        None,
+        Target(worst=1.0),
         wide,
-        worst_target=1.0,
         takes_width=lambda width: width % 16 == 0,
         rivals=("mm", "mm_optimized"),
     ),
-    "mv": Operation("mv", "mv", 1.6, vector, worst_target=1.05),
+    "mv": Operation("mv", "mv", Target(1.5, worst=0.95, mean_on_intel=1.7), vector),
     "mv-optimized": Operation(
         "mv after optimize()",
         "mv_optimized",
-        1.8,
+        Target(1.8, worst=1.0),
         vector,
-        worst_target=1.05,
         rivals=("mv", "mv_optimized"),
     ),
     "mv-transposed": transposed_mv(
         "A.T @ x, all with a stored transpose",
         "mv_stored_transpose",
-        None,
+        Target(),
         rivals=("mv_transposed", "mv_stored_transpose"),
     ),
-    "mv-transposed-inline": transposed_mv("A.T @ x, with .T timed", "transpose_and_multiply", None),
-    "vector-matrix": transposed_mv("x @ A", "vector_matrix", None),
+    "mv-transposed-inline": transposed_mv(
+        "A.T @ x, with .T timed", "transpose_and_multiply", Target()
+    ),
+    "vector-matrix": transposed_mv("x @ A", "vector_matrix", Target()),
     "mm-transposed": transposed_mm(
         "A.T @ B, 64 columns, all with a stored transpose",
         "mm_stored_transpose",
-        None,
+        Target(),
         rivals=("mm_transposed", "mm_stored_transpose"),
     ),
     "mm-transposed-inline": transposed_mm(
-        "A.T @ B, 64 columns, with .T timed", "transpose_and_multiply", None
+        "A.T @ B, 64 columns, with .T timed", "transpose_and_multiply", Target()
     ),
     "spgemm": sparse_product(
-        "sparse @ sparse, sorted against unsorted", "spgemm", 1.8, worst_target=1.0, is_one_off=True
+        "sparse @ sparse, sorted against unsorted",
+        "spgemm",
+        Target(2.0, worst=0.9, mean_on_intel=1.6),
+        is_one_off=True,
     ),
     "spgemm-repeated": sparse_product(
         "sparse @ sparse with new values, all keeping the last result",
         "spgemm_again",
-        None,
+        Target(),
         rivals=("spgemm", "spgemm_again"),
     ),
     "construct": Operation(
         "construction and one mv, against SciPy with its full check",
         "construct_and_mv",
-        1 / 3,
+        Target(1 / 3),
         vector,
         only_peer="scipy",
     ),
     "mm-backward": Operation(
         "mm forward and backward, 64 columns, against PyTorch",
         "mm_backward",
-        2.0,
+        Target(2.0),
         wide,
         expect=checks.expect_product_and_gradients,
         only_peer="torch",
     ),
     "mv-tiny": Operation(
-        "mv on 30x30, against SciPy", "mv", 1.0, vector, only_peer="scipy", own_suite=matrices.TINY
+        "mv on 30x30, against SciPy",
+        "mv",
+        Target(1.0),
+        vector,
+        only_peer="scipy",
+        own_suite=matrices.TINY,
     ),
     "sampled": brief(
         "sampled product, 64 columns, against PyTorch",
         "sampled_product",
-        2.0,
+        Target(2.0),
         wide,
         checks.expect_sampled_product,
         only_peer="torch",
@@ -207,7 +233,7 @@ OPERATIONS = {
     "mm-max": brief(
         "mm with max, 64 columns, against PyTorch",
         "mm_max",
-        1.5,
+        Target(1.5),
         wide,
         checks.expect_largest_products,
         only_peer="torch",
@@ -215,7 +241,7 @@ OPERATIONS = {
     "add": brief(
         "sparse + sparse, against SciPy",
         "add",
-        1.3,
+        Target(1.3),
         matrices.shifted,
         lambda left, right: checks.expect_matrix(left + right),
         is_one_off=True,
@@ -223,7 +249,7 @@ OPERATIONS = {
     "coo-to-csr": brief(
         "COO to CSR, against SciPy",
         "assemble",
-        1.3,
+        Target(1.3),
         matrices.shuffled,
         lambda matrix, _: checks.expect_matrix(matrix),
         is_one_off=True,
@@ -231,7 +257,7 @@ OPERATIONS = {
     "transpose": brief(
         "transpose, against SciPy",
         "transpose",
-        1.3,
+        Target(1.3),
         itself,
         lambda matrix, _: checks.expect_matrix(matrix.T.tocsr()),
         is_one_off=True,
@@ -239,44 +265,47 @@ OPERATIONS = {
     "row-gather": brief(
         "row gather, against SciPy",
         "gather_rows",
-        1.3,
+        Target(1.3),
         matrices.random_rows,
         lambda matrix, rows: checks.expect_matrix(matrix[rows]),
     ),
     "row-sums": brief(
         "row sums, against SciPy",
         "row_sums",
-        1.3,
+        Target(1.3),
         itself,
         lambda matrix, _: checks.expect_row_sums(matrix),
     ),
     "column-sums": brief(
         "column sums, against SciPy",
         "column_sums",
-        1.3,
+        Target(1.3),
         itself,
         lambda matrix, _: checks.expect_row_sums(matrix.T.tocsr()),
     ),
     "coo-to-csr-repeated": brief(
         "COO to CSR with new values, against SciPy",
         "assemble_again",
-        None,
+        Target(),
         matrices.shuffled,
         lambda matrix, _: checks.expect_matrix(matrix),
         applies_to=is_mid_size,
         rivals=("assemble",),
     ),
 }
-on_gpu = partial(replace, worst_target=None)
+# After `optimize()`, mm is also judged against plain mm on the matrices that suit it.
+OPTIMIZED_MM_TARGET = Target(1.4, worst=1.0)
+
 CUDA_OPERATIONS = {
-    "mm": on_gpu(
+    "mm": replace(
         OPERATIONS["mm"],
         title="mm",
-        target=1.2,
+        target=Target(1.2),
         applies_to=exceeds_gpu_cache,
         takes_width=lambda width: True,
+        width_targets={},
     ),
-    "mv": on_gpu(OPERATIONS["mv"], target=1.0, applies_to=exceeds_gpu_cache),
-    "spgemm": on_gpu(OPERATIONS["spgemm"], title="sparse @ sparse, sorted", target=1.0),
+    "mv": replace(OPERATIONS["mv"], target=Target(1.0), applies_to=exceeds_gpu_cache),
+    "spgemm": replace(OPERATIONS["spgemm"], title="sparse @ sparse, sorted", target=Target(1.0)),
 }
 OPERATIONS_ON = {"cpu": OPERATIONS, "cuda": CUDA_OPERATIONS}

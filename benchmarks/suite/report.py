@@ -1,13 +1,20 @@
 """Writes a run as Markdown tables, beside its JSON and its chart."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.harness.tables import ABSENT, duration, judged, paragraphs, ratio, section, verdict
 from benchmarks.libraries import SUBJECT
-from benchmarks.matrices import BANDED
+from benchmarks.matrices import BANDED, PRUNED_OR_BLOCKED
 from benchmarks.suite import chart
-from benchmarks.suite.operations import BANDWIDTH_TARGET, OPERATIONS, OPERATIONS_ON
+from benchmarks.suite.operations import (
+    BANDWIDTH_TARGET,
+    OPERATIONS,
+    OPERATIONS_ON,
+    OPTIMIZED_MM_TARGET,
+    Target,
+)
 from benchmarks.suite.results import Case, Run, Timing, grouped, products_to_pay_off, summarise
 
 
@@ -16,7 +23,7 @@ def time_of(timing: Timing | None) -> str:
 
 
 def target_rows(
-    title: str, target: float | None, cases: list[Case], worst_target: float | None = None
+    title: str, target: Target, cases: list[Case], processor: str
 ) -> Iterator[list[str]]:
     for (dtype,), part in grouped(cases, "dtype").items():
         if summary := summarise(part):
@@ -26,22 +33,45 @@ def target_rows(
                 title,
                 dtype,
                 ratio(summary.geometric_mean),
-                verdict(target, summary.geometric_mean if is_complete else 0),
+                verdict(target.mean_on(processor), summary.geometric_mean if is_complete else 0),
                 f"{ratio(worst.speedup)} ({worst.label}; {worst.fastest_peer.library})",
-                verdict(worst_target, worst.speedup if is_complete else 0),
+                verdict(target.worst, worst.speedup if is_complete else 0),
                 f"{summary.compared} of {len(part)}",
                 ", ".join(f"{peer} {wins}" for peer, wins in summary.wins.most_common()),
             ]
 
 
-def summary_rows(cases: list[Case], device: str = "cpu") -> Iterator[list[str]]:
-    for key, operation in OPERATIONS_ON[device].items():
-        own = [case for case in cases if case.operation == key]
-        yield from target_rows(operation.title, operation.target, own, operation.worst_target)
+def plain_and_optimized(cases: list[Case], method: str) -> Iterator[tuple[Case, Case]]:
+    """The pairs of cases that differ only in `optimize()`, if msparse has a time for the first."""
+    for group in grouped(cases, "label", "dtype").values():
+        by_method = {OPERATIONS[case.operation].method: case for case in group}
+        plain, optimized = by_method.get(method), by_method.get(f"{method}_optimized")
+        if plain and plain.subject and optimized:
+            yield plain, optimized
+
+
+def against_plain_mm(cases: list[Case]) -> Iterator[Case]:
+    """The cases of mm that `optimize()` should speed up, with plain mm as their only peer."""
+    for plain, optimized in plain_and_optimized(cases, "mm"):
+        if plain.matrix.startswith(PRUNED_OR_BLOCKED):
+            own = [timing for timing in optimized.timings if timing.library == SUBJECT]
+            yield replace(optimized, timings=[*own, replace(plain.subject, library="plain mm")])
+
+
+def summary_rows(run: Run) -> Iterator[list[str]]:
+    for key, operation in OPERATIONS_ON[run.device].items():
+        own = [case for case in run.cases if case.operation == key]
+        yield from target_rows(operation.title, operation.target, own, run.processor)
         if operation.takes_width:
             name = operation.title.partition(",")[0]
-            for (width,), part in sorted(grouped(own, "columns").items()):
-                yield from target_rows(f"{name}, {width} columns", None, part)
+            spans = {(case.columns, case.columns): Target() for case in own}
+            for (least, most), target in sorted((spans | operation.width_targets).items()):
+                widths = least if least == most else f"{least} to {most}"
+                part = [case for case in own if least <= case.columns <= most]
+                yield from target_rows(f"{name}, {widths} columns", target, part, run.processor)
+    title = "mm after optimize(), pruned layers and blocked meshes, against plain mm"
+    suited = list(against_plain_mm(run.cases))
+    yield from target_rows(title, OPTIMIZED_MM_TARGET, suited, run.processor)
 
 
 def machine_section(run: Run) -> str:
@@ -51,7 +81,7 @@ def machine_section(run: Run) -> str:
 def summary_section(rows: Iterable[list[str]]) -> str:
     header = ["Operation", "dtype", "Geometric mean", "Target", "Worst", "Its target", "Cases"]
     text = (
-        "Speed of msparse over the fastest peer in each case. "
+        "Speed of msparse over the fastest peer in each case, with this processor's targets. "
         "The last column counts the cases in which each peer was the fastest."
     )
     return section("Summary", text, [*header, "Strongest peers"], rows)
@@ -84,15 +114,13 @@ def case_section(title: str, cases: list[Case], peers: list[str]) -> str:
 
 
 def pay_off_rows(cases: list[Case]) -> Iterator[list[str]]:
-    for (label, dtype), group in grouped(cases, "label", "dtype").items():
-        timed = {OPERATIONS[case.operation].method: case for case in group if case.subject}
-        for method in ("mv", "mm"):
-            plain, optimized = timed.get(method), timed.get(f"{method}_optimized")
-            if plain and optimized:
+    for method in ("mv", "mm"):
+        for plain, optimized in plain_and_optimized(cases, method):
+            if optimized.subject:
                 products = products_to_pay_off(plain, optimized)
                 yield [
-                    label,
-                    dtype,
+                    plain.label,
+                    plain.dtype,
                     duration(optimized.set_up_seconds),
                     time_of(plain.subject),
                     time_of(optimized.subject),
@@ -152,7 +180,7 @@ def markdown(run: Run) -> str:
     return paragraphs(
         "# msparse benchmark",
         machine_section(run),
-        summary_section(summary_rows(run.cases, run.device)),
+        summary_section(summary_rows(run)),
         failure_section(run),
         "The tables below give each library's fastest call. *Fresh call* is msparse's first call "
         "on a new tensor, with compiled kernels. *Planning* is what that tensor's set-up and first "
@@ -182,7 +210,7 @@ def write(run: Run, folder: Path) -> None:
 def digest(run: Run, folder: Path) -> str:
     return paragraphs(
         machine_section(run),
-        summary_section(summary_rows(run.cases, run.device)),
+        summary_section(summary_rows(run)),
         bandwidth_section(run),
         failure_section(run),
         f"Wrote results.md, results.json and results.png in {folder}",

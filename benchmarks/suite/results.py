@@ -86,6 +86,10 @@ class Run:
     first_calls: dict[str, dict[str, float]] = field(default_factory=dict)  # operation, cache
 
     @property
+    def processor(self) -> str:
+        return self.machine["Processor"]
+
+    @property
     def exit_status(self) -> int:
         return int(any(case.has_fault for case in self.cases))
 
@@ -103,7 +107,7 @@ class Run:
 
 def merged(runs: list[Run]) -> Run:
     """One run from several partial ones. Of cases that were measured twice, the later counts."""
-    setups = {(run.device, run.machine["Processor"], run.machine["Threads"]) for run in runs}
+    setups = {(run.device, run.processor, run.machine["Threads"]) for run in runs}
     if len(setups) > 1:
         raise ValueError(f"the runs differ in device, processor or threads: {sorted(setups)}")
     if len({frozenset(run.peers) for run in runs}) > 1:

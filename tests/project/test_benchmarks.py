@@ -1,6 +1,7 @@
 """The benchmark of products runs end to end, rejects wrong answers and gets its sums right."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -35,6 +36,10 @@ def timed_case(name="a", operation="mv", **seconds):
     return Case(operation, name, "float32", timings=timings)
 
 
+def summary_of(cases, processor="AMD EPYC"):
+    return list(report.summary_rows(Run({"Processor": processor}, [], cases=cases)))
+
+
 def test_a_small_run_writes_tables_json_and_chart(tmp_path, monkeypatch):
     monkeypatch.setitem(PEERS_ON, "cpu", ["scipy", "aocl", "absent"])
     suites = {"small": lambda: matrices.uniform(50, 70, 0.1)}, {"skipped": None}
@@ -56,7 +61,7 @@ def test_a_small_run_writes_tables_json_and_chart(tmp_path, monkeypatch):
     assert "Peers skipped, not installed: absent" in text
     assert "aocl" not in text
     assert "| mm after optimize(), 16 columns | float32 |" in text
-    assert [row[0] for row in report.pay_off_rows(run.cases)] == ["small, 16 columns", "small"]
+    assert [row[0] for row in report.pay_off_rows(run.cases)] == ["small", "small, 16 columns"]
     assert all(f"## {operation.title}" in text for operation in OPERATIONS.values())
     compared = [operation for operation in OPERATIONS.values() if operation.only_peer != "torch"]
     assert all(f"| {operation.title} | float32 |" in text for operation in compared)
@@ -81,7 +86,7 @@ def test_partial_runs_merge_and_the_later_case_counts(tmp_path, monkeypatch, cap
     COMMANDS.run(["merge", f"{tmp_path}/first", f"{tmp_path}/next", f"--output={tmp_path}"])
 
     assert [case.speedup for case in Run.load(tmp_path / "results.json").cases] == [2, 3]
-    assert "| mv | float32 | 2.00x | 1.6x, met |" in capsys.readouterr().out
+    assert "| mv | float32 | 2.00x | 1.5x, met |" in capsys.readouterr().out
     with pytest.raises(ValueError, match="differ in device, processor or threads"):
         merged([Run(machine, []), Run(machine | {"Threads": "1"}, [])])
     with pytest.raises(ValueError, match="differ in their peers"):
@@ -197,20 +202,51 @@ def test_speed_is_over_the_fastest_peers_median():
 def test_summary_has_geometric_mean_and_worst_case():
     cases = [timed_case("a", msparse=1, scipy=8), timed_case("b", msparse=2, scipy=1, mkl=3)]
     assert summarise(cases).geometric_mean == pytest.approx(2)
-    (row,) = report.summary_rows(cases)
-    assert row[:4] == ["mv", "float32", "2.00x", "1.6x, met"]
-    assert row[4:] == ["0.50x (b; scipy)", "1.05x, missed", "2 of 2", "scipy 2"]
+    (row,) = summary_of(cases)
+    assert row[:4] == ["mv", "float32", "2.00x", "1.5x, met"]
+    assert row[4:] == ["0.50x (b; scipy)", "0.95x, missed", "2 of 2", "scipy 2"]
+
+
+@pytest.mark.parametrize(
+    ("processor", "narrow", "wide"),
+    [
+        ("AMD EPYC", "2.5x, missed", "2.0x, met"),
+        ("Intel(R) Xeon(R)", "1.4x, met", "1.4x, met"),
+        ("aarch64", "2.5x, missed", "2.0x, met"),
+    ],
+)
+def test_targets_follow_the_processor_and_the_width(processor, narrow, wide):
+    peers = {16: 1.5, 48: 2.5, 64: 100, 128: 2.1}
+    cases = [
+        replace(timed_case(operation="mm", msparse=1, mkl=seconds), columns=width)
+        for width, seconds in peers.items()
+    ]
+    rows = {row[0]: (row[3], *row[5:7]) for row in summary_of(cases, processor)}
+    assert rows["mm, 16 to 48 columns"] == (narrow, "1.0x, met", "2 of 2")
+    assert rows["mm, 128 columns"] == (wide, "1.0x, met", "1 of 1")
+    assert rows["mm, 16 to 128 columns"] == ("-", "1.0x, met", "4 of 4")
+
+
+def test_optimized_mm_is_judged_against_plain_mm_where_it_should_pay():
+    cases = [
+        replace(timed_case(name, operation, msparse=seconds, mkl=0.1), columns=16)
+        for name, optimized in [("hexahedra-20-by-3", 2), ("rmat-14", 6)]
+        for operation, seconds in [("mm", 3), ("mm-optimized", optimized)]
+    ]
+    row = summary_of(cases)[-1]
+    assert row[2:4] == ["1.50x", "1.4x, met"]
+    assert row[5:] == ["1.0x, met", "1 of 1", "plain mm 1"]
 
 
 def test_summary_names_the_strongest_peer_first():
     cases = [timed_case(msparse=1, mkl=2, aocl=seconds) for seconds in (3, 1, 1)]
-    (row,) = report.summary_rows(cases)
+    (row,) = summary_of(cases)
     assert row[-1] == "aocl 2, mkl 1"
 
 
 def test_a_case_that_msparse_failed_misses_the_target():
-    (row,) = report.summary_rows([timed_case(msparse=1, scipy=8), timed_case("b", scipy=1)])
-    assert (row[3], *row[5:7]) == ("1.6x, missed", "1.05x, missed", "1 of 2")
+    (row,) = summary_of([timed_case(msparse=1, scipy=8), timed_case("b", scipy=1)])
+    assert (row[3], *row[5:7]) == ("1.5x, missed", "0.95x, missed", "1 of 2")
 
 
 def test_only_peers_far_behind_stop_being_timed():

@@ -11,7 +11,7 @@ from benchmarks import gemm
 from benchmarks.__main__ import COMMANDS
 from benchmarks.libraries import is_installed
 from benchmarks.libraries.msparse import Adapter
-from benchmarks.suite.gemm_problems import TARGETS_ON, Problem, mix
+from benchmarks.suite.gemm_problems import COMPARISONS_ON, Problem, mix
 from benchmarks.suite.results import Case
 from benchmarks.suite.worker import Worker
 
@@ -20,8 +20,8 @@ TINY = mix(0, largest=9, groups=3, size=2)
 
 def run_on_tiny_groups(device, folder, monkeypatch):
     """The libraries timed in each case, and the report."""
-    targets = [replace(each, workloads={each.title: TINY}) for each in TARGETS_ON[device]]
-    monkeypatch.setitem(TARGETS_ON, device, targets)
+    comparisons = [replace(each, workloads={each.title: TINY}) for each in COMPARISONS_ON[device]]
+    monkeypatch.setitem(COMPARISONS_ON, device, comparisons)
     quick = f"gemm --device {device} --threads 1 --rounds 1 --seconds 0 --transposes NT TN"
     assert COMMANDS.run([*quick.split(), "--output", str(folder)]) == 0
     cases = json.loads((folder / "gemm.json").read_text())["cases"]
@@ -32,8 +32,11 @@ def run_on_tiny_groups(device, folder, monkeypatch):
 def test_every_library_is_checked_and_timed(tmp_path, monkeypatch):
     libraries, text = run_on_tiny_groups("cpu", tmp_path, monkeypatch)
     planned = {"msparse", *filter(is_installed, ["mkl", "torch"])}
-    assert libraries == [planned] * 8 + [{"msparse", "numpy"}] * 4
-    assert text.count("| 1.0x, m") == 2
+    assert libraries == [planned] * 12 + [{"msparse", "numpy"}] * 4
+    if len(planned) > 1:
+        padded = [line for line in text.splitlines() if "padded and scaled | float" in line]
+        assert [("| 1.7x, m" in line, "| 1.0x, m" in line) for line in padded] == [(True, True)] * 2
+    assert text.partition("| One-off call")[2].count("| 1.0x, m") == 2
 
 
 @pytest.mark.skipif(not is_installed("torch"), reason="needs PyTorch")
