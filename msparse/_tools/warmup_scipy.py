@@ -19,14 +19,12 @@ def _matrix(dtype: str, size: int) -> Any:
 @contextlib.contextmanager
 def _taking_every_call() -> Iterator[None]:
     bridge: Any = importlib.import_module("msparse.interop.scipy")  # which imports SciPy
-    hooks = bridge._hooks
-    usual = hooks.LEAST_NANOSECONDS, hooks.NEED_THREADS
-    hooks.LEAST_NANOSECONDS, hooks.NEED_THREADS = 0, ()
+    usual, bridge._hooks.takes_every_call = bridge._hooks.takes_every_call, True
     try:
         with bridge.accelerate():
             yield
     finally:
-        hooks.LEAST_NANOSECONDS, hooks.NEED_THREADS = usual
+        bridge._hooks.takes_every_call = usual
 
 
 def routines(dtype: str) -> None:

@@ -10,7 +10,7 @@ def forced_switch():
     os.environ["MSPARSE_DEFER"] = "0"
     from msparse.interop.scipy import _hooks, accelerate
 
-    _hooks.LEAST_NANOSECONDS, _hooks.NEED_THREADS = 0, ()
+    _hooks.takes_every_call = True
     with accelerate() as switch:
         assert "Left alone" not in switch.report()
         yield

@@ -120,8 +120,7 @@ def test_ctrl_c_leaves_a_matrix_whole(counts, monkeypatch):
 def test_only_a_result_that_will_be_written_all_over_is_given_memory(is_spread, monkeypatch):
     claimed, entries = [], np.arange(100_000)
     monkeypatch.setattr(pages, "_rewrite_words", lambda *_: claimed.append(True))
-    monkeypatch.setattr(_hooks, "LEAST_NANOSECONDS", 0)
-    monkeypatch.setattr(_hooks, "NEED_THREADS", ())
+    monkeypatch.setattr(_hooks, "takes_every_call", True)
     cells = entries // (5 if is_spread else 100), entries % 100
     A, dense = sp.csr_array((entries * 1.0, cells), (20_000, 100)), np.ones((100, 64))
     with accelerate():
@@ -130,7 +129,7 @@ def test_only_a_result_that_will_be_written_all_over_is_given_memory(is_spread, 
 
 
 def test_a_sum_that_overflows_warns_as_in_scipy(monkeypatch):
-    monkeypatch.setattr(_hooks, "LEAST_NANOSECONDS", 0)
+    monkeypatch.setattr(_hooks, "takes_every_call", True)
     with accelerate(), pytest.warns(RuntimeWarning, match="overflow"):
         sp.csr_array(np.full((2, 2), 3e38, np.float32)).sum(axis=1)
 
@@ -194,7 +193,7 @@ def test_matrices_pickled_by_the_first_release_load_as_scipys():
 
 
 def test_threads_multiply_at_once(counts, monkeypatch):
-    monkeypatch.setattr(_hooks, "LEAST_NANOSECONDS", 0)
+    monkeypatch.setattr(_hooks, "takes_every_call", True)
     blocks = [counts[start : start + 50 + start % 7] for start in range(0, 2000, 50)]
     expected = [block @ block.T for block in blocks]
     with accelerate(), ThreadPoolExecutor(4) as threads:

@@ -16,8 +16,7 @@ from msparse.kernels_cpu.compiler import jit
 
 @pytest.fixture(autouse=True)
 def forced(monkeypatch):
-    monkeypatch.setattr(_hooks, "LEAST_NANOSECONDS", 0)
-    monkeypatch.setattr(_hooks, "NEED_THREADS", ())
+    monkeypatch.setattr(_hooks, "takes_every_call", True)
     monkeypatch.setattr(jit, "PARALLEL_WORK", 1)
 
 

@@ -77,7 +77,7 @@ def test_every_call_is_timed_with_and_without_the_switch(rows_of):
 @pytest.mark.filterwarnings("ignore")  # of iterations that are capped on purpose
 def test_the_switch_changes_no_bit_in_sklearn_and_other_libraries(job, monkeypatch):
     pytest.importorskip({"PageRank": "sknetwork", "pyamg set-up": "pyamg"}.get(job, "sklearn"))
-    monkeypatch.setattr("msparse.interop.scipy._hooks.LEAST_NANOSECONDS", 0)
+    monkeypatch.setattr("msparse.interop.scipy._hooks.takes_every_call", True)
     call = switch.JOBS[job](30_000)
     expected = call()
     with accelerate() as on:

@@ -13,29 +13,31 @@ from msparse.kernels_cpu.compiler.jit import with_at_most
 from msparse.kernels_cpu.compiler.threads import pool
 from msparse.kernels_cpu.scipy_routines.arguments import UnsuitableError
 
-# A smaller saving is lost in launching a kernel and moving its data to another core.
-LEAST_NANOSECONDS = 250_000
-_EXTRA_PATIENCE = 5  # the stand-in is SciPy's routine, so waiting costs a program nothing
+takes_every_call = False  # whether it gains or not, for the warm-up and for tests
+# What a call of the least size counts towards compiling its twin. That is a fifth of its possible
+# saving, since a program is no slower for the wait than it would be without msparse.
+_LEAST_SIZE_NANOSECONDS = 50_000
 
 
 def hook(
     name: str, routine: Routine, original: Callable[..., Any], tallies: Tallies
 ) -> Callable[..., Any]:
     """What stands in for one of SciPy's routines."""
-    estimate, small = routine.nanoseconds, tallies[name, "too little to gain"]
+    twin, size, least_size, _ = routine
+    small = tallies[name, "too little to gain"]
 
     def uncompiled(arguments: Any, keywords: Any) -> tuple[str, Any]:
-        afford(estimate(arguments, keywords) / _EXTRA_PATIENCE)
+        afford(_LEAST_SIZE_NANOSECONDS * size(arguments, keywords) / least_size)
         return "not yet worth compiling", original(*arguments, **keywords)
 
     @deferring(uncompiled)
     def compiled(arguments: Any, keywords: Any) -> tuple[str, Any]:
-        return TAKEN, routine.twin(*arguments, **keywords)
+        return TAKEN, twin(*arguments, **keywords)
 
     def run_large(arguments: Any, keywords: Any) -> tuple[str, Any]:
         threads = min(thread_limit(), pool.count)
         try:  # a twin raises these before it changes anything
-            if threads == 1 and name in NEED_THREADS:
+            if threads == 1 and name in NEED_THREADS and not takes_every_call:
                 raise UnsuitableError("nothing to gain on one thread")
             pool.expect_crowding()
             return with_at_most(threads, compiled, arguments, keywords)
@@ -48,7 +50,7 @@ def hook(
     @functools.wraps(original)
     def run(*arguments: Any, **keywords: Any) -> Any:
         started = perf_counter()
-        if estimate(arguments, keywords) <= LEAST_NANOSECONDS:
+        if size(arguments, keywords) <= (0 if takes_every_call else least_size):
             tally, result = small, original(*arguments, **keywords)
         else:
             outcome, result = run_large(arguments, keywords)

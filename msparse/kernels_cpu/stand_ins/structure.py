@@ -128,10 +128,10 @@ def look_up(matrix: CSRIndex, values: Array, rows: Array | range, columns: Array
 def top_mask(indptr: Array, values: Array, k: int, largest: bool) -> Array:
     afford(2 * SORT * len(values) + PASS * len(indptr))
     rows, ranks = enumerate_runs(np.diff(indptr))
-    backwards = len(values) - 1 - values[::-1].argsort(kind="stable")[::-1]
-    order, mask = (
-        backwards if largest else values.argsort(kind="stable"),
-        np.empty(len(values), bool),
-    )
+    if largest:  # sorted backwards, so that ties still go to the earlier
+        order = len(values) - 1 - values[::-1].argsort(kind="stable")[::-1]
+    else:
+        order = values.argsort(kind="stable")
+    mask = np.empty(len(values), bool)
     mask[order[rows[order].argsort(kind="stable")]] = ranks < k
     return mask
