@@ -153,7 +153,8 @@ def measure(method: str, suite: Suite, seconds: float, side: str) -> dict[str, M
 
 
 def rows(method: str, suite: Suite, rounds: int, seconds: float) -> Iterator[Row]:
-    case, speedups = CASES[method], []
+    """The mean misses its target if there is a system that only the peer solves."""
+    case, speedups, is_complete = CASES[method], [], True
     if not is_installed(case.peer):
         yield method, f"{case.peer} is not installed"
         return
@@ -162,13 +163,16 @@ def rows(method: str, suite: Suite, rounds: int, seconds: float) -> Iterator[Row
         unsolved = [side for side, it in zip(sides, pair, strict=True) if math.isnan(it.seconds)]
         if unsolved:
             yield method, name, f"unsolved by {' and '.join(unsolved)}"
+            is_complete &= unsolved != [SUBJECT]
             continue
         ours, theirs = pair
         speedups.append(theirs.seconds / ours.seconds)
         counts = f"{ours.iterations} and {theirs.iterations}" if ours.iterations else ""
         yield method, name, counts, *comparison(ours.seconds, theirs.seconds, case.worst_target)
-    mean = statistics.geometric_mean(speedups)
-    yield method, "Geometric mean", "", "", "", ratio(mean), verdict(case.target, mean)
+    if speedups:
+        mean = statistics.geometric_mean(speedups)
+        outcome = verdict(case.target, mean if is_complete else 0)
+        yield method, "Geometric mean", "", "", "", ratio(mean), outcome
 
 
 def run(

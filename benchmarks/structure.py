@@ -18,8 +18,7 @@ from benchmarks.harness.processes import Measured, compare
 from benchmarks.harness.tables import Row, print_table, ratio, verdict
 from benchmarks.libraries import SUBJECT, is_installed
 from benchmarks.matrices import Suite, mid_size, shifted, with_random_values
-
-MOST_PRODUCTS = 200_000_000
+from benchmarks.suite.operations import MAX_SCALAR_PRODUCTS
 
 
 class Call(NamedTuple):
@@ -70,7 +69,7 @@ def operands(pattern: sp.sparray) -> dict[str, sp.csr_array | np.ndarray]:
     matrix = with_random_values(pattern, "float64")
     names = {"A": matrix, "B": shifted(matrix), "S": sp.csr_array([[1.0, 2], [0, 3]])}
     names["x"] = np.random.default_rng(0).random(matrix.shape[1])
-    if (np.bincount(matrix.indices) ** 2).sum() < MOST_PRODUCTS:
+    if (np.bincount(matrix.indices) ** 2).sum() < MAX_SCALAR_PRODUCTS:
         names["T"] = matrix.T.tocsr()
     if matrix.shape[0] == matrix.shape[1]:
         names["L"] = sp.tril((matrix + matrix.T).sign(), -1, format="csr")
@@ -105,6 +104,8 @@ def row(call: Call, suite: Suite, rounds: int, seconds: float) -> Row:
     if not is_installed(call.peer):
         return f"`{call.msparse}`", f"{call.peer} is not installed"
     results = compare(partial(measure, call, suite, seconds), [SUBJECT, call.peer], rounds, 1e-7)
+    if not results:
+        return f"`{call.msparse}`", "no matrix suits it"
     speedups = {name: theirs.seconds / ours.seconds for name, (ours, theirs) in results.items()}
     mean, worst = statistics.geometric_mean(speedups.values()), min(speedups, key=speedups.get)
     return (

@@ -1,5 +1,6 @@
 """The benchmarks that print a table run end to end, and reject wrong answers."""
 
+import math
 import pickle
 from functools import partial
 from pathlib import Path
@@ -8,9 +9,21 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_array_equal
 
-from benchmarks import calls, dense, jobs, layers, matrices, startup, switch, switch_calls
+from benchmarks import (
+    calls,
+    dense,
+    jobs,
+    layers,
+    matrices,
+    solvers,
+    startup,
+    structure,
+    switch,
+    switch_calls,
+)
 from benchmarks.__main__ import COMMANDS
 from benchmarks.harness import processes
+from benchmarks.harness.processes import Measured
 from msparse.interop.scipy import accelerate
 
 ONCE = "--rounds 1 --seconds 0"
@@ -90,6 +103,28 @@ def test_structure_is_timed_beside_its_peer(rows_of, monkeypatch):
     ((call, peer, speed, *_),) = rows_of(f"structure --only tril {ONCE}")
     assert (call, peer) == ("sparse.tril(A)", "scipy")
     assert float(speed.strip("x")) > 0
+
+
+def test_a_call_that_no_matrix_suits_gets_a_row(rows_of, monkeypatch):
+    wide = {"wide": partial(matrices.uniform, 20, 30, 0.2)}
+    monkeypatch.setitem(matrices.GENERATED_FOR, "cpu", (wide, {}))
+    monkeypatch.setattr(structure, "CALLS", [structure.Call("L", "scipy", ("L",), needs="L")])
+    assert rows_of(f"structure {ONCE}")[0][:2] == ["L", "no matrix suits it"]
+
+
+@pytest.mark.parametrize(
+    ("times", "last_cell"),
+    [
+        ([(1, 9), (1, math.nan), (math.nan, math.nan)], "3x, met"),
+        ([(1, 9), (math.nan, 9)], "3x, missed"),
+        ([(math.nan, 9)], "unsolved by msparse"),
+    ],
+)
+def test_a_system_that_only_the_peer_solves_misses_the_target(times, last_cell, monkeypatch):
+    results = {str(pair): list(map(Measured, pair)) for pair in times}
+    monkeypatch.setattr(solvers, "compare", lambda *_: results)
+    *_, last = solvers.rows("cg", {}, rounds=1, seconds=0)
+    assert last[-1] == last_cell
 
 
 def test_solvers_are_timed_beside_their_peer(rows_of):
