@@ -31,8 +31,7 @@ def quick_calls() -> Iterator[calls.Call]:
     for last in (0, 1, 7, 8, 15):
         yield from calls.vector_products(calls.with_row_lengths([9, 0, last], 20, dtype))
     stencil = calls.banded(6003, [-9, -1, 0, 1, 9], dtype)
-    pruned = calls.with_row_lengths([30] * 50, 101, dtype, gap=3)
-    for matrix in (stencil, pruned, calls.uneven(13_000, 5000, dtype)):
+    for matrix in (stencil, calls.pruned(50, 101, dtype), calls.uneven(13_000, 5000, dtype)):
         yield from calls.vector_products(matrix, are_scaled=False)
     yield from calls.dense_products(calls.with_row_lengths([3, 0, 9], 20, dtype), 3)
     yield from calls.matrix_products(calls.with_row_lengths([3, 0, 9], 20, dtype), 13)
@@ -50,6 +49,8 @@ def all_calls() -> Iterator[calls.Call]:
             yield from calls.vector_products(calls.with_row_lengths([first, 2, last], 40, dtype))
         for size in (*range(1, 50), *range(210, 226), *range(6000, 6016), 480_001):
             yield from calls.vector_products(calls.banded(size, [-9, -1, 0, 1, 9], dtype))
+        for rows, columns in itertools.product((48, 49, 63, 3001), (91, 97, 101, 128)):
+            yield from calls.vector_products(calls.pruned(rows, columns, dtype))
         for columns in (30_000, 70_001):  # either side of what 16 bits can index
             yield from calls.vector_products(calls.uneven(30_000, columns, dtype))
             yield from calls.vector_products(calls.with_row_lengths(range(400), columns, dtype))

@@ -65,6 +65,11 @@ def uneven(rows: int, columns: int, dtype: str) -> sp.csr_array:
     return with_row_lengths(np.random.default_rng(1).integers(12, size=rows), columns, dtype)
 
 
+def pruned(rows: int, columns: int, dtype: str) -> sp.csr_array:
+    """Close columns, which `optimize()` lays out in windows on AVX-512."""
+    return with_row_lengths([30] * rows, columns, dtype, gap=3)
+
+
 def with_long_rows(dtype: str) -> sp.csr_array:
     """Rows that span a dense operand larger than the cache."""
     return with_row_lengths([0, 3, 2500, 0, 40, 9000] * 5, 20_001, dtype)
