@@ -22,7 +22,7 @@ _PITCH = _TILE + 4  # spreads a transposing store over all banks
 _ROWS, _COLUMNS = 4, 8  # of C in each lane's registers
 _SLOTS = 2 * _DEPTH * _PITCH * (BLOCK // WARP)
 _LARGE = 1 << 25  # multiply-adds, from which a product is worth a launch of CuPy's GEMM
-_DEEP = 1 << 14  # one warp would take long over such a sum, and in float32 would drift
+_DEEP = 1 << 14  # a sum of this many terms is too slow for one warp, and inexact in float32
 # The columns of the table of tiles, which are the integer fields of `Products`.
 _M, _N, _K, _A, _A_ROW, _A_DEPTH, _B, _B_DEPTH, _B_COLUMN, _C, _C_COLUMN, _FIELDS = range(12)
 

@@ -86,7 +86,10 @@ def _store(result: Scalar, targets: Array | None, piece: int, column: int, outpu
 
 
 def _path_sum_for(dtype: DType) -> Callable[..., Scalar]:
-    """The sum in min-plus and max-plus. Integers saturate, and a nonzero `no_path` absorbs all."""
+    """The sum in min-plus and max-plus. Integers stop at the ends of their range.
+
+    For them, a `no_path` that is not zero acts as an infinity.
+    """
     Element = dtype.type
     if dtype.kind not in "iu":
         return device_function(lambda first, second, no_path: Element(first + second))

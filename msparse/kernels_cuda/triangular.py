@@ -17,7 +17,7 @@ from msparse.kernels_cuda.runtime import BLOCK, WARP, cuda, device_function
 from msparse.kernels_cuda.storage import contiguous, empty, zeros
 from msparse.kernels_cuda.warp import WHOLE_WARP, Scalar, group_sum_for, lanes_for, lower_bound
 
-_NARROW_TURNS = 4  # a block takes this many in the time of a launch
+_NARROW_TURNS = 4  # a block can pass over a level this often in the time that a launch takes
 
 
 class _Stage(NamedTuple):
