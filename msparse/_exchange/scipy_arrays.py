@@ -84,9 +84,7 @@ def converted(matrix: sparray | spmatrix) -> SparseTensor:
     if matrix.format == "csc":
         return _from_compressed(matrix, matrix.shape[::-1]).T
     if matrix.format == "bsr":
-        block_rows, block_columns = matrix.blocksize
-        blocks = matrix.shape[0] // block_rows, matrix.shape[1] // block_columns
-        _from_compressed(matrix, (*blocks, block_rows, block_columns))
+        _from_compressed(matrix, (*_compressed_shape(matrix), *matrix.blocksize))
     return _from_compressed(matrix.tocsr(), matrix.shape)
 
 
@@ -110,10 +108,17 @@ def check_compressed(matrix: sparray | spmatrix) -> None:
     indptr, indices = matrix.indptr, matrix.indices
     if (at := first_true(indptr[1:] < indptr[:-1])) is not None:
         raise ValueError(f"indptr[{at + 1}] is {indptr[at + 1]}, less than the one before")
-    rows, columns = matrix.shape
-    block_rows, block_columns = matrix.blocksize if matrix.format == "bsr" else (1, 1)
-    if rows % block_rows or columns % block_columns:
-        raise ValueError(f"blocks of shape {matrix.blocksize} do not tile shape {matrix.shape}")
-    limit = rows if matrix.format == "csc" else columns // block_columns
+    _, limit = _compressed_shape(matrix)
     if (at := first_true((indices < 0) | (indices >= limit))) is not None:
         raise ValueError(f"indices[{at}] is {indices[at]}, outside [0, {limit})")
+
+
+def _compressed_shape(matrix: sparray | spmatrix) -> Shape:
+    """The extents of the axes that `indptr` and `indices` run along, counted in blocks for BSR."""
+    rows, columns = matrix.shape
+    if matrix.format != "bsr":
+        return (columns, rows) if matrix.format == "csc" else (rows, columns)
+    block_rows, block_columns = matrix.blocksize
+    if rows % block_rows or columns % block_columns:
+        raise ValueError(f"blocks of shape {matrix.blocksize} do not tile shape {matrix.shape}")
+    return rows // block_rows, columns // block_columns

@@ -64,6 +64,13 @@ def test_a_corrupt_scipy_matrix_is_refused(make):
         ms.from_scipy(matrix)
 
 
+@pytest.mark.parametrize("shape", [(3, 2), (2, 3)])
+def test_blocks_that_do_not_tile_the_shape_are_refused(shape):
+    """SciPy's `tocsr` would leave the pointers of the spare rows uninitialised."""
+    with pytest.raises(ValueError, match=r"tile|multiple"):
+        ms.from_scipy(sp.bsr_array((np.ones((1, 2, 2)), [0], [0, 1]), shape=shape))
+
+
 def test_from_scipy_refuses_dense_arrays_and_products_refuse_scipy_ones():
     with pytest.raises(TypeError, match="ndarray"):
         ms.from_scipy(SAMPLE)
