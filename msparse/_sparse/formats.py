@@ -19,7 +19,7 @@ from msparse._core.handles import (
     wrap_sparse,
 )
 from msparse._core.patterns import rearrange
-from msparse._core.patterns.pattern import RowPattern
+from msparse._core.patterns.pattern import CSRPattern, Pattern, RowPattern
 from msparse._sparse.entries import rearranged_values, rearrangement_gradient
 
 
@@ -63,9 +63,9 @@ def with_matrix_axes(sparse: Sparse, operation: str) -> SparseTensor:
     """`sparse` in a form with at least two sparse axes."""
     if len(sparse._pattern.shape) < 2:
         raise ValueError(f"{operation} needs at least two axes, not shape {sparse._pattern.shape}")
-    return cast(
-        SparseTensor, without_dense_axes(sparse) if sparse._pattern.sparse_ndim < 2 else sparse
-    )
+    if sparse._pattern.sparse_ndim < 2:
+        return without_dense_axes(sparse)
+    return cast(SparseTensor, sparse)
 
 
 def one_matrix(sparse: Sparse, operation: str) -> SparseTensor:
@@ -86,6 +86,11 @@ def as_csr(sparse: Sparse) -> CSRTensor:
     """`sparse` as CSR, ordered by row only."""
     matrices = with_matrix_axes(sparse, "the CSR format")
     return cast(CSRTensor, rearranged(matrices, rearrange.compression(matrices._pattern)))
+
+
+def csr_or_coo(sparse: Sparse, format: type[Pattern]) -> SparseTensor:
+    """`sparse` as CSR if that is `format`, and otherwise as COO."""
+    return as_csr(sparse) if format is CSRPattern else as_coo(sparse)
 
 
 def transposed(sparse: Sparse) -> SparseTensor:

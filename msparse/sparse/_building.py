@@ -19,7 +19,7 @@ from msparse._core.handles import Dense, DenseLike, Sparse, Tensor, wrap, wrap_s
 from msparse._core.operands import as_dense, is_python_data, require_format
 from msparse._core.patterns.coordinates import Coordinates, group, take, unravel
 from msparse._core.patterns.pattern import COOPattern, CSRPattern, Pattern
-from msparse._core.patterns.validation import checked_coo
+from msparse._core.patterns.validation import checked_edges
 from msparse._core.scoping import scoped
 from msparse._dense.creation import draws
 from msparse._dense.creation.draws import Generator
@@ -127,12 +127,8 @@ def _as_bands(
             require_device(part._array, device, "a diagonal")
     tensors = [construction.dense_from(part, dtype, device, copy=False) for part in parts]
     common = functools.reduce(dtypes.promote, (tensor.dtype for tensor in tensors))
-    return [
-        construction.dense_from(
-            part if is_python_data(part) else tensor, common, device, copy=False
-        )
-        for part, tensor in zip(parts, tensors, strict=True)
-    ]
+    sources = (p if is_python_data(p) else t for p, t in zip(parts, tensors, strict=True))
+    return [construction.dense_from(source, common, device, copy=False) for source in sources]
 
 
 def random(
@@ -173,9 +169,8 @@ def random(
         if dtype.kind in "fc":
             values = draws.uniform((count,), dtype, target, generator)
         else:
-            values = draws.integers(
-                (count,), dtype, target, generator, 1, exact_integers(dtype)[1] + 1
-            )
+            _, largest = exact_integers(dtype)
+            values = draws.integers((count,), dtype, target, generator, 1, largest + 1)
         return assembled(kind or CSRPattern, coordinates, wrap(values), shape)
 
 
@@ -282,9 +277,7 @@ def triu(A: SparseTensor, k: int = 0, format: Format = None) -> SparseTensor:
 def _triangle(sparse: SparseTensor, offset: int, format: Format, is_lower: bool) -> SparseTensor:
     require_format(Sparse, A=sparse)
     kind, result = _as_format(format), triangle(sparse, offset, is_lower)
-    if kind is None:
-        return result
-    return formats.as_csr(result) if kind is CSRPattern else formats.as_coo(result)
+    return result if kind is None else formats.csr_or_coo(result, kind)
 
 
 @scoped
@@ -388,9 +381,7 @@ def from_edge_index(
             raise ValueError(
                 f"shape must hold the numbers of targets and of sources, not {extents}"
             )
-        listed = checked_coo(edges, (*extents[::-1], *values.shape[1:]), values.shape, by_axis=True)
-        pattern = COOPattern(
-            listed.coordinates()[::-1], (*extents, *values.shape[1:]), listed.index_dtype
-        )
+        pattern = checked_edges(edges[1], edges[0], (*extents, *values.shape[1:]))
+        # A view, so that the caller's tensor is not marked as the values of a sparse one.
         given = wrap_sparse(pattern, values.reshape(values.shape))
         return formats.snapshot(formats.as_csr(given), given)

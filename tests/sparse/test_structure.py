@@ -102,6 +102,8 @@ def test_a_list_of_edges(device):
     assert read(bipartite).dense[[0, 3]].tolist() == [[0, 3, 3], [4, 0, 0]]
     assert ms.sparse.from_edge_index(edges, ms.stack([weights] * 2, 1)).shape == (4, 4, 2)
     assert ms.sparse.from_edge_index(edges[:, :0]).shape == (0, 0)
+    assert matrix.indices.dtype == edges.dtype
+    assert ms.sparse.from_edge_index(edges.astype(ms.int16)).indices.dtype == ms.int16
 
 
 @pytest.mark.parametrize(
@@ -122,7 +124,7 @@ def test_a_list_of_edges(device):
         (
             lambda A: ms.sparse.from_edge_index([[0], [3]], None, (3, 9)),
             ValueError,
-            r"\[1, 0\] is 3",
+            "target of edge 0 is 3",
         ),
     ],
 )

@@ -76,9 +76,8 @@ def checked_coo(indices: Array, shape: Shape, values_shape: Shape, by_axis: bool
 def checked_edges(targets: Array, sources: Array, shape: Shape) -> COOPattern:
     """The pattern of an edge list. `targets` and `sources` hold equally many integers."""
     rows = _checked_copy(targets, shape[0], "the target of edge {}")
-    return COOPattern(
-        [rows, _checked_copy(sources, shape[1], "the source of edge {}")], shape, int64
-    )
+    columns = _checked_copy(sources, shape[1], "the source of edge {}")
+    return COOPattern([rows, columns], shape, _index_dtype(targets, "the edges", ndim=1))
 
 
 @_on_device_of_indices
