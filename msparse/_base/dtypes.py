@@ -96,6 +96,11 @@ def arithmetic_dtype(dtype: DType) -> DType:
     return float32 if dtype == float16 else dtype
 
 
+def comparison_dtype(dtype: DType) -> DType:
+    """The dtype in which kernels put numbers of `dtype` in order."""
+    return uint8 if dtype == bool_ else arithmetic_dtype(dtype)
+
+
 def sum_dtype(dtype: DType) -> DType:
     return int64 if dtype.kind in "biu" else dtype
 

@@ -39,6 +39,11 @@ def as_shape(shape: Any) -> Shape:
     return parsed
 
 
+def broadcasts_to(shape: Shape, full: Shape) -> bool:
+    pairs = zip(shape[::-1], full[::-1], strict=False)
+    return len(shape) <= len(full) and all(extent in (1, other) for extent, other in pairs)
+
+
 def as_axis(axis: object, ndim: int) -> int:
     """An axis counted from the front."""
     parsed = axis if type(axis) is int else as_integer(axis, "an axis")

@@ -36,10 +36,10 @@ class Sparse:
 
 
 class Loan(NamedTuple):
-    """An equal tensor that nobody can write to, and the copies of its values that threads made."""
+    """Where a result of `copy_on_demand` finds its values until it has its own."""
 
-    lender: Sparse
-    copies: list[Dense]
+    lender: Sparse  # an equal tensor that is never written to
+    copies: list[Dense]  # one for each thread that ends the loan; all use the first
 
 
 # Lower layers return the public classes, and name them in annotations through these aliases.

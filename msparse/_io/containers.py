@@ -28,7 +28,7 @@ def plain_name(path: PurePath) -> PurePath:
 
 @contextlib.contextmanager
 def decompressed(file: Stream) -> Iterator[Stream]:
-    """The content, checked by its checksum. The name is ignored: browsers unpack a .gz download."""
+    """The checked content. The first bytes tell the format, as browsers may unpack a .gz file."""
     start = file.peek(3)[:3]
     if start not in (_GZIP, _BZIP2):
         yield file
@@ -37,7 +37,7 @@ def decompressed(file: Stream) -> Iterator[Stream]:
         with gzip.open(file) if start == _GZIP else bz2.open(file) as content:
             try:
                 yield content
-            except ValueError:  # if the checksum is near and fails, damage is the true cause
+            except ValueError:  # read on a little: a failing checksum names the cause better
                 for _ in range(_BLOCKS_AFTER_AN_ERROR):
                     content.read(_BLOCK)
                 raise

@@ -18,7 +18,7 @@ from msparse._io.matrix_market.reader import read_matrix_market
 _Reader: TypeAlias = Callable[[Stream], sparray | np.ndarray]
 
 _START = 1024
-_COSTLY_TO_SKIP = 2**24  # bytes of a member, all of which a compressed archive has to inflate
+_COSTLY_TO_SKIP = 2**24  # bytes; a compressed archive must inflate a member to skip it
 # MATLAB's version 4 has no signature. These are a variable's type, shape, complex flag and name.
 _MATLAB_4_LITTLE_ENDIAN = rb"[\x00-\x34]\0{3}.{8}[\0\x01]\0{3}[\x02-\x40]\0{3}[A-Za-z]"
 _MATLAB_4_BIG_ENDIAN = rb"\0\0[\x03\x04].{9}\0{3}[\0\x01]\0{3}[\x02-\x40][A-Za-z]"
@@ -74,7 +74,7 @@ def _read_archive(file: Stream) -> sparray | np.ndarray:
 
 
 def _refuse_junk(start: bytes) -> None:
-    """A member in a foreign format passes, as it may be compressed, or not the one to be read."""
+    """Raise for an unknown format. A foreign one passes: it may be compressed, or never be read."""
     if not (_foreign_format(start) or _reader_by_start(start)):
         raise ValueError("the file starts like no Matrix Market, MATLAB or Rutherford-Boeing file")
 

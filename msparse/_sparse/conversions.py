@@ -20,10 +20,9 @@ from msparse._core.handles import (
     wrap_like,
     wrap_sparse,
 )
-from msparse._core.patterns import rearrange
 from msparse._core.patterns.coordinates import group, unravel
 from msparse._core.patterns.pattern import COOPattern, CSRPattern, Pattern
-from msparse._core.patterns.rearrange import split_coordinates
+from msparse._core.patterns.rearrange import single_row, split_coordinates
 from msparse._sparse.formats import coalesced
 
 
@@ -69,7 +68,7 @@ def _densified(values: Array, pattern: Pattern) -> Array:
     if isinstance(pattern, CSRPattern):
         matrix = pattern.csr
     else:
-        matrix = rearrange.single_row(pattern, tuple(range(pattern.sparse_ndim)))
+        matrix = single_row(pattern, tuple(range(pattern.sparse_ndim)))
     return pattern.kernels.to_dense(matrix, as_rows(values)).reshape(pattern.shape)
 
 
@@ -134,9 +133,8 @@ def _joined_into_blocks(sparse: Sparse, sparse_ndim: int) -> COOTensor:
 
 def _split_into_entries(sparse: Sparse, sparse_ndim: int) -> COOTensor:
     old, values = sparse._pattern, sparse._values
-    pattern = COOPattern.from_sorted(
-        split_coordinates(old, sparse_ndim), old.shape, old.index_dtype
-    )
+    coordinates = split_coordinates(old, sparse_ndim)
+    pattern = COOPattern.from_sorted(coordinates, old.shape, old.index_dtype)
     if sparse_ndim > old.sparse_ndim:
         values = values.reshape((pattern.nnz, *pattern.entry_shape))
     return wrap_sparse(pattern, values)

@@ -2,7 +2,6 @@
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array
-from msparse._core import backends
 from msparse._core.autograd.graph import record, unchanged
 from msparse._core.autograd.views import before_write, note_write, overwrite, prepare_write
 from msparse._core.backends import in_dtype, require_device
@@ -12,7 +11,7 @@ from msparse._core.patterns.pattern import Pattern
 from msparse._core.scoping import scoped
 from msparse._dense.pointwise import evaluation, table
 from msparse._dense.pointwise.table import Operation
-from msparse._sparse import formats, operators
+from msparse._sparse import operators
 from msparse._sparse.conversions import at_entries
 from msparse._sparse.entries import rearrangement_gradient
 from msparse._sparse.formats import coalesced, without_dense_axes
@@ -98,14 +97,14 @@ def add_into(target: Dense, sparse: Sparse, alpha: complex = 1) -> None:
         raise ValueError(
             f"cannot add shape {sparse._pattern.shape} to shape {array.shape} in place"
         )
-    sparse = formats.coalesced(sparse) if alpha == 1 else operators.multiply(sparse, alpha)
+    sparse = coalesced(sparse) if alpha == 1 else operators.multiply(sparse, alpha)
     values = sparse._values
     if not dtypes.can_cast(values._array.dtype, array.dtype):
         raise TypeError(f"cannot add {values._array.dtype} to {array.dtype} in place")
     is_recorded = prepare_write(target, values)
     before = before_write(target) if is_recorded else target
     positions = tuple(sparse._pattern.coordinates())
-    sums = backends.in_dtype(array[positions] + values._array, array.dtype)
+    sums = in_dtype(array[positions] + values._array, array.dtype)
     before._array[positions] = sums
     if is_recorded:
         edges = (before, unchanged), (values, at_entries, sparse._pattern)

@@ -1,10 +1,10 @@
 """The elementwise product that stores only where both operands do."""
 
 from msparse._base import dtypes
+from msparse._base.shapes import broadcasts_to
 from msparse._core.backends import require_device
 from msparse._core.handles import Sparse, Tensor, wrap, wrap_like
 from msparse._core.patterns import rearrange
-from msparse._core.patterns.pattern import CSRPattern
 from msparse._dense import pointwise as dense
 from msparse._sparse import arithmetic, formats
 from msparse._sparse.indexing.elements import elements_at
@@ -18,10 +18,10 @@ def multiply(left: Sparse, right: Sparse) -> Sparse:
     first, second = left._pattern.shape, right._pattern.shape
     if first == second:
         return _of_one_shape(*arithmetic.aligned(left, right, "multiply"))
-    if _broadcasts(second, first):
+    if broadcasts_to(second, first):
         return _scaled(left, right)
-    if _broadcasts(first, second):
-        return _in_format_of(left, _scaled(right, left))
+    if broadcasts_to(first, second):
+        return formats.csr_or_coo(_scaled(right, left), type(left._pattern))
     if len(first) == len(second) == 2 and 1 in (first[0], second[0]) and 1 in (first[1], second[1]):
         return kronecker(left, right, None)
     raise ValueError(f"cannot multiply sparse tensors of shapes {first} and {second}")
@@ -39,12 +39,8 @@ def _of_one_shape(left: Sparse, right: Sparse) -> Sparse:
     return wrap_like(left, arithmetic.shared_products(left, right, both, shared), pattern)
 
 
-def _broadcasts(shape: tuple[int, ...], full: tuple[int, ...]) -> bool:
-    pairs = zip(shape[::-1], full[::-1], strict=False)
-    return len(shape) <= len(full) and all(extent in (1, other) for extent, other in pairs)
-
-
 def _scaled(whole: Sparse, factors: Sparse) -> Sparse:
+    """The product with `factors`, which broadcast to the shape of `whole`."""
     whole, factors = (formats.without_dense_axes(formats.coalesced(it)) for it in (whole, factors))
     kernels, shape = whole._pattern.kernels, factors._pattern.shape
 
@@ -55,8 +51,3 @@ def _scaled(whole: Sparse, factors: Sparse) -> Sparse:
     marks = wrap_like(factors, wrap(kernels.xp.ones(factors._pattern.nnz, bool)))
     kept = formats.filtered(whole, at_entries(marks, whole)._array)
     return wrap_like(kept, dense.mul(kept._values, at_entries(factors, kept)))
-
-
-def _in_format_of(like: Sparse, result: Sparse) -> Sparse:
-    is_csr = isinstance(like._pattern, CSRPattern)
-    return formats.as_csr(result) if is_csr else formats.as_coo(result)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeGuard
 
+from msparse._base.shapes import broadcasts_to
 from msparse._core.autograd.graph import is_recording
 from msparse._core.handles import AnySparse, Dense, Operand, Sparse, Tensor, wrap, wrap_like
 from msparse._core.operands import as_dense
@@ -47,18 +48,18 @@ def divide(sparse: AnySparse, other: Sparse | Operand) -> AnySparse:
     return _on_stored(dense.div, sparse, other)
 
 
-def divide_into(sparse: Sparse, other: Sparse | Operand) -> Tensor:
+def divide_into(sparse: Sparse, other: Operand) -> Tensor:
     """`other / sparse`, which is dense."""
-    other = operand(other, sparse)
-    if not has_axes(other):
+    other = _operand(other, sparse)
+    if not _has_axes(other):
         raise TypeError("a scalar divided by a sparse tensor is dense: call to_dense() first")
-    require_shape(other, sparse._pattern)
+    _require_shape(other, sparse._pattern)
     return dense.div(other, to_dense(sparse))
 
 
 def masked(tensor: Dense, mask: AnySparse) -> AnySparse:
     """The elements of `tensor` that lie where `mask` has entries."""
-    require_shape(tensor, mask._pattern)
+    _require_shape(tensor, mask._pattern)
     pattern = coalesced(mask)._pattern
     return wrap_like(mask, at_pattern(tensor, pattern), pattern)
 
@@ -66,11 +67,9 @@ def masked(tensor: Dense, mask: AnySparse) -> AnySparse:
 def at_pattern(tensor: Dense, pattern: Pattern) -> Tensor:
     """What `tensor` holds at each entry. Axes that it broadcasts along are not expanded."""
     shape = tensor._array.shape
-    extents = (1,) * (len(pattern.shape) - len(shape)) + shape
-    if len(extents) > len(pattern.shape) or any(
-        extent not in (1, full) for extent, full in zip(extents, pattern.shape, strict=True)
-    ):
+    if not broadcasts_to(shape, pattern.shape):
         raise ValueError(f"shape {shape} does not broadcast to the sparse shape {pattern.shape}")
+    extents = (1,) * (len(pattern.shape) - len(shape)) + shape
     indexed = [axis for axis, full in enumerate(pattern.sparse_shape) if extents[axis] == full]
     dense_extents = extents[pattern.sparse_ndim :]
     if not indexed:
@@ -84,39 +83,39 @@ def at_pattern(tensor: Dense, pattern: Pattern) -> Tensor:
 
 def at_values(data: object, sparse: Sparse) -> Tensor | complex:
     """A scalar, or what a dense operand holds at each entry."""
-    other = operand(data, sparse)
-    return at_pattern(other, sparse._pattern) if has_axes(other) else other
+    other = _operand(data, sparse)
+    return at_pattern(other, sparse._pattern) if _has_axes(other) else other
 
 
-def operand(data: object, sparse: Sparse) -> Tensor | complex:
+def _operand(data: object, sparse: Sparse) -> Tensor | complex:
     """A Python number or a Tensor. A list goes straight to the dtype of the operation."""
     if isinstance(number := plain_number(data), int | float | complex):
         return number
     return as_dense(data, "the dense operand", sparse._pattern.device, sparse._values.dtype)
 
 
-def has_axes(operand: object) -> TypeGuard[Tensor]:
+def _has_axes(operand: object) -> TypeGuard[Tensor]:
     return isinstance(operand, Dense) and operand._array.ndim > 0
 
 
-def require_shape(tensor: Dense, pattern: Pattern) -> None:
+def _require_shape(tensor: Dense, pattern: Pattern) -> None:
     if (shape := tensor._array.shape) != pattern.shape:
         raise ValueError(f"the dense operand must have the shape {pattern.shape}, not {shape}")
 
 
-def _on_stored(function: Callable[..., Tensor], sparse: AnySparse, operand: object) -> AnySparse:
+def _on_stored(function: Callable[..., Tensor], sparse: AnySparse, other: object) -> AnySparse:
     sparse = coalesced(sparse)
-    return wrap_like(sparse, function(sparse._values, at_values(operand, sparse)))
+    return wrap_like(sparse, function(sparse._values, at_values(other, sparse)))
 
 
 def _shifted(
-    add_or_sub: Callable[..., Tensor], sparse: AnySparse, other: Sparse | Operand
+    add_or_sub: Callable[..., Tensor], sparse: AnySparse, other: Operand
 ) -> AnySparse | Tensor:
-    other = operand(other, sparse)
-    if has_axes(other):
-        require_shape(other, sparse._pattern)
+    other = _operand(other, sparse)
+    if _has_axes(other):
+        _require_shape(other, sparse._pattern)
         return add_or_sub(to_dense(sparse), other)
-    if other != 0 or is_recording(other):  # 0 is let through for the built-in `sum`
+    if other != 0 or is_recording(other):  # the built-in `sum` starts by adding 0
         raise ValueError(
             "adding or subtracting a scalar other than a constant 0 would make a sparse tensor "
             "dense: call to_dense() first, or change its values"
@@ -127,13 +126,13 @@ def _shifted(
 def combined(
     function: Callable[..., Tensor], sparse: AnySparse, other: Sparse | Operand
 ) -> AnySparse | Tensor:
-    """A dense function of `sparse` and a scalar or a tensor of its shape. A dense one densifies."""
+    """`function` of `sparse` and a scalar or a tensor of its shape. Dense if `other` is."""
     if isinstance(other, Sparse):
         _require_zero(function.__name__, function(_zero(sparse), _zero(other)))
         return arithmetic.on_union(function, sparse, other)
-    other = operand(other, sparse)
-    if has_axes(other):
-        require_shape(other, sparse._pattern)
+    other = _operand(other, sparse)
+    if _has_axes(other):
+        _require_shape(other, sparse._pattern)
         return function(to_dense(sparse), other)
     return _mapped(function, sparse, other)
 
@@ -174,7 +173,7 @@ def _mapped(
 
 
 def _scalar(data: object, sparse: Sparse, what: str) -> Tensor | complex:
-    if isinstance(data, Sparse) or has_axes(scalar := operand(data, sparse)):
+    if isinstance(data, Sparse) or _has_axes(scalar := _operand(data, sparse)):
         raise TypeError(f"{what} must be a scalar, not a {type(data).__name__} with axes")
     return scalar
 

@@ -94,10 +94,8 @@ def stacked_rows(matrices: list[CSRIndex], columns: int, shifts_columns: bool) -
 
 def _side_by_side(stacked: CSRIndex, values: Tensor, count: int) -> tuple[CSRIndex, Tensor]:
     """Each row of the first of `count` stacked matrices, continued by that row of the others."""
-    turns = (
-        kernels_of(stacked.indices).xp.arange(stacked.rows).reshape(count, stacked.rows // count).T
-    )
-    pieces, values = rows_of(stacked, values, turns.reshape(-1))
+    rows = kernels_of(stacked.indices).xp.arange(stacked.rows).reshape(count, stacked.rows // count)
+    pieces, values = rows_of(stacked, values, rows.T.reshape(-1))
     return CSRIndex(pieces.indptr[::count].copy(), pieces.indices, stacked.columns), values
 
 

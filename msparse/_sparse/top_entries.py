@@ -1,7 +1,7 @@
 """Keeping the largest stored entries of each row."""
 
 from msparse._base import dtypes
-from msparse._base.arrays import Array, DType
+from msparse._base.arrays import DType
 from msparse._base.shapes import as_integer
 from msparse._core.backends import in_dtype
 from msparse._core.handles import Sparse, SparseTensor
@@ -15,10 +15,9 @@ def topk(sparse: Sparse, k: int) -> SparseTensor:
     sparse = formats.without_dense_axes(formats.coalesced(sparse))
     pattern = sparse._pattern
     rows, _ = lines_along(pattern, pattern.sparse_ndim - 1)
-    values = comparable(sparse._values._array)
-    return formats.filtered(
-        sparse, pattern.kernels.top_mask(rows.indptr, values, min(k, pattern.nnz), True)
-    )
+    values = in_dtype(sparse._values._array, dtypes.comparison_dtype(sparse._values.dtype))
+    is_top = pattern.kernels.top_mask(rows.indptr, values, min(k, pattern.nnz), True)
+    return formats.filtered(sparse, is_top)
 
 
 def checked_count(k: int, dtype: DType) -> int:
@@ -27,9 +26,3 @@ def checked_count(k: int, dtype: DType) -> int:
     if dtype.kind == "c":
         raise TypeError(f"the largest entries need real numbers: {dtype} has no order")
     return count
-
-
-def comparable(values: Array) -> Array:
-    return in_dtype(
-        values, dtypes.uint8 if values.dtype.kind == "b" else dtypes.arithmetic_dtype(values.dtype)
-    )

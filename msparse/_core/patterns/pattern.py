@@ -133,7 +133,7 @@ class CSRPattern(Pattern):
     def from_sorted(cls, coordinates: Coordinates, shape: Shape, index_dtype: DType) -> Self:
         *row_shape, columns = shape[: len(coordinates)]
         kernels = kernels_of(coordinates[0])
-        rows = stacked_rows(coordinates, shape)
+        rows = flat_rows(coordinates, shape)
         indptr = kernels.compress_rows(rows, math.prod(row_shape))
         csr = CSRIndex(indptr, coordinates[-1], columns)
         return cls.widened(csr, shape, len(coordinates), index_dtype).known_canonical()
@@ -181,8 +181,8 @@ class CSRPattern(Pattern):
         return restarting.reshape(-1)
 
 
-def stacked_rows(coordinates: Coordinates, shape: Shape) -> Array:
-    """Each entry's row among those of all matrices. It raises if their pointers cannot fit."""
+def flat_rows(coordinates: Coordinates, shape: Shape) -> Array:
+    """Each entry's row, counted through the whole batch. Raises if row pointers cannot fit."""
     row_shape = shape[: len(coordinates) - 1]
     kernels_of(coordinates[0]).require_room((math.prod(row_shape) + 1,), int64)
     return ravel(coordinates[:-1], row_shape)

@@ -9,7 +9,7 @@ from msparse._base.dtypes import int64
 from msparse._base.plans import planned
 from msparse._core.backends import kernels_of
 from msparse._core.patterns.coordinates import Coordinates, group, ravel, sort_order, take, unravel
-from msparse._core.patterns.pattern import COOPattern, CSRPattern, Pattern, stacked_rows
+from msparse._core.patterns.pattern import COOPattern, CSRPattern, Pattern, flat_rows
 
 _TRANSPOSED_PATTERN = "the transposed pattern, without the order of its values"
 
@@ -57,7 +57,7 @@ def _compression(pattern: Pattern) -> Rearrangement:
         return Rearrangement(
             CSRPattern.from_sorted(coordinates, pattern.shape, pattern.index_dtype)
         )
-    rows = stacked_rows(coordinates, pattern.shape)
+    rows = flat_rows(coordinates, pattern.shape)
     indptr, order = pattern.kernels.sort_by_key(rows, math.prod(pattern.sparse_shape[:-1]))
     columns = pattern.kernels.gather(coordinates[-1], order)
     csr = CSRIndex(indptr, columns, pattern.sparse_shape[-1])
@@ -72,9 +72,8 @@ def transposition(pattern: Pattern) -> Rearrangement:
     shape = (*batch_shape, column_count, row_count, *pattern.entry_shape)
     if isinstance(pattern, CSRPattern) and not batch_shape:
         if (known := pattern.kept(_TRANSPOSED_PATTERN)) is not None:
-            return Rearrangement(
-                known, pattern.kernels.sort_by_key(pattern.csr.indices, column_count)[1]
-            )
+            _, order = pattern.kernels.sort_by_key(pattern.csr.indices, column_count)
+            return Rearrangement(known, order)
         csr, order = pattern.csr.plan(transposed_csr)
         single = CSRPattern.widened(csr, shape, 2, pattern.index_dtype)
         return Rearrangement(single.known_canonical(), order)

@@ -45,11 +45,8 @@ def write_matrix_market(file: IO[bytes], suffix: str, matrix: Tensor | SparseTen
         values, positions = listed.data, listed.coords
         layout, sizes = "coordinate", f"{rows} {columns} {len(values)}"
 
-    with (
-        COMPRESSORS[suffix](file)
-        if suffix in COMPRESSORS
-        else contextlib.nullcontext(file) as stream
-    ):
+    compressor = COMPRESSORS.get(suffix)
+    with compressor(file) if compressor else contextlib.nullcontext(file) as stream:
         banner = f"%%MatrixMarket matrix {layout} {field} general\n"
         stream.write(f"{banner}{WHOLE_LINES_COMMENT}{sizes}\n".encode())
         for start in range(0, len(values), _ENTRIES_AT_ONCE):

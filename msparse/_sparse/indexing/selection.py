@@ -22,7 +22,7 @@ def selected(sparse: Sparse, axis: int, chosen: Chosen) -> SparseTensor:
     pattern = sparse._pattern
     shape = (*pattern.shape[:axis], len(chosen), *pattern.shape[axis + 1 :])
     if isinstance(pattern, CSRPattern) and axis < pattern.sparse_ndim - 1:
-        csr, stored = rows_of(pattern.csr, sparse._values, _stacked_rows(pattern, axis, chosen))
+        csr, stored = rows_of(pattern.csr, sparse._values, _chosen_rows(pattern, axis, chosen))
         result = CSRPattern.widened(csr, shape, pattern.sparse_ndim, pattern.index_dtype)
         return coalesced(wrap_sparse(result.known_canonical(pattern.is_canonical), stored))
     if isinstance(pattern, CSRPattern) and 0 < pattern.csr.columns <= pattern.nnz:
@@ -63,7 +63,7 @@ def _columns(sparse: CSRTensor, chosen: Chosen) -> SparseTensor:
     return transposed(selected(transposed(result), pattern.sparse_ndim - 2, numbers))
 
 
-def _stacked_rows(pattern: Pattern, axis: int, chosen: Chosen) -> Array:
+def _chosen_rows(pattern: Pattern, axis: int, chosen: Chosen) -> Array:
     """The rows of a batch's one tall matrix that lie at `chosen` along `axis`."""
     xp, row_shape = pattern.kernels.xp, pattern.sparse_shape[:-1]
     outer, inner = math.prod(row_shape[:axis]), math.prod(row_shape[axis + 1 :])

@@ -22,6 +22,11 @@ Axes: TypeAlias = tuple[int, ...]
 _CELLS_PER_ENTRY, _FEW_CELLS = 4, 1 << 16  # with more, only the occupied cells are worked on
 
 
+def kept_axes(pattern: Pattern, axes: Axes) -> Axes:
+    """The sparse axes that a reduction along `axes` keeps."""
+    return tuple(axis for axis in range(pattern.sparse_ndim) if axis not in axes)
+
+
 def kept_shape(pattern: Pattern, axes: Axes) -> Shape:
     return tuple(extent for axis, extent in enumerate(pattern.shape) if axis not in axes)
 
@@ -46,7 +51,7 @@ def reduced(
         shape = tuple(1 if at in axes else extent for at, extent in enumerate(pattern.shape))
     if (size := math.prod(shape)) + values.size <= _FEW_CELLS:
         return _in_shape(reduce(sparse, axes), shape)
-    kept = tuple(at for at in range(pattern.sparse_ndim) if at not in axes)
+    kept = kept_axes(pattern, axes)
     cells = math.prod(pattern.shape[at] for at in kept)
     is_mostly_empty = size > _FEW_CELLS and cells > _CELLS_PER_ENTRY * pattern.nnz + 1
 

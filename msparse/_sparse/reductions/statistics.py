@@ -20,18 +20,18 @@ from msparse._core.patterns.rearrange import single_row
 from msparse._dense import pointwise as dense
 from msparse._dense.reductions.totals import chosen_correction
 from msparse._sparse.formats import coalesced, without_dense_axes, without_zeros
-from msparse._sparse.reductions.cells import Axes, kept_shape, reduced
+from msparse._sparse.reductions.cells import Axes, kept_axes, kept_shape, reduced
 from msparse._sparse.reductions.sums import sum_axes, sums
 
 _REALS = (int, float, np.integer, np.floating)
 
 
 def mean(sparse: Sparse, axis: AxesLike, keepdims: bool) -> Tensor:
-    dtype = float_dtype(sparse._values.dtype)
+    dtype = _float_dtype(sparse._values.dtype)
 
     def means(sparse: Sparse, axes: Axes) -> Tensor:
-        totals = sums(in_double_precision(sparse), axes)
-        return (totals / float(count_along(sparse._pattern, axes))).to(dtype=dtype)
+        totals = sums(_in_double_precision(sparse), axes)
+        return (totals / float(_count_along(sparse._pattern, axes))).to(dtype=dtype)
 
     return reduced(means, sparse, axis, keepdims, dtype, words_per_cell=2, words_per_value=1)
 
@@ -40,10 +40,10 @@ def variance(
     sparse: Sparse, axis: AxesLike, keepdims: bool, unbiased: bool | None, correction: float | None
 ) -> Tensor:
     correction = chosen_correction(unbiased, correction)
-    dtype = np.finfo(float_dtype(sparse._values.dtype)).dtype
+    dtype = np.finfo(_float_dtype(sparse._values.dtype)).dtype
 
     def variances(sparse: Sparse, axes: Axes) -> Tensor:
-        numbers = without_dense_axes(in_double_precision(sparse))
+        numbers = without_dense_axes(_in_double_precision(sparse))
         return _variances(numbers, axes, correction).to(dtype=dtype)
 
     return reduced(variances, sparse, axis, keepdims, dtype, words_per_cell=2, words_per_value=4)
@@ -52,7 +52,7 @@ def variance(
 def _variances(sparse: Sparse, axes: Axes, correction: float) -> Tensor:
     """The variances, in two passes, so that a large mean costs no precision."""
     pattern, values, kernels = sparse._pattern, sparse._values, sparse._pattern.kernels
-    kept, count = kept_axes(pattern, axes), float(count_along(pattern, axes))
+    kept, count = kept_axes(pattern, axes), float(_count_along(pattern, axes))
     freedom = max(count - correction, 0.0)
 
     def added_up(terms: Array) -> Array:
@@ -76,7 +76,7 @@ def _variances(sparse: Sparse, axes: Axes, correction: float) -> Tensor:
 
 @gradient_rule
 def _variance_gradient(
-    gradient: Array, deviations: Array, pattern: Pattern, kept: tuple[int, ...], freedom: float
+    gradient: Array, deviations: Array, pattern: Pattern, kept: Axes, freedom: float
 ) -> Array:
     scales = gradient.reshape(-1) * 2 / freedom
     return deviations.conj() * pattern.kernels.gather(scales, _cells(pattern, kept))
@@ -84,27 +84,26 @@ def _variance_gradient(
 
 def extreme(sparse: Sparse, axis: AxesLike, keepdims: bool, *, is_max: bool) -> Tensor:
     """The largest or the smallest element, or NaN if there is one."""
-    require_extreme(sparse, axis, "max" if is_max else "min")
-    find = functools.partial(extremes, is_max=is_max)
+    _require_extreme(sparse, axis, "max" if is_max else "min")
+    find = functools.partial(_extremes, is_max=is_max)
     return reduced(find, sparse, axis, keepdims, sparse._values.dtype, words_per_cell=2)
 
 
-def require_extreme(sparse: Sparse, axis: AxesLike, name: str) -> None:
+def _require_extreme(sparse: Sparse, axis: AxesLike, name: str) -> None:
     dtype, shape = sparse._values.dtype, sparse._pattern.shape
     if dtype.kind == "c":
         raise TypeError(f"{name} needs real numbers, not {dtype}")
-    if not count_along(sparse._pattern, as_axes(axis, len(shape))):
+    if not _count_along(sparse._pattern, as_axes(axis, len(shape))):
         raise ValueError(f"{name} of an empty axis has no value: shape {shape}")
 
 
-def extremes(sparse: Sparse, axes: Axes, is_max: bool) -> Tensor:
+def _extremes(sparse: Sparse, axes: Axes, is_max: bool) -> Tensor:
     sparse = without_dense_axes(coalesced(sparse))
     pattern, values, kernels = sparse._pattern, sparse._values, sparse._pattern.kernels
-    kept, count, dtype = kept_axes(pattern, axes), count_along(pattern, axes), values.dtype
-    working = dtypes.uint8 if dtype.kind == "b" else dtypes.arithmetic_dtype(dtype)
-    numbers = in_dtype(values._array, working)
+    kept, count, dtype = kept_axes(pattern, axes), _count_along(pattern, axes), values.dtype
+    numbers = in_dtype(values._array, dtypes.comparison_dtype(dtype))
     if kept or not pattern.nnz:
-        groups, order = grouping(pattern, kept)
+        groups, order = _grouping(pattern, kept)
         numbers = numbers if order is None else kernels.gather(numbers, order)
         found = kernels.row_extremes(groups, numbers[:, None], is_max)[:, 0]
         stored = groups.indptr[1:] - groups.indptr[:-1]
@@ -122,25 +121,21 @@ def _extreme_gradient(
 ) -> Array:
     """Equal extremes share the gradient evenly. The shares of absent zeros are lost."""
     kernels, kept = pattern.kernels, kept_axes(pattern, axes)
-    cells, (groups, order) = _cells(pattern, kept), grouping(pattern, kept)
+    cells, (groups, order) = _cells(pattern, kept), _grouping(pattern, kept)
     best, indptr = kernels.gather(result.reshape(-1), cells), groups.indptr
     wins = (values == best) | kernels.xp.isnan(values)
     ties = kernels.row_sums(groups, wins.astype(dtypes.float64)[:, None], order, dtypes.float64)
-    absent = float(count_along(pattern, axes)) - (indptr[1:][cells] - indptr[cells])
+    absent = float(_count_along(pattern, axes)) - (indptr[1:][cells] - indptr[cells])
     sharers = ties[cells, 0] + absent * (best == 0)
     return kernels.xp.where(wins, kernels.gather(gradient.reshape(-1), cells) / sharers, 0)
 
 
-def kept_axes(pattern: Pattern, axes: Axes) -> Axes:
-    return tuple(axis for axis in range(len(pattern.shape)) if axis not in axes)
-
-
-def count_along(pattern: Pattern, axes: Axes) -> int:
+def _count_along(pattern: Pattern, axes: Axes) -> int:
     """The number of elements that are reduced to each number of the result."""
     return math.prod(pattern.shape[axis] for axis in axes)
 
 
-def _cells(pattern: Pattern, kept: tuple[int, ...]) -> Array:
+def _cells(pattern: Pattern, kept: Axes) -> Array:
     """The flat position in the result that each entry belongs to."""
     if not kept or not pattern.nnz:
         return pattern.kernels.zeros((pattern.nnz,), dtypes.int32)
@@ -148,7 +143,7 @@ def _cells(pattern: Pattern, kept: tuple[int, ...]) -> Array:
 
 
 @planned
-def grouping(pattern: Pattern, kept: tuple[int, ...]) -> tuple[CSRIndex, Array | None]:
+def _grouping(pattern: Pattern, kept: Axes) -> tuple[CSRIndex, Array | None]:
     """A matrix with a row for each cell of the result, and the order of the values in it."""
     if isinstance(pattern, CSRPattern) and kept == tuple(range(pattern.sparse_ndim - 1)):
         return pattern.csr, None
@@ -159,13 +154,13 @@ def grouping(pattern: Pattern, kept: tuple[int, ...]) -> tuple[CSRIndex, Array |
     return CSRIndex(offsets, order, pattern.nnz), order
 
 
-def in_double_precision(sparse: AnySparse) -> AnySparse:
+def _in_double_precision(sparse: AnySparse) -> AnySparse:
     sparse = coalesced(sparse)
     dtype = dtypes.promote(sparse._values.dtype, dtypes.float64)
     return wrap_like(sparse, sparse._values.to(dtype=dtype))
 
 
-def float_dtype(dtype: DType) -> DType:
+def _float_dtype(dtype: DType) -> DType:
     return dtype if dtype.kind in "fc" else dtypes.default_dtype("f")
 
 
@@ -188,8 +183,8 @@ def position_of_extreme(sparse: Sparse, axis: AxesLike, keepdims: bool, *, is_ma
     """The first extreme's index along one axis, or in the flattened tensor. NaN wins."""
     name, pattern = "argmax" if is_max else "argmin", sparse._pattern
     axis = None if axis is None else as_axis(axis, len(pattern.shape))
-    require_extreme(sparse, axis, name)
-    if count_along(pattern, as_axes(axis, len(pattern.shape))) >= 2**63:
+    _require_extreme(sparse, axis, name)
+    if _count_along(pattern, as_axes(axis, len(pattern.shape))) >= 2**63:
         raise ValueError(f"{name} cannot number the elements of shape {pattern.shape} in 64 bits")
     find = functools.partial(_first_extremes, is_max=is_max)
     with no_grad():
@@ -201,13 +196,12 @@ def position_of_extreme(sparse: Sparse, axis: AxesLike, keepdims: bool, *, is_ma
 def _first_extremes(sparse: Sparse, axes: Axes, is_max: bool) -> Tensor:
     sparse = without_dense_axes(coalesced(sparse))
     pattern, kernels, xp = sparse._pattern, sparse._pattern.kernels, sparse._pattern.kernels.xp
-    found = extremes(sparse, axes, is_max)._array
-    best, count = found.reshape(-1), count_along(pattern, axes)
-    groups, order = grouping(pattern, kept_axes(pattern, axes))
+    found = _extremes(sparse, axes, is_max)._array
+    best, count = found.reshape(-1), _count_along(pattern, axes)
+    groups, order = _grouping(pattern, kept_axes(pattern, axes))
     coordinates, extents = pattern.coordinates(), tuple(pattern.shape[axis] for axis in axes)
-    places = ravel([coordinates[axis] for axis in axes], extents).astype(
-        position_dtype(count), copy=False
-    )
+    places = ravel([coordinates[axis] for axis in axes], extents)
+    places = places.astype(position_dtype(count), copy=False)
     values, cells = sparse._values._array, kernels.expand_rows(groups)
     if order is not None:
         values, places = kernels.gather(values, order), kernels.gather(places, order)
@@ -218,23 +212,19 @@ def _first_extremes(sparse: Sparse, axes: Axes, is_max: bool) -> Tensor:
     first = count - stored.astype(dtypes.int64)
     if (is_zero := best == 0).any():
         # The entries before a line's first gap are those whose place is their rank.
-        ranks = xp.arange(pattern.nnz, dtype=groups.indptr.dtype) - kernels.gather(
-            groups.indptr, cells
-        )
+        starts = kernels.gather(groups.indptr, cells)
+        ranks = xp.arange(pattern.nnz, dtype=starts.dtype) - starts
         gaps = kernels.trues_before(places == ranks, groups.indptr)
         first = xp.where(is_zero, xp.minimum(first, gaps[1:] - gaps[:-1]), first)
     return wrap(first.reshape(found.shape))
 
 
 def norm(sparse: Sparse, order: float | str | None, axis: AxesLike, keepdims: bool) -> Tensor:
-    shape, dtype = sparse._pattern.shape, np.finfo(float_dtype(sparse._values.dtype)).dtype
-    if isinstance(axis, tuple | list):
+    shape, dtype = sparse._pattern.shape, np.finfo(_float_dtype(sparse._values.dtype)).dtype
+    axes = as_axes(axis, len(shape))
+    if isinstance(axis, tuple | list):  # a matrix norm depends on the order of its axes
         axes = tuple(as_axis(each, len(shape)) for each in axis)
-        if len(set(axes)) < len(axes):
-            raise ValueError(f"axis {axis} names an axis twice")
-    else:
-        axes = tuple(range(len(shape))) if axis is None else (as_axis(axis, len(shape)),)
-    wide = in_double_precision(sparse)
+    wide = _in_double_precision(sparse)
     magnitudes = wrap_like(wide, dense.abs(wide._values))
     if order is None or (order == "fro" and len(axes) == 2):
         result = _vector_norm(magnitudes, 2, axes)
@@ -254,14 +244,14 @@ def norm(sparse: Sparse, order: float | str | None, axis: AxesLike, keepdims: bo
             "positive number, inf or -inf, and a matrix 'fro', 1, -1, inf or -inf"
         )
     if not keepdims or axis is None:
-        result = result.reshape([extent for at, extent in enumerate(shape) if at not in axes])
+        result = result.reshape(kept_shape(sparse._pattern, axes))
     return result.to(dtype=dtype)
 
 
-def _vector_norm(magnitudes: Sparse, order: float, axes: tuple[int, ...]) -> Tensor:
+def _vector_norm(magnitudes: Sparse, order: float, axes: Axes) -> Tensor:
     if order == 0:
         return count_nonzero(magnitudes, axes, keepdims=True)
-    if order == math.inf and not count_along(magnitudes._pattern, axes):
+    if order == math.inf and not _count_along(magnitudes._pattern, axes):
         return sum_axes(magnitudes, axes, keepdims=True)
     if math.isinf(order):
         return extreme(magnitudes, axes, keepdims=True, is_max=order > 0)

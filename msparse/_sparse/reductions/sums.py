@@ -8,9 +8,8 @@ from msparse._core.backends import in_dtype
 from msparse._core.handles import Sparse, SparseTensor, Tensor, wrap
 from msparse._core.patterns.pattern import CSRPattern, Pattern
 from msparse._core.patterns.rearrange import single_row
-from msparse._sparse import formats
-from msparse._sparse.formats import coalesced
-from msparse._sparse.reductions.cells import Axes, kept_shape, reduced
+from msparse._sparse.formats import coalesced, without_dense_axes
+from msparse._sparse.reductions.cells import Axes, kept_axes, kept_shape, reduced
 from msparse._sparse.reshaping import assembled_like
 
 
@@ -36,16 +35,16 @@ def sums(sparse: Sparse, axes: Axes) -> Tensor:
 
 
 @gradient_rule
-def _sum_gradient(gradient: Array, pattern: Pattern, axes: tuple[int, ...]) -> Array:
+def _sum_gradient(gradient: Array, pattern: Pattern, axes: Axes) -> Array:
     """Each stored number gets the gradient of the sum that it went into."""
     kept = gradient.reshape([1 if axis in axes else n for axis, n in enumerate(pattern.shape)])
     key = tuple(0 if axis in axes else at for axis, at in enumerate(pattern.coordinates()))
     return pattern.kernels.xp.broadcast_to(kept[(*key, ...)], (pattern.nnz, *pattern.entry_shape))
 
 
-def _sum_values(pattern: Pattern, values: Array, axes: tuple[int, ...]) -> Array:
+def _sum_values(pattern: Pattern, values: Array, axes: Axes) -> Array:
     kernels, dtype = pattern.kernels, dtypes.sum_dtype(values.dtype)
-    kept = tuple(axis for axis in range(pattern.sparse_ndim) if axis not in axes)
+    kept = kept_axes(pattern, axes)
     dense_axes = tuple(
         axis - pattern.sparse_ndim + 1 for axis in axes if axis >= pattern.sparse_ndim
     )
@@ -65,10 +64,10 @@ def sparse_sum(sparse: Sparse, axis: AxesLike, dtype: DType | None, keepdim: boo
     like = sparse._pattern
     axes = as_axes(axis, len(like.shape))
     least = 2 if isinstance(like, CSRPattern) else 1
-    sparse = formats.coalesced(sparse)
-    loses_sparse_axes = not keepdim and len(set(range(like.sparse_ndim)) - set(axes)) < least
+    sparse = coalesced(sparse)
+    loses_sparse_axes = not keepdim and len(kept_axes(like, axes)) < least
     if loses_sparse_axes or axes[-1] >= like.sparse_ndim:
-        sparse = formats.without_dense_axes(sparse)
+        sparse = without_dense_axes(sparse)
     pattern = sparse._pattern
     dropped = () if keepdim else axes[: pattern.sparse_ndim - least]
     remaining = [index for index in range(pattern.sparse_ndim) if index not in dropped]

@@ -63,7 +63,7 @@ def solve(
         _warn_caller(f"{method.name} {_failure(outcome)}")
     if not is_recording(matrix._values, b):
         return wrap(outcome.x), outcome
-    # A gradient has a scale of its own, so only a relative tolerance means anything for it.
+    # The gradient has another scale than b, so its solve takes atol as a relative tolerance.
     relative_atol = min(stopping.atol / (norm_of(source) or stopping.atol or 1), _DEFAULT_RTOL)
     stopping = Stopping(max(stopping.rtol, relative_atol), 0, stopping.maxiter)
     saved = method, matrix._pattern.csr, matrix._values, M, stopping
@@ -87,8 +87,8 @@ def _adjoint_solution(
         if not outcome.failure:
             return outcome.x
         if outcome.iterations < limits.maxiter and outcome.residual_norm < _NEAR * size:
-            # Rounding x to its dtype may be all that stands in the way. Then a correction exists
-            # with which it would meet the tolerance, and their rounded sum is as good as can be.
+            # The rounding of x alone may keep it from the tolerance. If a correction meets the
+            # tolerance, x plus that correction is as accurate as the dtype allows.
             rest = Stopping(0, limits.rtol * size, limits.maxiter)
             residual = precise_residual(A, source, outcome.x, term_sizes(A, outcome.x))
             if not (correction := iterate(each, A, transposed_M, residual, None, rest)).failure:
@@ -104,16 +104,15 @@ def _adjoint_attempts(
     method: Method, M: Transposable, stopping: Stopping, size: int
 ) -> list[tuple[Method, Operator, Stopping]]:
     """The method itself, and then GMRES, which survives most of what stops the others."""
-    transposed, limits = M.transposed(), stopping
-    if is_unknown := transposed is None:  # solve without M, which may take more iterations
-        most = max(stopping.maxiter, _CYCLES_PER_UNKNOWN * size)
-        transposed, limits = Identity(), stopping._replace(maxiter=most)
-    attempts = [(method, transposed, limits)]
-    if is_unknown and method.is_hermitian:
-        attempts = [(method, conjugated(M), stopping)]
-    if method.name != "gmres":
-        attempts.append((restarted_gmres(DEFAULT_RESTART), transposed, limits))
-    return attempts
+    methods = [method] if method.name == "gmres" else [method, restarted_gmres(DEFAULT_RESTART)]
+    if (transposed := M.transposed()) is not None:
+        return [(each, transposed, stopping) for each in methods]
+    # A Hermitian M is the conjugate of its transpose. Without M, a solve may take longer.
+    longer = stopping._replace(maxiter=max(stopping.maxiter, _CYCLES_PER_UNKNOWN * size))
+    return [
+        (each, conjugated(M), stopping) if each.is_hermitian else (each, Identity(), longer)
+        for each in methods
+    ]
 
 
 def _failure(outcome: Outcome) -> str:

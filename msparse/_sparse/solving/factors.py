@@ -10,8 +10,6 @@ from msparse._core.patterns.rearrange import Part, part_of
 from msparse._sparse.solving import systems
 from msparse._sparse.solving.triangular import analysis, missing_pivot
 
-_SHIFT = "A.with_diagonal(1.1 * A.diagonal())"
-
 
 def diagonal_factor(sparse: Sparse) -> tuple[CSRTensor]:
     matrix, values = _operand(sparse)
@@ -60,7 +58,8 @@ def _require_positive(pivots: Array) -> None:
     if (row := first_true(~(pivots.real > 0))) is not None and pivots[row].real.item() <= 0:
         raise ValueError(
             f"the pivot of row {row} is {pivots[row].real.item():g}, but ic0 needs positive ones. "
-            f"A may not be positive definite. If it is, raise its diagonal, as in ic0({_SHIFT})"
+            "A may not be positive definite. If it is, raise its diagonal, as in "
+            "ic0(A.with_diagonal(1.1 * A.diagonal()))"
         )
 
 

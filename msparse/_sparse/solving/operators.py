@@ -32,7 +32,7 @@ class Transposable(Protocol):
 
 
 class Product:
-    """Multiplication by a matrix, which is laid out anew once a solve has proved long."""
+    """Multiplication by a matrix, which switches to an optimized layout in a long solve."""
 
     def __init__(self, csr: CSRIndex, values: Array, optimized_mv: BoundMV | None = None) -> None:
         self._kernels, self.csr, self._uses = kernels_of(values), csr, 0

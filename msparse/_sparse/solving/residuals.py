@@ -26,10 +26,10 @@ def measured(A: Product, b: Array, x: Array, goal: float, rival: float) -> Point
     """`x` and its residual, with enough digits to compare its norm with `goal` and `rival`."""
     residual, rounding = b - A(x), 4 * float(np.finfo(b.dtype).eps)
     norm, x_norm = norm_of(residual), norm_of(x)
-    if not math.isfinite(norm + x_norm):  # an empty column of A hides its element of x
+    if not math.isfinite(norm + x_norm):  # the residual misses a NaN in x where A's column is empty
         return Point(x, residual, math.nan)
     margin = min(abs(norm - goal), abs(norm - rival))
-    # The terms of A @ x are rounded before they cancel. The first bound on them is the cheaper.
+    # The rounding error of A @ x grows with its terms. Try a cheap bound on them, then a close one.
     if rounding * A.norm * x_norm <= margin:
         return Point(x, residual, norm)
     sizes = term_sizes(A, x)

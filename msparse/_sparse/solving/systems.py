@@ -60,6 +60,6 @@ def solution_dtype(*operands: DType) -> DType:
 def recorded_solution(
     x: Array, matrix: Sparse, b: Tensor, solve_transposed: Callable[..., Array], *saved: object
 ) -> Tensor:
-    """A change in `matrix` or `b` moves `x` by the solution for the change in `b - matrix @ x`."""
+    """`x`, with gradients that `solve_transposed` passes back through `b - matrix @ x`."""
     residual = b - sparse_times_dense(matrix, wrap(x.copy()))
     return record(wrap(x), (residual, solve_transposed, *saved))

@@ -15,7 +15,7 @@ from msparse._sparse.products.times_sparse import Factor
 from msparse._sparse.solving import systems
 from msparse.kernels_cpu.solving.levels import find_levels
 
-_CPU_WINDOW = 1024  # rows are reordered only within so many, which stay in the cache
+_CPU_WINDOW = 1024  # rows are reordered within windows of this many, which fit in the cache
 
 
 class Analysis(NamedTuple):
@@ -63,9 +63,8 @@ class Sweep(NamedTuple):
         x, is_singular = self.run(b)
         if is_singular.item():
             kernels, rows = kernels_of(b), range(self.csr.rows)
-            row = first_true(
-                ~kernels.is_nonzero(kernels.look_up(self.csr, self.values, rows, rows))
-            )
+            pivots = kernels.look_up(self.csr, self.values, rows, rows)
+            row = first_true(~kernels.is_nonzero(pivots))
             raise ValueError(f"the matrix is singular: the pivot of row {row} is 0")
         return x
 

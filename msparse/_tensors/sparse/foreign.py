@@ -144,7 +144,7 @@ class ForeignMembers(Sparse):
     if not TYPE_CHECKING:  # or mypy would accept any name
 
         def __getattr__(self, name: str) -> object:
-            if name == "_values":
+            if name == "_values":  # unset in a result of `copy_on_demand`
                 return own_values(self)
             if name not in _OURS:
                 return object.__getattribute__(self, name)  # for Python's own error
