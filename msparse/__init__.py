@@ -54,6 +54,7 @@ from msparse._dense.creation.options import *
 from msparse._dense.creation.random import *
 from msparse._dense.losses import cross_entropy as cross_entropy
 from msparse._dense.pointwise import *
+from msparse._dense.pointwise.unary import *
 from msparse._dense.products.grouped import *
 from msparse._dense.products.single import *
 from msparse._dense.reductions.extremes import *

@@ -1,9 +1,8 @@
-"""What the public spellings share: reading their arguments, and naming those that are generated."""
+"""Reading the arguments that dense and sparse tensors share."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 from numpy.typing import DTypeLike
 
@@ -15,7 +14,6 @@ from msparse._core.construction import as_input
 from msparse._core.handles import Dense, Sparse
 
 Destination: TypeAlias = DeviceLike | DTypeLike | Dense | Sparse  # the first argument of `to`
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def destination(
@@ -37,13 +35,3 @@ def destination(
 
 def shape_of(tensor: object) -> Shape:
     return tensor._pattern.shape if isinstance(tensor, Sparse) else as_input(tensor).shape
-
-
-def published(function: _Function, name: str, summary: str) -> _Function:
-    """Give a generated function the name and the docstring that `help` and `pickle` look for."""
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = (
-        f"Apply to each stored value: {summary}.\n\n"
-        "Duplicates are added up first, and absent entries stay absent."
-    )
-    return function

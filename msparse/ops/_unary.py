@@ -3,10 +3,8 @@
 from typing import Protocol, TypeVar
 
 from msparse._core.operands import require_format
-from msparse._core.scoping import scoped
 from msparse._dense.pointwise.table import Operation
-from msparse._sparse.pointwise import mapped
-from msparse._tensors.arguments import published
+from msparse._sparse.pointwise import mapped, published
 from msparse._tensors.sparse.coo import COOTensor
 from msparse._tensors.sparse.csr import CSRTensor
 
@@ -17,18 +15,13 @@ class _Unary(Protocol[_Format]):
     def __call__(self, x: _Format) -> _Format: ...
 
 
-def _on(format: type[_Format], name: str, operation: Operation, summary: str) -> _Unary[_Format]:
+def _on(format: type[_Format], prefix: str, operation: Operation) -> _Unary[_Format]:
     def function(x: _Format) -> _Format:
         require_format(format, x=x)
         return mapped(operation, x)
 
-    return scoped(published(function, name, summary))
+    return published(function, operation, prefix)
 
 
-def pair(
-    name: str, operation: Operation, summary: str
-) -> tuple[_Unary[CSRTensor], _Unary[COOTensor]]:
-    return (
-        _on(CSRTensor, f"csr_{name}", operation, summary),
-        _on(COOTensor, f"coo_{name}", operation, summary),
-    )
+def pair(operation: Operation) -> tuple[_Unary[CSRTensor], _Unary[COOTensor]]:
+    return _on(CSRTensor, "csr_", operation), _on(COOTensor, "coo_", operation)

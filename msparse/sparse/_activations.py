@@ -6,32 +6,22 @@ from msparse._core.handles import AnySparse, Sparse
 from msparse._core.operands import require_format
 from msparse._core.scoping import scoped
 from msparse._dense.pointwise import table
-from msparse._dense.pointwise.promotion import as_factor
+from msparse._dense.pointwise.promotion import as_real
 from msparse._sparse.pointwise import mapped
 from msparse._sparse.softmax import softmax as stored_softmax
+from msparse.sparse._paddle import unary
 
-
-@scoped
-def relu(x: AnySparse, name: str | None = None) -> AnySparse:
-    """Each stored value, or a stored zero in place of a negative one."""
-    return mapped(table.RELU, x)
-
-
-@scoped
-def relu6(x: AnySparse, name: str | None = None) -> AnySparse:
-    """Each stored value, clamped between 0 and 6."""
-    return mapped(table.RELU6, x)
+relu = unary(table.RELU)
+relu6 = unary(table.RELU6)
 
 
 @scoped
 def leaky_relu(x: AnySparse, negative_slope: float = 0.01, name: str | None = None) -> AnySparse:
     """Each stored value, times `negative_slope` if it is negative."""
-    slope = as_factor(negative_slope, "negative_slope")
-    if isinstance(slope, complex):
-        raise TypeError(f"negative_slope must be real, not {slope}")
+    slope = as_real(negative_slope, "negative_slope")
     if not math.isfinite(slope):
         raise ValueError(f"negative_slope must be finite, not {slope}")
-    return mapped(table.LEAKY_RELU, x, float(slope))
+    return mapped(table.LEAKY_RELU, x, slope)
 
 
 @scoped

@@ -25,9 +25,9 @@ from msparse._dense.pointwise.table import Operation
 from msparse._sparse import conversions, formats, operators, pointwise, reshaping
 from msparse._sparse.formats import snapshot
 from msparse._sparse.indexing.subscripts import get_item
-from msparse._sparse.pointwise import mapped
+from msparse._sparse.pointwise import mapped, published
 from msparse._sparse.reductions import sums
-from msparse._tensors.arguments import published, shape_of
+from msparse._tensors.arguments import shape_of
 from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse import SparseTensor
 from msparse._tensors.sparse.coo import COOTensor
@@ -261,11 +261,11 @@ class _Unary(Protocol):
     def __call__(self, x: AnySparse, name: str | None = None) -> AnySparse: ...
 
 
-def unary(operation: Operation, summary: str) -> _Unary:
+def unary(operation: Operation) -> _Unary:
     def function(x: AnySparse, name: str | None = None) -> AnySparse:
         return mapped(operation, x)
 
-    return scoped(published(function, operation.name, summary))
+    return published(function, operation)
 
 
 @scoped

@@ -12,7 +12,7 @@ import numpy as np
 from msparse._base import dtypes
 from msparse._base.arrays import Array
 from msparse._base.shapes import ShapeLike, as_integer, as_shape
-from msparse._core.autograd.graph import gradient_rule, is_recording, record
+from msparse._core.autograd.graph import is_recording, record
 from msparse._core.autograd.views import deliver, note_write, overwrite, prepare_write
 from msparse._core.backends import device_of, kernels_for, kernels_of
 from msparse._core.construction import as_input, device_of_parts
@@ -29,6 +29,7 @@ from msparse._dense.creation.options import (
     create,
     create_like,
 )
+from msparse._dense.pointwise.formulas import flat, is_number
 
 __all__ = [
     "bernoulli", "multinomial", "normal", "poisson", "rand", "rand_like", "randint", "randn",
@@ -158,8 +159,8 @@ def poisson(input: Operand, generator: Generator | None = None) -> Tensor:
     rates = _floats(input._array, "rates")
     _require_within(rates, _LARGEST_RATE, "rates", "from 0 to 2**62")
     stream = stream_of(generator, device_of(rates))
-    flat = kernels_of(rates).cast(rates, dtypes.float64).reshape(-1)
-    counts = stream.poisson(flat) if flat.size else flat
+    listed = kernels_of(rates).cast(rates, dtypes.float64).reshape(-1)
+    counts = stream.poisson(listed) if listed.size else listed
     return _sample(counts.astype(rates.dtype).reshape(rates.shape), input)
 
 
@@ -177,17 +178,17 @@ def normal(
         centre, spread = as_finite(mean, "mean"), as_finite(std, "std")
         fill = partial(draws.normal, generator=generator, mean=centre, std=spread)
         return create(fill, as_shape(size), **options)
-    if _is_number(mean) and _is_number(std):
+    if is_number(mean) and is_number(std):
         raise TypeError("normal needs a size when both mean and std are numbers")
     if unexpected := options.keys() - {"out"}:
         raise TypeError(f"normal takes {min(unexpected)} only together with a size")
-    device = device_of_parts(*(part for part in (mean, std) if not _is_number(part)))
-    if _is_number(mean):
+    device = device_of_parts(*(part for part in (mean, std) if not is_number(part)))
+    if is_number(mean):
         std = as_dense(std, "std", device)
         mean = as_dense(as_finite(mean, "mean"), "mean", device, std.dtype)
     else:
         mean = as_dense(mean, "mean", device)
-        std = as_finite(std, "std") if _is_number(std) else std
+        std = as_finite(std, "std") if is_number(std) else std
         std = as_dense(std, "std", device, dtypes.float32 if mean.itemsize < 8 else dtypes.float64)
     if std.dtype.kind == "c":
         raise TypeError(f"std must be real, not {std.dtype}")
@@ -260,10 +261,6 @@ def _without_replacement(weights: Array, count: int, generator: Generator | None
     return xp.take_along_axis(winners, order, axis=1)
 
 
-def _is_number(value: object) -> bool:
-    return isinstance(value, int | float | complex | np.generic)
-
-
 def _floats(array: Array, what: str) -> Array:
     if array.dtype.kind != "f":
         raise TypeError(f"{what} must be floats, not {array.dtype}")
@@ -278,13 +275,8 @@ def _require_within(array: Array, largest: float, what: str, allowed: str) -> No
 
 
 def _sample(drawn: Array, *parameters: Tensor) -> Tensor:
+    """As in PyTorch, a sample passes zeros back to the parameters of its distribution."""
     result = wrap(drawn)
     if is_recording(*parameters):
-        record(result, *((parameter, _no_gradient) for parameter in parameters))
+        record(result, *((parameter, flat) for parameter in parameters))
     return result
-
-
-@gradient_rule
-def _no_gradient(gradient: Array) -> Array:
-    """As in PyTorch, a sample passes zeros back to the parameters of its distribution."""
-    return kernels_of(gradient).zeros(gradient.shape, gradient.dtype)

@@ -28,89 +28,12 @@ from msparse._dense.pointwise.promotion import (
 from msparse._dense.pointwise.table import Operation
 
 __all__ = [
-    "abs", "add", "addcdiv", "addcmul", "allclose", "ceil", "clamp", "cos", "div", "eq", "equal",
-    "exp", "floor", "floor_divide", "fmod", "ge", "gt", "isnan", "le", "log", "log1p", "log2",
-    "log10", "logsigmoid", "lt", "maximum", "minimum", "mul", "ne", "neg", "pow", "relu",
-    "remainder", "round", "sigmoid", "sin", "softplus", "sqrt", "square", "sub", "tan", "tanh",
-    "where",
+    "add", "addcdiv", "addcmul", "allclose", "clamp", "div", "eq", "equal", "floor_divide", "fmod",
+    "ge", "gt", "isnan", "le", "lt", "maximum", "minimum", "mul", "ne", "pow", "remainder", "round",
+    "softplus", "sub", "where",
 ]  # fmt: skip
 
 Call = tuple[Operation, *tuple[Any, ...]]  # the arguments of `apply` or `update`
-
-
-def abs(input: Operand, *, out: Tensor | None = None) -> Tensor:
-    """The magnitude of each element."""
-    return apply(table.ABS, input, out=out)
-
-
-def neg(input: Operand, *, out: Tensor | None = None) -> Tensor:
-    """Each element with its sign changed."""
-    return apply(table.NEG, input, out=out)
-
-
-def square(input: Operand, *, out: Tensor | None = None) -> Tensor:
-    """Each element times itself."""
-    return apply(table.SQUARE, input, out=out)
-
-
-def sqrt(input: Operand, *, out: Tensor | None = None) -> Tensor:
-    """The square root of each element."""
-    return apply(table.SQRT, input, out=out)
-
-
-def exp(input: Operand, *, out: Tensor | None = None) -> Tensor:
-    """e to the power of each element."""
-    return apply(table.EXP, input, out=out)
-
-
-def log(input: Operand, *, out: Tensor | None = None) -> Tensor:
-    """The natural logarithm of each element."""
-    return apply(table.LOG, input, out=out)
-
-
-def log1p(input: Operand, *, out: Tensor | None = None) -> Tensor:
-    """`log(1 + input)`, accurate near zero."""
-    return apply(table.LOG1P, input, out=out)
-
-
-def log2(input: Operand, *, out: Tensor | None = None) -> Tensor:
-    """The logarithm to base 2 of each element."""
-    return apply(table.LOG2, input, out=out)
-
-
-def log10(input: Operand, *, out: Tensor | None = None) -> Tensor:
-    """The logarithm to base 10 of each element."""
-    return apply(table.LOG10, input, out=out)
-
-
-def sin(input: Operand, *, out: Tensor | None = None) -> Tensor:
-    """The sine of each element, taken in radians."""
-    return apply(table.SIN, input, out=out)
-
-
-def cos(input: Operand, *, out: Tensor | None = None) -> Tensor:
-    """The cosine of each element, taken in radians."""
-    return apply(table.COS, input, out=out)
-
-
-def tan(input: Operand, *, out: Tensor | None = None) -> Tensor:
-    """The tangent of each element, taken in radians."""
-    return apply(table.TAN, input, out=out)
-
-
-def tanh(input: Operand, *, out: Tensor | None = None) -> Tensor:
-    """The hyperbolic tangent of each element."""
-    return apply(table.TANH, input, out=out)
-
-
-def sigmoid(input: Operand, *, out: Tensor | None = None) -> Tensor:
-    """The logistic function, `1 / (1 + exp(-input))`."""
-    return apply(table.SIGMOID, input, out=out)
-
-
-def logsigmoid(input: Operand, *, out: Tensor | None = None) -> Tensor:
-    """`log(sigmoid(input))`, which stays finite, as does its gradient, where `sigmoid` gives 0."""
-    return apply(table.LOGSIGMOID, input, out=out)
 
 
 def softplus(
@@ -119,21 +42,6 @@ def softplus(
     """`log(1 + exp(beta * input)) / beta`, or `input` where `beta * input` is above `threshold`."""
     options = as_real(beta, "beta"), as_real(threshold, "threshold")
     return apply(table.SOFTPLUS, input, *options, out=out)
-
-
-def relu(input: Operand, *, out: Tensor | None = None) -> Tensor:
-    """Each element, or zero if it is negative."""
-    return apply(table.RELU, input, out=out)
-
-
-def ceil(input: Operand, *, out: Tensor | None = None) -> Tensor:
-    """Each element rounded up to a whole number."""
-    return apply(table.CEIL, input, out=out)
-
-
-def floor(input: Operand, *, out: Tensor | None = None) -> Tensor:
-    """Each element rounded down to a whole number."""
-    return apply(table.FLOOR, input, out=out)
 
 
 def round(input: Operand, *, decimals: int = 0, out: Tensor | None = None) -> Tensor:
@@ -342,7 +250,7 @@ def _selected(*operands: Any) -> tuple[Any, Any, Any, Tensor]:
         return mask, chosen, rejected, wrap(kernels.xp.where(mask._array, *arrays))
 
 
-# The operation that a function's options select, for it and for its in-place method.
+# A function and its in-place method share these, which choose an operation from the options.
 
 
 def addition(input: Operand, other: Operand, alpha: Operand) -> Call:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from types import ModuleType
-from typing import cast
+from typing import Protocol, Self, cast, overload
 
 import numpy as np
 
@@ -42,6 +42,31 @@ def apply(operation: Operation, *operands: Operand, out: Tensor | None = None) -
     if (array := _integers_as_floats(operation, operands)) is not None:
         return wrap(array)
     return _evaluate(operation, operands, None)
+
+
+class _Method(Protocol):
+    def __call__(self, *, out: Tensor | None = None) -> Tensor: ...
+
+
+class _Function(Protocol):
+    """The type of a function of one operand, which can also serve as a method."""
+
+    def __call__(self, input: Operand, *, out: Tensor | None = None) -> Tensor: ...
+    @overload
+    def __get__(self, tensor: None, owner: type, /) -> Self: ...
+    @overload
+    def __get__(self, tensor: Dense, owner: type, /) -> _Method: ...
+
+
+def function_of(operation: Operation) -> _Function:
+    """The public function for an operation of one operand."""
+
+    def function(input: Operand, *, out: Tensor | None = None) -> Tensor:
+        return apply(operation, input, out=out)
+
+    function.__name__ = function.__qualname__ = operation.name
+    function.__doc__ = f"Map each element `v` to {operation.summary}."
+    return cast(_Function, function)
 
 
 @scoped

@@ -10,7 +10,7 @@ from msparse._base.dtypes import arithmetic_dtype
 from msparse._core.autograd.graph import gradient_rule
 from msparse._core.backends import kernels_of
 
-_NUMBERS = (int, float, np.generic)
+_NUMBERS = (int, float, complex, np.generic)
 
 
 def is_number(operand: object) -> bool:
@@ -137,6 +137,18 @@ def relu(xp: ModuleType, x: Array, out: Array | None) -> Array:
     return xp.maximum(x, 0, out=out)
 
 
+def relu6(xp: ModuleType, x: Array, out: Array | None) -> Array:
+    return xp.minimum(xp.maximum(x, 0), 6, out=out)
+
+
+def leaky_relu(xp: ModuleType, x: Array, slope: float, out: Array | None) -> Array:
+    return xp.maximum(x, 0) + xp.minimum(x, 0) * slope  # `where` would mispredict its branches
+
+
+def softsign(xp: ModuleType, x: Array, out: Array | None) -> Array:
+    return xp.where(xp.isinf(x), xp.sign(x), x / (1 + xp.absolute(x)))
+
+
 def clamp(xp: ModuleType, x: Array, low: Array, high: Array, out: Array | None) -> Array:
     if isinstance(x, np.ndarray):
         return x.clip(low, high, out=out)
@@ -197,7 +209,7 @@ def divided(gradient: Array, divisor: Array) -> Array:
 
 @gradient_rule
 def flat(gradient: Array) -> Array:
-    """The rule of step functions."""
+    """The rule of step functions and of random samples, which pass zeros back."""
     return xp_of(gradient).zeros_like(gradient)
 
 
@@ -217,6 +229,30 @@ def of_logsigmoid(gradient: Array, x: Array) -> Array:
 def of_softplus(gradient: Array, x: Array, beta: float, threshold: float) -> Array:
     xp, scaled = xp_of(gradient), x * beta
     return gradient * xp.maximum(sigmoid(xp, scaled, None), scaled > threshold)
+
+
+@gradient_rule
+def of_leaky_relu(gradient: Array, x: Array, slope: float) -> Array:
+    return kept(gradient, x > 0) + kept(gradient, x <= 0) * slope
+
+
+@gradient_rule
+def of_asin(gradient: Array, x: Array) -> Array:
+    return gradient / xp_of(x).sqrt((1 - x) * (1 + x))
+
+
+@gradient_rule
+def of_acosh(gradient: Array, x: Array) -> Array:
+    return gradient / (xp_of(x).sqrt(x - 1) * xp_of(x).sqrt(x + 1))
+
+
+@gradient_rule
+def of_asinh(gradient: Array, x: Array) -> Array:
+    """`gradient / sqrt(x * x + 1)`, without overflow."""
+    xp = xp_of(x)
+    if x.dtype.kind == "c":
+        return gradient / (xp.sqrt(1 + 1j * x) * xp.sqrt(1 - 1j * x))
+    return gradient / xp.hypot(x, 1)
 
 
 @gradient_rule

@@ -7,7 +7,6 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from types import ModuleType
 from typing import Literal
 
 import numpy as np
@@ -49,6 +48,7 @@ class Operation:
     wraps: bool = False  # integers wrap around, so a number need not fit in their dtype
     scales: bool = False  # a number too large for float16 may still give a result that fits
     factor: str | None = None  # the name of a last operand that takes no part in promotion
+    summary: str = ""  # what an element `v` becomes, for the docstrings of generated functions
     plain_dtypes: frozenset[DType] = field(init=False)  # those that need no preparation
     on_host: Callable[..., Array] = field(init=False)  # `compute` for NumPy operands
 
@@ -65,25 +65,48 @@ class Operation:
                 gradient_rule(rule.function, f"{self.name}[{position}]")
 
 
-def _float_function(name: str, rule: Callable[..., Array], *reads: int) -> Operation:
-    return Operation(name, name, INEXACT, [Rule(rule, *reads)], lifts_to="f")
+def _float_function(
+    name: str,
+    summary: str,
+    rule: Rule,
+    compute: str | Callable[..., Array] | None = None,
+    kinds: str = INEXACT,
+) -> Operation:
+    """A function of one operand that turns integers into floats. By default, the ufunc `name`."""
+    return Operation(name, compute or name, kinds, [rule], lifts_to="f", summary=summary)
 
 
-EXP = _float_function("exp", times, RESULT)
-LOG = _float_function("log", divided, FIRST)
-LOG1P = _float_function("log1p", lambda g, x: g / (x + 1), FIRST)
-LOG2 = _float_function("log2", lambda g, x: g / (x * math.log(2)), FIRST)
-LOG10 = _float_function("log10", lambda g, x: g / (x * math.log(10)), FIRST)
-SQRT = _float_function("sqrt", lambda g, r: g / (r * 2), RESULT)
-SIN = _float_function("sin", lambda g, x: g * xp_of(g).cos(x), FIRST)
-COS = _float_function("cos", lambda g, x: -(g * xp_of(g).sin(x)), FIRST)
-TAN = _float_function("tan", lambda g, r: g * (1 + r * r), RESULT)
-TANH = _float_function("tanh", lambda g, r: g * (1 - r * r), RESULT)
-SIGMOID = Operation(
-    "sigmoid", formulas.sigmoid, INEXACT, [Rule(lambda g, r: g * (1 - r) * r, RESULT)], lifts_to="f"
+EXP = _float_function("exp", "its exponential", Rule(times, RESULT))
+LOG = _float_function("log", "its natural logarithm", Rule(divided, FIRST))
+LOG1P = _float_function(
+    "log1p", "`log(1 + v)`, accurate near zero", Rule(lambda g, x: g / (x + 1), FIRST)
 )
-LOGSIGMOID = Operation(
-    "logsigmoid", formulas.logsigmoid, "f", [Rule(formulas.of_logsigmoid, FIRST)], lifts_to="f"
+LOG2 = _float_function(
+    "log2", "its logarithm to base 2", Rule(lambda g, x: g / (x * math.log(2)), FIRST)
+)
+LOG10 = _float_function(
+    "log10", "its logarithm to base 10", Rule(lambda g, x: g / (x * math.log(10)), FIRST)
+)
+SQRT = _float_function("sqrt", "its square root", Rule(lambda g, r: g / (r * 2), RESULT))
+SIN = _float_function(
+    "sin", "`sin(v)`, for `v` in radians", Rule(lambda g, x: g * xp_of(g).cos(x), FIRST)
+)
+COS = _float_function(
+    "cos", "`cos(v)`, for `v` in radians", Rule(lambda g, x: -(g * xp_of(g).sin(x)), FIRST)
+)
+TAN = _float_function(
+    "tan", "`tan(v)`, for `v` in radians", Rule(lambda g, r: g * (1 + r * r), RESULT)
+)
+TANH = _float_function("tanh", "its hyperbolic tangent", Rule(lambda g, r: g * (1 - r * r), RESULT))
+SIGMOID = _float_function(
+    "sigmoid", "`1 / (1 + exp(-v))`", Rule(lambda g, r: g * (1 - r) * r, RESULT), formulas.sigmoid
+)
+LOGSIGMOID = _float_function(
+    "logsigmoid",
+    "`log(sigmoid(v))`, which stays finite, as does its gradient, where `sigmoid` gives 0",
+    Rule(formulas.of_logsigmoid, FIRST),
+    formulas.logsigmoid,
+    "f",
 )
 SOFTPLUS = Operation(
     "softplus",
@@ -94,13 +117,35 @@ SOFTPLUS = Operation(
     scales=True,
 )
 
-ABS = Operation("abs", "absolute", ALL, [Rule(formulas.of_absolute, FIRST)], result="real")
-NEG = Operation("neg", "negative", NUMBERS, [Rule(negated)])
-SQUARE = Operation("square", "square", NUMBERS, [Rule(lambda g, x: g * x * 2, FIRST)], lifts_to="i")
-RELU = Operation("relu", formulas.relu, REALS, [Rule(lambda g, r: dropped(g, r <= 0), RESULT)])
-CEIL = Operation("ceil", formulas.rounding("ceil"), REALS, [Rule(flat)])
-FLOOR = Operation("floor", formulas.rounding("floor"), REALS, [Rule(flat)])
-ROUND = Operation("round", formulas.rounding("rint"), REALS, [Rule(flat)])
+ABS = Operation(
+    "abs",
+    "absolute",
+    ALL,
+    [Rule(formulas.of_absolute, FIRST)],
+    result="real",
+    summary="its magnitude",
+)
+NEG = Operation("neg", "negative", NUMBERS, [Rule(negated)], summary="`-v`")
+SQUARE = Operation(
+    "square",
+    "square",
+    NUMBERS,
+    [Rule(lambda g, x: g * x * 2, FIRST)],
+    lifts_to="i",
+    summary="`v * v`",
+)
+RELU = Operation(
+    "relu",
+    formulas.relu,
+    REALS,
+    [Rule(lambda g, r: dropped(g, r <= 0), RESULT)],
+    summary="`max(v, 0)`",
+)
+CEIL = Operation("ceil", formulas.rounding("ceil"), REALS, [Rule(flat)], summary="its ceiling")
+FLOOR = Operation("floor", formulas.rounding("floor"), REALS, [Rule(flat)], summary="its floor")
+ROUND = Operation(
+    "round", formulas.rounding("rint"), REALS, [Rule(flat)], summary="the nearest whole number"
+)
 
 ADD = Operation("add", "add", ALL, [Rule(unchanged), Rule(unchanged)], wraps=True)
 SUB = Operation("sub", "subtract", NUMBERS, [Rule(unchanged), Rule(negated)], wraps=True)
@@ -216,7 +261,9 @@ GE = Operation("ge", "greater_equal", ORDERED, result="bool")
 GT = Operation("gt", "greater", ORDERED, result="bool")
 LE = Operation("le", "less_equal", ORDERED, result="bool")
 LT = Operation("lt", "less", ORDERED, result="bool")
-ISNAN = Operation("isnan", "isnan", ALL, result="bool")
+ISNAN = Operation(
+    "isnan", "isnan", ALL, result="bool", summary="whether it is NaN, or has a part that is"
+)
 
 AND = Operation("&", "bitwise_and", BITS, wraps=True)
 OR = Operation("|", "bitwise_or", BITS, wraps=True)
@@ -242,62 +289,55 @@ def is_close(rtol: float, atol: float, equal_nan: bool) -> Operation:
 
 # Only the sparse tensors have public names for the remaining operations.
 
+
+def _inverse_function(name: str, of: str, rule: Callable[..., Array]) -> Operation:
+    return _float_function(name, f"its inverse {of}", Rule(rule, FIRST), f"arc{name[1:]}")
+
+
+ACOS = _inverse_function("acos", "cosine", lambda g, x: formulas.of_asin(-g, x))
+ACOSH = _inverse_function("acosh", "hyperbolic cosine", formulas.of_acosh)
+ASIN = _inverse_function("asin", "sine", formulas.of_asin)
+ASINH = _inverse_function("asinh", "hyperbolic sine", formulas.of_asinh)
+ATAN = _inverse_function("atan", "tangent", lambda g, x: g / (1 + x * x))
+ATANH = _inverse_function("atanh", "hyperbolic tangent", lambda g, x: g / ((1 - x) * (1 + x)))
+COSH = _float_function(
+    "cosh", "its hyperbolic cosine", Rule(lambda g, x: g * xp_of(g).sinh(x), FIRST)
+)
+SINH = _float_function(
+    "sinh", "its hyperbolic sine", Rule(lambda g, x: g * xp_of(g).cosh(x), FIRST)
+)
+EXPM1 = _float_function("expm1", "`exp(v) - 1`", Rule(lambda g, x: g * xp_of(g).exp(x), FIRST))
+INV = _float_function("inv", "`1 / v`", Rule(lambda g, r: -(g * r * r), RESULT), "reciprocal")
+
 _DEGREE = math.pi / 180
-
-
-def _sqrt(x: Array) -> Array:
-    return xp_of(x).sqrt(x)
-
-
-def _hypotenuse(x: Array) -> Array:
-    """`sqrt(x * x + 1)`, without overflow."""
-    return _sqrt(1 + 1j * x) * _sqrt(1 - 1j * x) if x.dtype.kind == "c" else xp_of(x).hypot(x, 1)
-
-
-def _relu6(xp: ModuleType, x: Array, out: Array | None) -> Array:
-    return xp.minimum(xp.maximum(x, 0), 6, out=out)
-
-
-def _leaky_relu(xp: ModuleType, x: Array, slope: float, out: Array | None) -> Array:
-    return xp.maximum(x, 0) + xp.minimum(x, 0) * slope  # `where` would mispredict its branches
-
-
-def _of_leaky_relu(gradient: Array, x: Array, slope: float) -> Array:
-    return kept(gradient, x > 0) + kept(gradient, x <= 0) * slope
-
-
-def _softsign(xp: ModuleType, x: Array, out: Array | None) -> Array:
-    return xp.where(xp.isinf(x), xp.sign(x), x / (1 + xp.absolute(x)))
-
-
-def _real_function(
-    name: str, compute: str | Callable[..., Array], rule: Callable[..., Array], *reads: int
-) -> Operation:
-    return Operation(name, compute, "f", [Rule(rule, *reads)], lifts_to="f")
-
-
-def _inverse_function(name: str, rule: Callable[..., Array]) -> Operation:
-    return Operation(name, f"arc{name[1:]}", INEXACT, [Rule(rule, FIRST)], lifts_to="f")
-
-
-ACOS = _inverse_function("acos", lambda g, x: -g / _sqrt((1 - x) * (1 + x)))
-ACOSH = _inverse_function("acosh", lambda g, x: g / (_sqrt(x - 1) * _sqrt(x + 1)))
-ASIN = _inverse_function("asin", lambda g, x: g / _sqrt((1 - x) * (1 + x)))
-ASINH = _inverse_function("asinh", lambda g, x: g / _hypotenuse(x))
-ATAN = _inverse_function("atan", lambda g, x: g / (1 + x * x))
-ATANH = _inverse_function("atanh", lambda g, x: g / ((1 - x) * (1 + x)))
-COSH = _float_function("cosh", lambda g, x: g * xp_of(g).sinh(x), FIRST)
-SINH = _float_function("sinh", lambda g, x: g * xp_of(g).cosh(x), FIRST)
-EXPM1 = _float_function("expm1", lambda g, x: g * xp_of(g).exp(x), FIRST)
-RECIPROCAL = _float_function("reciprocal", lambda g, r: -(g * r * r), RESULT)
-
-DEG2RAD = _real_function("deg2rad", "deg2rad", lambda g: g * _DEGREE)
-RAD2DEG = _real_function("rad2deg", "rad2deg", lambda g: g / _DEGREE)
-SOFTSIGN = _real_function("softsign", _softsign, lambda g, x: g / (1 + abs(x)) ** 2, FIRST)
-RELU6 = Operation("relu6", _relu6, REALS, [Rule(lambda g, r: kept(g, (r > 0) & (r < 6)), RESULT)])
+DEG2RAD = _float_function(
+    "deg2rad", "`v` degrees in radians", Rule(lambda g: g * _DEGREE), kinds="f"
+)
+RAD2DEG = _float_function(
+    "rad2deg", "`v` radians in degrees", Rule(lambda g: g / _DEGREE), kinds="f"
+)
+SOFTSIGN = _float_function(
+    "softsign",
+    "`v / (1 + abs(v))`",
+    Rule(lambda g, x: g / (1 + abs(x)) ** 2, FIRST),
+    formulas.softsign,
+    "f",
+)
+RELU6 = Operation(
+    "relu6",
+    formulas.relu6,
+    REALS,
+    [Rule(lambda g, r: kept(g, (r > 0) & (r < 6)), RESULT)],
+    summary="`min(max(v, 0), 6)`",
+)
 LEAKY_RELU = Operation(
-    "leaky_relu", _leaky_relu, "f", [Rule(_of_leaky_relu, FIRST, SECOND)], lifts_to="f", scales=True
+    "leaky_relu",
+    formulas.leaky_relu,
+    "f",
+    [Rule(formulas.of_leaky_relu, FIRST, SECOND)],
+    lifts_to="f",
+    scales=True,
 )
 
-ISFINITE = Operation("isfinite", "isfinite", ALL, result="bool")
-ISINF = Operation("isinf", "isinf", ALL, result="bool")
+ISFINITE = Operation("isfinite", "isfinite", ALL, result="bool", summary="whether it is finite")
+ISINF = Operation("isinf", "isinf", ALL, result="bool", summary="whether it is infinite")

@@ -225,7 +225,7 @@ def norm(sparse: Sparse, order: float | str | None, axis: AxesLike, keepdims: bo
     if isinstance(axis, tuple | list):  # a matrix norm depends on the order of its axes
         axes = tuple(as_axis(each, len(shape)) for each in axis)
     wide = _in_double_precision(sparse)
-    magnitudes = wrap_like(wide, dense.abs(wide._values))
+    magnitudes = wrap_like(wide, abs(wide._values))
     if order is None or (order == "fro" and len(axes) == 2):
         result = _vector_norm(magnitudes, 2, axes)
     elif len(axes) == 1 and isinstance(order, _REALS) and (order >= 0 or order == -math.inf):

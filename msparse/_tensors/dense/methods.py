@@ -13,7 +13,7 @@ from msparse._core.operands import as_dense, multiplies_itself
 from msparse._core.scoping import scoped
 from msparse._dense import pointwise
 from msparse._dense.creation import random
-from msparse._dense.pointwise import complex_parts, table
+from msparse._dense.pointwise import complex_parts, table, unary
 from msparse._dense.pointwise.evaluation import apply, update
 from msparse._dense.pointwise.promotion import as_factor, is_operand
 from msparse._dense.pointwise.table import Operation
@@ -169,67 +169,50 @@ class FunctionMembers(Dense):
     def __rmatmul__(self, other: DenseLike | Sparse) -> Tensor:
         return single.matmul(other, self)
 
-    abs = pointwise.abs
     add = pointwise.add
     addcdiv = pointwise.addcdiv
     addcmul = pointwise.addcmul
     allclose = pointwise.allclose
-    ceil = pointwise.ceil
     clamp = pointwise.clamp
-    cos = pointwise.cos
     div = pointwise.div
     eq = pointwise.eq
     equal = pointwise.equal
-    exp = pointwise.exp
-    floor = pointwise.floor
     floor_divide = pointwise.floor_divide
     fmod = pointwise.fmod
     ge = pointwise.ge
     gt = pointwise.gt
     le = pointwise.le
-    log = pointwise.log
-    log10 = pointwise.log10
-    log1p = pointwise.log1p
-    log2 = pointwise.log2
     lt = pointwise.lt
     maximum = pointwise.maximum
     minimum = pointwise.minimum
     mul = pointwise.mul
     ne = pointwise.ne
-    neg = pointwise.neg
     pow = pointwise.pow
-    relu = pointwise.relu
     remainder = pointwise.remainder
     round = pointwise.round
-    sigmoid = pointwise.sigmoid
-    sin = pointwise.sin
-    sqrt = pointwise.sqrt
-    square = pointwise.square
     sub = pointwise.sub
-    tan = pointwise.tan
-    tanh = pointwise.tanh
 
     def where(self, condition: Operand, other: Operand) -> Tensor:
         """This tensor where `condition` holds, else `other`."""
         return pointwise.where(condition, self, other)
 
-    abs_ = _in_place(table.ABS)
-    ceil_ = _in_place(table.CEIL)
-    cos_ = _in_place(table.COS)
-    exp_ = _in_place(table.EXP)
-    floor_ = _in_place(table.FLOOR)
-    log_ = _in_place(table.LOG)
-    log10_ = _in_place(table.LOG10)
-    log1p_ = _in_place(table.LOG1P)
-    log2_ = _in_place(table.LOG2)
-    neg_ = _in_place(table.NEG)
-    relu_ = _in_place(table.RELU)
-    sigmoid_ = _in_place(table.SIGMOID)
-    sin_ = _in_place(table.SIN)
-    sqrt_ = _in_place(table.SQRT)
-    square_ = _in_place(table.SQUARE)
-    tan_ = _in_place(table.TAN)
-    tanh_ = _in_place(table.TANH)
+    abs, abs_ = unary.abs, _in_place(table.ABS)
+    ceil, ceil_ = unary.ceil, _in_place(table.CEIL)
+    cos, cos_ = unary.cos, _in_place(table.COS)
+    exp, exp_ = unary.exp, _in_place(table.EXP)
+    floor, floor_ = unary.floor, _in_place(table.FLOOR)
+    log, log_ = unary.log, _in_place(table.LOG)
+    log10, log10_ = unary.log10, _in_place(table.LOG10)
+    log1p, log1p_ = unary.log1p, _in_place(table.LOG1P)
+    log2, log2_ = unary.log2, _in_place(table.LOG2)
+    neg, neg_ = unary.neg, _in_place(table.NEG)
+    relu, relu_ = unary.relu, _in_place(table.RELU)
+    sigmoid, sigmoid_ = unary.sigmoid, _in_place(table.SIGMOID)
+    sin, sin_ = unary.sin, _in_place(table.SIN)
+    sqrt, sqrt_ = unary.sqrt, _in_place(table.SQRT)
+    square, square_ = unary.square, _in_place(table.SQUARE)
+    tan, tan_ = unary.tan, _in_place(table.TAN)
+    tanh, tanh_ = unary.tanh, _in_place(table.TANH)
 
     @scoped
     def add_(self, other: Operand | Sparse, *, alpha: Operand = 1) -> Self:
@@ -325,8 +308,8 @@ class FunctionMembers(Dense):
     __lt__ = _operator(table.LT)
     __hash__ = object.__hash__
 
-    __abs__ = pointwise.abs
-    __neg__ = pointwise.neg
+    __abs__ = unary.abs
+    __neg__ = unary.neg
 
     def __pos__(self) -> Self:
         return self
