@@ -1,5 +1,6 @@
 """Pointwise operations: operands, operators, in-place forms and errors."""
 
+import itertools
 import operator
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import assert_dense
 
 import msparse as ms
+from msparse._dense.pointwise import evaluation
 
 ARITHMETIC = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow"]
 BITWISE = ["and", "or", "xor"]
@@ -235,3 +237,46 @@ def test_integers_beside_floats_take_the_float_dtype(device, integers):
     assert_dense(counts / 2, [0.5, 0], "float32")
     for floats in ("float16", "float32", "float64", "complex128"):
         assert_dense(ms.tensor([0.5, 2], floats, device) - counts, [-0.5, 2], floats)
+
+
+def test_clamping_a_number_keeps_the_dtype_of_the_bound(tensor):
+    assert_is(ms.clamp(0.5, 1, tensor([3, 0.25])), [1, 0.25], "float32")
+    assert_is(ms.clamp(2, 1, tensor([3, 0], "int32")), [2, 0], "int32")
+
+
+OF_TWO_OPERANDS = {
+    "mul": ms.mul,
+    "div": ms.div,
+    "pow": ms.pow,
+    "lt": ms.lt,
+    "remainder": ms.remainder,
+    "floor_divide": ms.floor_divide,
+    "trunc": lambda a, b: ms.div(a, b, rounding_mode="trunc"),
+    "alpha": lambda a, b: ms.add(a, b, alpha=100),
+    "float alpha": lambda a, b: ms.sub(a, b, alpha=0.5),
+    "addcmul": lambda a, b: ms.addcmul(a, b, 100),
+    "addcdiv": lambda a, b: ms.addcdiv(a, b, 3, value=2),
+    "addcdiv by": lambda a, b: ms.addcdiv(a, 3, b),
+    "clamp": lambda a, b: ms.clamp(a, 1, b),
+    "where": lambda a, b: ms.where(np.array([True, False, True]), a, b),
+    "in place": lambda a, b: ms.clone(a).mul_(b),
+}
+
+
+@pytest.mark.parametrize("name", OF_TWO_OPERANDS)
+def test_one_numpy_call_gives_what_the_general_route_does(name, monkeypatch):
+    dtypes = ["bool", "uint8", "int8", "int32", "uint64", "float16", "float32", "float64"]
+    arrays = [np.array(data).astype(it) for it in dtypes for data in ([3.3, 1, 100.1], 7.7)]
+    operands = [*map(ms.from_numpy, arrays), 2, -3, 300, 2**24 + 1, 0.1]
+
+    def outcome(a, b):
+        try:
+            result = OF_TWO_OPERANDS[name](a, b)
+        except (TypeError, ValueError) as error:
+            return repr(error)
+        return result.dtype, repr(result.tolist())
+
+    pairs = list(itertools.product(operands, repeat=2))
+    found = [outcome(*pair) for pair in pairs]
+    monkeypatch.setattr(evaluation, "_plain_call", lambda *_, **__: None)
+    assert [pair for pair, it in zip(pairs, found, strict=True) if outcome(*pair) != it] == []

@@ -4,27 +4,15 @@ from __future__ import annotations
 
 from typing import Any, overload
 
-import numpy as np
-
-from msparse._base.arrays import Array
 from msparse._base.shapes import as_integer
-from msparse._core.autograd.graph import is_recording, record
-from msparse._core.autograd.views import deliver
-from msparse._core.backends import kernels_for, kernels_of, working_on
+from msparse._core.backends import kernels_of
 from msparse._core.construction import as_input, device_of_parts
 from msparse._core.handles import Dense, Operand, Tensor, wrap
 from msparse._core.operands import as_dense
 from msparse._core.scoping import scoped
 from msparse._dense.pointwise import table
-from msparse._dense.pointwise.evaluation import apply, plain_arrays
-from msparse._dense.pointwise.formulas import dropped, kept
-from msparse._dense.pointwise.promotion import (
-    as_factor,
-    as_real,
-    broadcast_shape,
-    plain_number,
-    promoted,
-)
+from msparse._dense.pointwise.evaluation import apply
+from msparse._dense.pointwise.promotion import as_factor, as_real, plain_number, promoted
 from msparse._dense.pointwise.table import Operation
 
 __all__ = [
@@ -49,7 +37,6 @@ def round(input: Operand, *, decimals: int = 0, out: Tensor | None = None) -> Te
     return apply(rounding(decimals), input, out=out)
 
 
-@scoped
 def add(
     input: Operand, other: Operand, *last: Operand, alpha: Operand = 1, out: Tensor | None = None
 ) -> Tensor:
@@ -204,7 +191,6 @@ def where(condition: Operand) -> tuple[Tensor, ...]: ...
 def where(
     condition: Operand, input: Operand, other: Operand, *, out: Tensor | None = None
 ) -> Tensor: ...
-@scoped
 def where(
     condition: Operand,
     input: Operand | None = None,
@@ -214,40 +200,23 @@ def where(
 ) -> Tensor | tuple[Tensor, ...]:
     """`input` where `condition` holds, else `other`. Without them, the indices where it holds."""
     if input is None and other is None and out is None:
-        array = as_input(condition, "condition")._array
-        kernels = kernels_of(array)
-        holds = array if array.dtype.kind == "b" else kernels.is_nonzero(array)
-        return tuple(map(wrap, kernels.xp.nonzero(kernels.xp.atleast_1d(holds))))
+        return _indices_where(condition)
     if input is None or other is None:
         raise TypeError("where takes both input and other, or only a condition")
-    mask = condition._array if isinstance(condition, Dense) else None
-    arrays = plain_arrays(table.WHERE, (input, other), must_match=True)
-    if arrays and type(mask) is np.ndarray and _selects_plainly(mask, *arrays):
-        result = wrap(np.where(mask, *arrays))
-    else:
-        condition, input, other, result = _selected(condition, input, other)
-    if is_recording(input, other):
-        record(result, (input, kept, condition), (other, dropped, condition))
-    return result if out is None else deliver(result, out)
+    if not isinstance(condition, Dense):
+        operands = [*map(plain_number, (condition, input, other))]
+        condition = as_dense(operands[0], "condition", device_of_parts(*operands))
+    if condition._array.dtype.kind != "b":
+        raise TypeError(f"condition must have dtype bool, not {condition._array.dtype}")
+    return apply(table.WHERE, condition, input, other, out=out)
 
 
-def _selects_plainly(mask: Array, chosen: Array, rejected: Array) -> bool:
-    shape = (chosen if type(chosen) is np.ndarray else rejected).shape
-    return mask.dtype.kind == "b" and mask.shape == shape
-
-
-def _selected(*operands: Any) -> tuple[Any, Any, Any, Tensor]:
-    """The three operands of `where` as it used them, and its result."""
-    condition, *choices = map(plain_number, operands)
-    device = device_of_parts(condition, *choices)
-    kernels, mask = kernels_for(device), as_dense(condition, "condition", device)
-    if mask.dtype.kind != "b":
-        raise TypeError(f"condition must have dtype bool, not {mask.dtype}")
-    with working_on(device):
-        (chosen, rejected), dtype = promoted(table.WHERE, choices, device)
-        kernels.require_room(broadcast_shape("where", (mask, chosen, rejected)), dtype)
-        arrays = (term._array if isinstance(term, Dense) else term for term in (chosen, rejected))
-        return mask, chosen, rejected, wrap(kernels.xp.where(mask._array, *arrays))
+@scoped
+def _indices_where(condition: Operand) -> tuple[Tensor, ...]:
+    array = as_input(condition, "condition")._array
+    kernels = kernels_of(array)
+    holds = array if array.dtype.kind == "b" else kernels.is_nonzero(array)
+    return tuple(map(wrap, kernels.xp.nonzero(kernels.xp.atleast_1d(holds))))
 
 
 # A function and its in-place method share these, which choose an operation from the options.

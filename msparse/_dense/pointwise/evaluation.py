@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Protocol, Self, cast, overload
 
@@ -17,10 +17,19 @@ from msparse._core.backends import apart, device_of, is_same_view, kernels_for, 
 from msparse._core.construction import device_of_parts
 from msparse._core.handles import AnyDense, Dense, Operand, Tensor, wrap
 from msparse._core.scoping import scoped
-from msparse._dense.pointwise.promotion import broadcast_shape, plain_number, promoted
+from msparse._dense.pointwise.promotion import (
+    NO_AXES,
+    NUMBER,
+    WITH_AXES,
+    broadcast_shape,
+    host_function,
+    plain_number,
+    promoted,
+)
 from msparse._dense.pointwise.table import Operation
 
 _FLOATS = (float, np.floating)
+_SHORT_INT, _LONG_INT = (NUMBER, dtypes.int8), (NUMBER, dtypes.int32)
 
 
 @scoped
@@ -29,9 +38,10 @@ def apply(operation: Operation, *operands: Operand, out: Tensor | None = None) -
     if out is not None:
         result = _evaluate(operation, operands, out)
         return result if result is out else deliver(result, out)
-    if arrays := plain_arrays(operation, operands):
+    if plain := _plain_call(operation, operands):
+        function, arrays = plain
         try:
-            array = operation.on_host(*arrays)
+            array = function(*arrays)
         except ValueError:
             broadcast_shape(operation.name, operands)  # for its clearer message
             raise
@@ -39,8 +49,6 @@ def apply(operation: Operation, *operands: Operand, out: Tensor | None = None) -
         if is_recording(*operands):
             _recorded(operation, [*map(plain_number, operands)], result)
         return result
-    if (array := _integers_as_floats(operation, operands)) is not None:
-        return wrap(array)
     return _evaluate(operation, operands, None)
 
 
@@ -76,8 +84,8 @@ def update(operation: Operation, target: AnyDense, *others: Operand) -> AnyDense
     if prepare_write(target, *others):
         old = before_write(target)
         result = apply(operation, old, *(old if other is target else other for other in others))
-    elif arrays := plain_arrays(operation, (target, *others), must_match=True):
-        return _filled(target, operation, np, arrays)
+    elif plain := _plain_call(operation, (target, *others), in_place=True):
+        return _filled(target, operation, np, plain[1])
     elif (result := _evaluate(operation, (target, *others), target, in_place=True)) is target:
         return target
     if not dtypes.can_cast(result.dtype, array.dtype):
@@ -175,56 +183,38 @@ def _require_own_shape(operation: Operation, array: Array, shape: tuple[int, ...
         )
 
 
-def plain_arrays(
-    operation: Operation, operands: Sequence[object], must_match: bool = False
-) -> list[Array] | None:
-    """The operands as host arrays of one dtype and numbers, if NumPy can take them as they are.
+def _plain_call(
+    operation: Operation, operands: Sequence[object], in_place: bool = False
+) -> tuple[Callable[..., Array], list[Array]] | None:
+    """A function and its arguments, if one call of NumPy on the host can do all the work.
 
-    NumPy must promote them as PyTorch does, and the result must be too small to need a check of
-    memory. With `must_match`, the tensors must also have one shape.
+    The result must be too small to need a check of memory. In place, it must have the shape and
+    the dtype of the first operand.
     """
     arrays: list[Array] = []
-    first, most_elements, kinds = None, 0, None  # `kinds` are those that can hold the numbers
+    ranked = []
+    shape, most_elements, default = None, 1, dtypes.default_dtype("f")
     for operand in operands:
         if isinstance(operand, Dense):
             operand = operand._array
             if type(operand) is not np.ndarray:
                 return None
-            if first is None:
-                first, most_elements = operand, operand.size
-            elif operand.dtype != first.dtype:
-                return None
-            elif operand.shape != first.shape:
-                if must_match:
+            if (extents := operand.shape) != shape:
+                if in_place and shape is not None:
                     return None
+                shape = extents
                 most_elements *= operand.size
+            ranked.append((WITH_AXES if shape else NO_AXES, operand.dtype))
         elif isinstance(operand, _FLOATS):
-            operand, kinds = float(operand), "fc"
+            operand = float(operand)
+            ranked.append((NUMBER, default))
         elif type(operand) is int and -(2**31) <= operand < 2**31:
-            if not -128 <= operand < 128 and (first is None or first.itemsize < 4):
-                return None
-            kinds = kinds or "ifc"
+            ranked.append(_SHORT_INT if -128 <= operand < 128 else _LONG_INT)
         else:
             return None
         arrays.append(operand)
-    if first is None or most_elements > UNCHECKED_ELEMENTS:
+    function = host_function(operation, default, *ranked)
+    if function is None or most_elements > UNCHECKED_ELEMENTS:
         return None
-    if first.dtype not in operation.plain_dtypes or (kinds and first.dtype.kind not in kinds):
-        return None
-    if kinds and operation.factor and type(arrays[1]) is not np.ndarray:
-        return None  # a factor times another Python number would not have the operation's dtype
-    return arrays
-
-
-def _integers_as_floats(operation: Operation, operands: Sequence[object]) -> Array | None:
-    """A ufunc of host integers and a Python float, which converts the integers as it goes."""
-    if len(operands) != 2 or operation.result != "same" or not isinstance(operation.compute, str):
-        return None
-    arrays = [it._array if isinstance(it, Dense) else it for it in operands]
-    array, number = arrays[::-1] if type(operands[0]) is float else arrays
-    dtype = dtypes.default_dtype("f")
-    if not (type(array) is np.ndarray and type(number) is float and array.dtype.kind in "biu"):
-        return None
-    if not array.ndim or array.size > UNCHECKED_ELEMENTS or dtype not in operation.plain_dtypes:
-        return None
-    return operation.on_host(*arrays, dtype=dtype)
+    is_casting = function is not operation.on_host
+    return None if is_casting and (in_place or is_recording(*operands)) else (function, arrays)

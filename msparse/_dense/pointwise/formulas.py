@@ -155,6 +155,10 @@ def clamp(xp: ModuleType, x: Array, low: Array, high: Array, out: Array | None) 
     return xp.minimum(xp.maximum(x, low), high, out=out)  # CuPy's clip ignores a NaN bound
 
 
+def where(xp: ModuleType, mask: Array, x: Array, y: Array, out: Array | None) -> Array:
+    return xp.where(mask, x, y)
+
+
 def rounding(ufunc: str) -> Callable[..., Array]:
     """Rounding to whole numbers, which integers already are."""
 

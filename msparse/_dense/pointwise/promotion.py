@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
-from typing import Any, TypeGuard
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
 from msparse._base import dtypes
-from msparse._base.arrays import DType, Shape
+from msparse._base.arrays import Array, DType, Shape
 from msparse._base.devices import Device
 from msparse._core.autograd.graph import is_recording
 from msparse._core.backends import device_of, is_gpu_array, kernels_for
@@ -21,6 +21,10 @@ from msparse._dense.pointwise.table import Operation
 
 _KIND_OF_NUMBER = {bool: "b", int: "i", float: "f", complex: "c"}
 _OPERANDS = (Dense, *PYTHON_DATA, np.ndarray, np.number, np.bool_)
+
+# An operand's rank in promotion. Those of a later rank can only raise the category of the dtype.
+WITH_AXES, NO_AXES, NUMBER = range(3)
+Ranked: TypeAlias = tuple[int, DType]
 
 
 def is_operand(data: object) -> TypeGuard[Operand]:
@@ -61,8 +65,13 @@ def promoted(
     operation: Operation, operands: Sequence[object], device: Device
 ) -> tuple[list[Any], DType]:
     """Tensors and NumPy scalars that are ready to compute with, and the dtype they promote to."""
+    masks, operands = operands[: operation.has_mask], operands[operation.has_mask :]
     terms = _as_terms(operands, f"an operand of {operation.name}", device)
-    dtype = _operation_dtype(operation, terms)
+    dtype = _operation_dtype(operation, *map(_ranked, terms))
+    if operation.factor and not (
+        type(factor := terms[-1]) is int or dtypes.can_cast(_ranked(factor)[1], dtype)
+    ):
+        raise TypeError(f"{operation.factor}={factor} cannot scale {dtype} tensors")
     working = dtypes.arithmetic_dtype(dtype) if operation.scales else dtype
     if working is not dtype and all(isinstance(term, Dense) and term._array.ndim for term in terms):
         working = dtype
@@ -76,7 +85,36 @@ def promoted(
             dense_from(term, working, None, copy=False) if isinstance(term, Dense) else term
             for term in terms
         ]
-    return terms, dtype
+    return [*masks, *terms], dtype
+
+
+@functools.lru_cache(maxsize=1024)
+def host_function(
+    operation: Operation, default: DType, *ranked: Ranked
+) -> Callable[..., Array] | None:
+    """The function that takes NumPy arrays and Python numbers like these without `promoted`.
+
+    It is `operation.on_host`, a ufunc that casts to floats as it goes, or None if neither will do.
+    An int is ranked with a dtype that holds it. `default`, the default dtype, only keys the cache.
+    """
+    ranked = ranked[operation.has_mask :]
+    arrays = {dtype for rank, dtype in ranked if rank != NUMBER}
+    numbers = {dtype for rank, dtype in ranked if rank == NUMBER}
+    try:
+        dtype = _operation_dtype(operation, *ranked)
+    except TypeError:
+        return None
+    if not arrays or dtype == dtypes.float16:
+        return None
+    if dtype.kind not in "fc" and not all(np.can_cast(number, dtype) for number in numbers):
+        return None
+    if len(ranked) > 2 and ranked[1][0] == NUMBER and (operation.factor or ranked[0][0] == NUMBER):
+        return None  # the formula would combine two numbers first, and not in `dtype`
+    if arrays == {dtype}:
+        return operation.on_host
+    if dtype.kind == "f" and operation.result == "same" and isinstance(operation.compute, str):
+        return functools.partial(operation.on_host, dtype=dtype)
+    return None
 
 
 def broadcast_shape(name: str, terms: Sequence[object]) -> Shape:
@@ -113,25 +151,14 @@ def _as_terms(operands: Sequence[object], what: str, device: Device) -> list[Any
     return terms
 
 
-def _dtype_of(term: object) -> DType:
+def _ranked(term: object) -> Ranked:
     if isinstance(term, Dense):
-        return term._array.dtype
-    return dtypes.default_dtype(_KIND_OF_NUMBER[type(term)])
-
-
-def _common_dtype(terms: Sequence[object]) -> DType:
-    """Tensors with axes set the dtype. Those without, then numbers, can only raise its category."""
-    ranked = [
-        (0 if term._array.ndim else 1, term._array.dtype)
-        if isinstance(term, Dense)
-        else (2, _dtype_of(term))
-        for term in terms
-    ]
-    return _promote_by_rank(*ranked)
+        return WITH_AXES if term._array.ndim else NO_AXES, term._array.dtype
+    return NUMBER, dtypes.default_dtype(_KIND_OF_NUMBER[type(term)])
 
 
 @functools.lru_cache(maxsize=1024)
-def _promote_by_rank(*ranked: tuple[int, DType]) -> DType:
+def _common_dtype(*ranked: Ranked) -> DType:
     by_rank: dict[int, DType] = {}
     for rank, dtype in ranked:
         by_rank[rank] = dtypes.promote(by_rank[rank], dtype) if rank in by_rank else dtype
@@ -141,16 +168,12 @@ def _promote_by_rank(*ranked: tuple[int, DType]) -> DType:
     return common
 
 
-def _operation_dtype(operation: Operation, terms: Sequence[object]) -> DType:
-    dtype = _common_dtype(terms[:-1] if operation.factor else terms)
+def _operation_dtype(operation: Operation, *ranked: Ranked) -> DType:
+    dtype = _common_dtype(*(ranked[:-1] if operation.factor else ranked))
     if dtype.kind not in operation.kinds:
         if not operation.lifts_to or dtype.kind == "c":
             raise TypeError(f"{operation.name} is not defined for {dtype} tensors")
         dtype = dtypes.default_dtype(operation.lifts_to)
-    if operation.factor:
-        is_whole = type(terms[-1]) is int
-        if not (is_whole or dtypes.can_cast(_dtype_of(terms[-1]), dtype)):
-            raise TypeError(f"{operation.factor}={terms[-1]} cannot scale {dtype} tensors")
     return dtype
 
 

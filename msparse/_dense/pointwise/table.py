@@ -11,8 +11,7 @@ from typing import Literal
 
 import numpy as np
 
-from msparse._base.arrays import Array, DType
-from msparse._base.dtypes import VALUE_DTYPES, float16
+from msparse._base.arrays import Array
 from msparse._core.autograd.graph import RULES, gradient_rule, unchanged
 from msparse._dense.pointwise import formulas
 from msparse._dense.pointwise.formulas import divided, dropped, flat, kept, negated, times, xp_of
@@ -48,14 +47,11 @@ class Operation:
     wraps: bool = False  # integers wrap around, so a number need not fit in their dtype
     scales: bool = False  # a number too large for float16 may still give a result that fits
     factor: str | None = None  # the name of a last operand that takes no part in promotion
+    has_mask: bool = False  # the first operand is a bool tensor, which is never cast
     summary: str = ""  # what an element `v` becomes, for the docstrings of generated functions
-    plain_dtypes: frozenset[DType] = field(init=False)  # those that need no preparation
     on_host: Callable[..., Array] = field(init=False)  # `compute` for NumPy operands
 
     def __post_init__(self) -> None:
-        self.plain_dtypes = frozenset(
-            dtype for dtype in VALUE_DTYPES - {float16} if dtype.kind in self.kinds
-        )
         if isinstance(self.compute, str):
             self.on_host = getattr(np, self.compute)
         else:
@@ -225,7 +221,13 @@ def _extreme(name: str, rule: Callable[..., Array]) -> Operation:
 
 MAXIMUM = _extreme("maximum", formulas.of_larger)
 MINIMUM = _extreme("minimum", formulas.of_smaller)
-WHERE = Operation("where", "where", ALL)  # for its promotion: the condition takes no part in that
+WHERE = Operation(
+    "where",
+    formulas.where,
+    ALL,
+    [Rule(flat), Rule(kept, FIRST), Rule(dropped, FIRST)],
+    has_mask=True,
+)
 CLAMP_BELOW = Operation(
     "clamp",
     "maximum",
