@@ -10,7 +10,7 @@ _Method = TypeVar("_Method", bound=Callable[[Any], int])
 class _BoundQuery:
     """A bound method that tests and compares as its result does. A plain one is always true.
 
-    It is no subclass of `functools.partial`, as `torch.compile` cannot trace those.
+    It is not a subclass of `functools.partial`, as `torch.compile` cannot trace those.
     """
 
     __slots__ = ("_method", "_tensor")

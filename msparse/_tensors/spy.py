@@ -13,8 +13,8 @@ from msparse._core.backends import to_host, working_on
 from msparse._core.patterns.pattern import CSRPattern, Pattern
 
 _BLOCKS = 256  # along an axis; fewer than a default figure has pixels, so that none is dropped
-_MAX_ELONGATION = 8  # beyond which square cells would leave only a sliver
-_RUN = 1 << 18  # entries, so that the temporaries stay in the cache
+_MAX_ELONGATION = 8  # a longer matrix is stretched, since square cells would make it a sliver
+_RUN = 1 << 18  # entries counted at a time, so that the temporaries stay in the cache
 _Blocks = Callable[[int, int], Array]  # the flat block number of each entry from start to stop
 
 
@@ -82,7 +82,7 @@ def _cut(extent: int, most: int) -> list[int]:
 
 def _blocks_of(pattern: Pattern, heights: list[int], widths: list[int]) -> _Blocks:
     xp, height, width = pattern.kernels.xp, heights[0], widths[0]
-    if isinstance(pattern, CSRPattern):  # whose coordinates() would expand every row at once
+    if isinstance(pattern, CSRPattern):  # its coordinates() would expand every row at once
         csr = pattern.csr
         band_starts = csr.indptr[:-1].reshape(-1, sum(heights))[:, ::height].ravel()
         first_blocks = xp.arange(len(band_starts)) % len(heights) * len(widths)

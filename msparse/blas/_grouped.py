@@ -1,4 +1,4 @@
-"""The public calls."""
+"""Grouped GEMM as a plan that can run many times, and as one call."""
 
 from collections.abc import Sequence
 from typing import NoReturn

@@ -130,11 +130,13 @@ class Optimizer:
         return self._locks.setdefault(os.getpid(), threading.RLock())
 
     def _with_rules(self) -> list[tuple[Parameter, Rule]]:
-        rules = [(group["params"], self._RULE.of(group)) for group in self._groups]
-        return [(parameter, rule) for parameters, rule in rules for parameter in parameters]
+        groups = [(group["params"], self._RULE.of(group)) for group in self._groups]
+        return [(parameter, rule) for parameters, rule in groups for parameter in parameters]
 
 
-def _saved_groups(state_dict: Mapping[str, Any], groups: tuple[dict[str, Any], ...]) -> Any:
+def _saved_groups(
+    state_dict: Mapping[str, Any], groups: tuple[dict[str, Any], ...]
+) -> list[dict[str, Any]]:
     if not (isinstance(state_dict, Mapping) and {"state", "param_groups"} <= state_dict.keys()):
         raise TypeError('state_dict must be a dict with the keys "state" and "param_groups"')
     given = state_dict["param_groups"]

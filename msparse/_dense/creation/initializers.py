@@ -1,4 +1,4 @@
-"""Ways to fill a new tensor."""
+"""MindSpore's initializers, which fill a new tensor."""
 
 import abc
 import math

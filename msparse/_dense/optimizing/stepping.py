@@ -49,7 +49,7 @@ class State:
         xp, slots = kernels_of(rows).xp, self.slots._array[rows].astype(int64)
         new = xp.flatnonzero(slots == 0)
         first, stop = self.slots_used, self.slots_used + len(new)
-        if stop > len(self.slots._array) + 1:  # interrupted steps have wasted some
+        if stop > len(self.slots._array) + 1:  # interrupted steps have wasted slots
             self.put_rows_in_order()
             return rows
         self.slots_used = stop  # first, so that Ctrl-C can waste a slot but never hand it out twice
@@ -93,11 +93,11 @@ def take_step(parameter: Dense, gradient: Dense | Sparse, state: State, rule: Ru
     weights = contiguous_in(table[rows], dtype) if is_copied else table
     if is_copied and places:
         places = kernels.xp.arange(len(weights)), places[1]
-    matrix = as_real_matrix(weights)
+    matrix = _as_real_matrix(weights)
     moments = state.advance(names, len(table), matrix)
     factors = rule.factors(state.steps, is_of_rows=places is not None)
     note_write(parameter)  # first, so that Ctrl-C cannot hide the write
-    kernels.descend(matrix, moments, as_real_matrix(slopes), places, factors)
+    kernels.descend(matrix, moments, _as_real_matrix(slopes), places, factors)
     if is_copied:
         table[rows] = weights
 
@@ -118,7 +118,7 @@ def _summed_rows(gradient: Sparse, dtype: DType) -> tuple[Array, Array]:
     return rows.astype(int64), sums.reshape(len(rows), *pattern.entry_shape)
 
 
-def as_real_matrix(array: Array) -> Array:
+def _as_real_matrix(array: Array) -> Array:
     """The rows, flattened. As in PyTorch, the parts of a complex number count as two weights."""
     matrix = array.reshape(len(array), math.prod(array.shape[1:]))
     return matrix.view(matrix.real.dtype) if matrix.dtype.kind == "c" else matrix
@@ -171,7 +171,7 @@ def _checked_matrix(data: object, key: str, shape: Shape, parameter: Array) -> A
     if (given.dtype.kind == "c") != (parameter.dtype.kind == "c"):
         raise ValueError(f"{key} is {given.dtype}, but the parameter is {parameter.dtype}")
     numbers = contiguous_in(given, arithmetic_dtype(parameter.dtype))
-    return as_real_matrix(numbers.reshape(shape or (1,)))
+    return _as_real_matrix(numbers.reshape(shape or (1,)))
 
 
 def _step_count(step: object) -> int:

@@ -89,7 +89,7 @@ def pairwise(
 ) -> list[Array]:
     """The products, with one side `transposed` by swapping its steps, not through views."""
     kernels, working = kernels_of(lefts[0]), dtypes.arithmetic_dtype(dtype)
-    lefts, rights = list(lefts), list(rights)  # which keep any readable copies alive
+    lefts, rights = list(lefts), list(rights)  # these lists keep any copies alive
     (rows, depth), left = _all_located(lefts, working)
     (right_rows, columns), right = _all_located(rights, working)
     if transposed == "left":

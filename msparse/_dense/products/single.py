@@ -49,11 +49,8 @@ def mv(input: DenseLike | Sparse, vec: DenseLike, *, out: Tensor | None = None) 
 
 
 def _operands(left: Any, right: Any) -> tuple[Any, Any]:
-    if (
-        isinstance(left, Dense)
-        and isinstance(right, Dense)
-        and (device_of(left._array) is device_of(right._array))
-    ):
+    are_dense = isinstance(left, Dense) and isinstance(right, Dense)
+    if are_dense and device_of(left._array) is device_of(right._array):
         return left, right
     if is_python_data(left) and not is_python_data(right):
         right = right if isinstance(right, Sparse) else as_input(right, "the right operand")
@@ -64,13 +61,13 @@ def _operands(left: Any, right: Any) -> tuple[Any, Any]:
     return left, right
 
 
-def _product(left: Any, right: Any, out: Tensor | None) -> Any:
+def _product(left: Any, right: Any, out: Tensor | None) -> Tensor:
     if isinstance(left, Sparse) or isinstance(right, Sparse):
-        return _sparse_product(left, right, out)
+        if out is not None and isinstance(left, Sparse) and isinstance(right, Sparse):
+            raise TypeError("the product of two sparse tensors is sparse, so out cannot hold it")
+        return deliver(left @ right, out)
     first, second = left._array, right._array
-    dtype = (
-        first.dtype if first.dtype is second.dtype else dtypes.promote(first.dtype, second.dtype)
-    )
+    dtype = dtypes.promote(first.dtype, second.dtype)
     kernels = kernels_of(first)
     kernels.require_room(_product_shape(first.shape, second.shape), dtype)
     result = wrap(kernels.xp.asarray(_times(first, second), dtype))
@@ -81,12 +78,6 @@ def _product(left: Any, right: Any, out: Tensor | None) -> Any:
             (right, _right_gradient, left, second.shape),
         )
     return deliver(result, out)
-
-
-def _sparse_product(left: Any, right: Any, out: Tensor | None) -> Any:
-    if out is not None and isinstance(left, Sparse) and isinstance(right, Sparse):
-        raise TypeError("the product of two sparse tensors is sparse, so out cannot hold it")
-    return deliver(left @ right, out)
 
 
 def _product_shape(left: Shape, right: Shape) -> Shape:
@@ -133,12 +124,8 @@ def _summed_products(first: Array, second: Array, shape: Shape) -> Array:
         first, second = (x.reshape((1,) * (ndim - x.ndim) + x.shape) for x in (first, second))
         own = (1,) * (ndim - max(len(shape), 2)) + shape[:-2]
         shared = [axis for axis, extent in enumerate(own) if extent == 1]
-        order = [
-            *(axis for axis in range(ndim - 2) if axis not in shared),
-            *shared,
-            ndim - 2,
-            ndim - 1,
-        ]
+        separate = [axis for axis in range(ndim - 2) if axis not in shared]
+        order = [*separate, *shared, ndim - 2, ndim - 1]
 
         def stacked(x: Array) -> Array:
             batch = (1 if axis in shared else x.shape[axis] for axis in range(ndim - 2))

@@ -114,7 +114,7 @@ def median(
     tensor = ordered_input(input, "median")
     array, xp = tensor._array, kernels_of(tensor._array).xp
     if dim is not None:
-        lines, axis = _filled_lines("median", tensor, dim)
+        lines, axis = _nonempty_lines("median", tensor, dim)
         return picked(tensor, _median_positions(lines, axis), axis, out, keepdim)
     if not array.size and array.dtype.kind == "f":
         return _of_whole(tensor, xp.full((), np.nan, array.dtype), keepdim, out)
@@ -133,7 +133,7 @@ def _require_elements(name: str, array: Array) -> None:
         raise ValueError(f"a tensor of shape {array.shape} is empty, so it has no {name}")
 
 
-def _filled_lines(name: str, tensor: Dense, dim: object) -> tuple[Array, int]:
+def _nonempty_lines(name: str, tensor: Dense, dim: object) -> tuple[Array, int]:
     lines, axis = array_and_axis(tensor, dim)
     if not lines.shape[axis]:
         raise ValueError(f"axis {axis} of shape {lines.shape} is empty, so it has no {name}")
@@ -147,7 +147,7 @@ def _position(name: str, input: Operand, dim: object, keepdim: bool) -> Tensor:
         _require_elements(name, array)
         positions = _first_extremes(name, array.reshape(-1), 0)
         return wrap(positions.reshape((1,) * array.ndim if keepdim else ()))
-    lines, axis = _filled_lines(name, tensor, dim)
+    lines, axis = _nonempty_lines(name, tensor, dim)
     positions = _first_extremes(name, lines, axis)
     return wrap(positions if keepdim and array.ndim else positions.squeeze(axis))
 
@@ -156,7 +156,7 @@ def _first_extremes(name: str, lines: Array, axis: int) -> Array:
     positions = (lines.argmax if name == "max" else lines.argmin)(axis=axis, keepdims=True)
     if type(lines) is np.ndarray or lines.dtype.kind != "f":
         return positions
-    return _preferring_nan(positions, lines, axis)  # CuPy may find any of several
+    return _preferring_nan(positions, lines, axis)  # CuPy may find any NaN, not the first
 
 
 def _preferring_nan(positions: Array, lines: Array, axis: int) -> Array:
@@ -169,7 +169,7 @@ def _preferring_nan(positions: Array, lines: Array, axis: int) -> Array:
 def _extreme(name: str, input: Operand, dim: object, keepdim: bool, out: Any) -> Any:
     tensor = ordered_input(input, name)
     if dim is not None:
-        lines, axis = _filled_lines(name, tensor, dim)
+        lines, axis = _nonempty_lines(name, tensor, dim)
         return picked(tensor, _first_extremes(name, lines, axis), axis, out, keepdim)
     array = tensor._array
     _require_elements(name, array)

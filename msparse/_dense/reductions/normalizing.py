@@ -142,8 +142,8 @@ def _of_log_softmax(gradient: Array, result: Array, axes: Axes) -> Array:
 
 @gradient_rule
 def _of_logsumexp(gradient: Array, array: Array, axes: Axes) -> Array:
-    """`exp(array - result)` would magnify the rounding of a large result. Lines of -inf get 0."""
+    """The softmax is computed afresh, since `exp(array - result)` magnifies rounding errors."""
     powers, _ = _shifted_powers(array, axes)
     sums = _sums(powers, axes)
-    powers *= gradient.reshape(sums.shape) / (sums + (sums == 0))
+    powers *= gradient.reshape(sums.shape) / (sums + (sums == 0))  # a line of -inf gets 0
     return powers

@@ -1,7 +1,4 @@
-"""What `sort`, `topk`, `max` and the others that return values with their indices share.
-
-A pickled result names this module, so `ValuesAndIndices` must stay in it.
-"""
+"""What `sort`, `topk`, `max` and the others that return values with their indices share."""
 
 from __future__ import annotations
 

@@ -23,8 +23,8 @@ from msparse._dense.shapes.subscripts import along
 __all__ = ["argsort", "sort", "topk"]
 
 
-# A heap beats a partition for so many elements, if at most one in so many is wanted.
-_MANY, _FEW_OF_A_LINE = 1 << 18, 32
+_HEAP_ELEMENTS = 1 << 18  # beyond this many, a heap beats a partition for a small k
+_HEAP_RATIO = 32  # k is small if a line is this many times longer
 _FEW_ENOUGH_TO_SORT = 1024
 
 
@@ -104,8 +104,8 @@ def _leading(lines: Array, k: int, largest: bool) -> Array:
     xp, last, length = kernels_of(lines).xp, lines.ndim - 1, lines.shape[-1]
     if lines.size <= _FEW_ENOUGH_TO_SORT or not 0 < k <= length // 2:
         return _order(lines, last, largest)[..., :k]
-    is_many = lines.size > _MANY and k <= length // _FEW_OF_A_LINE and lines.dtype.char not in "e?"
-    if is_many and xp is np:  # NumPy's partition is slow on ties
+    is_few_of_many = lines.size > _HEAP_ELEMENTS and k <= length // _HEAP_RATIO
+    if is_few_of_many and xp is np and lines.dtype.char not in "e?":  # partition is slow on ties
         starts = np.arange(0, lines.size + 1, length)
         is_chosen = kernels_of(lines).top_mask(starts, lines.reshape(-1), k, largest)
     elif (is_chosen := _by_cutoff(lines, k, largest)) is None:

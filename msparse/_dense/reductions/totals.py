@@ -1,4 +1,4 @@
-"""Sums, means, variances, products and truth tests."""
+"""Sums, running sums, means, variances, products and truth tests."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ _LONGEST_FLOAT32_SCAN = 1024  # beyond this, rounding errors would pile up
 _FIRST, _ALL = slice(1), slice(None)
 
 
-def summable(input: Operand, dtype: DTypeLike | None, out: Tensor | None) -> tuple[Tensor, DType]:
+def _summable(input: Operand, dtype: DTypeLike | None, out: Tensor | None) -> tuple[Tensor, DType]:
     """The operand and the result's dtype. The operand is cast only if that can change values."""
     tensor = as_input(input)
     if dtype is None:
@@ -64,7 +64,7 @@ def sum(
     keepdims: bool = False,
 ) -> Tensor:
     """The sum along `dim`, or of all elements. Bools and integers give int64."""
-    tensor, result_dtype = summable(input, dtype, out)
+    tensor, result_dtype = _summable(input, dtype, out)
     array = tensor._array
     axes, keepdim = some_axes(array, either_dim(dim, axis)), either_keepdim(keepdim, keepdims)
     sums = sums_in(accumulator(array, axes, result_dtype), array, axes, keepdim)
@@ -86,7 +86,7 @@ def mean(
     keepdims: bool = False,
 ) -> Tensor:
     """The mean along `dim`, or of all elements. An empty tensor gives NaN."""
-    tensor, result_dtype = summable(input, dtype, out)
+    tensor, result_dtype = _summable(input, dtype, out)
     array = tensor._array
     if result_dtype.kind not in "fc":
         found = array.dtype if dtype is None else result_dtype
@@ -104,7 +104,7 @@ def mean(
 def _shared_out(gradient: Array, shape: Shape, axes: Axes, divisor: int) -> Array:
     shares = kernels_of(gradient).empty(shape, gradient.dtype)
     kept = gradient.reshape(kept_shape(shape, axes))
-    if divisor != 1:  # which float16 may be unable to hold
+    if divisor != 1:  # float16 may be unable to hold the divisor
         kept = kept.astype(dtypes.arithmetic_dtype(kept.dtype), copy=False) / float(divisor)
     shares[...] = kept
     return shares
@@ -122,7 +122,7 @@ def prod(
     keepdims: bool = False,
 ) -> Tensor:
     """The product along `dim`, or of all elements. Bools and integers give int64."""
-    tensor, result_dtype = summable(input, dtype, out)
+    tensor, result_dtype = _summable(input, dtype, out)
     array, dim = tensor._array, either_dim(dim, axis)
     axes = None if dim is None else some_axes(array, one_axis(array, dim))
     working = dtypes.arithmetic_dtype(dtypes.sum_dtype(result_dtype))
@@ -135,7 +135,7 @@ def prod(
 
 @gradient_rule
 def _times_the_others(gradient: Array, factors: Array, axes: Axes, dtype: DType) -> Array:
-    """Multiplies what precedes and what follows each factor, as dividing by it fails at zero."""
+    """Multiply the factors before and after each one, since dividing by it fails at zero."""
     xp = kernels_of(factors).xp
     lines = factors.reshape(-1) if axes is None else factors.swapaxes(axes[0], -1)
     others = xp.ones(lines.shape, dtype)
@@ -195,7 +195,7 @@ def cumsum(
     axis: int | None = None,
 ) -> Tensor:
     """The running sum along `dim`. Bools and integers give int64."""
-    tensor, result_dtype = summable(input, dtype, out)
+    tensor, result_dtype = _summable(input, dtype, out)
     lines, axis = array_and_axis(tensor, either_dim(dim, axis))
     sums = _running_sums(lines, axis, result_dtype)
     result = wrap(sums if lines is tensor._array else sums.reshape(()))
@@ -301,7 +301,7 @@ def _deviations(array: Array, axes: Axes) -> Array:
 
 
 def _sum_of_squares(deviations: Array, axes: Axes, keepdim: bool) -> Array:
-    """Overwrites `deviations`. Short rows are accurate as dot products, which save a pass."""
+    """It overwrites `deviations`. Short rows use dot products, which save a pass."""
     is_short_rows = axes == (deviations.ndim - 1,) and deviations.shape[-1] <= LONGEST_FLOAT32_CHAIN
     if is_short_rows and type(deviations) is np.ndarray and deviations.flags.c_contiguous:
         sums = np.vecdot(deviations, deviations).real

@@ -34,7 +34,7 @@ def reshape(input: Operand, shape: ShapeLike, *extents: int) -> Tensor:
         axis = wanted.index(-1)
         shape = (*wanted[:axis], size // known, *wanted[axis + 1 :])
     if not size or len(shape) > 8 or min(shape, default=0) < 0:
-        as_shape(shape)  # it raises for a bad shape, and is too slow to call for the others
+        as_shape(shape)  # raises if the shape is invalid; it is too slow to call every time
     if math.prod(shape) != size:
         raise ValueError(f"shape {wanted} cannot hold the {size} elements of {input._array.shape}")
     return _in_shape(input, shape)

@@ -56,7 +56,7 @@ class Selection:
         kernels.require_room(self.shape, array.dtype)
         if 0 in self.shape:
             return kernels.empty(self.shape, array.dtype)
-        if len(self.axes) == 1 and kernels.is_contiguous(array):  # take would copy any other
+        if len(self.axes) == 1 and kernels.is_contiguous(array):  # or `take` would copy it
             return array.take(self.indices[0].astype(int64, copy=False), self.start)
         return array[self.key]
 

@@ -141,7 +141,7 @@ def _as_part(part: Any, device: Device) -> Any:
         return int(part)
     if not (is_python_data(part) or hasattr(part, "dtype")):
         raise IndexError(f"a {type(part).__name__} cannot serve as an index")
-    is_number = isinstance(part, Dense) and not part._array.ndim  # which may be on any device
+    is_number = isinstance(part, Dense) and not part._array.ndim  # it may be on any device
     array = part._array if is_number else as_index(part, "the index", device)
     if array.dtype.kind not in "biu":
         raise IndexError(f"an index must hold integers or bools, not {array.dtype}")

@@ -442,5 +442,5 @@ class Tensor(NumPyMembers, FunctionMembers):
             raise AttributeError("a tensor that requires grad cannot be exported: use detach()")
         if not kernels_of(array).is_writable(array):
             raise AttributeError("a read-only tensor cannot be exported: use clone()")
-        with working_on(device):  # whose current stream the consumer has to wait for
+        with working_on(device):  # the consumer has to wait for this device's current stream
             return array.__cuda_array_interface__
