@@ -29,7 +29,7 @@ from msparse._dense.pointwise.promotion import (
 from msparse._dense.pointwise.table import Operation
 
 _FLOATS = (float, np.floating)
-_SHORT_INT, _LONG_INT = (NUMBER, dtypes.int8), (NUMBER, dtypes.int32)
+_SHORT_INT, _LONG_INT = (NUMBER, dtypes.int8), (NUMBER, dtypes.int32)  # ranked Python ints
 
 
 @scoped
@@ -74,7 +74,7 @@ def function_of(operation: Operation) -> _Function:
 
     function.__name__ = function.__qualname__ = operation.name
     function.__doc__ = f"Map each element `v` to {operation.summary}."
-    return cast(_Function, function)
+    return function
 
 
 @scoped
