@@ -2,6 +2,7 @@
 
 import copy
 import io
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -235,3 +236,46 @@ def test_a_whole_layer_loads_once_its_class_is_trusted():
     layer, x = SparseLinear(*pruned().parameters()), torch.randn(2, 70)
     with torch.serialization.safe_globals([SparseLinear]):
         assert_close(saved_and_loaded(layer)(x), layer(x))
+
+
+def test_a_layer_keeps_one_copy_of_its_indices(traceable_memory):
+    first, layer = (SparseLinear(torch.ones(100, 2000)) for _ in range(2))
+    first(x := torch.ones(2, 2000))  # loads the kernels
+    tracemalloc.start()
+    try:
+        layer(x)
+        held = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert layer.indices.nbytes <= held < 1.2 * layer.indices.nbytes
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda layer: layer.indices[-1:].fill_(1),
+        lambda layer: layer.indices.data[-1:].fill_(1),
+        lambda layer: layer.indices.numpy()[-1:].fill(1),
+        lambda layer: layer.indptr.numpy()[1:2].fill(0),
+        lambda layer: setattr(layer, "indices", layer.indices.flip(0).long()),
+        lambda layer: layer.load_state_dict(SparseLinear(torch.eye(4).flip(0)).state_dict()),
+        lambda layer: layer.load_state_dict(
+            SparseLinear(torch.ones(4, 4)).state_dict(), assign=True
+        ),
+        lambda layer: layer.share_memory().to(torch.float32).indices.zero_(),
+    ],
+)
+def test_a_layer_follows_its_indices(change):
+    layer, x = SparseLinear(torch.eye(4)), torch.arange(1.0, 5)
+    before, twin = layer(x), copy.deepcopy(layer)
+    change(layer)
+    assert_close(layer(x), layer.weight @ x)
+    assert not layer(x).equal(before)
+    assert_close(twin(x), before)
+
+
+def test_a_loaded_layer_keeps_its_other_hooks(monkeypatch):
+    layer = SparseLinear(torch.eye(3))
+    handle = layer.register_forward_pre_hook(lambda _, inputs: 2 * inputs[0])
+    monkeypatch.setattr(type(handle), "next_id", handle.id)  # as it may be in another process
+    assert copy.deepcopy(layer)(torch.ones(3)).tolist() == [2, 2, 2]

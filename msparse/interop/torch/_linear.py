@@ -1,7 +1,6 @@
 """A linear layer that stores and multiplies only the weights that pruning left."""
 
 import math
-from collections import OrderedDict
 
 from msparse._core.backends import kernels_of
 from msparse._exchange.torch_tensors import array_of, sparse_to_torch
@@ -12,6 +11,8 @@ from msparse.interop.torch._patterns import given_indices
 from msparse.interop.torch._read_only import read_only_parameter
 
 _LEAST_TRANSPOSED = 1 << 14  # elements, below which recording the gradient takes longer
+# PyTorch numbers hooks from 0 in each process, so one of its numbers could replace a loaded hook.
+_HOOK_KEY = -1
 
 
 class SparseLinear(torch.nn.Module):  # type: ignore[misc]
@@ -53,17 +54,17 @@ class SparseLinear(torch.nn.Module):  # type: ignore[misc]
         self.register_buffer("indices", columns.to(index_dtype, copy=True))
         # This buffer is empty. Its shape shows whether a checkpoint is of another width.
         self.register_buffer("width", starts.new_empty(0, self.in_features))
-        self.register_forward_pre_hook(_keep_being_called)
+        self._forward_pre_hooks[_HOOK_KEY] = _keep_being_called
 
     def __getstate__(self) -> dict[str, object]:
         """A saved layer goes without our hook, so that it names no private function."""
-        hooks = self._forward_pre_hooks.items()
-        others = OrderedDict((key, hook) for key, hook in hooks if hook is not _keep_being_called)
-        return super().__getstate__() | {"_forward_pre_hooks": others}
+        hooks = self._forward_pre_hooks.copy()
+        hooks.pop(_HOOK_KEY, None)
+        return super().__getstate__() | {"_forward_pre_hooks": hooks}
 
     def __setstate__(self, state: dict[str, object]) -> None:
         super().__setstate__(state)
-        self.register_forward_pre_hook(_keep_being_called)
+        self._forward_pre_hooks[_HOOK_KEY] = _keep_being_called
 
     def forward(self, x: Tensor) -> Tensor:
         if isinstance(x, Tensor) and x.is_nested:  # `TransformerEncoder` nests a padded batch

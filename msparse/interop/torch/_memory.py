@@ -1,7 +1,7 @@
 """What was derived from index tensors, kept so that it serves the next step too.
 
 PyTorch's version counter misses a write to the array that a tensor was made from, so the tensors
-are compared with a copy on every use.
+are compared with a copy on every use. A CSR pattern's own arrays serve as that copy if they can.
 """
 
 import functools
@@ -10,7 +10,10 @@ from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from msparse._base.arrays import Array
 from msparse._base.plans import PlanCache
+from msparse._core.backends import copied, device_of, kernels_for, working_on
+from msparse._core.patterns.pattern import CSRPattern
 from msparse._exchange.torch_tensors import array_of
 from msparse.interop.torch._library import Tensor, torch
 
@@ -19,26 +22,8 @@ _MOST_COPIES, _MOST_MEMOS = 8, 128  # for one storage, whose views may be many a
 _MOST_BORROWED = 8
 
 
-class _Copy:
-    """A tensor's contents. On the CPU they are bytes, whose comparison is the quickest."""
-
-    def __init__(self, tensor: Tensor) -> None:
-        self._form = tensor.shape, tensor.dtype, tensor.device
-        self._contents = bytearray(_buffer(tensor)) if tensor.is_cpu else tensor.clone()
-
-    def matches(self, tensor: Tensor) -> bool:
-        if self._form != (tensor.shape, tensor.dtype, tensor.device):
-            return False
-        return self._contents == _buffer(tensor) if tensor.is_cpu else tensor.equal(self._contents)
-
-
-def _buffer(tensor: Tensor) -> memoryview:
-    return array_of(tensor.contiguous(), "an index").data
-
-
 class _Memo(NamedTuple):
-    nbytes: int  # of the first tensor
-    copies: list[_Copy]
+    copies: list[Array]
     derived: Any
 
 
@@ -60,7 +45,7 @@ class _Memos(_Droppable):
 
     def replace(self, memo: _Memo, *key: Hashable) -> None:
         memos = self._plans | {key: memo}
-        nbytes = sum(each.nbytes for each in memos.values())
+        nbytes = sum(each.copies[0].nbytes for each in memos.values())
         is_full = len(memos) > _MOST_MEMOS or nbytes > self._most_bytes
         self._plans = {key: memo} if is_full else memos
 
@@ -80,11 +65,28 @@ def remembered(
     key, address = (derive, first.storage_offset(), len(tensors), *constants), storage.data_ptr()
     if (memos := _by_address.get(address)) is None:
         memos = _by_address[address] = _Memos(storage, address)
-    memo = memos.kept(*key)
-    if memo is None or not all(map(_Copy.matches, memo.copies, tensors)):
-        memo = _Memo(first.nbytes, list(map(_Copy, tensors)), derive(*tensors, *constants))
+    memo, arrays = memos.kept(*key), [array_of(each, "an index") for each in tensors]
+    if memo is None or not all(map(_is_equal, memo.copies, arrays)):
+        derived = derive(*tensors, *constants)
+        memo = _Memo([_copy_of(array, derived) for array in arrays], derived)
         memos.replace(memo, *key)
     return memo.derived
+
+
+def _is_equal(copy: Array, array: Array) -> bool:
+    device = device_of(copy)
+    if copy.shape != array.shape or copy.dtype != array.dtype or device_of(array) is not device:
+        return False
+    with working_on(device):
+        return kernels_for(device).same_bits(copy, array)
+
+
+def _copy_of(array: Array, derived: object) -> Array:
+    if isinstance(derived, CSRPattern):
+        for own in derived.csr.indices, derived.csr.indptr:
+            if _is_equal(own, array):
+                return own
+    return copied(array)
 
 
 def hold_if_borrowed(tensor: Tensor) -> None:
