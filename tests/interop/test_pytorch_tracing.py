@@ -210,3 +210,22 @@ def test_forward_mode_through_a_traced_grouped_product_is_refused():
     for product in lambda x: segment_mm(x, OFFSETS, weights), lambda x: grouped_mm([x], [x.T])[0]:
         with pytest.raises(NotImplementedError, match="forward-mode"):
             torch.func.jvp(make_fx(product)(x), (x,), (x,))
+
+
+@pytest.mark.parametrize("tracer", ["compile", "compile any size", "export"])
+def test_a_traced_product_broadcasts(tracer):
+    class Product(torch.nn.Module):
+        def forward(self, x):
+            return spmm(A, x)
+
+    torch.compiler.reset()
+    dense, x = torch.tensor(np.stack([SAMPLE, np.flip(SAMPLE)])[:, None]), leaf(5, 1, 3, 4, 2)
+    A = ms.from_torch(dense.to_sparse())
+    traced = TRACERS[tracer](Product(), x)
+    assert_close(with_gradient(traced, x), with_gradient(dense.matmul, x))
+
+
+def test_too_few_winners_are_refused():
+    winners = torch.zeros(3, 1, dtype=torch.int64)
+    with pytest.raises(ValueError, match="shape"):
+        torch.ops.msparse.sddmm(*CSR, leaf(3, 2), leaf(4, 2), "max", winners)

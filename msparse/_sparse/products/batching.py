@@ -10,6 +10,7 @@ class Batches(NamedTuple):
     """The batch axes of two operands and of their product, padded with ones to one length.
 
     `folded` lists the axes that only the right operand has. Products treat them as more columns.
+    `fold` and `unfold` also take torch tensors.
     """
 
     left: Shape = ()
@@ -21,7 +22,7 @@ class Batches(NamedTuple):
         """View matrices that have this batch with the folded axes between their own two."""
         if not self.folded:
             return array
-        return array.reshape(*batch, *array.shape[-2:]).transpose(self._folded_order())
+        return _permuted(array.reshape(*batch, *array.shape[-2:]), self._folded_order())
 
     def unfold(self, array: Array, batch: Shape, shape: Shape) -> Array:
         """Undo `fold`, giving `shape`. The folded `array` may have any shape of the same size."""
@@ -29,7 +30,7 @@ class Batches(NamedTuple):
             return array.reshape(shape)
         padded, order = (*batch, *shape[-2:]), self._folded_order()
         folded = array.reshape([padded[axis] for axis in order])
-        return folded.transpose([order.index(axis) for axis in range(len(order))]).reshape(shape)
+        return _permuted(folded, [order.index(axis) for axis in range(len(order))]).reshape(shape)
 
     def _folded_order(self) -> list[int]:
         folded, last = self.folded, len(self.result) + 1
@@ -46,6 +47,10 @@ class Batches(NamedTuple):
 NO_BATCHES = Batches()
 
 
+def _permuted(array: Array, order: list[int]) -> Array:
+    return array.permute(order) if hasattr(array, "permute") else array.transpose(order)
+
+
 def product_batches(left: Shape, right: Shape) -> Batches:
     """Check that two shapes of at least two axes can be multiplied."""
     if left[-1] != right[-2]:
@@ -57,7 +62,8 @@ def product_batches(left: Shape, right: Shape) -> Batches:
         return NO_BATCHES
     left_batch, right_batch = ((1,) * (ndim - len(shape)) + shape[:-2] for shape in (left, right))
     pairs = list(zip(left_batch, right_batch, strict=True))
-    if any(first != second and 1 not in (first, second) for first, second in pairs):
+    # `torch.compile` would misjudge `1 in pair` for sizes that it keeps symbolic.
+    if any(first != second and first != 1 and second != 1 for first, second in pairs):
         raise ValueError(f"cannot multiply shapes {left} and {right}: their batch axes differ")
     result = tuple(second if first == 1 else first for first, second in pairs)
     folded = tuple(axis for axis, (first, second) in enumerate(pairs) if first == 1 != second)

@@ -52,10 +52,10 @@ class Layout(NamedTuple):
     """
 
     matrix: CSRIndex
-    order: Array | None
-    merging: CSRIndex | None
-    batches: Batches
-    heads: int | None
+    order: Array | None = None
+    merging: CSRIndex | None = None
+    batches: Batches = NO_BATCHES
+    heads: int | None = None
 
     def weights(self, values: Array, dtype: DType) -> list[Array]:
         """Duplicates are added before the cast, so that `True + True` stays 1."""

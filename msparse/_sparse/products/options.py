@@ -1,6 +1,6 @@
 """The keyword arguments of `mv` and `mm`, and their checks."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from msparse._core.backends import kernels_of
 from msparse._core.handles import Dense, Tensor
 from msparse._core.operands import as_dense, as_number, number_dtype
 from msparse._sparse.products.core import EXTREMES
+
+_DType = TypeVar("_DType")
 
 
 class Messages(NamedTuple):
@@ -42,13 +44,6 @@ class Messages(NamedTuple):
         """What the kernels give a row that stores nothing."""
         is_max = self.reduce == "max"
         return dtypes.extreme_identity(dtype, is_max).item() if self.finds_paths else 0
-
-    def result_dtype(self, promoted: DType) -> DType:
-        if self.reduce == "mean":
-            return dtypes.promote_scalar(promoted, dtypes.default_dtype("f"))
-        if promoted.kind == "c" and self.reduce in EXTREMES:
-            raise TypeError(f"{self.reduce} needs numbers that have an order, not {promoted}")
-        return promoted
 
     def check(self) -> None:
         _require_choice("reduce", self.reduce, ("sum", "mean", "max", "min"))
@@ -84,6 +79,13 @@ class Update(NamedTuple):
             return out, dtype, None
         working = dtypes.arithmetic_dtype(dtype)
         return out, dtype, (_in_dtype(alpha, working), _in_dtype(beta, working))
+
+
+def reduced_dtype(reduce: str, promoted: _DType, kind: str, default_float: _DType) -> _DType:
+    """The dtype of a product, in NumPy or in PyTorch. `kind` is NumPy's letter for `promoted`."""
+    if kind == "c" and reduce in EXTREMES:
+        raise TypeError(f"{reduce} needs numbers that have an order, not {promoted}")
+    return default_float if reduce == "mean" and kind not in "fc" else promoted
 
 
 def _require_choice(name: str, choice: object, choices: tuple[str, ...]) -> None:

@@ -28,7 +28,7 @@ from msparse._sparse.products.batching import (
     require_matrices,
 )
 from msparse._sparse.products.core import EXTREMES, SUM, Layout, Reduction
-from msparse._sparse.products.options import Messages, Update
+from msparse._sparse.products.options import Messages, Update, reduced_dtype
 
 Spelling: TypeAlias = Literal["@", "mv", "mm"]
 
@@ -45,8 +45,8 @@ def sparse_times_dense(
 ) -> Tensor:
     """`sparse @ operand`, with NumPy's rules for vectors and batches.
 
-    One canonical matrix times an array of its dtype, with no option and no gradient, goes straight
-    to its launcher. On small matrices the general route would take most of the time.
+    One canonical matrix times an array of its dtype, with no option, goes straight to its launcher.
+    On small matrices the general route would take most of the time.
     """
     if loan := sparse._loan:
         sparse = loan.lender
@@ -56,11 +56,12 @@ def sparse_times_dense(
     if isinstance(operand, Dense):
         array, history = operand._array, history or operand._history
     if (
-        not (messages or update or (history and is_recording(stored, operand)))
+        not (messages or update)
         and type(array) is type(values)
         and array.dtype == (dtype := values.dtype) != float16
     ):
-        matrix = pattern.plain_matrix if pattern.device is CPU else None
+        is_recorded = history and is_recording(stored, operand)
+        matrix = pattern.plain_matrix if pattern.device is CPU and not is_recorded else None
         if matrix and array.shape == (matrix.columns,) and spelling != "mm":
             # This is written out, because one more Python call adds 4% to a small mv.
             kernels, rows = pattern.kernels, matrix.rows
@@ -71,11 +72,14 @@ def sparse_times_dense(
                 sparse._optimized_mv(array, out, None)
             return wrap(out)
         with working_on(pattern.device):  # finding `plain_matrix` may launch kernels too
-            matrix, shares_device = pattern.plain_matrix, device_of(array) is pattern.device
-            if matrix and shares_device and _fits(array.shape, matrix.columns, spelling):
-                out = pattern.kernels.empty((matrix.rows, *array.shape[1:]), dtype)
-                core.launch(matrix, values, None, array, out, None, sparse._optimized_mv)
-                return wrap(out)
+            matrix = pattern.plain_matrix if device_of(array) is pattern.device else None
+            if matrix and matrix.nnz and _fits(array.shape, matrix.columns, spelling):
+                result = wrap(pattern.kernels.empty((matrix.rows, *array.shape[1:]), dtype))
+                core.launch(matrix, values, None, array, result._array, None, sparse._optimized_mv)
+                if is_recorded:
+                    dense = dense_operand(operand, sparse)
+                    _record_product(result, stored, dense, Layout(matrix), SUM)
+                return result
     return _general_product(sparse, operand, spelling, messages, update)
 
 
@@ -136,8 +140,7 @@ def _multiply(sparse: Sparse, dense: Dense, messages: Messages, update: Update |
     """Allocate or check the result, compute it, and record its gradient."""
     kernels, heads = sparse._pattern.kernels, _heads(sparse._pattern)
     batches, shape = _result_shape(sparse._pattern.shape, dense._array.shape, heads)
-    dtype = messages.result_dtype(dtypes.promote(sparse._values._array.dtype, dense._array.dtype))
-    out, scale = None, None
+    out, dtype, scale = None, _result_dtype(sparse, dense, messages), None
     if update:
         out, dtype, scale = update.checked(shape, dtype, sparse._pattern.device)
     is_recorded = is_recording(sparse._values, dense, out)
@@ -171,6 +174,11 @@ def _multiply(sparse: Sparse, dense: Dense, messages: Messages, update: Update |
 def _heads(pattern: Pattern) -> int | None:
     """The H of a matrix of shape (M, N, H), whose values have shape (nnz, H)."""
     return pattern.shape[2] if pattern.sparse_ndim == 2 and len(pattern.shape) == 3 else None
+
+
+def _result_dtype(sparse: Sparse, dense: Dense, messages: Messages) -> DType:
+    promoted = dtypes.promote(sparse._values._array.dtype, dense._array.dtype)
+    return reduced_dtype(messages.reduce, promoted, promoted.kind, dtypes.default_dtype("f"))
 
 
 def _result_shape(sparse: Shape, dense: Shape, heads: int | None) -> tuple[Batches, Shape]:
@@ -213,7 +221,7 @@ def _fill_without_terms(out: Array, messages: Messages, scale: Scale) -> None:
 def _sum_of_sums(sparse: Sparse, dense: Dense, messages: Messages) -> Tensor:
     """The sum or mean of `value + dense[column]`, as one product for each of the two terms."""
     kernels, shape = sparse._pattern.kernels, dense._array.shape
-    dtype = messages.result_dtype(dtypes.promote(sparse._values._array.dtype, dense._array.dtype))
+    dtype = _result_dtype(sparse, dense, messages)
     sparse = formats.coalesced(sparse) if messages.adds_duplicates else sparse
     marks = wrap_like(sparse, wrap(kernels.xp.ones(sparse._values._array.shape, dtype)))
     each = Messages(messages.reduce, duplicates="keep")

@@ -15,6 +15,7 @@ from msparse._core.scoping import quietly
 from msparse._sparse.products import core
 from msparse._sparse.products.batching import Batches
 from msparse._sparse.products.core import EXTREMES, Layout, Reduction
+from msparse._sparse.products.options import reduced_dtype
 from msparse._sparse.softmax import line_softmax, line_softmax_gradient
 from msparse.interop.torch._library import (
     Context,
@@ -170,10 +171,8 @@ def _describe_product(
     heads, width = _head_axis(indices, values), x.shape[-1]
     _require_shape("x", x, *heads, *batch, columns, width)
     dtype = common_dtype(values, x)
-    if reduce == "mean" and not (dtype.is_floating_point or dtype.is_complex):
-        dtype = torch.get_default_dtype()
-    if reduce in EXTREMES and dtype.is_complex:
-        raise TypeError(f"{reduce} needs numbers that have an order, not {dtype}")
+    kind = "c" if dtype.is_complex else "f" if dtype.is_floating_point else "i"
+    dtype = reduced_dtype(reduce, dtype, kind, torch.get_default_dtype())
     return Output((*heads, *batch, rows, width), dtype, heads[0] if heads else None)
 
 
@@ -204,17 +203,17 @@ def _stored(values: Tensor) -> Array:
     return operand(values, values.dtype)
 
 
-def _reduction(layout: Layout, reduce: str, winners: Tensor | None) -> Reduction:
+def _reduction(layout: Layout, reduce: str, winners: Tensor | None, width: int) -> Reduction:
     if winners is None:
         return Reduction(reduce)
-    shape = layout.heads or 1, layout.matrix.rows, -1
+    shape = layout.heads or 1, layout.matrix.rows, width
     return Reduction(reduce, operand(winners, torch.int64).reshape(shape))
 
 
 def _product(
     layout: Layout, output: Output, values: Tensor, x: Tensor, reduce: str, winners: Tensor | None
 ) -> Array:
-    right, reduction = operand(x, output.dtype), _reduction(layout, reduce, winners)
+    right, reduction = operand(x, output.dtype), _reduction(layout, reduce, winners, x.shape[-1])
     if winners is not None:
         terms = core.winning_terms(layout, _stored(values), right, reduction.winners)
         return terms.reshape(output.shape)
@@ -225,7 +224,7 @@ def _product(
 def _transposed_product(
     layout: Layout, output: Output, values: Tensor, x: Tensor, reduce: str, winners: Tensor | None
 ) -> Array:
-    left, reduction = operand(x, output.dtype), _reduction(layout, reduce, winners)
+    left, reduction = operand(x, output.dtype), _reduction(layout, reduce, winners, x.shape[-1])
     shape = output.shape
     return core.transposed_product(layout, _stored(values), left, shape, left.dtype, reduction)
 
@@ -234,7 +233,7 @@ def _sampled_product(
     layout: Layout, output: Output, x: Tensor, y: Tensor, reduce: str, winners: Tensor | None
 ) -> Array:
     left, right = operand(x, output.dtype), operand(y, output.dtype)
-    reduction = _reduction(layout, reduce, winners)
+    reduction = _reduction(layout, reduce, winners, x.shape[-1])
     return core.sampled_product(layout, left, right, left.dtype, reduction)
 
 

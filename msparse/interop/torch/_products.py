@@ -3,6 +3,8 @@
 The compiler traces this code, so it reads tensors and patterns and computes nothing on them.
 """
 
+import math
+
 from msparse._core.autograd.graph import Version, history_of, is_recording
 from msparse._core.backends import copied
 from msparse._core.handles import Dense
@@ -117,15 +119,12 @@ def _broadcast_product(indices: Indices, values: Tensor, x: Tensor, reduce: str)
     batches = product_batches(shape, tuple(x.shape) if x.ndim > 1 else (*x.shape, 1))
     if x.ndim == 1:
         return _broadcast_product(indices, values, x[:, None], reduce).squeeze(-1)
-    # Axes that only `x` has become more columns.
-    folded, last = list(batches.folded), len(batches.result) + 1
-    places = list(range(last - len(folded), last))
-    moved = x.expand(*batches.result, -1, -1).movedim(folded, places)
-    wide = moved.flatten(last - len(folded))
-    right = wide.reshape(*shape[:-2], *wide.shape[-2:])
+    batch, width = batches.result, x.shape[-1]
+    folded_width = width * math.prod([batch[axis] for axis in batches.folded])
+    right = batches.fold(x.expand(*batch, -1, -1), batch)
+    right = right.reshape(*shape[:-2], shape[-1], folded_width)
     product = _operators.spmm(indices, values, right, reduce, None)
-    unfolded = product.reshape(*wide.shape[:-2], shape[-2], *moved.shape[last - len(folded) :])
-    return unfolded.movedim(places, folded).contiguous()
+    return batches.unfold(product, batch, (*batch, shape[-2], width)).contiguous()
 
 
 def _parts(A: SparseTensor | Tensor) -> tuple[Indices, Dense | Tensor]:
