@@ -16,7 +16,7 @@ from msparse.kernels_cpu.compiler.jit import ParallelKernel
 xp = np  # the namespace that does dense work on this device
 
 _SMALL_BYTES = 1 << 14  # below this, aligning costs more than it gains
-_STREAMED_BYTES = 6 << 20  # a larger result would only push the operands out of the cache
+_COPIED_BYTES = 1 << 15  # copying so few to compare them is quicker than a launch
 _COMPARED = 1 << 14  # bytes between looks at whether another thread has found a difference
 _TILE, _BLOCK = 64, 8  # the sides of the squares in which an array is transposed
 
@@ -79,11 +79,6 @@ def contiguous(array: Array) -> Array:
     return result
 
 
-def should_stream(out: Array) -> bool:
-    """Whether to write a result past the cache."""
-    return out.nbytes > _STREAMED_BYTES and out.ctypes.data % CACHE_LINE == 0
-
-
 def as_bits(array: Array) -> Array:
     """A view for kernels that only move elements, and so compile once for each item size."""
     return array if array.itemsize == 16 else array.view(f"u{array.itemsize}")
@@ -104,6 +99,8 @@ def may_overlap(first: Array, second: Array) -> bool:
 
 def same_bits(first: Array, second: Array) -> bool:
     """Whether two arrays of one shape and dtype hold the same bytes."""
+    if first.nbytes <= _COPIED_BYTES:
+        return first.tobytes() == second.tobytes()
     return _same_bytes(*(contiguous(it).reshape(-1).view(np.uint8) for it in (first, second)))
 
 

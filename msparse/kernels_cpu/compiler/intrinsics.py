@@ -142,15 +142,24 @@ def accumulate(builder: IRBuilder, total: Value, number: Value) -> Value:
     return _add(builder, total, number)
 
 
+def _hidden(builder: IRBuilder, integer: Value) -> Value:
+    """The same integer, passed through empty assembly so that LLVM knows nothing about it."""
+    return builder.asm(ir.FunctionType(integer.type, [integer.type]), "", "=r,0", [integer], False)
+
+
+@instruction(lambda _: intp(intp))
+def successor(builder: IRBuilder, count: Value) -> Value:
+    """`count + 1`, for a short loop. LLVM would unroll it, and so add branches to miss."""
+    return _hidden(builder, builder.add(count, WORD(1)))
+
+
 @instruction(lambda number, _: number(number, boolean))
 def or_zero(builder: IRBuilder, number: Value, is_kept: Value) -> Value:
     """`number if is_kept else 0`. LLVM would choose between floats by a branch."""
     if not _is_float(number):
         return builder.select(is_kept, number, number.type(None))
     bits = ir.IntType(float_bits(number.type))
-    # Empty assembly hides the mask from LLVM, which would turn it back into a choice.
-    mask = builder.sext(is_kept, bits)
-    mask = builder.asm(ir.FunctionType(bits, [bits]), "", "=r,0", [mask], False)
+    mask = _hidden(builder, builder.sext(is_kept, bits))  # or it would become a choice again
     return builder.bitcast(builder.and_(builder.bitcast(number, bits), mask), number.type)
 
 

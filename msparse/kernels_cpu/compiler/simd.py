@@ -64,6 +64,10 @@ class Vector(types.Type):  # type: ignore[misc]
         self.count = lanes * registers
         super().__init__(f"Vector_{dtype}_{lanes}x{registers}")
 
+    @property
+    def register(self) -> "Vector":
+        return Vector(self.dtype, self.lanes, 1)
+
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
@@ -118,6 +122,15 @@ def filled(builder: IRBuilder, like: Registers, number: Value) -> Registers:
     return _spread(builder, number, like)
 
 
+@instruction(lambda like, _: like(like, types.UniTuple(like.dtype, like.lanes)))
+def of(builder: IRBuilder, like: Registers, numbers: list[Value]) -> Registers:
+    """A tuple's numbers in the lanes of one register, which is shaped `like` another."""
+    register = like[0]
+    for lane, number in enumerate(numbers):
+        register = builder.insert_element(register, number, cgutils.int32_t(lane))
+    return [register]
+
+
 @instruction(lambda like, array, *_: like(like, array, intp, intp))
 def load(
     builder: IRBuilder, like: Registers, array: Elements, offset: Value, width: Value
@@ -161,6 +174,23 @@ def stream(
         builder.store(register, pointer, align=alignment).set_metadata("nontemporal", hint)
 
 
+def _rows(builder: IRBuilder, size: int, array: Elements, at: list[Value]) -> list[Value]:
+    """The pointers to a block's rows. `at` holds its offset and the step between them."""
+    offset, step = at
+    return [array.at(builder.add(offset, builder.mul(step, WORD(k)))) for k in range(size)]
+
+
+def _load_square(builder: IRBuilder, size: int, array: Elements, at: list[Value]) -> Registers:
+    """The columns of a square block."""
+    kind, half = ir.VectorType(array.element, size), size // 2
+    rows = [builder.load(row, align=1, typ=kind) for row in _rows(builder, size, array, at)]
+    halves = [[first + k // 2 + k % 2 * size for k in range(size)] for first in (0, half)]
+    for _ in range(size.bit_length() - 1):  # each is a perfect shuffle of all elements
+        pairs = zip(rows[:half], rows[half:], strict=True)
+        rows = [shuffle(builder, chosen, *pair) for pair in pairs for chosen in halves]
+    return rows
+
+
 @instruction(
     lambda size, source, _, target, __: void(size, source, _PLACE, target, _PLACE),
     takes_constants=True,
@@ -172,18 +202,17 @@ def transpose(
 
     `at` and `to` each hold the block's offset and the step between its rows.
     """
-
-    def pointers(array: Elements, offset: Value, step: Value) -> list[Value]:
-        return [array.at(builder.add(offset, builder.mul(step, WORD(k)))) for k in range(size)]
-
-    kind, half = ir.VectorType(source.element, size), size // 2
-    rows = [builder.load(pointer, align=1, typ=kind) for pointer in pointers(source, *at)]
-    halves = [[first + k // 2 + k % 2 * size for k in range(size)] for first in (0, half)]
-    for _ in range(size.bit_length() - 1):  # each is a perfect shuffle of all elements
-        pairs = zip(rows[:half], rows[half:], strict=True)
-        rows = [shuffle(builder, chosen, *pair) for pair in pairs for chosen in halves]
-    for column, pointer in zip(rows, pointers(out, *to), strict=True):
+    columns = _load_square(builder, size, source, at)
+    for column, pointer in zip(columns, _rows(builder, size, out, to), strict=True):
         builder.store(column, pointer, align=1)
+
+
+@instruction(lambda like, array, *_: like(like, array, intp, intp))
+def load_transposed(
+    builder: IRBuilder, like: Registers, array: Elements, offset: Value, step: Value
+) -> Registers:
+    """A square block whose rows lie `step` apart, with a column in each register."""
+    return _load_square(builder, len(like), array, [offset, step])
 
 
 def load_positions(
@@ -213,6 +242,15 @@ def gather(
         number, lane = k // kind.count, cgutils.int32_t(k % kind.count)
         registers[number] = builder.insert_element(registers[number], element, lane)
     return registers
+
+
+@instruction(lambda like, array, positions, _: like(like, array, positions, intp))
+def load_each(
+    builder: IRBuilder, like: Registers, array: Elements, positions: Elements, offset: Value
+) -> Registers:
+    """Fill register `k` from `array[positions[offset + k]]` on."""
+    starts = load_positions(builder, positions, offset, len(like))
+    return [builder.load(array.at(start), align=1, typ=like[0].type) for start in starts]
 
 
 @instruction(lambda like, array, _, places, __: like(like, array, intp, places, intp))
@@ -249,6 +287,19 @@ def multiply_add(
     """`factor * vector + total`, where `factor` is a vector or a scalar."""
     factors = factor if isinstance(factor, list) else _spread(builder, factor, total)
     return [_multiply_add(builder, *triple) for triple in zip(factors, vector, total, strict=True)]
+
+
+@instruction(lambda factors, vector, totals: totals(factors, vector, totals))
+def multiply_add_each(
+    builder: IRBuilder, factors: list[Value], vector: Registers, totals: list[Value]
+) -> list[Value]:
+    """`factor * vector + total` for two tuples. It needs one register of `vector` at a time."""
+    spread = [splat(builder, factor, vector[0].type.count) for factor in factors]
+    sums = [cgutils.unpack_tuple(builder, total) for total in totals]
+    for k, register in enumerate(vector):
+        for factor, own in zip(spread, sums, strict=True):
+            own[k] = _multiply_add(builder, factor, register, own[k])
+    return [cgutils.pack_array(builder, own) for own in sums]
 
 
 @instruction(lambda _, vector: vector(vector.dtype, vector))
@@ -295,6 +346,20 @@ def _add_up(builder: IRBuilder, registers: Registers) -> Value:
 def add_lanes(builder: IRBuilder, vector: Registers) -> Value:
     """The sum of all lanes, added pairwise."""
     return _add_up(builder, vector)
+
+
+@instruction(lambda vector: vector.register(vector))
+def add_registers(builder: IRBuilder, vector: Registers) -> Registers:
+    """The sum of all registers, added in the order in which `add_lanes` adds lanes."""
+    while half := len(vector) // 2:
+        vector = list(map(builder.fadd, vector[:half], vector[half:]))
+    return vector
+
+
+@instruction(lambda vector: types.UniTuple(vector.register, vector.registers)(vector))
+def split(builder: IRBuilder, vector: Registers) -> list[Value]:
+    """All registers, as a tuple of vectors."""
+    return [cgutils.pack_array(builder, [register]) for register in vector]
 
 
 @instruction(lambda left, _: left.dtype(left, left))

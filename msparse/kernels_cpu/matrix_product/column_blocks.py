@@ -1,12 +1,18 @@
 """An order for mm in which long rows share a block of the dense operand while it is cached."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
 from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
+from msparse.kernels_cpu.compiler import simd
+from msparse.kernels_cpu.compiler.jit import ParallelKernel
 from msparse.kernels_cpu.compiler.threads import pool
+from msparse.kernels_cpu.matrices import CSR, csr
+from msparse.kernels_cpu.matrix_product.terms import Terms, add_term
+from msparse.kernels_cpu.tiles import Tile, Tiled, product_work, tiling, widest_tiling
 
 _BLOCK_BYTES = 128 << 10  # a part of the second-level cache
 _LAST_LEVEL_BYTES = 24 << 20
@@ -30,6 +36,8 @@ class Segments(NamedTuple):
 def column_blocks(matrix: CSRIndex, dense: Array) -> Segments | None:
     """The segments, if the pattern is reused and they would pay."""
     if dense.nbytes < _LEAST_BLOCKS * _BLOCK_BYTES or matrix.nnz < _SAMPLE_ENTRIES:
+        return None
+    if tiling(dense)[0].chains > 1:  # which a segment could not resume
         return None
     block_bits = max((_BLOCK_BYTES // dense[0].nbytes).bit_length() - 1, 4)
     # Each segment reloads its totals, which only a trip to main memory repays quickly.
@@ -83,3 +91,35 @@ def _in_bands(
     lasts = np.append(firsts[1:], matrix.indptr[-1])
     bounds = bands.searchsorted(np.arange(band_count + 1))
     return Segments(bounds, rows[order], firsts[order], lasts[order])
+
+
+def mm_in_blocks(
+    matrix: CSRIndex, segments: Segments, values: Array, dense: Array, out: Array
+) -> None:
+    """`out = matrix @ dense`, for contiguous floats."""
+    tile, edges = widest_tiling(dense)
+    launch = len(segments.bounds) - 1, None, product_work(matrix, dense)
+    _kernel(tile)(*launch, segments, csr(matrix, values), (dense, edges, None), out)
+
+
+@functools.cache
+def _kernel(tile: Tile) -> ParallelKernel:
+    lanes, registers = tile
+
+    def _mm_blocks(bands: range, segments: Segments, matrix: CSR, tiled: Tiled, out: Array) -> None:
+        """mm by tiles of each segment. All but a row's first resume from the totals in `out`."""
+        (bounds, rows, firsts, lasts), (indptr, indices, values) = segments, matrix
+        dense, edges, _ = tiled
+        width, zero = dense.shape[1], simd.zeros(dense, lanes, registers)
+        for item in range(bounds[bands.start], bounds[bands.stop]):
+            row, first = rows[item], firsts[item]
+            for number in range(len(edges) - 1):
+                column, span = edges[number], edges[number + 1] - edges[number]
+                terms = Terms(indices, values, dense, width, column, span, None)
+                target = row * width + column
+                totals = simd.load(zero, out, target, span) if first > indptr[row] else zero
+                for entry in range(first, lasts[item]):
+                    totals = add_term(totals, entry, terms)
+                simd.store(totals, out, target, span)
+
+    return ParallelKernel(_mm_blocks, tile)

@@ -1,18 +1,20 @@
-"""Sparse matrix times dense vector (SpMV), and the choice among its five kernels.
+"""Sparse matrix times dense vector (SpMV), and the choice among its kernels.
 
-| Kernel      | Chosen for                                                           |
-|-------------|----------------------------------------------------------------------|
-| plain CSR   | Small matrices, a pattern's first two products, and whatever is left |
-| `by_length` | Many short rows of uneven length, as in graphs                       |
-| `dia`       | After `optimize()`: banded matrices                                  |
-| `windows`   | After `optimize()`: pruned layers in float32, with AVX-512           |
-| `sell`      | After `optimize()`: other short rows                                 |
+| Kernel       | Chosen for                                                           |
+|--------------|----------------------------------------------------------------------|
+| plain CSR    | Small matrices, a pattern's first two products, and whatever is left |
+| `equal_rows` | Finite elements, whose rows come in groups with one pattern          |
+| `stencil`    | Rows that repeat the one before, a column further on                 |
+| `by_length`  | Many short rows of uneven length, as in graphs                       |
+| `dia`        | After `optimize()`: banded matrices                                  |
+| `windows`    | After `optimize()`: pruned layers in float32, with AVX-512           |
+| `sell`       | After `optimize()`: other short rows                                 |
 
 Each `bind_` function returns `multiply(operands)` for one matrix. The last three have the values
 built in, and return `multiply(x, out, scale)`.
 
-These do not pay on AMD's Zen 3 or Zen 5: kernels for stencils or for rows with equal columns, and
-blocking or reordering the columns in `optimize()`.
+However `x` is gathered, an entry takes most of a cycle. So only a pattern that lets rows share
+their loads is much faster. Blocking or reordering the columns does not pay on Zen 3 or Zen 5.
 """
 
 import functools
@@ -30,6 +32,7 @@ from msparse.kernels_cpu.stand_ins import arithmetic
 from msparse.kernels_cpu.storage import contiguous
 from msparse.kernels_cpu.vector_product.by_length import bind_by_length
 from msparse.kernels_cpu.vector_product.dia import bind_dia
+from msparse.kernels_cpu.vector_product.equal_rows import bind_equal_rows
 from msparse.kernels_cpu.vector_product.row_order import (
     Operands,
     has_short_rows,
@@ -37,6 +40,7 @@ from msparse.kernels_cpu.vector_product.row_order import (
     narrow_columns,
 )
 from msparse.kernels_cpu.vector_product.sell import bind_sell
+from msparse.kernels_cpu.vector_product.stencil import bind_stencil
 from msparse.kernels_cpu.vector_product.windows import bind_windows
 
 _STREAMED_ENTRIES = 1 << 21  # more than this come from main memory
@@ -61,7 +65,8 @@ def mv(
         launch(0, 1, 0, matrix.rows, matrix.indptr, matrix.indptr, matrix.indices, None, operands)
         return
     # Every strategy gives the same bits, so the switch to a tuned one is invisible.
-    multiply = matrix.kept(_tune) or matrix.plan_once_reused(_tune)
+    is_plain_float = order is None and x.dtype.kind == "f"
+    multiply = matrix.kept(_tune, is_plain_float) or matrix.plan_once_reused(_tune, is_plain_float)
     (multiply or _bind_csr(matrix, matrix.indices))(operands)
 
 
@@ -70,7 +75,10 @@ def _first_mv(matrix: CSRIndex, *operands: object) -> None:
     _bind_csr(matrix, matrix.indices)(operands)
 
 
-def _tune(matrix: CSRIndex) -> Callable[..., None]:
+def _tune(matrix: CSRIndex, is_plain_float: bool) -> Callable[..., None]:
+    """Rows share their loads only if the values are floats, and lie in the matrix's order."""
+    if is_plain_float and (multiply := bind_equal_rows(matrix) or bind_stencil(matrix)):
+        return multiply
     if has_short_uneven_rows(matrix):
         return bind_by_length(matrix)
     return _bind_csr(matrix, narrow_columns(matrix))
