@@ -51,6 +51,11 @@ def all_calls() -> Iterator[calls.Call]:
             yield from calls.vector_products(calls.banded(size, [-9, -1, 0, 1, 9], dtype))
         for rows, columns in itertools.product((48, 49, 63, 3001), (91, 97, 101, 128)):
             yield from calls.vector_products(calls.pruned(rows, columns, dtype))
+        for length in range(1, 19):
+            yield from calls.vector_products(calls.banded(30_000 + length, range(length), dtype))
+            grouped = calls.in_groups(length, 1 + length % 4, dtype)
+            yield from calls.vector_products(grouped)
+            yield from calls.sparse_products(grouped, calls.uneven(1201, 1201, dtype))
         for columns in (30_000, 70_001):  # either side of what 16 bits can index
             yield from calls.vector_products(calls.uneven(30_000, columns, dtype))
             yield from calls.vector_products(calls.with_row_lengths(range(400), columns, dtype))
@@ -67,6 +72,9 @@ def all_calls() -> Iterator[calls.Call]:
             yield from calls.dense_products(calls.uneven(30_000, 30_000, dtype), width)
             yield from calls.dense_products(calls.banded(6003, [-9, -1, 0, 1, 9], dtype), width)
             yield from calls.dense_products(calls.with_long_rows(dtype), width)
+            yield from calls.matrix_products(calls.in_groups(9, 1 + width % 3, dtype), width)
+            layer = calls.with_row_lengths([150] * 257, 521, dtype, gap=3)
+            yield from calls.matrix_products(layer, width + 64)
         extents = (*range(1, 27), 41, 67)
         for m in extents:
             yield from calls.grouped_products(itertools.product([m], extents, (1, 4, 7)), dtype)

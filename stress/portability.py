@@ -65,6 +65,13 @@ def all_calls() -> Iterator[calls.Call]:
         yield from calls.dense_products(scattered, 64)
         yield from calls.matrix_products(calls.with_long_rows(dtype), 141)
         yield from calls.sparse_products(scattered)
+        grouped = calls.in_groups(9, 2, dtype)
+        yield from calls.vector_products(grouped)
+        yield from calls.matrix_products(grouped, 41)
+        yield from calls.sparse_products(grouped, calls.uneven(1201, 1201, dtype))
+        yield from calls.matrix_products(
+            calls.with_row_lengths([150] * 257, 521, dtype, gap=3), 141
+        )
         yield from calls.grouped_products([(5, 7, 3), (67, 131, 41)], dtype)
         yield from calls.grouped_gradients([3, 0, 1], 259, 131, dtype)
         yield from calls.mixed_sparse_products(dtype)

@@ -70,6 +70,12 @@ def pruned(rows: int, columns: int, dtype: str) -> sp.csr_array:
     return with_row_lengths([30] * rows, columns, dtype, gap=3)
 
 
+def in_groups(last_length: int, last_height: int, dtype: str) -> sp.csr_array:
+    """Groups of equal rows, as in finite elements."""
+    nodes = with_row_lengths([27] * 400 + [last_length], 1201, dtype)
+    return nodes[np.arange(401).repeat([3] * 400 + [last_height])]
+
+
 def with_long_rows(dtype: str) -> sp.csr_array:
     """Rows that span a dense operand larger than the cache."""
     return with_row_lengths([0, 3, 2500, 0, 40, 9000] * 5, 20_001, dtype)

@@ -32,6 +32,7 @@ from msparse._tensors.sparse.csr import CSRTensor
 from msparse._tools import warmup_scipy
 from msparse.kernels_cpu.compiler import deferral, simd
 from msparse.kernels_cpu.compiler.driver import driver_address
+from msparse.kernels_cpu.compiler.threads import pool
 from msparse.kernels_cpu.descent import descend
 from msparse.kernels_cpu.line_forms import count_forms
 from msparse.kernels_cpu.tiles import TILE_REGISTERS
@@ -106,12 +107,18 @@ def _banded(rows: int, dtype: str) -> CSRTensor:
     return CSRTensor(indptr, columns.ravel(), np.ones(columns.size, dtype), (rows, rows + length))
 
 
+def _in_threes(matrix: CSRTensor) -> CSRTensor:
+    """Each row three times, as in finite elements."""
+    return matrix[np.arange(matrix.shape[0]).repeat(3)]
+
+
 def _kinds(dtype: str) -> Iterator[CSRTensor]:
     yield _scattered(100, 100, 4, dtype)
     for columns in (30_000, 70_000):  # a tuned product has 16-bit indices where they fit
         yield _scattered(30_000, columns, 3, dtype)
         yield _scattered(30_000, columns, 12, dtype)
         yield _scattered(500, columns, 100, dtype)
+        yield _in_threes(_scattered(500, columns, 20, dtype))
     yield _scattered(200, 200, 40, dtype)  # a pruned layer
     yield _banded(10_000, dtype)
     yield _scattered(30_000, 70_000, 75, dtype)  # beyond the cache
@@ -169,6 +176,7 @@ def _sparse_products(dtype: str) -> None:
         matrix = _scattered(size, size, mean_length, dtype)
         for _ in range(_REPEATS):
             _differentiate(operator.matmul, matrix, matrix)
+        _in_threes(matrix) @ matrix
         top_products(matrix, matrix, 2, 0)
         _differentiate(
             partial(CSRTensor.mv, reduce="min", combine="add"), matrix, _ones(matrix, size)
@@ -243,7 +251,9 @@ def _mm(dtype: str, width: int) -> None:
         for reduce in ("sum", "mean", "max"):
             _differentiate(partial(_reduced, reduce), matrix, _ones(matrix, matrix.shape[1], width))
     warmup_scipy.products(dtype, width)
-    _multiply(_scattered(40, columns, 2000, dtype), width)
+    _multiply(_scattered(20, columns, 2000, dtype), width)
+    _multiply(_in_threes(_scattered(500, 500, 20, dtype)), width)
+    _multiply(_scattered(256 * pool.count, 512, 150, dtype), width)  # a pruned layer
 
 
 def _reduced(reduce: Any, matrix: CSRTensor, dense: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from numba import types
+from numba import intp, types
 from numba.extending import overload
 
 from msparse._base.arrays import Array, Scale
@@ -138,6 +138,18 @@ def store_row_product(row: int, matrix: CSR, x: Array, out: Array, scale: Scale)
     indptr, columns, values = matrix
     entries = Row(values, indptr[row], columns, indptr[row], indptr[row + 1] - indptr[row])
     store_scaled(out, row, row_dot(entries, None, x, None), scale)
+
+
+@inlined
+def chosen_row(matrix: CSR, choices: Array, turn: int, ahead: int) -> tuple[int, int]:
+    """The span of the row `choices[turn]`. The row that is `ahead` turns later is prefetched."""
+    (indptr, indices, values), last = matrix, len(choices) - 1
+    if ahead:
+        prefetch(indptr, choices[min(turn + 2 * ahead, last)])
+        later = indptr[choices[min(turn + ahead, last)]]
+        prefetch(indices, later)
+        prefetch(values, later)
+    return intp(indptr[choices[turn]]), intp(indptr[choices[turn] + 1])
 
 
 @in_batches

@@ -11,12 +11,13 @@ from msparse.kernels_cpu.compiler.deferral import deferring
 from msparse.kernels_cpu.compiler.intrinsics import CACHE_LINE, Number, as_element, multiply_add
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined, worker_count
 from msparse.kernels_cpu.matrices import CSR, Sparsity, csr, sparsity
-from msparse.kernels_cpu.row_dot import Row, row_dot
+from msparse.kernels_cpu.row_dot import Row, chosen_row, row_dot
 from msparse.kernels_cpu.selection import search_row
 from msparse.kernels_cpu.stand_ins import arithmetic
 from msparse.kernels_cpu.storage import contiguous, empty, zeros
 from msparse.kernels_cpu.tiles import TILE_REGISTERS, lookahead, prefetch_tile, product_work
 
+_ROWS_AHEAD = 8
 _SEARCH_STEPS = 32  # the multiply-adds that a search of a long row costs
 
 
@@ -125,8 +126,8 @@ def _spgemm_masked(
         for k in range(own_first, own_last):
             left_row[left.indices[k]] = left.values[k]
         for entry in range(out.indptr[row], out.indptr[row + 1]):
-            first = intp(right.indptr[out.indices[entry]])
-            length = right.indptr[out.indices[entry] + 1] - first
+            first, last = chosen_row(right, out.indices, entry, _ROWS_AHEAD)
+            length = last - first
             other = Row(right.values, first, right.indices, first, length)
             is_read = length <= _SEARCH_STEPS * (own_last - own_first)
             if is_read:

@@ -40,5 +40,20 @@ def finite_elements():
     return matrix
 
 
+def wide_stencil():
+    """Rows of 1 to 27 entries, in runs that leave every remainder of eight rows."""
+    random = np.random.default_rng(4)
+    offsets = [np.sort(random.choice(300, 1 + run % 27, replace=False)) for run in range(200)]
+    rows = [first for run, first in enumerate(offsets) for _ in range(8 + run % 31)]
+    indices = np.concatenate([row + first for row, first in enumerate(rows)])
+    indptr, values = np.cumsum([0, *map(len, rows)]), random.integers(1, 4, len(indices))
+    return sp.csr_array((values.astype(np.float32), indices, indptr))
+
+
+def pruned_layer():
+    """It has empty rows, and ends in a part of a panel."""
+    return with_row_lengths(np.arange(1100) % 11 * 40, 531)
+
+
 def some_long_rows():
     return with_row_lengths(np.tile([0, 3, 2500, 0, 40, 9000, 0], 5), 20_000)

@@ -10,7 +10,16 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from strategy_matrices import integers, short_uneven_rows, some_long_rows, stencil, with_row_lengths
+from strategy_matrices import (
+    finite_elements,
+    integers,
+    pruned_layer,
+    short_uneven_rows,
+    some_long_rows,
+    stencil,
+    wide_stencil,
+    with_row_lengths,
+)
 
 import msparse as ms
 from msparse.kernels_cpu.compiler import simd
@@ -70,9 +79,16 @@ def test_mv_reads_16_bit_columns_from_its_third_product_if_they_fit(launches, co
 
 
 @pytest.mark.parametrize(
-    ("make", "kernel"), [(short_uneven_rows, "mv_by_length"), (stencil, "mv_csr")]
+    ("make", "kernel"),
+    [
+        (short_uneven_rows, "mv_by_length"),
+        (stencil, "mv_stencil"),
+        (wide_stencil, "mv_stencil"),
+        (finite_elements, "mv_equal_rows"),
+        (some_long_rows, "mv_csr"),
+    ],
 )
-def test_mv_goes_by_length_if_rows_are_short_and_uneven(launches, make, kernel):
+def test_a_reused_pattern_chooses_its_kernel_for_mv(launches, make, kernel):
     assert launches(times(tensor(make())), repeats=4).keys() == {kernel}
 
 
@@ -114,35 +130,44 @@ def test_a_vector_on_the_left_is_scattered_into_parts(launches):
 @pytest.mark.parametrize(
     ("register_bytes", "width", "kernel"),
     [
-        (64, 3, "narrow_3_1"),
-        (64, 41, "narrow_16_3"),
-        (64, 250, "wide_16_16"),
-        (16, 141, "wide_4_8"),
+        (64, 3, "3_1"),
+        (64, 41, "16_3"),
+        (64, 250, "16_16"),
+        (16, 141, "4_8"),
     ],
 )
 def test_mm_holds_a_tile_in_registers(launches, monkeypatch, register_bytes, width, kernel):
     """A kernel's name ends with its lanes and its registers."""
     monkeypatch.setattr("msparse.kernels_cpu.compiler.simd.register_bytes", lambda: register_bytes)
     ((launch,),) = launches(times(tensor(with_row_lengths([3, 0, 9], 20)), width)).values()
-    assert launch.kernel.endswith(f"mm_{kernel}")
+    assert launch.kernel.endswith(f"mm_tiles_{kernel}")
 
 
 @pytest.mark.parametrize(("make", "is_scattered"), [(short_uneven_rows, True), (stencil, False)])
 def test_mm_prefetches_scattered_rows(launches, make, is_scattered):
-    (launch,) = launches(times(tensor(make()), 100))["mm_wide"]
+    (launch,) = launches(times(tensor(make()), 100))["mm_tiles"]
     assert (launch.tiled.ahead is not None) == is_scattered
 
 
 @pytest.mark.parametrize(("rows", "streams"), [(20_003, True), (2003, False)])
 def test_mm_writes_a_large_result_past_the_cache(launches, rows, streams):
-    (launch,) = launches(times(tensor(stencil(rows)), 128))["mm_wide"]
-    assert launch.output.streams == streams
+    (launch,) = launches(times(tensor(stencil(rows)), 128))["mm_tiles"]
+    assert launch.streams == streams
 
 
-def test_mm_cuts_long_rows_into_blocks_of_columns_from_its_third_product(launches):
-    multiply = times(tensor(some_long_rows()), 100)
-    found = [launches(multiply)["mm_wide"][0].segments is not None for _ in range(3)]
-    assert found == [False, False, True]
+@pytest.mark.parametrize(
+    ("make", "kernel"),
+    [
+        (finite_elements, "mm_equal_rows"),
+        (pruned_layer, "mm_panels"),
+        (some_long_rows, "mm_blocks"),
+        (stencil, "mm_tiles"),
+    ],
+)
+def test_a_reused_pattern_chooses_its_kernel_for_mm(launches, make, kernel):
+    multiply = times(tensor(make()), 100)
+    assert launches(multiply, repeats=2).keys() == {"mm_tiles"}
+    assert kernel in launches(multiply)
 
 
 @pytest.mark.parametrize(
@@ -166,6 +191,13 @@ def test_a_sparse_product_sorts_few_terms_and_unites_bitmaps_of_many(launches, r
     (fill,) = found["spgemm_fill_short"]
     is_sorted = np.diff(fill.left.products_before) <= fill.left.most_sorted
     assert set(is_sorted) == {not kernels}
+
+
+def test_equal_rows_of_a_sparse_product_share_their_work(launches):
+    matrix = tensor(finite_elements())
+    found = launches(lambda: matrix @ tensor(with_row_lengths(np.full(5000, 30), 300)))
+    assert "spgemm_equal_rows" in found
+    assert found["spgemm_list_long"][0].repeats.sum() == matrix.shape[0] - 1500
 
 
 @pytest.mark.parametrize(("row_length", "kernel"), [(2, "spgemm_replay"), (30, "spgemm_values")])

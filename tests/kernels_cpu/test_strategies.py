@@ -8,9 +8,11 @@ import scipy.sparse as sp
 from strategy_matrices import (
     finite_elements,
     integers,
+    pruned_layer,
     short_uneven_rows,
     some_long_rows,
     stencil,
+    wide_stencil,
     with_row_lengths,
 )
 
@@ -23,6 +25,7 @@ MATRICES = {
     "finite elements": finite_elements,
     "short uneven rows": short_uneven_rows,
     "stencil": stencil,
+    "wide stencil": wide_stencil,
     "long rows, wide": lambda: with_row_lengths(np.arange(400), 70_000),
     "beyond the cache": lambda: stencil(480_001),
 }
@@ -76,6 +79,51 @@ def test_mm_at_every_kind_of_width(dtype, widths):
     for width in widths:
         dense = integers(4000, width, dtype=dtype)
         np.testing.assert_array_equal(tensor.mm(dense), matrix @ dense)
+
+
+def with_rounding(matrix, dtype):
+    """Values whose sums show the order in which they were added."""
+    matrix = matrix.astype(dtype)
+    matrix.data[:] = np.random.default_rng(5).standard_normal(matrix.nnz)
+    return matrix
+
+
+def assert_plans_keep_the_bits(matrix, *width):
+    dense = np.random.default_rng(6).standard_normal((matrix.shape[1], *width), matrix.dtype)
+    dense.reshape(-1)[::3001] = np.inf
+    tensor = ms.from_scipy(matrix)
+    first, *_, last = (tensor @ dense for _ in range(3))
+    np.testing.assert_allclose(first, matrix @ dense, atol=1e-3)
+    np.testing.assert_array_equal(last, first)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("make", [finite_elements, wide_stencil])
+def test_rows_that_share_loads_in_mv_keep_their_bits(make, dtype):
+    assert_plans_keep_the_bits(with_rounding(make(), dtype))
+
+
+@pytest.mark.parametrize(
+    ("make", "register_bytes", "width"),
+    [
+        *((finite_elements, 64, width) for width in (7, 41, 100)),
+        *((finite_elements, 32, width) for width in (23, 41)),
+        *((pruned_layer, 64, width) for width in (100, 200)),
+    ],
+)
+def test_mm_keeps_its_bits_under_each_plan(make, register_bytes, width, monkeypatch):
+    monkeypatch.setattr("msparse.kernels_cpu.compiler.simd.register_bytes", lambda: register_bytes)
+    assert_plans_keep_the_bits(with_rounding(make(), np.float32), width)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
+def test_equal_rows_of_a_sparse_product_have_the_bits_of_any_other(dtype):
+    left = with_rounding(finite_elements(), dtype)
+    right = with_rounding(with_row_lengths(np.arange(5000) % 9 * 4, 700), dtype)
+    order = np.random.default_rng(0).permutation(left.shape[0])
+    together, apart = (ms.from_scipy(it) @ ms.from_scipy(right) for it in (left, left[order]))
+    assert_same_matrix(together[order], apart.to_scipy())
+    np.testing.assert_allclose(together.to_dense(), (left @ right).toarray(), atol=1e-4)
 
 
 @pytest.mark.parametrize("is_sorted", [True, False])
@@ -141,6 +189,7 @@ def test_dense_times_sparse_transposes_a_large_operand():
         pytest.param(np.arange(600) % 90, 700, id="whole bitmap scanned"),
         pytest.param(np.arange(600) % 24, 60_000, id="terms sorted"),
         pytest.param(np.arange(600) % 24 * 30, 600_000, id="terms or words sorted"),
+        pytest.param(np.arange(600) % 24 * 30, 6000, id="words sorted by a bitmap"),
         pytest.param(np.r_[np.arange(599) % 24, 2_000_000], 6_000_000, id="keys of 64 bits"),
         pytest.param(np.arange(600) % 14, 300, id="terms that share columns"),
     ],

@@ -137,11 +137,23 @@ def _exchange(builder: IRBuilder, keys: Elements, low: Value, high: Value, rever
 
 @inlined
 def sort(keys: Array, count: int) -> None:
-    """Batcher's bitonic sort of the first `count` keys. It pads them with a block of the largest.
+    """Sort the first `count` keys. It overwrites a block after them."""
+    pad(keys, count)
+    sort_padded(keys, count)
+
+
+@inlined
+def pad(keys: Array, count: int) -> None:
+    """Fill the block after the first `count` keys with the largest key."""
+    copy_tagged(keys, count, keys, (0, 0), 0)
+
+
+@inlined
+def sort_padded(keys: Array, count: int) -> None:
+    """Batcher's bitonic sort, of keys that are padded.
 
     Every comparison puts the greater key last, so blocks past the end can be left out.
     """
-    copy_tagged(keys, count, keys, (0, 0), 0)
     for offset in range(0, count, BLOCK):
         _sort_block(keys, offset)
     run = BLOCK  # the length of the runs that are sorted

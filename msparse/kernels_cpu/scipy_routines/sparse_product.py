@@ -14,14 +14,10 @@ from numba import intp
 
 from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
-from msparse.kernels_cpu.compiler.intrinsics import (
-    CACHE_LINE,
-    add_rounded_product,
-    as_element,
-    prefetch,
-)
+from msparse.kernels_cpu.compiler.intrinsics import CACHE_LINE, add_rounded_product, as_element
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
 from msparse.kernels_cpu.matrices import CSR, csr
+from msparse.kernels_cpu.row_dot import chosen_row
 from msparse.kernels_cpu.scipy_routines.arguments import Indices, OutIndices, OutValues, Values
 from msparse.kernels_cpu.scipy_routines.compacting import csr_eliminate_zeros
 from msparse.kernels_cpu.scipy_routines.counting import running_total, workers_with_rows
@@ -126,14 +122,7 @@ def _count_entries(columns: int, *patterns: Array) -> _Count:
 @inlined
 def _chosen_row(factors: _Factors, entry: int) -> tuple[int, int]:
     """The span of the right row that an entry chooses. Those of later entries are prefetched."""
-    indices, (right_indptr, right_indices, right_values) = factors.left.indices, factors.right
-    if factors.looks_ahead:
-        last = len(indices) - 1
-        prefetch(right_indptr, indices[min(entry + 2 * _AHEAD, last)])
-        later = right_indptr[indices[min(entry + _AHEAD, last)]]
-        prefetch(right_indices, later)
-        prefetch(right_values, later)
-    return intp(right_indptr[indices[entry]]), intp(right_indptr[indices[entry] + 1])
+    return chosen_row(factors.right, factors.left.indices, entry, _AHEAD * factors.looks_ahead)
 
 
 @inlined

@@ -10,6 +10,7 @@ from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler.intrinsics import CACHE_LINE
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, worker_count
 from msparse.kernels_cpu.matrices import Sparsity, sparsity
+from msparse.kernels_cpu.row_groups import repeating_rows
 from msparse.kernels_cpu.selection import take_rows
 from msparse.kernels_cpu.sparse_product.bitmap import as_words
 from msparse.kernels_cpu.storage import empty
@@ -42,6 +43,11 @@ class Job(NamedTuple):
     def of(cls, left: CSRIndex, right: CSRIndex, products_before: Array) -> Self:
         work = 4 * int(products_before[-1]) + left.nnz + left.rows
         return cls(left, right, products_before, work, worker_count(work))
+
+    @property
+    def repeats(self) -> Array:
+        """Which rows have the columns of the row before, on the left and so in the product."""
+        return self.left.plan(repeating_rows, 0)
 
     def run(self, kernel: ParallelKernel, left_values: Array | None, *arguments: object) -> None:
         """Launch `kernel(rows, worker, left, *arguments)`."""

@@ -25,7 +25,7 @@ class Union(NamedTuple):
 
 def count_columns(job: Job, out: Array) -> None:
     """Write the number of entries in each of these rows to `out`."""
-    job.run(_spgemm_count_long, None, union_of(job), out)
+    job.run(_spgemm_count_long, None, union_of(job), job.repeats, out)
 
 
 def fill(job: Job, left_values: Array, right_values: Array, product: CSRIndex, out: Array) -> None:
@@ -35,7 +35,10 @@ def fill(job: Job, left_values: Array, right_values: Array, product: CSRIndex, o
     """
     longest = int(np.diff(product.indptr).max(initial=0))
     lists = job.scratch(longest + SPILL, product.indices.dtype)
-    job.run(_spgemm_list_long, None, union_of(job), lists, sparsity(product))
+    summaries = job.scratch(job.right.columns // 4096 + 1, np.int64)
+    job.run(
+        _spgemm_list_long, None, union_of(job), job.repeats, (lists, summaries), sparsity(product)
+    )
     add_values(job, left_values, right_values, product, out)
 
 
@@ -80,12 +83,17 @@ def has_many_products(products_before: Array, row: int, bitmap: Array) -> bool:
 
 
 @ParallelKernel
-def _spgemm_count_long(rows: range, worker: int, left: Left, union: Union, counts: Array) -> None:
+def _spgemm_count_long(
+    rows: range, worker: int, left: Left, union: Union, repeats: Array, counts: Array
+) -> None:
     """Count the columns of each long row of the product."""
     indptr, indices, _, products_before, most_sorted = left
     bitmap, occupied = union.bitmaps[worker], union.occupied[worker]
     for row in rows:
         if products_before[row + 1] - products_before[row] <= most_sorted:
+            continue
+        if repeats[row] and row > rows.start:
+            counts[row] = counts[row - 1]
             continue
         chosen = indices[indptr[row] : indptr[row + 1]]
         is_crowded = has_many_products(products_before, row, bitmap)
@@ -96,23 +104,55 @@ def _spgemm_count_long(rows: range, worker: int, left: Left, union: Union, count
         counts[row] = count
 
 
+class _Scratch(NamedTuple):
+    """Each array has a row for each thread."""
+
+    lists: Array  # of a row's columns
+    summaries: Array  # bitmaps with a bit for each word
+
+
+@inlined
+def _sort_words(numbers: Array, count: int, summary: Array) -> None:
+    """Many distinct numbers are sorted sooner by a bitmap of their own."""
+    size = len(summary) - CACHE_LINE
+    if count <= 2 * blocks.BLOCK + 2 * size:
+        blocks.sort(numbers, count)
+        return
+    for k in range(count):
+        summary[numbers[k] >> 6] |= 1 << (numbers[k] & 63)
+    listed = 0
+    for k in range(size):
+        listed, summary[k] = expand_word(k, summary[k], numbers, listed), 0
+
+
 @ParallelKernel
 def _spgemm_list_long(
-    rows: range, worker: int, left: Left, union: Union, lists: Array, out: Sparsity
+    rows: range,
+    worker: int,
+    left: Left,
+    union: Union,
+    repeats: Array,
+    scratch: _Scratch,
+    out: Sparsity,
 ) -> None:
     """List the columns of each long row of the product, in order."""
     indptr, indices, _, products_before, most_sorted = left
-    bitmap, occupied, columns = union.bitmaps[worker], union.occupied[worker], lists[worker]
+    bitmap, occupied, columns = union.bitmaps[worker], union.occupied[worker], scratch.lists[worker]
     for row in rows:
         if products_before[row + 1] - products_before[row] <= most_sorted:
+            continue
+        first = out.indptr[row]
+        if repeats[row] and row > rows.start:
+            earlier, own = out.indices[out.indptr[row - 1] : first], out.indices[first:]
+            for k in range(len(earlier)):
+                own[k] = earlier[k]
             continue
         chosen = indices[indptr[row] : indptr[row + 1]]
         is_crowded = has_many_products(products_before, row, bitmap)
         words = unite_rows(chosen, union.words, is_crowded, bitmap, occupied)
         if not is_crowded:
-            blocks.sort(occupied, words)
+            _sort_words(occupied, words, scratch.summaries[worker])
         # Listing spills into the next row's place, which is safe until that is another thread's.
-        first = out.indptr[row]
         is_direct = out.indptr[row + 1] <= out.indptr[rows.stop] - SPILL
         target, count = (out.indices, first) if is_direct else (columns, 0)
         for k in range(words):
