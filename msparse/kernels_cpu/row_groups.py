@@ -63,9 +63,11 @@ def equal_rows(matrix: CSRIndex, least_reuse: float) -> RowGroups | None:
 @inlined
 def prefetch_values(values: Array, groups: RowGroups, group: int) -> None:
     """Prefetch as many values as a group has. The hardware cannot follow its rows side by side."""
+    if values.nbytes <= _CACHED_BYTES:
+        return
     ahead, step = _AHEAD_BYTES // values.itemsize, CACHE_LINE // values.itemsize
     entry = intp(groups.firsts[group])
-    while values.nbytes > _CACHED_BYTES and entry < groups.firsts[group + 1]:
+    while entry < groups.firsts[group + 1]:
         prefetch(values, entry + ahead)
         entry += step
 
@@ -78,7 +80,7 @@ def three_rows(groups: RowGroups, group: int) -> tuple[int, int, int, int]:
     """
     count, first = groups.bounds[group + 1] - groups.bounds[group], intp(groups.firsts[group])
     entries = groups.firsts[group + 1] - first
-    length = entries // 3 if count == 3 else entries >> (count - 1)
+    length = entries // 3 if count == 3 else entries >> (count - 1)  # entries // count, but faster
     return first, first + length * (count > 1), first + entries - length, length
 
 

@@ -71,7 +71,7 @@ def _mm_as_planned(matrix: CSRIndex, values: Array, dense: Array, out: Array) ->
 @functools.cache
 def _kernel(tile: Tile) -> ParallelKernel:
     (lanes, registers), chains = tile, tile.chains
-    is_whole_row = chains > 1  # a wider row is cut into wider tiles
+    is_whole_row = chains > 1  # a row that needs several tiles has one chain in each
 
     def _mm_tiles(
         rows: range, matrix: CSR, tiled: Tiled, out: Array, scale: Scale, streams: bool

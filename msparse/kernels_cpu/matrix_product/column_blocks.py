@@ -37,7 +37,7 @@ def column_blocks(matrix: CSRIndex, dense: Array) -> Segments | None:
     """The segments, if the pattern is reused and they would pay."""
     if dense.nbytes < _LEAST_BLOCKS * _BLOCK_BYTES or matrix.nnz < _SAMPLE_ENTRIES:
         return None
-    if tiling(dense)[0].chains > 1:  # which a segment could not resume
+    if tiling(dense)[0].chains > 1:  # a segment can resume from only one total
         return None
     block_bits = max((_BLOCK_BYTES // dense[0].nbytes).bit_length() - 1, 4)
     # Each segment reloads its totals, which only a trip to main memory repays quickly.

@@ -27,8 +27,8 @@ _LEAST_PANELS = 4  # fewer stay in the cache as they are
 # The mean segment has to repay loading and storing its totals. It does so sooner if the dense
 # operand is beyond the second-level cache.
 _LEAST_LENGTH, _LEAST_LENGTH_IF_LARGE, _LARGE_BYTES = 11, 6, 3 << 19
-_BAND_ROWS = 512  # whose totals stay in the second-level cache
-_LEAST_USES = 8  # of a dense row within a band, which have to repay packing it
+_BAND_ROWS = 512  # so that a band's totals stay in the second-level cache
+_LEAST_USES = 8  # of a dense row by each thread, to repay packing it
 _AHEAD = 4  # segments
 
 
@@ -51,7 +51,7 @@ def panel_bands(matrix: CSRIndex, dense: Array) -> Bands | None:
     depth = _PANEL_REGISTERS // tile.registers
     least_length = _LEAST_LENGTH_IF_LARGE if dense.nbytes > _LARGE_BYTES else _LEAST_LENGTH
     if (
-        tile.chains > 1  # which a segment could not resume
+        tile.chains > 1  # a segment can resume from only one total
         or matrix.columns < _LEAST_PANELS * depth
         or matrix.nnz * depth < least_length * matrix.rows * matrix.columns
         or matrix.nnz < _LEAST_USES * matrix.columns * pool.count
@@ -63,6 +63,7 @@ def panel_bands(matrix: CSRIndex, dense: Array) -> Bands | None:
 def _cut_into_bands(matrix: CSRIndex, depth: int, threads: int) -> Bands | None:
     if not has_increasing_rows(matrix):  # or the terms would be added in another order
         return None
+    # Segment `row * count + panel` is a row of `segments`.
     panels, count = matrix.indices // depth, -(-matrix.columns // depth)
     owners = np.arange(0, matrix.rows * count, count).repeat(np.diff(matrix.indptr)) + panels
     lengths = np.bincount(owners, minlength=matrix.rows * count)
@@ -71,6 +72,7 @@ def _cut_into_bands(matrix: CSRIndex, depth: int, threads: int) -> Bands | None:
     band_count = threads * -(-matrix.rows // (threads * _BAND_ROWS))
     bounds = matrix.indptr.searchsorted(np.arange(band_count + 1) * matrix.nnz // band_count)
     bounds[-1] = matrix.rows
+    # Order the segments by band, then by panel, then by length.
     turns = np.arange(band_count * count).reshape(-1, count).repeat(np.diff(bounds), axis=0)
     _, order = sort_by_key(turns.ravel() * (depth + 1) + lengths, band_count * count * (depth + 1))
     visited, places = take_rows(segments, segments.indices.astype(np.uint8)[:, None], order)
@@ -115,14 +117,17 @@ def _kernel(tile: Tile) -> ParallelKernel:
         panels: Array,
         out: Array,
     ) -> None:
-        """mm for pairs of a band and a tile. Panels are packed, or their rows would collide."""
+        """mm for pairs of a band and a tile.
+
+        Each panel is copied first, as rows that lie far apart may evict each other from the cache.
+        """
         (dense, edges, _), packed = tiled, panels[worker]
         width, zero = dense.shape[1], simd.zeros(dense, lanes, registers)
         for item in items:
             band, number = divmod(item, len(edges) - 1)
             column, span = edges[number], edges[number + 1] - edges[number]
-            start = bands.bounds[band]
-            height = (bands.bounds[band + 1] - start) // -(-len(dense) // depth)
+            start, panel_count = bands.bounds[band], -(-len(dense) // depth)
+            height = (bands.bounds[band + 1] - start) // panel_count
             for top in range(0, len(dense), depth):
                 for k in range(min(depth, len(dense) - top)):
                     source = simd.load(zero, dense, (top + k) * width + column, span)

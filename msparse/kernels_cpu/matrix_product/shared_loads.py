@@ -14,13 +14,14 @@ from msparse.kernels_cpu.row_groups import RowGroups, equal_rows, prefetch_value
 from msparse.kernels_cpu.tiles import TILE_REGISTERS, Tile, Tiled, product_work, tiling
 
 _Three: TypeAlias = tuple[Vector, Vector, Vector]
-_LEAST_REUSE, _LEAST_IN_ONE_REGISTER = 1.9, 2.4  # there, a pair of rows saves no load
+_LEAST_REUSE = 1.9  # so that pairs of rows count
+_LEAST_REUSE_IF_NARROW = 2.4  # if a dense row fits one register, a pair of rows saves no load
 
 
 def shared_rows(matrix: CSRIndex, dense: Array) -> RowGroups | None:
     """The groups of equal rows, if the pattern is reused and they would pay."""
     is_narrow = dense.strides[0] <= simd.register_bytes()
-    least_reuse = _LEAST_IN_ONE_REGISTER if is_narrow else _LEAST_REUSE
+    least_reuse = _LEAST_REUSE_IF_NARROW if is_narrow else _LEAST_REUSE
     return matrix.plan_once_reused(equal_rows, least_reuse)
 
 

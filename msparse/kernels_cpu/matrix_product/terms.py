@@ -23,7 +23,7 @@ class Terms(NamedTuple):
     width: int  # of `dense`, so that a kernel can make it a constant
     column: int
     span: int
-    ahead: int | None
+    ahead: int | None  # see `lookahead`
 
 
 def streams_to(out: Array) -> bool:
@@ -63,10 +63,11 @@ def in_chains(
             for each in range(entry, last):
                 first = step(first, each, terms)
             return first
-        while chains == 4 and entry + 3 < last:
-            first, second = step(first, entry, terms), step(second, entry + 1, terms)
-            third, fourth = step(third, entry + 2, terms), step(fourth, entry + 3, terms)
-            entry += 4
+        if chains == 4:
+            while entry + 3 < last:
+                first, second = step(first, entry, terms), step(second, entry + 1, terms)
+                third, fourth = step(third, entry + 2, terms), step(fourth, entry + 3, terms)
+                entry += 4
         while entry + 1 < last:
             first, second = step(first, entry, terms), step(second, entry + 1, terms)
             entry += 2

@@ -113,7 +113,7 @@ class _Scratch(NamedTuple):
 
 @inlined
 def _sort_words(numbers: Array, count: int, summary: Array) -> None:
-    """Many distinct numbers are sorted sooner by a bitmap of their own."""
+    """Sort distinct `numbers`. Many are quicker to mark in the empty `summary` and list again."""
     size = len(summary) - CACHE_LINE
     if count <= 2 * blocks.BLOCK + 2 * size:
         blocks.sort(numbers, count)

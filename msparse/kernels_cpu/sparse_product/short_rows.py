@@ -37,13 +37,15 @@ class _Lists(NamedTuple):
 
 
 class _Factors(NamedTuple):
+    """One thread's lists of the two factors of each term."""
+
     lefts: Array
     rights: Array
 
 
 def count_columns(job: Job, out: Array) -> None:
     """Write the number of entries in each of these rows to `out`."""
-    right = csr(job.right, job.right.indices)  # no value is read
+    right = csr(job.right, job.right.indices)  # the indices stand in for values, which go unread
     job.run(_spgemm_count_short, None, right, (*_keys(job), None, None), out)
 
 

@@ -51,7 +51,7 @@ def _mv_equal_rows(numbers: range, groups: RowGroups, shared: Sparsity, operands
             a = simd.multiply_add(simd.load(a, values, first + k, 8), factors, a)
             b = simd.multiply_add(simd.load(b, values, second + k, 8), factors, b)
             c = simd.multiply_add(simd.load(c, values, third + k, 8), factors, c)
-            k = successor(k + 7)
+            k = successor(k + 7)  # k + 8, without unrolling
         top, middle, bottom = simd.add_lanes(a), simd.add_lanes(b), simd.add_lanes(c)
         while k < length:
             factor = x[columns[position + k]]

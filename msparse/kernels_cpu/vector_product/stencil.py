@@ -66,7 +66,10 @@ def _mv_stencil(
 
 @inlined
 def _slice_product(values: Array, first: int, columns: Array, x: Array) -> Vector:
-    """The products of eight rows. Each adds its terms in the order of `row_dot`."""
+    """The products of eight rows, which may read up to seven values past the last.
+
+    Each adds its terms in the order of `row_dot`: in eight chains, and then the rest one by one.
+    """
     length, whole = len(columns), len(columns) & -8
     totals, square = simd.zeros(x, SLICE_ROWS, 1), simd.zeros(x, SLICE_ROWS, 8)
     if whole:
