@@ -126,6 +126,18 @@ def test_equal_rows_of_a_sparse_product_have_the_bits_of_any_other(dtype):
     np.testing.assert_allclose(together.to_dense(), (left @ right).toarray(), atol=1e-4)
 
 
+def test_equal_rows_need_no_more_room_than_others_in_a_wide_product(peak_bytes):
+    left = with_row_lengths(np.full(10, 40), 2000)[np.arange(10).repeat(4)]
+    right = with_row_lengths(np.full(2000, 100), 800_000)
+
+    def room(matrix):
+        return peak_bytes(lambda: ms.from_scipy(matrix) @ ms.from_scipy(right))
+
+    apart = left[np.arange(40).reshape(10, 4).T.ravel()]
+    room(left), room(apart)  # which compiles
+    assert room(left) < 1.1 * room(apart)
+
+
 @pytest.mark.parametrize("is_sorted", [True, False])
 def test_mm_by_blocks_of_columns_keeps_its_bits(is_sorted):
     matrix, random = some_long_rows(), np.random.default_rng(7)

@@ -30,7 +30,7 @@ def spgemm(
 ) -> tuple[CSRIndex, Array]:
     """The product, with sorted rows, if there is room for `entry_bytes` for each of its entries.
 
-    Scratch space is a dense row or two for each thread.
+    Scratch space is a dense row or two for each thread, or four if the product is larger than that.
     """
     job = _divided(job_of(left, right))
     if job.has_long_rows:

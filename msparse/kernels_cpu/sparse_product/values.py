@@ -15,7 +15,7 @@ from msparse.kernels_cpu.row_groups import total_in
 from msparse.kernels_cpu.sparse_product.job import Job, Left
 
 _AHEAD = 4  # entries of the left operand
-_LANES = 4
+_LANES = 4  # equal rows that are added up at once
 
 
 def add_values(
@@ -23,7 +23,7 @@ def add_values(
 ) -> None:
     """Write the values of the rows with more terms than `job.most_sorted` to `out`."""
     right, result = csr(job.right, right_values), csr(product, out)
-    if out.dtype.kind == "f" and _has_equal_rows(job):
+    if out.dtype.kind == "f" and _suits_lanes(job, product):
         totals = job.scratch(_LANES * job.right.columns, out.dtype)
         job.run(_spgemm_equal_rows, left_values, job.repeats, right, totals, result)
     else:
@@ -31,8 +31,13 @@ def add_values(
         job.run(_spgemm_values, left_values, right, totals, result)
 
 
-def _has_equal_rows(job: Job) -> bool:
-    """Whether a third of the terms lie in rows that repeat the pattern of the row before."""
+def _suits_lanes(job: Job, product: CSRIndex) -> bool:
+    """Whether a third of the terms lie in rows that repeat the pattern of the row before.
+
+    Each thread needs a dense row for every lane, and those must not outgrow the product.
+    """
+    if _LANES * product.columns > product.nnz:
+        return False
     return 3 * total_in(job.repeats, job.products_before) > int(job.products_before[-1])
 
 
