@@ -40,6 +40,12 @@ def finite_elements():
     return matrix
 
 
+def solid_elements():
+    """Nearly all rows come in threes, as mm requires if a dense row fits one register."""
+    nodes = with_row_lengths(np.arange(1500) % 37, 5000)
+    return nodes[np.repeat(np.arange(1500), np.resize([3] * 9 + [1, 2], 1500))]
+
+
 def wide_stencil():
     """Rows of 1 to 27 entries, in runs that leave every remainder of eight rows."""
     random = np.random.default_rng(4)
@@ -51,7 +57,7 @@ def wide_stencil():
 
 
 def pruned_layer():
-    """It has empty rows, and ends in a part of a panel."""
+    """It has empty rows, ends in a part of a panel, and suits panels on up to 32 threads."""
     return with_row_lengths(np.arange(1100) % 11 * 40, 531)
 
 

@@ -15,6 +15,7 @@ from strategy_matrices import (
     integers,
     pruned_layer,
     short_uneven_rows,
+    solid_elements,
     some_long_rows,
     stencil,
     wide_stencil,
@@ -24,6 +25,7 @@ from strategy_matrices import (
 import msparse as ms
 from msparse.kernels_cpu.compiler import simd
 from msparse.kernels_cpu.compiler.jit import ParallelKernel
+from msparse.kernels_cpu.compiler.threads import pool
 
 
 @pytest.fixture
@@ -156,16 +158,19 @@ def test_mm_writes_a_large_result_past_the_cache(launches, rows, streams):
 
 
 @pytest.mark.parametrize(
-    ("make", "kernel"),
+    ("make", "width", "kernel"),
     [
-        (finite_elements, "mm_equal_rows"),
-        (pruned_layer, "mm_panels"),
-        (some_long_rows, "mm_blocks"),
-        (stencil, "mm_tiles"),
+        (finite_elements, 100, "mm_equal_rows"),
+        (finite_elements, 3, "mm_tiles"),
+        (solid_elements, 3, "mm_equal_rows"),
+        (pruned_layer, 100, "mm_panels"),
+        (some_long_rows, 100, "mm_blocks"),
+        (stencil, 100, "mm_tiles"),
     ],
 )
-def test_a_reused_pattern_chooses_its_kernel_for_mm(launches, make, kernel):
-    multiply = times(tensor(make()), 100)
+def test_a_reused_pattern_chooses_its_kernel_for_mm(launches, monkeypatch, make, width, kernel):
+    monkeypatch.setattr(pool, "count", min(pool.count, 32))
+    multiply = times(tensor(make()), width)
     assert launches(multiply, repeats=2).keys() == {"mm_tiles"}
     assert kernel in launches(multiply)
 

@@ -10,6 +10,7 @@ from strategy_matrices import (
     integers,
     pruned_layer,
     short_uneven_rows,
+    solid_elements,
     some_long_rows,
     stencil,
     wide_stencil,
@@ -106,7 +107,8 @@ def test_rows_that_share_loads_in_mv_keep_their_bits(make, dtype):
 @pytest.mark.parametrize(
     ("make", "register_bytes", "width"),
     [
-        *((finite_elements, 64, width) for width in (7, 41, 100)),
+        (solid_elements, 64, 3),
+        *((finite_elements, 64, width) for width in (41, 100)),
         *((finite_elements, 32, width) for width in (23, 41)),
         *((pruned_layer, 64, width) for width in (100, 200)),
     ],
@@ -273,6 +275,15 @@ def test_every_kernel_with_64_bit_positions(monkeypatch):
     monkeypatch.setattr(arrays, "INT32_MAX", -1)
     assert ms.from_scipy(stencil())._pattern.csr.indptr.dtype == np.int64
     check_every_kernel(stencil())
+
+
+@pytest.mark.parametrize(
+    ("make", "width"),
+    [(finite_elements, ()), (wide_stencil, ()), (finite_elements, (100,)), (pruned_layer, (100,))],
+)
+def test_plans_keep_the_bits_with_64_bit_positions(make, width, monkeypatch):
+    monkeypatch.setattr(arrays, "INT32_MAX", -1)
+    assert_plans_keep_the_bits(with_rounding(make(), np.float32), *width)
 
 
 def test_large_conversions_abs_and_casts():
