@@ -19,4 +19,3 @@ class Triangle(NamedTuple):
     starts: Array
     ends: Array
     bounds: Array
-    host_bounds: Array

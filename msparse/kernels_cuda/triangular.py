@@ -1,34 +1,27 @@
-"""Triangular solves and incomplete LU factors, a level of independent rows at a time."""
+"""Triangular solves and incomplete LU factors, each in one launch."""
 
-import functools
-import itertools
-from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from msparse._base.arrays import Array, DType
 from msparse._base.csr_index import CSRIndex
-from msparse._base.dtypes import bool_
+from msparse._base.dtypes import int32
 from msparse._base.triangle import Triangle
+from msparse.kernels_cuda.compiler.intrinsics import atomic_or
 from msparse.kernels_cuda.compiler.launching import Kernel, kernel_factory
+from msparse.kernels_cuda.level_order import Schedule, in_level_order, launch_by_levels, take_ticket
 from msparse.kernels_cuda.matrices import Matrix
-from msparse.kernels_cuda.runtime import BLOCK, WARP, cuda, device_function
+from msparse.kernels_cuda.runtime import WARP, cuda, device_function
 from msparse.kernels_cuda.storage import contiguous, empty, zeros
-from msparse.kernels_cuda.warp import WHOLE_WARP, Scalar, group_sum_for, lanes_for, lower_bound
-
-_NARROW_TURNS = 4  # a block can pass over a level this often in the time that a launch takes
-
-
-class _Stage(NamedTuple):
-    """One launch: the levels `range(first, last)`, with the `bounds` and `rows` of a `Triangle`."""
-
-    first: int
-    last: int
-    bounds: Array
-    rows: Array
-    threads: int  # for each right-hand side
-    lanes: int  # for each row
+from msparse.kernels_cuda.warp import (
+    WHOLE_WARP,
+    Scalar,
+    divide_for,
+    group_sum_for,
+    lanes_for,
+    lower_bound,
+)
 
 
 class _Entries(NamedTuple):
@@ -57,13 +50,23 @@ class _Row(NamedTuple):
     end: np.int64
 
 
+class _Equation(NamedTuple):
+    """`pivot * x[origin + row] + terms = b`, where the terms read `x` from `origin` on."""
+
+    origin: int
+    row: int
+    terms: _Row
+    pivot: Scalar
+    b: Scalar
+
+
 def substitute(triangle: Triangle, values: Array, is_unit: bool, b: Array) -> tuple[Array, Array]:
     """The solution for each row of the 2-D `b`, and a flag for whether any pivot was 0."""
     systems = _Systems(contiguous(b), empty(b.shape, b.dtype), b.shape[1])
     entries = _Entries(triangle.starts, triangle.ends, triangle.indices, contiguous(values))
-    sweep, is_singular = _sweep_kernel(b.dtype, triangle.is_lower, is_unit), zeros((1,), bool_)
-    for stage in _stages(triangle, lanes_for(len(values) // max(2 * systems.size, 1))):
-        sweep.launch(len(b) * stage.threads, stage, entries, systems, is_singular)
+    sweep, is_singular = _sweep_kernel(b.dtype, triangle.is_lower, is_unit), zeros((1,), int32)
+    lanes = lanes_for(len(values) // max(2 * systems.size, 1))
+    launch_by_levels(sweep, triangle, lanes, len(b), entries, systems, is_singular)
     return systems.x, is_singular
 
 
@@ -76,72 +79,38 @@ def factorize(
     """
     left = Matrix(lower.indptr, lower.indices, lower_values, upper.columns)
     right = Matrix(upper.indptr, upper.indices, upper_values, upper.columns)
-    for stage in _stages(lower, WARP):
-        _elimination_kernel(upper_values.dtype).launch(stage.threads, stage, left, right)
-
-
-def _stages(triangle: Triangle, lanes: int) -> Iterator[_Stage]:
-    """A wide level has a launch to itself. A run of narrow ones shares a block and its barrier."""
-    widths = lanes * np.diff(triangle.host_bounds).astype(np.int64)
-    wide = np.flatnonzero(widths > _NARROW_TURNS * BLOCK)
-    cuts = np.unique(np.concatenate([[0, len(widths)], wide, wide + 1])).tolist()
-    for first, last in itertools.pairwise(cuts):
-        blocks = -(-int(widths[first]) // BLOCK) if last == first + 1 else 1
-        yield _Stage(first, last, triangle.bounds, triangle.rows, blocks * BLOCK, lanes)
-
-
-@functools.cache
-def _divide_for(dtype: DType) -> Callable[[Scalar, Scalar], Scalar]:
-    """A division that cannot raise. Numba's complex one would end its thread before a barrier."""
-    Number = dtype.type
-
-    @device_function
-    def divide(dividend: Scalar, divisor: Scalar) -> Scalar:
-        return dividend / divisor
-
-    @device_function
-    def divide_parts(dividend: Scalar, divisor: Scalar) -> Scalar:
-        scale = max(abs(divisor.real), abs(divisor.imag))  # or the squares could overflow
-        real, imaginary = divisor.real / scale, divisor.imag / scale
-        turned = dividend * Number(complex(real, -imaginary))
-        length = scale * (real * real + imaginary * imaginary)
-        return Number(complex(turned.real / length, turned.imag / length))
-
-    return divide_parts if dtype.kind == "c" else divide
+    launch_by_levels(_elimination_kernel(upper_values.dtype), lower, WARP, 1, left, right)
 
 
 @kernel_factory
 def _sweep_kernel(dtype: DType, is_lower: bool, is_unit: bool) -> Kernel:
-    Number, group_sum, divide = dtype.type, group_sum_for(dtype), _divide_for(dtype)
+    Number, group_sum, divide = dtype.type, group_sum_for(dtype), divide_for(dtype)
+
+    @in_level_order
+    @device_function
+    def solve_rows(is_due: bool, equation: _Equation, x: Array, lanes: int) -> None:
+        terms, lane, total = equation.terms, cuda.laneid & (lanes - 1), Number(0)
+        entry = terms.start + lane
+        while is_due and entry < terms.end:
+            total += terms.values[entry] * x[equation.origin + terms.indices[entry]]
+            entry += lanes
+        total = equation.b - group_sum(total, lanes)
+        if is_due and lane == 0:
+            x[equation.origin + equation.row] = total if is_unit else divide(total, equation.pivot)
 
     @Kernel
-    def sweep(stage: _Stage, entries: _Entries, systems: _Systems, is_singular: Array) -> None:
-        """Solve the stage's rows in each system, and set `is_singular[0]` if a pivot is 0."""
-        level, lanes, x = stage.first, stage.lanes, systems.x
-        system, thread = divmod(cuda.grid(1), stage.threads)
-        group, lane = divmod(thread, lanes)
-        origin, groups = system * systems.size, stage.threads // lanes
-        while level < stage.last:
-            first_slot, last_slot = int(stage.bounds[level]), int(stage.bounds[level + 1])
-            while first_slot < last_slot:
-                has_row, total = first_slot + group < last_slot, Number(0)
-                slot = min(first_slot + group, last_slot - 1)
-                row, entry, end = stage.rows[slot], lane + entries.starts[slot], entries.ends[slot]
-                while has_row and entry < end:
-                    total += entries.values[entry] * x[origin + entries.indices[entry]]
-                    entry += lanes
-                total = group_sum(total, lanes)
-                if has_row and lane == 0:
-                    total = systems.b[origin + row] - total
-                    if not is_unit:
-                        pivot = entries.values[end if is_lower else entries.starts[slot] - 1]
-                        if pivot == 0:
-                            is_singular[0] = True
-                        total = divide(total, pivot)
-                    x[origin + row] = total
-                first_slot += groups
-            cuda.syncthreads()
-            level += 1
+    def sweep(schedule: Schedule, entries: _Entries, systems: _Systems, is_singular: Array) -> None:
+        """Solve a system in each pass, and set `is_singular[0]` if a pivot is 0."""
+        ticket = take_ticket(schedule)
+        # These loads need no other row, so they are made before the wait.
+        slot, origin = min(ticket.slot, ticket.last - 1), ticket.pass_number * systems.size
+        row, start, end = schedule.rows[slot], entries.starts[slot], entries.ends[slot]
+        pivot = Number(1) if is_unit else entries.values[end if is_lower else start - 1]
+        if pivot == 0:
+            atomic_or(is_singular, 0, 1)
+        terms = _Row(entries.indices, entries.values, np.int64(start), np.int64(end))
+        equation = _Equation(origin, row, terms, pivot, systems.b[origin + row])
+        solve_rows(schedule, ticket, (equation, systems.x, schedule.lanes))
 
     return sweep
 
@@ -169,34 +138,31 @@ def _subtract_shared(factor: Scalar, source: _Row, target: _Row) -> None:
 
 @kernel_factory
 def _elimination_kernel(dtype: DType) -> Kernel:
-    divide = _divide_for(dtype)
+    divide = divide_for(dtype)
+
+    @in_level_order
+    @device_function
+    def eliminate_rows(is_due: bool, left: _Row, right: _Row, upper: Matrix) -> None:
+        entry = left.start
+        while is_due and entry < left.end:
+            above = left.indices[entry]
+            pivot = upper.indptr[above]
+            factor = divide(left.values[entry], upper.values[pivot])
+            source = _rest_of_row(upper, above, pivot + 1)
+            _subtract_shared(factor, source, _Row(left.indices, left.values, entry + 1, left.end))
+            _subtract_shared(factor, source, right)
+            cuda.syncwarp(WHOLE_WARP)
+            if cuda.laneid == 0:
+                left.values[entry] = factor
+            entry += 1
 
     @Kernel
-    def eliminate(stage: _Stage, lower: Matrix, upper: Matrix) -> None:
-        """Turn the stage's rows into those of L and U, with no fill. Each row takes a warp."""
-        level = stage.first
-        while level < stage.last:
-            slot = stage.bounds[level] + cuda.grid(1) // WARP
-            while slot < stage.bounds[level + 1]:
-                row = stage.rows[slot]
-                left = _rest_of_row(lower, row, lower.indptr[row])
-                right = _rest_of_row(upper, row, upper.indptr[row])
-                entry = left.start
-                while entry < left.end:
-                    above = lower.indices[entry]
-                    pivot = upper.indptr[above]
-                    factor = divide(lower.values[entry], upper.values[pivot])
-                    source = _rest_of_row(upper, above, pivot + 1)
-                    _subtract_shared(
-                        factor, source, _Row(left.indices, left.values, entry + 1, left.end)
-                    )
-                    _subtract_shared(factor, source, right)
-                    cuda.syncwarp(WHOLE_WARP)
-                    if cuda.laneid == 0:
-                        lower.values[entry] = factor
-                    entry += 1
-                slot += cuda.gridsize(1) // WARP
-            cuda.syncthreads()
-            level += 1
+    def eliminate(schedule: Schedule, lower: Matrix, upper: Matrix) -> None:
+        """Turn the rows into those of L and U, with no fill. Each row takes a warp."""
+        ticket = take_ticket(schedule)
+        row = schedule.rows[min(ticket.slot, ticket.last - 1)]
+        left = _rest_of_row(lower, row, lower.indptr[row])
+        right = _rest_of_row(upper, row, upper.indptr[row])
+        eliminate_rows(schedule, ticket, (left, right, upper))
 
     return eliminate

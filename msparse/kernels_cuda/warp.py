@@ -69,6 +69,26 @@ def group_sum_for(dtype: DType) -> Callable[[Scalar, int], Scalar]:
     return group_sum
 
 
+@functools.cache
+def divide_for(dtype: DType) -> Callable[[Scalar, Scalar], Scalar]:
+    """A division that cannot raise. Numba's complex one would end its thread before a barrier."""
+    Number = dtype.type
+
+    @device_function
+    def divide(dividend: Scalar, divisor: Scalar) -> Scalar:
+        return dividend / divisor
+
+    @device_function
+    def divide_parts(dividend: Scalar, divisor: Scalar) -> Scalar:
+        scale = max(abs(divisor.real), abs(divisor.imag))  # or the squares could overflow
+        real, imaginary = divisor.real / scale, divisor.imag / scale
+        turned = dividend * Number(complex(real, -imaginary))
+        length = scale * (real * real + imaginary * imaginary)
+        return Number(complex(turned.real / length, turned.imag / length))
+
+    return divide_parts if dtype.kind == "c" else divide
+
+
 @device_function
 def lower_bound(ascending: Array, low: int, high: int, target: int) -> int:
     """The first position from `low` to `high` that holds at least `target`."""

@@ -30,8 +30,7 @@ def analysis(matrix: CSRIndex, is_lower: bool) -> Analysis:
     window = _CPU_WINDOW if device is CPU else max(matrix.rows, 1)
     indptr, indices = map(to_host, arrays)
     *order, has_diagonal = find_levels(indptr, indices, is_lower, window)
-    rows, starts, ends, bounds = (transfer(array, device) for array in order)
-    found = Triangle(*arrays, is_lower, rows, starts, ends, bounds, host_bounds=order[-1])
+    found = Triangle(*arrays, is_lower, *(transfer(array, device) for array in order))
     return Analysis(found, first_true(~has_diagonal))
 
 

@@ -109,6 +109,19 @@ atomic_add, atomic_or = _atomic("add"), _atomic("or")
 
 
 @intrinsic
+def atomic_load(typing: Typing, array: _Type, index: _Type) -> _Lowering | None:
+    """An int64 of global memory that other blocks update. It orders no other access."""
+
+    def emit(context: Context, builder: ir.IRBuilder, call: Signature, values: _Values) -> ir.Value:
+        long = ir.IntType(64)
+        address = builder.ptrtoint(builder.gep(values[0], [values[1]]), long)
+        load = "ld.relaxed.gpu.b64 $0, [$1];"
+        return builder.asm(ir.FunctionType(long, [long]), load, "=l,l,~{memory}", [address], True)
+
+    return (types.int64(array, types.int64), emit) if array.dtype == types.int64 else None
+
+
+@intrinsic
 def compare_and_swap(
     typing: Typing, array: _Type, index: _Type, expected: _Type, value: _Type
 ) -> _Lowering:

@@ -26,6 +26,8 @@ _RENAMED = {
     r"llvm\.nvvm\.bar\.warp\.sync": "gpu_syncwarp",
     r"llvm\.nvvm\.barrier0": "gpu_syncthreads",
     r"llvm\.nvvm\.(shfl|vote)\.sync(\.i32)?": r"nvvm_\1",
+    r"llvm\.nvvm\.membar\.gl": "gpu_threadfence",
+    r'asm sideeffect "(ld|nanosleep)\..*?", ".*?"': r"@gpu_\1",
     r"__nv_fmax": "__nv_maxnum",
     r"__nv_(fabs|maxnum)f\b": r"llvm.\1.f32",
     r"__nv_(fabs|maxnum)\b": r"llvm.\1.f64",
@@ -63,7 +65,9 @@ def _compile_and_record(function, signature, name, architecture):
 def _portable(text):
     for pattern, replacement in _RENAMED.items():
         text = re.sub(pattern, replacement, text)
-    return llvm.parse_assembly(text)
+    return llvm.parse_assembly(
+        f"{text}\ndeclare i64 @gpu_ld(i64)\ndeclare void @gpu_nanosleep(i32)"
+    )
 
 
 def _entry(kernel):

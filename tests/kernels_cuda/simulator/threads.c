@@ -99,6 +99,11 @@ int gpu_tid_y(void) { return 0; }
 int gpu_tid_z(void) { return 0; }
 int gpu_ctaid_y(void) { return 0; }
 int gpu_ctaid_z(void) { return 0; }
+int gpu_nctaid_y(void) { return 1; }
+int gpu_nctaid_z(void) { return 1; }
+void gpu_threadfence(void) {}
+void gpu_nanosleep(uint32_t pause) { fail("waits for a block that has not started, for", pause); }
+int64_t gpu_ld(int64_t *address) { return gpu_access((uintptr_t)address, 8), *address; }
 void gpu_syncwarp(uint32_t mask) { meet(WARP_BARRIER, mask, 0, gpu_laneid()); }
 uint32_t gpu_ballot(uint32_t mask, uint32_t vote) { return meet(BALLOT, mask, vote, gpu_laneid()); }
 uint32_t gpu_shuffle(uint32_t mask, uint32_t value, uint32_t lane) {

@@ -66,6 +66,13 @@ def test_a_full_row_and_column(device, build, hub):
     assert_allclose(found.asnumpy(), np.linalg.solve(ORACLES[build](array), r), atol=1e-13)
 
 
+def test_a_factorisation_is_one_launch_however_many_levels_are_wide(device, simulator):
+    array, r = np.kron(grid(2).toarray(), np.eye(40)), np.arange(160.0)
+    found = ilu0(on(device, array))(dense(r, device))
+    assert sum("eliminate" in launch.name for launch in simulator.launches) == 1
+    assert_allclose(found.asnumpy(), np.linalg.solve(incomplete_lu(array), r))
+
+
 def test_ic0_reads_only_the_lower_triangle(device):
     array, r = grid(3).toarray(), list(range(9))
     found = ic0(on(device, np.tril(array) + np.eye(9, k=2)))(r)

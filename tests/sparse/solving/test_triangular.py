@@ -43,6 +43,16 @@ def test_wide_and_narrow_levels(device, lower):
     assert_allclose(found.asnumpy(), spsolve_triangular(part, b, lower), atol=1e-12)
 
 
+def test_a_sweep_is_one_launch_however_many_levels_are_wide(device, simulator):
+    matrix, b = sp.kron(sp.eye_array(3) + sp.eye_array(3, k=-1), sp.eye_array(600)), np.ones(1800)
+    A, given = on(device, matrix), dense(b, device)
+    solve_triangular(A, given)
+    simulator.reset()
+    found = solve_triangular(A, given)
+    assert (len(simulator.launches), simulator.cupy_launches) == (1, [])
+    assert_dense(found, np.repeat([1.0, 0, 1], 600))
+
+
 def test_any_format(device, format):
     matrix = sparse([[2.0, 0], [1, 4]], format, device)
     assert_dense(solve_triangular(matrix, [2, 9]), [1.0, 2])
