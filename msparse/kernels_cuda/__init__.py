@@ -23,8 +23,11 @@ from msparse.kernels_cuda.selection import look_up, take_rows, true_positions, t
 from msparse.kernels_cuda.softmax import row_extremes, row_softmax, row_softmax_gradient
 from msparse.kernels_cuda.solver_vectors import (
     add_rows,
+    cg_advance,
+    cg_turn,
     divide,
     inner_products,
+    product_shares,
     scale_and_add,
     subtract_rows,
 )

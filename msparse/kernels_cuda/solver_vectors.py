@@ -1,34 +1,76 @@
-"""Inner products and updates of vectors. Each warp leaves its share of a sum, for CuPy to add."""
+"""Inner products and updates of vectors. Each block leaves its *share* of a sum.
+
+CuPy adds the shares. The kernels of `cg` add them in each block instead, which saves launches.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
 
 from msparse._base.arrays import Array, DType
+from msparse.kernels_cuda.compiler.intrinsics import shared
 from msparse.kernels_cuda.compiler.launching import Kernel, kernel_factory
-from msparse.kernels_cuda.runtime import BLOCK, WARP, cuda
+from msparse.kernels_cuda.runtime import BLOCK, WARP, cuda, device_function
 from msparse.kernels_cuda.storage import empty
-from msparse.kernels_cuda.warp import group_sum_for
+from msparse.kernels_cuda.warp import Scalar, divide_for, group_sum_for
 
+_WARPS = BLOCK // WARP
 _LEAST_TURNS = 4
 _MOST_BLOCKS = 1024  # a constant, so that the order of a sum is the same on every GPU
 
 
+class _Ratio(NamedTuple):
+    """The quotient of two sums, each with a share for every block of the launch."""
+
+    dividend: Array
+    divisor: Array
+
+
+class _Step(NamedTuple):
+    direction: Array
+    image: Array
+    x: Array
+
+
 def inner_products(rows: Array, x: Array) -> Array:
     """`rows.conj() @ x`, as a vector."""
-    threads, count = _threads_for(x), rows.size // len(x)
-    sums = empty((count, threads // WARP), x.dtype)
-    _product_kernel(x.dtype).launch(count * threads, threads, len(x), rows, x, sums)
-    return sums.sum(axis=1)
+    return product_shares(rows, x).sum(axis=1)
+
+
+def product_shares(rows: Array, x: Array) -> Array:
+    """A matrix whose rows add up to `inner_products(rows, x)`."""
+    blocks, count = _blocks_for(x), rows.size // len(x)
+    shares = empty((count, blocks), x.dtype)
+    _launch(_product_kernel, count * blocks, x, rows, blocks, shares)
+    return shares
 
 
 def add_rows(y: Array, weights: Array, rows: Array) -> None:
     """`y += weights @ rows`."""
-    _update_kernel(y.dtype).launch(_threads_for(y), len(y), y, len(weights), weights, rows, None)
+    _launch(_update_kernel, _blocks_for(y), y, len(weights), weights, rows, None)
 
 
 def subtract_rows(y: Array, weights: Array, rows: Array) -> Array:
     """`y -= weights @ rows`. Return `inner_products(y, y)`."""
-    threads = _threads_for(y)
-    sums = empty((1, threads // WARP), y.dtype)
-    _update_kernel(y.dtype).launch(threads, len(y), y, len(weights), weights, rows, sums)
-    return sums.sum(axis=1)
+    shares = empty((1, _blocks_for(y)), y.dtype)
+    _launch(_update_kernel, shares.size, y, len(weights), weights, rows, shares)
+    return shares.sum(axis=1)
+
+
+def cg_advance(
+    rho: Array, direction: Array, image: Array, residual: Array, x: Array, square: Array
+) -> None:
+    """Step along `direction`: update `residual`, and overwrite `image` with the next `x`.
+
+    `rho` holds shares, and `square` gets those of the new residual's squared norm.
+    """
+    alpha = _Ratio(rho, product_shares(direction, image))
+    _launch(_advance_kernel, rho.size, residual, alpha, _Step(direction, image, x), square)
+
+
+def cg_turn(direction: Array, rho: Array, previous: Array, preconditioned: Array) -> None:
+    """`direction = rho / previous * direction + preconditioned`, where both numbers are shares."""
+    _launch(_turn_kernel, rho.size, direction, _Ratio(rho, previous), preconditioned)
 
 
 def scale_and_add(y: Array, factor: Array, x: Array, out: Array) -> Array:
@@ -41,53 +83,129 @@ def divide(x: Array, divisors: Array) -> Array:
     return x / divisors
 
 
-def _threads_for(vector: Array) -> int:
-    return BLOCK * min(-(-len(vector) // (_LEAST_TURNS * BLOCK)), _MOST_BLOCKS)
+def _blocks_for(vector: Array) -> int:
+    return min(-(-len(vector) // (_LEAST_TURNS * BLOCK)), _MOST_BLOCKS)
+
+
+def _launch(factory: Callable[[DType], Kernel], blocks: int, vector: Array, *rest: object) -> None:
+    """Launch `kernel(len(vector), vector, *rest)`, with the shared memory of a block's sum."""
+    nbytes = _WARPS * vector.itemsize
+    factory(vector.dtype).launch(blocks * BLOCK, len(vector), vector, *rest, shared=nbytes)
+
+
+@functools.cache
+def _block_sum_for(dtype: DType) -> Callable[[Scalar], Scalar]:
+    """The sum of a value over the block. Every thread calls it, and gets the same bits."""
+    Number, group_sum = dtype.type, group_sum_for(dtype)
+
+    @device_function
+    def block_sum(value: Scalar) -> Scalar:
+        of_warps, of_warp = shared(Number, 0), group_sum(value, WARP)
+        if cuda.laneid == 0:
+            of_warps[cuda.threadIdx.x // WARP] = of_warp
+        cuda.syncthreads()
+        total = Number(0)
+        for warp in range(_WARPS):
+            total += of_warps[warp]
+        cuda.syncthreads()  # the next sum uses the same memory
+        return total
+
+    return block_sum
+
+
+@functools.cache
+def _quotient_for(dtype: DType) -> Callable[[_Ratio], Scalar]:
+    """The value of a ratio. Every block adds in the same order, so they all agree on it."""
+    Number, block_sum, divide = dtype.type, _block_sum_for(dtype), divide_for(dtype)
+
+    @device_function
+    def quotient(ratio: _Ratio) -> Scalar:
+        dividend = divisor = Number(0)
+        for share in range(cuda.threadIdx.x, cuda.gridDim.x, BLOCK):
+            dividend += ratio.dividend[share]
+            divisor += ratio.divisor[share]
+        return divide(block_sum(dividend), block_sum(divisor))
+
+    return quotient
 
 
 @kernel_factory
 def _product_kernel(dtype: DType) -> Kernel:
-    Number, group_sum = dtype.type, group_sum_for(dtype)
+    Number, block_sum = dtype.type, _block_sum_for(dtype)
 
     @Kernel
-    def inner_products(threads: int, length: int, rows: Array, x: Array, sums: Array) -> None:
-        """Each warp's share of `rows.conj() @ x`, where a row takes `threads` threads."""
-        thread, total = cuda.grid(1), Number(0)
-        row, position = divmod(thread, threads)
+    def inner_products(length: int, x: Array, rows: Array, blocks: int, shares: Array) -> None:
+        """Each block's share of `rows.conj() @ x`, where a row takes `blocks` blocks."""
+        threads, total = blocks * BLOCK, Number(0)
+        row, position = divmod(cuda.grid(1), threads)
         while position < length:
             total += rows[row * length + position].conjugate() * x[position]
             position += threads
-        total = group_sum(total, WARP)
-        if cuda.laneid == 0:
-            sums[thread // WARP] = total
+        total = block_sum(total)
+        if cuda.threadIdx.x == 0:
+            shares[cuda.blockIdx.x] = total
 
     return inner_products
 
 
 @kernel_factory
 def _update_kernel(dtype: DType) -> Kernel:
-    Number, group_sum = dtype.type, group_sum_for(dtype)
+    Number, block_sum = dtype.type, _block_sum_for(dtype)
 
     @Kernel
     def add_rows(
-        length: int, y: Array, count: int, weights: Array, rows: Array, sums: Array | None
+        length: int, y: Array, count: int, weights: Array, rows: Array, shares: Array | None
     ) -> None:
-        """`y += weights @ rows`. With `sums`: subtract, and store each warp's share of |y|²."""
+        """`y += weights @ rows`. With `shares`: subtract, and store each block's share of |y|²."""
         position, total = cuda.grid(1), Number(0)
         while position < length:
             element = y[position]
             for row in range(count):
-                weight = weights[row] if sums is None else -weights[row]
+                weight = weights[row] if shares is None else -weights[row]
                 element += weight * rows[row * length + position]
             y[position] = element
             total += element.conjugate() * element
             position += cuda.gridsize(1)
-        if sums is not None:
-            total = group_sum(total, WARP)
-            if cuda.laneid == 0:
-                sums[cuda.grid(1) // WARP] = total
+        if shares is not None:
+            total = block_sum(total)
+            if cuda.threadIdx.x == 0:
+                shares[cuda.blockIdx.x] = total
 
     return add_rows
+
+
+@kernel_factory
+def _advance_kernel(dtype: DType) -> Kernel:
+    Number, block_sum, quotient = dtype.type, _block_sum_for(dtype), _quotient_for(dtype)
+
+    @Kernel
+    def cg_advance(length: int, residual: Array, ratio: _Ratio, step: _Step, shares: Array) -> None:
+        position, alpha, total = cuda.grid(1), quotient(ratio), Number(0)
+        while position < length:
+            element = residual[position] - alpha * step.image[position]
+            step.image[position] = step.x[position] + alpha * step.direction[position]
+            residual[position] = element
+            total += element.conjugate() * element
+            position += cuda.gridsize(1)
+        total = block_sum(total)
+        if cuda.threadIdx.x == 0:
+            shares[cuda.blockIdx.x] = total
+
+    return cg_advance
+
+
+@kernel_factory
+def _turn_kernel(dtype: DType) -> Kernel:
+    quotient = _quotient_for(dtype)
+
+    @Kernel
+    def cg_turn(length: int, direction: Array, ratio: _Ratio, preconditioned: Array) -> None:
+        position, beta = cuda.grid(1), quotient(ratio)
+        while position < length:
+            direction[position] = beta * direction[position] + preconditioned[position]
+            position += cuda.gridsize(1)
+
+    return cg_turn
 
 
 @Kernel

@@ -1,4 +1,4 @@
-"""The Krylov methods, each written once over the back ends' vector launchers.
+"""The Krylov methods, over the back ends' vector launchers.
 
 A method solves `A @ x = residual` from zero, and may overwrite `residual`. After each iteration it
 yields the norm that its recurrence gives the residual, and a function that returns that iterate,
@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from msparse._base import cuda_loader
 from msparse._base.arrays import Array
 from msparse._core.backends import kernels_of
 from msparse._sparse.solving.magnitudes import root
@@ -20,14 +21,17 @@ from msparse._sparse.solving.magnitudes import root
 Operator: TypeAlias = Callable[[Array], Array]
 Iterate: TypeAlias = Callable[[], Array]
 Steps: TypeAlias = Iterator[tuple[float, Iterate]]
+Recurrence: TypeAlias = Callable[[Operator, Operator, Array, float], Steps]
 
 _MOST_SKEW = 1e-4  # the most loss of orthogonality that GMRES allows in its basis
+_LONGEST_BATCH, _MOST_BATCH_BYTES = 8, 256 << 20  # of the iterates that `batched_cg` holds
 
 
 class Method(NamedTuple):
     name: str
-    steps: Callable[[Operator, Operator, Array, float], Steps]
+    steps: Recurrence
     is_hermitian: bool = False  # whether A and M must be Hermitian
+    batched_steps: Recurrence | None = None  # for a GPU. It may apply M after the last step
 
 
 def cg(A: Operator, M: Operator, residual: Array, goal: float) -> Steps:
@@ -46,6 +50,36 @@ def cg(A: Operator, M: Operator, residual: Array, goal: float) -> Steps:
         is_plain = preconditioned is residual
         rho = square if is_plain else kernels.inner_products(residual, preconditioned)
         kernels.scale_and_add(direction, rho / previous, preconditioned, out=direction)
+
+
+def batched_cg(A: Operator, M: Operator, residual: Array, goal: float) -> Steps:
+    """`cg` in four launches an iteration. It waits for the GPU once for each batch of them."""
+    kernels = cuda_loader.load()
+    x, direction = kernels.zeros(residual.shape, residual.dtype), M(residual).copy()
+    rho, square = kernels.product_shares(residual, direction), None
+    for count in _batch_lengths(residual.nbytes):
+        squares, iterates = kernels.empty((count, rho.size), residual.dtype), []
+        for turn in range(count):
+            if square is not None:
+                preconditioned, previous = M(residual), rho
+                is_plain = preconditioned is residual
+                rho = square if is_plain else kernels.product_shares(residual, preconditioned)
+                kernels.cg_turn(direction, rho, previous, preconditioned)
+            image, square = A(direction), squares[turn]
+            kernels.cg_advance(rho, direction, image, residual, x, square)
+            iterates.append(x := image)
+        for total, iterate in zip(kernels.to_host(squares).sum(axis=1), iterates, strict=True):
+            if not math.isfinite(norm := root(total)):
+                return
+            yield norm, _constant(iterate)
+
+
+def _batch_lengths(vector_bytes: int) -> Iterator[int]:
+    """Iterations after the last one are wasted, so batches grow with those that were needed."""
+    longest, done = min(_LONGEST_BATCH, 1 + _MOST_BATCH_BYTES // vector_bytes), 0
+    while True:
+        yield (count := min(1 + done // 4, longest))
+        done += count
 
 
 def bicgstab(A: Operator, M: Operator, residual: Array, goal: float) -> Steps:
@@ -102,7 +136,8 @@ def gmres(restart: int, A: Operator, M: Operator, residual: Array, goal: float) 
         yield projected.residual_norm, functools.partial(solution, count)
 
 
-CG, BICGSTAB = Method("cg", cg, is_hermitian=True), Method("bicgstab", bicgstab)
+CG = Method("cg", cg, is_hermitian=True, batched_steps=batched_cg)
+BICGSTAB = Method("bicgstab", bicgstab)
 DEFAULT_RESTART = 20
 
 

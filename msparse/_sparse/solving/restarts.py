@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from msparse._base.arrays import Array
-from msparse._core.backends import kernels_of
+from msparse._base.devices import CPU
+from msparse._core.backends import device_of, kernels_of
 from msparse._sparse.solving.krylov import Iterate, Method, Operator, Steps
 from msparse._sparse.solving.magnitudes import norm_of, unit_for
-from msparse._sparse.solving.operators import Product, moderated
+from msparse._sparse.solving.operators import Identity, Product, Substitution, moderated
 from msparse._sparse.solving.residuals import Point, measured
 
 _PATIENCE = 10  # restarts without a better residual
@@ -70,6 +71,9 @@ class _Search:
         self.best = Point(kernels_of(b).zeros(b.shape, b.dtype), b, norm_of(b))
         self.iterations = 0
         self._method, self._A, self._b, self._report = method, A, b, report
+        # A user's M must not see the residuals after the last step, which can be NaN.
+        may_batch = device_of(b) is not CPU and isinstance(M, Identity | Product | Substitution)
+        self._recurrence = (method.batched_steps if may_batch else None) or method.steps
         self._operators, self._maxiter = moderated(A, M), stopping.maxiter
         self._goal = max(stopping.rtol * self.best.norm, stopping.atol)
         self._misleading_runs: list[tuple[Point, int]] = []  # each one's start and length
@@ -140,7 +144,7 @@ class _Search:
         def position(correction: Iterate) -> Array:
             return start.x + unit / scale * correction()
 
-        for estimate, it in self._method.steps(A, M, start.residual / unit, self._goal / unit):
+        for estimate, it in self._recurrence(A, M, start.residual / unit, self._goal / unit):
             yield unit * estimate, functools.partial(position, it)
 
     def _consider(self, x: Array) -> Point:

@@ -207,6 +207,34 @@ def test_the_host_looks_only_to_test_convergence(device, simulator, solver, look
     assert waits[2] - waits[1] == 2 * looks
 
 
+def test_cg_takes_four_launches_an_iteration_and_waits_once_in_eight(device, simulator):
+    A, b, costs = on(device, np.diag(np.logspace(0, 6, 50))), dense(np.ones(50), device), []
+    for maxiter in 1, 37, 53:
+        simulator.reset()
+        failing(cg, "maxiter", A, b, rtol=0, maxiter=maxiter)
+        costs.append([len(simulator.launches + simulator.cupy_launches), simulator.waits])
+    assert np.subtract(costs[2], costs[1]).tolist() == [4 * 16, 2]
+
+
+@pytest.mark.parametrize("build", [lambda A: None, jacobi])
+def test_cg_reports_scipys_iterates_and_no_later_one(device, build):
+    matrix, b = grid(7) + sp.diags_array(np.arange(49.0) % 4), np.sin(np.arange(49.0))
+    A, seen, expected = on(device, matrix), [], []
+    M = build(A)
+    inverse = M and sp.diags_array(1 / matrix.diagonal())
+    sla.cg(matrix, b, rtol=1e-7, M=inverse, callback=lambda x: expected.append(x.copy()))
+    result = cg(A, dense(b, device), rtol=1e-7, M=M, callback=seen.append)
+    assert result.iterations == len(expected) > 14
+    assert_allclose([x.asnumpy() for x in seen], expected, atol=1e-10)
+    assert_dense(result.x, seen[-1].asnumpy())
+
+
+def test_cg_applies_a_users_preconditioner_once_an_iteration(device):
+    A, b, given = on(device, grid(5)), dense(np.sin(np.arange(25.0)), device), []
+    result = cg(A, b, rtol=1e-8, M=lambda r: given.append(r) or r)
+    assert len(given) == result.iterations > 8
+
+
 def test_ctrl_c_stops_a_long_solve():
     A, b = on("cpu", grid(300)), np.ones(90_000)
     failing(gmres, "maxiter", A, b, maxiter=110, restart=1)
