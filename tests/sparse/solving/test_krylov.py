@@ -208,7 +208,8 @@ def test_the_host_looks_only_to_test_convergence(device, simulator, solver, look
 
 
 def test_cg_takes_four_launches_an_iteration_and_waits_once_in_eight(device, simulator):
-    A, b, costs = on(device, np.diag(np.logspace(0, 6, 50))), dense(np.ones(50), device), []
+    # With evenly spaced eigenvalues the residual falls steadily, so each solve ends alike.
+    A, b, costs = on(device, np.diag(np.arange(1.0, 201))), dense(np.ones(200), device), []
     for maxiter in 1, 37, 53:
         simulator.reset()
         failing(cg, "maxiter", A, b, rtol=0, maxiter=maxiter)
