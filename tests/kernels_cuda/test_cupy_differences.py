@@ -1,5 +1,7 @@
 """Where CuPy differs from NumPy, a tensor behaves alike on both devices."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 from support import assert_dense, dense
@@ -67,3 +69,17 @@ def test_subnormals_are_stored(tiny, device):
     full = ms.ones(3, 2, dtype=tiny.dtype, device=device).to_csr().with_values(tensor.reshape(-1))
     assert_dense(full.eliminate_zeros().values, np.array([tiny, 1, tiny], tiny.dtype))
     assert_dense(ms.where(tensor)[0], [0, 2, 2])
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int64", "uint64"])
+def test_integers_are_divided_exactly(dtype, device):
+    low, high = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
+    numbers = [it for it in (low, low + 1, -7, -6, 3, 6, high // 3, high - 2, high) if it >= low]
+    divisors = [it for it in numbers if it]
+    quotients = [[int(Fraction(x, y)) for y in divisors] for x in numbers]
+    rests = [[x - y * int(Fraction(x, y)) for y in divisors] for x in numbers]
+    x, y = dense(np.array(numbers, dtype), device), dense(np.array(divisors, dtype), device)
+    assert ms.div(x[:, None], y, rounding_mode="trunc").tolist() == quotients
+    assert_dense(ms.fmod(x[:, None], y), np.array(rests, dtype))
+    assert ms.fmod(high, y).tolist() == rests[-1]
+    assert x.fmod_(divisors[0]).tolist() == [row[0] for row in rests]

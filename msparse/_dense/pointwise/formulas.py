@@ -65,7 +65,10 @@ def _check_divisor(x: Array, y: Array) -> None:
 
 def fmod(xp: ModuleType, x: Array, y: Array, out: Array | None) -> Array:
     _check_divisor(x, y)
-    return xp.fmod(x, y, out=out)
+    if xp is np or not _is_integer(x, y):
+        return xp.fmod(x, y, out=out)
+    rest = xp.remainder(x, y)  # exact, whereas CuPy's fmod takes integers through doubles
+    return xp.where((rest != 0) & ((rest < 0) != (x < 0)), rest - y, rest)
 
 
 def _overshoots(rest: Array, y: Array) -> Array:

@@ -66,7 +66,13 @@ def _partition(a, kth, axis=-1):
     return np.take_along_axis(a, np.argpartition(keys, kth, axis), axis)
 
 
+def _fmod(x, y, out=None):
+    """Integers go through doubles."""
+    return np.fmod(x, y, dtype=np.float64).astype(np.result_type(x, y))
+
+
 _FUNCTIONS = {
+    "fmod": _fmod,
     "argsort": _argsort,
     "sort": lambda a, axis=-1, kind=None: np.take_along_axis(a, _argsort(a, axis), axis),
     "partition": _partition,
