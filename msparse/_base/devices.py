@@ -92,11 +92,14 @@ def resolve(device: DeviceLike | None) -> Device:
     if named.type == "cpu":
         return CPU
     backend = cuda_loader.load()
-    if named.index is None:
-        return gpu(backend.current_device()) if _default is CPU else _default
-    if named.index >= (count := backend.device_count()):
+    if (index := named.index) is None:
+        if _default is not CPU:
+            return _default
+        index = backend.chosen_device()
+    elif index >= (count := backend.device_count()):
         raise RuntimeError(f"there is no {named}: this machine has {count} visible GPUs")
-    return gpu(named.index)
+    backend.require_supported(index)
+    return gpu(index)
 
 
 def set_device(device: DeviceLike) -> Device:
@@ -109,7 +112,7 @@ def set_device(device: DeviceLike) -> Device:
 def cuda_is_available() -> bool:
     """Whether `.to("cuda")` will work."""
     try:
-        cuda_loader.load()
+        resolve("cuda")
     except RuntimeError:
         return False
     return True

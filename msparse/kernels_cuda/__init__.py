@@ -17,7 +17,13 @@ from msparse.kernels_cuda.kronecker_product import kronecker
 from msparse.kernels_cuda.matrix_product import mm
 from msparse.kernels_cuda.merging import compare, intersect, merge
 from msparse.kernels_cuda.reduced_product import extreme_mm, mean_mm, winners_mm
-from msparse.kernels_cuda.runtime import current_device, device_count, on_device, synchronize
+from msparse.kernels_cuda.runtime import (
+    chosen_device,
+    device_count,
+    on_device,
+    require_supported,
+    synchronize,
+)
 from msparse.kernels_cuda.sampled_product import masked_product, sddmm, winners_sddmm
 from msparse.kernels_cuda.selection import look_up, take_rows, true_positions, trues_before
 from msparse.kernels_cuda.softmax import row_extremes, row_softmax, row_softmax_gradient

@@ -17,6 +17,8 @@ pytestmark = pytest.mark.skipif(
 def toolchain(monkeypatch):
     """With a back end that finds a GPU and is yet to be loaded."""
     monkeypatch.setattr("msparse.kernels_cuda.device_count", lambda: 1)
+    monkeypatch.setattr("msparse.kernels_cuda.chosen_device", lambda: 0)
+    monkeypatch.setattr("msparse.kernels_cuda.require_supported", lambda index: None)
     monkeypatch.setattr(cuda_loader, "backend", None)
     return import_module("msparse.kernels_cuda.toolchain")
 

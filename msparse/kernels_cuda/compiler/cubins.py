@@ -8,7 +8,7 @@ import numpy as np
 
 from msparse._base.compile_notice import note_compiled
 from msparse._base.kernel_store import KernelStore, digest
-from msparse.kernels_cuda.runtime import BLOCK, cuda, cupy
+from msparse.kernels_cuda.runtime import BLOCK, cuda, cupy, current_device, require_supported
 from msparse.kernels_cuda.toolchain import releases
 
 # isort: split
@@ -45,6 +45,7 @@ def cubin_for(
     function: Callable[..., None], constants: tuple[Hashable, ...], signature: Sequence[types.Type]
 ) -> tuple[str, bytes]:
     """The name and the code, for the current GPU, of a kernel specialised for `constants`."""
+    require_supported(current_device())  # borrowed arrays come here without naming a device
     architecture = cupy.cuda.Device().compute_capability
     source = function.__module__, function.__qualname__
     identity = digest(source, constants, signature, architecture, releases())
