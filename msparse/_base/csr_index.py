@@ -13,7 +13,7 @@ class CSRIndex(PlanCache):
 
     def __init__(self, indptr: Array, indices: Array, columns: int, narrows: bool = True) -> None:
         """Without `narrows` the arrays keep their dtypes, which spares a copy of borrowed ones."""
-        super().__init__()
+        super().__init__(indices)
         self.rows: int = len(indptr) - 1
         self.columns = columns
         self.nnz: int = len(indices)

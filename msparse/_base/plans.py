@@ -2,12 +2,15 @@
 
 import functools
 import gc
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, MutableMapping
 from typing import Any, TypeVar, cast
 
 _Plan = TypeVar("_Plan")
 _Planner = TypeVar("_Planner", bound=Callable[..., Any])
 _USES_BEFORE_TUNING = 2
+
+# For a type of array whose plans need more than a dict: what makes a store for such indices.
+STORES: dict[type, Callable[[Any], MutableMapping[Hashable, Any]]] = {}
 
 
 class PlanCache:
@@ -15,8 +18,8 @@ class PlanCache:
 
     __slots__ = ("__weakref__", "_plans")
 
-    def __init__(self) -> None:
-        self._plans: dict[Hashable, Any] = {}
+    def __init__(self, indices: object = None) -> None:
+        self._plans = STORES[type(indices)](indices) if type(indices) in STORES else {}
 
     def plan(self, build: Callable[..., _Plan], *arguments: Hashable) -> _Plan:
         """`build(self, *arguments)`, computed once. The result must not refer back to `self`."""
@@ -43,6 +46,10 @@ class PlanCache:
         """Keep a plan if it is small enough, and return it or the one that another thread made."""
         return self._plans.setdefault(key, plan) if self._admits(plan) else plan
 
+    def replace(self, plan: Any, *key: Hashable) -> None:
+        """Keep a plan of any size, in place of an earlier one."""
+        self._plans[key] = plan
+
     def _admits(self, plan: object) -> bool:
         raise NotImplementedError
 
@@ -61,4 +68,4 @@ def drop_all_plans() -> None:
     """Empty every cache. The garbage collector finds them, as a registry would slow new tensors."""
     for candidate in gc.get_objects():
         if issubclass(type(candidate), PlanCache):
-            candidate._plans = {}
+            getattr(candidate, "_plans", {}).clear()  # another thread may still be making it

@@ -7,6 +7,7 @@ import weakref
 from msparse._base.arrays import Array, DType, Shape
 from msparse._base.memory import require_memory
 from msparse.kernels_cuda.runtime import cupy, current_device
+from msparse.kernels_cuda.streams import free_abandoned
 
 xp = cupy  # the namespace that does dense work on this device
 
@@ -29,12 +30,14 @@ def require_bytes(nbytes: int, what: str) -> None:
 
 def require_room(shape: Shape, dtype: DType) -> None:
     """Raise MemoryError if such an array cannot fit."""
+    free_abandoned()
     if (nbytes := math.prod(shape) * dtype.itemsize) > room():
         require_bytes(nbytes, f"a {dtype} array of shape {shape}")
 
 
 def release_memory() -> None:
     """Return the blocks that CuPy's pool keeps for later arrays."""
+    free_abandoned()
     cupy.get_default_memory_pool().free_all_blocks()
 
 

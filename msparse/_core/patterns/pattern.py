@@ -9,7 +9,7 @@ from msparse._base.csr_index import CSRIndex, is_in_proportion
 from msparse._base.devices import Device
 from msparse._base.dtypes import index_dtype_for, int64
 from msparse._base.lazy import lazy
-from msparse._base.plans import PlanCache
+from msparse._base.plans import PlanCache, planned
 from msparse._core.backends import device_of, kernels_of, transfer
 from msparse._core.patterns.coordinates import Coordinates, is_increasing, ravel, unravel
 
@@ -23,7 +23,7 @@ class Pattern(PlanCache, abc.ABC):
     """
 
     def __init__(self, shape: Shape, sparse_ndim: int, index_dtype: DType, indices: Array) -> None:
-        super().__init__()
+        super().__init__(indices)
         self.shape = shape
         self.sparse_ndim = sparse_ndim
         self.sparse_shape, self.entry_shape = shape[:sparse_ndim], shape[sparse_ndim:]
@@ -112,7 +112,8 @@ class COOPattern(Pattern):
         moved = [transfer(positions, device) for positions in self._coordinates]
         return type(self)(moved, self.shape, self.index_dtype)
 
-    @lazy
+    @property
+    @planned
     def public_indices(self) -> Array:
         """One row for each entry."""
         return self.kernels.xp.stack(self._coordinates, axis=1).astype(self.index_dtype, copy=False)
@@ -164,11 +165,13 @@ class CSRPattern(Pattern):
     def plain_matrix(self) -> CSRIndex | None:
         return self.csr if len(self.shape) == 2 and self.is_canonical else None
 
-    @lazy
+    @property
+    @planned
     def public_indices(self) -> Array:
         return self.csr.indices.astype(self.index_dtype, copy=False)
 
-    @lazy
+    @property
+    @planned
     def public_indptr(self) -> Array:
         """Row pointers that restart at 0 for each matrix of a batch."""
         indptr = self.csr.indptr

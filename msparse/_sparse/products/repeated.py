@@ -9,7 +9,6 @@ from typing import NamedTuple
 from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
 from msparse._base.lazy import lazy
-from msparse._base.plans import planned
 from msparse._core.handles import Sparse
 from msparse._core.patterns.pattern import CSRPattern, Pattern
 
@@ -54,19 +53,15 @@ class _Latest:
 
     product: object = None  # an `_Earlier` for as long as the right operand lives
 
-    def with_right(self, right: Pattern) -> _Earlier | None:
-        product = self.product
-        return product if isinstance(product, _Earlier) and product.right() is right else None
 
-
-@planned
-def _latest(left: Pattern) -> _Latest:
-    return _Latest()
+def _earlier(left: Pattern, right: Pattern) -> _Earlier | None:
+    product = getattr(left.kept(_Latest), "product", None)
+    return product if isinstance(product, _Earlier) and product.right() is right else None
 
 
 def recall(left: Pattern, right: Pattern) -> ProductPlan | CSRPattern | None:
     """The plan of this product, or else the pattern of an earlier result that is still in use."""
-    earlier = _latest(left).with_right(right)
+    earlier = _earlier(left, right)
     if earlier is None:
         return None
     if earlier.plan is not None:
@@ -76,13 +71,13 @@ def recall(left: Pattern, right: Pattern) -> ProductPlan | CSRPattern | None:
 
 def remember(left: Sparse, right: Sparse, plan: ProductPlan) -> None:
     """Keep the plan once the same operands have come twice, if it is in proportion to them."""
-    latest, result = _latest(left._pattern), plan.pattern
+    latest, result = _Latest(), plan.pattern
     size = sum(each._pattern.nbytes + each._values.nbytes for each in (left, right))
     held = plan.product.nbytes + _ROW_BYTES * plan.product.rows
     if not (isinstance(result, CSRPattern) and isinstance(left._pattern, CSRPattern)):
         held += 8 * len(result.shape) * result.nnz  # the result also has coordinates
     plan.spare_bytes = max(_BYTES_PER_OPERAND_BYTE * size, _SMALL_BYTES) - held
-    is_repeat = latest.with_right(right._pattern) is not None
+    is_repeat = _earlier(left._pattern, right._pattern) is not None
     keeps_plan = is_repeat and plan.spare_bytes >= 0 and left._pattern.adopt(result)
     # When the right operand dies, its dead reference overwrites the record. A callback written in
     # Python could swallow a Ctrl-C.
@@ -92,3 +87,4 @@ def remember(left: Sparse, right: Sparse, plan: ProductPlan) -> None:
         result=weakref.ref(result) if isinstance(result, CSRPattern) else None,
         plan=plan if keeps_plan else None,
     )
+    left._pattern.replace(latest, _Latest)
