@@ -72,13 +72,18 @@ def run(
     peers = sorted({peer for name in names for peer in offered[name].peers})
     results = new_run(peers, device, threads, rounds)
     output.mkdir(parents=True, exist_ok=True)
-    with workers_of(results, threads) as workers:
-        for name, dtype, letters in tqdm(list(product(names, dtypes, transposes)), unit="case"):
-            comparison = offered[name]
-            case = Case(name, f"{name}, {letters}", dtype)
-            rivals = [worker for worker in workers if worker.name in (SUBJECT, *comparison.peers)]
-            problem = Problem(comparison.workloads[name], letters, dtype)
-            measure(case, comparison.method, problem, rivals, rounds, seconds)
-            results.cases.append(case)
-    write(results, COMPARISONS_ON[device], output)
+    try:
+        with workers_of(results, threads) as workers:
+            for name, dtype, letters in tqdm(list(product(names, dtypes, transposes)), unit="case"):
+                comparison = offered[name]
+                case = Case(name, f"{name}, {letters}", dtype)
+                rivals = [each for each in workers if each.name in (SUBJECT, *comparison.peers)]
+                problem = Problem(comparison.workloads[name], letters, dtype)
+                measure(case, comparison.method, problem, rivals, rounds, seconds)
+                results.cases.append(case)
+    except BaseException as error:
+        results.machine["Incomplete, stopped by"] = repr(error)
+        raise
+    finally:
+        write(results, COMPARISONS_ON[device], output)
     return results.exit_status

@@ -17,11 +17,12 @@ from tempfile import TemporaryDirectory, TemporaryFile
 from typing import NamedTuple
 
 from benchmarks.harness.command import ROOT
-from msparse._base import cuda_loader
+from msparse._base.devices import resolve
 
-BUDGET = 590.0  # seconds, leaving some for this program's own start
+BUDGET = 530.0  # seconds, leaving ten for this program's own start and a minute to spare
 GRACE = 8.0  # seconds in which an interrupted step can write what it has
 MAX_LINES = 400
+IS_WINDOWS = sys.platform == "win32"
 # CuPy's pool would make one allocation of many arrays, and hide an overrun from memcheck.
 UNPOOLED_PYTEST = "import cupy, pytest; cupy.cuda.set_allocator(None); exit(pytest.main())"
 
@@ -75,15 +76,24 @@ def run_step(command: list[str], seconds: float) -> tuple[str, str]:
             outcome = f"failed with status {status}" if status else "passed"
         except subprocess.TimeoutExpired:
             outcome = "stopped at its time limit, so incomplete"
-            os.killpg(process.pid, signal.SIGINT)  # on which pytest prints its failures so far
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(GRACE)
+            if not IS_WINDOWS:  # which cannot send Ctrl-C to one step alone
+                os.killpg(process.pid, signal.SIGINT)  # on which a step writes what it has
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(GRACE)
         finally:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+            kill_with_children(process)
         log.seek(0)
         return outcome, log.read()
+
+
+def kill_with_children(process: subprocess.Popen[bytes]) -> None:
+    if not IS_WINDOWS:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+    elif process.poll() is None:
+        command = ["taskkill", "/F", "/T", "/PID", str(process.pid)]
+        subprocess.run(command, capture_output=True, check=False)
+    process.wait()
 
 
 def section(step: Step, outcome: str, output: str) -> str:
@@ -134,11 +144,12 @@ def write_report(steps: list[Step], path: Path, budget: float) -> None:
 
 def run(*, output: Path = Path("gpu-report.md")) -> None:
     try:
-        cuda_loader.load()
+        resolve("cuda")
     except RuntimeError as error:
         sys.exit(str(error))
-    for stop in (signal.SIGINT, signal.SIGHUP):  # leave no step running
-        signal.signal(stop, signal.default_int_handler)
+    for name in ("SIGINT", "SIGHUP", "SIGBREAK"):  # leave no step running
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), signal.default_int_handler)
     output.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory() as scratch:
         write_report(list_steps(Path(scratch)), output, BUDGET)

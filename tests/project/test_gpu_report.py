@@ -3,11 +3,13 @@
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from benchmarks import gpu_report
+from benchmarks import gemm, gpu_report
 from benchmarks.__main__ import COMMANDS
 from benchmarks.gpu_report import Step
 
@@ -102,10 +104,44 @@ def test_without_a_gpu_it_stops_with_the_message_of_the_loader(tmp_path, monkeyp
     def fail():
         raise RuntimeError("no usable GPU")
 
-    monkeypatch.setattr(gpu_report.cuda_loader, "load", fail)
+    monkeypatch.setattr("msparse._base.cuda_loader.load", fail)
     with pytest.raises(SystemExit, match="no usable GPU"):
         COMMANDS.run(["gpu_report", f"--output={tmp_path / 'report.md'}"])
     assert not list(tmp_path.iterdir())
+
+
+def test_it_needs_no_signal_that_windows_lacks(tmp_path, monkeypatch):
+    (tool := tmp_path / "taskkill").write_text('#!/bin/sh\nkill -9 "$4"')
+    tool.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delattr(os, "killpg")
+    steps = [stub("A", "import time; time.sleep(60)", share=1), stub("B", "print(6 * 7)")]
+    replaced = {
+        "IS_WINDOWS": True,
+        "signal": SimpleNamespace(SIGINT=2, default_int_handler=None, signal=lambda *_: None),
+        "resolve": str,
+        "list_steps": lambda _: steps,
+    }
+    for name, value in replaced.items():
+        monkeypatch.setattr(gpu_report, name, value)
+    gpu_report.run(output=tmp_path / "report.md")
+    text = (tmp_path / "report.md").read_text(encoding="utf-8")
+    assert "- A: stopped at its time limit" in text
+    assert "- B: passed" in text
+
+
+def test_an_interrupted_gemm_step_writes_its_tables(tmp_path, monkeypatch):
+    def measure(case, *_):
+        if case.dtype == "float64":
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(gemm, "workers_of", lambda *_: nullcontext([]))
+    monkeypatch.setattr(gemm, "measure", measure)
+    with pytest.raises(KeyboardInterrupt):
+        gemm.run(transposes=["NN"], output=tmp_path)
+    text = (tmp_path / "gemm.md").read_text(encoding="utf-8")
+    assert "KeyboardInterrupt" in text
+    assert ", NN" in text
 
 
 def test_the_sanitizer_is_found_in_the_toolkit(report, tmp_path, monkeypatch):
