@@ -44,6 +44,7 @@ def pytest_configure(config):
         if config.getoption("--device") == "cpu" or config.getoption("--ptx"):
             raise pytest.UsageError("--simulate needs --device cuda, and excludes --ptx")
         config.pluginmanager.import_plugin("simulator.plugin")
+        config.pluginmanager.import_plugin("simulator.torch_plugin")
     if config.getoption("--ptx"):
         config.pluginmanager.import_plugin("ptx.plugin")
 
@@ -150,7 +151,10 @@ def simulated_workers(simulator, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def torch_device(device):
+def torch_device(request, device):
+    if request.config.getoption("--simulate"):
+        request.getfixturevalue("simulated_torch")
+        return "cpu"  # to PyTorch, though not to msparse
     if device != "cpu" and not pytest.importorskip("torch").cuda.is_available():
         pytest.skip("needs a PyTorch that can use the GPU")
     return device

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from msparse._core.backends import device_of, working_on
+from msparse._base.devices import CPU
 from msparse._core.handles import DenseLike, wrap
 from msparse._dense.products import grouped, grouped_arrays
 from msparse._exchange.torch_tensors import array_of
+from msparse.interop.torch._gpu import as_pytorch, device_of_tensor
 from msparse.interop.torch._library import (
     Context,
     Tensor,
@@ -54,8 +55,9 @@ def grouped_mm(list_of_a: Sequence[Tensor], list_of_b: Sequence[Tensor]) -> list
 
 def _multiply_segments(x: Tensor, offsets: Tensor, weights: Tensor) -> Tensor:
     dtype = common_dtype(x, weights)
-    arrays = operand(x, dtype), array_of(offsets, "offsets"), operand(weights, dtype)
-    return result(grouped.segment_mm(*map(wrap, arrays))._array, dtype)
+    with as_pytorch(device_of_tensor(x)):
+        arrays = operand(x, dtype), array_of(offsets, "offsets"), operand(weights, dtype)
+        return result(grouped.segment_mm(*map(wrap, arrays))._array, dtype)
 
 
 def _sum_segments(x: Tensor, offsets: Tensor, y: Tensor) -> Tensor:
@@ -64,8 +66,8 @@ def _sum_segments(x: Tensor, offsets: Tensor, y: Tensor) -> Tensor:
         raise ValueError(f"x and y must be matrices of equal height, not {x.shape} and {y.shape}")
     dtype = common_dtype(x, y)
     bounds = grouped.checked_offsets(array_of(offsets, "offsets"), len(offsets) - 1, len(x))
-    left, right = operand(x, dtype), operand(y, dtype)
-    with working_on(device_of(left)), np.errstate(all="ignore"):
+    with as_pytorch(device_of_tensor(x)), np.errstate(all="ignore"):
+        left, right = operand(x, dtype), operand(y, dtype)
         return result(grouped_arrays.weights_gradient(right, bounds, left), dtype)
 
 
@@ -74,8 +76,9 @@ def _multiply_pairs(lefts: list[Tensor], rights: list[Tensor]) -> list[Tensor]:
     sides = (
         [wrap(operand(*it)) for it in zip(side, dtypes, strict=True)] for side in (lefts, rights)
     )
-    products = zip(grouped.grouped_mm(*sides), dtypes, strict=True)
-    return [result(product._array, dtype) for product, dtype in products]
+    with as_pytorch(device_of_tensor(lefts[0]) if lefts else CPU):
+        products = zip(grouped.grouped_mm(*sides), dtypes, strict=True)
+        return [result(product._array, dtype) for product, dtype in products]
 
 
 def _empty(first: Tensor, second: Tensor, *shape: int) -> Tensor:

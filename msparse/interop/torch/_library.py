@@ -9,7 +9,8 @@ from msparse._base.arrays import Array
 from msparse._base.devices import CPU
 from msparse._base.dtypes import promote
 from msparse._core.backends import device_of
-from msparse._exchange.torch_tensors import array_of, is_dense, load_torch, tensor_of
+from msparse._exchange.torch_tensors import array_of, is_dense, load_torch
+from msparse.interop.torch._gpu import owning_tensor
 
 if TYPE_CHECKING:
     import torch
@@ -33,7 +34,8 @@ def operator(
 ) -> Callable[..., _Result]:
     """Define an operator. Saved programs name it, so a released schema stays for good.
 
-    `torch.library.custom_op` would import the compiler, which takes seconds.
+    A CUDA graph must leave it out, since it compares indices or reads offsets on the host, and a
+    graph would replay neither. `torch.library.custom_op` would import the compiler, which is slow.
     """
 
     def run(*arguments: object) -> _Result:
@@ -41,7 +43,7 @@ def operator(
             raise NotImplementedError(_NO_FORWARD_MODE)
         return compute(*arguments)
 
-    name = _library.define(schema, tags=[torch.Tag.pt2_compliant_tag])
+    name = _library.define(schema, tags=[torch.Tag.pt2_compliant_tag, torch.Tag.cudagraph_unsafe])
     _library.impl(name, run, "CompositeExplicitAutograd")
     defined = getattr(torch.ops.msparse, name).default
     torch.library.register_fake(defined, fake, lib=_library)
@@ -78,7 +80,7 @@ def operand(tensor: Tensor, dtype: torch.dtype) -> Array:
 
 def result(array: Array, dtype: torch.dtype) -> Tensor:
     """A tensor of `dtype` from a new array, which was computed in the working dtype."""
-    tensor = torch.from_numpy(array) if device_of(array) is CPU else tensor_of(array)
+    tensor = torch.from_numpy(array) if device_of(array) is CPU else owning_tensor(array)
     return tensor.to(dtype) if dtype in _WORKING else tensor
 
 

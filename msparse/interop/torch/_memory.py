@@ -12,9 +12,10 @@ from typing import Any, NamedTuple, TypeVar
 
 from msparse._base.arrays import Array
 from msparse._base.plans import PlanCache
-from msparse._core.backends import copied, device_of, kernels_for, working_on
+from msparse._core.backends import copied, device_of, kernels_for
 from msparse._core.patterns.pattern import CSRPattern
 from msparse._exchange.torch_tensors import array_of
+from msparse.interop.torch._gpu import as_pytorch, device_of_tensor
 from msparse.interop.torch._library import Tensor, torch
 
 _Derived = TypeVar("_Derived")
@@ -44,7 +45,7 @@ class _Memos(_Droppable):
         self._watcher = weakref.ref(storage, functools.partial(_by_address.pop, address))
 
     def replace(self, memo: _Memo, *key: Hashable) -> None:
-        memos = self._plans | {key: memo}
+        memos = {**self._plans, key: memo}
         nbytes = sum(each.copies[0].nbytes for each in memos.values())
         is_full = len(memos) > _MOST_MEMOS or nbytes > self._most_bytes
         self._plans = {key: memo} if is_full else memos
@@ -59,17 +60,19 @@ def remembered(
 ) -> _Derived:
     """`derive(*tensors, *constants)`, computed again only if the tensors' contents have changed.
 
-    It is kept while the first tensor's memory lives, so it must not refer to that memory.
+    It is kept while the first tensor's memory lives, so it must not refer to that memory. Each
+    stream derives its own, since it may hold torch tensors, whose memory belongs to one stream.
     """
     first, storage = tensors[0], tensors[0].untyped_storage()
-    key, address = (derive, first.storage_offset(), len(tensors), *constants), storage.data_ptr()
-    if (memos := _by_address.get(address)) is None:
+    if (memos := _by_address.get(address := storage.data_ptr())) is None:
         memos = _by_address[address] = _Memos(storage, address)
-    memo, arrays = memos.kept(*key), [array_of(each, "an index") for each in tensors]
-    if memo is None or not all(map(_is_equal, memo.copies, arrays)):
-        derived = derive(*tensors, *constants)
-        memo = _Memo([_copy_of(array, derived) for array in arrays], derived)
-        memos.replace(memo, *key)
+    with as_pytorch(device_of_tensor(first)) as stream:
+        key = derive, stream, first.storage_offset(), len(tensors), *constants
+        memo, arrays = memos.kept(*key), [array_of(each, "an index") for each in tensors]
+        if memo is None or not all(map(_is_equal, memo.copies, arrays)):
+            derived = derive(*tensors, *constants)
+            memo = _Memo([_copy_of(array, derived) for array in arrays], derived)
+            memos.replace(memo, *key)
     return memo.derived
 
 
@@ -77,8 +80,7 @@ def _is_equal(copy: Array, array: Array) -> bool:
     device = device_of(copy)
     if copy.shape != array.shape or copy.dtype != array.dtype or device_of(array) is not device:
         return False
-    with working_on(device):
-        return kernels_for(device).same_bits(copy, array)
+    return kernels_for(device).same_bits(copy, array)
 
 
 def _copy_of(array: Array, derived: object) -> Array:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array, Shape
-from msparse._core.backends import in_dtype, kernels_of, working_on
+from msparse._core.backends import in_dtype, kernels_of
 from msparse._core.patterns.pattern import Pattern
 from msparse._core.scoping import quietly
 from msparse._sparse.products import core
@@ -17,6 +17,7 @@ from msparse._sparse.products.batching import Batches
 from msparse._sparse.products.core import EXTREMES, Layout, Reduction
 from msparse._sparse.products.options import reduced_dtype
 from msparse._sparse.softmax import line_softmax, line_softmax_gradient
+from msparse.interop.torch._gpu import as_pytorch
 from msparse.interop.torch._library import (
     Context,
     Tensor,
@@ -86,10 +87,9 @@ class SparseOperator:
         if 0 in output.shape or not (pattern.nnz and first.numel()):
             return indices.columns.new_zeros(output.shape, dtype=output.dtype)
         adds_duplicates = self._adds_duplicates and indices.layout != "edges"
-        with working_on(pattern.device):
+        with as_pytorch(pattern.device):
             layout = pattern.plan(_layout, output.heads, adds_duplicates)
-            array = quietly(self._compute, layout, output, first, *others)
-        return result(array, output.dtype)
+            return result(quietly(self._compute, layout, output, first, *others), output.dtype)
 
     def _real(
         self, rows: Tensor, columns: Tensor, shape: list[int], layout: str, *operands: _Operand

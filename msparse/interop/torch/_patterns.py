@@ -4,10 +4,12 @@ import math
 from typing import NamedTuple
 
 from msparse._base.arrays import Array, Shape
+from msparse._core.backends import device_of
 from msparse._core.handles import Sparse
 from msparse._core.patterns.pattern import CSRPattern, Pattern
 from msparse._core.patterns.validation import checked_coo, checked_csr
 from msparse._exchange.torch_tensors import array_of, index_tensors, tensor_of
+from msparse.interop.torch._gpu import as_pytorch
 from msparse.interop.torch._library import Tensor, is_traced, torch
 from msparse.interop.torch._memory import remembered
 
@@ -47,7 +49,8 @@ def lent_indices(pattern: Pattern, coo_layout: str = "coo") -> Indices:
     """Indices whose tensors share the memory of `pattern`."""
     if is_traced():
         return Indices(*_wrapped(pattern, coo_layout))
-    rows, columns, shape, layout = pattern.plan(_wrapped_for_good, coo_layout)
+    with as_pytorch(pattern.device, borrows=True):
+        rows, columns, shape, layout = pattern.plan(_wrapped_for_good, coo_layout)
     return Indices(rows, columns, shape, layout, pattern)
 
 
@@ -66,7 +69,8 @@ _wrapped_for_good = torch.inference_mode(False)(_wrapped)
 def lent(array: Array) -> Tensor:
     """A tensor in the memory of `array`, made in a way that `torch.compile` can trace."""
     if not torch.compiler.is_dynamo_compiling():
-        return tensor_of(array)
+        with as_pytorch(device_of(array), borrows=True):
+            return tensor_of(array)
     if torch.compiler.is_exporting():
         # PyTorch would save the wrong contents for NumPy's arrays, and say nothing.
         raise RuntimeError("a model that holds an msparse tensor is exported with strict=False")
