@@ -44,7 +44,7 @@ def _on_gpu(device: Device, borrows: bool) -> Iterator[int]:
             own.use()  # leaving a `with` forgets a stream that was chosen in this way
 
 
-def _allocate(cuda: Any, index: int, nbytes: int) -> Any:
+def _allocate(cuda: Any, index: int | None, nbytes: int) -> Any:
     """A bare storage, since a tracer would turn `torch.empty` into a tensor without memory."""
     storage = torch.UntypedStorage(nbytes, device=torch.device("cuda", index))
     return cuda.MemoryPointer(cuda.UnownedMemory(storage.data_ptr(), nbytes, storage, index), 0)
