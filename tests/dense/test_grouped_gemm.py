@@ -122,6 +122,26 @@ def test_all_groups_share_one_launch(simulator, device):
     assert (len(simulator.launches), simulator.transferred) == (1, 0)
 
 
+def test_each_tile_finds_its_product(device):
+    sizes = [(33, 70, 2), (1, 1, 9), (65, 32, 0), (32, 33, 17), (5, 64, 9)]
+    arguments, expected = problem([group(*each, "TN", 2, 3, padding=1) for each in sizes])
+    assert_computes(on(device, arguments), expected)
+
+
+def test_a_plan_runs_on_any_stream(gpu):
+    from cupy.cuda import Device, Stream
+
+    arguments, _ = problem([group(1, 1, 2, beta=1)])
+    c = ms.zeros(1, device=gpu)
+    plan = blas.GroupedGemm(**arguments | {"a": [[1, 2]], "b": [[3, 4]], "c": [c]})
+    with Device(c.device.index):
+        for stream in Stream(), Stream(), Stream.null:
+            with stream:
+                plan.run()
+            stream.synchronize()
+    assert c.tolist() == [3 * 11]
+
+
 def test_bits_do_not_depend_on_threads():
     arguments, _ = problem([group(300, 280, 600, "TN")])
     arguments = converted(arguments, lambda array: array / 7, "ab")

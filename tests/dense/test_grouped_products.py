@@ -8,6 +8,7 @@ from support import LAYOUTS, arrays, assert_dense, dense, extents
 
 import msparse as ms
 from msparse._core.backends import kernels_of
+from msparse._core.handles import wrap
 
 floats = st.sampled_from(["float32", "float64", "float16"])
 
@@ -42,6 +43,15 @@ def test_segment_mm(device, data, lengths, k, n, dtype):
     operands = either_order(data, x, device), dense(offsets, device)
     found = ms.segment_mm(*operands, either_order(data, weights, device))
     assert_dense(found, np.einsum("ik,ikn->in", x, np.repeat(weights, lengths, axis=0)))
+
+
+@pytest.mark.parametrize("counts", [(1, 3), (3, 1), (1, 1)])
+def test_bmm_of_batches_that_repeat_one_matrix(counts, device):
+    left, right = (np.arange(4.0 * count).reshape(count, 2, 2) for count in counts)
+    batches = (dense(batch, device)._array for batch in (left, right))
+    found = ms.bmm(*(wrap(kernels_of(it).xp.broadcast_to(it, (3, 2, 2))) for it in batches))
+    found[0] += 1  # which must not reach the other results
+    assert_dense(found, left @ right + [[[1]], [[0]], [[0]]])
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

@@ -28,6 +28,18 @@ def test_a_repeated_mv_is_one_launch_and_no_wait(matrix, simulator, monkeypatch)
     assert (len(simulator.launches), simulator.cupy_launches, simulator.waits) == (1, [], 0)
 
 
+def test_segment_mm_uploads_no_more_for_more_rows(simulator, gpu, monkeypatch):
+    cupy, sizes = sys.modules["cupy"], []
+    upload, weights = cupy.asarray, ms.ones(2, 1, 1, device=gpu)
+    operands = [ms.ones(rows, 1, device=gpu) for rows in (2, 300)]
+    monkeypatch.setattr(cupy, "asarray", lambda table: sizes.append(table.size) or upload(table))
+    simulator.reset()
+    for x in operands:
+        ms.segment_mm(x, [0, 1, len(x)], weights)
+    assert sizes == [sizes[0]] * 2
+    assert (len(simulator.launches), simulator.cupy_launches, simulator.waits) == (2, [], 0)
+
+
 def test_a_sparse_product_waits_twice(matrix, simulator):
     assert matrix.is_coalesced()
     simulator.reset()

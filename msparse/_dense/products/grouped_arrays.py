@@ -8,9 +8,10 @@ import numpy as np
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array, DType
+from msparse._base.devices import CPU
 from msparse._base.gemm_table import Products
 from msparse._core.autograd.graph import gradient_rule, joint_rule
-from msparse._core.backends import in_dtype, kernels_of
+from msparse._core.backends import device_of, in_dtype, kernels_of
 
 
 class _Matrices(NamedTuple):
@@ -74,9 +75,12 @@ def _multiply(
     """`out = left @ right`. A row-major result is the column-major `right.T @ left.T`."""
     rows, depth, columns = sizes
     fields = columns, rows, depth, *right.T, *left.T, out.address, out.row_step
-    integers = np.broadcast_arrays(*(np.array(field, np.int64, ndmin=1) for field in fields))
-    alpha = np.ones(len(integers[0]), like.dtype)
-    products = Products(*integers, alpha, np.zeros_like(alpha)).simplified()  # type: ignore[call-arg]
+    count = len(out.address)
+    integers = np.empty((len(fields), count), np.int64)
+    for row, field in enumerate(fields):
+        integers[row] = field
+    scales = np.ones(count, like.dtype), np.zeros(count, like.dtype)
+    products = Products._make((*integers, *scales)).simplified()
     if len(products.m):
         kernels_of(like).bind_gemm(products, like.dtype)()
 
@@ -106,13 +110,19 @@ def pairwise(
 
 
 def batched(left: Array, right: Array, dtype: DType) -> Array:
-    working = dtypes.arithmetic_dtype(dtype)
-    out = kernels_of(left).empty((*left.shape[:2], right.shape[2]), working)
-    if out.size:
-        left, right = _readable_batch(left, working), _readable_batch(right, working)
-        _multiply(
-            (*left.shape[1:], right.shape[2]), _each_of(left), _each_of(right), _each_of(out), out
-        )
+    kernels, working = kernels_of(left), dtypes.arithmetic_dtype(dtype)
+    shape = *left.shape[:2], right.shape[2]
+    kernels.require_room(shape, working)
+    if not (left.size and right.size):
+        return kernels.zeros(shape, dtype)
+    left, right = _readable_batch(left, working), _readable_batch(right, working)
+    if device_of(left) is CPU:
+        out, sizes = kernels.empty(shape, working), (*left.shape[1:], right.shape[2])
+        _multiply(sizes, _each_of(left), _each_of(right), _each_of(out), out)
+    else:  # cuBLAS takes a batch of one shape in one call, with no table
+        out = kernels.xp.matmul(left, right)
+        if len(out) < shape[0]:  # both batches repeat one matrix
+            out = kernels.contiguous(kernels.xp.broadcast_to(out, shape))
     return in_dtype(out, dtype)
 
 
