@@ -1,10 +1,15 @@
 """Products computed only at the entries of a pattern: what the gradient of stored values needs.
 
-Each entry has its own group of lanes, so long rows of the pattern need no balancing.
+Each group of lanes has the same number of entries, so long rows of the pattern need no balancing.
 """
+
+import math
+
+import numpy as np
 
 from msparse._base.arrays import Array, DType
 from msparse._base.csr_index import CSRIndex
+from msparse.kernels_cuda.compiler.intrinsics import VECTOR_BYTES, copy_vector, registers
 from msparse.kernels_cuda.compiler.launching import Kernel, kernel_factory
 from msparse.kernels_cuda.convert import expand_rows
 from msparse.kernels_cuda.matrices import Cells, Matrix, matrix_of
@@ -12,7 +17,9 @@ from msparse.kernels_cuda.runtime import cuda
 from msparse.kernels_cuda.storage import contiguous, empty
 from msparse.kernels_cuda.warp import group_sum_for, lanes_for, lower_bound, total_dtype
 
-_COLUMNS_PER_LANE = 4  # so that a lane has several loads in flight, and the shuffles are fewer
+_RUN = 8  # neighbouring entries, which share the loads of their left row if they have the same
+_COLUMNS_PER_LANE = 8  # so that the shuffles are few beside the multiplications
+_MOST_ADJACENT = 4
 
 
 def sddmm(mask: CSRIndex, left: Array, right: Array) -> Array:
@@ -28,10 +35,18 @@ def winners_sddmm(mask: CSRIndex, winners: Array, left: Array, right: Array) -> 
 def _sample(mask: CSRIndex, winners: Array | None, left: Array, right: Array) -> Array:
     width, out = left.shape[1], empty((mask.nnz,), left.dtype)
     lanes = lanes_for(-(-width // _COLUMNS_PER_LANE))
-    _sampling_kernel(out.dtype, lanes).launch(
-        mask.nnz * lanes, _cells_of(mask), contiguous(left), contiguous(right), width, winners, out
+    adjacent = math.gcd(_MOST_ADJACENT, VECTOR_BYTES // out.itemsize, width)
+    factors = _aligned(left, adjacent), _aligned(right, adjacent)
+    _sampling_kernel(out.dtype, lanes, adjacent).launch(
+        -(-mask.nnz // _RUN) * lanes, _cells_of(mask), *factors, width, winners, out
     )
     return out
+
+
+def _aligned(dense: Array, adjacent: int) -> Array:
+    """Narrower loads would save the copy, but the order of a sum would depend on an address."""
+    dense = contiguous(dense)
+    return dense.copy() if dense.data.ptr % (adjacent * dense.itemsize) else dense
 
 
 def masked_product(
@@ -53,29 +68,44 @@ def _cells_of(mask: CSRIndex) -> Cells:
 
 
 @kernel_factory
-def _sampling_kernel(dtype: DType, lanes: int) -> Kernel:
+def _sampling_kernel(dtype: DType, lanes: int, adjacent: int) -> Kernel:
     Element, Total = dtype.type, total_dtype(dtype).type
-    group_sum, stride = group_sum_for(total_dtype(dtype)), lanes * _COLUMNS_PER_LANE
+    group_sum, run_terms = group_sum_for(total_dtype(dtype)), _RUN * adjacent
 
     @Kernel
     def sddmm(
         cells: Cells, left: Array, right: Array, width: int, winners: Array | None, out: Array
     ) -> None:
         """For each cell (i, j), add up `left[i] * right[j]`, or only the columns that it won."""
-        entry, lane = divmod(cuda.grid(1), lanes)
-        total = Total(0)
-        if entry < cells.size:
-            left_start, right_start = cells.rows[entry] * width, cells.columns[entry] * width
-            for first_column in range(lane, width, stride):
-                for slot in range(_COLUMNS_PER_LANE):
-                    column = first_column + slot * lanes
-                    if column < width:
-                        own = left_start + column
-                        if winners is None or winners[own] == entry:
-                            total += Total(left[own]) * Total(right[right_start + column])
-        total = group_sum(total, lanes)
-        if entry < cells.size and lane == 0:
-            out[entry] = Element(total)
+        group, lane = divmod(cuda.grid(1), lanes)
+        first, totals = group * _RUN, registers(Total, _RUN)
+        left_starts, right_starts = registers(np.int64, _RUN), registers(np.int64, _RUN)
+        for member in range(_RUN):
+            entry = min(first + member, cells.size - 1)  # so that every run can be loaded whole
+            left_starts[member] = cells.rows[entry] * width
+            right_starts[member] = cells.columns[entry] * width
+            totals[member] = Total(0)
+
+        lefts, rights = registers(Element, adjacent), registers(Element, run_terms)
+        column = lane * adjacent
+        while column < width:
+            for member in range(_RUN):
+                start = right_starts[member] + column
+                copy_vector(rights, member * adjacent, right, start, adjacent)
+            for member in range(_RUN):
+                own = left_starts[member] + column
+                if member == 0 or left_starts[member] != left_starts[member - 1]:
+                    copy_vector(lefts, 0, left, own, adjacent)
+                for slot in range(adjacent):
+                    term = Total(rights[member * adjacent + slot])
+                    if winners is None or winners[own + slot] == first + member:
+                        totals[member] += Total(lefts[slot]) * term
+            column += lanes * adjacent
+
+        for member in range(_RUN):
+            total = group_sum(totals[member], lanes)
+            if lane == 0 and first + member < cells.size:
+                out[first + member] = Element(total)
 
     return sddmm
 
