@@ -177,6 +177,18 @@ class GPUBackend(Backend, Protocol):
     def on_device(self, index: int) -> Any: ...
     def synchronize(self, index: int) -> None: ...
 
+    # All heads in one launch
+    def mm_by_head(
+        self,
+        matrix: CSRIndex,
+        values: Array,
+        order: Array | None,
+        dense: Array,
+        out: Array,
+        scale: Scale,
+    ) -> None: ...
+    def sddmm_by_head(self, mask: CSRIndex, left: Array, right: Array, count: int) -> Array: ...
+
     # The fused kernels of `cg`, which take and leave sums in shares
     def product_shares(self, rows: Array, x: Array) -> Array: ...
     def cg_advance(

@@ -14,7 +14,7 @@ from msparse.kernels_cuda.convert import (
 from msparse.kernels_cuda.descent import descend
 from msparse.kernels_cuda.gemm import address_of, bind_gemm, survey
 from msparse.kernels_cuda.kronecker_product import kronecker
-from msparse.kernels_cuda.matrix_product import mm
+from msparse.kernels_cuda.matrix_product import mm, mm_by_head
 from msparse.kernels_cuda.merging import compare, intersect, merge
 from msparse.kernels_cuda.reduced_product import extreme_mm, mean_mm, winners_mm
 from msparse.kernels_cuda.runtime import (
@@ -24,7 +24,7 @@ from msparse.kernels_cuda.runtime import (
     require_supported,
     synchronize,
 )
-from msparse.kernels_cuda.sampled_product import masked_product, sddmm, winners_sddmm
+from msparse.kernels_cuda.sampled_product import masked_product, sddmm, sddmm_by_head, winners_sddmm
 from msparse.kernels_cuda.selection import look_up, take_rows, true_positions, trues_before
 from msparse.kernels_cuda.softmax import row_extremes, row_softmax, row_softmax_gradient
 from msparse.kernels_cuda.solver_vectors import (

@@ -13,6 +13,7 @@ from msparse._base.arrays import Array, DType, Scale, position_dtype
 from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cuda.compiler.intrinsics import VECTOR_BYTES, copy_vector, registers, shared
 from msparse.kernels_cuda.compiler.launching import Kernel, kernel_factory
+from msparse.kernels_cuda.matrices import Heads, heads_of
 from msparse.kernels_cuda.row_splitting import (
     Factors,
     Output,
@@ -37,19 +38,29 @@ def mm(matrix: CSRIndex, values: Array, dense: Array, out: Array, scale: Scale) 
     add_up_wide_rows(matrix, terms, out, scale)
 
 
+def mm_by_head(
+    matrix: CSRIndex, values: Array, order: Array | None, dense: Array, out: Array, scale: Scale
+) -> None:
+    """`mm` into each `out[head]`, with `values[order, head]`, and `dense[head]` if that is 3-D."""
+    terms = Terms(contiguous(dense), matrix.indices, contiguous(values), order)
+    add_up_wide_rows(matrix, terms, out, scale)
+
+
 def add_up_wide_rows(matrix: CSRIndex, terms: Terms, out: Array, scale: Scale) -> None:
-    """Store the sum of each row's terms, which have no `order`, in the 2-D `out`."""
-    width, total, factors = out.shape[1], total_dtype(out.dtype), factors_of(scale, out.dtype)
+    """Store the sum of each row's terms in `out`, which has a first axis for any heads."""
+    width, total, factors = out.shape[-1], total_dtype(out.dtype), factors_of(scale, out.dtype)
+    count = len(out) if out.ndim == 3 else 1
     for pieces in wide_stages(matrix):
         dense, has_values = terms.dense, terms.values is not None
         adjacent, offset = _adjacent(width, dense, out), position_dtype(dense.size)
         vectors = width // adjacent
         lanes = max(lanes_for(vectors), _BATCH)
         tiles, output = -(-vectors // lanes), pieces.output(out, width, total)
-        threads = -(-pieces.size * lanes // BLOCK) * tiles * BLOCK
+        heads = heads_of(count, out, dense) if count > 1 else None
+        threads = -(-pieces.size * lanes // BLOCK) * count * tiles * BLOCK
         nbytes = BLOCK // lanes * _run_length(lanes) * (offset.itemsize + total.itemsize)
         multiply = _matrix_kernel(out.dtype, dense.dtype, offset, lanes, adjacent, has_values)
-        multiply.launch(threads, tiles, pieces, terms, output, factors, shared=nbytes)
+        multiply.launch(threads, tiles, pieces, terms, output, factors, heads, shared=nbytes)
         if pieces.parts:
             terms = Terms(output.partial)
 
@@ -92,16 +103,25 @@ def _matrix_kernel(
 
     @Kernel
     def mm(
-        tiles: int, pieces: Pieces, terms: Terms, output: Output, factors: Factors | None
+        tiles: int,
+        pieces: Pieces,
+        terms: Terms,
+        output: Output,
+        factors: Factors | None,
+        heads: Heads | None,
     ) -> None:
         """Store the sum of each piece's terms. An output row is `tiles` groups of lanes wide."""
         offsets, dense, width = pieces.offsets, terms.dense, output.width
         group, lane = divmod(cuda.threadIdx.x, lanes)
         strip, tile = divmod(np.uint32(cuda.blockIdx.x), np.uint32(tiles))
+        if heads is not None:  # neighbouring blocks read the same entries, and share the cache
+            strip, head = divmod(np.uint32(strip), np.uint32(heads.size))
         piece, column = int(strip) * (BLOCK // lanes) + group, (int(tile) * lanes + lane) * adjacent
         if piece >= pieces.size:
             return
         own_column, totals = Offset(min(column, width - adjacent)), registers(Total, adjacent)
+        if heads is not None:
+            own_column = Offset(own_column + head * heads.right_step)
         for slot in range(adjacent):
             totals[slot] = Total(0)
 
@@ -112,7 +132,10 @@ def _matrix_kernel(
                 entry = min(run + place, last - 1)  # so that the last batch can be loaded whole
                 shared(Offset, 0)[base + place] = looked_up(terms.indices, entry) * width
                 if has_values:
-                    shared(Total, staged_values_at)[base + place] = terms.values[entry]
+                    stored = looked_up(terms.order, entry)
+                    if heads is not None:
+                        stored = stored * heads.size + head
+                    shared(Total, staged_values_at)[base + place] = terms.values[stored]
             cuda.syncwarp(group_mask(lanes))
             count = np.uint32(min(last - run, run_length))
             for batch in range(np.int32(count // _BATCH)):
@@ -124,6 +147,9 @@ def _matrix_kernel(
             run += run_length
 
         if column < width:
+            if heads is not None:
+                is_part = looked_up(pieces.targets, piece) < 0
+                column += head * (pieces.parts * width if is_part else heads.left_step)
             store(totals, pieces.targets, piece, column, output, factors)
 
     return mm

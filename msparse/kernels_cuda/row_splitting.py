@@ -43,7 +43,8 @@ class Pieces(NamedTuple):
     parts: int  # the partial results, which are the entries of the next stage
 
     def output(self, out: Array, width: int, partial_dtype: DType) -> Output:
-        partial = None if self.targets is None else empty((self.parts, width), partial_dtype)
+        shape = *out.shape[:-2], self.parts, width  # which keeps any axis of heads
+        partial = None if self.targets is None else empty(shape, partial_dtype)
         return Output(out, partial, width)
 
 

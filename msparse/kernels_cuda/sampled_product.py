@@ -12,7 +12,7 @@ from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cuda.compiler.intrinsics import VECTOR_BYTES, copy_vector, registers
 from msparse.kernels_cuda.compiler.launching import Kernel, kernel_factory
 from msparse.kernels_cuda.convert import expand_rows
-from msparse.kernels_cuda.matrices import Cells, Matrix, matrix_of
+from msparse.kernels_cuda.matrices import Cells, Heads, Matrix, heads_of, matrix_of
 from msparse.kernels_cuda.runtime import cuda
 from msparse.kernels_cuda.storage import contiguous, empty
 from msparse.kernels_cuda.warp import group_sum_for, lanes_for, lower_bound, total_dtype
@@ -27,18 +27,26 @@ def sddmm(mask: CSRIndex, left: Array, right: Array) -> Array:
     return _sample(mask, None, left, right)
 
 
+def sddmm_by_head(mask: CSRIndex, left: Array, right: Array, count: int) -> Array:
+    """`sddmm` in a column for each of `count` heads. An operand that is 2-D serves them all."""
+    return _sample(mask, None, left, right, count).reshape(mask.nnz, count)
+
+
 def winners_sddmm(mask: CSRIndex, winners: Array, left: Array, right: Array) -> Array:
     """For each entry (i, j), the sum of `left[i] * right[j]` over the columns that it won."""
     return _sample(mask, contiguous(winners), left, right)
 
 
-def _sample(mask: CSRIndex, winners: Array | None, left: Array, right: Array) -> Array:
-    width, out = left.shape[1], empty((mask.nnz,), left.dtype)
+def _sample(
+    mask: CSRIndex, winners: Array | None, left: Array, right: Array, count: int = 1
+) -> Array:
+    width, out = left.shape[-1], empty((mask.nnz * count,), left.dtype)
+    heads = heads_of(count, left, right) if count > 1 else None
     lanes = lanes_for(-(-width // _COLUMNS_PER_LANE))
     adjacent = math.gcd(_MOST_ADJACENT, VECTOR_BYTES // out.itemsize, width)
     factors = _aligned(left, adjacent), _aligned(right, adjacent)
     _sampling_kernel(out.dtype, lanes, adjacent).launch(
-        -(-mask.nnz // _RUN) * lanes, _cells_of(mask), *factors, width, winners, out
+        -(-mask.nnz // _RUN) * count * lanes, _cells_of(mask), *factors, width, winners, heads, out
     )
     return out
 
@@ -74,16 +82,27 @@ def _sampling_kernel(dtype: DType, lanes: int, adjacent: int) -> Kernel:
 
     @Kernel
     def sddmm(
-        cells: Cells, left: Array, right: Array, width: int, winners: Array | None, out: Array
+        cells: Cells,
+        left: Array,
+        right: Array,
+        width: int,
+        winners: Array | None,
+        heads: Heads | None,
+        out: Array,
     ) -> None:
         """For each cell (i, j), add up `left[i] * right[j]`, or only the columns that it won."""
         group, lane = divmod(cuda.grid(1), lanes)
+        count, head, left_base, right_base = 1, 0, 0, 0
+        if heads is not None:
+            count = heads.size
+            group, head = divmod(group, count)
+            left_base, right_base = head * heads.left_step, head * heads.right_step
         first, totals = group * _RUN, registers(Total, _RUN)
         left_starts, right_starts = registers(np.int64, _RUN), registers(np.int64, _RUN)
         for member in range(_RUN):
             entry = min(first + member, cells.size - 1)  # so that every run can be loaded whole
-            left_starts[member] = cells.rows[entry] * width
-            right_starts[member] = cells.columns[entry] * width
+            left_starts[member] = left_base + cells.rows[entry] * width
+            right_starts[member] = right_base + cells.columns[entry] * width
             totals[member] = Total(0)
 
         lefts, rights = registers(Element, adjacent), registers(Element, run_terms)
@@ -105,7 +124,7 @@ def _sampling_kernel(dtype: DType, lanes: int, adjacent: int) -> Kernel:
         for member in range(_RUN):
             total = group_sum(totals[member], lanes)
             if lane == 0 and first + member < cells.size:
-                out[first + member] = Element(total)
+                out[(first + member) * count + head] = Element(total)
 
     return sddmm
 

@@ -81,7 +81,7 @@ def test_attention_waits_nowhere_and_heads_add_no_launches(format, simulated, si
 
     unsorted = ms.COOTensor([[2, 3], [0, 1], [2, 0], [1, 1]], [1.0] * 4, (3, 4))
     A = (unsorted if format == "coo" else unsorted.to_csr()).to(gpu)
-    assert launches(8) >= launches(1) > 0
+    assert launches(8) <= min(launches(1), launches())
 
 
 def test_no_operator_is_captured_in_a_cuda_graph():

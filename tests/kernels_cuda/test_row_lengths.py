@@ -51,6 +51,29 @@ def test_long_rows_are_split_and_scaled_once(dtype, device):
     assert_dense(result, 2 * (matrix @ factor) + 3 * before)
 
 
+@pytest.mark.parametrize(("width", "is_shared"), [(1, False), (4, True)])
+def test_heads_of_long_rows_and_their_gradients(width, is_shared, device):
+    pattern = with_rows([1, 0, 300, 2, 129], 300)
+    values, weights = operand((pattern.nnz, 3)), operand((3, 5, width))
+    factor = operand((300, width) if is_shared else (3, 300, width))
+    rows, columns = pattern.nonzero()
+    matrices = np.zeros((3, 5, 300), "float32")
+    matrices[:, rows, columns] = values.T
+    tensor = ms.CSRTensor(pattern.indptr, pattern.indices, values, (5, 300, 3)).to(device)
+    tensor, moved = tensor.requires_grad_(), dense(factor, device).requires_grad_()
+    result = tensor.mm(moved)
+    result.backward(dense(weights, device))
+    assert_dense(result.detach(), matrices @ factor)
+    assert_dense(tensor.values.grad, (weights @ factor.mT)[:, rows, columns].T)
+    assert_dense(moved.grad, (matrices.mT @ weights).sum(0 if is_shared else ()))
+
+
+def test_real_heads_times_complex_columns(device):
+    values, factor = operand((2, 3)), operand((3, 1, 2), "complex64")
+    tensor = ms.COOTensor([[1, 0], [0, 0]], values, (2, 1, 3)).to(device)
+    assert_dense(tensor.mm(dense(factor, device)), values[::-1].T[..., None] * factor)
+
+
 def test_hundreds_of_duplicate_rows_add_up(device):
     values = operand((270, 2))
     rows = ms.RowTensor(np.r_[np.ones(269, int), 0], values, (2, 2)).to(device)

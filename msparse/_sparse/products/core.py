@@ -16,11 +16,13 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from msparse._base import cuda_loader
 from msparse._base.arrays import Array, DType, Scale, Shape
 from msparse._base.backend import BoundMV
 from msparse._base.csr_index import CSRIndex
+from msparse._base.devices import CPU
 from msparse._base.dtypes import arithmetic_dtype
-from msparse._core.backends import contiguous_in, in_dtype, kernels_of
+from msparse._core.backends import contiguous_in, device_of, in_dtype, kernels_of
 from msparse._core.patterns import rearrange
 from msparse._core.patterns.pattern import CSRPattern, Pattern
 from msparse._sparse.entries import rearranged_values, rearrangement_gradient
@@ -62,6 +64,10 @@ class Layout(NamedTuple):
         if self.order is not None:
             values = rearranged_values(values, self.order, self.merging)
         return list(contiguous_in(values.T, dtype)) if self.heads else [in_dtype(values, dtype)]
+
+    def joins_heads(self, kind: str) -> bool:
+        """Whether one launch serves all heads. The CPU takes them in turn."""
+        return (self.heads or 1) > 1 and kind == "sum" and device_of(self.matrix.indptr) is not CPU
 
     def lefts(self, left: Array, dtype: DType) -> list[Array]:
         return self._stacked(left, self.batches.result, self.matrix.rows, dtype)
@@ -110,15 +116,22 @@ def product(
     if out.dtype != dtype or not kernels.is_contiguous(target):
         is_read = scale and scale[1] != 0
         draft = kernels.cast(target, dtype) if is_read else kernels.empty(target.shape, dtype)
-    rights, (kind, winners, adds) = layout.rights(right, dtype), reduction
-    results = draft.reshape(len(rights), matrix.rows, -1)
+    kind, winners, adds = reduction
+    results = draft.reshape(layout.heads or 1, matrix.rows, -1)
     of_weights = _weights_dtype(values, dtype) if kind == "sum" and not scale else dtype
     if kind == "sum" and not (layout.heads or layout.merging):
         # Unsorted values stay where they are, since mv can read them through their order.
         weights = in_dtype(values, of_weights)
         optimized_mv = optimized_mv if values.dtype == dtype else None
-        launch(matrix, weights, layout.order, rights[0], results[0], scale, optimized_mv)
+        (dense,) = layout.rights(right, dtype)
+        launch(matrix, weights, layout.order, dense, results[0], scale, optimized_mv)
+    elif layout.joins_heads(kind):
+        order = layout.order
+        if layout.merging:
+            values, order = rearranged_values(values, order, layout.merging), None
+        _launch_heads(matrix, in_dtype(values, of_weights), order, right, results, scale)
     else:
+        rights = layout.rights(right, dtype)
         for head, weights in enumerate(layout.weights(values, of_weights)):
             dense, result = rights[head], results[head]
             if kind == "sum":
@@ -139,6 +152,12 @@ def transposed_product(
     """A new array of `shape`, whose first axis is the heads if any. float16 gives float32."""
     kernels, dtype, winners = kernels_of(left), arithmetic_dtype(dtype), reduction.winners
     transposed, order = layout.matrix.plan(rearrange.transposed_csr)
+    if layout.joins_heads(reduction.kind):
+        if layout.order is not None:
+            values = rearranged_values(values, layout.order, layout.merging)
+        out = kernels.empty(shape, dtype)
+        _launch_heads(transposed, in_dtype(values, _weights_dtype(values, dtype)), order, left, out)
+        return out
     lefts = layout.lefts(left, dtype)
     out = kernels.empty((len(lefts), transposed.rows, lefts[0].shape[1]), dtype)
     for head, weights in enumerate(layout.weights(values, _weights_dtype(values, dtype))):
@@ -155,7 +174,21 @@ def sampled_product(
     layout: Layout, left: Array, right: Array, dtype: DType, reduction: Reduction
 ) -> Array:
     """A new array, in which duplicates get the same number. float16 gives float32."""
-    kernels, matrix, dtype = kernels_of(left), layout.matrix, arithmetic_dtype(dtype)
+    dtype = arithmetic_dtype(dtype)
+    if layout.heads and layout.joins_heads(reduction.kind):
+        factors = in_dtype(left, dtype), in_dtype(right, dtype)
+        values = cuda_loader.load().sddmm_by_head(layout.matrix, *factors, layout.heads)
+    else:
+        values = _sampled_in_turn(layout, left, right, dtype, reduction)
+    if layout.order is None:
+        return values
+    return rearrangement_gradient(values, layout.order, layout.merging, len(layout.order))
+
+
+def _sampled_in_turn(
+    layout: Layout, left: Array, right: Array, dtype: DType, reduction: Reduction
+) -> Array:
+    kernels, matrix = kernels_of(left), layout.matrix
     lefts, rights = layout.lefts(left, dtype), layout.rights(right, dtype)
 
     def sample(head: int) -> Array:
@@ -171,11 +204,7 @@ def sampled_product(
         values = sample(0)
     if reduction.kind == "mean":
         values /= matrix.plan(_row_lengths, dtype)
-    if layout.heads:
-        values = kernels.contiguous(values.T)
-    if layout.order is None:
-        return values
-    return rearrangement_gradient(values, layout.order, layout.merging, len(layout.order))
+    return kernels.contiguous(values.T) if layout.heads else values
 
 
 def winning_terms(layout: Layout, values: Array, right: Array, winners: Array) -> Array:
@@ -218,6 +247,21 @@ def launch(
         kernels.mv(matrix, values, order, dense, out, scale)
     else:
         optimized_mv(dense, out, scale)
+
+
+def _launch_heads(
+    matrix: CSRIndex,
+    values: Array,
+    order: Array | None,
+    dense: Array,
+    out: Array,
+    scale: Scale = None,
+) -> None:
+    """`launch` for all heads at once, on a GPU."""
+    dense = contiguous_in(dense, out.dtype)
+    if values.dtype != out.dtype:
+        dense, out = dense.view(values.dtype), out.view(values.dtype)
+    cuda_loader.load().mm_by_head(matrix, values, order, dense, out, scale)
 
 
 def _weights_dtype(values: Array, dtype: DType) -> DType:

@@ -57,7 +57,7 @@ class SAGEConv(pyg.nn.SAGEConv):  # type: ignore[misc]
 
 
 class GATConv(pyg.nn.GATConv):  # type: ignore[misc]
-    """PyG's `GATConv`, with a fused softmax and one sparse product for each head."""
+    """PyG's `GATConv`, with a fused softmax and a sparse product that serves all heads."""
 
     propagate = pyg.nn.MessagePassing.propagate
 
