@@ -10,11 +10,10 @@ simulator.install()
 
 from simulator import record  # noqa: E402
 
+from ptx.toolchain import ARCHITECTURES  # noqa: E402
+
 REPORT = record.ROOT / "build" / "kernels.md"
-_HEADER = """\
-| Kernel on sm_90 | Registers | Instructions in the main loop | Multiply-adds | 128-bit loads |
-| --- | --- | --- | --- | --- |
-"""
+_HEADER = ("Registers of each kernel", *(f"sm_{number}" for number in ARCHITECTURES))
 
 
 def pytest_configure(config):
@@ -37,5 +36,6 @@ def compiled(request):
 def pytest_terminal_summary(terminalreporter):
     passed = terminalreporter.stats.get("passed", [])
     if rows := sorted(row for report in passed for _, row in report.user_properties):
-        REPORT.write_text(_HEADER + "".join(f"| {' | '.join(map(str, row))} |\n" for row in rows))
-        terminalreporter.write_line(f"Registers and instruction counts: {REPORT}")
+        rows = [_HEADER, ["---"] * len(_HEADER), *rows]
+        REPORT.write_text("".join(f"| {' | '.join(map(str, row))} |\n" for row in rows))
+        terminalreporter.write_line(f"Registers: {REPORT}")

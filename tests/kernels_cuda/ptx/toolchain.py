@@ -9,6 +9,10 @@ from cuda.bindings import nvjitlink
 from cuda.pathfinder import find_nvidia_binary_utility
 from numba.cuda.cudadrv import nvvm
 
+# Each architecture, and the one whose PTX it shares. NVVM has another optimiser from sm_100 on.
+_SAME_PTX_AS = {75: 75, 80: 75, 89: 75, 90: 75, 120: 120}
+ARCHITECTURES = tuple(_SAME_PTX_AS)
+
 
 class Assembled(NamedTuple):
     cubin: bytes
@@ -24,6 +28,15 @@ class Loop(NamedTuple):
 
 def ptx_of(modules, architecture):
     return nvvm.compile_ir(modules, arch=f"compute_{architecture}", opt=3).rstrip(b"\0").decode()
+
+
+def ptx_for_each_architecture(modules):
+    """NVVM takes longer than the assembler, so it runs only once for those that share their PTX."""
+    compiled = {first: ptx_of(modules, first) for first in set(_SAME_PTX_AS.values())}
+    return {
+        architecture: compiled[first].replace(f".target sm_{first}", f".target sm_{architecture}")
+        for architecture, first in _SAME_PTX_AS.items()
+    }
 
 
 def float64_instructions(ptx):
