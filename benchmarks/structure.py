@@ -78,6 +78,9 @@ def operands(pattern: sp.sparray) -> dict[str, sp.csr_array | np.ndarray]:
 
 
 def total(result: Any) -> float:
+    """The sum of a result. For "no path" msparse gives infinity, and GraphBLAS no entry."""
+    if isinstance(result, ms.Tensor):
+        return float(result[result < np.inf].sum())
     return float(result.to_coo()[-1].sum() if hasattr(result, "nvals") else result.sum())
 
 

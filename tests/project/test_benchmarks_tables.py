@@ -105,6 +105,10 @@ def test_structure_is_timed_beside_its_peer(rows_of, monkeypatch):
     assert float(speed.strip("x")) > 0
 
 
+def test_a_row_with_no_path_adds_nothing_to_the_answer():
+    assert structure.total(structure.ms.tensor([1.0, math.inf, 2.0])) == 3
+
+
 def test_a_call_that_no_matrix_suits_gets_a_row(rows_of, monkeypatch):
     wide = {"wide": partial(matrices.uniform, 20, 30, 0.2)}
     monkeypatch.setitem(matrices.GENERATED_FOR, "cpu", (wide, {}))
