@@ -49,6 +49,7 @@ def test_the_stream_and_the_memory_are_pytorchs(name, simulated, simulator, cuda
         raise AssertionError("CuPy's allocator was used")
 
     A, simulated.stream = ms.Tensor(SAMPLE).to_csr().to(gpu), cuda.Stream(non_blocking=True)
+    ms.synchronize(gpu)
     own = cuda.Stream().use()
     simulator.reset()
     try:
@@ -57,6 +58,7 @@ def test_the_stream_and_the_memory_are_pytorchs(name, simulated, simulator, cuda
         assert cuda.get_current_stream() is own
     finally:
         cuda.Stream.null.use()
+        ms.synchronize(gpu)
     launches = simulator.launches + simulator.cupy_launches
     assert {launch.stream for launch in launches} <= {simulated.stream.ptr}
     assert name.endswith("_mm") or type(result.untyped_storage()) is simulated.UntypedStorage
@@ -67,6 +69,7 @@ def test_pytorchs_stream_waits_for_an_msparse_operand(simulated, cuda, gpu, monk
     A = ms.Tensor(SAMPLE).to_csr().to(gpu) * 2
     monkeypatch.setattr(cuda.Stream, "wait_event", lambda *it: (waiting.append(it[0]), wait(*it)))
     torch.testing.assert_close(spmm(A, DENSE.T.clone()), 2 * DENSE @ DENSE.T)
+    ms.synchronize(gpu)
     assert set(waiting) == {simulated.stream}
 
 

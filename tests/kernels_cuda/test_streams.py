@@ -37,11 +37,18 @@ def streams(cuda):
     return cuda.Stream(non_blocking=True), cuda.Stream(non_blocking=True)
 
 
-def operands(gpu):
+def matrix_on(gpu):
     indices = (each.astype(np.int64) for each in (MATRIX.indptr, MATRIX.indices))
-    A, x = ms.CSRTensor(*indices, MATRIX.data, MATRIX.shape).to(gpu), ms.ones(20, device=gpu)
+    return ms.CSRTensor(*indices, MATRIX.data, MATRIX.shape).to(gpu)
+
+
+@pytest.fixture
+def operands(cuda, gpu):
+    """As a user must, it orders the writing and the freeing of its own tensors."""
+    A, x = matrix_on(gpu), ms.ones(20, device=gpu)
     ms.synchronize(gpu)
-    return A, x
+    yield A, x
+    ms.synchronize(gpu)
 
 
 @pytest.fixture
@@ -67,8 +74,8 @@ def orderings(cuda, simulator, monkeypatch):
 
 
 @pytest.mark.parametrize("name", PLANNED)
-def test_two_streams_get_the_same_result(name, streams, gpu):
-    (call, expected), (A, x), results = PLANNED[name], operands(gpu), []
+def test_two_streams_get_the_same_result(name, operands, streams, gpu):
+    (call, expected), (A, x), results = PLANNED[name], operands, []
     for stream in streams * 2:
         with stream:
             results.append(call(A, x))
@@ -78,8 +85,8 @@ def test_two_streams_get_the_same_result(name, streams, gpu):
 
 
 @pytest.mark.parametrize("name", PLANNED)
-def test_a_stream_waits_for_the_one_that_wrote_a_plan(name, streams, orderings, gpu):
-    (call, _), (A, x), (first, second) = PLANNED[name], operands(gpu), streams
+def test_a_stream_waits_for_the_one_that_wrote_a_plan(name, operands, streams, orderings):
+    (call, _), (A, x), (first, second) = PLANNED[name], operands, streams
     with first:
         _kept = call(A, x), call(A, x)
     assert not orderings
@@ -88,10 +95,22 @@ def test_a_stream_waits_for_the_one_that_wrote_a_plan(name, streams, orderings, 
     assert {(it.writer, it.reader) for it in orderings} == {(first.ptr, second.ptr)}
 
 
-def test_that_wait_lies_between_writing_and_reading_and_spares_the_host(
-    streams, orderings, simulator, gpu
+def test_a_plan_can_be_dropped_while_another_stream_reads_it(operands, streams, gpu):
+    A, x = operands
+    for stream in streams:
+        with stream:
+            result = x @ A
+    ms.empty_cache()
+    with streams[0]:
+        _overwriting = [ms.zeros(size, device=gpu) for size in range(1, 200, 20)]
+    ms.synchronize(gpu)
+    assert_dense(result, DENSE.sum(0))
+
+
+def test_the_wait_lies_between_writing_and_reading_and_spares_the_host(
+    operands, streams, orderings, simulator
 ):
-    A, x = operands(gpu)
+    A, x = operands
     with streams[0]:
         A @ x
     launches, waits = len(simulator.launches) + len(simulator.cupy_launches), simulator.waits
@@ -113,12 +132,14 @@ def test_memory_that_another_stream_read_is_freed_only_after_a_wait(
         blocks.add(block := Block(size))
         return cuda.MemoryPointer(cuda.UnownedMemory(block.pointer.ptr, size, block, index), 0)
 
-    (A, _), index = operands(gpu), ms.device(gpu).index
+    A, index = matrix_on(gpu), ms.device(gpu).index
+    ms.synchronize(gpu)
     allocate, blocks = cuda.get_allocator(), weakref.WeakSet()
     with streams[0], cuda.using_allocator(watched):
         A.T  # noqa: B018
     with streams[is_shared]:
         transposed = A.T
+        ms.synchronize(gpu)
         del A
         ms.empty_cache()  # the plan is gone, but its pattern lives on in the result
         assert_dense(transposed.to_dense(), DENSE.T)
@@ -129,8 +150,10 @@ def test_memory_that_another_stream_read_is_freed_only_after_a_wait(
     assert (len(blocks), simulator.waits) == (0, is_shared)
 
 
-def test_a_graph_may_wait_for_a_plan_but_leaves_none(streams, cuda, orderings, gpu, monkeypatch):
-    (A, x), (first, second) = operands(gpu), streams
+def test_a_graph_may_wait_for_a_plan_but_leaves_none(
+    operands, streams, cuda, orderings, monkeypatch
+):
+    (A, x), (first, second) = operands, streams
     with first:
         A @ x
     with second, monkeypatch.context() as patch:

@@ -38,10 +38,19 @@ class SimulatedTorch:
     def __getattr__(self, name):
         return getattr(self._torch, name)
 
+    @contextlib.contextmanager
+    def _on_own_stream(self):
+        with cupy.cuda.Device(GPU):
+            previous = cupy.cuda.get_current_stream()
+            try:
+                yield self.stream.use()
+            finally:
+                previous.use()
+
     def moved(self, storage, is_fresh=False):
         storage.is_on_gpu = True
         if storage.nbytes():
-            with cupy.cuda.Device(GPU):
+            with self._on_own_stream():
                 memory = cupy.ndarray(storage.nbytes(), np.uint8, _allocate(storage.nbytes()))
             other = self._torch.from_numpy(on_host(memory)).untyped_storage()
             if not is_fresh:
@@ -62,12 +71,8 @@ class SimulatedTorch:
         size = tensor.untyped_storage().nbytes() - tensor.storage_offset() * dtype.itemsize
         memory = cupy.cuda.UnownedMemory(tensor.data_ptr(), max(size, 0), tensor, GPU)
         array = cupy.ndarray(tensor.shape, dtype, cupy.cuda.MemoryPointer(memory, 0), strides)
-        own = cupy.cuda.get_current_stream()
-        try:
-            self.stream.use()
+        with self._on_own_stream():
             return array.__dlpack__(**options)
-        finally:
-            own.use()
 
     def from_dlpack(self, array):
         assert array.device.id == GPU
