@@ -26,7 +26,8 @@ Call = Callable[[], object]
 
 WARM_UP_CALLS = 3  # by which every plan is built
 BATCH_SECONDS = 2e-3  # so few calls that a real GPU's queue never fills
-FEW_ITERATIONS, MORE_ITERATIONS = 16, 48
+# Both end a batch of cg's iterations. Otherwise the rest of that batch would run, and be counted.
+FEW_ITERATIONS, MORE_ITERATIONS = 29, 53
 
 
 class Cost(NamedTuple):
@@ -63,7 +64,9 @@ def sweep() -> Call:
 
 
 def cg(iterations: int) -> Call:
-    matrix, b = on_gpu(laplacian(70, 2)), ms.ones(70**2, device="cuda")
+    # With noise for `b` the residual falls from the start, so every solve ends with the same check.
+    noise = np.random.default_rng(0).standard_normal(70**2, np.float32)
+    matrix, b = on_gpu(laplacian(70, 2)), ms.tensor(noise, device="cuda")
 
     def solve() -> None:
         with warnings.catch_warnings(action="ignore", category=linalg.ConvergenceWarning):
