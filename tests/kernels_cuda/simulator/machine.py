@@ -4,6 +4,7 @@ CuPy has the runtime linked in, so its wrappers are replaced before its other mo
 """
 
 import ctypes
+import dataclasses
 import itertools
 import random
 import re
@@ -14,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from cupy_backends.cuda.api import runtime
 
+from simulator import streams
 from simulator.native import driver
 
 DEVICE_COUNT = 2
@@ -40,6 +42,7 @@ class Activity:
     def __init__(self):
         self.order = random.Random(0)  # decides which block and which thread runs next
         self.faults = []  # they arise where no exception can pass
+        self.checks_streams = True
         self.reset()
 
     def reset(self):
@@ -57,12 +60,21 @@ class CuPyCall(threading.local):
     """The outermost call into CuPy that is under way in this thread."""
 
     is_open = has_launched = has_read = False
+    first_work = last_work = None
+
+    def note_launch(self, work):
+        if not self.has_launched:
+            self.first_work = work
+        self.has_launched, self.last_work = True, work
 
 
-class Allocation(NamedTuple):
+@dataclasses.dataclass
+class Allocation:
     size: int
     device: int | None  # None for pinned host memory
     owner: np.ndarray
+    stream: streams.Stream | None = None  # the one that allocated it
+    uses: dict = dataclasses.field(default_factory=dict)  # by stream, and then by what was done
 
 
 activity, cupy_call = Activity(), CuPyCall()
@@ -76,9 +88,40 @@ def catch_up():
         ctypes.memmove(target, source, size)
 
 
-def wait(*_):
+def wait(clock):
     catch_up()
+    streams.finish(clock)
     activity.waits += 1
+
+
+def _status(clock):
+    """Work is as slow as it may be: it is not done until the host has waited for it."""
+    return 0 if streams.is_finished(clock) else _NOT_READY
+
+
+def _require_order(name, stream, clock, allocation, low, high, writes):
+    for other, uses in allocation.uses.copy().items():
+        if other == stream:
+            continue
+        for (start, stop, wrote), work in uses.copy().items():
+            conflicts = (writes or wrote) and start < high and low < stop
+            if conflicts and not streams.is_past(other, work.tick, clock):
+                activity.faults.append(
+                    f"a race between streams: {name} on {stream} {'writes' if writes else 'reads'} "
+                    f"what {work.name} on {other} {'wrote' if wrote else 'read'}"
+                )
+                return
+
+
+def note_use(work, allocation, low, high, writes):
+    """`work` reads or writes some of the bytes from `low` to `high`."""
+    _require_order(*work, allocation, low, high, writes)
+    allocation.uses.setdefault(work.stream, {})[low, high, writes] = work
+
+
+def note_bytes(work, low, high, writes):
+    if activity.checks_streams and (holder := _holder(low)) and holder.device is not None:
+        note_use(work, holder, low, high, writes)
 
 
 def _allocate(size, device):
@@ -89,10 +132,16 @@ def _allocate(size, device):
 
 
 def _free(address):
-    allocations.pop(address, None)
+    """A pool hands the memory at once to the next work on the stream that allocated it."""
+    freed = allocations.pop(address, None)
+    if freed and freed.stream and freed.uses.keys() - {freed.stream}:
+        reuse = "the next owner of freed memory", freed.stream, streams.past_of(freed.stream)
+        _require_order(*reuse, freed, address, address + freed.size, True)
 
 
 def _holder(address):
+    if address in allocations:
+        return allocations[address]
     found = (it for start, it in allocations.copy().items() if 0 <= address - start < it.size)
     return next(found, None)
 
@@ -109,6 +158,11 @@ def _attributes(address):
 
 
 def _copy(target, source, size, kind, stream=None):
+    work = streams.enqueue("a copy", stream)
+    if kind != runtime.memcpyHostToDevice:
+        note_bytes(work, source, source + size, False)
+    if kind != runtime.memcpyDeviceToHost:
+        note_bytes(work, target, target + size, True)
     if kind == runtime.memcpyHostToDevice and stream is not None and (pinned := _holder(source)):
         _unread.append((target, source, size, (pinned, _holder(target))))
         return
@@ -118,7 +172,8 @@ def _copy(target, source, size, kind, stream=None):
     ctypes.memmove(target, source, size)
     if kind == runtime.memcpyDeviceToHost:
         activity.transferred += size
-        activity.waits += stream is None
+        if stream is None:
+            wait(work.clock)
         if cupy_call.is_open and cupy_call.has_launched:  # it reads what no kernel wrote
             cupy_call.has_read = True
             ctypes.memset(target, 0, size)
@@ -126,14 +181,25 @@ def _copy(target, source, size, kind, stream=None):
 
 def _set(address, byte, size, stream=None):
     catch_up()
+    note_bytes(streams.enqueue("a memset", stream), address, address + size, True)
     ctypes.memset(address, byte, size)
+
+
+def _record(event, stream):
+    streams.record_event(event, stream)
+    _recorded[event] = time.perf_counter()
+
+
+def _destroy(event):
+    streams.destroy_event(event)
+    _recorded.pop(event, None)
 
 
 def _nothing(*_):
     pass
 
 
-_handles, _recorded = itertools.count(0x1000, 0x10), {}
+_recorded = {}  # the time of each event
 _RUNTIME = {
     "_ensure_context": _nothing,
     "driverGetVersion": lambda: 13000,
@@ -157,23 +223,23 @@ _RUNTIME = {
     "pointerGetMemoryType": _memory_type,
     "pointerGetAttributes": _attributes,
     "streamIsCapturing": lambda stream: 0,
-    "eventQuery": lambda event: _NOT_READY if _unread else 0,
-    "eventRecord": lambda event, stream: _recorded.update({event: time.perf_counter()}),
-    "eventDestroy": lambda event: _nothing(_recorded.pop(event, None)),
+    "streamGetFlags": lambda stream: streams.named(stream).flags,
+    "streamQuery": lambda stream: _status(streams.clock_of_stream(stream)),
+    "streamWaitEvent": lambda stream, event, flags=0: streams.wait_for_event(stream, event),
+    "streamSynchronize": lambda stream: wait(streams.clock_of_stream(stream)),
+    "streamDestroy": _nothing,
+    "deviceSynchronize": lambda: wait(streams.clock_of_device()),
+    "eventCreateWithFlags": streams.new_handle,
+    "eventQuery": lambda event: _status(streams.clock_of_event(event)),
+    "eventSynchronize": lambda event: wait(streams.clock_of_event(event)),
+    "eventRecord": _record,
+    "eventDestroy": _destroy,
     "eventElapsedTime": lambda start, end: 1000 * (_recorded[end] - _recorded[start]),
     **dict.fromkeys(["free", "freeHost"], _free),
     **dict.fromkeys(["memcpy", "memcpyAsync"], _copy),
     **dict.fromkeys(["memset", "memsetAsync"], _set),
-    **dict.fromkeys(["deviceSynchronize", "streamSynchronize", "eventSynchronize"], wait),
-    **dict.fromkeys(["streamDestroy", "streamWaitEvent"], _nothing),
     **dict.fromkeys(
-        [
-            "eventCreateWithFlags",
-            "streamCreate",
-            "streamCreateWithFlags",
-            "streamCreateWithPriority",
-        ],
-        lambda *_: next(_handles),
+        ["streamCreate", "streamCreateWithFlags", "streamCreateWithPriority"], streams.create
     ),
 }
 

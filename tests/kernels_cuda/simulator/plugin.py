@@ -6,12 +6,13 @@ import simulator
 
 simulator.install()
 
-from simulator import record  # noqa: E402
+from simulator import record, streams  # noqa: E402
 from simulator.machine import activity  # noqa: E402
 
 
 @pytest.fixture(autouse=True)
 def _no_faults(request):
+    streams.finish_all()
     activity.reset()
     activity.order.seed(request.node.nodeid)
     yield

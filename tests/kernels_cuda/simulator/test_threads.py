@@ -34,15 +34,18 @@ def test_groups_of_lanes_reduce_while_others_have_left():
     assert run(add_up) == [*np.arange(40).reshape(5, 8).sum(1).repeat(8), *[0] * 24]
 
 
-@pytest.mark.parametrize("barrier", [True, False])
-def test_shared_memory_needs_a_barrier(barrier):
+def test_shared_memory_needs_a_barrier():
     def reverse(out):
         shared(np.int32, 0)[cuda.threadIdx.x] = cuda.threadIdx.x
         if barrier:
             cuda.syncthreads()
         out[cuda.threadIdx.x] = shared(np.int32, 0)[63 - cuda.threadIdx.x]
 
-    assert (run(reverse, (barrier,)) == list(range(63, -1, -1))) == barrier
+    barrier = True
+    assert run(reverse, (barrier,)) == list(range(63, -1, -1))
+    barrier = False
+    with pytest.raises(SimulationError, match="race"):
+        run(reverse, (barrier,))
 
 
 def test_atomics_come_in_an_order_that_the_seed_decides():

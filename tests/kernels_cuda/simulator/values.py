@@ -10,7 +10,7 @@ import cupy
 import numpy as np
 from cupy.cuda import compiler, memory, thrust
 
-from simulator import machine
+from simulator import machine, streams
 from simulator.machine import SimulationError, activity, cupy_call
 
 _ARITHMETIC = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor"]
@@ -40,9 +40,23 @@ def on_host(value):
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=value))
 
 
+def _note_arrays(work, value, writes):
+    """`work` reads or writes each array in `value` that is on its GPU."""
+    if type(value) in (list, tuple):
+        for item in value:
+            _note_arrays(work, item, writes)
+    elif isinstance(value, cupy.ndarray) and value.data.device_id == work.stream.device:
+        machine.note_bytes(work, *np.lib.array_utils.byte_bounds(on_host(value)), writes)
+
+
+def _enqueue(name):
+    return streams.enqueue(name, cupy.cuda.get_current_stream().ptr)
+
+
 def uploaded(values, dtype=None):
     array = cupy.ndarray(np.shape(values), dtype or values.dtype)
     on_host(array)[...] = values
+    _note_arrays(_enqueue("a library of CuPy's"), array, True)
     return array
 
 
@@ -123,6 +137,7 @@ def _shadowed(name, real, model):
         if cupy_call.is_open:
             return real(*arguments, **options)
         if name in _OF_CUBLAS and isinstance(arguments[-1], cupy.ndarray):
+            _note_arrays(_enqueue(name), arguments, False)
             return uploaded(_modelled(name, model, arguments, options))
         cupy_call.is_open, cupy_call.has_launched, cupy_call.has_read = True, False, False
         try:
@@ -132,6 +147,8 @@ def _shadowed(name, real, model):
                 return result
             if (target := arguments[0] if name in _WRITING else options.get("out")) is not None:
                 _require_seen_overlap(target, arguments)
+            _note_arrays(cupy_call.first_work, (*arguments, *options.values()), False)
+            _note_arrays(cupy_call.last_work, arguments[0] if result is None else result, True)
             return _filled(result, _modelled(name, model, arguments, options))
         finally:
             cupy_call.is_open = False
@@ -175,15 +192,18 @@ def _shadow_module(module, models):
 
 
 def _sort(*_):
-    cupy_call.has_launched = True
-    machine.wait()
+    cupy_call.note_launch(work := _enqueue("a sort"))
+    machine.wait(work.clock)
 
 
 def _allocate(size):
     """With no pool, each array has exact bounds and starts as garbage."""
     if size > machine.CAPACITY:
         raise memory.OutOfMemoryError(size, 0, machine.CAPACITY)
-    return memory.MemoryPointer(memory.Memory(size), 0)
+    block = memory.Memory(size)
+    if size:
+        machine.allocations[block.ptr].stream = streams.named(cupy.cuda.get_current_stream().ptr)
+    return memory.MemoryPointer(block, 0)
 
 
 _shadow_module(cupy, np)
