@@ -114,6 +114,20 @@ def _block_sum_for(dtype: DType) -> Callable[[Scalar], Scalar]:
 
 
 @functools.cache
+def _share_for(dtype: DType) -> Callable[[Scalar, Array], None]:
+    """Storing the sum of a value over the block as that block's share. Every thread calls it."""
+    block_sum = _block_sum_for(dtype)
+
+    @device_function
+    def store_share(value: Scalar, shares: Array) -> None:
+        total = block_sum(value)
+        if cuda.threadIdx.x == 0:
+            shares[cuda.blockIdx.x] = total
+
+    return store_share
+
+
+@functools.cache
 def _quotient_for(dtype: DType) -> Callable[[_Ratio], Scalar]:
     """The value of a ratio. Every block adds in the same order, so they all agree on it."""
     Number, block_sum, divide = dtype.type, _block_sum_for(dtype), divide_for(dtype)
@@ -131,7 +145,7 @@ def _quotient_for(dtype: DType) -> Callable[[_Ratio], Scalar]:
 
 @kernel_factory
 def _product_kernel(dtype: DType) -> Kernel:
-    Number, block_sum = dtype.type, _block_sum_for(dtype)
+    Number, store_share = dtype.type, _share_for(dtype)
 
     @Kernel
     def inner_products(length: int, x: Array, rows: Array, blocks: int, shares: Array) -> None:
@@ -141,16 +155,14 @@ def _product_kernel(dtype: DType) -> Kernel:
         while position < length:
             total += rows[row * length + position].conjugate() * x[position]
             position += threads
-        total = block_sum(total)
-        if cuda.threadIdx.x == 0:
-            shares[cuda.blockIdx.x] = total
+        store_share(total, shares)
 
     return inner_products
 
 
 @kernel_factory
 def _update_kernel(dtype: DType) -> Kernel:
-    Number, block_sum = dtype.type, _block_sum_for(dtype)
+    Number, store_share = dtype.type, _share_for(dtype)
 
     @Kernel
     def add_rows(
@@ -167,16 +179,14 @@ def _update_kernel(dtype: DType) -> Kernel:
             total += element.conjugate() * element
             position += cuda.gridsize(1)
         if shares is not None:
-            total = block_sum(total)
-            if cuda.threadIdx.x == 0:
-                shares[cuda.blockIdx.x] = total
+            store_share(total, shares)
 
     return add_rows
 
 
 @kernel_factory
 def _advance_kernel(dtype: DType) -> Kernel:
-    Number, block_sum, quotient = dtype.type, _block_sum_for(dtype), _quotient_for(dtype)
+    Number, store_share, quotient = dtype.type, _share_for(dtype), _quotient_for(dtype)
 
     @Kernel
     def cg_advance(length: int, residual: Array, ratio: _Ratio, step: _Step, shares: Array) -> None:
@@ -187,9 +197,7 @@ def _advance_kernel(dtype: DType) -> Kernel:
             residual[position] = element
             total += element.conjugate() * element
             position += cuda.gridsize(1)
-        total = block_sum(total)
-        if cuda.threadIdx.x == 0:
-            shares[cuda.blockIdx.x] = total
+        store_share(total, shares)
 
     return cg_advance
 
