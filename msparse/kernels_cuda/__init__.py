@@ -65,6 +65,7 @@ from msparse.kernels_cuda.storage import (
     xp,
     zeros,
 )
+from msparse.kernels_cuda.streams import hold_memory_of
 from msparse.kernels_cuda.sums import column_sums, row_sums, total
 from msparse.kernels_cuda.triangular import factorize, substitute
 from msparse.kernels_cuda.vector_product import mv, optimized_mv, transposed_mv

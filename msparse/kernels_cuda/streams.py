@@ -56,7 +56,7 @@ class OrderedPlans(MutableMapping[Hashable, Any]):
                 flags = _WAIT_EXTERNAL if stream.is_capturing() else 0
                 cupy.cuda.runtime.streamWaitEvent(stream.ptr, written.event.ptr, flags)
             if not written.is_held:
-                _hold_memory_of(written.plan)
+                hold_memory_of(written.plan)
                 written.is_held = True
         return written.plan
 
@@ -82,9 +82,12 @@ class OrderedPlans(MutableMapping[Hashable, Any]):
 STORES[cupy.ndarray] = OrderedPlans
 
 
-def _hold_memory_of(plan: object) -> None:
-    """Each array is watched by itself, since a result or a gradient's rule may outlive the plan."""
-    for array in _arrays_in(plan, set()):
+def hold_memory_of(shared: object) -> None:
+    """Keep its arrays' memory from the pool until they have died and their GPU is idle.
+
+    Each array is watched by itself, since a result or a gradient's rule may outlive a plan.
+    """
+    for array in _arrays_in(shared, set()):
         owner, memory = array if array.base is None else array.base, array.data.mem
         # A callback written in Python could swallow a Ctrl-C.
         abandon = functools.partial(_abandoned.__setitem__, id(memory))
@@ -92,7 +95,7 @@ def _hold_memory_of(plan: object) -> None:
 
 
 def _arrays_in(part: object, seen: set[int]) -> Iterator[Array]:
-    """A plan's arrays, without those of further plans, which are found when they are looked up."""
+    """The arrays in `part`, without those of its plans, which are found when they are looked up."""
     if isinstance(part, weakref.ref):
         part = part()
     if id(part) in seen or isinstance(part, OrderedPlans):
@@ -106,7 +109,7 @@ def _arrays_in(part: object, seen: set[int]) -> Iterator[Array]:
 
 
 def free_abandoned() -> None:
-    """Give up the memory of shared plans that have died. If there is any, it waits for its GPU."""
+    """Give up the memory of shared arrays that have died. If there is any, it waits for its GPU."""
     if not _abandoned or cupy.cuda.get_current_stream().is_capturing():
         return
     keys = [key for key in list(_abandoned) if _abandoned.pop(key, None) is not None]

@@ -1,5 +1,7 @@
 """The operators on a simulated GPU: their stream, their memory, their waits and their launches."""
 
+import gc
+
 import pytest
 from support import SAMPLE
 
@@ -71,6 +73,25 @@ def test_pytorchs_stream_waits_for_an_msparse_operand(simulated, cuda, gpu, monk
     torch.testing.assert_close(spmm(A, DENSE.T.clone()), 2 * DENSE @ DENSE.T)
     ms.synchronize(gpu)
     assert set(waiting) == {simulated.stream}
+
+
+@pytest.mark.parametrize("format", ["csr", "coo"])
+@pytest.mark.parametrize("earlier_calls", [0, 2])
+def test_an_operand_can_die_while_pytorchs_stream_reads_it(
+    format, earlier_calls, simulated, cuda, gpu
+):
+    A = getattr(ms.Tensor(SAMPLE), f"to_{format}")().to(gpu)
+    for _ in range(earlier_calls):
+        spmm(A, DENSE.T.clone())
+    ms.synchronize(gpu)
+    simulated.stream = cuda.Stream(non_blocking=True)
+    x = DENSE.T.clone()
+    result = spmm(A * 2, x)
+    del A
+    gc.collect()
+    _overwriting = [ms.zeros(size, device=gpu) for size in range(1, 200, 20)]
+    ms.synchronize(gpu)
+    torch.testing.assert_close(result, 2 * DENSE @ DENSE.T)
 
 
 @pytest.mark.parametrize("format", ["csr", "coo"])

@@ -5,9 +5,10 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
+from msparse._base import cuda_loader
 from msparse._base.arrays import Array
 from msparse._base.devices import CPU, Device, gpu
-from msparse._core.backends import kernels_for, working_on
+from msparse._core.backends import working_on
 from msparse._exchange.torch_tensors import load_torch, tensor_of
 
 torch: Any = load_torch()
@@ -19,24 +20,27 @@ def device_of_tensor(tensor: Any) -> Device:
 
 
 def as_pytorch(
-    device: Device, borrows: bool = False
+    device: Device, borrowed: object = None
 ) -> contextlib.AbstractContextManager[int | None]:
     """A scope for launches and new arrays, which gives the handle of the stream, if there is one.
 
-    If it `borrows` an msparse tensor, it first waits for CuPy's stream, which may be writing that.
+    What is `borrowed` from an msparse tensor belongs to CuPy's stream. That stream may still be
+    writing it, and must not reuse its memory while PyTorch's reads it.
     """
-    return _NO_STREAM if device is CPU else _on_gpu(device, borrows)
+    return _NO_STREAM if device is CPU else _on_gpu(device, borrowed)
 
 
 @contextlib.contextmanager
-def _on_gpu(device: Device, borrows: bool) -> Iterator[int]:
-    cuda = kernels_for(device).xp.cuda
+def _on_gpu(device: Device, borrowed: object) -> Iterator[int]:
+    kernels = cuda_loader.load()
+    cuda = kernels.xp.cuda
     with working_on(device):
         own = cuda.get_current_stream()
         stream = cuda.Stream.from_external(torch.cuda.current_stream(device.index))
         # A graph cannot wait for other work, and PyTorch finishes all of it before a capture.
-        if borrows and stream != own and not stream.is_capturing():
+        if borrowed is not None and stream != own and not stream.is_capturing():
             stream.wait_event(own.record(cuda.Event(disable_timing=True)))
+            kernels.hold_memory_of(borrowed)
         try:
             with stream, cuda.using_allocator(functools.partial(_allocate, cuda, device.index)):
                 yield stream.ptr

@@ -49,7 +49,7 @@ def lent_indices(pattern: Pattern, coo_layout: str = "coo") -> Indices:
     """Indices whose tensors share the memory of `pattern`."""
     if is_traced():
         return Indices(*_wrapped(pattern, coo_layout))
-    with as_pytorch(pattern.device, borrows=True):
+    with as_pytorch(pattern.device, borrowed=pattern):
         rows, columns, shape, layout = pattern.plan(_wrapped_for_good, coo_layout)
     return Indices(rows, columns, shape, layout, pattern)
 
@@ -69,7 +69,7 @@ _wrapped_for_good = torch.inference_mode(False)(_wrapped)
 def lent(array: Array) -> Tensor:
     """A tensor in the memory of `array`, made in a way that `torch.compile` can trace."""
     if not torch.compiler.is_dynamo_compiling():
-        with as_pytorch(device_of(array), borrows=True):
+        with as_pytorch(device_of(array), borrowed=array):
             return tensor_of(array)
     if torch.compiler.is_exporting():
         # PyTorch would save the wrong contents for NumPy's arrays, and say nothing.
