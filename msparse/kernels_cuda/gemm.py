@@ -28,8 +28,8 @@ _LARGE = 1 << 25  # multiply-adds, from which a product is worth a launch of CuP
 _DEEP = 1 << 14  # a sum of this many terms is too slow for one warp, and inexact in float32
 # The rows of the table: the order of the products, the running count of their tiles in that order,
 # and then the fields of `Products`. A scale's bits are in the low bytes of its integer.
-_ORDER, _TILES, _M, _N, _K, _A, _A_ROW, _A_DEPTH, _B, _B_DEPTH, _B_COLUMN, _C, _C_COLUMN = range(13)
-_ALPHA, _BETA = 13, 14
+_ORDER, _TILES = 0, 1
+_ROW_OF = Products(*range(2, 2 + len(Products._fields)))
 
 
 class _Table(NamedTuple):
@@ -48,6 +48,10 @@ class _Operand(NamedTuple):
     across: int  # the step from one line to the next
     along: int  # the step within a line
     width: int
+
+
+_ROWS_OF_A = _Operand(_ROW_OF.a, _ROW_OF.a_row, _ROW_OF.a_depth, _ROW_OF.m)
+_ROWS_OF_B = _Operand(_ROW_OF.b, _ROW_OF.b_column, _ROW_OF.b_depth, _ROW_OF.n)
 
 
 def address_of(array: Array) -> int:
@@ -123,7 +127,7 @@ def _locate(table: _Table, tile: int) -> tuple[int, int, int]:
     found = lower_bound(table.integers, first, first + table.size, tile + 1)
     product = _field(table, _ORDER, found - first)
     number = tile - table.integers[found - 1] if found > first else tile
-    down = (_field(table, _M, product) + _TILE - 1) // _TILE
+    down = (_field(table, _ROW_OF.m, product) + _TILE - 1) // _TILE
     column, row = divmod(np.uint32(number), np.uint32(down))
     return product, int(row) * _TILE, int(column) * _TILE
 
@@ -173,9 +177,9 @@ def _tile_kernel(dtype: DType) -> Kernel:
         if tile >= tiles:
             return
         product, top, left = _locate(table, tile)
-        a = _operand(table, product, _Operand(_A, _A_ROW, _A_DEPTH, _M), top)
-        b = _operand(table, product, _Operand(_B, _B_COLUMN, _B_DEPTH, _N), left)
-        k, memory, slices = _field(table, _K, product), table.memory, shared(Element, 0)
+        a = _operand(table, product, _ROWS_OF_A, top)
+        b = _operand(table, product, _ROWS_OF_B, left)
+        k, memory, slices = _field(table, _ROW_OF.k, product), table.memory, shared(Element, 0)
         shared_a = cuda.threadIdx.x // WARP * 2 * _DEPTH * _PITCH
         shared_b = shared_a + _DEPTH * _PITCH
         first_row, first_column = lane % _ROW_LANES, lane // _ROW_LANES * _COLUMNS
@@ -196,10 +200,10 @@ def _tile_kernel(dtype: DType) -> Kernel:
                         totals[column * _ROWS + row] += factor * rights[column]
             cuda.syncwarp(WHOLE_WARP)
 
-        c_column = _field(table, _C_COLUMN, product)
-        c = _field(table, _C, product) - table.origin + top + left * c_column
-        alpha = memory[(_ALPHA * table.size + product) * per_integer]
-        beta = memory[(_BETA * table.size + product) * per_integer]
+        c_column = _field(table, _ROW_OF.c_column, product)
+        c = _field(table, _ROW_OF.c, product) - table.origin + top + left * c_column
+        alpha = memory[(_ROW_OF.alpha * table.size + product) * per_integer]
+        beta = memory[(_ROW_OF.beta * table.size + product) * per_integer]
         # From sm_100 on, NVVM does not unroll a loop this long, and a subscript that varied would
         # put `totals` in memory. So each turn stores the first column and moves the others up.
         for j in range(first_column, min(first_column + _COLUMNS, b.width)):

@@ -5,13 +5,11 @@ reads with one instruction. The group stages a run of entries in shared memory, 
 lane reads them four at a time.
 """
 
-import math
-
 import numpy as np
 
 from msparse._base.arrays import Array, DType, Scale, position_dtype
 from msparse._base.csr_index import CSRIndex
-from msparse.kernels_cuda.compiler.intrinsics import VECTOR_BYTES, copy_vector, registers, shared
+from msparse.kernels_cuda.compiler.intrinsics import copy_vector, registers, shared
 from msparse.kernels_cuda.compiler.launching import Kernel, kernel_factory
 from msparse.kernels_cuda.matrices import Heads, heads_of
 from msparse.kernels_cuda.row_splitting import (
@@ -26,10 +24,9 @@ from msparse.kernels_cuda.row_splitting import (
 )
 from msparse.kernels_cuda.runtime import BLOCK, WARP, cuda, device_function
 from msparse.kernels_cuda.storage import contiguous
-from msparse.kernels_cuda.warp import group_mask, lanes_for, total_dtype
+from msparse.kernels_cuda.warp import adjacent_for, group_mask, lanes_for, total_dtype
 
 _BATCH = 4  # entries whose dense rows are requested together; also the fewest lanes
-_MOST_ADJACENT = 4
 
 
 def mm(matrix: CSRIndex, values: Array, dense: Array, out: Array, scale: Scale) -> None:
@@ -52,7 +49,8 @@ def add_up_wide_rows(matrix: CSRIndex, terms: Terms, out: Array, scale: Scale) -
     count = len(out) if out.ndim == 3 else 1
     for pieces in wide_stages(matrix):
         dense, has_values = terms.dense, terms.values is not None
-        adjacent, offset = _adjacent(width, dense, out), position_dtype(dense.size)
+        starts = (each.data.ptr // each.itemsize for each in (dense, out))
+        adjacent, offset = adjacent_for(dense.dtype, width, *starts), position_dtype(dense.size)
         vectors = width // adjacent
         lanes = max(lanes_for(vectors), _BATCH)
         tiles, output = -(-vectors // lanes), pieces.output(out, width, total)
@@ -63,12 +61,6 @@ def add_up_wide_rows(matrix: CSRIndex, terms: Terms, out: Array, scale: Scale) -
         multiply.launch(threads, tiles, pieces, terms, output, factors, heads, shared=nbytes)
         if pieces.parts:
             terms = Terms(output.partial)
-
-
-def _adjacent(width: int, dense: Array, out: Array) -> int:
-    """The most columns for a lane with which all its loads and stores are aligned."""
-    dense_start, out_start = dense.data.ptr // dense.itemsize, out.data.ptr // out.itemsize
-    return math.gcd(_MOST_ADJACENT, VECTOR_BYTES // dense.itemsize, width, dense_start, out_start)
 
 
 def _run_length(lanes: int) -> int:

@@ -3,23 +3,26 @@
 Each group of lanes has the same number of entries, so long rows of the pattern need no balancing.
 """
 
-import math
-
 import numpy as np
 
 from msparse._base.arrays import Array, DType
 from msparse._base.csr_index import CSRIndex
-from msparse.kernels_cuda.compiler.intrinsics import VECTOR_BYTES, copy_vector, registers
+from msparse.kernels_cuda.compiler.intrinsics import copy_vector, registers
 from msparse.kernels_cuda.compiler.launching import Kernel, kernel_factory
 from msparse.kernels_cuda.convert import expand_rows
 from msparse.kernels_cuda.matrices import Cells, Heads, Matrix, heads_of, matrix_of
 from msparse.kernels_cuda.runtime import cuda
 from msparse.kernels_cuda.storage import contiguous, empty
-from msparse.kernels_cuda.warp import group_sum_for, lanes_for, lower_bound, total_dtype
+from msparse.kernels_cuda.warp import (
+    adjacent_for,
+    group_sum_for,
+    lanes_for,
+    lower_bound,
+    total_dtype,
+)
 
 _RUN = 8  # neighbouring entries, which share the loads of their left row if they have the same
 _COLUMNS_PER_LANE = 8  # so that the shuffles are few beside the multiplications
-_MOST_ADJACENT = 4
 
 
 def sddmm(mask: CSRIndex, left: Array, right: Array) -> Array:
@@ -43,7 +46,7 @@ def _sample(
     width, out = left.shape[-1], empty((mask.nnz * count,), left.dtype)
     heads = heads_of(count, left, right) if count > 1 else None
     lanes = lanes_for(-(-width // _COLUMNS_PER_LANE))
-    adjacent = math.gcd(_MOST_ADJACENT, VECTOR_BYTES // out.itemsize, width)
+    adjacent = adjacent_for(out.dtype, width)
     factors = _aligned(left, adjacent), _aligned(right, adjacent)
     _sampling_kernel(out.dtype, lanes, adjacent).launch(
         -(-mask.nnz // _RUN) * count * lanes, _cells_of(mask), *factors, width, winners, heads, out

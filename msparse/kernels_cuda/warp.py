@@ -1,17 +1,20 @@
 """Device functions for threads that work together, and the types in which they compute."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
 
 from msparse._base.arrays import Array, DType
+from msparse.kernels_cuda.compiler.intrinsics import VECTOR_BYTES
 from msparse.kernels_cuda.runtime import WARP, cuda, device_function
 
 Scalar: TypeAlias = complex  # a number of any dtype: type checkers accept int and float for it
 
 WHOLE_WARP = 0xFFFFFFFF
+_MOST_ADJACENT = 4
 
 
 def total_dtype(dtype: DType) -> DType:
@@ -22,6 +25,11 @@ def total_dtype(dtype: DType) -> DType:
 def lanes_for(items: int) -> int:
     """The power of two, from 2 to a warp, that has a lane for each item."""
     return min(1 << max(items - 1, 1).bit_length(), WARP)
+
+
+def adjacent_for(dtype: DType, *offsets: int) -> int:
+    """The most columns that a lane can load at once, if each load must divide these offsets."""
+    return math.gcd(_MOST_ADJACENT, VECTOR_BYTES // dtype.itemsize, *offsets)
 
 
 @device_function

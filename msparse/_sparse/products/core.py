@@ -235,8 +235,7 @@ def launch(
 ) -> None:
     """`matrix @ dense` for a vector or any number of columns. The matrix holds `values[order]`."""
     kernels = kernels_of(dense)
-    if values.dtype != dense.dtype:  # real weights scale the real and imaginary parts alike
-        dense, out = dense.view(values.dtype), out.view(values.dtype)
+    dense, out = _as_weighted(values, dense, out)
     if dense.ndim == 2:
         if dense.shape[1] > 1:
             weights = values if order is None else kernels.gather(values, order)
@@ -258,10 +257,15 @@ def _launch_heads(
     scale: Scale = None,
 ) -> None:
     """`launch` for all heads at once, on a GPU."""
-    dense = contiguous_in(dense, out.dtype)
-    if values.dtype != out.dtype:
-        dense, out = dense.view(values.dtype), out.view(values.dtype)
+    dense, out = _as_weighted(values, contiguous_in(dense, out.dtype), out)
     cuda_loader.load().mm_by_head(matrix, values, order, dense, out, scale)
+
+
+def _as_weighted(values: Array, dense: Array, out: Array) -> tuple[Array, Array]:
+    """Both in the dtype of `values`. Real weights scale the real and imaginary parts alike."""
+    if values.dtype == dense.dtype:
+        return dense, out
+    return dense.view(values.dtype), out.view(values.dtype)
 
 
 def _weights_dtype(values: Array, dtype: DType) -> DType:
