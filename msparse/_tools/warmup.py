@@ -23,7 +23,7 @@ from msparse._sparse.kronecker import kronecker
 from msparse._sparse.products.partial import top_products
 from msparse._sparse.solving import krylov
 from msparse._sparse.solving.factors import diagonal_factor, incomplete_factors
-from msparse._sparse.solving.operators import Product, Substitution
+from msparse._sparse.solving.operators import Product
 from msparse._sparse.solving.residuals import precise_residual
 from msparse._sparse.solving.restarts import Stopping, iterate
 from msparse._tensors.dense import Tensor
@@ -221,7 +221,7 @@ def _solvers(dtype: str) -> None:
     matrix = _from_coordinates(np.array([0, 0, 1]), np.array([0, 1, 1]), (2, 2), dtype)
     b = np.ones(2, dtype)
     for factors in diagonal_factor(matrix), incomplete_factors(matrix, is_hermitian=False):
-        M = Substitution.of(factors, matrix.dtype)
+        M = factors.operator(matrix.dtype)
         iterate(krylov.CG, Product.of(matrix, matrix.dtype), M, b, None, Stopping(0, 0, maxiter=2))
     for each in matrix, _scattered(30_000, 30_000, 75, dtype):
         ones = np.ones(each.shape[0], dtype)

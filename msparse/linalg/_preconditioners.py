@@ -1,4 +1,4 @@
-"""The preconditioners, which are products of triangular factors."""
+"""The class of all preconditioners, and those that are products of triangular factors."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ from msparse._core.backends import in_dtype, working_on
 from msparse._core.handles import DenseLike, wrap
 from msparse._core.scoping import scoped
 from msparse._sparse.solving import factors, systems
-from msparse._sparse.solving.operators import Substitution
+from msparse._sparse.solving.factors import Factors
+from msparse._sparse.solving.operators import Inverse, Solving
 from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse import SparseTensor
-from msparse._tensors.sparse.csr import CSRTensor
 
 __all__ = ["Preconditioner", "ic0", "ilu0", "jacobi"]
 
@@ -27,27 +27,28 @@ class Preconditioner:
     It keeps a copy of what it needs, so it is unchanged by later writes to the matrix.
     """
 
-    _factors: tuple[CSRTensor, ...]
+    _inverse: Inverse
 
     def __init__(self) -> None:
-        raise TypeError("a Preconditioner is made by jacobi, ic0 or ilu0")
+        raise TypeError("a Preconditioner is made by jacobi, ic0, ilu0, amg or lu")
 
     @property
     def shape(self) -> Shape:
         """The shape of the matrix."""
-        return self._factors[0].shape
+        return self._inverse.space.size, self._inverse.space.size
 
     @property
     def dtype(self) -> DType:
-        """The dtype of the factors."""
-        return self._factors[0].dtype
+        """The dtype of its results, for an operand of no more precision."""
+        return self._inverse.space.dtype
 
     def __call__(self, r: DenseLike) -> Tensor:
         """Apply it to a vector, or to each column of a matrix. A gradient reaches only `r`."""
-        with working_on(self._factors[0].device), np.errstate(all="ignore"):
-            dense = systems.right_hand_side(r, "r", self._factors[0], may_be_matrix=True)
+        space = self._inverse.space
+        with working_on(space.device), np.errstate(all="ignore"):
+            dense = systems.right_hand_side(r, "r", space, may_be_matrix=True)
             dtype = systems.solution_dtype(self.dtype, dense.dtype)
-            divide = Substitution.of(self._factors, dtype)
+            divide = self._inverse.operator(dtype)
             result = wrap(divide(in_dtype(dense._array, dtype)))
             return record(result, (dense, _transposed_application, divide))
 
@@ -59,17 +60,25 @@ class Preconditioner:
         return self(r).detach().asnumpy()
 
     def __repr__(self) -> str:
-        return f"Preconditioner(shape={self.shape}, dtype={self.dtype})"
+        return f"Preconditioner(shape={self.shape}, dtype={self.dtype}{self._inverse.details()})"
+
+    def __getstate__(self) -> dict[str, object]:
+        if not isinstance(self._inverse, Factors):
+            raise TypeError("what amg or lu gives cannot be pickled: pickle the matrix instead")
+        return {"_factors": self._inverse.triangles}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._inverse = Factors(state["_factors"])
 
 
 @gradient_rule
-def _transposed_application(gradient: Array, divide: Substitution) -> Array:
+def _transposed_application(gradient: Array, divide: Solving) -> Array:
     return divide.transposed()(gradient)
 
 
-def _preconditioner(triangles: tuple[CSRTensor, ...]) -> Preconditioner:
+def preconditioner_of(inverse: Inverse) -> Preconditioner:
     made = object.__new__(Preconditioner)
-    made._factors = triangles
+    made._inverse = inverse
     return made
 
 
@@ -80,7 +89,7 @@ def jacobi(A: SparseTensor) -> Preconditioner:
     Raises:
         ValueError: An element of the diagonal is 0, not finite or not stored. It names the row.
     """
-    return _preconditioner(factors.diagonal_factor(A))
+    return preconditioner_of(factors.diagonal_factor(A))
 
 
 @scoped
@@ -94,7 +103,7 @@ def ic0(A: SparseTensor) -> Preconditioner:
         ValueError: A pivot is not positive, not finite or not stored. It names the row. That can
             happen to a definite matrix too: factorise one with a larger diagonal in its place.
     """
-    return _preconditioner(factors.incomplete_factors(A, is_hermitian=True))
+    return preconditioner_of(factors.incomplete_factors(A, is_hermitian=True))
 
 
 @scoped
@@ -104,4 +113,4 @@ def ilu0(A: SparseTensor) -> Preconditioner:
     Raises:
         ValueError: A pivot is 0, not finite or not stored. It names the row.
     """
-    return _preconditioner(factors.incomplete_factors(A, is_hermitian=False))
+    return preconditioner_of(factors.incomplete_factors(A, is_hermitian=False))

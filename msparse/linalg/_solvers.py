@@ -15,7 +15,7 @@ from msparse._core.backends import require_device
 from msparse._core.handles import DenseLike, Sparse
 from msparse._core.scoping import scoped
 from msparse._sparse.solving import differentiable, krylov, systems, triangular
-from msparse._sparse.solving.operators import Foreign, Identity, Product, Substitution, Transposable
+from msparse._sparse.solving.operators import Foreign, Identity, Product, Transposable
 from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse import SparseTensor
 from msparse._tensors.sparse.csr import CSRTensor
@@ -137,9 +137,10 @@ def _solve(
     stopping = differentiable.checked_stopping(matrix.shape[0], rtol, atol, maxiter, cycle)
     if not (callback is None or callable(callback)):
         raise TypeError(f"callback must be callable, not {type(callback).__name__}")
-    b = systems.right_hand_side(data, "b", matrix)
+    space = systems.space_of(matrix)
+    b = systems.right_hand_side(data, "b", space)
     systems.require_precision(matrix, b, data)
-    x0 = None if x0 is None else systems.right_hand_side(x0, "x0", matrix)
+    x0 = None if x0 is None else systems.right_hand_side(x0, "x0", space)
     dtype = systems.solution_dtype(matrix.dtype, b.dtype)
     for label, operand in ("x0", x0), ("M", M):
         kind = getattr(getattr(operand, "dtype", None), "kind", None)
@@ -163,9 +164,9 @@ def _as_operator(M: Inverse, matrix: CSRTensor, dtype: DType) -> Transposable:
         require_device(M._values._array, matrix.device, "M")
         return Product.of(systems.square_matrix(M, "M"), dtype)
     if isinstance(M, Preconditioner):
-        if (device := M._factors[0].device) != matrix.device:
+        if (device := M._inverse.space.device) != matrix.device:
             raise ValueError(f"M is on {device}, but A is on {matrix.device}: make M from that A")
-        return Substitution.of(M._factors, dtype)
+        return M._inverse.operator(dtype)
     takes_arrays = is_instance_if_loaded(M, "scipy.sparse.linalg", "LinearOperator")
     if takes_arrays and matrix.device is not CPU:
         raise ValueError(f"M is a SciPy LinearOperator, which cannot run on {matrix.device}")

@@ -1,6 +1,6 @@
 """Preconditioners as products of triangular factors: a diagonal, IC(0) and ILU(0)."""
 
-from msparse._base.arrays import Array, first_true
+from msparse._base.arrays import Array, DType, first_true
 from msparse._base.csr_index import CSRIndex
 from msparse._base.plans import planned
 from msparse._core.backends import in_dtype, kernels_of
@@ -8,22 +8,38 @@ from msparse._core.handles import CSRTensor, Sparse, wrap, wrap_sparse
 from msparse._core.patterns.pattern import CSRPattern
 from msparse._core.patterns.rearrange import Part, part_of
 from msparse._sparse.solving import systems
-from msparse._sparse.solving.triangular import analysis, missing_pivot
+from msparse._sparse.solving.operators import Substitution
+from msparse._sparse.solving.triangular import Sweep, analysis, missing_pivot
 
 
-def diagonal_factor(sparse: Sparse) -> tuple[CSRTensor]:
+class Factors:
+    """An upper triangle, and perhaps a lower one without its diagonal of ones."""
+
+    def __init__(self, triangles: tuple[CSRTensor, ...]) -> None:
+        self.triangles, self.space = triangles, systems.space_of(triangles[0])
+
+    def operator(self, dtype: DType) -> Substitution:
+        upper, *lower = (
+            (it._pattern.csr, in_dtype(it._values._array, dtype)) for it in self.triangles
+        )
+        return Substitution(
+            [*(Sweep(*it, True, True) for it in lower), Sweep(*upper, False, False)]
+        )
+
+    def details(self) -> str:
+        return ""
+
+
+def diagonal_factor(sparse: Sparse) -> Factors:
     matrix, values = _operand(sparse)
     diagonal = _diagonal(matrix._pattern.csr)
     pivots = kernels_of(values).gather(values, diagonal.entries)
     _require_pivots(pivots)
-    return (_as_tensor(diagonal, pivots, matrix),)
+    return Factors((_as_tensor(diagonal, pivots, matrix),))
 
 
-def incomplete_factors(sparse: Sparse, is_hermitian: bool) -> tuple[CSRTensor, CSRTensor]:
-    """The upper factor, and the lower one without its diagonal of ones.
-
-    Of a Hermitian matrix these are `D @ L.H` and `L`, so one elimination serves both kinds.
-    """
+def incomplete_factors(sparse: Sparse, is_hermitian: bool) -> Factors:
+    """Those of a Hermitian matrix are `D @ L.H` and `L`, so one elimination serves both kinds."""
     matrix, values = _operand(sparse)
     csr, kernels = matrix._pattern.csr, kernels_of(values)
     lower, upper = _lower(csr), _mirrored_lower(csr) if is_hermitian else _upper(csr)
@@ -35,7 +51,7 @@ def incomplete_factors(sparse: Sparse, is_hermitian: bool) -> tuple[CSRTensor, C
     if is_hermitian:
         _require_positive(pivots)
     _require_pivots(pivots)
-    return _as_tensor(upper, right, matrix), _as_tensor(lower, left, matrix)
+    return Factors((_as_tensor(upper, right, matrix), _as_tensor(lower, left, matrix)))
 
 
 def _operand(sparse: Sparse) -> tuple[CSRTensor, Array]:

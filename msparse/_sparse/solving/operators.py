@@ -19,6 +19,7 @@ from msparse._core.scoping import call_back
 from msparse._sparse.products.times_sparse import Factor
 from msparse._sparse.solving.krylov import Operator
 from msparse._sparse.solving.magnitudes import is_moderate, norm_of, unit_for
+from msparse._sparse.solving.systems import Space
 from msparse._sparse.solving.triangular import Sweep
 
 _PRODUCTS_BEFORE_OPTIMIZING = 70  # about what it takes a new layout to repay its cost
@@ -29,6 +30,26 @@ class Transposable(Protocol):
 
     def transposed(self) -> Operator | None:
         """The transposed operator, or None if that is unknown."""
+
+
+class Solving(Protocol):
+    """An operator of msparse's own, which also takes a matrix of columns, in any layout."""
+
+    def __call__(self, x: Array) -> Array: ...
+
+    def transposed(self) -> "Solving": ...
+
+
+class Inverse(Protocol):
+    """What a `Preconditioner` holds."""
+
+    space: Space
+
+    def operator(self, dtype: DType) -> Solving:
+        """For vectors of `dtype`, which is at least as wide as its own."""
+
+    def details(self) -> str:
+        """What follows the shape and the dtype in a `repr`."""
 
 
 class Product:
@@ -68,12 +89,6 @@ class Substitution:
 
     def __init__(self, sweeps: Sequence[Sweep]) -> None:
         self._sweeps = sweeps
-
-    @classmethod
-    def of(cls, factors: Sequence[CSRTensor], dtype: DType) -> "Substitution":
-        """`factors` are an upper one, and perhaps a lower one with an implied unit diagonal."""
-        upper, *lower = ((it._pattern.csr, in_dtype(it._values._array, dtype)) for it in factors)
-        return cls([*(Sweep(*it, True, True) for it in lower), Sweep(*upper, False, False)])
 
     def __call__(self, x: Array) -> Array:
         for sweep in self._sweeps:

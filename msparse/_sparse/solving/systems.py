@@ -2,17 +2,26 @@
 
 import functools
 from collections.abc import Callable
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array, DType
+from msparse._base.devices import Device
 from msparse._core.autograd.graph import record
 from msparse._core.handles import CSRTensor, DenseLike, Sparse, Tensor, wrap
 from msparse._core.operands import as_dense, is_python_data, require_format
 from msparse._sparse import formats
 from msparse._sparse.products.times_dense import sparse_times_dense
+
+
+class Space(NamedTuple):
+    """The vectors on which a square operator acts."""
+
+    size: int
+    dtype: DType
+    device: Device
 
 
 def square_matrix(sparse: Sparse, name: str) -> CSRTensor:
@@ -26,16 +35,17 @@ def square_matrix(sparse: Sparse, name: str) -> CSRTensor:
     return formats.as_csr(formats.one_matrix(sparse, "solving"))
 
 
+def space_of(matrix: Sparse) -> Space:
+    return Space(matrix._pattern.shape[0], matrix._values.dtype, matrix._pattern.device)
+
+
 def right_hand_side(
-    data: DenseLike, name: str, matrix: Sparse, may_be_matrix: bool = False
+    data: DenseLike, name: str, space: Space, may_be_matrix: bool = False
 ) -> Tensor:
-    pattern = matrix._pattern
-    dense = as_dense(data, name, pattern.device, solution_dtype(matrix._values.dtype))
-    if dense.shape[:1] != pattern.shape[:1] or dense.ndim > 1 + may_be_matrix:
+    dense = as_dense(data, name, space.device, solution_dtype(space.dtype))
+    if dense.shape[:1] != (space.size,) or dense.ndim > 1 + may_be_matrix:
         wanted = "a vector or a matrix of {} rows" if may_be_matrix else "a vector of {} elements"
-        raise ValueError(
-            f"{name} must be {wanted.format(pattern.shape[0])}, not of shape {dense.shape}"
-        )
+        raise ValueError(f"{name} must be {wanted.format(space.size)}, not of shape {dense.shape}")
     return dense
 
 

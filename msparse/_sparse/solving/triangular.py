@@ -70,7 +70,8 @@ class Sweep(NamedTuple):
 
 def solve_triangular(sparse: Sparse, data: DenseLike, is_lower: bool, is_unit: bool) -> Tensor:
     matrix = systems.square_matrix(sparse, "A")
-    b, values = systems.right_hand_side(data, "b", matrix, may_be_matrix=True), matrix._values
+    b = systems.right_hand_side(data, "b", systems.space_of(matrix), may_be_matrix=True)
+    values = matrix._values
     systems.require_precision(matrix, b, data)
     dtype, form = systems.solution_dtype(values.dtype, b.dtype), (is_lower, is_unit)
     sweep = Sweep(matrix._pattern.csr, in_dtype(values._array, dtype), *form)
