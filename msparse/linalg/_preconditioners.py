@@ -16,7 +16,7 @@ from msparse._sparse.solving import factors, systems
 from msparse._sparse.solving.factors import Factors
 from msparse._sparse.solving.operators import Inverse, Solving
 from msparse._tensors.dense import Tensor
-from msparse._tensors.sparse import SparseTensor
+from msparse.linalg._operands import SparseMatrix, square_matrix
 
 __all__ = ["Preconditioner", "ic0", "ilu0", "jacobi"]
 
@@ -83,17 +83,17 @@ def preconditioner_of(inverse: Inverse) -> Preconditioner:
 
 
 @scoped
-def jacobi(A: SparseTensor) -> Preconditioner:
+def jacobi(A: SparseMatrix) -> Preconditioner:
     """The preconditioner that divides by the diagonal of `A`.
 
     Raises:
         ValueError: An element of the diagonal is 0, not finite or not stored. It names the row.
     """
-    return preconditioner_of(factors.diagonal_factor(A))
+    return preconditioner_of(factors.diagonal_factor(square_matrix(A, "A")))
 
 
 @scoped
-def ic0(A: SparseTensor) -> Preconditioner:
+def ic0(A: SparseMatrix) -> Preconditioner:
     """The incomplete Cholesky preconditioner with no fill, for `cg`.
 
     Args:
@@ -103,14 +103,14 @@ def ic0(A: SparseTensor) -> Preconditioner:
         ValueError: A pivot is not positive, not finite or not stored. It names the row. That can
             happen to a definite matrix too: factorise one with a larger diagonal in its place.
     """
-    return preconditioner_of(factors.incomplete_factors(A, is_hermitian=True))
+    return preconditioner_of(factors.incomplete_factors(square_matrix(A, "A"), is_hermitian=True))
 
 
 @scoped
-def ilu0(A: SparseTensor) -> Preconditioner:
+def ilu0(A: SparseMatrix) -> Preconditioner:
     """The incomplete LU preconditioner with no fill and no pivoting, for `bicgstab` and `gmres`.
 
     Raises:
         ValueError: A pivot is 0, not finite or not stored. It names the row.
     """
-    return preconditioner_of(factors.incomplete_factors(A, is_hermitian=False))
+    return preconditioner_of(factors.incomplete_factors(square_matrix(A, "A"), is_hermitian=False))

@@ -148,3 +148,12 @@ def test_matmul_applies_it(device):
 def test_it_is_not_made_directly():
     with pytest.raises(TypeError, match="made by jacobi"):
         Preconditioner()
+
+
+@each_kind
+@pytest.mark.parametrize("kind", [sp.csr_array, sp.csc_matrix, sp.coo_array, sp.dia_array])
+def test_it_takes_a_scipy_matrix(build, kind):
+    array, r = grid(3).toarray(), np.arange(9.0)
+    assert_allclose(build(kind(array))(r), np.linalg.solve(ORACLES[build](array), r))
+    with pytest.raises(TypeError, match="A must be a sparse tensor or a SciPy sparse matrix"):
+        build(array)
