@@ -5,7 +5,7 @@ all matrices through one pointer, by their distances from it.
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from msparse.kernels_cuda.compiler.intrinsics import copy_vector, registers, sha
 from msparse.kernels_cuda.compiler.launching import Kernel, kernel_factory
 from msparse.kernels_cuda.runtime import BLOCK, WARP, cuda, cupy, current_device, device_function
 from msparse.kernels_cuda.storage import is_writable
+from msparse.kernels_cuda.streams import identity_of
 from msparse.kernels_cuda.warp import WHOLE_WARP, lower_bound
 
 _TILE = 32
@@ -79,7 +80,7 @@ def bind_gemm(products: Products, dtype: DType) -> Callable[[], None]:
     tiles, multiply = int(rows[_TILES, -1]), _tile_kernel(dtype)
 
     @functools.lru_cache(maxsize=1)
-    def table_for(stream: object) -> _Table:
+    def table_for(stream: object, identity: Hashable) -> _Table:
         """Another stream would not wait for this upload, so it gets its own."""
         integers = cupy.asarray(rows)
         origin = address_of(integers) // dtype.itemsize
@@ -87,7 +88,8 @@ def bind_gemm(products: Products, dtype: DType) -> Callable[[], None]:
 
     def run() -> None:
         if tiles:
-            table = table_for(cupy.cuda.get_current_stream())
+            stream = cupy.cuda.get_current_stream()
+            table = table_for(stream, identity_of(stream))
             multiply.launch(tiles * WARP, tiles, table, shared=_SLOTS * dtype.itemsize)
         for product in large:
             _multiply_large(product, dtype)

@@ -25,7 +25,7 @@ _held: dict[int, tuple[Any, weakref.ref[Array]]] = {}
 _abandoned: dict[int, object] = {}  # has the keys of those whose array has died
 
 
-def _identity(stream: Stream) -> Hashable:
+def identity_of(stream: Stream) -> Hashable:
     return (stream.ptr, threading.get_ident()) if stream.ptr == _PER_THREAD else stream.ptr
 
 
@@ -35,7 +35,7 @@ class _Written:
     __slots__ = ("event", "is_held", "plan", "stream", "writer")
 
     def __init__(self, plan: object, stream: Stream) -> None:
-        self.plan, self.writer, self.is_held = plan, _identity(stream), False
+        self.plan, self.writer, self.is_held = plan, identity_of(stream), False
         self.stream = stream  # while it lives, no other stream can get its handle
         self.event = stream.record(cupy.cuda.Event(disable_timing=True))
 
@@ -51,7 +51,7 @@ class OrderedPlans(MutableMapping[Hashable, Any]):
 
     def __getitem__(self, key: Hashable) -> Any:
         written, stream = self._written[key], cupy.cuda.get_current_stream(self._device)
-        if _identity(stream) != written.writer:
+        if identity_of(stream) != written.writer:
             with on_device(self._device):
                 flags = _WAIT_EXTERNAL if stream.is_capturing() else 0
                 cupy.cuda.runtime.streamWaitEvent(stream.ptr, written.event.ptr, flags)

@@ -40,7 +40,7 @@ def attend(A, *heads):
 CALLS = {
     "msparse": lambda A: attend(A),
     "torch": lambda _: attend(DENSE.to_sparse_csr()),
-    "grouped_mm": lambda _: grouped_mm([DENSE.clone()], [DENSE.T.clone()])[0],
+    "grouped_mm": lambda _: grouped_mm([DENSE.clone()] * 2, [DENSE.T.clone()] * 2)[0],
     "segment_mm": lambda _: segment_mm(DENSE.clone(), [0, 3], DENSE.T[None].clone()),
 }
 
@@ -63,7 +63,9 @@ def test_the_stream_and_the_memory_are_pytorchs(name, simulated, simulator, cuda
         ms.synchronize(gpu)
     launches = simulator.launches + simulator.cupy_launches
     assert {launch.stream for launch in launches} <= {simulated.stream.ptr}
-    assert name.endswith("_mm") or type(result.untyped_storage()) is simulated.UntypedStorage
+    assert result.untyped_storage().resizable() or (
+        type(result.untyped_storage()) is simulated.UntypedStorage
+    )
 
 
 def test_pytorchs_stream_waits_for_an_msparse_operand(simulated, cuda, gpu, monkeypatch):

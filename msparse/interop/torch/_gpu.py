@@ -37,7 +37,7 @@ def _on_gpu(device: Device, borrowed: object) -> Iterator[int]:
     with working_on(device):
         own = cuda.get_current_stream()
         stream = cuda.Stream.from_external(torch.cuda.current_stream(device.index))
-        # A graph cannot wait for other work, and PyTorch finishes all of it before a capture.
+        # PyTorch finishes all other work before it captures a graph.
         if borrowed is not None and stream != own and not stream.is_capturing():
             stream.wait_event(own.record(cuda.Event(disable_timing=True)))
             kernels.hold_memory_of(borrowed)
@@ -55,13 +55,13 @@ def _allocate(cuda: Any, index: int | None, nbytes: int) -> Any:
 
 
 def owning_tensor(array: Array) -> Any:
-    """A new array as a tensor that, if it can, owns its storage. `record_stream` ignores others."""
+    """A new array as a tensor that owns its storage, since `record_stream` ignores others."""
     storage = getattr(array.data.mem, "_owner", None)
     if not (
         isinstance(storage, torch.UntypedStorage)
         and storage.nbytes() == array.nbytes
         and array.flags.c_contiguous
     ):
-        return tensor_of(array)
+        return tensor_of(array).clone()
     dtype = getattr(torch, array.dtype.name)
     return torch.empty(0, dtype=dtype, device=storage.device).set_(storage, 0, array.shape)

@@ -73,10 +73,11 @@ def _sum_segments(x: Tensor, offsets: Tensor, y: Tensor) -> Tensor:
 
 def _multiply_pairs(lefts: list[Tensor], rights: list[Tensor]) -> list[Tensor]:
     dtypes = list(map(common_dtype, lefts, rights))
-    sides = (
-        [wrap(operand(*it)) for it in zip(side, dtypes, strict=True)] for side in (lefts, rights)
-    )
     with as_pytorch(device_of_tensor(lefts[0]) if lefts else CPU):
+        sides = (
+            [wrap(operand(*it)) for it in zip(side, dtypes, strict=True)]
+            for side in (lefts, rights)
+        )
         products = zip(grouped.grouped_mm(*sides), dtypes, strict=True)
         return [result(product._array, dtype) for product, dtype in products]
 
