@@ -67,7 +67,7 @@ def rigid_motions(places: np.ndarray) -> np.ndarray:
 
 
 def gradient_products(dimensions: int) -> np.ndarray:
-    """At `[a, b, i, j]`, the integral over a unit cell of corner i's slope along a, times j's along b."""
+    """At `[a, b, i, j]`, a cell's integral of corner i's slope along a, times j's along b."""
     axes = range(dimensions)
 
     def integrals(a: int, b: int) -> np.ndarray:
@@ -77,7 +77,7 @@ def gradient_products(dimensions: int) -> np.ndarray:
 
 
 def assembled(element: np.ndarray, coefficients: np.ndarray) -> sp.csr_array:
-    """A grid of cells with a coefficient each. The nodes at the start of the first axis are fixed."""
+    """A grid of cells with a coefficient each, held fixed where its first axis starts."""
     shape, block = np.add(coefficients.shape, 1), len(element) >> coefficients.ndim
     nodes = np.arange(shape.prod(), dtype=np.int32).reshape(shape)
     corners = np.lib.stride_tricks.sliding_window_view(nodes, (2,) * nodes.ndim)
