@@ -5,6 +5,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
+from support import assert_dense, dense
+
+import msparse as ms
+from msparse.linalg import solve_triangular
 
 SLOTS = 8  # for each block
 
@@ -57,3 +62,14 @@ def test_each_row_follows_all_earlier_levels(actions_of, resident, widest):
             visits[due] += 1
     assert (visits == 1).all()
     assert count == len(levels)
+
+
+@pytest.mark.parametrize("is_unit", [False, True])
+@pytest.mark.parametrize("is_lower", [False, True])
+def test_blocks_wait_for_each_other_along_chains(is_lower, is_unit, device):
+    """Levels have three rows, so threads besides the one that polls read another block's rows."""
+    chains = sp.eye_array(300) - sp.eye_array(300, k=-3 if is_lower else 3)
+    matrix, b = ms.from_scipy(chains.tocsr()).to(device), dense(np.ones(300), device)
+    expected = np.arange(1.0, 101).repeat(3)[:: 1 if is_lower else -1]
+    for _ in range(5):  # some simulated launches run one block at a time, and then none waits
+        assert_dense(solve_triangular(matrix, b, is_lower, is_unit), expected)
