@@ -45,7 +45,7 @@ typedef uint32_t Time;   // advances with each synchronisation
 typedef uint32_t Clock;  // for any thread of the grid, the time before which its accesses are past
 typedef struct { uint32_t thread; Time time : 31; bool is_strong : 1; } Use;
 // The last uses of some bytes. `released` is what a thread acquires by observing them.
-typedef struct { Use write, strong_write, reads[2]; Clock released; } Cell;
+typedef struct { Use write, strong_writes[2], reads[2]; Clock released; } Cell;
 
 typedef struct { uint64_t low, high; } Span;
 
@@ -107,8 +107,7 @@ void resume(Thread *thread);
 
 // memory.c
 enum Access { READ, WRITE, UPDATE };
-void *checked(Thread *thread, const Instruction *it, uint64_t address, enum Access,
-              const void *stored);
+void *checked(Thread *thread, const Instruction *it, uint64_t address, enum Access);
 void forget_uses(Region *region);
 
 // ordering.c

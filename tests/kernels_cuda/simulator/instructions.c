@@ -157,24 +157,28 @@ static uint64_t loaded(const Instruction *it, const void *place, int at) {
     }
 }
 
+static void store(void *place, const void *bytes, int size) {
+    if (memcmp(place, bytes, size)) idle_polls = 0;
+    memcpy(place, bytes, size);
+}
+
 // The operands are the address, and then the values.
 static void access_memory(Thread *thread, const Instruction *it) {
     uint64_t *registers = thread->registers, address = RAW(0) + it->offset;
     int size = it->bits / 8;
     if (it->operation == OP_ld) {
-        void *place = checked(thread, it, address, READ, NULL);
+        void *place = checked(thread, it, address, READ);
         for (int at = 0; at < it->count; at++) RAW(1 + at) = loaded(it, place, at);
     } else if (it->operation == OP_st) {
         char bytes[4 * sizeof *registers];
         for (int at = 0; at < it->count; at++)
             memcpy(bytes + at * size, &RAW(1 + at), sizeof *registers);
-        memcpy(checked(thread, it, address, WRITE, bytes), bytes, it->count * size);
+        store(checked(thread, it, address, WRITE), bytes, it->count * size);
     } else {
-        void *place = checked(thread, it, address, UPDATE, NULL);
+        void *place = checked(thread, it, address, UPDATE);
         uint64_t old = loaded(it, place, 0), new = combined(it, it->mode, old, WHOLE(2));
         if (it->mode == OP_cas) new = old == WHOLE(2) ? WHOLE(3) : old;
-        if (new != old) idle_polls = 0;
-        memcpy(place, &new, size);
+        store(place, &new, size);
         RAW(1) = old;
     }
 }

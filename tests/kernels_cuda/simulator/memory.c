@@ -1,7 +1,7 @@
 // Checks each access for bounds, alignment and races. Two accesses race if one writes, neither
-// happens before the other, and they are not both strong: atomic, volatile or relaxed.
+// happens before the other, and they are not both strong: atomic, volatile or relaxed. The values
+// do not matter, or a test's data could hide a race.
 #include <stdlib.h>
-#include <string.h>
 
 #include "grid.h"
 
@@ -47,38 +47,38 @@ static void require_past(const Thread *thread, Use own, enum Access access, Use 
              other.thread >> THREAD_BITS, other.thread % MOST_THREADS, did);
 }
 
-// A cell keeps two reads: the last, and the farthest thread's, which is least likely to be ordered.
-static void note_read(const Thread *thread, Use own, Use *reads) {
-    bool is_farther = (reads[0].thread ^ own.thread) > (reads[1].thread ^ own.thread);
-    if (!is_past(thread, reads[0]) && (is_farther || is_past(thread, reads[1])))
-        reads[1] = reads[0];
-    reads[0] = own;
+// Reads need no order among themselves, nor do strong writes. A cell keeps two of each: the last,
+// and the farthest thread's, which is least likely to be ordered.
+static void keep_two(const Thread *thread, Use own, Use *kept) {
+    bool is_farther = (kept[0].thread ^ own.thread) > (kept[1].thread ^ own.thread);
+    if (!is_past(thread, kept[0]) && (is_farther || is_past(thread, kept[1]))) kept[1] = kept[0];
+    kept[0] = own;
 }
 
-static void use_cell(Thread *thread, Cell *cell, int flags, enum Access access,
-                     bool changes_nothing) {
+static void use_cell(Thread *thread, Cell *cell, int flags, enum Access access) {
     Use own = {thread->id, now, flags & STRONG};
-    if (flags & NONCOHERENT && (cell->write.time || cell->strong_write.time))
+    if (flags & NONCOHERENT && (cell->write.time || cell->strong_writes[0].time))
         fail(thread, "reads through the read-only cache what this launch wrote");
-    if (!changes_nothing) {  // many threads may store the same value, as in a flag
-        require_past(thread, own, access, cell->write, "wrote");
-        require_past(thread, own, access, cell->strong_write, "wrote");
-    }
+    require_past(thread, own, access, cell->write, "wrote");
+    require_past(thread, own, access, cell->strong_writes[0], "wrote");
+    require_past(thread, own, access, cell->strong_writes[1], "wrote");
     if (own.is_strong && access != WRITE) observe(thread, cell->released, flags);
     if (access == READ) {
-        note_read(thread, own, cell->reads);
+        keep_two(thread, own, cell->reads);
         return;
     }
     require_past(thread, own, access, cell->reads[0], "read");
     require_past(thread, own, access, cell->reads[1], "read");
-    *(own.is_strong ? &cell->strong_write : &cell->write) = own;
-    cell->released =
-        own.is_strong ? publish(thread, access == UPDATE ? cell->released : 0, flags) : 0;
+    if (own.is_strong) {
+        keep_two(thread, own, cell->strong_writes);
+        cell->released = publish(thread, access == UPDATE ? cell->released : 0, flags);
+    } else {
+        cell->write = own, cell->released = 0;
+    }
 }
 
-// Where an instruction's bytes lie on the host. A store gives the bytes that it will write.
-void *checked(Thread *thread, const Instruction *it, uint64_t address, enum Access access,
-              const void *stored) {
+// Where an instruction's bytes lie on the host.
+void *checked(Thread *thread, const Instruction *it, uint64_t address, enum Access access) {
     uint64_t size = it->bits / 8 * it->count;
     int space = it->space;
     if (space == PARAMETER) return (void *)address;
@@ -96,11 +96,9 @@ void *checked(Thread *thread, const Instruction *it, uint64_t address, enum Acce
 
     widen(access == READ ? &region->read : &region->written, address, size);
     if (!region->cells || size < 1u << region->shift) narrow_cells(region, __builtin_ctz(size));
-    bool changes_nothing = stored && !memcmp((void *)address, stored, size);
-    if (stored && !changes_nothing) idle_polls = 0;
     idle_polls += space == GLOBAL && it->flags & STRONG;
     Cell *cell = region->cells + ((address >> region->shift) - (region->start >> region->shift));
     for (Cell *end = cell + (size >> region->shift); cell < end; cell++)
-        use_cell(thread, cell, it->flags, access, changes_nothing);
+        use_cell(thread, cell, it->flags, access);
     return (void *)address;
 }

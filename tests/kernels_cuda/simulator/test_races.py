@@ -60,7 +60,7 @@ def test_only_a_barrier_of_both_threads_orders_them(
         ("atom.global.add.u32 %r0, [%out], 1;", 2),
         ("ld.global.u32 %r0, [%out]; add.u32 %r0, %r0, 1; st.global.u32 [%out], %r0;", "race"),
         ("red.global.add.u32 [%out], 1; ld.global.u32 %r0, [%out];", "race"),
-        ("st.global.u32 [%out], 1;", 1),
+        ("st.global.u32 [%out], 1;", "race"),
         ("st.global.u32 [%out], %r1;", "race"),
         ("st.global.u8 [%d0], %r1;", 0x0201),
         ("ld.global.v2.u32 {%r2, %r3}, [%out]; st.global.u8 [%d0+4], %r1;", "race"),
@@ -71,6 +71,14 @@ def test_only_a_barrier_of_both_threads_orders_them(
 def test_two_threads_at_one_word(body, expected, blocks, threads, outcomes):
     start = "add.u32 %r1, %thread, %block; mad.wide.u32 %d0, %r1, 1, %out; add.u32 %r1, %r1, 1;"
     assert outcomes(start + body, blocks, threads) == {expected}
+
+
+def test_a_read_races_with_an_atomic_that_is_not_the_last(outcomes):
+    body = """
+        atom.global.add.u32 %r0, [%out], 1;
+        setp.eq.u32 %p0, %r0, 1; @%p0 ld.global.u32 %r1, [%out];
+    """
+    assert outcomes(body, 1, 2) == outcomes(body, 2, 1) == {"race"}
 
 
 def relay(turn, acquire, release, poll="relaxed.gpu", signal="relaxed.gpu"):

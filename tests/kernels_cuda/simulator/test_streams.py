@@ -27,7 +27,9 @@ def races(work):
         work()
         activity.raise_faults()
     except SimulationError as error:
-        return "a race between streams" in str(error)
+        if "a race between streams" not in str(error):
+            raise
+        return True
     return False
 
 
@@ -44,6 +46,16 @@ def test_every_kind_of_work_can_race(write, read, pair):
     with pair[1]:
         assert races(lambda: READERS[read](array))
     pair[1].synchronize()
+
+
+def test_a_dense_product_writes_its_out(pair):
+    factor, out = cupy.ones((2, 2)), cupy.empty((2, 2))
+    Stream.null.synchronize()
+    with pair[0]:
+        assert cupy.matmul(factor, factor, out=out) is out
+    with pair[1]:
+        assert races(out.get)
+    cupy.cuda.Device().synchronize()
 
 
 def through_a_third(first, second):

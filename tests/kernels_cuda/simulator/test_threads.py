@@ -71,11 +71,12 @@ def leaves_its_mask(out):
 
 
 def reads_an_absent_lane(out):
-    out[0] = cuda.shfl_sync(1 << cuda.laneid, 0, 0)
+    out[cuda.grid(1)] = cuda.shfl_sync(1 << cuda.laneid, 0, 0)
 
 
 def reads_before_an_array(out):
-    out[0] = out[cuda.grid(1) - 1]
+    if cuda.grid(1) == 0:
+        out[0] = out[cuda.grid(1) - 1]
 
 
 def writes_past_an_array(out):

@@ -16,7 +16,7 @@ import pytest
 from simulator.values import on_host
 
 GPU = 1
-_DLPACK_CUDA = 2
+_DLPACK_HOST, _DLPACK_GPU = (1, 0), (2, GPU)  # a type of device, and its index
 _allocate = cupy.cuda.get_allocator()  # the simulator's, whichever is current later
 
 
@@ -95,7 +95,7 @@ def simulated_torch(simulator, monkeypatch):
         "is_cuda": property(lambda it: _is_asked_by_msparse() and is_on_gpu(it)),
         "is_cpu": property(lambda it: not (_is_asked_by_msparse() and is_on_gpu(it))),
         "get_device": lambda it: GPU if _is_asked_by_msparse() and is_on_gpu(it) else -1,
-        "__dlpack_device__": lambda it: (_DLPACK_CUDA, GPU) if is_on_gpu(it) else (1, 0),
+        "__dlpack_device__": lambda it: _DLPACK_GPU if is_on_gpu(it) else _DLPACK_HOST,
         "__dlpack__": lambda it, **given: (simulated.export if is_on_gpu(it) else export)(
             it, **given
         ),

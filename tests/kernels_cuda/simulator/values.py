@@ -131,14 +131,21 @@ def _filled(result, values):
     return result
 
 
+def _by_cublas(name, model, arguments, options):
+    work, out = _enqueue(name), options.get("out")
+    _note_arrays(work, arguments, False)
+    _note_arrays(work, out, True)
+    values = _modelled(name, model, arguments, options)
+    return uploaded(values) if out is None else out
+
+
 def _shadowed(name, real, model):
     @functools.wraps(real)
     def call(*arguments, **options):
         if cupy_call.is_open:
             return real(*arguments, **options)
         if name in _OF_CUBLAS and isinstance(arguments[-1], cupy.ndarray):
-            _note_arrays(_enqueue(name), arguments, False)
-            return uploaded(_modelled(name, model, arguments, options))
+            return _by_cublas(name, model, arguments, options)
         cupy_call.is_open, cupy_call.has_launched, cupy_call.has_read = True, False, False
         try:
             result = real(*arguments, **options)
