@@ -22,7 +22,7 @@ from msparse._sparse import softmax
 from msparse._sparse.kronecker import kronecker
 from msparse._sparse.products.partial import top_products
 from msparse._sparse.solving import krylov
-from msparse._sparse.solving.factors import diagonal_factor, incomplete_factors
+from msparse._sparse.solving.factors import diagonal_factor, incomplete_lu
 from msparse._sparse.solving.operators import Product
 from msparse._sparse.solving.residuals import precise_residual
 from msparse._sparse.solving.restarts import Stopping, iterate
@@ -220,7 +220,7 @@ def _other_operations(dtype: str) -> None:
 def _solvers(dtype: str) -> None:
     matrix = _from_coordinates(np.array([0, 0, 1]), np.array([0, 1, 1]), (2, 2), dtype)
     b = np.ones(2, dtype)
-    for factors in diagonal_factor(matrix), incomplete_factors(matrix, is_hermitian=False):
+    for factors in diagonal_factor(matrix), incomplete_lu(matrix):
         M = factors.operator(matrix.dtype)
         iterate(krylov.CG, Product.of(matrix, matrix.dtype), M, b, None, Stopping(0, 0, maxiter=2))
     for each in matrix, _scattered(30_000, 30_000, 75, dtype):

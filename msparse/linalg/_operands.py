@@ -2,18 +2,33 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, TypeAlias
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
+
+from msparse._base import dtypes
+from msparse._base.arrays import Shape
+from msparse._base.csr_index import CSRIndex
+from msparse._base.devices import CPU
 from msparse._base.imports import is_instance_if_loaded
-from msparse._core.handles import CSRTensor, Sparse
+from msparse._core.backends import kernels_of
+from msparse._core.handles import CSRTensor, DenseLike, Sparse, wrap_sparse
+from msparse._core.operands import as_kept
+from msparse._core.patterns.pattern import CSRPattern
 from msparse._exchange.scipy_arrays import from_scipy
 from msparse._sparse.solving import systems
+from msparse._sparse.solving.foreign import Foreign
+from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse import SparseTensor
 
 if TYPE_CHECKING:
     from scipy.sparse import sparray, spmatrix
+    from scipy.sparse.linalg import LinearOperator
 
 SparseMatrix: TypeAlias = "SparseTensor | sparray | spmatrix"
+Linear: TypeAlias = "SparseMatrix | DenseLike | LinearOperator | Callable[[Tensor], DenseLike]"
 
 
 def square_matrix(matrix: SparseMatrix, name: str) -> CSRTensor:
@@ -29,3 +44,51 @@ def is_sparse(operand: object) -> bool:
     return isinstance(operand, Sparse) or any(
         is_instance_if_loaded(operand, "scipy.sparse", name) for name in ("sparray", "spmatrix")
     )
+
+
+def matrix_or_function(operand: Any, name: str, space: systems.Space) -> CSRTensor | Foreign:
+    """`operand` as CSR if it has elements. `space` supplies what a list or a function lacks."""
+    if is_sparse(operand):
+        return square_matrix(operand, name)
+    is_operator = hasattr(operand, "matvec") and not isinstance(operand, Tensor)
+    if isinstance(operand, list | tuple) or (hasattr(operand, "__array__") and not is_operator):
+        return _fully_stored(as_kept(operand, name, space.device, space.dtype), name)
+    owner = getattr(operand, "__self__", operand)
+    is_superlu = is_instance_if_loaded(owner, "scipy.sparse.linalg", "SuperLU")
+    if is_superlu or (is_operator and hasattr(operand, "shape")):
+        if space.device is not CPU:
+            raise ValueError(f"{name} is SciPy's kind of operator, which cannot run on a GPU")
+        return _from_superlu(owner, name) if is_superlu else _from_linear_operator(operand, name)
+    if callable(operand):
+        size = _size(getattr(operand, "shape", (space.size, space.size)), name)
+        return Foreign(name, size, operand, getattr(operand, "rmatvec", None), takes_tensors=True)
+    raise TypeError(
+        f"{name} must be a matrix, a LinearOperator or a function, not {type(operand).__name__}"
+    )
+
+
+def _fully_stored(dense: Tensor, name: str) -> CSRTensor:
+    """Zeros are stored too, so that every element gets its gradient."""
+    size, xp = _size(dense.shape, name), kernels_of(dense._array).xp
+    csr = CSRIndex(xp.arange(size + 1) * size, xp.tile(xp.arange(size, dtype="int32"), size), size)
+    pattern = CSRPattern.widened(csr, dense.shape, 2, dtypes.int32)
+    return wrap_sparse(pattern.known_canonical(), dense.flatten())
+
+
+def _from_linear_operator(operator: Any, name: str) -> Foreign:
+    declared = getattr(operator, "dtype", None)
+    dtype = None if declared is None else dtypes.as_dtype(declared)
+    adjoint = getattr(operator, "rmatvec", None)
+    return Foreign(name, _size(operator.shape, name), operator.matvec, adjoint, dtype)
+
+
+def _from_superlu(factors: Any, name: str) -> Foreign:
+    """What `splu` and `spilu` return. It has no `dtype`, but its solutions do."""
+    size = _size(factors.shape, name)
+    dtype = factors.solve(np.zeros(size, "float32")).dtype
+    return Foreign(name, size, factors.solve, functools.partial(factors.solve, trans="H"), dtype)
+
+
+def _size(shape: Shape, name: str) -> int:
+    systems.require_square(shape, name)
+    return int(shape[0])

@@ -4,33 +4,43 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NoReturn
 
 import numpy as np
 
+from msparse._base import dtypes
 from msparse._base.arrays import DType
 from msparse._base.devices import CPU
-from msparse._base.imports import is_instance_if_loaded
 from msparse._base.shapes import as_integer
 from msparse._core.backends import require_device
-from msparse._core.handles import DenseLike, Sparse
-from msparse._core.scoping import scoped
+from msparse._core.handles import CSRTensor, DenseLike
+from msparse._core.operands import as_dense
+from msparse._core.scoping import first_device, scoped
 from msparse._sparse.solving import differentiable, krylov, systems, triangular
-from msparse._sparse.solving.operators import Foreign, Identity, Product, Transposable
+from msparse._sparse.solving.foreign import Foreign
+from msparse._sparse.solving.operators import Identity, Product, Transposable
+from msparse._sparse.solving.systems import Space
 from msparse._tensors.dense import Tensor
-from msparse._tensors.sparse import SparseTensor
-from msparse._tensors.sparse.csr import CSRTensor
+from msparse.linalg._operands import (
+    Linear,
+    SparseMatrix,
+    is_sparse,
+    matrix_or_function,
+    square_matrix,
+)
 from msparse.linalg._preconditioners import Preconditioner
 
 __all__ = ["SolveResult", "bicgstab", "cg", "gmres", "solve_triangular"]
 
 
-Inverse = SparseTensor | Callable[[Tensor], DenseLike] | None
 Callback = Callable[[Tensor], object] | None
 
 
 @dataclass(frozen=True)
 class SolveResult:
     """What `cg`, `bicgstab` and `gmres` return. It is true if the solve has `converged`.
+
+    If `b` has several columns, all must converge, and each figure is the largest of any column.
 
     Args:
         x: The solution. If the solve failed, the best iterate, which may be the first guess.
@@ -47,16 +57,22 @@ class SolveResult:
     def __bool__(self) -> bool:
         return self.converged
 
+    def __getitem__(self, index: object) -> NoReturn:
+        raise TypeError(
+            "a SolveResult is not SciPy's pair (x, info): write result = cg(A, b), and then "
+            "result.x, result.converged or result.iterations"
+        )
+
 
 @scoped
 def cg(
-    A: SparseTensor,
+    A: Linear,
     b: DenseLike,
     x0: DenseLike | None = None,
     rtol: float = 1e-5,
     atol: float = 0.0,
     maxiter: int | None = None,
-    M: Inverse = None,
+    M: Linear | None = None,
     callback: Callback = None,
 ) -> SolveResult:
     """Solve `A @ x = b` by conjugate gradients, for a Hermitian positive definite `A` and `M`.
@@ -64,13 +80,13 @@ def cg(
     A solve that does not converge gives a `ConvergenceWarning` with the cause.
 
     Args:
-        A: A square matrix, of no less precision than `b`.
-        b: A vector.
-        x0: The first guess, by default zeros.
+        A: A square matrix, sparse or dense, of no less precision than `b`; a SciPy
+            `LinearOperator`; or a function from a `Tensor` to a vector.
+        b: A vector, or a matrix whose columns are solved in turn, each to its own tolerance.
+        x0: The first guess, in the shape of `b`. By default zeros.
         rtol, atol: It stops once `norm(b - A @ x) <= max(rtol * norm(b), atol)`.
-        maxiter: The most iterations, by default ten for each unknown.
-        M: An approximate inverse of `A`: a `Preconditioner`, a sparse tensor, a SciPy
-            `LinearOperator` on the CPU, or a function from a `Tensor` to a vector.
+        maxiter: The most iterations for each column, by default ten for each unknown.
+        M: An approximate inverse of `A`: a `Preconditioner`, or anything that `A` may be.
         callback: Called after each iteration, with a copy of `x`.
 
     Examples:
@@ -85,13 +101,13 @@ def cg(
 
 @scoped
 def bicgstab(
-    A: SparseTensor,
+    A: Linear,
     b: DenseLike,
     x0: DenseLike | None = None,
     rtol: float = 1e-5,
     atol: float = 0.0,
     maxiter: int | None = None,
-    M: Inverse = None,
+    M: Linear | None = None,
     callback: Callback = None,
 ) -> SolveResult:
     """Solve `A @ x = b` by BiCGStab, which takes two products an iteration. See `cg`."""
@@ -100,13 +116,13 @@ def bicgstab(
 
 @scoped
 def gmres(
-    A: SparseTensor,
+    A: Linear,
     b: DenseLike,
     x0: DenseLike | None = None,
     rtol: float = 1e-5,
     atol: float = 0.0,
     maxiter: int | None = None,
-    M: Inverse = None,
+    M: Linear | None = None,
     callback: Callback = None,
     restart: int = krylov.DEFAULT_RESTART,
 ) -> SolveResult:
@@ -123,59 +139,77 @@ def gmres(
 
 def _solve(
     method: krylov.Method,
-    A: SparseTensor,
+    A: Linear,
     data: DenseLike,
     x0: DenseLike | None,
     rtol: float,
     atol: float,
     maxiter: int | None,
-    M: Inverse,
+    M: Linear | None,
     callback: Callback,
     cycle: int = 1,
 ) -> SolveResult:
-    matrix = systems.square_matrix(A, "A")
-    stopping = differentiable.checked_stopping(matrix.shape[0], rtol, atol, maxiter, cycle)
+    operand, space = _left_side(A, data)
+    stopping = differentiable.checked_stopping(space.size, rtol, atol, maxiter, cycle)
     if not (callback is None or callable(callback)):
         raise TypeError(f"callback must be callable, not {type(callback).__name__}")
-    space = systems.space_of(matrix)
-    b = systems.right_hand_side(data, "b", space)
-    systems.require_precision(matrix, b, data)
-    x0 = None if x0 is None else systems.right_hand_side(x0, "x0", space)
-    dtype = systems.solution_dtype(matrix.dtype, b.dtype)
-    for label, operand in ("x0", x0), ("M", M):
-        kind = getattr(getattr(operand, "dtype", None), "kind", None)
-        if kind == "c" and dtype.kind != "c":
-            raise TypeError(f"{label} is complex, but A and b are real: make b complex")
-    M = _as_operator(M, matrix, dtype)
-    x, outcome = differentiable.solve(method, matrix, M, b, x0, dtype, stopping, callback)
+    b = systems.right_hand_side(data, "b", space, may_be_matrix=True)
+    systems.require_precision(space, b, data)
+    space = space._replace(dtype=systems.solution_dtype(space.dtype, b.dtype))
+    guess = None if x0 is None else _first_guess(x0, b, space)
+    x, outcome = differentiable.solve(
+        method, operand, _inverse(M, space), b, guess, space.dtype, stopping, callback
+    )
     return SolveResult(x, not outcome.failure, outcome.iterations, outcome.residual_norm)
 
 
-def _as_operator(M: Inverse, matrix: CSRTensor, dtype: DType) -> Transposable:
+def _left_side(A: Linear, b: DenseLike) -> tuple[CSRTensor | Foreign, Space]:
+    """`A`, and the vectors on which it acts. A function or a list takes those from `b`."""
+    if is_sparse(A):
+        return (matrix := square_matrix(A, "A")), systems.space_of(matrix)
+    device = first_device([A, b]) or CPU
+    dense = as_dense(b, "b", device, dtypes.float64)
+    space = Space(len(dense) if dense.ndim else 1, systems.solution_dtype(dense.dtype), device)
+    operand = matrix_or_function(A, "A", space)
+    if not isinstance(operand, Foreign):
+        return operand, systems.space_of(operand)
+    return operand, Space(operand.size, operand.dtype or space.dtype, device)
+
+
+def _first_guess(x0: DenseLike, b: Tensor, space: Space) -> Tensor:
+    guess = as_dense(x0, "x0", space.device, space.dtype)
+    if guess.shape != b.shape:
+        raise ValueError(f"x0 must have the shape of b, {b.shape}, not {guess.shape}")
+    _refuse_complex(guess.dtype, "x0", space)
+    return guess
+
+
+def _inverse(M: Linear | None, space: Space) -> Transposable:
     if M is None:
         return Identity()
-    if not (isinstance(M, Sparse) or callable(M)):
-        raise TypeError(
-            f"M must be a sparse tensor, a LinearOperator or a function, not {type(M).__name__}"
-        )
-    if (shape := getattr(M, "shape", matrix.shape)) != matrix.shape:
-        raise ValueError(f"M has shape {shape}, but A has shape {matrix.shape}")
-    if isinstance(M, Sparse):
-        require_device(M._values._array, matrix.device, "M")
-        return Product.of(systems.square_matrix(M, "M"), dtype)
-    if isinstance(M, Preconditioner):
-        if (device := M._inverse.space.device) != matrix.device:
-            raise ValueError(f"M is on {device}, but A is on {matrix.device}: make M from that A")
-        return M._inverse.operator(dtype)
-    takes_arrays = is_instance_if_loaded(M, "scipy.sparse.linalg", "LinearOperator")
-    if takes_arrays and matrix.device is not CPU:
-        raise ValueError(f"M is a SciPy LinearOperator, which cannot run on {matrix.device}")
-    return Foreign(M, takes_arrays)
+    operand = M if isinstance(M, Preconditioner) else matrix_or_function(M, "M", space)
+    size = operand.size if isinstance(operand, Foreign) else operand.shape[0]
+    if size != space.size:
+        raise ValueError(f"M has shape {size, size}, but A has shape {space.size, space.size}")
+    _refuse_complex(operand.dtype or space.dtype, "M", space)
+    if isinstance(operand, Foreign):
+        return operand
+    if not isinstance(operand, Preconditioner):
+        require_device(operand._values._array, space.device, "M")
+        return Product.of(operand, space.dtype)
+    if (device := operand._inverse.space.device) != space.device:
+        raise ValueError(f"M is on {device}, but A is on {space.device}: make M from that A")
+    return operand._inverse.operator(space.dtype)
+
+
+def _refuse_complex(dtype: DType, name: str, space: Space) -> None:
+    if dtype.kind == "c" and space.dtype.kind != "c":
+        raise TypeError(f"{name} is complex, but A and b are real: make b complex")
 
 
 @scoped
 def solve_triangular(
-    A: SparseTensor, b: DenseLike, lower: bool = True, unit_diagonal: bool = False
+    A: SparseMatrix, b: DenseLike, lower: bool = True, unit_diagonal: bool = False
 ) -> Tensor:
     """Solve `A @ x = b` for a triangular `A`, by substitution.
 
@@ -198,4 +232,4 @@ def solve_triangular(
     for name, flag in ("lower", lower), ("unit_diagonal", unit_diagonal):
         if not isinstance(flag, bool | np.bool_):
             raise TypeError(f"{name} must be a bool, not {flag!r}")
-    return triangular.solve_triangular(A, b, bool(lower), bool(unit_diagonal))
+    return triangular.solve_triangular(square_matrix(A, "A"), b, bool(lower), bool(unit_diagonal))

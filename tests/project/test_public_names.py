@@ -78,7 +78,7 @@ PUBLIC = {
         ConvergenceWarning Preconditioner SolveResult bicgstab cg gmres ic0 ilu0 jacobi
         solve_triangular
     """,
-    ms.linalg.Preconditioner: "dtype matvec shape",
+    ms.linalg.Preconditioner: "dtype matmat matvec rmatmat rmatvec shape",
     ms.optim: "Adagrad Adam SGD",
     ms.optim.Adagrad: "load_state_dict param_groups state_dict step zero_grad",
     ms.optim.Adam: "load_state_dict param_groups state_dict step zero_grad",

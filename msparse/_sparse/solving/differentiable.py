@@ -3,20 +3,24 @@
 import math
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+
+import numpy as np
 
 from msparse._base.arrays import Array, DType
 from msparse._base.csr_index import CSRIndex
 from msparse._base.shapes import as_integer
-from msparse._core.autograd.graph import gradient_rule, is_recording
-from msparse._core.backends import contiguous_in, in_dtype
+from msparse._core.autograd.graph import gradient_rule, is_recording, mode, record
+from msparse._core.backends import contiguous_in, in_dtype, kernels_of
 from msparse._core.handles import CSRTensor, Tensor, wrap
 from msparse._core.operands import as_number
 from msparse._core.scoping import call_back
+from msparse._dense.shapes.joining import stack
 from msparse._sparse.solving import systems
+from msparse._sparse.solving.foreign import Foreign
 from msparse._sparse.solving.krylov import DEFAULT_RESTART, Method, Operator, restarted_gmres
 from msparse._sparse.solving.magnitudes import norm_of
-from msparse._sparse.solving.operators import Identity, Product, Transposable, conjugated
+from msparse._sparse.solving.operators import Identity, Product, Transposable
 from msparse._sparse.solving.residuals import precise_residual, term_sizes
 from msparse._sparse.solving.restarts import Outcome, Stopping, iterate
 
@@ -47,7 +51,7 @@ def _tolerance(given: object, name: str) -> float:
 
 def solve(
     method: Method,
-    matrix: CSRTensor,
+    A: CSRTensor | Foreign,
     M: Transposable,
     b: Tensor,
     x0: Tensor | None,
@@ -55,62 +59,155 @@ def solve(
     stopping: Stopping,
     callback: Callable[[Tensor], object] | None,
 ) -> tuple[Tensor, Outcome]:
-    source = contiguous_in(b._array, dtype)
-    start = None if x0 is None else contiguous_in(x0._array, dtype)
-    report = None if callback is None else lambda x: call_back(callback, wrap(x))
-    outcome = iterate(method, Product.of(matrix, dtype), M, source, start, stopping, report)
+    """Solve for each column of `b` in turn. The outcome has the worst of their figures."""
+    operator = A if isinstance(A, Foreign) else Product.of(A, dtype)
+    source, kernels = in_dtype(b._array, dtype), kernels_of(b._array)
+    x = kernels.zeros(b.shape, dtype) if x0 is None else kernels.cast(x0._array, dtype)
+    outcomes = []
+    for column, guess in zip(_columns(source), _columns(x), strict=True):
+        start = None if x0 is None else kernels.contiguous(guess)
+        report = None if callback is None else _reporter(callback, x, guess)
+        found = iterate(method, operator, M, kernels.contiguous(column), start, stopping, report)
+        guess[...] = found.x
+        outcomes.append(found._replace(x=guess))  # so that its own copy is freed
+    outcome = _combined(x, outcomes)
     if outcome.failure:
-        _warn_caller(f"{method.name} {_failure(outcome)}")
-    if not is_recording(matrix._values, b):
-        return wrap(outcome.x), outcome
-    # The gradient has another scale than b, so its solve takes atol as a relative tolerance.
-    relative_atol = min(stopping.atol / (norm_of(source) or stopping.atol or 1), _DEFAULT_RTOL)
-    stopping = Stopping(max(stopping.rtol, relative_atol), 0, stopping.maxiter)
-    saved = method, matrix._pattern.csr, matrix._values, M, stopping
-    return systems.recorded_solution(outcome.x, matrix, b, _adjoint_solution, *saved), outcome
+        _warn_caller(f"{method.name} {outcome.failure}")
+    return _recorded(x, method, A, M, b, stopping), outcome
+
+
+def _columns(array: Array) -> Iterator[Array]:
+    return iter([array] if array.ndim == 1 else array.T)
+
+
+def _reporter(
+    callback: Callable[[Tensor], object], x: Array, column: Array
+) -> Callable[[Array], object]:
+    """A function that gives `callback` a copy of all of `x`, with a new iterate in one column."""
+
+    def report(latest: Array) -> None:
+        column[...] = latest
+        call_back(callback, wrap(x.copy()))
+
+    return report
+
+
+def _combined(x: Array, outcomes: list[Outcome]) -> Outcome:
+    failed = [number for number, it in enumerate(outcomes) if it.failure]
+    failure = _failure(outcomes[failed[0]]) if failed else None
+    if failed and x.ndim > 1:
+        failure = f"{failure} in column {failed[0]} ({len(failed)} of {len(outcomes)} failed)"
+    norm = float(np.max([it.residual_norm for it in outcomes], initial=0))  # NaN is the worst
+    return Outcome(x, max((it.iterations for it in outcomes), default=0), norm, failure)
+
+
+def _recorded(
+    x: Array, method: Method, A: CSRTensor | Foreign, M: Transposable, b: Tensor, stopping: Stopping
+) -> Tensor:
+    if isinstance(A, Foreign):
+        residual = _recorded_residual(A, b, x)
+        if not is_recording(residual):
+            return wrap(x)
+        limits = _adjoint_stoppings(stopping, in_dtype(b._array, x.dtype))
+        return record(wrap(x), (residual, _matrix_free_gradient, A, method, M, limits))
+    if not is_recording(A._values, b):
+        return wrap(x)
+    limits = _adjoint_stoppings(stopping, in_dtype(b._array, x.dtype))
+    saved = A._pattern.csr, A._values, method, M, limits
+    return systems.recorded_solution(x, A, b, _matrix_gradient, *saved)
+
+
+def _recorded_residual(A: Foreign, b: Tensor, x: Array) -> Tensor:
+    """A tensor with the gradients of `b - A(x)`, which reach any tensors that the function uses."""
+    if not (A.takes_tensors and mode.is_enabled and x.size):
+        return b
+    products = [A.product(column) for column in _columns(x)]
+    if not is_recording(*products):
+        return b
+    return b - (products[0] if x.ndim == 1 else stack(products, 1))
+
+
+def _adjoint_stoppings(stopping: Stopping, b: Array) -> list[Stopping]:
+    """The gradient has another scale than `b`, so its solves take atol as a relative tolerance."""
+    rtol, atol, maxiter = stopping
+    norms = (norm_of(kernels_of(b).contiguous(column)) or atol or 1 for column in _columns(b))
+    return [Stopping(max(rtol, min(atol / norm, _DEFAULT_RTOL)), 0, maxiter) for norm in norms]
 
 
 @gradient_rule
-def _adjoint_solution(
+def _matrix_gradient(
     gradient: Array,
-    method: Method,
     csr: CSRIndex,
     values: Array,
+    method: Method,
     M: Transposable,
-    stopping: Stopping,
+    stoppings: list[Stopping],
 ) -> Array:
-    A = Product(csr, in_dtype(values, gradient.dtype)).transposed()
-    source, failures = contiguous_in(gradient, gradient.dtype), []
-    size = norm_of(source)
-    for each, transposed_M, limits in _adjoint_attempts(method, M, stopping, csr.rows):
-        outcome = iterate(each, A, transposed_M, source, None, limits)
+    transposed = Product(csr, in_dtype(values, gradient.dtype)).transposed()
+    return _adjoint_solutions(gradient, transposed, method, M, stoppings)
+
+
+@gradient_rule
+def _matrix_free_gradient(
+    gradient: Array, A: Foreign, method: Method, M: Transposable, stoppings: list[Stopping]
+) -> Array:
+    transposed = A.transposed() or (A.conjugated() if method.is_hermitian else None)
+    if transposed is None:
+        raise RuntimeError(
+            f"the gradient of {method.name} needs the transpose of A: give A as a matrix, or as "
+            "a LinearOperator with rmatvec"
+        )
+    return _adjoint_solutions(gradient, transposed, method, M, stoppings)
+
+
+def _adjoint_solutions(
+    gradient: Array, A: Operator, method: Method, M: Transposable, stoppings: list[Stopping]
+) -> Array:
+    result, transposed_M = (
+        kernels_of(gradient).empty(gradient.shape, gradient.dtype),
+        M.transposed(),
+    )
+    for source, out, stopping in zip(_columns(gradient), _columns(result), stoppings, strict=True):
+        attempts = _adjoint_attempts(method, M, transposed_M, stopping, len(source))
+        out[...] = _adjoint_solution(contiguous_in(source, source.dtype), A, attempts)
+    return result
+
+
+def _adjoint_solution(
+    source: Array, A: Operator, attempts: list[tuple[Method, Operator, Stopping]]
+) -> Array:
+    size, failures = norm_of(source), []
+    for method, M, limits in attempts:
+        outcome = iterate(method, A, M, source, None, limits)
         if not outcome.failure:
             return outcome.x
-        if outcome.iterations < limits.maxiter and outcome.residual_norm < _NEAR * size:
+        has_stalled = outcome.iterations < limits.maxiter and outcome.residual_norm < _NEAR * size
+        if has_stalled and isinstance(A, Product):
             # The rounding of x alone may keep it from the tolerance. If a correction meets the
             # tolerance, x plus that correction is as accurate as the dtype allows.
             rest = Stopping(0, limits.rtol * size, limits.maxiter)
             residual = precise_residual(A, source, outcome.x, term_sizes(A, outcome.x))
-            if not (correction := iterate(each, A, transposed_M, residual, None, rest)).failure:
+            if not (correction := iterate(method, A, M, residual, None, rest)).failure:
                 return outcome.x + correction.x
-        failures.append(_failure(outcome))
+        failures.append(f"{method.name} {_failure(outcome)}")
     raise RuntimeError(
-        f"the solve for the gradient of {method.name} {failures[0]}. It follows the first "
+        f"the solve for the gradient of {failures[0]}. It follows the first "
         "solve's settings, and may need a larger rtol or maxiter, float64, or an M with rmatvec"
     )
 
 
 def _adjoint_attempts(
-    method: Method, M: Transposable, stopping: Stopping, size: int
+    method: Method, M: Transposable, transposed: Operator | None, stopping: Stopping, size: int
 ) -> list[tuple[Method, Operator, Stopping]]:
     """The method itself, and then GMRES, which survives most of what stops the others."""
     methods = [method] if method.name == "gmres" else [method, restarted_gmres(DEFAULT_RESTART)]
-    if (transposed := M.transposed()) is not None:
+    if transposed is not None:
         return [(each, transposed, stopping) for each in methods]
+    assert isinstance(M, Foreign)
     # A Hermitian M is the conjugate of its transpose. Without M, a solve may take longer.
     longer = stopping._replace(maxiter=max(stopping.maxiter, _CYCLES_PER_UNKNOWN * size))
     return [
-        (each, conjugated(M), stopping) if each.is_hermitian else (each, Identity(), longer)
+        (each, M.conjugated(), stopping) if each.is_hermitian else (each, Identity(), longer)
         for each in methods
     ]
 

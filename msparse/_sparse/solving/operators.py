@@ -2,20 +2,14 @@
 
 import functools
 import math
-from collections.abc import Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from typing import Protocol
 
-import numpy as np
-
-from msparse._base import dtypes
 from msparse._base.arrays import Array, DType
 from msparse._base.backend import BoundMV
 from msparse._base.csr_index import CSRIndex
-from msparse._core.autograd.grad_mode import no_grad
-from msparse._core.backends import contiguous_in, device_of, in_dtype, kernels_of
-from msparse._core.handles import CSRTensor, wrap
-from msparse._core.operands import as_dense
-from msparse._core.scoping import call_back
+from msparse._core.backends import in_dtype, kernels_of
+from msparse._core.handles import CSRTensor
 from msparse._sparse.products.times_sparse import Factor
 from msparse._sparse.solving.krylov import Operator
 from msparse._sparse.solving.magnitudes import is_moderate, norm_of, unit_for
@@ -102,33 +96,6 @@ class Substitution:
         return Substitution([sweep.transposed() for sweep in reversed(self._sweeps)])
 
 
-class Foreign:
-    """A user's function of tensors, or a `LinearOperator` of arrays. It is given a copy of `x`."""
-
-    def __init__(self, function: Any, takes_arrays: bool) -> None:
-        self._function, self._takes_arrays = function, takes_arrays
-
-    def __call__(self, x: Array) -> Array:
-        with no_grad():
-            returned = call_back(self._function, x.copy() if self._takes_arrays else wrap(x.copy()))
-            result = as_dense(returned, "the result of M", device_of(x), x.dtype)._array
-        if result.shape != x.shape:
-            raise ValueError(f"M must return a vector of shape {x.shape}, not {result.shape}")
-        if not dtypes.can_cast(result.dtype, x.dtype):
-            raise TypeError(f"M returned {result.dtype} in a {x.dtype} solve: make b complex")
-        return contiguous_in(result, x.dtype)
-
-    def transposed(self) -> Operator | None:
-        """The transposed operator, or None if the function has no `rmatvec`."""
-        if not self._takes_arrays:
-            return None
-        try:  # SciPy has no other way to tell
-            self._function.rmatvec(np.zeros(self._function.shape[0], self._function.dtype))
-        except NotImplementedError:
-            return None
-        return conjugated(Foreign(self._function.rmatvec, takes_arrays=True))
-
-
 class Identity:
     def __call__(self, x: Array) -> Array:
         return x
@@ -141,25 +108,33 @@ def conjugated(operator: Operator) -> Operator:
     return lambda x: operator(x.conj()).conj()
 
 
-def moderated(A: Product, M: Operator) -> tuple[Operator, Operator, float]:
+def moderated(
+    A: Operator, M: Operator, dtype: DType
+) -> tuple[Operator, Operator, Callable[[], float]]:
     """`A / scale`, a multiple of `M`, and `scale`, such that squares of their products fit.
 
     A Krylov method takes the same steps for any multiple of `M`. Most systems are left as they are.
+    The scale of a matrix-free `A` is known only after its first product.
     """
-    dtype, size, scale = A.values.dtype, A.norm / math.sqrt(A.csr.rows or 1), 1.0
+    if not isinstance(A, Product):
+        free = _Moderated(A, 1.0)
+        return free, M if isinstance(M, Identity) else _Moderated(M, 1.0), lambda: free.divisor
+    size, scale = A.norm / math.sqrt(A.csr.rows or 1), 1.0
     if not is_moderate(size, dtype):
         scale = unit_for(size, dtype)
         A, size = Product(A.csr, A.values / scale), size / scale
-    if isinstance(M, Identity):
-        return A, M, scale
-    divisor = None
+    return A, M if isinstance(M, Identity) else _Moderated(M, size), lambda: scale
 
-    def precondition(x: Array) -> Array:
-        nonlocal divisor
-        result = M(x)
-        if divisor is None:  # the first x has a norm near 1
-            gain = size * norm_of(result)
-            divisor = 1.0 if is_moderate(gain, dtype) else unit_for(gain, dtype)
-        return result if divisor == 1 else result / divisor
 
-    return A, precondition, scale
+class _Moderated:
+    """An operator divided by a power of two, so that its first result times `size` is moderate."""
+
+    def __init__(self, operator: Operator, size: float) -> None:
+        self._operator, self._size, self.divisor = operator, size, 0.0
+
+    def __call__(self, x: Array) -> Array:
+        result = self._operator(x)
+        if not self.divisor:
+            gain = self._size * norm_of(result)
+            self.divisor = 1.0 if is_moderate(gain, x.dtype) else unit_for(gain, x.dtype)
+        return result if self.divisor == 1 else result / self.divisor

@@ -9,6 +9,7 @@ from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
 from msparse._base.dtypes import widest_dtype
 from msparse._core.backends import in_dtype, kernels_of
+from msparse._sparse.solving.krylov import Operator
 from msparse._sparse.solving.magnitudes import norm_of
 from msparse._sparse.solving.operators import Product
 
@@ -22,12 +23,14 @@ class Point(NamedTuple):
     norm: float
 
 
-def measured(A: Product, b: Array, x: Array, goal: float, rival: float) -> Point:
+def measured(A: Operator, b: Array, x: Array, goal: float, rival: float) -> Point:
     """`x` and its residual, with enough digits to compare its norm with `goal` and `rival`."""
     residual, rounding = b - A(x), 4 * float(np.finfo(b.dtype).eps)
     norm, x_norm = norm_of(residual), norm_of(x)
     if not math.isfinite(norm + x_norm):  # the residual misses a NaN in x where A's column is empty
         return Point(x, residual, math.nan)
+    if not isinstance(A, Product):  # extra digits need the elements
+        return Point(x, residual, norm)
     margin = min(abs(norm - goal), abs(norm - rival))
     # The rounding error of A @ x grows with its terms. Try a cheap bound on them, then a close one.
     if rounding * A.norm * x_norm <= margin:

@@ -11,9 +11,10 @@ import numpy as np
 from msparse._base.arrays import Array
 from msparse._base.devices import CPU
 from msparse._core.backends import device_of, kernels_of
+from msparse._sparse.solving.foreign import Foreign
 from msparse._sparse.solving.krylov import Iterate, Method, Operator, Steps
 from msparse._sparse.solving.magnitudes import norm_of, unit_for
-from msparse._sparse.solving.operators import Identity, Product, Substitution, moderated
+from msparse._sparse.solving.operators import moderated
 from msparse._sparse.solving.residuals import Point, measured
 
 _PATIENCE = 10  # restarts without a better residual
@@ -38,7 +39,7 @@ class Outcome(NamedTuple):
 
 def iterate(
     method: Method,
-    A: Product,
+    A: Operator,
     M: Operator,
     b: Array,
     x0: Array | None,
@@ -62,7 +63,7 @@ class _Search:
     def __init__(
         self,
         method: Method,
-        A: Product,
+        A: Operator,
         M: Operator,
         b: Array,
         stopping: Stopping,
@@ -71,10 +72,10 @@ class _Search:
         self.best = Point(kernels_of(b).zeros(b.shape, b.dtype), b, norm_of(b))
         self.iterations = 0
         self._method, self._A, self._b, self._report = method, A, b, report
-        # A user's M must not see the residuals after the last step, which can be NaN.
-        may_batch = device_of(b) is not CPU and isinstance(M, Identity | Product | Substitution)
+        # A user's function must not see the residuals after the last step, which can be NaN.
+        may_batch = device_of(b) is not CPU and not any(isinstance(it, Foreign) for it in (A, M))
         self._recurrence = (method.batched_steps if may_batch else None) or method.steps
-        self._operators, self._maxiter = moderated(A, M), stopping.maxiter
+        self._operators, self._maxiter = moderated(A, M, b.dtype), stopping.maxiter
         self._goal = max(stopping.rtol * self.best.norm, stopping.atol)
         self._misleading_runs: list[tuple[Point, int]] = []  # each one's start and length
 
@@ -142,7 +143,7 @@ class _Search:
         (A, M, scale), unit = self._operators, unit_for(start.norm, self._b.dtype)
 
         def position(correction: Iterate) -> Array:
-            return start.x + unit / scale * correction()
+            return start.x + unit / scale() * correction()
 
         for estimate, it in self._recurrence(A, M, start.residual / unit, self._goal / unit):
             yield unit * estimate, functools.partial(position, it)

@@ -7,7 +7,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from msparse._base import dtypes
-from msparse._base.arrays import Array, DType
+from msparse._base.arrays import Array, DType, Shape
 from msparse._base.devices import Device
 from msparse._core.autograd.graph import record
 from msparse._core.handles import CSRTensor, DenseLike, Sparse, Tensor, wrap
@@ -27,12 +27,15 @@ class Space(NamedTuple):
 def square_matrix(sparse: Sparse, name: str) -> CSRTensor:
     """`sparse` as canonical CSR. It may share the values."""
     require_format(Sparse, **{name: sparse})
-    shape = sparse._pattern.shape
-    if len(shape) != 2 or shape[0] != shape[1]:
-        raise ValueError(f"{name} must be a square matrix, not of shape {shape}")
+    require_square(sparse._pattern.shape, name)
     if sparse._pattern.plain_matrix:
         return cast(CSRTensor, sparse)
     return formats.as_csr(formats.one_matrix(sparse, "solving"))
+
+
+def require_square(shape: Shape, name: str) -> None:
+    if len(shape) != 2 or shape[0] != shape[1]:
+        raise ValueError(f"{name} must be a square matrix, not of shape {shape}")
 
 
 def space_of(matrix: Sparse) -> Space:
@@ -49,13 +52,13 @@ def right_hand_side(
     return dense
 
 
-def require_precision(matrix: Sparse, b: Tensor, given: DenseLike) -> None:
+def require_precision(matrix: CSRTensor | Space, b: Tensor, given: DenseLike) -> None:
     """Refuse a matrix of less precision than `b`, whose solution would only seem accurate."""
-    own = matrix._values.dtype
+    own = matrix.dtype
     own = dtypes.arithmetic_dtype(own) if is_python_data(given) else own  # a list gets this dtype
     if own.kind in "fc" and b.dtype.kind in "fc" and np.finfo(own).eps > np.finfo(b.dtype).eps:
         raise TypeError(
-            f"A is {matrix._values.dtype}, which has less precision than b's {b.dtype}. Build A "
+            f"A is {matrix.dtype}, which has less precision than b's {b.dtype}. Build A "
             f"with dtype=ms.{dtypes.promote(own, np.finfo(b.dtype).dtype)}, as Python floats "
             "otherwise give float32, and converting A restores no digit that it has lost. "
             "Or convert b to A's precision"

@@ -29,6 +29,22 @@ def iterating(solver, preconditioner):
     return solve
 
 
+def matrix_free(solver):
+    """The values reach the solver only through the function."""
+
+    def solve(A, b):
+        A = A + A.H if solver is linalg.cg else A
+
+        def product(x):
+            return A @ x
+
+        if solver is not linalg.cg:
+            product.rmatvec = lambda x: A.H @ x
+        return solver(product, b, rtol=1e-14).x
+
+    return solve
+
+
 def applying(build, imaginary):
     stored = entries_of(
         dominant(np.random.default_rng(1), 4, complex if imaginary else float), "csr"
@@ -56,6 +72,9 @@ for imaginary in False, True:
         solving(
             "gmres with a function", iterating(linalg.gmres, lambda A: lambda r: r / 2), imaginary
         ),
+        solving("gmres of columns", iterating(linalg.gmres, linalg.jacobi), imaginary, (4, 2)),
+        solving("matrix-free cg of columns", matrix_free(linalg.cg), imaginary, (4, 2)),
+        solving("matrix-free bicgstab", matrix_free(linalg.bicgstab), imaginary),
         applying(linalg.jacobi, imaginary),
         applying(linalg.ilu0, imaginary),
     ]

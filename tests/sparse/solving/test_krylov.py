@@ -278,9 +278,9 @@ def test_the_gradient_with_an_unsymmetric_preconditioner(solver, kind, below):
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"A": sp.eye_array(2)}, TypeError, "A must be a sparse tensor"),
-        ({"b": [[1], [1]]}, ValueError, r"b must be a vector of 2 elements, not of shape \(2, 1\)"),
-        ({"x0": [1]}, ValueError, "x0 must be a vector of 2 elements"),
+        ({"A": None}, TypeError, "A must be a matrix, a LinearOperator or a function"),
+        ({"b": [[1, 1]]}, ValueError, r"b must be a vector or a matrix of 2 rows, not .*\(1, 2\)"),
+        ({"x0": [1]}, ValueError, r"x0 must have the shape of b, \(2,\), not \(1,\)"),
         ({"x0": [1j, 1]}, TypeError, "x0 is complex"),
         ({"rtol": -1}, ValueError, "rtol must be finite and not negative"),
         ({"atol": np.nan}, ValueError, "atol must be finite and not negative"),
@@ -288,7 +288,7 @@ def test_the_gradient_with_an_unsymmetric_preconditioner(solver, kind, below):
         ({"maxiter": 1.5}, TypeError, "maxiter must be an integer"),
         ({"restart": 0}, ValueError, "restart must be at least 1"),
         ({"callback": 1}, TypeError, "callback must be callable"),
-        ({"M": np.eye(2)}, TypeError, "M must be a sparse tensor, a LinearOperator or a function"),
+        ({"M": "ilu0"}, TypeError, "M must be a matrix, a LinearOperator or a function"),
         ({"M": ms.sparse.eye(3)}, ValueError, r"M has shape \(3, 3\)"),
         ({"M": lambda r: r[:1]}, ValueError, r"M must return a vector of shape \(2,\)"),
         ({"M": lambda r: 1j * r}, TypeError, "M returned complex64"),
@@ -301,7 +301,7 @@ def test_bad_input(options, error, message):
 
 def test_a_preconditioner_on_another_device(gpu):
     host = ms.sparse.eye(2)
-    for M in host, jacobi(host), sla.aslinearoperator(np.eye(2)):
+    for M in host, jacobi(host), sp.eye_array(2), np.eye(2), sla.aslinearoperator(np.eye(2)):
         with pytest.raises(ValueError, match="M is "):
             cg(host.to(gpu), [1, 1], M=M)
 

@@ -13,7 +13,7 @@ from support import assert_dense, dense, generators, sparse
 from support.systems import dominant, grid, numbers, on
 
 from msparse._sparse.solving import factors, triangular
-from msparse.linalg import Preconditioner, ic0, ilu0, jacobi
+from msparse.linalg import Preconditioner, cg, ic0, ilu0, jacobi
 
 
 def incomplete_lu(array):
@@ -87,22 +87,73 @@ def test_a_bad_pivot_names_its_row(device, build, dtype):
         matrix.values[1] = float(pivot)
         with pytest.raises(ValueError, match=f"the pivot of row 1 is {pivot}"):
             build(matrix)
-    with pytest.raises(ValueError, match="row 1 has no pivot"):
+    with pytest.raises(ValueError, match="row 1 is 0" if build is ilu0 else "row 1 has no pivot"):
         build(matrix.eliminate_zeros())
 
 
-@pytest.mark.parametrize("build", [ic0, ilu0])
-def test_a_pivot_that_cancels(device, build):
-    with pytest.raises(ValueError, match="the pivot of row 1 is 0"):
-        build(on(device, np.ones((3, 3))))
+@pytest.mark.parametrize("array", [np.ones((3, 3)), [[1.0, 0, 0], [0, 0, 1], [0, 1, 1]]])
+def test_ilu0_refuses_a_pivot_that_is_still_zero(device, array):
+    with pytest.raises(ValueError, match=r"the pivot of row 1 is 0, .* use lu or solve"):
+        ilu0(on(device, array))
 
 
-def test_ic0_advises_a_larger_diagonal_where_a_definite_matrix_fails(device):
-    kershaw = np.array([[3.0, -2, 0, 2], [-2, 3, -2, 0], [0, -2, 3, -2], [2, 0, -2, 3]])
-    matrix = on(device, kershaw)
-    with pytest.raises(ValueError, match=r"the pivot of row 3 is -5, .*with_diagonal"):
-        ic0(matrix)
-    assert ic0(matrix.with_diagonal(1.2 * matrix.diagonal())).shape == (4, 4)
+def test_ilu0_stores_a_missing_diagonal(device, monkeypatch):
+    saddle, r = np.array([[2.0, 0, 1], [0, 3, 1], [1, 1, 0]]), [1, 2, 3]
+    matrix = on(device, saddle)
+    assert_allclose(ilu0(matrix)(r).asnumpy(), np.linalg.solve(saddle, r))
+    assert matrix.nnz() == 6
+    monkeypatch.delattr(triangular, "find_levels")
+    assert_allclose(
+        ilu0(matrix.with_values(-matrix.values))(r).asnumpy(), np.linalg.solve(-saddle, r)
+    )
+
+
+KERSHAW = np.array([[3.0, -2, 0, 2], [-2, 3, -2, 0], [0, -2, 3, -2], [2, 0, -2, 3]])
+PHASES = np.array([1, 1j, -1, 0.6 + 0.8j])
+
+
+@pytest.mark.parametrize(
+    ("array", "shift"),
+    [
+        (KERSHAW, 0.512),  # its last pivot is positive from 2 / sqrt(3) - 1, which is 0.155
+        (KERSHAW * np.outer(PHASES, PHASES.conj()), 0.512),
+        (np.ones((3, 3)), 0.002),
+    ],
+)
+def test_ic0_shifts_the_diagonal_after_a_pivot_that_is_not_positive(device, array, shift):
+    M, r = ic0(on(device, array)), np.arange(len(array), dtype=float)
+    expected = np.linalg.solve(incomplete_cholesky(array + shift * np.diag(array.diagonal())), r)
+    assert_allclose(M(dense(r, device)).asnumpy(), expected, atol=1e-9)
+    assert repr(pickle.loads(pickle.dumps(M))).endswith(f"shift={shift})")
+
+
+def test_ic0_keeps_away_from_the_shift_at_which_it_breaks_down():
+    plate = grid(50) @ grid(50)
+    b = plate @ np.random.default_rng(0).random(2500)
+    assert cg(plate, b, rtol=1e-8, M=ic0(plate)).iterations < 200  # half of the shift takes 465
+
+
+@given(random=generators, size=st.integers(2, 12))
+def test_ic0_of_any_definite_matrix_is_definite(random, size):
+    array = numbers(random, (size, size), float) * (random.random((size, size)) < 0.4)
+    array = array + array.T
+    array += (1e-6 - np.linalg.eigvalsh(array)[0]) * np.eye(size)
+    units = 10 ** random.uniform(-5, 5, size)
+    inverse = ic0(on("cpu", array * np.outer(units, units))).matmat(np.eye(size))
+    assert np.linalg.eigvalsh(inverse * np.outer(units, units))[0] > 0
+
+
+@pytest.mark.parametrize(
+    ("array", "message"),
+    [
+        ([[1.0, 0], [0, -2]], "row 1 is -2 on A's own diagonal, so A is not positive definite"),
+        ([[1.0, 3], [3, 4]], r"A\[1, 0\] is 3, but in a positive definite matrix"),
+        ([[1.0, 0], [np.nan, 4]], r"A\[1, 0\] is nan"),
+    ],
+)
+def test_ic0_refuses_a_matrix_that_cannot_be_definite(device, array, message):
+    with pytest.raises(ValueError, match=message):
+        ic0(on(device, array))
 
 
 @each_kind
@@ -129,6 +180,39 @@ def test_it_serves_scipys_solvers():
     x, failure = scipy.sparse.linalg.cg(matrix, b, M=ic0(on("cpu", matrix)), callback=steps.append)
     assert (failure, len(steps) < 20) == (0, True)
     assert_allclose(matrix @ x, b, atol=1e-3)
+
+
+@each_kind
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+def test_it_is_a_whole_linear_operator(build, dtype):
+    random = np.random.default_rng(0)
+    array, r = dominant(random, 7, dtype, hermitian=build is ic0), numbers(random, (7, 2), complex)
+    M, inverse = build(on("cpu", array)), np.linalg.inv(ORACLES[build](array))
+    for each in M, scipy.sparse.linalg.aslinearoperator(M):
+        for found, expected in [
+            (each.matvec(r[:, 0]), inverse @ r[:, 0]),
+            (each.matmat(r), inverse @ r),
+            (each.rmatvec(r[:, :1].real), inverse.conj().T @ r[:, :1].real),
+            (each.rmatmat(r), inverse.conj().T @ r),
+        ]:
+            assert type(found) is np.ndarray
+            assert_allclose(found, expected, strict=True)
+
+
+def test_ilu0_serves_scipys_bicg():
+    matrix, b, steps = grid(20, drift=0.3), np.ones(400), []
+    x, failure = scipy.sparse.linalg.bicg(matrix, b, M=ilu0(matrix), callback=steps.append)
+    assert (failure, len(steps) < 25) == (0, True)
+    assert_allclose(matrix @ x, b, atol=1e-3)
+
+
+def test_ic0_serves_scipys_lobpcg():
+    matrix, guess = grid(12), np.random.default_rng(0).random((144, 3))
+    values, vectors = scipy.sparse.linalg.lobpcg(
+        matrix, guess, M=ic0(matrix), largest=False, maxiter=40
+    )
+    assert type(vectors) is np.ndarray
+    assert_allclose(values, np.linalg.eigvalsh(matrix.toarray())[:3])
 
 
 def test_a_hub_of_a_million_neighbours_is_not_walked_for_each():

@@ -111,7 +111,7 @@ def test_new_values_are_seen_and_reuse_the_analysis(device, monkeypatch):
 @pytest.mark.parametrize(
     ("arguments", "error", "message"),
     [
-        ((np.eye(2), [1, 1]), TypeError, "A must be a sparse tensor, not ndarray"),
+        ((np.eye(2), [1, 1]), TypeError, "A must be a sparse tensor or .*, not ndarray"),
         ((ms.sparse.eye(2, 3), [1, 1]), ValueError, r"square matrix, not of shape \(2, 3\)"),
         ((ms.sparse.eye(2), [1, 1, 1]), ValueError, "a vector or a matrix of 2 rows"),
         ((ms.sparse.eye(2), np.ones((2, 2, 2))), ValueError, "a vector or a matrix of 2 rows"),
