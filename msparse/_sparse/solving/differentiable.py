@@ -104,15 +104,13 @@ def _combined(x: Array, outcomes: list[Outcome]) -> Outcome:
 def _recorded(
     x: Array, method: Method, A: CSRTensor | Foreign, M: Transposable, b: Tensor, stopping: Stopping
 ) -> Tensor:
-    if isinstance(A, Foreign):
-        residual = _recorded_residual(A, b, x)
-        if not is_recording(residual):
-            return wrap(x)
-        limits = _adjoint_stoppings(stopping, in_dtype(b._array, x.dtype))
-        return record(wrap(x), (residual, _matrix_free_gradient, A, method, M, limits))
-    if not is_recording(A._values, b):
+    operand = _recorded_residual(A, b, x) if isinstance(A, Foreign) else A._values
+    if not is_recording(operand, b):
         return wrap(x)
     limits = _adjoint_stoppings(stopping, in_dtype(b._array, x.dtype))
+    if isinstance(A, Foreign):
+        sample = A.sample(x.dtype, kernels_of(x))
+        return record(wrap(x), (operand, _matrix_free_gradient, A, sample, method, M, limits))
     saved = A._pattern.csr, A._values, method, M, limits
     return systems.recorded_solution(x, A, b, _matrix_gradient, *saved)
 
@@ -149,8 +147,20 @@ def _matrix_gradient(
 
 @gradient_rule
 def _matrix_free_gradient(
-    gradient: Array, A: Foreign, method: Method, M: Transposable, stoppings: list[Stopping]
+    gradient: Array,
+    A: Foreign,
+    sample: Array,
+    method: Method,
+    M: Transposable,
+    stoppings: list[Stopping],
 ) -> Array:
+    change = norm_of(A.sample(sample.dtype, kernels_of(sample)) - sample)
+    noise = max([float(np.finfo(sample.dtype).eps) ** 0.75, *(it.rtol for it in stoppings)])
+    if change > noise * norm_of(sample):
+        raise RuntimeError(
+            f"A gives other products than it did in {method.name}, so the gradient would be wrong. "
+            "A function made in a loop must bind its own data, as in lambda x, K=K: K @ x"
+        )
     transposed = A.transposed() or (A.conjugated() if method.is_hermitian else None)
     if transposed is None:
         raise RuntimeError(

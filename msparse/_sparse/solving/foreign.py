@@ -8,6 +8,7 @@ import numpy as np
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array, DType
+from msparse._base.backend import Backend
 from msparse._base.devices import CPU
 from msparse._base.imports import is_instance_if_loaded
 from msparse._core.autograd.grad_mode import no_grad
@@ -56,6 +57,12 @@ class Foreign:
                 f"{self.name} must return a vector of shape {x.shape}, not {result.shape}"
             )
         return result
+
+    def sample(self, dtype: DType, kernels: Backend) -> Array:
+        """The product with a fixed, irregular vector, which shows whether the operator changes."""
+        return self(
+            kernels.from_host(np.random.default_rng(0).normal(size=self.size).astype(dtype))
+        )
 
     def conjugated(self) -> "Foreign":
         return dataclasses.replace(self, is_conjugated=not self.is_conjugated)

@@ -149,6 +149,16 @@ def test_the_gradient_ignores_later_writes_to_another_librarys_matrix(kind):
     assert_allclose(b.grad, [0.5, 0.25])
 
 
+def test_the_gradient_notices_a_function_that_has_changed(device):
+    b, stiffness = dense([1.0, 1], device).requires_grad_(), 2
+    x = cg(lambda x: stiffness * x, b).x
+    x.sum().backward(retain_graph=True)
+    stiffness = 3
+    with pytest.raises(RuntimeError, match="A gives other products than it did in cg"):
+        x.sum().backward()
+    assert b.grad.tolist() == [0.5, 0.5]
+
+
 def test_a_dense_matrix_gets_a_gradient_at_its_zeros_too():
     A = ms.tensor([[2.0, 0], [0, 4]], dtype=ms.float64).requires_grad_()
     gmres(A, [2, 8]).x.sum().backward()
