@@ -11,6 +11,7 @@ from msparse._base.arrays import Array, DType, Scale, Shape
 from msparse._base.csr_index import CSRIndex
 from msparse._base.descent import Descent, Moments
 from msparse._base.gemm_table import Buffers, Products
+from msparse._base.steps import Step
 from msparse._base.triangle import Triangle
 
 BoundMV: TypeAlias = Callable[[Array, Array, Scale], None]  # x, out, scale
@@ -140,6 +141,11 @@ class Backend(Protocol):
         self, left: CSRIndex, right: CSRIndex, product: CSRIndex, spare_bytes: int
     ) -> Callable[[Array, Array], Array]: ...
     def bind_gemm(self, products: Products, dtype: DType) -> Callable[[], None]: ...
+
+    # Kernels that are written once
+    def for_each(
+        self, step: Step, count: int, offsets: Array | None, work: int, *arguments: object
+    ) -> None: ...
 
     # Optimizers
     def descend(

@@ -40,6 +40,7 @@ from msparse.kernels_cpu.sorting import (
 )
 from msparse.kernels_cpu.sparse_product import bind_spgemm, spgemm
 from msparse.kernels_cpu.sparse_product.top_products import top_products
+from msparse.kernels_cpu.steps import for_each
 from msparse.kernels_cpu.storage import (
     contiguous,
     empty,

@@ -49,6 +49,7 @@ from msparse.kernels_cuda.sorting import (
     transpose,
 )
 from msparse.kernels_cuda.sparse_product import bind_spgemm, spgemm, top_products
+from msparse.kernels_cuda.steps import for_each
 from msparse.kernels_cuda.storage import (
     contiguous,
     empty,

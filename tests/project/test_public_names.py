@@ -75,7 +75,7 @@ PUBLIC = {
     ms.blas: "GroupedGemm gemm_grouped_batched",
     ms.blas.GroupedGemm: "run",
     ms.linalg: """
-        ConvergenceWarning Preconditioner SolveResult bicgstab cg gmres ic0 ilu0 jacobi
+        ConvergenceWarning Preconditioner SolveResult amg bicgstab cg gmres ic0 ilu0 jacobi
         solve_triangular
     """,
     ms.linalg.Preconditioner: "dtype matmat matvec rmatmat rmatvec shape",

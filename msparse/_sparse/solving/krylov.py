@@ -31,6 +31,7 @@ class Method(NamedTuple):
     name: str
     steps: Recurrence
     is_hermitian: bool = False  # whether A and M must be Hermitian
+    bears_rounding: bool = False  # whether M may be linear only to single precision
     batched_steps: Recurrence | None = None  # for a GPU. It may apply M after the last step
 
 
@@ -136,8 +137,8 @@ def gmres(restart: int, A: Operator, M: Operator, residual: Array, goal: float) 
         yield projected.residual_norm, functools.partial(solution, count)
 
 
-CG = Method("cg", cg, is_hermitian=True, batched_steps=batched_cg)
-BICGSTAB = Method("bicgstab", bicgstab)
+CG = Method("cg", cg, is_hermitian=True, bears_rounding=True, batched_steps=batched_cg)
+BICGSTAB = Method("bicgstab", bicgstab, bears_rounding=True)
 DEFAULT_RESTART = 20
 
 

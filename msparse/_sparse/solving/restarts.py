@@ -14,6 +14,7 @@ from msparse._core.backends import device_of, kernels_of
 from msparse._sparse.solving.foreign import Foreign
 from msparse._sparse.solving.krylov import Iterate, Method, Operator, Steps
 from msparse._sparse.solving.magnitudes import norm_of, unit_for
+from msparse._sparse.solving.multigrid.cycle import Cycle
 from msparse._sparse.solving.operators import moderated
 from msparse._sparse.solving.residuals import Point, measured
 
@@ -71,6 +72,8 @@ class _Search:
     ) -> None:
         self.best = Point(kernels_of(b).zeros(b.shape, b.dtype), b, norm_of(b))
         self.iterations = 0
+        if method.bears_rounding and isinstance(M, Cycle):
+            M = M.rough()
         self._method, self._A, self._b, self._report = method, A, b, report
         # A user's function must not see the residuals after the last step, which can be NaN.
         may_batch = device_of(b) is not CPU and not any(isinstance(it, Foreign) for it in (A, M))

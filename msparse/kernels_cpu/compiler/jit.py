@@ -47,7 +47,7 @@ _OPTIONS = {
 HELPER_OPTIONS = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
 
 
-def _name(function: Callable[..., object], variant: tuple[int, ...]) -> str:
+def _name(function: Callable[..., object], variant: tuple[int | str, ...]) -> str:
     """Name a function. That becomes its symbol, which must be unique among all cached kernels."""
     module = function.__module__.removeprefix("msparse.kernels_cpu.").replace(".", "_")
     function.__qualname__ = "_".join([module, function.__name__.lstrip("_"), *map(str, variant)])
@@ -55,7 +55,7 @@ def _name(function: Callable[..., object], variant: tuple[int, ...]) -> str:
 
 
 def inlined(
-    function: Callable[_Parameters, _Result], variant: tuple[int, ...] = ()
+    function: Callable[_Parameters, _Result], variant: tuple[int | str, ...] = ()
 ) -> Callable[_Parameters, _Result]:
     """Compile a helper that only kernels call. A closure gives its constants as `variant`."""
     _name(function, variant)
@@ -72,7 +72,7 @@ class ParallelKernel:
     Numba needs about a microsecond to recognise a named one, which matters in a small product.
     """
 
-    def __init__(self, body: Callable[..., None], variant: tuple[int, ...] = ()) -> None:
+    def __init__(self, body: Callable[..., None], variant: tuple[int | str, ...] = ()) -> None:
         self._body, self._name = body, _name(body, variant)
 
     @lazy
