@@ -55,7 +55,7 @@ def coarsened(level: Smoothable, near_null: Array, block: int) -> Coarsening:
     is_scalar, key = vectors == block == 1, (coarsened, vectors, block)
     weights = near_null[:, 0] if is_scalar else level.inverse_diagonal**0.5
     is_strong = strong_entries(A, block, weights.astype(A.values.dtype, copy=False), is_scalar)
-    aggregates, known = A.csr.kept(*key) or (None, None)
+    aggregates, known = A.csr.kept(*key) or (None, _Patterns())
     if aggregates is None or not kernels.same_bits(aggregates.is_strong, is_strong):
         aggregates, known = _aggregated(A.csr, is_strong, block, vectors), _Patterns()
 

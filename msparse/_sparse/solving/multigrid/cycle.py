@@ -1,6 +1,7 @@
 """The V-cycle, which is six products on each level."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from msparse._base.arrays import Array, DType
@@ -48,7 +49,8 @@ class Stages(NamedTuple):
         return times_vector(smoother, times_vector(A, x, b, alpha=-1), x)
 
 
-class Cycle(NamedTuple):
+@dataclass(frozen=True)
+class Cycle:
     """A V-cycle as an operator."""
 
     stages_for: Callable[[bool, bool], Stages]  # given the next two fields
@@ -68,8 +70,8 @@ class Cycle(NamedTuple):
         return scaled_vector(stages.after, solution, x.dtype)
 
     def transposed(self) -> "Cycle":
-        return self._replace(is_transposed=not self.is_transposed)
+        return replace(self, is_transposed=not self.is_transposed)
 
     def rough(self) -> "Cycle":
         """In single precision where that is enough, for a method that can bear its rounding."""
-        return self._replace(is_rough=True)
+        return replace(self, is_rough=True)
