@@ -9,12 +9,14 @@ import os
 import signal
 import sys
 from argparse import BooleanOptionalAction
+from pathlib import Path
 
 from benchmarks.harness.command import Commands, absolute_path, at_least, option
 
 NAMES = [
     "products", "merge", "calls", "structure", "solvers", "jobs", "switch", "switch_calls",
     "pyg", "pytorch", "gemm", "layers", "dense", "startup", "cluster", "launch", "gpu_report",
+    "multigrid",
 ]  # fmt: skip
 
 OPTIONS = {
@@ -33,6 +35,7 @@ OPTIONS = {
     "operations": option("to time, if not all", nargs="+", metavar="TEXT"),
     "peers": option("to compare with, if not all", nargs="+", metavar="TEXT"),
     "aocl": option("AOCL-Sparse's shared library", type=absolute_path, metavar="PATH"),
+    "petsc": option("the Python of an environment with petsc4py", type=Path, metavar="PATH"),
     "columns": option("of mm's dense operand, if not the usual", nargs="+", type=at_least(1)),
     "first_calls": option("time the CPU's disk cache too", action=BooleanOptionalAction),
     "transposes": option("of a and b", nargs="+", choices=["NN", "NT", "TN", "TT"]),

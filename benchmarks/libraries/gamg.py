@@ -1,7 +1,7 @@
 """A program for `mpiexec`, which times PETSc's GAMG on a system that `benchmarks.multigrid` saved.
 
-Its arguments are that file, and PETSc's options. It prints the seconds and the iterations, or NaN
-if a solve fails. It imports nothing of ours, since PETSc has an environment of its own.
+Its arguments are that file, and PETSc's options. It prints the seconds, which are infinite if a
+solve fails, and the iterations. It imports nothing of ours, as PETSc has its own environment.
 """
 
 import sys
@@ -30,6 +30,8 @@ def main(system: np.lib.npyio.NpzFile) -> None:
         A.setNearNullSpace(PETSc.NullSpace().create(vectors=list(map(vector, basis))))
     pairs = [(vector(source), layout.duplicate()) for source in sources]
 
+    clock = layout.duplicate()
+
     def solve() -> tuple[float, int]:
         PETSc.COMM_WORLD.barrier()
         started, solver = PETSc.Log.getTime(), PETSc.KSP().create()
@@ -41,13 +43,17 @@ def main(system: np.lib.npyio.NpzFile) -> None:
         solver.setFromOptions()
         for b, x in pairs:
             solver.solve(b, x)
-        seconds, iterations = PETSc.Log.getTime() - started, solver.getIterationNumber()
+        clock.set(PETSc.Log.getTime() - started)
+        seconds, iterations = clock.max()[1], solver.getIterationNumber()  # the same in all ranks
         solver.destroy()
         return seconds, iterations
 
-    seconds, iterations = min(solve() for _ in range(int(system["samples"])))
+    samples = [solve()]
+    while sum(seconds for seconds, _ in samples) < system["seconds"]:
+        samples.append(solve())
+    seconds, iterations = np.median(samples, axis=0)
     is_solved = all((b - A * x).norm() <= 2 * rtol * b.norm() for b, x in pairs)
-    PETSc.Sys.Print(seconds if is_solved else "nan", iterations)
+    PETSc.Sys.Print(seconds if is_solved else "inf", int(iterations))
 
 
 if __name__ == "__main__":

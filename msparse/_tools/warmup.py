@@ -23,6 +23,7 @@ from msparse._sparse.kronecker import kronecker
 from msparse._sparse.products.partial import top_products
 from msparse._sparse.solving import krylov
 from msparse._sparse.solving.factors import diagonal_factor, incomplete_lu
+from msparse._sparse.solving.multigrid import Hierarchy
 from msparse._sparse.solving.operators import Product
 from msparse._sparse.solving.residuals import precise_residual
 from msparse._sparse.solving.restarts import Stopping, iterate
@@ -221,8 +222,15 @@ def _solvers(dtype: str) -> None:
     matrix = _from_coordinates(np.array([0, 0, 1]), np.array([0, 1, 1]), (2, 2), dtype)
     b = np.ones(2, dtype)
     for factors in diagonal_factor(matrix), incomplete_lu(matrix):
-        M = factors.operator(matrix.dtype)
-        iterate(krylov.CG, Product.of(matrix, matrix.dtype), M, b, None, Stopping(0, 0, maxiter=2))
+        sweeps = factors.operator(matrix.dtype)
+        iterate(
+            krylov.CG, Product.of(matrix, matrix.dtype), sweeps, b, None, Stopping(0, 0, maxiter=2)
+        )
+    rows, offsets = np.arange(300) // 3, np.arange(300) % 3 - 1
+    ring = _from_coordinates(rows, (rows + offsets) % 100, (100, 100), dtype)
+    cycle = Hierarchy(ring.with_diagonal(-3).to_csr()).operator(ring.dtype)
+    for M in cycle, cycle.rough():
+        M(np.ones(100, dtype))
     for each in matrix, _scattered(30_000, 30_000, 75, dtype):
         ones = np.ones(each.shape[0], dtype)
         precise_residual(Product.of(each, each.dtype), ones, ones, abs(ones))

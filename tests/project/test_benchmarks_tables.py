@@ -137,6 +137,12 @@ def test_solvers_are_timed_beside_their_peer(rows_of):
     assert float(mean[5].strip("x")) > 0
 
 
+def test_multigrid_is_timed_with_and_without_a_known_pattern(rows_of):
+    row, _ = rows_of(f"multigrid --only Anisotropic --side 12 {ONCE}")
+    assert row[1] == "1,728"
+    assert "inf" not in row[2] + row[3]
+
+
 def test_a_layer_is_checked_and_timed_beside_its_loop(rows_of, monkeypatch):
     for name in ("GROUPS", "FEATURES", "HIDDEN"):
         monkeypatch.setattr(layers, name, 16)

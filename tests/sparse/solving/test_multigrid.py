@@ -271,7 +271,7 @@ def test_the_repr_shows_the_levels():
         (np.eye(4), {"block_size": 0}, ValueError, "divisor"),
         (np.eye(2), {"near_null_space": [1, 1, 1]}, ValueError, "near_null_space must be"),
         (np.eye(2), {"near_null_space": [0, 0]}, ValueError, "not zero"),
-        (np.eye(2), {"near_null_space": np.ones((2, 0))}, ValueError, "not zero"),
+        (np.eye(2), {"near_null_space": [[], []]}, ValueError, "not zero"),
         (np.eye(2), {"near_null_space": [1, np.inf]}, ValueError, "infinity"),
         (np.eye(2), {"near_null_space": [1, 1j]}, TypeError, "complex"),
     ],
