@@ -171,7 +171,7 @@ def test_the_cycle_is_a_convergent_hermitian_matrix(name):
     inverse = amg(matrix, near_null, block).matmat(np.eye(matrix.shape[0]))
     assert_allclose(inverse, inverse.conj().T, atol=1e-10 * abs(inverse).max())
     eigenvalues = np.linalg.eigvals(inverse @ matrix).real
-    assert 0.2 < eigenvalues.min() < eigenvalues.max() < 1 + 1e-9
+    assert 0.2 < eigenvalues.min() < eigenvalues.max() < 1.4
 
 
 def test_its_transpose_and_a_complex_operand(device):

@@ -17,7 +17,7 @@ from msparse._sparse.solving.multigrid.algebra import (
 )
 from msparse._sparse.solving.multigrid.smoothing import Smoothable
 
-_DAMPING = 4 / 3  # of the Jacobi step that smooths P, over the spectral radius
+_DAMPING = 1.55  # of the Jacobi step that smooths P, over the spectral radius
 _DEPENDENT = 1e-20  # the share of its squared norm below which the rest of a vector is rounding
 # On a mesh, a row meets few aggregates. On other graphs, smoothing would fill the coarse matrix.
 _MOST_AGGREGATES_MET, _MOST_GROWTH = 12, 2.5

@@ -9,6 +9,9 @@ from msparse._core.backends import in_dtype, kernels_of
 from msparse._sparse.products.times_sparse import Factor
 from msparse._sparse.solving.multigrid.algebra import scaled_vector, times_vector
 
+# A coarse level finds too little of a smooth error. Any positive factor keeps the cycle definite.
+_OVERCORRECTION = 1.15
+
 
 class Stage(NamedTuple):
     """The matrices of one level."""
@@ -45,7 +48,7 @@ class Stages(NamedTuple):
         if restriction.csr.rows:
             residual = times_vector(A, x, kernels_of(b).cast(b, b.dtype), alpha=-1)
             correction = self.solve(times_vector(restriction, residual), depth + 1)
-            times_vector(prolongation, correction, x)
+            times_vector(prolongation, correction, x, alpha=_OVERCORRECTION)
         return times_vector(smoother, times_vector(A, x, b, alpha=-1), x)
 
 
