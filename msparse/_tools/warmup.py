@@ -25,7 +25,7 @@ from msparse._sparse.solving import krylov
 from msparse._sparse.solving.factors import diagonal_factor, incomplete_lu
 from msparse._sparse.solving.multigrid import Hierarchy
 from msparse._sparse.solving.operators import Product
-from msparse._sparse.solving.residuals import precise_residual
+from msparse._sparse.solving.residuals import precise_residual, term_sizes
 from msparse._sparse.solving.restarts import Stopping, iterate
 from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse.coo import COOTensor
@@ -231,9 +231,8 @@ def _solvers(dtype: str) -> None:
     cycle = Hierarchy(ring.with_diagonal(-3).to_csr()).operator(ring.dtype)
     for M in cycle, cycle.rough():
         M(np.ones(100, dtype))
-    for each in matrix, _scattered(30_000, 30_000, 75, dtype):
-        ones = np.ones(each.shape[0], dtype)
-        precise_residual(Product.of(each, each.dtype), ones, ones, abs(ones))
+    A = Product.of(matrix, matrix.dtype)
+    precise_residual(A, b, b, term_sizes(A, b))
 
 
 def _dense_products(dtype: str) -> None:

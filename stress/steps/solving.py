@@ -36,7 +36,7 @@ def _system(
 def iterative_solve(draw: Draw, a: Mirror) -> None:
     solve = draw.one_of((linalg.cg, linalg.bicgstab, linalg.gmres))
     factorise = draw.one_of(
-        (None, linalg.jacobi, linalg.ic0 if solve is linalg.cg else linalg.ilu0)
+        (None, linalg.jacobi, linalg.amg, linalg.ic0 if solve is linalg.cg else linalg.ilu0)
     )
     draw.note(solve.__name__, "with", factorise)
     matrix, dense, _ = _system(draw, a, is_hermitian=solve is linalg.cg)

@@ -6,14 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from msparse._base.arrays import Array
-from msparse._base.csr_index import CSRIndex
 from msparse._base.dtypes import widest_dtype
 from msparse._core.backends import in_dtype, kernels_of
 from msparse._sparse.solving.krylov import Operator
 from msparse._sparse.solving.magnitudes import norm_of
 from msparse._sparse.solving.operators import Product
 
-_LOW_BITS = 2.0**30  # what `_split` drops of a float64, so that products of the rest are exact
+_LOW_SHARE = 2.0**-30  # these bits of a float64 are split off, so products of the rest are exact
 _PRECISION_GAINED = 2.0**20  # `precise_residual` divides the rounding error by at least this
 
 
@@ -44,31 +43,58 @@ def measured(A: Operator, b: Array, x: Array, goal: float, rival: float) -> Poin
 
 
 def term_sizes(A: Product, x: Array) -> Array:
-    return Product(A.csr, abs(A.values))(abs(x))
+    """`abs(A) @ abs(x)`."""
+    csr, kernels, sizes = A.csr, kernels_of(x), abs(x)
+    out = kernels.empty(x.shape, sizes.dtype)
+    operands = csr.indptr, csr.indices, A.values, sizes, out
+    kernels.for_each(_add_sizes, csr.rows, csr.indptr, 2 * csr.nnz, *operands)
+    return out
+
+
+def _add_sizes(
+    row: int, indptr: Array, columns: Array, values: Array, x: Array, out: Array
+) -> None:
+    out[row] = 0
+    total = out[row]
+    for entry in range(indptr[row], indptr[row + 1]):
+        total += abs(values[entry]) * x[columns[entry]]
+    out[row] = total
 
 
 def precise_residual(A: Product, b: Array, x: Array, sizes: Array) -> Array:
     """`b - A @ x` with half as many digits again, or more. `sizes` are the `term_sizes`."""
-    kernels, wide = kernels_of(b), widest_dtype(b.dtype)
-    # A new index has no plans, whose kernels would not be worth compiling for another dtype.
-    csr = CSRIndex(A.csr.indptr, A.csr.indices, A.csr.columns)
-    if b.dtype != wide:
-        return in_dtype(b - Product(csr, in_dtype(A.values, wide))(in_dtype(x, wide)), b.dtype)
-    (high, low), (x_high, x_low) = (_split(it, abs(it)) for it in (A.values, x))
-    small = Product(csr, high)(x_low) + Product(csr, low)(x)
-    # These products are exact, and so is the sum of their high parts, which share a last digit.
-    high, low = _split(
-        high * kernels.gather(x_high, csr.indices), kernels.gather(sizes, kernels.expand_rows(csr))
-    )
-    return (b - _row_sums(csr, high)) - (_row_sums(csr, low) + small)
+    csr, kernels, wide = A.csr, kernels_of(b), widest_dtype(b.dtype)
+    x, unit = in_dtype(x, wide), wide.type(1 + 1j if wide.kind == "c" else 1)
+    shift = abs(x) * unit
+    high = ((x * _LOW_SHARE + shift) - shift) / _LOW_SHARE
+    out = kernels.cast(b, b.dtype)
+    operands = csr.indptr, csr.indices, A.values, high, x - high, sizes, unit, out
+    kernels.for_each(_subtract_precisely, csr.rows, csr.indptr, 8 * csr.nnz, *operands)
+    return out
 
 
-def _split(numbers: Array, sizes: Array) -> tuple[Array, Array]:
-    """`numbers` rounded to the first 23 bits of `sizes`, and the remainders."""
-    shift = sizes * (1 + 1j) if numbers.dtype.kind == "c" else sizes
-    high = ((numbers / _LOW_BITS + shift) - shift) * _LOW_BITS
-    return high, numbers - high
+def _subtract_precisely(
+    row: int,
+    indptr: Array,
+    columns: Array,
+    values: Array,
+    x_high: Array,
+    x_low: Array,
+    sizes: Array,
+    unit: complex,
+    out: Array,
+) -> None:
+    """Adding and subtracting a shift rounds a number to the first 23 bits of that shift.
 
-
-def _row_sums(csr: CSRIndex, terms: Array) -> Array:
-    return kernels_of(terms).row_sums(csr, terms[:, None], None, terms.dtype)[:, 0]
+    Products of such parts are exact, and so is a sum of parts that were rounded with one shift.
+    """
+    exact = rest = 0 * unit
+    row_shift = sizes[row] * unit
+    for entry in range(indptr[row], indptr[row + 1]):
+        value, column, shift = values[entry], columns[entry], abs(values[entry]) * unit
+        high = ((value * _LOW_SHARE + shift) - shift) * (1 / _LOW_SHARE)
+        term = high * x_high[column]
+        top = ((term * _LOW_SHARE + row_shift) - row_shift) * (1 / _LOW_SHARE)
+        exact += top
+        rest += (term - top) + (value - high) * x_high[column] + value * x_low[column]
+    out[row] = (out[row] - exact) - rest

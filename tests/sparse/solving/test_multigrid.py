@@ -182,7 +182,7 @@ def test_its_transpose_and_a_complex_operand(device):
     assert_allclose(image[:, 0].imag, M.matvec(dense(x[:, 0].imag, device)))
 
 
-@given(random=generators, size=st.integers(0, 64))
+@given(random=generators, size=st.integers(0, 32))
 def test_a_small_matrix_gets_its_pseudoinverse(random, size):
     matrix = graph_laplacian(sp.random_array((size, size), density=0.05, rng=random)).toarray()
     inverse = amg(sp.csr_array(matrix)).matmat(np.eye(size))

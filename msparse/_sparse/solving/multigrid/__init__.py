@@ -27,7 +27,7 @@ from msparse._sparse.solving.multigrid.coarsening import coarsened
 from msparse._sparse.solving.multigrid.cycle import Cycle, Stage, Stages
 from msparse._sparse.solving.multigrid.smoothing import Smoothable, spectral_radius
 
-_COARSEST_ROWS = 64  # LAPACK starts no thread for so few
+_COARSEST_ROWS = 32  # with more, LAPACK would wake threads that then spin beside the solve
 _MOST_LEVELS = 25
 _LEAST_NOISE = 1e-13  # an energy that the rounding of the set-up could have given a null vector
 # In single precision a cycle errs by 1e-7 over the root of the least energy, and has less range.
