@@ -57,6 +57,26 @@ def elasticity(side: int, dimensions: int) -> Problem:
     return Problem(assembled(element, np.ones(cells)), rigid_motions(places), dimensions)
 
 
+def helmholtz(side: int, dimensions: int, wavelength: float = 15) -> Problem:
+    """Standing waves, of `wavelength` cells. The matrix is symmetric but not definite."""
+    grid = laplacian(side, dimensions)
+    return Problem(grid - (2 * math.pi / wavelength) ** 2 * sp.eye_array(grid.shape[0]))
+
+
+def stokes(side: int, dimensions: int) -> Problem:
+    """Slow flow on a staggered grid. The pressures come last, and have no diagonal."""
+    difference = sp.diags_array([1.0, -1.0], offsets=[0, -1], shape=(side, side))
+    slopes = [
+        sp.kron(sp.kron(sp.eye_array(side**axis), difference), sp.eye_array(side**later))
+        for axis, later in enumerate(reversed(range(dimensions)))
+    ]
+    viscosity = sp.block_diag([laplacian(side, dimensions)] * dimensions)
+    divergence = sp.hstack(slopes)
+    matrix = sp.block_array([[viscosity, divergence.T], [divergence, None]], format="csr")
+    matrix.eliminate_zeros()
+    return Problem(matrix)
+
+
 def rigid_motions(places: np.ndarray) -> np.ndarray:
     """A column for each translation and each rotation."""
     axes = np.eye(places.shape[1])

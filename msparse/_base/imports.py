@@ -38,6 +38,14 @@ class _SciPy:
         return import_whole("scipy.sparse")
 
     @lazy
+    def csgraph(self) -> ModuleType:
+        return import_whole("scipy.sparse.csgraph")
+
+    @lazy
+    def sparse_linalg(self) -> ModuleType:
+        return import_whole("scipy.sparse.linalg")
+
+    @lazy
     def io(self) -> ModuleType:
         return import_whole("scipy.io")
 

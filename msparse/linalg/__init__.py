@@ -3,4 +3,5 @@
 from msparse._sparse.solving.differentiable import ConvergenceWarning as ConvergenceWarning
 from msparse.linalg._multigrid import *
 from msparse.linalg._preconditioners import *
+from msparse.linalg._solve import *
 from msparse.linalg._solvers import *

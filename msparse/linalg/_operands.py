@@ -15,11 +15,13 @@ from msparse._base.devices import CPU
 from msparse._base.imports import is_instance_if_loaded
 from msparse._core.backends import kernels_of
 from msparse._core.handles import CSRTensor, DenseLike, Sparse, wrap_sparse
-from msparse._core.operands import as_kept
+from msparse._core.operands import as_dense, as_kept
 from msparse._core.patterns.pattern import CSRPattern
+from msparse._core.scoping import first_device
 from msparse._exchange.scipy_arrays import from_scipy
 from msparse._sparse.solving import systems
 from msparse._sparse.solving.foreign import Foreign
+from msparse._sparse.solving.systems import Space
 from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse import SparseTensor
 
@@ -29,6 +31,27 @@ if TYPE_CHECKING:
 
 SparseMatrix: TypeAlias = "SparseTensor | sparray | spmatrix"
 Linear: TypeAlias = "SparseMatrix | DenseLike | LinearOperator | Callable[[Tensor], DenseLike]"
+
+
+def linear_system(A: Linear, data: DenseLike) -> tuple[CSRTensor | Foreign, Tensor, Space]:
+    """`A` and `b` once they are checked, and the space of the solution."""
+    operand, space = _left_side(A, data)
+    b = systems.right_hand_side(data, "b", space, may_be_matrix=True)
+    systems.require_precision(space, b, data)
+    return operand, b, space._replace(dtype=systems.solution_dtype(space.dtype, b.dtype))
+
+
+def _left_side(A: Linear, b: DenseLike) -> tuple[CSRTensor | Foreign, Space]:
+    """`A`, and the vectors on which it acts. A function or a list takes those from `b`."""
+    if is_sparse(A):
+        return (matrix := square_matrix(A, "A")), systems.space_of(matrix)
+    device = first_device([A, b]) or CPU
+    dense = as_dense(b, "b", device, dtypes.float64)
+    space = Space(len(dense) if dense.ndim else 1, systems.solution_dtype(dense.dtype), device)
+    operand = matrix_or_function(A, "A", space)
+    if not isinstance(operand, Foreign):
+        return operand, systems.space_of(operand)
+    return operand, Space(operand.size, operand.dtype or space.dtype, device)
 
 
 def square_matrix(matrix: SparseMatrix, name: str) -> CSRTensor:
@@ -46,7 +69,7 @@ def is_sparse(operand: object) -> bool:
     )
 
 
-def matrix_or_function(operand: Any, name: str, space: systems.Space) -> CSRTensor | Foreign:
+def matrix_or_function(operand: Any, name: str, space: Space) -> CSRTensor | Foreign:
     """`operand` as CSR if it has elements. `space` supplies what a list or a function lacks."""
     if is_sparse(operand):
         return square_matrix(operand, name)

@@ -8,15 +8,13 @@ from typing import NoReturn
 
 import numpy as np
 
-from msparse._base import dtypes
 from msparse._base.arrays import DType
-from msparse._base.devices import CPU
 from msparse._base.shapes import as_integer
 from msparse._core.backends import require_device
-from msparse._core.handles import CSRTensor, DenseLike
+from msparse._core.handles import DenseLike
 from msparse._core.operands import as_dense
-from msparse._core.scoping import first_device, scoped
-from msparse._sparse.solving import differentiable, krylov, systems, triangular
+from msparse._core.scoping import scoped
+from msparse._sparse.solving import differentiable, krylov, triangular
 from msparse._sparse.solving.foreign import Foreign
 from msparse._sparse.solving.operators import Identity, Product, Transposable
 from msparse._sparse.solving.systems import Space
@@ -24,7 +22,7 @@ from msparse._tensors.dense import Tensor
 from msparse.linalg._operands import (
     Linear,
     SparseMatrix,
-    is_sparse,
+    linear_system,
     matrix_or_function,
     square_matrix,
 )
@@ -149,31 +147,15 @@ def _solve(
     callback: Callback,
     cycle: int = 1,
 ) -> SolveResult:
-    operand, space = _left_side(A, data)
+    operand, b, space = linear_system(A, data)
     stopping = differentiable.checked_stopping(space.size, rtol, atol, maxiter, cycle)
     if not (callback is None or callable(callback)):
         raise TypeError(f"callback must be callable, not {type(callback).__name__}")
-    b = systems.right_hand_side(data, "b", space, may_be_matrix=True)
-    systems.require_precision(space, b, data)
-    space = space._replace(dtype=systems.solution_dtype(space.dtype, b.dtype))
     guess = None if x0 is None else _first_guess(x0, b, space)
     x, outcome = differentiable.solve(
         method, operand, _inverse(M, space), b, guess, space.dtype, stopping, callback
     )
     return SolveResult(x, not outcome.failure, outcome.iterations, outcome.residual_norm)
-
-
-def _left_side(A: Linear, b: DenseLike) -> tuple[CSRTensor | Foreign, Space]:
-    """`A`, and the vectors on which it acts. A function or a list takes those from `b`."""
-    if is_sparse(A):
-        return (matrix := square_matrix(A, "A")), systems.space_of(matrix)
-    device = first_device([A, b]) or CPU
-    dense = as_dense(b, "b", device, dtypes.float64)
-    space = Space(len(dense) if dense.ndim else 1, systems.solution_dtype(dense.dtype), device)
-    operand = matrix_or_function(A, "A", space)
-    if not isinstance(operand, Foreign):
-        return operand, systems.space_of(operand)
-    return operand, Space(operand.size, operand.dtype or space.dtype, device)
 
 
 def _first_guess(x0: DenseLike, b: Tensor, space: Space) -> Tensor:

@@ -75,8 +75,8 @@ PUBLIC = {
     ms.blas: "GroupedGemm gemm_grouped_batched",
     ms.blas.GroupedGemm: "run",
     ms.linalg: """
-        ConvergenceWarning Preconditioner SolveResult amg bicgstab cg gmres ic0 ilu0 jacobi
-        solve_triangular
+        ConvergenceWarning Preconditioner SolveResult amg bicgstab cg gmres ic0 ilu0 jacobi lu
+        solve solve_triangular
     """,
     ms.linalg.Preconditioner: "dtype matmat matvec rmatmat rmatvec shape",
     ms.optim: "Adagrad Adam SGD",

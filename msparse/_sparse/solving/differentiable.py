@@ -39,10 +39,10 @@ def checked_stopping(
     most = _CYCLES_PER_UNKNOWN * size * cycle if maxiter is None else as_integer(maxiter, "maxiter")
     if most < 0:
         raise ValueError(f"maxiter must not be negative, not {most}")
-    return Stopping(_tolerance(rtol, "rtol"), _tolerance(atol, "atol"), most)
+    return Stopping(checked_tolerance(rtol, "rtol"), checked_tolerance(atol, "atol"), most)
 
 
-def _tolerance(given: object, name: str) -> float:
+def checked_tolerance(given: object, name: str) -> float:
     number = as_number(given, name)
     if number.imag or not 0 <= number.real < math.inf:
         raise ValueError(f"{name} must be finite and not negative, not {number}")
@@ -104,7 +104,7 @@ def _combined(x: Array, outcomes: list[Outcome]) -> Outcome:
 def _recorded(
     x: Array, method: Method, A: CSRTensor | Foreign, M: Transposable, b: Tensor, stopping: Stopping
 ) -> Tensor:
-    operand = _recorded_residual(A, b, x) if isinstance(A, Foreign) else A._values
+    operand = recorded_residual(A, b, x) if isinstance(A, Foreign) else A._values
     if not is_recording(operand, b):
         return wrap(x)
     limits = _adjoint_stoppings(stopping, in_dtype(b._array, x.dtype))
@@ -115,7 +115,7 @@ def _recorded(
     return systems.recorded_solution(x, A, b, _matrix_gradient, *saved)
 
 
-def _recorded_residual(A: Foreign, b: Tensor, x: Array) -> Tensor:
+def recorded_residual(A: Foreign, b: Tensor, x: Array) -> Tensor:
     """A tensor with the gradients of `b - A(x)`, which reach any tensors that the function uses."""
     if not (A.takes_tensors and mode.is_enabled and x.size):
         return b
@@ -154,20 +154,29 @@ def _matrix_free_gradient(
     M: Transposable,
     stoppings: list[Stopping],
 ) -> Array:
+    rtol = max((it.rtol for it in stoppings), default=0)
+    transposed = transposed_operator(A, sample, rtol, method.name, method.is_hermitian)
+    return _adjoint_solutions(gradient, transposed, method, M, stoppings)
+
+
+def transposed_operator(
+    A: Foreign, sample: Array, rtol: float, solver: str, is_hermitian: bool
+) -> Foreign:
+    """The transpose of `A`, which must still give the `sample` that it gave in the solve."""
     change = norm_of(A.sample(sample.dtype, kernels_of(sample)) - sample)
-    noise = max([float(np.finfo(sample.dtype).eps) ** 0.75, *(it.rtol for it in stoppings)])
+    noise = max(float(np.finfo(sample.dtype).eps) ** 0.75, rtol)
     if change > noise * norm_of(sample):
         raise RuntimeError(
-            f"A gives other products than it did in {method.name}, so the gradient would be wrong. "
+            f"A gives other products than it did in {solver}, so the gradient would be wrong. "
             "A function made in a loop must bind its own data, as in lambda x, K=K: K @ x"
         )
-    transposed = A.transposed() or (A.conjugated() if method.is_hermitian else None)
+    transposed = A.transposed() or (A.conjugated() if is_hermitian else None)
     if transposed is None:
         raise RuntimeError(
-            f"the gradient of {method.name} needs the transpose of A: give A as a matrix, or as "
+            f"the gradient of {solver} needs the transpose of A: give A as a matrix, or as "
             "a LinearOperator with rmatvec"
         )
-    return _adjoint_solutions(gradient, transposed, method, M, stoppings)
+    return transposed
 
 
 def _adjoint_solutions(

@@ -55,6 +55,28 @@ def iterate(
     return Outcome(search.best.x, search.iterations, search.best.norm, failure)
 
 
+class Runner:
+    """A method with its operators, for vectors like `b`."""
+
+    def __init__(self, method: Method, A: Operator, M: Operator, b: Array) -> None:
+        if method.bears_rounding and isinstance(M, Cycle):
+            M = M.rough()
+        # A user's function must not see the residuals after the last step, which can be NaN.
+        may_batch = device_of(b) is not CPU and not any(isinstance(it, Foreign) for it in (A, M))
+        self._recurrence = (method.batched_steps if may_batch else None) or method.steps
+        self._operators = moderated(A, M, b.dtype)
+
+    def steps(self, start: Point, goal: float) -> Steps:
+        """One run. It works on a system scaled to near 1, and this scales its steps back."""
+        (A, M, scale), unit = self._operators, unit_for(start.norm, start.x.dtype)
+
+        def position(correction: Iterate) -> Array:
+            return start.x + unit / scale() * correction()
+
+        for estimate, it in self._recurrence(A, M, start.residual / unit, goal / unit):
+            yield unit * estimate, functools.partial(position, it)
+
+
 class _Search:
     """Recurrences drift, break down or fill their basis, so a solve is a series of runs.
 
@@ -72,13 +94,8 @@ class _Search:
     ) -> None:
         self.best = Point(kernels_of(b).zeros(b.shape, b.dtype), b, norm_of(b))
         self.iterations = 0
-        if method.bears_rounding and isinstance(M, Cycle):
-            M = M.rough()
         self._method, self._A, self._b, self._report = method, A, b, report
-        # A user's function must not see the residuals after the last step, which can be NaN.
-        may_batch = device_of(b) is not CPU and not any(isinstance(it, Foreign) for it in (A, M))
-        self._recurrence = (method.batched_steps if may_batch else None) or method.steps
-        self._operators, self._maxiter = moderated(A, M, b.dtype), stopping.maxiter
+        self._runner, self._maxiter = Runner(method, A, M, b), stopping.maxiter
         self._goal = max(stopping.rtol * self.best.norm, stopping.atol)
         self._misleading_runs: list[tuple[Point, int]] = []  # each one's start and length
 
@@ -115,14 +132,16 @@ class _Search:
     def review(self) -> None:
         """Repeat the runs whose estimates were too low, and measure each promising iterate."""
         for start, length in self._misleading_runs:
-            for estimate, position in itertools.islice(self._steps(start), length):
+            for estimate, position in itertools.islice(
+                self._runner.steps(start, self._goal), length
+            ):
                 if estimate < self.best.norm:
                     self._consider(position())
 
     def _run(self, start: Point, trend: "_Trend") -> Point | None:
         """Run the method from `start`. Return the last point, or None if it took no step."""
         earlier, last, lowest = self.iterations, None, None
-        for estimate, last in self._steps(start):
+        for estimate, last in self._runner.steps(start, self._goal):
             self.iterations += 1
             if self._report:
                 self._report(last())
@@ -140,16 +159,6 @@ class _Search:
         ):
             self._misleading_runs.append((start, length))
         return point if last is lowest else self._consider(last())
-
-    def _steps(self, start: Point) -> Steps:
-        """The method's steps. It works on a system scaled to near 1, and this scales them back."""
-        (A, M, scale), unit = self._operators, unit_for(start.norm, self._b.dtype)
-
-        def position(correction: Iterate) -> Array:
-            return start.x + unit / scale() * correction()
-
-        for estimate, it in self._recurrence(A, M, start.residual / unit, self._goal / unit):
-            yield unit * estimate, functools.partial(position, it)
 
     def _consider(self, x: Array) -> Point:
         point = measured(self._A, self._b, x, self._goal, self.best.norm)

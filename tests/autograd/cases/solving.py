@@ -75,6 +75,8 @@ for imaginary in False, True:
         solving("gmres of columns", iterating(linalg.gmres, linalg.jacobi), imaginary, (4, 2)),
         solving("matrix-free cg of columns", matrix_free(linalg.cg), imaginary, (4, 2)),
         solving("matrix-free bicgstab", matrix_free(linalg.bicgstab), imaginary),
+        solving("solve", linalg.solve, imaginary, b_shape=(4, 2) if imaginary else (4,)),
+        solving("solve, matrix-free", lambda A, b: linalg.solve((A + A.H).mv, b, 1e-13), imaginary),
         applying(linalg.jacobi, imaginary),
         applying(linalg.ilu0, imaginary),
     ]

@@ -1,0 +1,99 @@
+"""Complete LU factors, from SciPy's SuperLU."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from msparse._base.arrays import Array, DType
+from msparse._base.devices import CPU
+from msparse._base.dtypes import widest_dtype
+from msparse._base.imports import scipy
+from msparse._core.backends import contiguous_in
+from msparse._core.handles import CSRTensor
+from msparse._sparse.solving import fill, systems
+from msparse._sparse.solving.operators import Product
+
+_LEAST_PIVOT = 1e-3  # the share of its column's largest entry for which the diagonal is preferred
+_MOST_WEAK_PIVOTS = 0.01  # the share of the rows that may be expected to fall short of it
+_MOST_BACKWARD_ERROR = 1e-12
+# SuperLU's defaults pad small supernodes with zeros, and take up to twice as long.
+_BLOCKING = {"relax": 1, "panel_size": 8}
+
+
+class LU:
+    """The factors of a matrix, in double precision whatever its dtype."""
+
+    def __init__(self, matrix: CSRTensor) -> None:
+        if matrix.device is not CPU:
+            raise ValueError(
+                f"lu runs only on the CPU, but A is on {matrix.device}: move it with .to('cpu')"
+            )
+        dtype, csr = systems.solution_dtype(matrix.dtype), matrix._pattern.csr
+        self.space = systems.space_of(matrix)._replace(dtype=dtype)
+        values = contiguous_in(matrix._values._array, widest_dtype(dtype))
+        if not np.isfinite(values).all():
+            raise ValueError("A holds NaN or an infinity")
+        # Pivots are chosen by size, so the rows get like sums. That also keeps a dense row, which
+        # would fill the others, from being chosen early. Powers of two round nothing.
+        sums = Product(csr, abs(values))(np.ones(csr.rows))
+        scales = np.ldexp(1.0, -np.frexp(sums)[1].clip(-1000, 1000))
+        parts = values * scales.repeat(np.diff(csr.indptr)), csr.indices, csr.indptr
+        scaled = scipy.sparse.csr_array(parts, shape=matrix.shape).tocsc()
+        factors = _factors(scaled, csr.rows > 0 and fill.has_dense_lines(csr))
+        self._division = _Division(factors, scales, values.dtype, is_transposed=False)
+
+    def operator(self, dtype: DType) -> "_Division":
+        return self._division
+
+    def details(self) -> str:
+        return f", entries={self._division.factors.nnz}"
+
+
+class _Division(NamedTuple):
+    factors: Any
+    scales: Array  # by which the rows were multiplied
+    dtype: DType  # of the factors
+    is_transposed: bool
+
+    def __call__(self, x: Array) -> Array:
+        if x.dtype.kind != self.dtype.kind:
+            return self(x.real) + 1j * self(x.imag)
+        scales = self.scales if x.ndim == 1 else self.scales[:, None]
+        if self.is_transposed:
+            result = scales * self.factors.solve(x.astype(self.dtype, copy=False), "T")
+        else:
+            result = self.factors.solve(scales * x)
+        return result.astype(x.dtype, copy=False)
+
+    def transposed(self) -> "_Division":
+        return self._replace(is_transposed=not self.is_transposed)
+
+
+def _factors(matrix: Any, has_dense_lines: bool) -> Any:
+    """Pivots on the diagonal about halve the fill, so they are tried where they look good."""
+    diagonal, size = abs(matrix.diagonal()), matrix.shape[0]
+    # SuperLU can read out of bounds when a column has no entry left to pivot on.
+    if not diagonal.all() and scipy.csgraph.structural_rank(matrix) < size:
+        raise ValueError("the matrix is singular, whatever values its entries have")
+    if np.count_nonzero(diagonal < _LEAST_PIVOT) < _MOST_WEAK_PIVOTS * size:
+        ordering = "COLAMD" if has_dense_lines else "MMD_AT_PLUS_A"
+        factors = _superlu(matrix, ordering, _LEAST_PIVOT, SymmetricMode=True)
+        if _is_stable(matrix, factors):
+            return factors
+    return _superlu(matrix, "COLAMD", 1.0)
+
+
+def _superlu(matrix: Any, ordering: str, threshold: float, **options: bool) -> Any:
+    try:
+        return scipy.sparse_linalg.splu(matrix, ordering, threshold, options=options, **_BLOCKING)
+    except RuntimeError as error:
+        if "singular" not in str(error):
+            raise
+        raise ValueError("the matrix is singular: a pivot is 0") from None
+
+
+def _is_stable(matrix: Any, factors: Any) -> bool:
+    """Whether a trial solution is exact for a nearby matrix. The rows must have sizes near 1."""
+    b = np.random.default_rng(0).random(matrix.shape[0])
+    x = factors.solve(b.astype(matrix.dtype))
+    return bool(abs(b - matrix @ x).max() <= _MOST_BACKWARD_ERROR * (1 + abs(x).max()) < np.inf)
