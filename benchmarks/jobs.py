@@ -13,7 +13,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from scipy.sparse.csgraph import dijkstra
-from scipy.sparse.linalg import LinearOperator, cg, norm
+from scipy.sparse.linalg import LinearOperator, cg, norm, splu
 
 import msparse as ms
 from benchmarks import matrices
@@ -22,6 +22,7 @@ from benchmarks.harness.machine import print_machine
 from benchmarks.harness.processes import Measured, compare
 from benchmarks.harness.tables import Row, comparison, print_table
 from examples import graph_algorithms, matrix_factorization, poisson_cg, recommend
+from examples import topology_optimization as topology
 
 TIME_STEPS, EPOCHS = 5, 10
 
@@ -79,6 +80,34 @@ def heat_in_scipy(plate: poisson_cg.Plate) -> ArrayLike:
 
 def heat(plate: poisson_cg.Plate) -> ArrayLike:
     return poisson_cg.simulate(plate, TIME_STEPS, ms.linalg.jacobi)[0].mean()
+
+
+def beam(entries: int) -> topology.Beam:
+    return topology.Beam(round((entries / 300) ** 0.5))
+
+
+def design_in_scipy(beam: topology.Beam) -> ArrayLike:
+    """The example's steps, with SuperLU's fastest options and the adjoint worked out by hand.
+
+    The adjoint of this deflection is the displacement itself, so it takes no second solve.
+    """
+    blur, cell, shape = beam.blur().to_scipy(), topology.cell_stiffness(), (len(beam.load),) * 2
+    design, deflections = np.full(beam.cells, topology.VOLUME), []
+    options = {"relax": 1, "panel_size": 8, "options": {"SymmetricMode": True}}
+    for _ in range(TIME_STEPS):
+        density = blur @ design
+        values = beam.terms * (topology.VOID + density**3)[beam.owners]
+        matrix = sp.csc_array((values, beam.positions.T), shape)
+        x = splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, **options).solve(beam.load)
+        moved = np.where(beam.unknowns >= 0, x[beam.unknowns], 0)
+        energies = np.einsum("ci,ci->c", moved @ cell, moved)
+        design = topology.improved(design, blur.T @ (-3 * density**2 * energies))
+        deflections.append(beam.load @ x)
+    return deflections
+
+
+def design(beam: topology.Beam) -> ArrayLike:
+    return topology.optimize(beam, TIME_STEPS)[1]
 
 
 class Training(NamedTuple):
@@ -152,6 +181,7 @@ JOBS = {
     "item-to-item": Job(neighbours_in_scipy, neighbours),
     "graph": Job(graph_in_scipy, graph, weighted_graph),
     "heat": Job(heat_in_scipy, heat, plate, target=3),
+    "topology": Job(design_in_scipy, design, beam),
     "embeddings": Job(factorization_in_pytorch, factorization, training),
     "PyG": Job(classification_in_pyg, classification, citations),
 }

@@ -46,6 +46,17 @@ def test_every_preconditioner_heats_the_plate_alike(run_example, tmp_path):
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_the_beam_stiffens_without_more_material(run_example, tmp_path):
+    arguments = "--height", 8, "--steps", 15, "--plot", tmp_path / "beam.png"
+    volume, deflection = run_example("topology_optimization.py", *arguments).splitlines()
+    *_, first, _, last = deflection.split()
+    assert "fills 40%" in volume
+    # By beam theory, a uniform cantilever deflects by 4 L³ / (E h³), and shear adds a little.
+    assert float(first) == pytest.approx(4 * 3**3 / 0.4**3, rel=0.12)
+    assert float(last) < float(first) / 2
+    assert (tmp_path / "beam.png").read_bytes().startswith(b"\x89PNG")
+
+
 @pytest.mark.parametrize(("name", "epochs"), [("gcn.py", 60), ("graph_attention.py", 30)])
 def test_a_network_learns_a_generated_graph(run_example, name, epochs):
     output = run_example(name, "--seeds", 1, "--epochs", epochs)
