@@ -14,9 +14,9 @@ from pathlib import Path
 from benchmarks.harness.command import Commands, absolute_path, at_least, option
 
 NAMES = [
-    "products", "merge", "calls", "structure", "solvers", "jobs", "switch", "switch_calls",
-    "pyg", "pytorch", "gemm", "layers", "dense", "startup", "cluster", "launch", "gpu_report",
-    "multigrid",
+    "products", "merge", "calls", "structure", "solvers", "choosing", "jobs", "switch",
+    "switch_calls", "pyg", "pytorch", "gemm", "layers", "dense", "startup", "cluster", "launch",
+    "gpu_report", "multigrid",
 ]  # fmt: skip
 
 OPTIONS = {
@@ -36,7 +36,7 @@ OPTIONS = {
     "peers": option("to compare with, if not all", nargs="+", metavar="TEXT"),
     "aocl": option("AOCL-Sparse's shared library", type=absolute_path, metavar="PATH"),
     "petsc": option("the Python of an environment with petsc4py", type=Path, metavar="PATH"),
-    "columns": option("of mm's dense operand, if not the usual", nargs="+", type=at_least(1)),
+    "columns": option("of the dense operand, if not the usual", nargs="+", type=at_least(1)),
     "first_calls": option("time the CPU's disk cache too", action=BooleanOptionalAction),
     "transposes": option("of a and b", nargs="+", choices=["NN", "NT", "TN", "TT"]),
     "batches": option("rows of a layer's input", nargs="+", type=at_least(1)),

@@ -143,6 +143,14 @@ def test_multigrid_is_timed_with_and_without_a_known_pattern(rows_of):
     assert "inf" not in row[2] + row[3]
 
 
+def test_solve_is_timed_beside_the_methods_that_it_chooses_among(rows_of, tmp_path):
+    sp.save_npz(tmp_path / "ring.npz", sp.csr_array(sp.eye_array(9, k=1) + sp.eye_array(9, k=-8)))
+    command = f"choosing --matrices {tmp_path} --only Stokes ring --side 4 --columns 2 --rounds 1"
+    *systems, mean = rows_of(command)
+    assert [row[0] for row in systems][1:] == ["Stokes 3-D", "ring, diffusion", "ring, PageRank"]
+    assert 0 < float(mean[-2].strip("x")) < math.inf
+
+
 def test_a_layer_is_checked_and_timed_beside_its_loop(rows_of, monkeypatch):
     for name in ("GROUPS", "FEATURES", "HIDDEN"):
         monkeypatch.setattr(layers, name, 16)
