@@ -121,6 +121,11 @@ def test_a_near_null_vector_undoes_any_scaling():
     assert iterations(Problem(matrix, 1 / units)) <= iterations(laplacian(60, 2)) + 1
 
 
+def test_rows_in_different_units_need_no_near_null_vector():
+    units = sp.diags_array(10 ** np.random.default_rng(0).uniform(-1, 1, 3600))
+    assert iterations(units @ laplacian(60, 2) @ units) <= iterations(laplacian(60, 2)) + 3
+
+
 @pytest.mark.parametrize("scale", [1e-200, 1e200])
 def test_any_scale(scale):
     A, b = ms.from_scipy(laplacian(20, 2)), np.ones(400)
@@ -153,7 +158,7 @@ def test_dtypes(dtype):
     "edges",
     [
         rmat(13, 8),
-        uniform_rows(10_000, 3),
+        uniform_rows(30_000, 2),
         uniform_rows(10_000, 12),
         sp.eye_array(9999, format="csr")[[0] * 9999],
     ],
@@ -161,7 +166,7 @@ def test_dtypes(dtype):
 )
 def test_graphs_do_not_fill_the_coarse_levels(edges):
     matrix = graph_laplacian(edges)
-    assert float(repr(amg(matrix)).rpartition("=")[2][:-1]) < 4
+    assert float(repr(amg(matrix)).rpartition("=")[2][:-1]) < 2.5
     assert iterations(matrix) < 30
 
 

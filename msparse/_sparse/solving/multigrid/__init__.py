@@ -50,6 +50,7 @@ class Hierarchy(PlanCache):
         A = Factor(matrix._pattern.csr, contiguous_in(matrix._values._array, wide))
         self._left, self._right = _scales(A)
         A = scaled_matrix(self._left, A, self._right, self._left * 0, wide)
+        is_guess = near_null is None and block == 1
         near_null = _scaled_near_null(near_null, block, self._right, wide)
         noise = max(2 * float(np.finfo(self.space.dtype).eps), _LEAST_NOISE)
 
@@ -59,6 +60,8 @@ class Hierarchy(PlanCache):
             diagonal = diagonal_of(A).real
             inverse = reciprocals(diagonal, diagonal > noise)
             smoothable = Smoothable(A, inverse, spectral_radius(A, inverse))
+            if is_guess and not self._levels:
+                near_null = smoothable.relaxed(near_null[:, 0])[:, None]
             P, R, A, near_null = coarsened(smoothable, near_null, block)
             block = near_null.shape[1]
             self._levels.append(_Level(smoothable, P, R))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msparse._base.arrays import Array, position_dtype
 from msparse._base.csr_index import CSRIndex
 from msparse._core.backends import kernels_of
-from msparse._core.patterns.rearrange import Part, part_of
+from msparse._core.patterns.rearrange import Part, part_of, transposed_csr
 from msparse._sparse.products.times_sparse import Factor
 from msparse._sparse.solving.multigrid.aggregation import aggregates_of, strong_entries
 from msparse._sparse.solving.multigrid.algebra import (
@@ -19,8 +19,8 @@ from msparse._sparse.solving.multigrid.smoothing import Smoothable
 
 _DAMPING = 1.55  # of the Jacobi step that smooths P, over the spectral radius
 _DEPENDENT = 1e-20  # the share of its squared norm below which the rest of a vector is rounding
-# On a mesh, a row meets few aggregates. On other graphs, smoothing would fill the coarse matrix.
-_MOST_AGGREGATES_MET, _MOST_GROWTH = 12, 2.5
+_MOST_AGGREGATES_MET = 12  # by the mean row of P
+_MOST_GROWTH, _SAMPLED_ROWS = 1.2, 32  # of the entries, from one level to the next
 
 
 class Coarsening(NamedTuple):
@@ -40,7 +40,8 @@ class _Aggregates(NamedTuple):
 class _Patterns(NamedTuple):
     """Those of the three products, where they are known."""
 
-    smoothed: CSRIndex | None = None
+    is_smoothed: bool = True
+    prolongation: CSRIndex | None = None
     image: CSRIndex | None = None  # A @ P
     coarse: CSRIndex | None = None
 
@@ -60,17 +61,17 @@ def coarsened(level: Smoothable, near_null: Array, block: int) -> Coarsening:
         aggregates, known = _aggregated(A.csr, is_strong, block, vectors), _Patterns()
 
     tentative, coarse_near_null = _tentative(aggregates, near_null)
-    smoothed = None
-    if known.smoothed or not known.coarse:
+    if known.is_smoothed:
         jacobi = _jacobi_step(level, aggregates.strong, near_null[:, 0])
-        smoothed = _smoothed(
-            A, times_matrix(jacobi, tentative, known.smoothed), known, vectors, block
-        )
-    P, image = smoothed or (tentative, times_matrix(A, tentative, known.image))
-    R = P.transposed()
+        P = times_matrix(jacobi, tentative, known.prolongation)
+        if not known.coarse and _would_fill(A, P, vectors, block):
+            known = _Patterns(is_smoothed=False)
+    if not known.is_smoothed:
+        P = tentative
+    R, image = P.transposed(), times_matrix(A, P, known.image)
     R = Factor(R.csr, R.values.conj())
     coarse = times_matrix(R, image, known.coarse)
-    A.csr.replace((aggregates, _Patterns(smoothed and P.csr, image.csr, coarse.csr)), *key)
+    A.csr.replace((aggregates, _Patterns(known.is_smoothed, P.csr, image.csr, coarse.csr)), *key)
     return Coarsening(P, R, coarse, coarse_near_null)
 
 
@@ -150,13 +151,18 @@ def _jacobi_step(level: Smoothable, strong: Part | None, near_null: Array) -> Fa
     return scaled_matrix(-step, A, ones, diagonal, A.values.dtype)
 
 
-def _smoothed(
-    A: Factor, P: Factor, known: _Patterns, vectors: int, block: int
-) -> tuple[Factor, Factor] | None:
-    """`P` and `A @ P`, or None if they are too full."""
-    if not known.smoothed:
-        lengths = [kernels_of(A.values).xp.diff(it.csr.indptr).astype(float) for it in (A, P)]
-        if (lengths[0] * lengths[1]).sum() > _MOST_AGGREGATES_MET * vectors * A.csr.nnz:
-            return None
-    image = times_matrix(A, P, known.image)
-    return (P, image) if image.csr.nnz * block <= _MOST_GROWTH * vectors * A.csr.nnz else None
+def _would_fill(A: Factor, P: Factor, vectors: int, block: int) -> bool:
+    """Whether smoothing costs too much, as it does on graphs that are not meshes."""
+    kernels, rows = kernels_of(A.values), P.csr.columns
+    lengths = [kernels.xp.diff(it.csr.indptr).astype(float) for it in (A, P)]
+    if (lengths[0] * lengths[1]).sum() > _MOST_AGGREGATES_MET * vectors * A.csr.nnz:
+        return True
+    most_entries = _MOST_GROWTH * (vectors / block) ** 2 * A.csr.nnz
+    if rows**2 <= most_entries:
+        return False
+    R, _ = P.csr.plan(transposed_csr)
+    chosen = kernels.xp.arange(_SAMPLED_ROWS) * rows // _SAMPLED_ROWS
+    csr, _ = kernels.take_rows(R, R.indices[:, None], chosen)
+    sample = Factor(csr, kernels.zeros((csr.nnz,), A.values.dtype))
+    sample = times_matrix(times_matrix(sample, A, None), P, None)
+    return sample.csr.nnz * rows / _SAMPLED_ROWS > most_entries

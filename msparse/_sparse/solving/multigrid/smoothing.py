@@ -11,6 +11,8 @@ from msparse._sparse.products.times_sparse import Factor
 from msparse._sparse.solving.multigrid.algebra import scaled_matrix, scaled_vector, times_vector
 
 _LANCZOS_STEPS = 10
+_MOST_ROUGHNESS = 0.1  # the norm of the image of a smooth vector, over its own
+_RELAXATIONS = 4
 _EXHAUSTED = 1e-10  # the length of a Lanczos vector at which the eigenvalues are exact
 _LOWEST, _HIGHEST = 0.165, 1.1  # the eigenvalues that it damps, as shares of the estimated radius
 
@@ -31,6 +33,18 @@ class Smoothable(NamedTuple):
         return scaled_matrix(
             left, self.matrix, inverse, added.astype(self.matrix.values.dtype), dtype
         )
+
+    def relaxed(self, guess: Array) -> Array:
+        """A smoother vector, if that guess is rough: as a constant is, once a matrix is scaled."""
+        kernels, A = kernels_of(guess), self.matrix
+        image = times_vector(A, guess)
+        rough, whole = (abs(kernels.inner_products(it, it).item()) for it in (image, guess))
+        if rough <= _MOST_ROUGHNESS**2 * whole:
+            return guess
+        smoother = self.smoother(guess.dtype)
+        for _ in range(_RELAXATIONS):
+            times_vector(smoother, times_vector(A, guess), guess, alpha=-1)
+        return guess
 
 
 def spectral_radius(A: Factor, inverse_diagonal: Array) -> float:
