@@ -73,7 +73,7 @@ def _factors(matrix: Any, has_dense_lines: bool) -> Any:
     """Pivots on the diagonal about halve the fill, so they are tried where they look good."""
     diagonal, size = abs(matrix.diagonal()), matrix.shape[0]
     # SuperLU can read out of bounds when a column has no entry left to pivot on.
-    if not diagonal.all() and scipy.csgraph.structural_rank(matrix) < size:
+    if not diagonal.all() and _structural_rank(matrix) < size:
         raise ValueError("the matrix is singular, whatever values its entries have")
     if np.count_nonzero(diagonal < _LEAST_PIVOT) < _MOST_WEAK_PIVOTS * size:
         ordering = "COLAMD" if has_dense_lines else "MMD_AT_PLUS_A"
@@ -81,6 +81,16 @@ def _factors(matrix: Any, has_dense_lines: bool) -> Any:
         if _is_stable(matrix, factors):
             return factors
     return _superlu(matrix, "COLAMD", 1.0)
+
+
+def _structural_rank(matrix: Any) -> int:
+    """The greatest flow from columns to rows. SciPy's own function can take minutes on a mesh."""
+    size, source, sink = matrix.shape[0], 2 * matrix.shape[0], 2 * matrix.shape[0] + 1
+    ends = np.concatenate([matrix.indices + size, np.full(size, sink), np.arange(size)])
+    starts = np.concatenate([matrix.indptr, matrix.nnz + 1 + np.arange(size), [len(ends)] * 2])
+    parts = np.ones(len(ends), "int32"), ends.astype("int32"), starts.astype("int32")
+    network = scipy.sparse.csr_array(parts, shape=(sink + 1, sink + 1))
+    return scipy.csgraph.maximum_flow(network, source, sink).flow_value
 
 
 def _superlu(matrix: Any, ordering: str, threshold: float, **options: bool) -> Any:

@@ -30,12 +30,15 @@ class Fill(NamedTuple):
 @planned
 def forecast(matrix: CSRIndex) -> Fill:
     graph = _graph(matrix)
+    is_sparse = np.diff(graph.indptr) <= _dense_length(matrix.rows)
+    if dense := np.count_nonzero(~is_sparse):  # they go last, and widen every block
+        graph = graph[is_sparse][:, is_sparse]
     length = graph.nnz / max(graph.shape[0], 1) or 1
     width, blocks = _separators(graph)
     if blocks * width**3 > _FEW_OPERATIONS * length * matrix.nnz:
         core = _peeled(graph)
         width, blocks = (width, blocks) if core is graph else _separators(core)
-    width += matrix.rows - graph.shape[0]
+    width += int(dense)
     entries = sparse_entries(matrix, width) + _ENTRIES_PER_SQUARE * blocks * width**2
     return Fill(entries, _OPERATIONS_PER_CUBE * blocks * width**3 / length)
 
@@ -57,14 +60,15 @@ def _dense_length(size: int) -> float:
 
 
 def _graph(matrix: CSRIndex) -> Any:
-    """The pattern of `A + A.T + I`, without the dense rows and columns, which go last."""
+    """The pattern of `A + A.T + I`, or if the rows seem shuffled, of rows and columns apart."""
     parts = np.ones(matrix.nnz, bool), matrix.indices, matrix.indptr
     links = scipy.sparse.csr_array(parts, shape=(matrix.rows, matrix.rows))
-    graph = links + links.T
-    if not graph.diagonal().all():
-        graph += scipy.sparse.eye_array(matrix.rows, dtype=bool, format="csr")
-    is_sparse = np.diff(graph.indptr) <= _dense_length(matrix.rows)
-    return graph if is_sparse.all() else graph[is_sparse][:, is_sparse]
+    graph, on_diagonal = links + links.T, np.count_nonzero(links.diagonal())
+    if 2 * on_diagonal < matrix.rows and graph.nnz > 1.5 * links.nnz:
+        graph = scipy.sparse.block_array([[None, links], [links.T, None]], format="csr")
+    if on_diagonal < matrix.rows:
+        graph += scipy.sparse.eye_array(graph.shape[0], dtype=bool, format="csr")
+    return graph
 
 
 def _separators(graph: Any) -> tuple[float, float]:

@@ -97,6 +97,7 @@ PATTERNS = {
     "square": lambda: grid(60),
     "cube": lambda: problems.poisson(14, 3).matrix,
     "elasticity": lambda: problems.elasticity(5, 3).matrix,
+    "shuffled rows": lambda: grid(150)[np.random.default_rng(0).permutation(150**2)],
     "pieces": lambda: sp.block_diag([sp.eye_array(50), *[problems.poisson(9, 3).matrix] * 5]),
     "tree": lambda: tree(8000) + tree(8000).T + 4 * sp.eye_array(8000),
     "dense row": lambda: bordered(grid(60)),
