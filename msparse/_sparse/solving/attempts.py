@@ -117,7 +117,8 @@ class Iterative(Candidate):
     def cost(self, columns: int) -> float:
         """Convergence often speeds up, so a short trial cannot prove that a method is very slow."""
         rest = (columns * self.steps - self.done) * self.step_cost
-        rest = min(rest, self.spent / self.share) if self.spent else rest
+        if self.spent:  # a trial on one column tells of them all, so it needs a smaller share
+            rest = min(rest, math.sqrt(columns) * self.spent / self.share)
         return rest if self.inverse else rest + self.setup_cost
 
     def attempt(self, traits: Traits, columns: Array, rtol: float) -> Attempt:

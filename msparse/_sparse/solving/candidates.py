@@ -22,7 +22,8 @@ from msparse._sparse.solving.triangular import Sweep
 _SMALL = 200  # rows, up to which even dense factors cost less than a closer look
 _NARROW, _USUAL_WIDTH = 16, 100  # a band that cannot fill much, and a guess at a mesh's separators
 _MOST_ASYMMETRY = 0.2  # that multigrid can bear
-_SMOOTHING_STEPS, _LEAST_ENERGY = 4, -1e-3
+_SMOOTHING_STEPS = 4  # which free a constant vector of most of its energy at a fixed boundary
+_LEAST_ENERGY = -1e-3  # a flow can take it a little below 0
 _FIRST_SHARE = 0.25  # a Krylov method often starts slowly, and the first needs no set-up
 _NO_FILL = fill.Fill(0, 0)
 _GMRES = krylov.restarted_gmres(krylov.DEFAULT_RESTART)
@@ -40,7 +41,7 @@ def exact_candidates(traits: Traits) -> Iterator[Candidate]:
     elif traits.space.device is CPU:
         guess = fill.Fill(fill.sparse_entries(csr, min(max(reach), _USUAL_WIDTH)), 0)
         is_wide = max(reach) > _NARROW
-        cost = 250 * csr.rows + 3e6 * is_wide
+        cost = 250 * csr.rows + 3e6 * is_wide  # the last is for the forecast
         yield Exact(name="lu", build=_lu, setup_cost=cost, factors=guess, needs_forecast=is_wide)
 
 

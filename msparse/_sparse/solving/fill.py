@@ -15,8 +15,8 @@ from msparse._base.csr_index import CSRIndex
 from msparse._base.imports import scipy
 from msparse._base.plans import planned
 
-# The constants of the two sums in `forecast` are fitted to meshes in two and three dimensions.
-_ENTRIES_PER_SQUARE, _OPERATIONS_PER_CUBE = 3, 8
+# These are fitted to meshes in two and three dimensions.
+_ENTRIES_PER_SQUARE, _OPERATIONS_PER_CUBE, _USUAL_LENGTH = 3, 8, 5
 _FEW_OPERATIONS = 1000  # for each entry, below which a closer look would cost more than it saves
 _SHORT_ROW = 4  # eliminating a row of so many entries adds no more than it removes
 _LEAST_PEELED = 1 / 30  # the share of the rows that a round of `_peeled` must remove
@@ -44,8 +44,8 @@ def forecast(matrix: CSRIndex) -> Fill:
 
 
 def sparse_entries(matrix: CSRIndex, width: float) -> float:
-    """The entries of the factors that lie outside the widest blocks."""
-    return matrix.nnz * math.log2(2 + width)
+    """The entries of the factors that lie outside the widest blocks. Long rows fill in less."""
+    return matrix.nnz * math.log2(2 + _USUAL_LENGTH * width * matrix.rows / (matrix.nnz or 1))
 
 
 @planned

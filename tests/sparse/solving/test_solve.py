@@ -124,6 +124,8 @@ def scattered(size):
         (lambda: scattered(39_000), 2, []),
         (lambda: grid(200), 1, ["multigrid"]),
         (lambda: grid(100), 60, ["lu"]),
+        (lambda: grid(50) + sp.eye_array(2500), 1, []),
+        (lambda: grid(50) + sp.eye_array(2500), 30, ["lu"]),
         (lambda: problems.helmholtz(60, 2).matrix, 1, ["lu"]),
     ],
 )
