@@ -15,6 +15,7 @@ from msparse._sparse.solving.operators import Product
 
 _LEAST_PIVOT = 1e-3  # the share of its column's largest entry for which the diagonal is preferred
 _MOST_WEAK_PIVOTS = 0.01  # the share of the rows that may be expected to fall short of it
+_LEAST_ROWS_FOR_TRIAL, _TRIAL_SHARE = 4000, 1 / 20
 _MOST_BACKWARD_ERROR = 1e-12
 # SuperLU's defaults pad small supernodes with zeros, and take up to twice as long.
 _BLOCKING = {"relax": 1, "panel_size": 8}
@@ -75,12 +76,31 @@ def _factors(matrix: Any, has_dense_lines: bool) -> Any:
     # SuperLU can read out of bounds when a column has no entry left to pivot on.
     if not diagonal.all() and _structural_rank(matrix) < size:
         raise ValueError("the matrix is singular, whatever values its entries have")
-    if np.count_nonzero(diagonal < _LEAST_PIVOT) < _MOST_WEAK_PIVOTS * size:
-        ordering = "COLAMD" if has_dense_lines else "MMD_AT_PLUS_A"
+    is_weak = diagonal < _LEAST_PIVOT
+    ordering = "COLAMD" if has_dense_lines else "MMD_AT_PLUS_A"
+    if is_weak.sum() < _MOST_WEAK_PIVOTS * size and not _pivots_cancel(matrix, is_weak, ordering):
         factors = _superlu(matrix, ordering, _LEAST_PIVOT, SymmetricMode=True)
         if _is_stable(matrix, factors):
             return factors
     return _superlu(matrix, "COLAMD", 1.0)
+
+
+def _pivots_cancel(matrix: Any, is_weak: Array, ordering: str) -> bool:
+    """Whether a trial on one neighbourhood often leaves the diagonal, which ruins the ordering.
+
+    That happens all over a uniform grid if it is shifted by an eigenvalue of a small patch.
+    """
+    if (size := len(is_weak)) < _LEAST_ROWS_FOR_TRIAL:
+        return False
+    parts = np.empty(matrix.nnz), matrix.indices, matrix.indptr  # the search reads no values
+    graph, start = scipy.sparse.csr_array(parts, matrix.shape), np.diff(matrix.indptr).argmax()
+    rows = scipy.csgraph.breadth_first_order(graph, start, return_predecessors=False)
+    rows = np.sort(rows[~is_weak[rows]][: int(_TRIAL_SHARE * size)])
+    try:
+        trial = _superlu(matrix[:, rows][rows], ordering, _LEAST_PIVOT, SymmetricMode=True)
+    except ValueError:
+        return True
+    return bool((trial.perm_r != trial.perm_c).sum() > _MOST_WEAK_PIVOTS * len(rows))
 
 
 def _structural_rank(matrix: Any) -> int:

@@ -6,12 +6,14 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.sparse.linalg import splu
 from support.systems import dominant, grid, numbers, on
 
 import msparse as ms
 from benchmarks import problems
 from benchmarks.matrices import uniform_rows
 from msparse import linalg
+from msparse._sparse.solving import direct
 from msparse._sparse.solving.fill import forecast
 
 DTYPES = ["float32", "float64", "complex64", "complex128"]
@@ -52,6 +54,24 @@ def test_pivots_leave_the_diagonal_where_it_would_be_unstable():
         b = random.random(150)
         x = linalg.lu(sp.csr_array(array))(b).asnumpy()
         assert abs(b - array @ x).max() < 1e-11 * abs(x).max()
+
+
+@pytest.mark.parametrize("shift", [2, 4 - 2**0.5])
+def test_pivots_that_cancel_do_not_fill_the_factors(shift, monkeypatch):
+    matrix, entries, superlu = grid(66) - shift * sp.eye_array(66**2), [], direct._superlu
+
+    def counting(*operands, **options):
+        entries.append((factors := superlu(*operands, **options)).nnz)
+        return factors
+
+    monkeypatch.setattr(direct, "_superlu", counting)
+    assert_allclose(linalg.lu(matrix)(matrix.sum(1)).asnumpy(), 1, rtol=1e-8)
+    assert sum(entries) < 1.2 * splu(matrix.tocsc()).nnz
+
+
+def test_the_trial_of_the_pivots_may_find_no_row():
+    matrix = sp.block_diag([1 - np.eye(3), sp.eye_array(4000)], "csr")
+    assert_allclose(linalg.lu(matrix)(matrix.sum(1)).asnumpy(), 1)
 
 
 @pytest.mark.parametrize(
