@@ -27,7 +27,7 @@ __all__ = ["Preconditioner", "ic0", "ilu0", "jacobi"]
 
 
 class Preconditioner:
-    """An approximate inverse, from `jacobi`, `ic0` or `ilu0`. `M(r)` or `M @ r` applies it.
+    """An approximate inverse, such as `ic0` or `amg` makes. `M(r)` or `M @ r` applies it.
 
     It keeps a copy of what it needs, so it is unchanged by later writes to the matrix.
     """

@@ -46,7 +46,8 @@ def lu(A: SparseMatrix) -> Preconditioner:
     `M(b)` solves for a vector, or for each column of a matrix, and checks no residual.
 
     Raises:
-        ValueError: `A` is singular, holds NaN or an infinity, or is on a GPU.
+        ValueError: `A` holds NaN or an infinity, is on a GPU, or gives a pivot of 0. Rounding may
+            hide that a matrix is singular.
 
     Examples:
         >>> import msparse as ms

@@ -28,6 +28,7 @@ Attempt: TypeAlias = Generator[None, None, list[Array]]
 Run: TypeAlias = Generator[None, None, Array]
 
 _CORRECTIONS = 6  # the most that one solution gets
+_SETTLED = 0.01  # the most by which a last correction changes a row, however loose `rtol` is
 _NEAR = 0.5  # a relative residual above which an iterate is not worth correcting
 _SLACK = 100  # by which a residual may exceed the tolerance once its rows have like sizes
 _FIRST_LOOK = 8  # iterations before a rate of convergence means anything
@@ -91,14 +92,19 @@ class Exact(Candidate):
 
 
 def _refined(A: Product, inverse: Operator, b: Array, x: Array, rtol: float) -> Array:
-    """The corrections of a singular system with no solution stay as large as `x` itself."""
+    """The corrections of a singular system with no solution stay as large as `x` itself.
+
+    Huge elements elsewhere in `x` could hide that, so each row is judged by its own terms too.
+    """
     goal = rtol * norm_of(b)
     for _ in range(_CORRECTIONS):
         if (norm := measured(A, b, x, goal, math.inf).norm) <= goal:
             return x
-        correction = inverse(precise_residual(A, b, x, term_sizes(A, x)))
+        sizes = term_sizes(A, x)
+        correction = inverse(residual := precise_residual(A, b, x, sizes))
         x = x + correction
-        if norm_of(correction) <= rtol * norm_of(x) < math.inf:
+        unsettled = residual * (term_sizes(A, correction) > min(rtol, _SETTLED) * sizes)
+        if norm_of(correction) <= rtol * norm_of(x) < math.inf and norm_of(unsettled) <= goal:
             return x
     raise _short_of_goal(norm, b)
 

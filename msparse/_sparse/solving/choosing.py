@@ -45,7 +45,7 @@ def solve(A: CSRTensor | Foreign, b: Tensor, space: Space, rtol: float | None) -
         if not is_recording(residual := differentiable.recorded_residual(A, b, x)):
             return wrap(x)
         sample = A.sample(x.dtype, traits.kernels)
-        return record(wrap(x), (residual, _matrix_free_gradient, A, sample, traits, *saved))
+        return record(wrap(x), (residual, _matrix_free_gradient, A, sample, space, *saved))
     if not is_recording(A._values, b):
         return wrap(x)
     return systems.recorded_solution(x, A, b, _matrix_gradient, A._pattern.csr, A._values, *saved)
@@ -146,12 +146,13 @@ def _matrix_free_gradient(
     gradient: Array,
     A: Foreign,
     sample: Array,
-    traits: Traits,
+    space: Space,
     methods: list[Candidate],
     rtol: float,
 ) -> Array:
-    transposed = differentiable.transposed_operator(A, sample, rtol, "solve", traits.is_hermitian)
-    return _transposed_solution(gradient, Traits(transposed, traits.space), methods, rtol)
+    """Products cannot prove that `A` is Hermitian, so it needs an `rmatvec` even if it seems so."""
+    transposed = differentiable.transposed_operator(A, sample, rtol, "solve", is_hermitian=False)
+    return _transposed_solution(gradient, Traits(transposed, space), methods, rtol)
 
 
 def _transposed_solution(

@@ -174,7 +174,7 @@ def transposed_operator(
     if transposed is None:
         raise RuntimeError(
             f"the gradient of {solver} needs the transpose of A: give A as a matrix, or as "
-            "a LinearOperator with rmatvec"
+            "a LinearOperator with rmatvec. If A is Hermitian, cg needs neither"
         )
     return transposed
 

@@ -29,7 +29,7 @@ def iterating(solver, preconditioner):
     return solve
 
 
-def matrix_free(solver):
+def matrix_free(solver, solution=lambda result: result.x):
     """The values reach the solver only through the function."""
 
     def solve(A, b):
@@ -40,7 +40,7 @@ def matrix_free(solver):
 
         if solver is not linalg.cg:
             product.rmatvec = lambda x: A.H @ x
-        return solver(product, b, rtol=1e-14).x
+        return solution(solver(product, b, rtol=1e-14))
 
     return solve
 
@@ -76,7 +76,7 @@ for imaginary in False, True:
         solving("matrix-free cg of columns", matrix_free(linalg.cg), imaginary, (4, 2)),
         solving("matrix-free bicgstab", matrix_free(linalg.bicgstab), imaginary),
         solving("solve", linalg.solve, imaginary, b_shape=(4, 2) if imaginary else (4,)),
-        solving("solve, matrix-free", lambda A, b: linalg.solve((A + A.H).mv, b, 1e-13), imaginary),
+        solving("solve, matrix-free", matrix_free(linalg.solve, lambda x: x), imaginary),
         applying(linalg.jacobi, imaginary),
         applying(linalg.ilu0, imaginary),
     ]

@@ -176,6 +176,19 @@ def test_a_singular_system_is_solved_only_if_it_has_a_solution(make, either_way)
             linalg.solve(matrix, b - b.mean() + excess)
 
 
+def test_a_huge_unknown_does_not_hide_that_there_is_no_solution():
+    with pytest.raises(LinAlgError, match="singular"):
+        linalg.solve(sp.block_diag([free_grid(6), [[1e-30]]]), np.ones(37))
+    with pytest.raises(LinAlgError, match="singular"):
+        linalg.solve(free_grid(6), np.ones(36), rtol=0.9)
+
+
+def test_rows_whose_rounding_dwarfs_b_are_solved():
+    scales = 10 ** np.random.default_rng(0).uniform(-30, 30, 100)
+    x = linalg.solve(sp.diags_array(scales) @ grid(10), np.ones(100))
+    assert_allclose(x.asnumpy(), spsolve(grid(10), 1 / scales), rtol=1e-12)
+
+
 def test_a_singular_triangle_moves_on():
     matrix = sp.csr_array(([2.0, 0], [0, 1], [0, 1, 2]))
     assert linalg.solve(matrix, [4, 0]).tolist() == [2, 0]
@@ -221,6 +234,9 @@ def test_a_gradient_that_cannot_be_found_raises():
     b = ms.ones(9, dtype=ms.float64, requires_grad=True)
     with pytest.raises(RuntimeError, match="rmatvec"):
         linalg.solve(LinearOperator((9, 9), grid(3, 0.5).dot), b).sum().backward()
+    seems_symmetric = sp.block_diag([[[1e8]], grid(2, 0.5), grid(2)])
+    with pytest.raises(RuntimeError, match="rmatvec"):
+        linalg.solve(LinearOperator((9, 9), seems_symmetric.dot), b).sum().backward()
     factor = 2
     x = linalg.solve(lambda x: factor * x, b)
     factor = 3
