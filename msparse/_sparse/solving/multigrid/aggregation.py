@@ -95,7 +95,11 @@ def _draw_key(node: int, indptr: Array, neighbours: Array, keys: Array, nearest:
     key = _OUT
     for entry in range(indptr[node], indptr[node + 1]):
         if neighbours[entry] != node:
-            key = 1 + ((node * 0x61C88647 & 0xFFFFFFFF) >> 2)  # steps of the golden ratio
+            # Steps of the golden ratio pack a grid evenly. But where they rise along a line,
+            # each root would take a round, so they give only the first five bits.
+            spread = node * 0x61C88647 & 0xFFFFFFFF
+            noise = (spread ^ spread >> 15) * 0x2C1B3C6D & 0xFFFFFFFF
+            key = 1 + (spread >> 27 << 25 | noise >> 7)
             break
     keys[node] = nearest[node] = key
 
