@@ -17,9 +17,11 @@ import numpy as np
 
 from msparse._base.arrays import Array
 from msparse._base.descent import Descent, Moments
+from msparse._core.patterns.validation import checked_edges
 from msparse._dense.products.grouped import grouped_mm
 from msparse._sparse import softmax
 from msparse._sparse.kronecker import kronecker
+from msparse._sparse.products import over_edges
 from msparse._sparse.products.partial import top_products
 from msparse._sparse.solving import krylov
 from msparse._sparse.solving.factors import diagonal_factor, incomplete_lu
@@ -54,6 +56,7 @@ def steps(dtypes: Sequence[str], widths: Sequence[int] | None) -> Iterator[Step]
         yield f"{dtype} sparse @ sparse", partial(_sparse_products, dtype)
         yield f"{dtype} mv after optimize()", partial(_optimized_mv, dtype)
         yield f"{dtype} solvers", partial(_solvers, dtype)
+        yield f"{dtype} messages of PyG", partial(_over_edges, dtype)
         yield f"{dtype} dense products", partial(_dense_products, dtype)
         yield f"{dtype} optimizers", partial(_optimizers, dtype)
     yield "threads and files", _without_dtype
@@ -233,6 +236,12 @@ def _solvers(dtype: str) -> None:
         M(np.ones(100, dtype))
     A = Product.of(matrix, matrix.dtype)
     precise_residual(A, b, b, term_sizes(A, b))
+
+
+def _over_edges(dtype: str) -> None:
+    graph, x = checked_edges(np.arange(1), np.arange(1), (1, 1)), np.ones((1, 1, 1), dtype)
+    over_edges.tied_gradient(graph, x[0], x[0], x[0])
+    over_edges.summed_slopes(graph, x, x, over_edges.rectified_scores(graph, x, x, x[0], 0), 0, 0)
 
 
 def _dense_products(dtype: str) -> None:

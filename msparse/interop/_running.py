@@ -11,7 +11,7 @@ from typing import Any
 
 from msparse.interop._switch import Switch
 
-_BRIDGES = {"scipy.sparse": "msparse.interop.scipy"}
+_BRIDGES = {"scipy.sparse": "msparse.interop.scipy", "torch_geometric": "msparse.interop.pyg"}
 
 
 class _SwitchingFinder:
@@ -64,4 +64,5 @@ def run_script(command: Sequence[str], reports: bool) -> None:
     finally:
         if reports:
             tables = [switch.report() for switch in finder.switches]
-            print(*tables or ["The script did not import scipy.sparse"], sep="\n", file=sys.stderr)
+            none = [f"The script did not import {' or '.join(_BRIDGES)}"]
+            print(*tables or none, sep="\n", file=sys.stderr)

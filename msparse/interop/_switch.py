@@ -1,14 +1,17 @@
 """Replacing parts of another library for a while, and accounting for the calls that reach them."""
 
+import threading
 from collections import defaultdict
 from dataclasses import dataclass
+from time import perf_counter
 from typing import Any, NamedTuple, Self
 
 TAKEN = "taken"
+ABSENT = object()  # the original of an attribute that a patch adds
 
 
 class Patch(NamedTuple):
-    owner: Any  # a module or a class
+    owner: Any  # a module, a class or a function
     name: str
     original: Any
     replacement: Any
@@ -19,6 +22,10 @@ class Tally:
     calls: int = 0
     seconds: float = 0.0
 
+    def add(self, started: float) -> None:
+        self.calls += 1
+        self.seconds += perf_counter() - started
+
 
 Tallies = dict[tuple[str, str], Tally]  # by routine, and by `TAKEN` or the reason for leaving it
 
@@ -26,19 +33,24 @@ Tallies = dict[tuple[str, str], Tally]  # by routine, and by `TAKEN` or the reas
 class Patches:
     """One library's patches. They are in place while any switch is on."""
 
-    def __init__(self, library: str) -> None:
-        self.library = library
-        self.tallies: Tallies = defaultdict(Tally)
+    def __init__(self, library: str, tallies: Tallies | None = None) -> None:
+        self.library, self._lock = library, threading.RLock()
+        self.tallies: Tallies = defaultdict(Tally) if tallies is None else tallies
         self.known: list[Patch] = []
         self.unknown: list[str] = []  # the routines that differ from those tested
         self.switches_on = 0
 
     def count_switches(self, change: int) -> None:
-        self.switches_on += change
-        for owner, name, original, replacement in self.known:
-            old, new = (original, replacement) if self.switches_on else (replacement, original)
-            if vars(owner)[name] is old:  # or else another library has patched it too
-                setattr(owner, name, new)
+        with self._lock:
+            self.switches_on += change
+            for owner, name, original, replacement in self.known:
+                old, new = (original, replacement) if self.switches_on else (replacement, original)
+                if getattr(owner, name, ABSENT) is not old:
+                    continue  # it is done already, or another library has patched it too
+                if new is ABSENT:
+                    delattr(owner, name)
+                else:
+                    setattr(owner, name, new)
 
     def snapshot(self) -> Tallies:
         return {key: Tally(it.calls, it.seconds) for key, it in self.tallies.copy().items()}

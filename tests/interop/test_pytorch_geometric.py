@@ -11,12 +11,14 @@ pyg = pytest.importorskip("torch_geometric")
 pytestmark = [
     pytest.mark.filterwarnings("ignore:Sparse .* (beta|implicitly disabled)"),
     pytest.mark.filterwarnings("ignore::DeprecationWarning:torch"),
+    pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning"),
 ]
+
 
 from msparse.interop import pyg as ours  # noqa: E402
 
 assert_close = torch.testing.assert_close
-NODES = 6
+NAMES, NODES = ["GATConv", "GCNConv", "SAGEConv"], 6
 GRAPHS = {
     "repeats, loops and an isolated node": [
         [0, 1, 1, 2, 2, 2, 4, 3, 1],
@@ -40,6 +42,12 @@ LAYERS = [
     ("GATConv", {"heads": 2, "edge_dim": 1, "negative_slope": 0.5}),
     ("GATConv", {"flow": "target_to_source"}),
 ]
+
+
+@pytest.fixture(autouse=True)
+def any_size(monkeypatch):
+    for name in "LEAST_EDGES", "LEAST_NUMBERS":
+        monkeypatch.setattr(f"msparse.interop.pyg._graphs.{name}", 1)
 
 
 def leaf(*shape, device="cpu"):
@@ -92,7 +100,7 @@ def test_outputs_and_gradients(name, options, edges):
     layers, x = twins(name, device=edges.device, **options), leaf(NODES, 4, device=edges.device)
     for _ in range(2):
         assert_same(layers, [x], x, edges)
-    assert is_accelerated(layers[0](x, edges))
+    assert is_accelerated(layers[0](x, edges)) or not edges.numel()
 
 
 @pytest.mark.parametrize(("name", "options"), [it for it in LAYERS if it[0] != "SAGEConv"])
@@ -114,7 +122,7 @@ def test_bipartite(name, targets, edges):
     assert_same(layers, pair, pair, edges)
     assert_same(layers, pair, pair, edges, size=(NODES, targets))
     assert_same(layers, pair, (pair[0], None), edges, size=(NODES, targets))
-    assert is_accelerated(layers[0](pair, edges))
+    assert is_accelerated(layers[0](pair, edges)) or not edges.numel()
 
 
 def test_attention_weights_come_in_pygs_order(edges):
@@ -125,7 +133,7 @@ def test_attention_weights_come_in_pygs_order(edges):
     assert_same(layers, [x], x, edges, return_attention_weights=True)
 
 
-@pytest.mark.parametrize("name", ours.__all__)
+@pytest.mark.parametrize("name", NAMES)
 def test_a_graph_that_is_changed_in_place(name):
     layers, x, edges = twins(name), leaf(NODES, 4), some_edges()
     with torch.inference_mode():
@@ -138,8 +146,8 @@ def test_a_graph_that_is_changed_in_place(name):
         layers[0](x, edges)
 
 
-@pytest.mark.parametrize("name", ours.__all__)
-def test_what_goes_to_pyg(name):
+@pytest.mark.parametrize("name", NAMES)
+def test_other_graphs_aggregations_and_hooks(name):
     layers, x, edges = twins(name), leaf(NODES, 4), some_edges()
     assert_same(layers, [x], x, pyg.utils.to_torch_csr_tensor(edges, size=NODES).double())
     assert_same(layers, [x], x, pyg.EdgeIndex(edges))
@@ -148,14 +156,13 @@ def test_what_goes_to_pyg(name):
     for layer in layers:
         layer.register_message_forward_hook(lambda layer, inputs, message: 2 * message)
     assert_same(layers, [x], x, edges)
-    assert not is_accelerated(layers[0](x, edges))
 
 
 def doubled(step):
     return functools.wraps(step)(lambda *arguments, **options: 2 * step(*arguments, **options))
 
 
-@pytest.mark.parametrize("name", ours.__all__)
+@pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("on_class", [False, True])
 @pytest.mark.parametrize(
     "path",
@@ -174,7 +181,7 @@ def test_a_patched_step_is_followed(name, on_class, path, monkeypatch):
     assert not torch.allclose(layers[0](x, edges), plain)
 
 
-@pytest.mark.parametrize("name", ours.__all__)
+@pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("is_global", [False, True])
 @pytest.mark.parametrize("kind", ["forward_pre", "forward", "full_backward_pre", "full_backward"])
 def test_a_hook_on_the_aggregation_is_called(name, is_global, kind):
@@ -194,10 +201,39 @@ def test_a_subclass_keeps_its_own_message():
         def message(self, x_j):
             return x_j.square()
 
-    assert not is_accelerated(Squaring(4, 3).double()(leaf(NODES, 4), some_edges()))
+    (_, theirs), layer, x = twins("SAGEConv"), Squaring(4, 3).double(), leaf(NODES, 4)
+    layer.load_state_dict(theirs.state_dict())
+    assert_close(layer(x, some_edges()), theirs((x.square(), x), some_edges()))
 
 
-@pytest.mark.parametrize("name", ours.__all__)
+@pytest.mark.parametrize("name", NAMES)
+def test_one_seed_gives_pygs_lazy_weights(name):
+    results = []
+    for module in ours, pyg.nn:
+        torch.manual_seed(0)
+        layer = getattr(module, name)(-1, 2, **({"residual": True} if name == "GATConv" else {}))
+        results.append(layer(leaf(NODES, 4).float(), some_edges()))
+    assert_close(*results)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_scripting_and_tracing(name):
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = twins(name)[0]
+
+        def forward(self, x: torch.Tensor, edges: torch.Tensor) -> torch.Tensor:
+            return self.layer(x, edges)
+
+    model, given = Model(), (leaf(NODES, 4), some_edges())
+    scripted = [] if name == "GATConv" else [torch.jit.script(model)]  # nor does PyG's script
+    for twin in torch.jit.trace(model, given), *scripted:
+        assert_close(twin(*given), twins(name)[1](*given))
+    assert is_accelerated(model(*given))
+
+
+@pytest.mark.parametrize("name", NAMES)
 @torch._functorch.config.patch(donated_buffer=False)  # for retain_graph
 def test_copies_lazy_sizes_and_compiling(name):
     (layer, theirs), x, edges = twins(name), leaf(NODES, 4), some_edges()
@@ -209,7 +245,7 @@ def test_copies_lazy_sizes_and_compiling(name):
     assert is_accelerated(getattr(ours, name)(-1, 3).double()(x, edges))
 
 
-@pytest.mark.parametrize("name", ours.__all__)
+@pytest.mark.parametrize("name", NAMES)
 def test_an_explainer_masks_the_edges(name):
     from torch_geometric.explain.algorithm.utils import set_masks
 
@@ -219,7 +255,7 @@ def test_an_explainer_masks_the_edges(name):
     assert_close(*(layer(x, edges) for layer in pair))
 
 
-@pytest.mark.parametrize("name", ours.__all__)
+@pytest.mark.parametrize("name", NAMES)
 def test_transforms_that_the_operators_lack(name):
     x, edges = leaf(NODES, 4).detach(), some_edges()
 
@@ -236,7 +272,7 @@ def test_transforms_that_the_operators_lack(name):
     assert_close(*map(derivatives, twins(name)))
 
 
-@pytest.mark.parametrize("name", ours.__all__)
+@pytest.mark.parametrize("name", NAMES)
 def test_a_replaced_aggregation_or_propagation_is_followed(name):
     class Silent(getattr(ours, name)):
         def propagate(self, *arguments, **options):

@@ -106,7 +106,7 @@ def test_public_names(owner):
     ("bridge", "library", "names"),
     [
         ("torch", "torch", "SparseLinear edge_softmax grouped_mm sddmm segment_mm spmm"),
-        ("pyg", "torch_geometric", "GATConv GCNConv SAGEConv"),
+        ("pyg", "torch_geometric", "GATConv GCNConv SAGEConv accelerate"),
     ],
 )
 def test_public_names_of_the_pytorch_bridges(bridge, library, names):

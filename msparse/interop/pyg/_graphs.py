@@ -1,11 +1,14 @@
-"""Edge lists as operators take them, prepared once for all the layers and steps that share one."""
+"""Index tensors as operators take them, prepared once for all layers and steps."""
 
-from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, NamedTuple
+import math
+from collections import defaultdict
+from typing import TYPE_CHECKING
 
 from msparse._base.imports import import_extra
+from msparse._core.backends import kernels_of
 from msparse._core.patterns.validation import checked_edges
 from msparse._exchange.torch_tensors import array_of
+from msparse.interop._switch import Tallies, Tally
 from msparse.interop.torch._library import Tensor, is_traced, torch
 from msparse.interop.torch._memory import remembered
 from msparse.interop.torch._patterns import Indices, lent_indices
@@ -15,63 +18,56 @@ if TYPE_CHECKING:
 else:
     pyg = import_extra("torch_geometric", "pyg")
 
-_Rewrite = Callable[..., tuple[Tensor, Tensor | None]]
+tallies: Tallies = defaultdict(Tally)
+SMALL, UNSUITED, TRANSFORMED = "too little to gain", "another kind of operand", "being transformed"
+# In fewer rows, or fewer numbers in all, planning a new graph costs what our products would save.
+LEAST_EDGES, LEAST_NUMBERS = 10_000, 200_000
+_PLAIN = Tensor, torch.nn.Parameter
 
 
-class Graph(NamedTuple):
-    """A matrix with an entry (target, source) for each edge, in the order of the edge list."""
-
-    indices: Indices
-    weights: Tensor | None
+def is_small(edges: int, width: float = math.inf) -> bool:
+    return edges < LEAST_EDGES or edges * width < LEAST_NUMBERS
 
 
-def graph_of(
-    edge_index: Tensor,
-    weights: Tensor | None,
-    shape: tuple[int, int],
-    flow: str,
-    rewrite: _Rewrite | None = None,
-    *options: Hashable,
-) -> Graph:
-    """The graph of these edges, or of those that `rewrite(edge_index, weights, *options)` gives."""
-    constants = shape, flow, rewrite, *(options if rewrite else ())
-    if is_traced():
-        edges, weights = (
-            rewrite(edge_index, weights, *options) if rewrite else (edge_index, weights)
-        )
-        return Graph(Indices(*_oriented(edges, flow), shape, "edges"), weights)
-    graph = remembered(_prepared, [edge_index], *constants)
-    if weights is None:
-        return graph
-    if rewrite is None:
-        return graph._replace(weights=weights)
-    if weights.requires_grad or weights.dtype is torch.bfloat16:
-        return graph._replace(weights=rewrite(edge_index, weights, *options)[1])
-    rewritten = remembered(_rewritten_weights, [edge_index, weights], rewrite, *options)
-    return graph._replace(weights=rewritten)
+def is_plain(tensor: object) -> bool:
+    """Whether it is a dense tensor of PyTorch's own class, in memory that we can reach."""
+    return (
+        type(tensor) in _PLAIN
+        and isinstance(tensor, Tensor)
+        and tensor.layout is torch.strided
+        and not tensor.is_nested
+        and (tensor.is_cpu or tensor.is_cuda)
+    )
 
 
-def _oriented(edge_index: Tensor, flow: str) -> tuple[Tensor, Tensor]:
-    first, second = edge_index.unbind()
-    return (second, first) if flow == "source_to_target" else (first, second)
+def plain_index(index: object, device: torch.device) -> Tensor | None:
+    """A vector of positions on that device, or None if it is anything else."""
+    index = index.as_tensor() if type(index) is pyg.Index else index
+    if not (isinstance(index, Tensor) and is_plain(index) and index.ndim == 1):
+        return None
+    return index if index.dtype in (torch.int32, torch.int64) and index.device == device else None
+
+
+def is_transformed() -> bool:
+    """Whether PyTorch is in a mode that our operators do not support, or that should see PyG's."""
+    return is_traced() or torch.autograd.forward_ad._current_level >= 0
+
+
+def graph_of(targets: Tensor, sources: Tensor | None, shape: tuple[int, int]) -> Indices | None:
+    """A matrix with an entry (target, source) for each edge, or None if one lies outside it.
+
+    Without `sources`, each edge is its own.
+    """
+    return remembered(_graph, [targets] if sources is None else [targets, sources], shape)
 
 
 # Tensors made in inference mode could not serve a later training step.
 @torch.inference_mode(False)
-def _prepared(
-    edge_index: Tensor,
-    shape: tuple[int, int],
-    flow: str,
-    rewrite: _Rewrite | None,
-    *options: Hashable,
-) -> Graph:
-    edges, weights = rewrite(edge_index, None, *options) if rewrite else (edge_index, None)
-    ends = (array_of(each, "edge_index") for each in _oriented(edges, flow))
-    return Graph(lent_indices(checked_edges(*ends, shape), "edges"), weights)
-
-
-@torch.inference_mode(False)
-def _rewritten_weights(
-    edge_index: Tensor, weights: Tensor, rewrite: _Rewrite, *options: Hashable
-) -> Tensor:
-    return rewrite(edge_index, weights, *options)[1]
+def _graph(*arguments: Tensor) -> Indices | None:
+    *ends, shape = arguments
+    targets, *sources = (array_of(each, "an index") for each in ends)
+    columns = sources[0] if sources else kernels_of(targets).xp.arange(len(targets))
+    try:
+        return lent_indices(checked_edges(targets, columns, shape), "edges")
+    except (ValueError, IndexError):  # PyG has its own words for that
+        return None

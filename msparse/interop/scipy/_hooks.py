@@ -55,8 +55,7 @@ def hook(
         else:
             outcome, result = run_large(arguments, keywords)
             tally = tallies[name, outcome]
-        tally.calls += 1
-        tally.seconds += perf_counter() - started
+        tally.add(started)
         return result
 
     return run

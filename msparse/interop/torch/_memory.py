@@ -40,6 +40,7 @@ class _Memos(_Droppable):
 
     def __init__(self, storage: torch.UntypedStorage, address: int) -> None:
         super().__init__()
+        self.home: tuple[_Memos, Hashable] | None = None  # where they are kept instead, and a tag
         self._most_bytes = _MOST_COPIES * storage.nbytes()
         # The callback of a WeakKeyDictionary is Python code, which could swallow a Ctrl-C.
         self._watcher = weakref.ref(storage, functools.partial(_by_address.pop, address))
@@ -63,17 +64,41 @@ def remembered(
     It is kept while the first tensor's memory lives, so it must not refer to that memory. Each
     stream derives its own, since it may hold torch tensors, whose memory belongs to one stream.
     """
-    first, storage = tensors[0], tensors[0].untyped_storage()
-    if (memos := _by_address.get(address := storage.data_ptr())) is None:
-        memos = _by_address[address] = _Memos(storage, address)
+    return remembered_as((derive, *constants), tensors, lambda: derive(*tensors, *constants))
+
+
+def remembered_as(
+    name: Hashable, tensors: Sequence[Tensor], derive: Callable[[], _Derived]
+) -> _Derived:
+    """`remembered`, for what follows from `tensors` and `name` alone."""
+    first, (memos, tag) = tensors[0], _home_of(tensors[0])
     with as_pytorch(device_of_tensor(first)) as stream:
-        key = derive, stream, first.storage_offset(), len(tensors), *constants
+        key = name, tag, stream, first.storage_offset(), len(tensors)
         memo, arrays = memos.kept(*key), [array_of(each, "an index") for each in tensors]
         if memo is None or not all(map(_is_equal, memo.copies, arrays)):
-            derived = derive(*tensors, *constants)
+            derived = derive()
             memo = _Memo([_copy_of(array, derived) for array in arrays], derived)
             memos.replace(memo, *key)
     return memo.derived
+
+
+def share_memos(tensor: Tensor, source: Tensor, tag: Hashable) -> None:
+    """Keep a short-lived tensor's memos with those of `source`, for the next with this tag."""
+    (home, earlier), own = _home_of(source), _memos_of(tensor)
+    if own is not home and own is not _memos_of(source):
+        own.home = home, (earlier, tag)
+
+
+def _memos_of(tensor: Tensor) -> _Memos:
+    storage = tensor.untyped_storage()
+    if (memos := _by_address.get(address := storage.data_ptr())) is None:
+        memos = _by_address[address] = _Memos(storage, address)
+    return memos
+
+
+def _home_of(tensor: Tensor) -> tuple[_Memos, Hashable]:
+    memos = _memos_of(tensor)
+    return memos.home or (memos, None)
 
 
 def _is_equal(copy: Array, array: Array) -> bool:

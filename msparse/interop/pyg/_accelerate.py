@@ -1,0 +1,122 @@
+"""Putting hooks into PyG's functions.
+
+A function gets other code, and stays the same object. So the hook serves every name under which it
+was imported, and TorchScript, which knows overloads by that object, still finds PyG's own source.
+"""
+
+import functools
+import hashlib
+import importlib
+import inspect
+import re
+import warnings
+from collections.abc import Callable
+from time import perf_counter
+from types import FunctionType
+from typing import Any
+
+from msparse.interop._switch import ABSENT, TAKEN, Patch, Patches, Switch
+from msparse.interop.pyg import _hooks, _rewrites
+from msparse.interop.pyg._graphs import pyg, tallies
+from msparse.interop.torch._library import torch
+
+# By each function's place in PyG: what takes its calls, and a checksum of the tested source.
+_ROUTINES: dict[str, tuple[Callable[..., Any], str]] = {
+    "nn.conv.message_passing:MessagePassing._index_select_safe": (_hooks.gather, "fef03af2"),
+    "utils._scatter:scatter": (_hooks.scatter, "03982803"),
+    "utils._softmax:softmax": (_hooks.softmax, "f249cc29"),
+    "utils._spmm:spmm": (_hooks.spmm, "56e5a106"),
+    "nn.conv.gcn_conv:gcn_norm": (_rewrites.once, "c78457d8"),
+    "utils.loop:add_self_loops": (_rewrites.once, "944567f4"),
+    "utils.loop:remove_self_loops": (_rewrites.once, "c91ecdb8"),
+    "utils.laplacian:get_laplacian": (_rewrites.once, "727597c3"),
+    "nn.conv.rgcn_conv:masked_edge_index": (_rewrites.each_time, "1418e24a"),
+}
+HOOKS: dict[str, Callable[..., Any]] = {}
+
+
+def accelerate() -> Switch:
+    """Run the message passing of every PyG layer on msparse, wherever the graph is large enough.
+
+    It holds for the whole process: from here on, or up to the end of a `with` block.
+
+    Returns:
+        The switch, whose `report()` lists what msparse took and left.
+    """
+    return Switch(patches())
+
+
+accelerate.__module__ = __package__  # the path that pickles name
+
+
+@functools.cache
+def patches() -> Patches:
+    found, functions = Patches("PyG", tallies), {path: _find(path) for path in _ROUTINES}
+    found.unknown = [
+        re.split("[:.]", path)[-1]
+        for path, function in functions.items()
+        if checksum(function) != _ROUTINES[path][1]
+    ]
+    if found.unknown:
+        warnings.warn(
+            f"msparse leaves PyG {pyg.__version__} as it is, since these functions differ from "
+            f"those that it was tested with: {', '.join(found.unknown)}",
+            stacklevel=3,
+        )
+        return found
+    for path, function in functions.items():
+        original, template = _copy_of(function), _call_hook.__code__
+        HOOKS[path] = _hook(original, _ROUTINES[path][0])
+        constants = tuple(path if it == "path" else it for it in template.co_consts)
+        code = template.replace(co_consts=constants, co_name=function.__name__)
+        found.known.append(Patch(function, "__wrapped__", ABSENT, original))
+        found.known.append(Patch(function, "__code__", function.__code__, code))
+    return found
+
+
+def _find(path: str) -> Any:
+    module, _, name = path.partition(":")
+    try:
+        owner = importlib.import_module(f"torch_geometric.{module}")
+        return functools.reduce(getattr, name.split("."), owner)
+    except (ImportError, AttributeError):
+        return None
+
+
+def checksum(function: Any) -> str | None:
+    """Of a function's source, without its docstring, comments and spaces."""
+    try:
+        source = inspect.getsource(function.__code__)
+    except (AttributeError, OSError):
+        return None
+    code = re.sub(r'(?s)r?""".*?"""|#[^\n]*|\s', "", source)
+    return hashlib.sha256(code.encode()).hexdigest()[:8]
+
+
+def _copy_of(function: FunctionType) -> FunctionType:
+    copy = FunctionType(function.__code__, function.__globals__, None, function.__defaults__)
+    copy.__annotations__, copy.__doc__ = function.__annotations__, function.__doc__
+    return copy
+
+
+def _call_hook(*arguments: object, **options: object) -> object:
+    # This code runs among the globals of PyG's modules, with a function's own path filled in.
+    from msparse.interop.pyg._accelerate import HOOKS
+
+    return HOOKS["path"](*arguments, **options)
+
+
+def _hook(original: FunctionType, take: Callable[..., Any]) -> Callable[..., Any]:
+    """`take(original, ...)` gives the result, or else a string that says why PyG must."""
+    name = original.__name__.strip("_")
+
+    def run(*arguments: object, **options: object) -> Any:
+        if torch.compiler.is_compiling() or torch._C._is_tracing():
+            return original(*arguments, **options)
+        started, outcome = perf_counter(), TAKEN
+        if type(result := take(original, *arguments, **options)) is str:
+            outcome, result = result, original(*arguments, **options)
+        tallies[name, outcome].add(started)
+        return result
+
+    return run
