@@ -12,7 +12,7 @@ import re
 import warnings
 from collections.abc import Callable
 from time import perf_counter
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 from msparse.interop._switch import ABSENT, TAKEN, Patch, Patches, Switch
@@ -65,10 +65,8 @@ def patches() -> Patches:
         )
         return found
     for path, function in functions.items():
-        original, template = _copy_of(function), _call_hook.__code__
+        original, code = _copy_of(function), _code_that_calls(path, function.__code__)
         HOOKS[path] = _hook(original, _ROUTINES[path][0])
-        constants = tuple(path if it == "path" else it for it in template.co_consts)
-        code = template.replace(co_consts=constants, co_name=function.__name__)
         found.known.append(Patch(function, "__wrapped__", ABSENT, original))
         found.known.append(Patch(function, "__code__", function.__code__, code))
     return found
@@ -99,23 +97,29 @@ def _copy_of(function: FunctionType) -> FunctionType:
     return copy
 
 
-def _call_hook(*arguments: object, **options: object) -> object:
-    # This code runs among the globals of PyG's modules, with a function's own path filled in.
-    from msparse.interop.pyg._accelerate import HOOKS
-
-    return HOOKS["path"](*arguments, **options)
+def _code_that_calls(path: str, own: CodeType) -> CodeType:
+    """It runs among PyG's globals. It keeps the parameters, which `torch.compile` remembers."""
+    parameters = ", ".join(own.co_varnames[: own.co_argcount])
+    source = (
+        f"def {own.co_name}({parameters}):\n"
+        f"    from {__name__} import HOOKS\n"
+        f"    return HOOKS[{path!r}]({parameters})"
+    )
+    return next(
+        it for it in compile(source, "<msparse's hook>", "exec").co_consts if type(it) is CodeType
+    )
 
 
 def _hook(original: FunctionType, take: Callable[..., Any]) -> Callable[..., Any]:
     """`take(original, ...)` gives the result, or else a string that says why PyG must."""
     name = original.__name__.strip("_")
 
-    def run(*arguments: object, **options: object) -> Any:
+    def run(*arguments: object) -> Any:
         if torch.compiler.is_compiling() or torch._C._is_tracing():
-            return original(*arguments, **options)
+            return original(*arguments)
         started, outcome = perf_counter(), TAKEN
-        if type(result := take(original, *arguments, **options)) is str:
-            outcome, result = result, original(*arguments, **options)
+        if type(result := take(original, *arguments)) is str:
+            outcome, result = result, original(*arguments)
         tallies[name, outcome].add(started)
         return result
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msparse._base.imports import import_extra
 from msparse._core.backends import kernels_of
@@ -40,7 +40,7 @@ def is_plain(tensor: object) -> bool:
     )
 
 
-def plain_index(index: object, device: torch.device) -> Tensor | None:
+def plain_index(index: Any, device: torch.device) -> Tensor | None:
     """A vector of positions on that device, or None if it is anything else."""
     index = index.as_tensor() if type(index) is pyg.Index else index
     if not (isinstance(index, Tensor) and is_plain(index) and index.ndim == 1):

@@ -62,7 +62,7 @@ def gather(select: _Function, layer: Any, src: Any, index: Any) -> Lazy | str:
 
 
 def scatter(
-    _: _Function, src: Any, index: Any, dim: Any = 0, dim_size: Any = None, reduce: Any = "sum"
+    _: _Function, src: Any, index: Any, dim: Any, dim_size: Any, reduce: Any
 ) -> Tensor | str:
     if _has_few_rows(src):
         return SMALL
@@ -105,9 +105,7 @@ def _shares_ties(src: Tensor) -> bool:
     return src.dtype in _products.FUSED_DTYPES and not has_winners
 
 
-def softmax(
-    _: _Function, src: Any, index: Any = None, ptr: Any = None, num_nodes: Any = None, dim: Any = 0
-) -> Tensor | str:
+def softmax(_: _Function, src: Any, index: Any, ptr: Any, num_nodes: Any, dim: Any) -> Tensor | str:
     if _has_few_rows(src):
         return SMALL
     if not _are_rows(src, dim) or (targets := _index_for(src, index)) is None:
@@ -120,7 +118,7 @@ def softmax(
     return _operators.edge_softmax(graph, scores).view(src.shape)
 
 
-def spmm(_: _Function, src: Any, other: Any, reduce: Any = "sum") -> Tensor | str:
+def spmm(_: _Function, src: Any, other: Any, reduce: Any) -> Tensor | str:
     is_coo = type(src) is Tensor and src.is_sparse and src.is_coalesced()
     if not (is_coo or (type(src) is Tensor and src.layout is torch.sparse_csr)):
         return UNSUITED

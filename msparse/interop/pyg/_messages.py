@@ -221,9 +221,7 @@ def factors_of(messages: Lazy) -> tuple[Tensor, Tensor, Tensor | None]:
     return source, index, functools.reduce(torch.mul, factors) if factors else None
 
 
-_RULES: dict[_Function, _Function] = {
-    **dict.fromkeys([Tensor.mul, Tensor.__mul__, Tensor.__rmul__, torch.mul], _multiply),
-    **dict.fromkeys([Tensor.add, Tensor.__add__, torch.add], _add),
-    **dict.fromkeys([Tensor.sum, torch.sum], _sum_channels),
-    torch.nn.functional.leaky_relu: _rectify,
-}
+_RULES: dict[_Function, _Function] = {torch.nn.functional.leaky_relu: _rectify}
+_RULES.update(dict.fromkeys([Tensor.mul, Tensor.__mul__, Tensor.__rmul__, torch.mul], _multiply))
+_RULES.update(dict.fromkeys([Tensor.add, Tensor.__add__, torch.add], _add))
+_RULES.update(dict.fromkeys([Tensor.sum, torch.sum], _sum_channels))

@@ -43,7 +43,7 @@ def _parts(operand: Any) -> _Parts | None:
         return _Parts([operand.indices(), operand.values()], operand.shape)
     if is_plain(operand):
         return _Parts([operand], None)
-    return _Parts([], (type(operand), operand)) if type(operand) in _CONSTANTS else None
+    return _Parts([], repr(operand)) if type(operand) in _CONSTANTS else None
 
 
 def _refusal(edges: _Parts | None) -> str | None:
@@ -54,33 +54,33 @@ def _refusal(edges: _Parts | None) -> str | None:
     return TRANSFORMED if is_transformed() else None
 
 
-def each_time(rewrite: _Function, edge_index: Any, *arguments: Any, **options: Any) -> Any:
+def each_time(rewrite: _Function, edge_index: Any, *arguments: Any) -> Any:
     """PyG computes the new edges. If they come out as before, they find their plans again."""
     return _refusal(_parts(edge_index)) or _related(
-        rewrite(edge_index, *arguments, **options), edge_index, rewrite
+        rewrite(edge_index, *arguments), edge_index, rewrite
     )
 
 
-def once(rewrite: _Function, edge_index: Any, *arguments: Any, **options: Any) -> Any:
+def once(rewrite: _Function, edge_index: Any, *arguments: Any) -> Any:
     """A copy of the earlier result, if the operands are unchanged and need no gradient."""
     if refusal := _refusal(_parts(edge_index)):
         return refusal
-    operands = edge_index, *arguments, *options.values()
+    operands = edge_index, *arguments
     parts = [it for it in map(_parts, operands) if it]
     tensors = [tensor for it in parts for tensor in it.tensors]
     if len(parts) < len(operands) or not all(map(_is_comparable, tensors)):
-        return each_time(rewrite, edge_index, *arguments, **options)
+        return each_time(rewrite, edge_index, *arguments)
 
     @torch.inference_mode(False)
     def compute() -> list[Any]:
         positions = {id(it): at for at, it in enumerate(operands) if isinstance(it, Tensor)}
         return [
             _Given(positions[id(it)]) if id(it) in positions else _copied(it)
-            for it in rewrite(edge_index, *arguments, **options)
+            for it in rewrite(edge_index, *arguments)
         ]
 
     facts = [(len(it.tensors), it.rest) for it in parts]
-    kept = remembered_as((rewrite, torch.get_default_dtype(), *options, *facts), tensors, compute)
+    kept = remembered_as((rewrite, torch.get_default_dtype(), *facts), tensors, compute)
     results = (operands[it.position] if type(it) is _Given else _copied(it) for it in kept)
     return _related(tuple(results), edge_index, rewrite)
 
