@@ -31,7 +31,7 @@ def _width(text: str) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m msparse")
     commands = parser.add_subparsers(dest="command", required=True)
-    summary = "Run a script, unchanged, with the work of SciPy's sparse matrices on msparse."
+    summary = "Run a script, unchanged, with SciPy's sparse matrices and PyG's layers on msparse."
     run = commands.add_parser("run", help=summary, description=summary)
     run.add_argument("--report", action="store_true", help="list what msparse took and left")
     run.add_argument("script", nargs=argparse.PARSER, help="a Python file, and its arguments")

@@ -12,26 +12,30 @@ from typing import Any
 from msparse.interop._switch import Switch
 
 _BRIDGES = {"scipy.sparse": "msparse.interop.scipy", "torch_geometric": "msparse.interop.pyg"}
+_LIBRARY_OF = {name: library for library, bridge in _BRIDGES.items() for name in (library, bridge)}
 
 
 class _SwitchingFinder:
     """Finds the libraries as Python would, and turns a switch on once its library has loaded."""
 
     def __init__(self) -> None:
-        self.switches: list[Switch] = []
+        self.switches: dict[str, Switch] = {}
 
     def turn_on(self, library: str) -> None:
-        self.switches.append(importlib.import_module(_BRIDGES[library]).accelerate())
+        """A bridge that is still loading, as it imported the library, gets its turn later."""
+        bridge = importlib.import_module(_BRIDGES[library])
+        if library not in self.switches and hasattr(bridge, "accelerate"):
+            self.switches[library] = bridge.accelerate()
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        spec: Any = PathFinder.find_spec(name, path) if name in _BRIDGES else None
+        spec: Any = PathFinder.find_spec(name, path) if name in _LIBRARY_OF else None
         if spec is not None:
             execute = spec.loader.exec_module
 
             def execute_and_switch(module: ModuleType) -> None:
                 del spec.loader.exec_module
                 execute(module)
-                self.turn_on(name)
+                self.turn_on(_LIBRARY_OF[name])
 
             spec.loader.exec_module = execute_and_switch
         return spec
@@ -63,6 +67,6 @@ def run_script(command: Sequence[str], reports: bool) -> None:
         _run_as_main(str(Path(script).absolute()))
     finally:
         if reports:
-            tables = [switch.report() for switch in finder.switches]
+            tables = [switch.report() for switch in finder.switches.values()]
             none = [f"The script did not import {' or '.join(_BRIDGES)}"]
             print(*tables or none, sep="\n", file=sys.stderr)

@@ -21,7 +21,7 @@ from torch_geometric import nn, utils  # noqa: E402
 
 from msparse.interop.pyg import _accelerate, _graphs, accelerate  # noqa: E402
 
-assert_close = torch.testing.assert_close
+assert_close, leaky_relu = torch.testing.assert_close, torch.nn.functional.leaky_relu
 NODES = 7
 EDGES = [[0, 1, 1, 2, 2, 2, 4, 3, 1, 6], [1, 2, 2, 2, 2, 0, 0, 3, 0, 4]]
 
@@ -183,7 +183,19 @@ def doubled_in_script(x: torch.Tensor) -> torch.Tensor:
     return x + x.relu()
 
 
+def tripled_in_place(x: torch.Tensor) -> torch.Tensor:
+    return x.mul_(3)
+
+
+def written_by_script_and_python(x_j, weights):
+    torch.jit.script(tripled_in_place)(x_j)
+    x_j.add_(weights)
+    return x_j
+
+
 MESSAGES = {
+    "in place in script": lambda x_j, w: torch.jit.script(tripled_in_place)(x_j) * w,
+    "written twice": written_by_script_and_python,
     "custom function": lambda x_j, w: Doubling.apply(x_j * w),
     "scripted": lambda x_j, w: torch.jit.script(doubled_in_script)(x_j * w) + x_j,
     "checkpoint": lambda x_j, w: torch.utils.checkpoint.checkpoint(
@@ -229,6 +241,77 @@ def test_a_kept_message_is_right_or_refused():
     assert_close(kept[2], expected)
     with pytest.raises(RuntimeError, match="changed in place"):
         kept[1].sum()
+
+
+def test_a_message_that_is_kept_in_inference_mode():
+    kept = []
+    with torch.inference_mode(), accelerate():
+        x, weights, edges = leaf(NODES, 4) + 0, leaf(10, 1) + 0, torch.tensor(EDGES)
+        expected = x[edges[0]] * weights
+        Custom(lambda x_j, w: kept.append(x_j * w) or x_j)(x, edges, weights)
+        for each in x, weights, edges:
+            each.zero_()
+        assert_close(kept[0], expected)
+
+
+class OnEdges(nn.MessagePassing):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x, edges):
+        # edge_updater_type: (x: torch.Tensor)
+        return self.edge_updater(edges, x=x)
+
+    def edge_update(self, x_i, x_j):
+        return self.function(x_i, x_j)
+
+
+class Pairs(nn.MessagePassing):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x, edges):
+        return self.propagate(edges, x=x)
+
+    def message(self, x_i, x_j):
+        return self.function(x_i, x_j)
+
+
+def weighted_by(score):
+    return lambda x, edges, w: Pairs(lambda x_i, x_j: score(x_i, x_j)[:, None] + x_j)(x, edges)
+
+
+WRITTEN_AFTERWARDS = {
+    "max": lambda x, edges, w: nn.SimpleConv("max")(x, edges) + 0,
+    "learned weights": lambda x, edges, w: nn.LGConv()(x, edges, w.exp()),
+    "softmax": lambda x, edges, w: utils.softmax(w, edges[1]),
+    "edge features": lambda x, edges, w: OnEdges(torch.add)(x, edges),
+    "dot products": weighted_by(lambda x_i, x_j: (x_i * x_j).sum(-1)),
+    "rectified": weighted_by(lambda x_i, x_j: (leaky_relu(x_i + x_j) * leaf(4)).sum(-1)),
+}
+
+
+@pytest.mark.parametrize("name", WRITTEN_AFTERWARDS)
+def test_features_and_results_may_be_changed_in_place(name):
+    x, weights, edges = leaf(NODES, 4), leaf(10), torch.tensor(EDGES)
+
+    def call():
+        out = WRITTEN_AFTERWARDS[name](hidden := x + 0, edges, weights)
+        hidden.zero_()
+        return out.mul_(2)
+
+    assert_same(call, [x, weights])
+
+
+def test_a_gradient_that_would_miss_a_write_is_refused():
+    def message(x_j, _):
+        x_j.relu_()
+        return Doubling.apply(x_j)
+
+    with accelerate(), pytest.raises(RuntimeError, match=r"x_j\.clone"):
+        Custom(message)(leaf(NODES, 4), torch.tensor(EDGES), None).sum().backward()
 
 
 @pytest.mark.parametrize("name", ["SAGE", "max", "GATv2", "Transformer"])
@@ -286,6 +369,15 @@ def test_modes(name, dtype):
             assert_close(layer(x, edges), expected, rtol=0.05, atol=0.05)
 
 
+def test_softmax_has_pygs_dtype_under_autocast(torch_device):
+    scores = leaf(10, 2, device=torch_device).detach().half()
+    index = torch.tensor(EDGES[1], device=torch_device)
+    with torch.autocast(scores.device.type, torch.float16):
+        expected = utils.softmax(scores, index)
+        with accelerate():
+            assert_close(utils.softmax(scores, index), expected, rtol=0.01, atol=0.01)
+
+
 @pytest.mark.parametrize("name", ["GCN", "SAGE", "Transformer"])
 def test_scripts_traces_and_exports_hold_pygs_own_code(name):
     class Model(torch.nn.Module):
@@ -302,12 +394,7 @@ def test_scripts_traces_and_exports_hold_pygs_own_code(name):
         scripted = torch.jit.script(model)
         traced, exported = torch.jit.trace(model, given), torch.export.export(model, given)
         compiled = torch.compile(model, backend="eager", fullgraph=True)
-        for twin in (
-            scripted,
-            traced,
-            exported.module(),
-            compiled,
-        ):
+        for twin in scripted, traced, exported.module(), compiled:
             assert_close(twin(*given), expected)
     assert "msparse" not in f"{traced.inlined_graph.str()}{exported.graph}".replace(__file__, "")
     assert_close(torch.jit.script(Model())(*given), expected)
@@ -336,9 +423,10 @@ def test_a_pyg_that_differs_is_left_alone(monkeypatch):
     ]
 
 
-def test_a_script_runs_unchanged(tmp_path):
+@pytest.mark.parametrize("first", ["torch_geometric", "msparse.interop.pyg"])
+def test_a_script_runs_unchanged(first, tmp_path):
     (script := tmp_path / "script.py").write_text(
-        "import torch\nfrom torch_geometric.nn import SimpleConv\n"
+        f"import torch, {first}\nfrom torch_geometric.nn import SimpleConv\n"
         "print(SimpleConv()(torch.ones(9, 100), torch.zeros(2, 50_000, dtype=int))[0, 0].item())"
     )
     command = [sys.executable, "-m", "msparse", "run", "--report", script]

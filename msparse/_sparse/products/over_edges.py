@@ -76,10 +76,8 @@ def rectified_scores(
     graph: Pattern, left: Array, right: Array, weights: Array, slope: float
 ) -> Array:
     """`(leaky_relu(left[target] + right[source], slope) * weights).sum(-1)`, for each head."""
-    (heads, channels), out = (
-        weights.shape,
-        graph.kernels.empty((graph.nnz, len(weights)), left.dtype),
-    )
+    heads, channels = weights.shape
+    out = graph.kernels.empty((graph.nnz, heads), left.dtype)
     vectors = (it.reshape(-1) for it in (left, right, weights, out))
     operands = heads, channels, left.dtype.type(slope), *graph.coordinates(), *vectors
     graph.kernels.for_each(_score_edge, graph.nnz, None, graph.nnz * weights.size, *operands)

@@ -58,6 +58,8 @@ def gather(select: _Function, layer: Any, src: Any, index: Any) -> Lazy | str:
         return "a hook may keep them"
     if is_transformed():
         return TRANSFORMED
+    if type(layer).edge_update is not pyg.nn.MessagePassing.edge_update:
+        src = src.clone()  # what that step returns outlives the call, and may still be lazy
     return _messages.gathered(src, index, functools.partial(select, layer))
 
 
@@ -85,7 +87,7 @@ def scatter(
     if (graph := graph_of(targets, sources, (count, len(source)))) is None:
         return "an index is out of range"
     if is_extreme:
-        return _products.extremes(graph, source, reduce)
+        return _products.extremes(graph, _products.to_save(source) if is_lazy else source, reduce)
     return _products.sums(graph, source, weights, reduce)
 
 
@@ -115,7 +117,10 @@ def softmax(_: _Function, src: Any, index: Any, ptr: Any, num_nodes: Any, dim: A
     if (graph := graph_of(targets, None, (_count_of(targets, num_nodes), len(src)))) is None:
         return "an index is out of range"
     scores = _messages.real_of(src).reshape(len(src), -1)
-    return _operators.edge_softmax(graph, scores).view(src.shape)
+    if src.is_cuda and torch.is_autocast_enabled():  # under which PyG's `exp` gives float32
+        scores = scores.to(torch.promote_types(scores.dtype, torch.float32))
+    # The backward pass needs our result, whereas the caller may write to PyG's.
+    return _operators.edge_softmax(graph, scores).view(src.shape).clone()
 
 
 def spmm(_: _Function, src: Any, other: Any, reduce: Any) -> Tensor | str:

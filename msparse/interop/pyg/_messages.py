@@ -23,6 +23,7 @@ from msparse.interop._switch import TAKEN
 from msparse.interop.pyg import _products
 from msparse.interop.pyg._graphs import graph_of, is_plain, is_transformed, tallies
 from msparse.interop.torch._library import Context, Tensor, torch
+from msparse.interop.torch._memory import share_memos
 
 _Function = Callable[..., Any]
 _FACTS = {Tensor.size, Tensor.dim, Tensor.numel, Tensor.is_floating_point, Tensor.__len__} | {
@@ -43,6 +44,7 @@ class Lazy(Tensor):  # type: ignore[misc]
     is_inferred: bool  # and whether inference mode was
     children: "weakref.WeakValueDictionary[int, Lazy]"
     result: Tensor | None
+    aliases: list[Tensor]  # of the result, through which `_Deferred` sees a write to it
 
     def made(self) -> Tensor:
         """The real tensor. What follows from it is made too, since the caller may write to it."""
@@ -53,6 +55,7 @@ class Lazy(Tensor):  # type: ignore[misc]
             if self.result is None:
                 with torch.inference_mode(self.is_inferred), torch.set_grad_enabled(self.records):
                     self.result = self.compute(*operands)
+                    self.aliases.append(self.result.detach())
                 tallies["messages", "used in another way"].add(started)
                 for child in list(self.children.values()):
                     child.made()
@@ -104,17 +107,33 @@ _tree_map = torch.utils._pytree.tree_map_only
 
 
 def real_of(operand: Any) -> Any:
-    return operand.made() if type(operand) is Lazy else operand
+    if type(operand) is not Lazy:
+        return operand
+    with torch._C.DisableTorchFunctionSubclass():
+        if operand.requires_grad and operand._version:
+            # TorchScript wrote to it, which only the lazy tensor's own history has recorded.
+            return operand.view_as(operand)
+    return operand.made()
+
+
+def _guarded(operand: Any) -> Any:
+    """A tensor of inference mode is copied, since no version would tell us of a write to it."""
+    if not (is_plain(operand) and operand.is_inference()):
+        return operand
+    copy = operand.clone()
+    if not copy.is_floating_point():
+        share_memos(copy, operand, operand.storage_offset())
+    return copy
 
 
 def _version(operand: Any) -> int | None:
-    is_counted = type(operand) is not Lazy and isinstance(operand, Tensor)
-    return operand._version if is_counted and not operand.is_inference() else None
+    return operand._version if is_plain(operand) and not operand.is_inference() else None
 
 
 def _lazy(
     kind: str, dtype: torch.dtype, shape: Sequence[int], compute: _Function, *operands: Any
 ) -> Lazy:
+    operands = tuple(map(_guarded, operands))
     with torch._C.DisableTorchFunctionSubclass():
         lazy = _Deferred.apply(dtype, shape, compute, *operands)
     lazy.kind, lazy.compute, lazy.operands, lazy.result = kind, compute, operands, None
@@ -133,11 +152,18 @@ class _Deferred(torch.autograd.Function):  # type: ignore[misc]
     def forward(
         ctx: Context, dtype: torch.dtype, shape: Sequence[int], compute: _Function, *operands: Any
     ) -> Lazy:
+        lazy = Tensor._make_wrapper_subclass(Lazy, shape, dtype=dtype, device=operands[0].device)
         ctx.compute, ctx.operands = compute, operands
-        return Tensor._make_wrapper_subclass(Lazy, shape, dtype=dtype, device=operands[0].device)
+        ctx.aliases = lazy.aliases = []
+        return lazy
 
     @staticmethod
     def backward(ctx: Context, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        if any(it._version for it in ctx.aliases):
+            raise RuntimeError(
+                "messages that went to a custom Function or to TorchScript were changed in place, "
+                "and msparse's switch for PyG cannot follow their gradient. Use x_j.clone()"
+            )
         operands = list(map(real_of, ctx.operands))
         return None, None, None, *_products.gradients_of(ctx.compute, operands, gradient)
 

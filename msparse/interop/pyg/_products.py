@@ -13,11 +13,17 @@ from msparse.interop.torch._patterns import Indices
 FUSED_DTYPES = torch.float32, torch.float64
 
 
+def to_save(x: Tensor) -> Tensor:
+    """Features for a backward pass. PyG saves gathered rows, so callers may write to their own."""
+    return x.clone() if torch.is_grad_enabled() else x
+
+
 def sums(graph: Indices, x: Tensor, weights: Tensor | None, reduce: str) -> Tensor:
     """The sum or the mean of `x[source] * weights` at each target."""
     edges = len(graph.columns)
     weights = x.new_ones(edges) if weights is None else weights
     if weights.numel() == edges:
+        x = to_save(x) if weights.requires_grad else x
         out = _operators.spmm(graph, weights.reshape(edges), x.flatten(1), reduce, None)
         return out if x.ndim == 2 else out.view(-1, *x.shape[1:]).clone()
     return _by_head(_operators.spmm(graph, weights.squeeze(-1), _by_head(x), reduce, None))
@@ -29,8 +35,8 @@ def dot_products(graph: Indices, left: Tensor, right: Tensor) -> Tensor:
 
 
 def _by_head(x: Tensor) -> Tensor:
-    """Swap nodes and heads."""
-    return x if x.ndim == 2 else x.transpose(0, 1).contiguous()
+    """A copy, with nodes and heads swapped."""
+    return x.transpose(0, -2).clone(memory_format=torch.contiguous_format)
 
 
 def extremes(graph: Indices, x: Tensor, reduce: str) -> Tensor:
@@ -64,7 +70,7 @@ def rectified_scores(
     graph: Indices, left: Tensor, right: Tensor, weights: Tensor, slope: float
 ) -> Tensor:
     """`(leaky_relu(left[target] + right[source], slope) * weights).sum(-1)`."""
-    left, right = (x.reshape(len(x), -1, x.shape[-1]) for x in (left, right))
+    left, right = (to_save(x).reshape(len(x), -1, x.shape[-1]) for x in (left, right))
     return msparse_scores.apply(graph, slope, left, right, weights.reshape(left.shape[1:]))
 
 
