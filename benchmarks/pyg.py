@@ -23,7 +23,7 @@ import msparse
 from benchmarks.harness import timing
 from benchmarks.harness.command import select
 from benchmarks.harness.machine import print_machine
-from benchmarks.harness.processes import Measured, compare, run_apart
+from benchmarks.harness.processes import run_apart
 from benchmarks.harness.tables import ABSENT, Row, duration, print_table, ratio, verdict
 
 FEATURES, HIDDEN, CLASSES, HEADS, RELATIONS = 128, 64, 16, 8, 4
@@ -108,25 +108,27 @@ def switched(way: str) -> contextlib.AbstractContextManager[object]:
     return msparse.interop.pyg.accelerate() if way == "msparse" else contextlib.nullcontext()
 
 
-def measure_layer(layer: str, graph: Graph, seconds: float, way: str) -> Measured:
-    """The answer is the first loss."""
-    if way == "PyG with CSR" and layer in WITHOUT_CSR:
-        return Measured(math.nan)
-    steps = steps_of(layer, graph, way)
-    with switched(way):
-        loss = next(steps)()
-        median = timing.median(
-            lambda _: timing.seconds_per_call(next(steps)),
-            seconds,
-            warm_up_calls=1,
-            fewest_samples=2,
-        )
+def measure(layer: str, graph: Graph, seconds: float) -> list[float]:
+    """The ways take turns step by step, since two processes can differ by more than a small gain.
+
+    PyTorch and msparse share one pool of threads, so neither spins beside the other.
+    """
+    ways = [way for way in WAYS if way != "PyG with CSR" or layer not in WITHOUT_CSR]
+    steps, losses = {}, {}
+    for way in ways:
+        steps[way] = steps_of(layer, graph, way)
+        with switched(way):
+            losses[way] = next(steps[way])()
     # PyG treats self-loops and repeated edges differently in a CSR matrix, so that loss differs.
-    return Measured(median, None if way == "PyG with CSR" else loss)
+    np.testing.assert_allclose(losses["msparse"], losses["PyG"], rtol=1e-4, err_msg=layer)
 
+    def stopwatch(way: str, _: int) -> float:
+        step = next(steps[way])
+        with switched(way):
+            return timing.seconds_per_call(step)
 
-def measure(layers: list[str], graph: Graph, seconds: float, way: str) -> dict[str, Measured]:
-    return {layer: measure_layer(layer, graph, seconds, way) for layer in layers}
+    found = timing.medians([partial(stopwatch, way) for way in ways], seconds, warm_up_calls=1)
+    return [dict(zip(ways, found, strict=True)).get(way, math.nan) for way in WAYS]
 
 
 def resident_bytes(field: str) -> int:
@@ -150,14 +152,13 @@ def peaks(layers: list[str], graph: Graph, way: str) -> list[str]:
     return found or [ABSENT] * len(layers)
 
 
-def rows(graphs: list[Path], layers: list[str], rounds: int, seconds: float) -> Iterator[Row]:
+def rows(graphs: list[Path], layers: list[str], seconds: float) -> Iterator[Row]:
     speedups: dict[str, list[float]] = {kind: [] for kind in TARGETS}
     for graph in [*graphs, NEW, SMALL]:
         is_whole = isinstance(graph, Path)
-        found = compare(partial(measure, layers, graph, seconds), WAYS, rounds, 1e-4)
         memory = [run_apart(it, peaks, layers, graph, it) for it in WAYS[::2] if is_whole]
-        for at, (layer, ways) in enumerate(found.items()):
-            usual, with_csr, ours = times = [way.seconds for way in ways]
+        for at, layer in enumerate(layers):
+            usual, with_csr, ours = times = measure(layer, graph, seconds)
             speedups["Whole graphs" if is_whole else graph].append(usual / ours)
             cells = [ABSENT if math.isnan(it) else duration(it) for it in times]
             cells += ratio(usual / ours), ratio(None if math.isnan(with_csr) else with_csr / ours)
@@ -173,10 +174,8 @@ def rows(graphs: list[Path], layers: list[str], rounds: int, seconds: float) -> 
             yield kind, name, "", "", "", ratio(figure), "", "", verdict(target, figure)
 
 
-def run(
-    graphs: list[Path], *, only: Sequence[str] = (), rounds: int = 3, seconds: float = 0.3
-) -> None:
+def run(graphs: list[Path], *, only: Sequence[str] = (), seconds: float = 1.5) -> None:
     print_machine("torch", "torch_geometric")
     header = ["Graph", "Layer", *WAYS, "Over PyG", "Over PyG with CSR"]
     header += "Peak memory of PyG and msparse", "Target over PyG"
-    print_table(header, rows(graphs, select(LAYERS, only), rounds, seconds))
+    print_table(header, rows(graphs, select(LAYERS, only), seconds))

@@ -171,7 +171,7 @@ def test_pyg_layers_are_timed_in_each_way(rows_of, tmp_path, monkeypatch):
     monkeypatch.setattr("benchmarks.pyg.BATCH_EDGES", 90)
     monkeypatch.chdir(tmp_path)
     sp.save_npz("graph.npz", sp.random_array((30, 30), density=0.1, rng=0))
-    *rows, mean, worst = rows_of(f"pyg graph.npz --only RGCN {ONCE}")
+    *rows, mean, worst = rows_of("pyg graph.npz --only RGCN --seconds 0")
     assert [row[0] for row in rows[:3]] == ["graph", "A new graph each step", "Molecules"]
     assert (mean[-1][:5], worst[-1][:7]) == ("7x, m", "1.2x, m")
 
