@@ -20,6 +20,8 @@ from msparse._base.descent import Descent, Moments
 from msparse._core.patterns.validation import checked_edges
 from msparse._dense.products.grouped import grouped_mm
 from msparse._sparse import softmax
+from msparse._sparse.convolution.layers import convolution
+from msparse._sparse.convolution.windows import sliding
 from msparse._sparse.kronecker import kronecker
 from msparse._sparse.products import over_edges
 from msparse._sparse.products.partial import top_products
@@ -57,6 +59,7 @@ def steps(dtypes: Sequence[str], widths: Sequence[int] | None) -> Iterator[Step]
         yield f"{dtype} mv after optimize()", partial(_optimized_mv, dtype)
         yield f"{dtype} solvers", partial(_solvers, dtype)
         yield f"{dtype} messages of PyG", partial(_over_edges, dtype)
+        yield f"{dtype} convolutions", partial(_convolutions, dtype)
         yield f"{dtype} dense products", partial(_dense_products, dtype)
         yield f"{dtype} optimizers", partial(_optimizers, dtype)
     yield "threads and files", _without_dtype
@@ -242,6 +245,14 @@ def _over_edges(dtype: str) -> None:
     graph, x = checked_edges(np.arange(1), np.arange(1), (1, 1)), np.ones((1, 1, 1), dtype)
     over_edges.tied_gradient(graph, x[0], x[0], x[0])
     over_edges.summed_slopes(graph, x, x, over_edges.rectified_scores(graph, x, x, x[0], 0), 0, 0)
+
+
+def _convolutions(dtype: str) -> None:
+    window = sliding((1, 1, 1), (1, 1, 1), 1, 0, 1)
+    x = COOTensor(np.zeros((1, 4), int), np.ones((1, 1), dtype), (1,) * 5)
+    for channels in 1, 8, 16, 32, 64:  # which between them take each number of registers
+        weight = Tensor(np.ones((1, 1, 1, 1, channels), dtype)).requires_grad_()
+        convolution(x, weight, None, window, is_submanifold=False).values.sum().backward()
 
 
 def _dense_products(dtype: str) -> None:

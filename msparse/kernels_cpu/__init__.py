@@ -8,6 +8,7 @@ from msparse.kernels_cpu.convert import (
     is_nonzero,
     to_dense,
 )
+from msparse.kernels_cpu.convolution import convolution_weights, convolve
 from msparse.kernels_cpu.descent import descend
 from msparse.kernels_cpu.gemm import bind_gemm
 from msparse.kernels_cpu.gemm.array_headers import address_of, survey

@@ -11,6 +11,7 @@ from msparse.kernels_cuda.convert import (
     is_nonzero,
     to_dense,
 )
+from msparse.kernels_cuda.convolution import convolution_weights, convolve
 from msparse.kernels_cuda.descent import descend
 from msparse.kernels_cuda.gemm import address_of, bind_gemm, survey
 from msparse.kernels_cuda.kronecker_product import kronecker

@@ -12,7 +12,12 @@ from benchmarks.harness.command import ROOT, select
 from benchmarks.harness.processes import Measured, Process, RemoteError
 from stress.__main__ import COMMANDS as STRESS
 
-NEEDS = {"pyg": "torch_geometric", "pytorch": "torch", "cluster": "distributed"}
+NEEDS = {
+    "pyg": "torch_geometric",
+    "pytorch": "torch",
+    "cluster": "distributed",
+    "convolution": "torch",
+}
 
 
 @pytest.mark.parametrize("commands", [BENCHMARKS, STRESS], ids=lambda each: each.package)

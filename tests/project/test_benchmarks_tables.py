@@ -165,6 +165,13 @@ def test_pytorch_layers_and_small_calls_are_timed(rows_of, monkeypatch):
     assert [first[0], second[0], last[0]] == ["768, 32", "32, 768", "torch.sparse.mm"]
 
 
+def test_a_convolution_agrees_with_one_written_in_pytorch(rows_of):
+    pytest.importorskip("torch")
+    *_, first, second, mean = rows_of(f"convolution --sizes 300 --columns 3 {ONCE}")
+    assert [row[1].split(",")[0] for row in (first, second)] == ["Submanifold", "Stride 2"]
+    assert mean[-1].startswith("2x, m")
+
+
 def test_pyg_layers_are_timed_in_each_way(rows_of, tmp_path, monkeypatch):
     pytest.importorskip("torch_geometric")
     monkeypatch.setattr("benchmarks.pyg.BATCH_NODES", 30)

@@ -69,6 +69,12 @@ def test_the_pyg_model_learns_a_generated_graph(run_example):
     assert int(output.split()[-1].strip("%")) > 80  # chance is 12%
 
 
+def test_the_point_cloud_is_segmented(run_example, tmp_path):
+    output = run_example("point_cloud.py", "--steps", 40, "--plot", tmp_path / "scene.png")
+    assert int(output.split()[-1].strip("%")) > 80  # half of the voxels are floor
+    assert (tmp_path / "scene.png").read_bytes().startswith(b"\x89PNG")
+
+
 def test_mixture_of_experts_learns(run_example):
     first, *_, last = run_example("mixture_of_experts.py", "--steps", 150).splitlines()
     assert float(last.split()[-1]) < float(first.split()[-1]) / 10

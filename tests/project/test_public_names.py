@@ -85,7 +85,9 @@ PUBLIC = {
     ms.optim.SGD: "load_state_dict param_groups state_dict step zero_grad",
     ms.initializer: "Constant Normal One Uniform Zero",
     ms.sparse.nn: "functional",
-    ms.sparse.nn.functional: "leaky_relu relu relu6 softmax",
+    ms.sparse.nn.functional: """
+        conv2d conv3d leaky_relu max_pool3d relu relu6 softmax subm_conv2d subm_conv3d
+    """,
     ms.interop.scipy: "accelerate csc_array csc_matrix csr_array csr_matrix",
     ms.interop.dask: "DistributedMatrix distribute",
     ms.interop.dask.DistributedMatrix: """
@@ -105,7 +107,11 @@ def test_public_names(owner):
 @pytest.mark.parametrize(
     ("bridge", "library", "names"),
     [
-        ("torch", "torch", "SparseLinear edge_softmax grouped_mm sddmm segment_mm spmm"),
+        (
+            "torch",
+            "torch",
+            "SparseConv3d SparseLinear SubmConv3d edge_softmax grouped_mm sddmm segment_mm spmm",
+        ),
         ("pyg", "torch_geometric", "GATConv GCNConv SAGEConv accelerate"),
     ],
 )

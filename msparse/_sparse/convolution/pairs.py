@@ -1,0 +1,204 @@
+"""Which input meets which output under each offset of a kernel: the plan of every layer.
+
+A point's *key* is its row-major position in the batch of grids, so sorted points have sorted keys.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from msparse._base.arrays import Array, position_dtype
+from msparse._base.csr_index import CSRIndex
+from msparse._base.devices import CPU
+from msparse._base.dtypes import int64
+from msparse._core.backends import device_of, in_dtype, kernels_of
+from msparse._core.patterns.coordinates import Coordinates, ravel, unravel
+from msparse._core.patterns.pattern import COOPattern, Pattern
+from msparse._sparse.convolution.windows import Axis, Window, require_countable
+
+_RUN = 256  # outputs that a thread of the CPU takes in turn, each searching on from the one before
+_NEARBY = 4  # keys that a search looks at before it bisects
+_FLAT = Axis(size=1, stride=1, before=0, dilation=1, inputs=1, outputs=1)
+
+
+class Pairs(NamedTuple):
+    """Two matrices with a row for each offset. Their entries are the two ends of each pair."""
+
+    targets: CSRIndex
+    sources: CSRIndex
+    pattern: "Points | None"  # of the outputs, unless they are the inputs
+
+
+class Points(COOPattern):
+    """Sorted, distinct points with no channels. Layers of any width share them, and their plans."""
+
+    def with_channels(self, channels: int) -> Pattern:
+        pattern = COOPattern(self.coordinates(), (*self.shape, channels), self.index_dtype)
+        pattern.replace(self, Points)
+        return pattern.known_canonical()
+
+
+def points_of(pattern: Pattern) -> Points:
+    """Those of a canonical COO pattern."""
+    if (points := pattern.kept(Points)) is None:
+        points = Points.from_sorted(
+            pattern.coordinates(), pattern.sparse_shape, pattern.index_dtype
+        )
+        pattern.replace(points, Points)
+    return points
+
+
+def pairs_of(points: Points, window: Window, is_submanifold: bool) -> Pairs:
+    require_countable(points.shape[0], window)
+    return points.plan(_pairs, window, is_submanifold)
+
+
+def _pairs(points: Points, window: Window, is_submanifold: bool) -> Pairs:
+    kernels, keys = points.kernels, in_dtype(ravel(points.coordinates(), points.shape), int64)
+    outputs = points
+    if not is_submanifold:
+        shape = points.shape[0], *(axis.outputs for axis in window)
+        outputs = Points.from_sorted(
+            unravel(_reached(keys, window), shape), shape, points.index_dtype
+        )
+    offsets, count = math.prod(axis.size for axis in window), outputs.nnz
+    table = _neighbours(keys, outputs.coordinates(), window, offsets)
+    is_pair = table >= 0
+    places = kernels.true_positions(is_pair)
+    indptr = kernels.trues_before(is_pair, kernels.xp.arange(offsets + 1) * count)
+    targets, sources = (
+        kernels.empty(places.shape, position_dtype(count)),
+        kernels.gather(table, places),
+    )
+    kernels.for_each(_column_of, len(places), None, len(places), places, count, targets)
+    ends = CSRIndex(indptr, targets, count), CSRIndex(indptr, sources, points.nnz)
+    return Pairs(*ends, None if is_submanifold else outputs)
+
+
+def _column_of(pair: int, places: Array, width: int, out: Array) -> None:
+    out[pair] = places[pair] % width
+
+
+def _reached(keys: Array, window: Window) -> Array:
+    """The keys of the outputs that meet any input. Taking axes in turn keeps the lists short."""
+    kernels, inner = kernels_of(keys), 1
+    for axis in reversed(window):
+        # Without dilation, only every stride-th tap can meet a given input.
+        gap = axis.stride if axis.dilation == 1 else 1
+        slots = -(-axis.size // gap)
+        found = kernels.empty((slots * len(keys),), int64)
+        operands = *axis, gap, slots, inner, keys, found
+        kernels.for_each(_reach_along, len(keys), None, 20 * len(found), *operands)
+        found = kernels.gather(found, kernels.true_positions(found >= 0))
+        found.sort()
+        is_new = kernels.xp.ones(len(found), bool)
+        is_new[1:] = found[1:] != found[:-1]
+        keys, inner = kernels.gather(found, kernels.true_positions(is_new)), inner * axis.outputs
+    return keys
+
+
+def _reach_along(
+    point: int,
+    size: int,
+    stride: int,
+    before: int,
+    dilation: int,
+    inputs: int,
+    outputs: int,
+    gap: int,
+    slots: int,
+    inner: int,
+    keys: Array,
+    found: Array,
+) -> None:
+    """A point's key once it has moved to each output along one axis that meets it, or else -1."""
+    upper, rest = divmod(keys[point], inner)
+    outer, place = divmod(upper, inputs)
+    for slot in range(slots):
+        tap = (place + before) % gap + slot * gap
+        output, excess = divmod(place + before - tap * dilation, stride)
+        meets = (tap < size) & (excess == 0) & (output >= 0) & (output < outputs)
+        found[point * slots + slot] = (outer * outputs + output) * inner + rest if meets else -1
+
+
+def _neighbours(keys: Array, outputs: Coordinates, window: Window, offsets: int) -> Array:
+    """For each offset and then each output, the input that it meets, or else -1."""
+    kernels, count = kernels_of(keys), len(outputs[0])
+    table = kernels.empty((offsets * count,), position_dtype(len(keys)))
+    batch, *places = outputs
+    planes = places[0] if len(window) == 3 else kernels.zeros((count,), batch.dtype)
+    axes = kernels.from_host(np.array([_FLAT, *window][-3:], int64).ravel())
+    run = _RUN if device_of(keys) is CPU else 1
+    operands = run, count, axes, batch, planes, *places[-2:], keys, len(keys), table
+    kernels.for_each(_find_neighbours, -(-count // run), None, 8 * len(table), *operands)
+    return table
+
+
+def _find_neighbours(
+    item: int,
+    run: int,
+    count: int,
+    axes: Array,
+    batches: Array,
+    planes: Array,
+    lines: Array,
+    places: Array,
+    keys: Array,
+    inputs: int,
+    table: Array,
+) -> None:
+    """Fill the table for a run of outputs. One search finds all that a line of the kernel meets.
+
+    `axes` holds the fields of three `Axis` tuples.
+    """
+    depth, plane_stride, plane_start, plane_gap, plane_count = (
+        axes[0],
+        axes[1],
+        axes[2],
+        axes[3],
+        axes[4],
+    )
+    height, line_stride, line_start, line_gap, line_count = (
+        axes[6],
+        axes[7],
+        axes[8],
+        axes[9],
+        axes[10],
+    )
+    width, stride, before, dilation, length = axes[12], axes[13], axes[14], axes[15], axes[16]
+    first, last = item * run, min((item + 1) * run, count)
+    for taps in range(depth * height):
+        plane_shift, line_shift = (
+            taps // height * plane_gap - plane_start,
+            taps % height * line_gap - line_start,
+        )
+        for tap in range(taps * width, (taps + 1) * width):
+            for output in range(first, last):
+                table[tap * count + output] = -1
+        at = 0
+        for output in range(first, last):
+            plane, line = (
+                planes[output] * plane_stride + plane_shift,
+                lines[output] * line_stride + line_shift,
+            )
+            if not (0 <= plane < plane_count and 0 <= line < line_count):
+                continue
+            origin = ((batches[output] * plane_count + plane) * line_count + line) * length
+            start = origin + places[output] * stride - before
+            lowest = min(max(start, origin), origin + length)
+            highest = min(start + (width - 1) * dilation, origin + length - 1)
+            end = at + _NEARBY
+            if end >= inputs or keys[end] < lowest:
+                end = inputs
+            while at < end:
+                middle = (at + end) >> 1
+                at, end = (middle + 1, end) if keys[middle] < lowest else (at, middle)
+            for source in range(at, inputs):
+                if keys[source] > highest:
+                    break
+                distance = keys[source] - start
+                if dilation == 1:
+                    table[(taps * width + distance) * count + output] = source
+                elif distance % dilation == 0:
+                    table[(taps * width + distance // dilation) * count + output] = source

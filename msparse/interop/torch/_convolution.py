@@ -1,0 +1,218 @@
+"""Layers of sparse convolution, for PyTorch's COO tensors."""
+
+import math
+import weakref
+from collections.abc import Callable, Hashable
+
+from msparse._base.arrays import Array, Shape
+from msparse._base.csr_index import CSRIndex
+from msparse._base.dtypes import int64
+from msparse._core.backends import device_of, in_dtype
+from msparse._core.patterns.validation import checked_coo
+from msparse._core.scoping import quietly
+from msparse._exchange.torch_tensors import array_of
+from msparse._sparse.convolution import layers, windows
+from msparse._sparse.convolution.pairs import Points, pairs_of, points_of
+from msparse._sparse.convolution.windows import Padding, PerAxis, Window
+from msparse.interop.torch._gpu import as_pytorch, device_of_tensor
+from msparse.interop.torch._library import (
+    Context,
+    Tensor,
+    common_dtype,
+    kind_of,
+    operand,
+    require_dense,
+    result,
+    torch,
+)
+from msparse.interop.torch._memory import remembered
+from msparse.interop.torch._patterns import must_run_eagerly
+
+# PyTorch's activations copy the indices, so the next layer must find its points by their contents.
+_in_use: weakref.WeakValueDictionary[Hashable, Points] = weakref.WeakValueDictionary()
+
+
+class _Convolution(torch.nn.Module):  # type: ignore[misc]
+    _is_submanifold: bool
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: PerAxis,
+        dilation: PerAxis,
+        bias: bool,
+    ) -> None:
+        super().__init__()
+        self.in_channels, self.out_channels = in_channels, out_channels
+        self.kernel_size = windows.per_axis(kernel_size, "kernel_size", 3)
+        self.dilation = windows.per_axis(dilation, "dilation", 3)
+        self.weight = torch.nn.Parameter(torch.empty(*self.kernel_size, in_channels, out_channels))
+        self.bias = torch.nn.Parameter(torch.empty(out_channels)) if bias else None
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """As `torch.nn.Conv3d` does."""
+        bound = (math.prod(self.kernel_size) * self.in_channels or 1) ** -0.5
+        for parameter in self.parameters(recurse=False):
+            torch.nn.init.uniform_(parameter, -bound, bound)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if must_run_eagerly(x):
+            return torch.compiler.disable(self.forward)(x)
+        if not (isinstance(x, Tensor) and x.is_sparse):
+            raise TypeError(f"x must be a sparse COO torch.Tensor, not {kind_of(x)}")
+        if (x.sparse_dim(), x.shape[4:]) != (4, (self.in_channels,)):
+            raise ValueError(
+                f"x must have shape (batch, depth, height, width, {self.in_channels}), with the "
+                f"channels as its dense axis. It has shape {tuple(x.shape)}, with "
+                f"{x.sparse_dim()} sparse axes"
+            )
+        require_dense(x.device, "x", weight=(weight := self.weight))
+        x, window = x.coalesce(), self._window(tuple(x.shape[1:4]))
+        indices, shape = x.indices(), tuple(x.shape[:4])
+        with as_pytorch(device_of_tensor(indices)):
+            points = remembered(_points, [indices], shape)
+            targets, sources, outputs = pairs_of(points, window, self._is_submanifold)
+            if outputs is not None:
+                listed = outputs.kernels.xp.stack(outputs.coordinates())
+                indices, shape = (
+                    result(in_dtype(listed, int64), torch.int64),
+                    _shared(outputs).shape,
+                )
+        values = msparse_convolution.apply(targets, sources, x.values(), weight.flatten(0, 2))
+        values = values if self.bias is None else values.add_(self.bias)
+        return msparse_points.apply(indices, values, (*shape, values.shape[1]))
+
+    def _window(self, grid: Shape) -> Window:
+        raise NotImplementedError
+
+    def extra_repr(self) -> str:
+        names = "kernel_size", "stride", "padding", "dilation"
+        options = [f"{name}={getattr(self, name)}" for name in names if hasattr(self, name)]
+        options.append(f"bias={self.bias is not None}")
+        return f"{self.in_channels}, {self.out_channels}, {', '.join(options)}"
+
+
+class SparseConv3d(_Convolution):
+    """`sparse.nn.functional.conv3d` as a layer, from one sparse COO torch tensor to another.
+
+    They have shape (batch, depth, height, width, channels), with the channels as the dense axis.
+    `weight` has shape (*kernel_size, in_channels, out_channels).
+    """
+
+    _is_submanifold = False
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: PerAxis,
+        stride: PerAxis = 1,
+        padding: Padding = 0,
+        dilation: PerAxis = 1,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(in_channels, out_channels, kernel_size, dilation, bias)
+        self.stride, self.padding = windows.per_axis(stride, "stride", 3), padding
+
+    def _window(self, grid: Shape) -> Window:
+        return windows.sliding(grid, self.kernel_size, self.stride, self.padding, self.dilation)
+
+
+class SubmConv3d(_Convolution):
+    """`SparseConv3d` at just the points that its input stores, with the kernel centred on each."""
+
+    _is_submanifold = True
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: PerAxis,
+        *,
+        dilation: PerAxis = 1,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(in_channels, out_channels, kernel_size, dilation, bias)
+
+    def _window(self, grid: Shape) -> Window:
+        return windows.centred(grid, self.kernel_size, self.dilation)
+
+
+def _points(indices: Tensor, shape: Shape) -> Points:
+    pattern = checked_coo(array_of(indices, "x"), shape, indices.shape[1:], by_axis=True)
+    key = shape, pattern.nnz, pattern.device
+    if (known := _in_use.get(key)) and all(
+        map(pattern.kernels.same_bits, known.coordinates(), pattern.coordinates())
+    ):
+        return known
+    if not pattern.is_canonical:
+        raise ValueError("x claims to be coalesced, but its indices are unsorted or repeated")
+    return _shared(points_of(pattern))
+
+
+def _shared(points: Points) -> Points:
+    _in_use[points.shape, points.nnz, points.device] = points
+    return points
+
+
+def _computed(
+    function: Callable[..., Array], targets: CSRIndex, sources: CSRIndex, *factors: Tensor
+) -> Tensor:
+    dtype = common_dtype(*factors)
+    if not dtype.is_floating_point:
+        raise TypeError(f"a convolution needs real floats, not {dtype}")
+    with as_pytorch(device_of(targets.indices)):
+        first, second = (operand(each, dtype) for each in factors)
+        return result(quietly(function, targets, sources, first.dtype, first, second), dtype)
+
+
+class msparse_convolution(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(
+        ctx: Context, targets: CSRIndex, sources: CSRIndex, x: Tensor, weights: Tensor
+    ) -> Tensor:
+        ctx.pairs = targets, sources
+        ctx.save_for_backward(x, weights)
+        return _computed(layers.convolved, targets, sources, x, weights)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Context, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (targets, sources), (x, weights), needs = ctx.pairs, ctx.saved_tensors, ctx.needs_input_grad
+        of_x = (
+            _computed(layers.convolved, sources, targets, gradient, weights.mT)
+            if needs[2]
+            else None
+        )
+        of_weights = (
+            _computed(layers.correlated, targets, sources, x, gradient) if needs[3] else None
+        )
+        return None, None, of_x, of_weights
+
+
+class msparse_points(torch.autograd.Function):  # type: ignore[misc]
+    """A coalesced tensor. PyTorch's own would match each gradient's indices with a slow search."""
+
+    @staticmethod
+    def forward(ctx: Context, indices: Tensor, values: Tensor, shape: Shape) -> Tensor:
+        ctx.save_for_backward(indices)
+        return _coalesced(indices, values, shape)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Context, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (indices,) = ctx.saved_tensors
+        if not gradient.is_sparse:
+            return None, gradient[tuple(indices)], None
+        if not torch.equal(gradient._indices(), indices):
+            ones = gradient._values().new_ones(indices.shape[1], gradient.shape[-1])
+            gradient = gradient.coalesce().sparse_mask(_coalesced(indices, ones, gradient.shape))
+        return None, gradient._values(), None
+
+
+def _coalesced(indices: Tensor, values: Tensor, shape: Shape) -> Tensor:
+    return torch.sparse_coo_tensor(
+        indices, values, shape, is_coalesced=True, check_invariants=False
+    )
