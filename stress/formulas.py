@@ -52,3 +52,13 @@ def descent(
             spread = np.sqrt(squares[rows] / (1 - 0.999**count))
             total[rows] += means[rows] / (1 - 0.9**count) / (spread + 1e-8)
     return total
+
+
+def dense_attention(
+    query: np.ndarray, key: np.ndarray, value: np.ndarray, seen: np.ndarray
+) -> np.ndarray:
+    """In float64. A query that has `seen` no key gives zeros."""
+    scores = query.astype(float) @ key.swapaxes(-1, -2) / np.sqrt(query.shape[-1] or 1)
+    scores = np.where(seen, scores, -np.inf)
+    powers = np.exp(scores - scores.max(-1, keepdims=True, initial=-1e300))
+    return powers / np.maximum(powers.sum(-1, keepdims=True), 1) @ value

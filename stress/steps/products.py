@@ -5,9 +5,19 @@ import math
 import numpy as np
 
 from msparse import sparse
-from stress.formulas import among_largest
+from stress.formulas import among_largest, dense_attention
 from stress.inputs import Draw, Shape, on_host
-from stress.mirror import COO, CSR, ROW, Mirror, any_sparse, check_dense, check_equal, check_sparse
+from stress.mirror import (
+    COO,
+    CSR,
+    ROW,
+    Mirror,
+    any_sparse,
+    check_close,
+    check_dense,
+    check_equal,
+    check_sparse,
+)
 from stress.promotion import fractional, promoted, widened, with_number
 from stress.steps.conversions import with_values, write_values
 from stress.steps.registry import is_factor, is_matrix, is_real, step
@@ -199,3 +209,23 @@ def min_plus_product(draw: Draw, a: Mirror) -> None:
     multiply = a.tensor.mv if x.shape[1] == 1 else a.tensor.mm
     result = multiply(draw.given(x), reduce="min", combine="add", duplicates="add", empty=unreached)
     check_dense(result, expected.astype(a.dtype))
+
+
+@step(lambda a: a.format is not ROW and a.sparse_ndim == a.dense.ndim in (2, 3))
+def attention(draw: Draw, a: Mirror) -> None:
+    """The tensor is the mask, of all heads or of each."""
+    *stacked, queries, keys = a.shape
+    batch, heads = draw.one_of([(*stacked, 1), (1, *stacked)]) if stacked else draw.extents(2)
+    width, dtype = draw.one_of(_WIDTHS), np.dtype(np.float32)
+    operands = [draw.numbers((batch, heads, n, width), dtype) for n in (queries, keys, keys)]
+    padding, pairs = (draw.numbers((n, keys), dtype) for n in (batch, queries))
+    seen, options = a.stored.reshape(batch, heads, queries, keys) if stacked else a.stored, {}
+    if draw.chance(0.5):
+        options["key_padding_mask"] = draw.given(padding)
+        seen = seen & (padding != 0)[:, None, None]
+    if draw.chance(0.5):
+        options["attn_mask"] = draw.given(pairs)
+        seen = seen & (pairs != 0)
+    draw.note(batch, "by", heads, "heads, with", list(options))
+    result = sparse.nn.functional.attention(*map(draw.given, operands), a.tensor, **options)
+    check_close(result, dense_attention(*operands, seen), dtype)

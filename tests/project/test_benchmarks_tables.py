@@ -172,6 +172,15 @@ def test_a_convolution_agrees_with_one_written_in_pytorch(rows_of):
     assert mean[-1].startswith("2x, m")
 
 
+def test_attention_is_checked_and_timed_beside_pytorch(rows_of, monkeypatch):
+    pytest.importorskip("torch")
+    for name, value in {"TOKENS": 64, "HEADS": 2, "DENSITY": 0.4}.items():
+        monkeypatch.setattr(f"benchmarks.attention.{name}", value)
+    rows = rows_of(f"attention {ONCE}")
+    assert [row[1] for row in rows] == ["shared", "stacked"] * 2
+    assert all(row[-1].startswith("3x, m") for row in rows)
+
+
 def test_pyg_layers_are_timed_in_each_way(rows_of, tmp_path, monkeypatch):
     pytest.importorskip("torch_geometric")
     monkeypatch.setattr("benchmarks.pyg.BATCH_NODES", 30)

@@ -86,7 +86,7 @@ PUBLIC = {
     ms.initializer: "Constant Normal One Uniform Zero",
     ms.sparse.nn: "functional",
     ms.sparse.nn.functional: """
-        conv2d conv3d leaky_relu max_pool3d relu relu6 softmax subm_conv2d subm_conv3d
+        attention conv2d conv3d leaky_relu max_pool3d relu relu6 softmax subm_conv2d subm_conv3d
     """,
     ms.interop.scipy: "accelerate csc_array csc_matrix csr_array csr_matrix",
     ms.interop.dask: "DistributedMatrix distribute",
