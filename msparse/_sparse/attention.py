@@ -16,7 +16,7 @@ from msparse._sparse.products.partial import masked_dense_product
 from msparse._sparse.products.times_dense import sparse_times_dense
 from msparse._sparse.softmax import softmax
 
-_ENTRIES_FOR_TURNS = 1 << 14  # with fewer in a head, its Python calls cost more than they save
+_ENTRIES_FOR_TURNS = 1 << 18  # the scores of smaller heads are cheap to interleave
 
 
 def attention(
