@@ -347,6 +347,17 @@ def test_a_normalised_graph_is_the_callers_own():
         assert norm(edges, add_self_loops=False)[0] is edges
 
 
+def test_edges_that_each_step_rewrites_keep_no_history():
+    from msparse.interop.torch._memory import _home_of
+
+    edges = torch.tensor(EDGES)
+    first = weakref.ref(_home_of(edges)[0])
+    with accelerate():
+        for _ in range(12):
+            edges, _ = utils.remove_self_loops(edges)
+    assert first() is None
+
+
 def test_nothing_outlives_its_graph():
     from msparse.interop.torch._memory import _by_address
 

@@ -16,9 +16,9 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from msparse.interop._switch import ABSENT, TAKEN, Patch, Patches, Switch
-from msparse.interop.pyg import _hooks, _rewrites
-from msparse.interop.pyg._graphs import pyg, tallies
-from msparse.interop.torch._library import torch
+from msparse.interop.pyg import _graphs, _hooks, _rewrites
+from msparse.interop.pyg._graphs import SMALL, pyg, tallies
+from msparse.interop.torch._library import Tensor, torch
 
 # By each function's place in PyG: what takes its calls, and a checksum of the tested source.
 _ROUTINES: dict[str, tuple[Callable[..., Any], str]] = {
@@ -112,12 +112,19 @@ def _code_that_calls(path: str, own: CodeType) -> CodeType:
 
 def _hook(original: FunctionType, take: Callable[..., Any]) -> Callable[..., Any]:
     """`take(original, ...)` gives the result, or else a string that says why PyG must."""
-    name = original.__name__.strip("_")
+    name, parameters = original.__name__.strip("_"), original.__code__.co_varnames
+    at = next(parameters.index(it) for it in ("edge_index", "index", "src") if it in parameters)
+    small = tallies[name, SMALL]
 
     def run(*arguments: object) -> Any:
         if torch.compiler.is_compiling() or torch._C._is_tracing():
             return original(*arguments)
         started, outcome = perf_counter(), TAKEN
+        edges = arguments[at]  # a quick look, since small graphs feel each microsecond
+        if type(edges) is Tensor and edges.numel() < _graphs.LEAST_EDGES:
+            result = original(*arguments)
+            small.add(started)
+            return result
         if type(result := take(original, *arguments)) is str:
             outcome, result = result, original(*arguments)
         tallies[name, outcome].add(started)

@@ -8,7 +8,7 @@ import functools
 import weakref
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from msparse._base.arrays import Array
 from msparse._base.plans import PlanCache
@@ -21,6 +21,8 @@ from msparse.interop.torch._library import Tensor, torch
 _Derived = TypeVar("_Derived")
 _MOST_COPIES, _MOST_MEMOS = 8, 128  # for one storage, whose views may be many and overlap
 _MOST_BORROWED = 8
+_LONGEST_DESCENT = 4  # or edges that each step rewrites would keep the memos of the first
+_Home: TypeAlias = tuple["_Memos", tuple[Hashable, ...]]  # where memos are kept, and their tags
 
 
 class _Memo(NamedTuple):
@@ -40,7 +42,7 @@ class _Memos(_Droppable):
 
     def __init__(self, storage: torch.UntypedStorage, address: int) -> None:
         super().__init__()
-        self.home: tuple[_Memos, Hashable] | None = None  # where they are kept instead, and a tag
+        self.home: _Home | None = None
         self._most_bytes = _MOST_COPIES * storage.nbytes()
         # The callback of a WeakKeyDictionary is Python code, which could swallow a Ctrl-C.
         self._watcher = weakref.ref(storage, functools.partial(_by_address.pop, address))
@@ -85,8 +87,8 @@ def remembered_as(
 def share_memos(tensor: Tensor, source: Tensor, tag: Hashable) -> None:
     """Keep a short-lived tensor's memos with those of `source`, for the next with this tag."""
     (home, earlier), own = _home_of(source), _memos_of(tensor)
-    if own is not home and own is not _memos_of(source):
-        own.home = home, (earlier, tag)
+    if own is not home and own is not _memos_of(source) and len(earlier) < _LONGEST_DESCENT:
+        own.home = home, (*earlier, tag)
 
 
 def _memos_of(tensor: Tensor) -> _Memos:
@@ -96,9 +98,9 @@ def _memos_of(tensor: Tensor) -> _Memos:
     return memos
 
 
-def _home_of(tensor: Tensor) -> tuple[_Memos, Hashable]:
+def _home_of(tensor: Tensor) -> _Home:
     memos = _memos_of(tensor)
-    return memos.home or (memos, None)
+    return memos.home or (memos, ())
 
 
 def _is_equal(copy: Array, array: Array) -> bool:
