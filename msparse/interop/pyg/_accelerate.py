@@ -112,7 +112,7 @@ def _code_that_calls(path: str, own: CodeType) -> CodeType:
 
 def _hook(original: FunctionType, take: Callable[..., Any]) -> Callable[..., Any]:
     """`take(original, ...)` gives the result, or else a string that says why PyG must."""
-    name, parameters = original.__name__.strip("_"), original.__code__.co_varnames
+    name, parameters = original.__name__.strip("_"), list(inspect.signature(original).parameters)
     at = next(parameters.index(it) for it in ("edge_index", "index", "src") if it in parameters)
     small = tallies[name, SMALL]
 

@@ -138,9 +138,8 @@ def _pseudoinverse(A: Factor, noise: float) -> tuple[Factor | None, float]:
     if not 0 < A.csr.rows <= _COARSEST_ROWS:
         return None, 1.0
     kernels = kernels_of(A.values)
-    left, energies, right = np.linalg.svd(
-        to_host(kernels.to_dense(A.csr, A.values[:, None]))[..., 0]
-    )
+    matrix = to_host(kernels.to_dense(A.csr, A.values[:, None]))[..., 0]
+    left, energies, right = np.linalg.svd(matrix)
     inverses = reciprocals(energies, energies > noise)
     dense = kernels.from_host((left * inverses @ right).conj().T)
     return Factor(*kernels.from_dense(dense)), 1 / max(inverses.max(), 1.0)

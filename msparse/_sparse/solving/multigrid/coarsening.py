@@ -142,10 +142,8 @@ def _jacobi_step(level: Smoothable, strong: Part | None, near_null: Array) -> Fa
     ones = kernels.xp.ones_like(step)
     diagonal = ones.astype(near_null.dtype, copy=False)
     if strong:
-        whole, A = (
-            times_vector(A, near_null),
-            Factor(strong.csr, kernels.gather(A.values, strong.entries)),
-        )
+        whole = times_vector(A, near_null)
+        A = Factor(strong.csr, kernels.gather(A.values, strong.entries))
         weak = times_vector(A, near_null, whole, alpha=-1)
         diagonal = 1 - step * weak * reciprocals(near_null, near_null != 0)
     return scaled_matrix(-step, A, ones, diagonal, A.values.dtype)

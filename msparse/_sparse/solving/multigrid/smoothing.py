@@ -29,10 +29,8 @@ class Smoothable(NamedTuple):
         middle, spread = (_HIGHEST + _LOWEST) / 2, (_HIGHEST - _LOWEST) / 8**0.5
         first, second = (1 / (self.radius * root) for root in (middle - spread, middle + spread))
         inverse = self.inverse_diagonal
-        left, added = -first * second * inverse, (first + second) * inverse
-        return scaled_matrix(
-            left, self.matrix, inverse, added.astype(self.matrix.values.dtype), dtype
-        )
+        added = ((first + second) * inverse).astype(self.matrix.values.dtype)
+        return scaled_matrix(-first * second * inverse, self.matrix, inverse, added, dtype)
 
     def relaxed(self, guess: Array) -> Array:
         """A smoother vector, if that guess is rough: as a constant is, once a matrix is scaled."""
