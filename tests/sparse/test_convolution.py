@@ -168,6 +168,7 @@ def test_a_huge_grid_costs_what_it_stores(side, device):
     assert F.subm_conv3d(x, weight).values.tolist() == [[1], [2], [4]]
     assert F.conv3d(x, weight, padding=1).values.sum().item() == 8 + 12 * 2 + 8 * 4
     assert F.max_pool3d(x, 2).indices[-1].tolist() == [3, *[side // 2 - 1] * 3]
+    assert F.max_pool3d(x, side).values.tolist() == [[2], [4]]
 
 
 @pytest.mark.parametrize(("batch", "given", "channels"), [(0, 2, 3), (2, 0, 3), (2, 2, 0)])

@@ -9,9 +9,7 @@ from msparse._base.csr_index import CSRIndex
 from msparse._core.autograd.graph import gradient_rule, record, unchanged
 from msparse._core.backends import in_dtype, kernels_of
 from msparse._core.handles import COOTensor, Sparse, Tensor, wrap, wrap_sparse
-from msparse._core.patterns.pattern import CSRPattern
-from msparse._core.patterns.rearrange import transposed_csr
-from msparse._sparse.convolution.pairs import Points, pairs_of, points_of
+from msparse._sparse.convolution.pairs import Points, pairs_of, points_of, pools_of
 from msparse._sparse.convolution.windows import Window
 from msparse._sparse.formats import coalesced
 
@@ -90,17 +88,6 @@ def _weight_gradient(
 
 def max_pooling(x: Sparse, window: Window) -> COOTensor:
     x = coalesced(x)
-    points, values = points_of(x._pattern), x._values
-    outputs, members = pairs_of(points, window, False).pattern, points.plan(_members, window)
-    assert outputs is not None
-    ones = wrap(points.kernels.xp.ones(members.nnz, values.dtype))
-    largest = wrap_sparse(members, ones).mm(values, reduce="max")
-    return _at(outputs, largest)
-
-
-def _members(points: Points, window: Window) -> CSRPattern:
-    """A row for each output, of the inputs in its window."""
-    targets, sources, _ = pairs_of(points, window, False)
-    by_output, order = transposed_csr(targets)
-    csr = CSRIndex(by_output.indptr, points.kernels.gather(sources.indices, order), points.nnz)
-    return CSRPattern.widened(csr, (csr.rows, csr.columns), 2, dtypes.int32).known_canonical()
+    (members, outputs), values = pools_of(points_of(x._pattern), window), x._values
+    ones = wrap(members.kernels.xp.ones(members.nnz, values.dtype))
+    return _at(outputs, wrap_sparse(members, ones).mm(values, reduce="max"))

@@ -11,10 +11,10 @@ import numpy as np
 from msparse._base.arrays import Array, position_dtype
 from msparse._base.csr_index import CSRIndex
 from msparse._base.devices import CPU
-from msparse._base.dtypes import int64
+from msparse._base.dtypes import int32, int64
 from msparse._core.backends import device_of, in_dtype, kernels_of
-from msparse._core.patterns.coordinates import Coordinates, ravel, unravel
-from msparse._core.patterns.pattern import COOPattern, Pattern
+from msparse._core.patterns.coordinates import Coordinates, group, ravel, unravel
+from msparse._core.patterns.pattern import COOPattern, CSRPattern, Pattern
 from msparse._sparse.convolution.windows import Axis, Window, require_countable
 
 _RUN = 256  # outputs that a thread of the CPU takes in turn, each searching on from the one before
@@ -28,6 +28,13 @@ class Pairs(NamedTuple):
     targets: CSRIndex
     sources: CSRIndex
     pattern: "Points | None"  # of the outputs, unless they are the inputs
+
+
+class Pools(NamedTuple):
+    """The pairs without their offsets, which pooling does not need, and a large window has many."""
+
+    members: CSRPattern  # a row for each output, of the inputs in its window
+    pattern: "Points"
 
 
 class Points(COOPattern):
@@ -54,26 +61,45 @@ def pairs_of(points: Points, window: Window, is_submanifold: bool) -> Pairs:
     return points.plan(_pairs, window, is_submanifold)
 
 
+def pools_of(points: Points, window: Window) -> Pools:
+    require_countable(points.shape[0], window)
+    return points.plan(_pools, window)
+
+
 def _pairs(points: Points, window: Window, is_submanifold: bool) -> Pairs:
-    kernels, keys = points.kernels, in_dtype(ravel(points.coordinates(), points.shape), int64)
-    outputs = points
-    if not is_submanifold:
-        shape = points.shape[0], *(axis.outputs for axis in window)
-        outputs = Points.from_sorted(
-            unravel(_reached(keys, window), shape), shape, points.index_dtype
-        )
+    kernels, keys = points.kernels, _keys_of(points)
+    outputs = points if is_submanifold else _outputs(_reached(keys, window), points, window)
     offsets, count = math.prod(axis.size for axis in window), outputs.nnz
     table = _neighbours(keys, outputs.coordinates(), window, offsets)
     is_pair = table >= 0
     places = kernels.true_positions(is_pair)
     indptr = kernels.trues_before(is_pair, kernels.xp.arange(offsets + 1) * count)
-    targets, sources = (
-        kernels.empty(places.shape, position_dtype(count)),
-        kernels.gather(table, places),
-    )
+    sources = kernels.gather(table, places)
+    targets = kernels.empty(places.shape, position_dtype(count))
     kernels.for_each(_column_of, len(places), None, len(places), places, count, targets)
     ends = CSRIndex(indptr, targets, count), CSRIndex(indptr, sources, points.nnz)
     return Pairs(*ends, None if is_submanifold else outputs)
+
+
+def _pools(points: Points, window: Window) -> Pools:
+    kernels, keys, inner = points.kernels, _keys_of(points), 1
+    sources = kernels.xp.arange(points.nnz, dtype=position_dtype(points.nnz))
+    for axis in reversed(window):
+        keys, places, slots = _moved(keys, axis, inner)
+        sources, inner = kernels.gather(sources, places // slots), inner * axis.outputs
+    (keys,), order, bounds = group([keys], (points.shape[0] * inner,))
+    csr = CSRIndex(bounds, kernels.gather(sources, order), points.nnz)
+    members = CSRPattern.widened(csr, (csr.rows, csr.columns), 2, int32).known_canonical()
+    return Pools(members, _outputs(keys, points, window))
+
+
+def _keys_of(points: Points) -> Array:
+    return in_dtype(ravel(points.coordinates(), points.shape), int64)
+
+
+def _outputs(keys: Array, inputs: Points, window: Window) -> Points:
+    shape = inputs.shape[0], *(axis.outputs for axis in window)
+    return Points.from_sorted(unravel(keys, shape), shape, inputs.index_dtype)
 
 
 def _column_of(pair: int, places: Array, width: int, out: Array) -> None:
@@ -84,18 +110,27 @@ def _reached(keys: Array, window: Window) -> Array:
     """The keys of the outputs that meet any input. Taking axes in turn keeps the lists short."""
     kernels, inner = kernels_of(keys), 1
     for axis in reversed(window):
-        # Without dilation, only every stride-th tap can meet a given input.
-        gap = axis.stride if axis.dilation == 1 else 1
-        slots = -(-axis.size // gap)
-        found = kernels.empty((slots * len(keys),), int64)
-        operands = *axis, gap, slots, inner, keys, found
-        kernels.for_each(_reach_along, len(keys), None, 20 * len(found), *operands)
-        found = kernels.gather(found, kernels.true_positions(found >= 0))
+        found, _, _ = _moved(keys, axis, inner)
         found.sort()
         is_new = kernels.xp.ones(len(found), bool)
         is_new[1:] = found[1:] != found[:-1]
         keys, inner = kernels.gather(found, kernels.true_positions(is_new)), inner * axis.outputs
     return keys
+
+
+def _moved(keys: Array, axis: Axis, inner: int) -> tuple[Array, Array, int]:
+    """The keys, each moved to every output along one axis that meets it.
+
+    Also the slot of each result, and how many slots a key has. `inner` counts later axes' cells.
+    """
+    # Without dilation, only every stride-th tap can meet a given input.
+    kernels, gap = kernels_of(keys), axis.stride if axis.dilation == 1 else 1
+    slots = -(-axis.size // gap)
+    found = kernels.empty((slots * len(keys),), int64)
+    operands = *axis, gap, slots, inner, keys, found
+    kernels.for_each(_reach_along, len(keys), None, 20 * len(found), *operands)
+    places = kernels.true_positions(found >= 0)
+    return kernels.gather(found, places), places, slots
 
 
 def _reach_along(
@@ -152,36 +187,22 @@ def _find_neighbours(
 
     `axes` holds the fields of three `Axis` tuples.
     """
-    depth, plane_stride, plane_start, plane_gap, plane_count = (
-        axes[0],
-        axes[1],
-        axes[2],
-        axes[3],
-        axes[4],
-    )
-    height, line_stride, line_start, line_gap, line_count = (
-        axes[6],
-        axes[7],
-        axes[8],
-        axes[9],
-        axes[10],
-    )
+    depth, plane_stride, plane_before = axes[0], axes[1], axes[2]
+    plane_dilation, plane_count = axes[3], axes[4]
+    height, line_stride, line_before = axes[6], axes[7], axes[8]
+    line_dilation, line_count = axes[9], axes[10]
     width, stride, before, dilation, length = axes[12], axes[13], axes[14], axes[15], axes[16]
     first, last = item * run, min((item + 1) * run, count)
     for taps in range(depth * height):
-        plane_shift, line_shift = (
-            taps // height * plane_gap - plane_start,
-            taps % height * line_gap - line_start,
-        )
+        plane_shift = taps // height * plane_dilation - plane_before
+        line_shift = taps % height * line_dilation - line_before
         for tap in range(taps * width, (taps + 1) * width):
             for output in range(first, last):
                 table[tap * count + output] = -1
         at = 0
         for output in range(first, last):
-            plane, line = (
-                planes[output] * plane_stride + plane_shift,
-                lines[output] * line_stride + line_shift,
-            )
+            plane = planes[output] * plane_stride + plane_shift
+            line = lines[output] * line_stride + line_shift
             if not (0 <= plane < plane_count and 0 <= line < line_count):
                 continue
             origin = ((batches[output] * plane_count + plane) * line_count + line) * length
