@@ -60,10 +60,23 @@ def test_a_gradient_with_other_points():
         assert_close(torch.autograd.grad(model(x), values, given, retain_graph=True), expected)
 
 
-def test_layers_share_a_plan_across_activations(monkeypatch):
+@pytest.mark.parametrize("loss", [torch.sum, lambda it: it.square().sum()])
+def test_a_penalty_on_gradients(loss):
+    (x, values), model, found = cloud(), network(), []
+    del model[1]  # PyTorch's sparse ReLU has no second derivative
+    leaves = [values, *(layer.weight for layer in model)]
+    for out in model(x).values(), densely(model, x):
+        slopes = torch.autograd.grad(loss(out), leaves, create_graph=True)
+        penalty = sum(slope.square().sum() for slope in slopes)
+        found.append(torch.autograd.grad(penalty, leaves, retain_graph=True))
+    assert_close(*found)
+
+
+@pytest.mark.parametrize("is_coalesced", [True, False])
+def test_layers_share_a_plan_across_activations(is_coalesced, monkeypatch):
     built, build, model = [], pairs._neighbours, network().append(SubmConv3d(2, 2, 3).double())
     monkeypatch.setattr(pairs, "_neighbours", lambda *it: built.append(1) or build(*it))
-    x = cloud()[0].coalesce()
+    x = cloud()[0].coalesce() if is_coalesced else cloud()[0]
     with torch.no_grad():
         assert_close(model(x), model(x))
     assert len(built) == 3
@@ -98,7 +111,11 @@ def test_bad_input():
         layer(x.to_dense())
     with pytest.raises(ValueError, match="channels as its dense axis"):
         layer(x.to_dense().to_sparse())
+    layer(x)
     with pytest.raises(ValueError, match="claims to be coalesced"):
         layer(x.detach()._coalesced_(True))
     with pytest.raises(ValueError, match="kernel_size"):
         SparseConv3d(1, 1, 0)
+    layer.weight = torch.nn.Parameter(torch.ones(3, 3, 3, 8, 1))
+    with pytest.raises(ValueError, match=r"weight must have shape \(3, 3, 3, 3, 1\)"):
+        layer(x)

@@ -3,6 +3,7 @@
 import math
 import weakref
 from collections.abc import Callable, Hashable
+from functools import partial
 
 from msparse._base.arrays import Array, Shape
 from msparse._base.csr_index import CSRIndex
@@ -25,7 +26,7 @@ from msparse.interop.torch._library import (
     result,
     torch,
 )
-from msparse.interop.torch._memory import remembered
+from msparse.interop.torch._memory import remembered_as
 from msparse.interop.torch._patterns import must_run_eagerly
 
 # PyTorch's activations copy the indices, so the next layer must find its points by their contents.
@@ -68,21 +69,27 @@ class _Convolution(torch.nn.Module):  # type: ignore[misc]
                 f"channels as its dense axis. It has shape {tuple(x.shape)}, with "
                 f"{x.sparse_dim()} sparse axes"
             )
-        require_dense(x.device, "x", weight=(weight := self.weight))
-        x, window = x.coalesce(), self._window(tuple(x.shape[1:4]))
+        weights, window = self._weights(x.device), self._window(tuple(x.shape[1:4]))
+        given, x = x, x.coalesce()
         indices, shape = x.indices(), tuple(x.shape[:4])
         with as_pytorch(device_of_tensor(indices)):
-            points = remembered(_points, [indices], shape)
+            # The points are kept with the caller's indices, which outlive the coalesced ones.
+            name = _points, shape, given.is_coalesced()
+            points = remembered_as(name, [given._indices()], partial(_points, indices, shape))
             targets, sources, outputs = pairs_of(points, window, self._is_submanifold)
             if outputs is not None:
-                listed = outputs.kernels.xp.stack(outputs.coordinates())
-                indices, shape = (
-                    result(in_dtype(listed, int64), torch.int64),
-                    _shared(outputs).shape,
-                )
-        values = msparse_convolution.apply(targets, sources, x.values(), weight.flatten(0, 2))
+                listed = in_dtype(outputs.kernels.xp.stack(outputs.coordinates()), int64)
+                indices, shape = result(listed, torch.int64), _shared(outputs).shape
+        values = _convolve(targets, sources, x.values(), weights)
         values = values if self.bias is None else values.add_(self.bias)
         return msparse_points.apply(indices, values, (*shape, values.shape[1]))
+
+    def _weights(self, device: torch.device) -> Tensor:
+        """A matrix for each offset. Users may assign `weight`, and kernels trust its shape."""
+        require_dense(device, "x", weight=(weight := self.weight))
+        if weight.shape != (shape := (*self.kernel_size, self.in_channels, self.out_channels)):
+            raise ValueError(f"weight must have shape {shape}, not {tuple(weight.shape)}")
+        return weight.flatten(0, 2)
 
     def _window(self, grid: Shape) -> Window:
         raise NotImplementedError
@@ -178,18 +185,31 @@ class msparse_convolution(torch.autograd.Function):  # type: ignore[misc]
         return _computed(layers.convolved, targets, sources, x, weights)
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Context, gradient: Tensor) -> tuple[Tensor | None, ...]:
         (targets, sources), (x, weights), needs = ctx.pairs, ctx.saved_tensors, ctx.needs_input_grad
-        of_x = (
-            _computed(layers.convolved, sources, targets, gradient, weights.mT)
-            if needs[2]
-            else None
-        )
-        of_weights = (
-            _computed(layers.correlated, targets, sources, x, gradient) if needs[3] else None
-        )
+        of_x = _convolve(sources, targets, gradient, weights.mT) if needs[2] else None
+        of_weights = _correlate(targets, sources, x, gradient) if needs[3] else None
         return None, None, of_x, of_weights
+
+
+class msparse_correlation(torch.autograd.Function):  # type: ignore[misc]
+    """The gradient of a convolution's weights. Its own gradients are convolutions."""
+
+    @staticmethod
+    def forward(ctx: Context, targets: CSRIndex, sources: CSRIndex, x: Tensor, y: Tensor) -> Tensor:
+        ctx.pairs = targets, sources
+        ctx.save_for_backward(x, y)
+        return _computed(layers.correlated, targets, sources, x, y)
+
+    @staticmethod
+    def backward(ctx: Context, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (targets, sources), (x, y), needs = ctx.pairs, ctx.saved_tensors, ctx.needs_input_grad
+        of_x = _convolve(sources, targets, y, gradient.mT) if needs[2] else None
+        of_y = _convolve(targets, sources, x, gradient) if needs[3] else None
+        return None, None, of_x, of_y
+
+
+_convolve, _correlate = msparse_convolution.apply, msparse_correlation.apply
 
 
 class msparse_points(torch.autograd.Function):  # type: ignore[misc]
@@ -201,15 +221,15 @@ class msparse_points(torch.autograd.Function):  # type: ignore[misc]
         return _coalesced(indices, values, shape)
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Context, gradient: Tensor) -> tuple[Tensor | None, ...]:
         (indices,) = ctx.saved_tensors
         if not gradient.is_sparse:
             return None, gradient[tuple(indices)], None
-        if not torch.equal(gradient._indices(), indices):
-            ones = gradient._values().new_ones(indices.shape[1], gradient.shape[-1])
-            gradient = gradient.coalesce().sparse_mask(_coalesced(indices, ones, gradient.shape))
-        return None, gradient._values(), None
+        if not gradient.requires_grad and torch.equal(gradient._indices(), indices):
+            return None, gradient._values(), None
+        ones = gradient._values().new_ones(indices.shape[1], gradient.shape[-1])
+        mask = _coalesced(indices, ones, gradient.shape)
+        return None, gradient.coalesce().sparse_mask(mask).values(), None
 
 
 def _coalesced(indices: Tensor, values: Tensor, shape: Shape) -> Tensor:
