@@ -63,8 +63,7 @@ def test_a_gradient_with_other_points():
 @pytest.mark.parametrize("loss", [torch.sum, lambda it: it.square().sum()])
 def test_a_penalty_on_gradients(loss):
     (x, values), model, found = cloud(), network(), []
-    del model[1]  # PyTorch's sparse ReLU has no second derivative
-    leaves = [values, *(layer.weight for layer in model)]
+    leaves = [values, *(model[at].weight for at in (0, 2, 3))]
     for out in model(x).values(), densely(model, x):
         slopes = torch.autograd.grad(loss(out), leaves, create_graph=True)
         penalty = sum(slope.square().sum() for slope in slopes)
