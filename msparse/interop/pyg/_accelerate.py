@@ -116,7 +116,7 @@ def _hook(original: FunctionType, take: Callable[..., Any]) -> Callable[..., Any
     at = next(parameters.index(it) for it in ("edge_index", "index", "src") if it in parameters)
     small = tallies[name, SMALL]
 
-    def run(*arguments: object) -> Any:
+    def run(*arguments: Any) -> Any:
         if torch.compiler.is_compiling() or torch._C._is_tracing():
             return original(*arguments)
         started, outcome = perf_counter(), TAKEN
