@@ -38,7 +38,8 @@ class Commands:
         commands = parser.add_subparsers(metavar="NAME", required=True)
         for name in self.names:
             text = self._docstring(name)
-            command = commands.add_parser(name, help=text.splitlines()[0], description=text)
+            summary = text.splitlines()[0].replace("%", "%%")  # argparse formats it
+            command = commands.add_parser(name, help=summary, description=text)
             if name in arguments[:1]:
                 self._add_options(command, import_module(f"{self.package}.{name}").run)
         chosen = vars(parser.parse_args(arguments))

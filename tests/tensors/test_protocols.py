@@ -143,10 +143,12 @@ def test_values_and_indices_cannot_share_an_out(device):
         ms.sort(dense([7, 5, 6], device), out=(out, out))
 
 
-@pytest.mark.parametrize("name", ["M", "callback"])
-def test_a_solver_does_not_take_a_tensor_for_a_function(name):
-    with pytest.raises(TypeError, match=f"{name} must be .*, not Tensor"):
-        ms.linalg.cg(ms.sparse.eye(2), [1.0, 2.0], **{name: ms.eye(2)})
+def test_a_solver_does_not_take_a_tensor_for_a_function():
+    matrix, inverse = ms.sparse.diags([[2.0, 4.0]], [0]), ms.tensor([[0.5, 0.0], [0.0, 0.25]])
+    with pytest.raises(TypeError, match=r"callback must be .*, not Tensor"):
+        ms.linalg.cg(matrix, [1.0, 2.0], callback=inverse)
+    result = ms.linalg.cg(matrix, [1.0, 2.0], M=inverse)
+    assert (result.x.tolist(), result.iterations) == ([0.5, 0.5], 1)
 
 
 def test_libraries_that_take_data_or_a_function_take_a_tensor_for_data():
