@@ -32,6 +32,17 @@ def any_size(monkeypatch):
         monkeypatch.setattr(f"msparse.interop.pyg._graphs.{name}", 1)
 
 
+@pytest.mark.parametrize(
+    ("edges", "width", "is_taken"),
+    [(9_000, 1433, False), (10_556, 64, False), (10_556, 1433, True), (20_000, 16, True)],
+)
+def test_a_modest_graph_is_taken_only_with_wide_messages(edges, width, is_taken, monkeypatch):
+    monkeypatch.undo()
+    with accelerate() as switch:
+        nn.SimpleConv()(torch.ones(9, width), torch.zeros(2, edges, dtype=int))
+    assert ("scatter" in taken(switch.report())) == is_taken
+
+
 def leaf(*shape, device="cpu"):
     generator = torch.Generator().manual_seed(sum(shape))
     return torch.randn(shape, dtype=torch.float64, generator=generator).to(device).requires_grad_()

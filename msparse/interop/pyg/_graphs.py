@@ -1,6 +1,5 @@
 """Index tensors as operators take them, prepared once for all layers and steps."""
 
-import math
 from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
@@ -25,8 +24,11 @@ LEAST_EDGES, LEAST_NUMBERS = 10_000, 200_000
 _PLAIN = Tensor, torch.nn.Parameter
 
 
-def is_small(edges: int, width: float = math.inf) -> bool:
-    return edges < LEAST_EDGES or edges * width < LEAST_NUMBERS
+def is_small(edges: int, width: float = 16) -> bool:
+    """Where the width of the messages is not yet known, they are taken to be narrow."""
+    # Near the least number of edges, only wide messages repay the fixed cost of a plan.
+    least_numbers = LEAST_NUMBERS * (10 if edges < 2 * LEAST_EDGES else 1)
+    return edges < LEAST_EDGES or edges * width < least_numbers
 
 
 def is_plain(tensor: object) -> bool:
