@@ -18,3 +18,9 @@ def client():
         distributed.Client(cluster, set_as_default=False) as client,
     ):
         yield client
+
+
+@pytest.fixture
+def pyg_graphs_of_any_size(monkeypatch):
+    for name in "LEAST_EDGES", "LEAST_NUMBERS":
+        monkeypatch.setattr(f"msparse.interop.pyg._graphs.{name}", 1)

@@ -12,6 +12,7 @@ import pytest
 torch = pytest.importorskip("torch")
 pyg = pytest.importorskip("torch_geometric")
 pytestmark = [
+    pytest.mark.usefixtures("pyg_graphs_of_any_size"),
     pytest.mark.filterwarnings("ignore:.*[Ss]parse"),
     pytest.mark.filterwarnings("ignore::DeprecationWarning:torch"),
     pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning"),
@@ -24,12 +25,6 @@ from msparse.interop.pyg import _accelerate, _graphs, accelerate  # noqa: E402
 assert_close, leaky_relu = torch.testing.assert_close, torch.nn.functional.leaky_relu
 NODES = 7
 EDGES = [[0, 1, 1, 2, 2, 2, 4, 3, 1, 6], [1, 2, 2, 2, 2, 0, 0, 3, 0, 4]]
-
-
-@pytest.fixture(autouse=True)
-def any_size(monkeypatch):
-    for name in "LEAST_EDGES", "LEAST_NUMBERS":
-        monkeypatch.setattr(f"msparse.interop.pyg._graphs.{name}", 1)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import pytest
 torch = pytest.importorskip("torch")
 pyg = pytest.importorskip("torch_geometric")
 pytestmark = [
+    pytest.mark.usefixtures("pyg_graphs_of_any_size"),
     pytest.mark.filterwarnings("ignore:Sparse .* (beta|implicitly disabled)"),
     pytest.mark.filterwarnings("ignore::DeprecationWarning:torch"),
     pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning"),
@@ -42,12 +43,6 @@ LAYERS = [
     ("GATConv", {"heads": 2, "edge_dim": 1, "negative_slope": 0.5}),
     ("GATConv", {"flow": "target_to_source"}),
 ]
-
-
-@pytest.fixture(autouse=True)
-def any_size(monkeypatch):
-    for name in "LEAST_EDGES", "LEAST_NUMBERS":
-        monkeypatch.setattr(f"msparse.interop.pyg._graphs.{name}", 1)
 
 
 def leaf(*shape, device="cpu"):
