@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from msparse._base.arrays import Array, enumerate_runs
+from msparse._base.arrays import Array, DType, enumerate_runs
 
 
 class Products(NamedTuple):
@@ -28,6 +28,14 @@ class Products(NamedTuple):
     c_column: Array
     alpha: Array
     beta: Array
+
+    @classmethod
+    def plain(cls, count: int, dtype: DType, *fields: Array | int) -> "Products":
+        """`C = A @ B`, simplified, from the fields up to `c_column`. A number serves all items."""
+        integers = np.empty((len(fields), count), np.int64)
+        for row, field in enumerate(fields):
+            integers[row] = field
+        return cls._make((*integers, np.ones(count, dtype), np.zeros(count, dtype))).simplified()
 
     def select(self, chosen: Array) -> "Products":
         return Products(*(field[chosen] for field in self))

@@ -1,4 +1,7 @@
-"""Sparse convolution: the rows of all pairs are gathered, and multiplied in one grouped GEMM."""
+"""Sparse convolution: the rows of all pairs are gathered, and multiplied in one grouped GEMM.
+
+That stores its results by columns, so each product here is the transposed one.
+"""
 
 import numpy as np
 
@@ -20,7 +23,8 @@ def convolve(targets: CSRIndex, sources: CSRIndex, x: Array, weights: Array, bia
     terms, (starts, counts) = empty((targets.nnz, width), x.dtype), targets.plan(_segments)
     left = _start(weights) + np.arange(offsets) * depth * width, 1, width
     right = _start(rows) + starts * depth, 1, depth
-    _multiply(x, width, counts, depth, *left, *right, _start(terms) + starts * width, width)
+    fields = width, counts, depth, *left, *right, _start(terms) + starts * width, width
+    bind_gemm(Products.plain(offsets, x.dtype, *fields), x.dtype)()
     out = column_sums(targets, terms, x.dtype)
     out += bias
     return out
@@ -35,7 +39,8 @@ def convolution_weights(targets: CSRIndex, sources: CSRIndex, x: Array, gradient
         (_start(rows) + starts * depth, depth, 1),
     )
     places = _start(out) + np.arange(targets.rows) * depth * width
-    _multiply(x, width, depth, counts, *left, *right, places, width)
+    fields = width, depth, counts, *left, *right, places, width
+    bind_gemm(Products.plain(targets.rows, x.dtype, *fields), x.dtype)()
     return out
 
 
@@ -47,10 +52,3 @@ def _segments(pairs: CSRIndex) -> tuple[Array, Array]:
 
 def _start(array: Array) -> int:
     return address_of(array) // array.itemsize
-
-
-def _multiply(like: Array, *fields: Array | int) -> None:
-    """The products with these fields of `Products`, in which a row-major result is transposed."""
-    integers = np.broadcast_arrays(*fields)
-    scales = np.ones(len(integers[0]), like.dtype), np.zeros(len(integers[0]), like.dtype)
-    bind_gemm(Products._make((*integers, *scales)).simplified(), like.dtype)()

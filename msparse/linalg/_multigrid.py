@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from msparse._base.arrays import Array
 from msparse._base.shapes import as_integer
-from msparse._core.backends import kernels_of
 from msparse._core.handles import DenseLike
 from msparse._core.scoping import scoped
 from msparse._sparse.solving import systems
@@ -53,8 +52,7 @@ def _checked_vectors(given: DenseLike, space: systems.Space) -> Array:
     vectors = systems.right_hand_side(given, "near_null_space", space, may_be_matrix=True)._array
     if vectors.dtype.kind == "c" and space.dtype.kind != "c":
         raise TypeError("near_null_space is complex, but A is real")
-    if not kernels_of(vectors).xp.isfinite(vectors).all():
-        raise ValueError("near_null_space holds NaN or an infinity")
+    systems.require_finite(vectors, "near_null_space")
     if space.size and not vectors.any():
         raise ValueError("near_null_space must have a vector that is not zero")
     return vectors if vectors.ndim == 2 else vectors[:, None]

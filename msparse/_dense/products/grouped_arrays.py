@@ -75,12 +75,7 @@ def _multiply(
     """`out = left @ right`. A row-major result is the column-major `right.T @ left.T`."""
     rows, depth, columns = sizes
     fields = columns, rows, depth, *right.T, *left.T, out.address, out.row_step
-    count = len(out.address)
-    integers = np.empty((len(fields), count), np.int64)
-    for row, field in enumerate(fields):
-        integers[row] = field
-    scales = np.ones(count, like.dtype), np.zeros(count, like.dtype)
-    products = Products._make((*integers, *scales)).simplified()
+    products = Products.plain(len(out.address), like.dtype, *fields)
     if len(products.m):
         kernels_of(like).bind_gemm(products, like.dtype)()
 

@@ -9,7 +9,7 @@ from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
 from msparse._base.devices import CPU
 from msparse._core.autograd.graph import gradient_rule, is_recording, record
-from msparse._core.backends import contiguous_in, device_of, in_dtype, kernels_of
+from msparse._core.backends import contiguous_in, device_of, in_dtype
 from msparse._core.handles import CSRTensor, Tensor, wrap
 from msparse._sparse.products.times_sparse import Factor
 from msparse._sparse.solving import differentiable, systems
@@ -32,8 +32,8 @@ def solve(A: CSRTensor | Foreign, b: Tensor, space: Space, rtol: float | None) -
     else:
         traits = MatrixTraits(A._pattern.csr, A._values._array, space)
         if not math.isfinite(traits.A.norm):
-            _require_finite(traits.A.values, "A")
-    _require_finite(b._array, "b")
+            systems.require_finite(traits.A.values, "A")
+    systems.require_finite(b._array, "b")
     default = max(_DEFAULT_RTOL, 8 * float(np.finfo(space.dtype).eps))
     aim = default if rtol is None else rtol / 2  # which leaves room for the rounding of x
     race = _Race(traits, list(exact_candidates(traits)), aim)
@@ -49,11 +49,6 @@ def solve(A: CSRTensor | Foreign, b: Tensor, space: Space, rtol: float | None) -
     if not is_recording(A._values, b):
         return wrap(x)
     return systems.recorded_solution(x, A, b, _matrix_gradient, A._pattern.csr, A._values, *saved)
-
-
-def _require_finite(array: Array, name: str) -> None:
-    if not kernels_of(array).xp.isfinite(array).all():
-        raise ValueError(f"{name} holds NaN or an infinity")
 
 
 def _require_residual(traits: Traits, b: Array, x: Array, rtol: float) -> None:
@@ -163,7 +158,7 @@ def _transposed_solution(
         dataclasses.replace(it, inverse=it.inverse and it.inverse.transposed()) for it in methods
     ]
     try:
-        _require_finite(gradient, "the gradient of x")
+        systems.require_finite(gradient, "the gradient of x")
         return _Race(traits, copies, rtol).solve(gradient)
     except ValueError as error:
         raise RuntimeError(f"the solve for the gradient failed: {error}") from error

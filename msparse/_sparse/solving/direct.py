@@ -32,8 +32,7 @@ class LU:
         dtype, csr = systems.solution_dtype(matrix.dtype), matrix._pattern.csr
         self.space = systems.space_of(matrix)._replace(dtype=dtype)
         values = contiguous_in(matrix._values._array, widest_dtype(dtype))
-        if not np.isfinite(values).all():
-            raise ValueError("A holds NaN or an infinity")
+        systems.require_finite(values, "A")
         # Pivots are chosen by size, so the rows get like sums. That also keeps a dense row, which
         # would fill the others, from being chosen early. Powers of two round nothing.
         sums = Product(csr, abs(values))(np.ones(csr.rows))

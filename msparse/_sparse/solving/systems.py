@@ -10,6 +10,7 @@ from msparse._base import dtypes
 from msparse._base.arrays import Array, DType, Shape
 from msparse._base.devices import Device
 from msparse._core.autograd.graph import record
+from msparse._core.backends import kernels_of
 from msparse._core.handles import CSRTensor, DenseLike, Sparse, Tensor, wrap
 from msparse._core.operands import as_dense, is_python_data, require_format
 from msparse._sparse import formats
@@ -36,6 +37,11 @@ def square_matrix(sparse: Sparse, name: str) -> CSRTensor:
 def require_square(shape: Shape, name: str) -> None:
     if len(shape) != 2 or shape[0] != shape[1]:
         raise ValueError(f"{name} must be a square matrix, not of shape {shape}")
+
+
+def require_finite(array: Array, name: str) -> None:
+    if not kernels_of(array).xp.isfinite(array).all():
+        raise ValueError(f"{name} holds NaN or an infinity")
 
 
 def space_of(matrix: Sparse) -> Space:

@@ -12,7 +12,9 @@ from msparse._base.plans import planned
 from msparse._core.backends import in_dtype, kernels_for, kernels_of
 from msparse._core.handles import CSRTensor, wrap, wrap_sparse
 from msparse._core.patterns.pattern import CSRPattern
+from msparse._sparse.products.times_sparse import Factor
 from msparse._sparse.solving.foreign import Foreign
+from msparse._sparse.solving.multigrid.algebra import diagonal_of
 from msparse._sparse.solving.operators import Product
 from msparse._sparse.solving.systems import Space, solution_dtype
 
@@ -67,8 +69,7 @@ class MatrixTraits(Traits):
 
     @functools.cached_property
     def diagonal(self) -> Array:
-        rows = range(self.space.size)
-        return self.kernels.look_up(self.csr, self.A.values, rows, rows)
+        return diagonal_of(Factor(self.csr, self.A.values))
 
     @functools.cached_property
     def sizes(self) -> Array:
