@@ -7,12 +7,13 @@ import os
 import sys
 from pathlib import Path
 
+from msparse._base.cgroups import cgroup_limits
+
 if sys.platform != "win32":  # Windows has no such limits, and refuses oversized requests itself
     import resource
 
 UNCHECKED_BYTES = 1 << 22  # reading the limits takes longer than allocating this much
 UNCHECKED_ELEMENTS = 1 << 24  # a dense result this small is left to NumPy's own check
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 @functools.cache
@@ -21,9 +22,7 @@ def host_capacity() -> int:
     limits = [sys.maxsize]
     if sys.platform != "win32":
         limits.append(os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE)
-    for path in _CONTAINER_LIMITS:
-        with contextlib.suppress(OSError, ValueError):
-            limits.append(int(Path(path).read_text()))
+    limits += map(min, cgroup_limits("memory", "memory.max", "memory.limit_in_bytes"))
     return min(limits)
 
 

@@ -263,6 +263,7 @@ def test_omp_num_threads_sets_the_default(requested, expected, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", requested)
     monkeypatch.delenv("NUMBA_NUM_THREADS", raising=False)
     monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 4)
+    monkeypatch.setattr(threads, "cgroup_limits", lambda *files: [])
     assert threads.Pool().count == expected
 
 

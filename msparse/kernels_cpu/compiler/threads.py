@@ -8,16 +8,22 @@ from time import perf_counter
 
 import numba
 
+from msparse._base.cgroups import cgroup_limits
+
 _FORKED_WITHOUT_EXEC = 0x40  # Linux's process flag PF_FORKNOEXEC
 _WAKING_SECONDS = 5e-4  # a thread that takes longer to arrive has no core to run on
 _CROWDED_SECONDS = 2.0
 
 
 def _default_count(available: int) -> int:
-    requested = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    if "NUMBA_NUM_THREADS" in os.environ or not requested.isdecimal():
+    if "NUMBA_NUM_THREADS" in os.environ:
         return available
-    return min(int(requested), available) or available
+    requested = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if requested.isdecimal() and int(requested):
+        return min(int(requested), available)
+    # Threads beyond a container's quota use it up early, and then all wait for the next period.
+    quotas = cgroup_limits("cpu", "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+    return min([available, *(max(int(quota / period + 0.5), 1) for quota, period in quotas)])
 
 
 def _was_forked() -> bool:
