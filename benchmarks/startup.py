@@ -2,7 +2,8 @@
 
 A product includes constructing its float32 matrix, 5000x5000 with 100,000 entries. A program runs
 three times on a cache that starts empty, and once after `warmup`. Each run is set against one that
-finds all its kernels on disk.
+finds all its kernels on disk. On x86-64 the programs also run as in an image: after
+`warmup --level`, with Numba told that the processor is another model.
 """
 
 import json
@@ -14,11 +15,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
+from unittest import mock
 
 from benchmarks.harness.command import ROOT, select
 from benchmarks.harness.machine import print_machine
 from benchmarks.harness.tables import ABSENT, Row, duration, judged, print_table
 from benchmarks.harness.timing import seconds_per_call
+from msparse.kernels_cpu.compiler.target import LEVELS, lacking
 
 IMPORT_TARGET, WARM_TARGET = 0.15, 0.5  # seconds
 # The seconds that an empty cache may add to the first run of each.
@@ -28,6 +31,7 @@ PROGRAMS = {
     "benchmarks/programs/widths.py": None,
 }
 RUNS = "first run", "second run", "third run", "after warmup"
+ANOTHER_MODEL = {"NUMBA_CPU_NAME": "broadwell"}  # which keeps the features of this one
 PRODUCTS = {"mv": (), "mm, 64 columns": (64,)}
 
 # It runs alone, since the benchmark's own imports would do part of msparse's work beforehand.
@@ -129,6 +133,25 @@ def program_rows(programs: list[str], bytecode: str, rounds: int) -> Iterator[Ro
                 yield *times, str(compiled), verdict
 
 
+def image_rows(programs: list[str], level: str, bytecode: str, rounds: int) -> Iterator[Row]:
+    """Whole first runs. To another model, a warmup without a level is as good as an empty cache."""
+    with TemporaryDirectory() as image:
+        python(
+            ["-m", "msparse", "warmup", "--dtypes", "float32", "--level", level], bytecode, image
+        )
+        for program in programs:
+            costs = {"no level": [], level: []}
+            for _ in range(rounds):
+                with TemporaryDirectory() as empty, mock.patch.dict(os.environ, ANOTHER_MODEL):
+                    for name, kernels in zip(costs, (empty, image), strict=True):
+                        costs[name].append(cost([program], bytecode, kernels))
+            for name, runs in costs.items():
+                times = row(f"{Path(program).stem}, {name}", [each.seconds for each in runs])
+                compiled = max(each.compiled for each in runs)
+                verdict = judged("0", compiled == 0) if name == level else ABSENT
+                yield *times[:3], str(compiled), verdict
+
+
 def run(*, only: Sequence[str] = (), rounds: int = 3) -> None:
     programs = select(PROGRAMS, only)
     print_machine()
@@ -136,3 +159,6 @@ def run(*, only: Sequence[str] = (), rounds: int = 3) -> None:
         print_table(["Step", "Median", "Range", "Target"], product_rows(bytecode, rounds))
         header = ["Program", "Time added", "Range", "Target", "Kernels compiled", "Target"]
         print_table(header, program_rows(programs, bytecode, rounds))
+        if level := next((it for it in LEVELS if not lacking(it)), None):
+            header = ["In an image", "First run", "Range", "Kernels compiled", "Target"]
+            print_table(header, image_rows(programs, level, bytecode, rounds))

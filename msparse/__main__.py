@@ -2,6 +2,7 @@
 
 import argparse
 import multiprocessing
+import os
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -13,7 +14,7 @@ from time import perf_counter
 from msparse._base.kernel_store import make_folder
 from msparse._tools import warmup
 from msparse.interop._running import run_script
-from msparse.kernels_cpu.compiler import disk_cache
+from msparse.kernels_cpu.compiler import disk_cache, simd, target
 from msparse.kernels_cpu.compiler.threads import get_num_threads
 
 _DTYPES = ["float32", "float64"]
@@ -41,7 +42,7 @@ def _parser() -> argparse.ArgumentParser:
         "warmup",
         help=summary,
         description=summary,
-        epilog="The kernels serve this processor and these versions of Python, Numba and NumPy. "
+        epilog="The kernels serve these versions of Python, Numba and NumPy. "
         "NUMBA_CACHE_DIR chooses the cache folder.",
     )
     warm_up.add_argument(
@@ -57,6 +58,13 @@ def _parser() -> argparse.ArgumentParser:
         type=_width,
         metavar="COLUMNS",
         help="of the dense operand in mm (default: all)",
+    )
+    warm_up.add_argument(
+        "--level",
+        nargs="+",
+        choices=sorted(target.LEVELS),
+        default=[],
+        help="instruction sets to build for, as in an image (default: this processor model)",
     )
     return parser
 
@@ -75,18 +83,16 @@ def _require_writable_cache() -> None:
     sys.exit(f"No kernel can be cached: cannot write to {' or '.join(refusals)}. {_ADVICE}")
 
 
-def _run(steps: Sequence[warmup.Step]) -> None:
+def _run(steps: Sequence[warmup.Step], in_this_process: bool) -> None:
     """One line a step, and no control codes, so that a log reads as a terminal does."""
     longest = max(len(title) for title, _ in steps)
-    for number, (title, seconds) in enumerate(_on_all_cores(steps), 1):
+    finished = map(warmup.run, steps) if in_this_process else _on_all_cores(steps)
+    for number, (title, seconds) in enumerate(finished, 1):
         print(f"[{number:2}/{len(steps)}] {title:<{longest}}{seconds:6.1f} s", flush=True)
 
 
 def _on_all_cores(steps: Sequence[warmup.Step]) -> Iterator[tuple[str, float]]:
     """In processes, since Numba compiles one function at a time."""
-    if get_num_threads() == 1:
-        yield from map(warmup.run, steps)
-        return
     count, context = min(get_num_threads(), _MOST_PROCESSES), multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(count, context, warmup.end_with_parent) as processes:
         try:
@@ -104,11 +110,21 @@ def _filled_folders() -> list[Path]:
     return [folder for folder in disk_cache.store.folders if any(folder.glob("*.nbc"))]
 
 
-def _warm_up(dtypes: Sequence[str], widths: Sequence[int] | None) -> None:
+def _warm_up(dtypes: Sequence[str], widths: Sequence[int] | None, levels: Sequence[str]) -> None:
+    for level in levels:
+        if "sse2" in (lacking := ", ".join(target.lacking(level))):
+            sys.exit("Levels exist only on x86-64. Use NUMBA_CPU_NAME=generic to build and to run.")
+        if lacking:
+            sys.exit(f"warmup runs what it builds, but this machine lacks {level}'s {lacking}.")
     _require_writable_cache()
     start = perf_counter()
     try:
-        _run(list(warmup.steps(dtypes, widths)))
+        for level in levels or [""]:
+            if level:  # Numba settles on a processor once, so only new processes can follow this
+                print(f"For {level}:", flush=True)
+                os.environ.update(NUMBA_CPU_NAME=level, NUMBA_CPU_FEATURES=target.LEVELS[level])
+                simd.register_bytes.cache_clear()
+            _run(list(warmup.steps(dtypes, widths)), get_num_threads() == 1 and not level)
     except KeyboardInterrupt:
         sys.exit("\nInterrupted. The kernels compiled so far stay cached.")
     if not (folders := _filled_folders()):
@@ -122,7 +138,7 @@ def _main(arguments: Sequence[str] | None = None) -> None:
     parser = _parser()
     options = parser.parse_args(arguments)
     if options.command == "warmup":
-        _warm_up(options.dtypes, options.widths)
+        _warm_up(options.dtypes, options.widths, options.level)
     elif Path(options.script[0]).is_file():
         run_script(options.script, options.report)
     else:

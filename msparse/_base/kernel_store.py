@@ -13,6 +13,7 @@ import sys
 import time
 import uuid
 from collections.abc import Iterator
+from importlib.machinery import EXTENSION_SUFFIXES
 from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import IO
@@ -36,7 +37,8 @@ class KernelStore:
 
     def __init__(self, package: str, user_folder: str, *compilers: object) -> None:
         self._package, self._user_folder = importlib.resources.files(package), user_folder
-        self._compilers = sys.version, numba.__version__, np.__version__, *compilers
+        python_abi = EXTENSION_SUFFIXES[0]  # not its build, which differs between base images
+        self._compilers = python_abi, numba.__version__, np.__version__, *compilers
         self._source = b""
         with contextlib.suppress(OSError):
             # Read now: after an upgrade, a running process would save old kernels as new ones.

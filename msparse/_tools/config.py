@@ -9,7 +9,7 @@ import numpy as np
 
 import msparse
 from msparse._base import cuda_loader
-from msparse.kernels_cpu.compiler import disk_cache, layer, simd, threads
+from msparse.kernels_cpu.compiler import disk_cache, layer, simd, target, threads
 
 _NOT_IMPORTED = (
     "llvmlite", "scipy", "torch", "dask", "matplotlib",
@@ -19,7 +19,7 @@ _NOT_IMPORTED = (
 
 
 def show_config() -> None:
-    """Print the versions, SIMD width, threading layer, cache folder and GPUs.
+    """Print the versions, SIMD width, threading layer, kernel cache and GPUs.
 
     It looks for a GPU. What fails is reported, not raised.
     """
@@ -27,11 +27,12 @@ def show_config() -> None:
         "msparse": msparse.__version__,
         "Python": f"{platform.python_version()} on {platform.platform()}",
         "Libraries": _libraries(),
-        "Processor": simd.processor_name(),
+        "Processor": target.processor()[0],
         "SIMD width": f"{8 * simd.register_bytes()} bits",
         "Threads": f"{threads.get_num_threads()} of {threads.pool.size}",
         "Threading layer": _or_failure(_threading_layer),
         "Cache folder": ", or else ".join(map(str, disk_cache.store.folders)),
+        "Cached kernels": _or_failure(_cached_kernels),
         "GPU": _or_failure(_gpus),
     }
     for name, fact in facts.items():
@@ -57,6 +58,13 @@ def _threading_layer() -> str:
     if threads.pool.forked:
         return "none, in a forked process"
     return "omp" if layer.is_usable() else "msparse's own"
+
+
+def _cached_kernels() -> str:
+    """Those that this process can use, in the order in which it looks for them."""
+    files = [file.name for folder in disk_cache.store.folders for file in folder.glob("*.nbc")]
+    names = dict(target.with_levels(*target.processor()))
+    return ", ".join(f"{sum(f'.{name}.' in file for file in files)} for {name}" for name in names)
 
 
 def _gpus() -> str:

@@ -209,3 +209,5 @@ def test_start_up_counts_the_kernels_of_each_run(per_run, counts, verdict, monke
     assert [row[4] for row in rows] == [*counts, "0"]
     assert [row[5] for row in rows] == ["-", "-", "-", verdict, "-"]
     assert [row[3].partition(",")[0] for row in rows] == ["-", "1.5 s", "-", "-", "-"]
+    in_image = startup.image_rows(["examples/quickstart.py"], "x86-64-v3", "", rounds=2)
+    assert [row[3:] for row in in_image] == [(str(per_run), "-"), ("0", "0, met")]

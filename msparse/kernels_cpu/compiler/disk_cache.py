@@ -20,7 +20,7 @@ from numba.misc.appdirs import user_cache_dir
 
 from msparse._base.compile_notice import note_compiled
 from msparse._base.kernel_store import KernelStore, digest
-from msparse.kernels_cpu.compiler import deferral
+from msparse.kernels_cpu.compiler import deferral, target
 
 store = KernelStore("msparse.kernels_cpu", user_cache_dir("msparse", False), llvmlite.__version__)
 
@@ -32,11 +32,11 @@ class DiskCache(NullCache):  # type: ignore[misc]
         self._name, self._missed = name, 0.0
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        file = self._file(signature, context.codegen())
-        with contextlib.suppress(Exception):
-            if payload := store.read(file):
-                rtsys.initialize(context)  # Numba's cache loads its whole compiler here
-                return CompileResult._rebuild(context, *pickle.loads(payload))
+        for file in self._files(signature, context.codegen()):
+            with contextlib.suppress(Exception):
+                if payload := store.read(file):
+                    rtsys.initialize(context)  # Numba's cache loads its whole compiler here
+                    return CompileResult._rebuild(context, *pickle.loads(payload))
         deferral.note_miss()
         self._missed = perf_counter()
         return None
@@ -45,8 +45,11 @@ class DiskCache(NullCache):  # type: ignore[misc]
         note_compiled(self._name, perf_counter() - self._missed)
         with contextlib.suppress(Exception):
             if not compiled.library.has_dynamic_globals:  # addresses within this process
-                store.write(self._file(signature, compiled.codegen), dumps(compiled._reduce()))
+                store.write(self._files(signature, compiled.codegen)[0], dumps(compiled._reduce()))
 
-    def _file(self, signature: Any, codegen: Any) -> str:
-        options = numba.config.BOUNDSCHECK, numba.config.OPT
-        return f"{self._name}-{digest(str(signature), codegen.magic_tuple(), options)}.nbc"
+    def _files(self, signature: Any, codegen: Any) -> list[str]:
+        """The file for this processor, and then those of the levels that can serve it."""
+        system, *processor = codegen.magic_tuple()
+        key = str(signature), system, numba.config.BOUNDSCHECK, numba.config.OPT
+        targets = target.with_levels(*processor)
+        return [f"{self._name}-{digest(key, features)}.{name}.nbc" for name, features in targets]

@@ -10,13 +10,10 @@ import math
 from collections.abc import Iterator
 from typing import TypeAlias
 
-import numba
 from llvmlite import ir
-from llvmlite.binding import get_host_cpu_name
 from llvmlite.ir import IRBuilder, Value
 from numba import boolean, intp, types, void
 from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
 from numba.core.datamodel import DataModelManager
 from numba.core.typing import Signature
 from numba.extending import models, register_model
@@ -37,6 +34,7 @@ from msparse.kernels_cpu.compiler.instructions import (
 )
 from msparse.kernels_cpu.compiler.intrinsics import CACHE_LINE
 from msparse.kernels_cpu.compiler.jit import inlined
+from msparse.kernels_cpu.compiler.target import features_in_use, processor
 
 Registers: TypeAlias = list[Value]  # a `Vector` as an operand of an instruction
 _PLACE = types.UniTuple(intp, 2)
@@ -46,14 +44,8 @@ _PLACE = types.UniTuple(intp, 2)
 @uses_compiler
 def register_bytes() -> int:
     """The width of a vector register on the processor that Numba compiles for."""
-    features = numba.config.CPU_FEATURES
-    enabled = (get_host_cpu_features() if features is None else features).split(",")
+    enabled = features_in_use(*processor())
     return 64 if "+avx512f" in enabled else 32 if "+avx" in enabled else 16
-
-
-def processor_name() -> str:
-    """The processor that Numba compiles for."""
-    return numba.config.CPU_NAME or get_host_cpu_name()
 
 
 class Vector(types.Type):  # type: ignore[misc]
