@@ -31,6 +31,7 @@ PROGRAMS = {
     "benchmarks/programs/widths.py": None,
 }
 RUNS = "first run", "second run", "third run", "after warmup"
+WARM_UP = ["-m", "msparse", "warmup", "--dtypes", "float32"]
 ANOTHER_MODEL = {"NUMBA_CPU_NAME": "broadwell"}  # which keeps the features of this one
 PRODUCTS = {"mv": (), "mm, 64 columns": (64,)}
 
@@ -121,7 +122,7 @@ def program_rows(programs: list[str], bytecode: str, rounds: int) -> Iterator[Ro
     with TemporaryDirectory() as full, TemporaryDirectory() as warmed:
         for program in programs:
             python([program], bytecode, full, defers=False)
-        warming = cost(["-m", "msparse", "warmup", "--dtypes", "float32"], bytecode, warmed)
+        warming = cost(WARM_UP, bytecode, warmed)
         yield *row("warmup for float32, in all", [warming.seconds]), str(warming.compiled), ABSENT
         for program in programs:
             by_round = [added_costs(program, bytecode, full, warmed) for _ in range(rounds)]
@@ -136,9 +137,7 @@ def program_rows(programs: list[str], bytecode: str, rounds: int) -> Iterator[Ro
 def image_rows(programs: list[str], level: str, bytecode: str, rounds: int) -> Iterator[Row]:
     """Whole first runs. To another model, a warmup without a level is as good as an empty cache."""
     with TemporaryDirectory() as image:
-        python(
-            ["-m", "msparse", "warmup", "--dtypes", "float32", "--level", level], bytecode, image
-        )
+        python([*WARM_UP, "--level", level], bytecode, image)
         for program in programs:
             costs = {"no level": [], level: []}
             for _ in range(rounds):

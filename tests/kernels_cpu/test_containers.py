@@ -3,7 +3,7 @@
 import numba
 import pytest
 
-from msparse._base import cgroups, memory
+from msparse._base import memory
 from msparse.kernels_cpu.compiler import threads
 
 V1 = "3:memory:/pod/box\n2:cpu,cpuacct:/pod/box\n1:cpuset:/other\n0::/\n"
@@ -13,8 +13,8 @@ V2 = "0::/pod/box\n"
 @pytest.fixture
 def container(tmp_path, monkeypatch):
     """Makes the groups, on a machine of 64 cores."""
-    monkeypatch.setattr(cgroups, "_MEMBERSHIP", tmp_path / "membership")
-    monkeypatch.setattr(cgroups, "_MOUNTS", tmp_path)
+    monkeypatch.setattr(memory, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(memory, "_MOUNTS", tmp_path)
     monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 64)
     for name in "NUMBA_NUM_THREADS", "OMP_NUM_THREADS":
         monkeypatch.delenv(name, raising=False)

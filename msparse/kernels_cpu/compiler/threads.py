@@ -8,7 +8,7 @@ from time import perf_counter
 
 import numba
 
-from msparse._base.cgroups import cgroup_limits
+from msparse._base.memory import cgroup_limits
 
 _FORKED_WITHOUT_EXEC = 0x40  # Linux's process flag PF_FORKNOEXEC
 _WAKING_SECONDS = 5e-4  # a thread that takes longer to arrive has no core to run on
