@@ -4,7 +4,7 @@ import numpy as np
 
 from msparse._base.arrays import Array, position_dtype
 from msparse.kernels_cpu.compiler.deferral import deferring
-from msparse.kernels_cpu.compiler.intrinsics import count_bits, lowest_bit
+from msparse.kernels_cpu.compiler.intrinsics import count_bits, lowest_bit, mark_below
 from msparse.kernels_cpu.compiler.jit import ParallelKernel
 from msparse.kernels_cpu.stand_ins import structure
 from msparse.kernels_cpu.storage import contiguous, empty
@@ -30,11 +30,23 @@ def trues_before(mask: Array, positions: Array) -> Array:
 
 def _packed(mask: Array) -> tuple[Array, Array]:
     """The mask as words, with room for a bit past its end, and the bits set before each word."""
-    words, bits = np.zeros(len(mask) // 64 + 1, np.uint64), np.packbits(mask, bitorder="little")
-    words.view(np.uint8)[: len(bits)] = bits
-    before = np.zeros(len(words) + 1, position_dtype(len(mask)))
-    np.cumsum(np.bitwise_count(words), dtype=before.dtype, out=before[1:])
-    return words.view(np.int64), before
+    count = len(mask) // 64 + 1
+    words, before = np.empty(count, np.int64), np.zeros(count + 1, position_dtype(len(mask)))
+    _pack_bits(count, None, len(mask) // 16, contiguous(mask).view(np.int8), words, before)
+    return words, before.cumsum(out=before, dtype=before.dtype)
+
+
+@ParallelKernel
+def _pack_bits(numbers: range, mask: Array, words: Array, counts: Array) -> None:
+    """Write each word, and one place later, how many of its bits are set."""
+    for number in numbers:
+        block, word = mask[64 * number :], np.int64(0)
+        if len(block) >= 64:
+            word |= ~mark_below(block, 64, np.int8(1)) | mark_below(block, 64, np.int8(0))
+        else:
+            for bit in range(len(block)):
+                word |= np.int64(block[bit] != 0) << bit
+        words[number], counts[number + 1] = word, count_bits(word)
 
 
 @ParallelKernel

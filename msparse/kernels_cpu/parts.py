@@ -8,6 +8,10 @@ import numpy as np
 from msparse._base.arrays import Array, DType
 from msparse.kernels_cpu.compiler.jit import ParallelKernel
 from msparse.kernels_cpu.matrices import CSRArrays
+from msparse.kernels_cpu.selection import copy_rows
+from msparse.kernels_cpu.storage import empty
+
+_PARTS_THAT_SHARE_GAPS = 4  # parts can move at once only by way of a copy, which doubles the work
 
 
 class Starts(NamedTuple):
@@ -35,10 +39,18 @@ def fill_in_parts(
     first_rows = indptr.searchsorted(equal_shares(int(indptr[-1]), parts, indptr.dtype))
     first_rows[-1] = len(indptr) - 1
     first_slots = indptr[first_rows].astype(np.int64)
+    is_shared = parts >= _PARTS_THAT_SHARE_GAPS
+    spare = [empty(it.shape, it.dtype) for it in (indices, values) if is_shared]
     kernel(parts, None, work, (first_rows, first_slots), out, *arguments, threads=parts)
-    for part, (first_row, last_row) in enumerate(itertools.pairwise(first_rows[1:]), 1):
+    bounds = np.zeros(parts + 1, np.int64)
+    for part, (first_row, last_row) in enumerate(itertools.pairwise(first_rows)):
         start, stop = first_slots[part], indptr[last_row]
-        if last_row > first_row and (gap := int(start - indptr[first_row])):
-            indices[start - gap : stop - gap] = indices[start:stop]
-            values[start - gap : stop - gap] = values[start:stop]
+        if last_row > first_row and (gap := int(start - bounds[part])):
             indptr[first_row + 1 : last_row + 1] -= gap
+            if not is_shared:
+                indices[start - gap : stop - gap] = indices[start:stop]
+                values[start - gap : stop - gap] = values[start:stop]
+        bounds[part + 1] = indptr[last_row]
+    if is_shared and bounds[-2] < first_slots[-2]:
+        copy_rows(first_slots[:-1], indices, values, 1, (bounds, spare[0], spare[1]))
+        copy_rows(bounds[:-1], spare[0], spare[1], 1, (bounds, indices, values))

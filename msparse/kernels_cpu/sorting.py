@@ -147,7 +147,14 @@ def allot_slots(keys: Array, key_count: int, bounds: Array) -> tuple[Array, Arra
     block = empty((1 + parts * key_count,), bounds.dtype)
     slots = block[1:].reshape(parts, key_count)
     _count_keys(*launch_over(slots, keys), keys, bounds, slots)
-    _counts_to_slots(key_count, None, 0, slots)
+    # With many parts, each thread first totals a range of keys, to learn where the next starts.
+    ranges = equal_shares(key_count, parts if parts > 2 else 1, np.dtype(np.int64))
+    starts = np.zeros(len(ranges), np.int64)
+    launch = len(ranges) - 1, None, slots.size, slots, ranges, starts
+    if parts > 2:
+        _counts_to_slots(*launch, True)
+        starts.cumsum(out=starts)
+    _counts_to_slots(*launch, False)
     return block, slots
 
 
@@ -170,20 +177,32 @@ def _count_keys(parts: range, keys: Array, bounds: Array, counts: Array) -> None
 
 
 @ParallelKernel
-def _counts_to_slots(keys: range, slots: Array) -> None:
-    """Replace the counts by their running total, by key and then by part. One thread does all."""
-    if len(slots) == 1:  # a constant takes the inner loop away
-        _add_up_counts(slots, 1, keys.stop)
-    elif len(slots) == 2:
-        _add_up_counts(slots, 2, keys.stop)
-    else:
-        _add_up_counts(slots, len(slots), keys.stop)
+def _counts_to_slots(
+    items: range, slots: Array, ranges: Array, starts: Array, only_totals: bool
+) -> None:
+    """Replace the counts in a range of keys by their running total, by key and then by part.
+
+    With `only_totals`, write their sum as the start of the next range instead.
+    """
+    for item in items:
+        keys = range(ranges[item], ranges[item + 1])
+        if only_totals:
+            total = 0
+            for part in range(len(slots)):
+                for key in keys:
+                    total += slots[part, key]
+            starts[item + 1] = total
+        elif len(slots) == 1:  # a constant takes the inner loop away
+            _add_up_counts(slots, 1, keys, 0)
+        elif len(slots) == 2:
+            _add_up_counts(slots, 2, keys, 0)
+        else:
+            _add_up_counts(slots, len(slots), keys, starts[item])
 
 
 @inlined
-def _add_up_counts(slots: Array, parts: int, key_count: int) -> None:
-    taken = 0
-    for key in range(key_count):
+def _add_up_counts(slots: Array, parts: int, keys: range, taken: int) -> None:
+    for key in keys:
         for part in range(parts):
             slots[part, key], taken = taken, taken + slots[part, key]
 

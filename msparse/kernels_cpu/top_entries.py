@@ -18,7 +18,7 @@ _GROUP = 16  # numbers that are tested against the weakest at once, in vector re
 def top_mask(indptr: Array, values: Array, k: int, largest: bool) -> Array:
     """A mask of `k` numbers of each row, or all. NaN is the largest, and ties go to the earlier."""
     mask, work = empty(values.shape, np.dtype(bool)), len(values) + len(indptr)
-    threads = worker_count(work)
+    threads = worker_count(work, k)
     heaps = np.empty((threads, k + CACHE_LINE), np.int64)
     operands = indptr, contiguous(values), (k, largest), heaps, mask
     _mark_best(len(indptr) - 1, indptr, work, *operands, threads=threads)

@@ -64,7 +64,8 @@ DEFINE_OWN_LOOP = """
 # The cache treats all kernels alike. This one compiles quickly, and uses an intrinsic.
 COUNT_COMPILATIONS = """
     from msparse.kernels_cpu import masks
-    assert masks.true_positions(np.arange(99) % 70 == 3).tolist() == [3, 73]
+    masks._list_bits(2, None, 0, np.array([8, 512]), np.arange(3), positions := np.zeros(2, int))
+    assert positions.tolist() == [3, 73]
     print(len(masks._list_bits.compiled._cache_misses))
 """
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")

@@ -265,6 +265,6 @@ def test_threads_that_all_miss_leave_later_calls_on_the_fast_path():
 
     dispatcher, arrays = ParallelKernel(clear).compiled, (kernels.read_only(np.ones(1)), np.ones(1))
     for _ in range(2):
-        dispatcher._compile_for_args(0, 1, 0, 1, None, arrays)
+        dispatcher._compile_for_args(0, 1, 1, 0, 1, None, arrays)
     dispatcher._compile_for_args = None
-    assert dispatcher(0, 1, 0, 1, None, *arrays) == 1
+    assert dispatcher(0, 1, 1, 0, 1, None, *arrays) == 1

@@ -9,7 +9,7 @@ from msparse.interop._switch import TAKEN, Tallies
 from msparse.interop.scipy._routines import NEED_THREADS, Routine
 from msparse.interop.scipy._thread_limit import thread_limit
 from msparse.kernels_cpu.compiler.deferral import afford, deferring
-from msparse.kernels_cpu.compiler.jit import with_at_most
+from msparse.kernels_cpu.compiler.jit import PARALLEL_WORK, planned_for, worker_count
 from msparse.kernels_cpu.compiler.threads import pool
 from msparse.kernels_cpu.scipy_routines.arguments import UnsuitableError
 
@@ -35,12 +35,12 @@ def hook(
         return TAKEN, twin(*arguments, **keywords)
 
     def run_large(arguments: Any, keywords: Any) -> tuple[str, Any]:
-        threads = min(thread_limit(), pool.count)
+        threads = min(thread_limit(), worker_count(PARALLEL_WORK))
         try:  # a twin raises these before it changes anything
             if threads == 1 and name in NEED_THREADS and not takes_every_call:
                 raise UnsuitableError("nothing to gain on one thread")
             pool.expect_crowding()
-            return with_at_most(threads, compiled, arguments, keywords)
+            return planned_for(threads, compiled, arguments, keywords)
         except UnsuitableError as error:
             reason = str(error)
         except MemoryError:

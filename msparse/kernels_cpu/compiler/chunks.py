@@ -13,7 +13,7 @@ _CHUNK_WORK = 12_000
 _CHUNKS_PER_WORKER = 16
 
 # The words of a launch, with which the first line of its job begins.
-_TASK, _CLOSURE, WORKERS, WORK, COUNT, _OFFSETS, _ITEMSIZE = range(7)
+_TASK, _CLOSURE, WORKERS, WORK, COUNT, _OFFSETS, _ITEMSIZE, TEAM = range(8)
 # More words of that line. Each worker's cursor follows, on a line of its own.
 FAILURES, LATECOMERS, _CHUNKS_DONE = range(8, 11)
 
@@ -23,7 +23,7 @@ in_driver = register_jitable(no_cpython_wrapper=True, no_cfunc_wrapper=True, err
 @in_driver
 def describe(job: int, launch: int) -> None:
     """Fill a zeroed job, which has a line for the launch and one for each worker."""
-    for word in range(_ITEMSIZE + 1):
+    for word in range(TEAM + 1):
         fetch_add(job, word, read_word(launch, word))
 
 
@@ -36,13 +36,16 @@ def take_chunks(job: int, worker: int) -> None:
     for neighbour in range(workers):
         owner = (worker + neighbour) % workers
         cursor = (owner + 1) * LINE_WORDS
-        turn = fetch_add(job, cursor, 1)
-        while turn < share:
+        # Reading first keeps many threads from fighting over the lines of finished workers.
+        while read_word(job, cursor) < share:
+            turn = fetch_add(job, cursor, 1)
+            if turn >= share:
+                break
             start = _chunk_start(job, owner * share + turn, workers * share)
             stop = _chunk_start(job, owner * share + turn + 1, workers * share)
-            if call_address(task, (closure, worker, start, stop)):
+            if start < stop and call_address(task, (closure, worker, start, stop)):
                 fetch_add(job, FAILURES, 1)
-            turn, done = fetch_add(job, cursor, 1), done + 1
+            done += 1
     if fetch_add(job, _CHUNKS_DONE, done) == workers * share:
         fetch_add(job, LATECOMERS, 1)
 

@@ -8,7 +8,6 @@ A change to that order must also be made in the kernel's stand-in, if it has one
 import contextvars
 import functools
 import inspect
-import sys
 from collections.abc import Callable
 from time import perf_counter
 from typing import ParamSpec, TypeAlias, TypeVar
@@ -32,11 +31,12 @@ from msparse.kernels_cpu.compiler.threads import pool
 
 # Work is counted in multiply-adds of a matrix-vector product: about half a nanosecond each.
 PARALLEL_WORK = 24_000  # less than this is done before a second thread would have started
+_SCRATCH_WORK = 4
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 _Types: TypeAlias = tuple[types.Type, ...]
-_most_threads = contextvars.ContextVar("most_threads", default=sys.maxsize)
+_planned_threads = contextvars.ContextVar("planned_threads", default=0)
 
 _OPTIONS = {
     "error_model": "numpy",
@@ -99,24 +99,29 @@ class ParallelKernel:
 
         A caller that sized scratch space by `worker_count(work)` passes that as `threads`.
         """
-        if work >= PARALLEL_WORK and count > 1 and (workers := threads or worker_count(work)) > 1:
-            started = perf_counter()
-            if driver := driver_address(work, started < pool.crowded_until):
-                if self.compiled(driver, workers, work, count, offsets, *arguments) < workers:
+        if work >= PARALLEL_WORK and count > 1:
+            team, started = min(worker_count(work), pool.count), perf_counter()
+            workers = min(threads or team, team, count)
+            if workers > 1 and (driver := driver_address(work, started < pool.crowded_until)):
+                if self.compiled(driver, team, workers, work, count, offsets, *arguments) < workers:
                     pool.note_latecomers(started)
                 return
-        self.compiled(0, 1, work, count, offsets, *arguments)
+        self.compiled(0, 1, 1, work, count, offsets, *arguments)
 
 
-def worker_count(work: int) -> int:
-    """The most threads that a launch of this size will use."""
-    return min(pool.count, _most_threads.get()) if work >= PARALLEL_WORK else 1
+def worker_count(work: int, scratch: int = 0) -> int:
+    """The most threads that a launch of this size will use.
+
+    If each needs `scratch` elements of its own, then beyond two, their work has to outweigh those.
+    """
+    threads = (_planned_threads.get() or pool.count) if work >= PARALLEL_WORK else 1
+    return min(threads, 2 + work // (_SCRATCH_WORK * scratch)) if scratch else threads
 
 
-def with_at_most(threads: int, launcher: Callable[..., _Result], *arguments: object) -> _Result:
-    """Call a launcher with a lower limit on threads, which no other call sees."""
+def planned_for(threads: int, launcher: Callable[..., _Result], *arguments: object) -> _Result:
+    """Let one call plan for so many threads, which it gets as far as there are any."""
     context = contextvars.copy_context()
-    context.run(_most_threads.set, threads)
+    context.run(_planned_threads.set, threads)
     return context.run(launcher, *arguments)
 
 
@@ -147,7 +152,13 @@ def _canonical(kind: types.Type, hint: object = None) -> types.Type:
 
 def _launcher(body: Dispatcher) -> Callable[..., int]:
     def launch(
-        driver: int, workers: int, work: int, count: int, offsets: Array | None, *arguments: object
+        driver: int,
+        team: int,
+        workers: int,
+        work: int,
+        count: int,
+        offsets: Array | None,
+        *arguments: object,
     ) -> int:
         """Return how many threads took part."""
         task, closure = erase(body, arguments)
@@ -155,7 +166,7 @@ def _launcher(body: Dispatcher) -> Callable[..., int]:
             took_part = 1 - call_address(task, (closure, 0, 0, count))
         else:
             table = (0, 0) if offsets is None else (intp(offsets.ctypes.data), offsets.itemsize)
-            record = on_stack((task, closure, workers, work, count, table[0], table[1]))
+            record = on_stack((task, closure, workers, work, count, table[0], table[1], team))
             took_part = call_address(read_word(driver, 0), (driver, record))
         if not took_part:  # kernels raise nothing of their own
             raise IndexError("a kernel failed a check enabled by NUMBA_BOUNDSCHECK")

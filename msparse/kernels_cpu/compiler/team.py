@@ -8,6 +8,7 @@ from msparse.kernels_cpu.compiler.chunks import (
     FAILURES,
     LATECOMERS,
     LINE_WORDS,
+    TEAM,
     WORKERS,
     describe,
     run_alone,
@@ -32,9 +33,11 @@ def drive_team(driver: int, launch: int) -> int:
     job = stack_counters((workers + 1) * LINE_WORDS)
     describe(job, launch)
     team_size = _get_team_size()
-    _set_team_size(workers)
-    for worker in numba.prange(workers):
-        take_chunks(job, np.int64(worker))
+    # OpenMP ends the threads that a smaller team leaves out, so all come, even with nothing to do.
+    _set_team_size(read_word(launch, TEAM))
+    for worker in numba.prange(read_word(launch, TEAM)):
+        if np.int64(worker) < workers:
+            take_chunks(job, np.int64(worker))
     _set_team_size(team_size)
     swap_word(driver, CLAIMED, 0)
     return 0 if read_word(job, FAILURES) else workers - read_word(job, LATECOMERS)

@@ -37,7 +37,7 @@ class _Scratch(NamedTuple):
 
 def csr_sort_indices(rows: int, indptr: Indices, indices: OutIndices, values: OutValues) -> None:
     longest, work = int(np.diff(indptr).max(initial=0)), _SORT_WORK * len(indices) + rows
-    shift, threads = (longest + BLOCK).bit_length(), worker_count(work)
+    shift, threads = (longest + BLOCK).bit_length(), worker_count(work, _SORT_WORK * longest)
     key_bound = int(indices.max(initial=0)) + 1 << shift
     if key_bound >> 63:
         raise UnsuitableError("indices of nearly 64 bits")

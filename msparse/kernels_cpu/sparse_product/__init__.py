@@ -13,6 +13,7 @@ from msparse._base.csr_index import CSRIndex
 from msparse._base.memory import host_room
 from msparse._base.product_size import require_entries, require_product_room
 from msparse.kernels_cpu.compiler.deferral import deferring
+from msparse.kernels_cpu.compiler.jit import worker_count
 from msparse.kernels_cpu.selection import take_rows
 from msparse.kernels_cpu.sparse_product import long_rows, replay, short_rows
 from msparse.kernels_cpu.sparse_product.job import Job, job_of, without_unused_rows
@@ -69,7 +70,9 @@ def _divided(job: Job) -> Job:
     is_scattered = np.count_nonzero(np.diff(sample)) > _SCATTERED_SHARE * len(sample)
     limit = _MOST_SORTED_IF_SCATTERED if is_scattered else _MOST_SORTED
     longest = int(np.diff(job.products_before).max(initial=0))
-    return job._replace(most_sorted=min(longest, limit), has_long_rows=longest > limit)
+    if longest > limit:
+        return job._replace(most_sorted=limit)
+    return job._replace(most_sorted=longest, has_long_rows=False, threads=worker_count(job.work))
 
 
 def _strategies(job: Job) -> list[ModuleType]:

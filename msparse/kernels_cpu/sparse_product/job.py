@@ -42,7 +42,7 @@ class Job(NamedTuple):
     @classmethod
     def of(cls, left: CSRIndex, right: CSRIndex, products_before: Array) -> Self:
         work = 4 * int(products_before[-1]) + left.nnz + left.rows
-        return cls(left, right, products_before, work, worker_count(work))
+        return cls(left, right, products_before, work, worker_count(work, right.columns))
 
     @property
     def repeats(self) -> Array:

@@ -61,8 +61,9 @@ def mv(
             _first_mv(matrix, *operands)
             return
         # This skips `ParallelKernel.__call__`, which would add a tenth to the time. It passes no
-        # driver, one worker and no work, and then the usual arguments.
-        launch(0, 1, 0, matrix.rows, matrix.indptr, matrix.indptr, matrix.indices, None, operands)
+        # driver, a team of one and no work, and then the usual arguments.
+        indptr = matrix.indptr
+        launch(0, 1, 1, 0, matrix.rows, indptr, indptr, matrix.indices, None, operands)
         return
     # Every strategy gives the same bits, so the switch to a tuned one is invisible.
     is_plain_float = order is None and x.dtype.kind == "f"
