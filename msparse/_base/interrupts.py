@@ -7,6 +7,7 @@ C one, and at each turn of a loop. `uninterrupted` puts the handler off until sl
 import contextlib
 import ctypes
 import functools
+import importlib
 import itertools
 import os
 import signal
@@ -22,6 +23,7 @@ _Result = TypeVar("_Result")
 _SIGNALS = [
     getattr(signal, name) for name in ("SIGALRM", "SIGTERM", "SIGINT") if hasattr(signal, name)
 ]
+_signal = importlib.import_module("_signal")  # `signal` spends most of each call on its enums
 _sigaction = ctypes.PyDLL(None).sigaction if os.name == "posix" else lambda *_: None
 _Action = ctypes.c_int64 * 64  # room for any system's `struct sigaction`
 
@@ -31,7 +33,7 @@ def uninterrupted(function: Callable[_Parameters, _Result]) -> Callable[_Paramet
 
     @functools.wraps(function)
     def call(*arguments: _Parameters.args, **keywords: _Parameters.kwargs) -> _Result:
-        handlers: dict[int, Any] = {number: signal.getsignal(number) for number in _SIGNALS}
+        handlers: dict[int, Any] = {number: _signal.getsignal(number) for number in _SIGNALS}
         arrived: set[int] = set()  # only the numbers, since frames would keep garbage alive
         holder: int | None = os.getpid()
 
@@ -51,7 +53,7 @@ def uninterrupted(function: Callable[_Parameters, _Result]) -> Callable[_Paramet
             with contextlib.ExitStack() as delivery:  # which goes on after a handler raises
                 try:
                     for number, handler in handlers.items():
-                        if signal.getsignal(number) is hold:
+                        if _signal.getsignal(number) is hold:
                             _set_python_handler(number, handler)
                 finally:
                     holder = None
@@ -66,7 +68,7 @@ def _set_python_handler(number: int, handler: Any) -> None:
     action: object = _Action()
     _sigaction(number, None, action)
     try:
-        signal.signal(number, handler)
+        _signal.signal(number, handler)
     except ValueError:  # nothing has changed, and only the main thread may write an action
         action = None
         raise

@@ -26,6 +26,7 @@ from msparse._core.operands import (
     is_python_data,
     refuse_lost_gradients,
 )
+from msparse.kernels_cpu.sharing import assign
 
 
 def has_device(data: object) -> bool:
@@ -85,9 +86,7 @@ def as_viewed(data: object, what: str = "input") -> Tensor:
 def filled(shape: tuple[int, ...], value: complex, dtype: DType, device: Device) -> Tensor:
     element = from_python(np.asarray(value).tolist(), "the fill value", dtype)[()]
     with working_on(device):
-        array = kernels_for(device).empty(shape, dtype)
-        array[...] = element
-    return wrap(array)
+        return wrap(assign(kernels_for(device).empty(shape, dtype), element))
 
 
 def index_array(data: object, name: str, device: Device) -> Array:

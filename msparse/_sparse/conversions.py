@@ -66,10 +66,9 @@ def _densified(values: Array, pattern: Pattern) -> Array:
     if not values.size:
         return pattern.kernels.zeros(pattern.shape, values.dtype)
     if isinstance(pattern, CSRPattern):
-        matrix = pattern.csr
-    else:
-        matrix = single_row(pattern, tuple(range(pattern.sparse_ndim)))
-    return pattern.kernels.to_dense(matrix, as_rows(values)).reshape(pattern.shape)
+        return pattern.kernels.to_dense(pattern.csr, as_rows(values)).reshape(pattern.shape)
+    cells = single_row(pattern, tuple(range(pattern.sparse_ndim)))
+    return pattern.kernels.scatter(values, cells.indices, cells.columns).reshape(pattern.shape)
 
 
 def with_index_dtype(sparse: AnySparse, dtype: DType) -> AnySparse:

@@ -36,6 +36,7 @@ from msparse._tensors.sparse.coo import COOTensor
 from msparse._tensors.sparse.csr import CSRTensor
 from msparse._tools import warmup_scipy
 from msparse.kernels_cpu.compiler import deferral, simd
+from msparse.kernels_cpu.compiler.callbacks import call_each
 from msparse.kernels_cpu.compiler.driver import driver_address
 from msparse.kernels_cpu.compiler.threads import pool
 from msparse.kernels_cpu.descent import descend
@@ -156,6 +157,7 @@ def _unsorted(matrix: CSRTensor) -> COOTensor:
 
 
 def _without_dtype() -> None:
+    call_each(lambda item: None, 1, 0)
     for is_crowded in False, True:
         driver_address(0, is_crowded)
     count_forms(b"\n")

@@ -7,6 +7,7 @@ from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler.deferral import deferring
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
 from msparse.kernels_cpu.matrices import CSR, csr
+from msparse.kernels_cpu.sharing import assign, elementwise, is_large
 from msparse.kernels_cpu.stand_ins import structure
 from msparse.kernels_cpu.storage import as_bits, contiguous, empty, is_contiguous, zeros
 
@@ -17,7 +18,7 @@ _KERNEL_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 @deferring(structure.expand_rows)
 def expand_rows(matrix: CSRIndex) -> Array:
     """The row of each entry."""
-    rows = np.empty(matrix.nnz, position_dtype(matrix.rows))
+    rows = empty((matrix.nnz,), position_dtype(matrix.rows))
     _expand_rows(matrix.rows, matrix.indptr, matrix.nnz + matrix.rows, matrix.indptr, rows)
     return rows
 
@@ -26,8 +27,8 @@ def expand_rows(matrix: CSRIndex) -> Array:
 def compress_rows(rows: Array, row_count: int) -> Array:
     """The row pointers of entries whose rows are sorted."""
     indptr = zeros((row_count + 1,), position_dtype(len(rows)))
-    _mark_row_ends(len(rows), None, len(rows), rows, indptr)
-    return np.maximum.accumulate(indptr, out=indptr)
+    _mark_row_ends(len(rows), None, len(rows) + row_count, rows, indptr)
+    return indptr
 
 
 @deferring(structure.to_dense)
@@ -63,10 +64,13 @@ def _expand_rows(rows: range, indptr: Array, out: Array) -> None:
 
 @ParallelKernel
 def _mark_row_ends(entries: range, rows: Array, indptr: Array) -> None:
-    """Write where each row that has entries ends."""
+    """At the last entry of a row, write where it ends, and any empty rows after it."""
     for entry in entries:
-        if entry + 1 == len(rows) or rows[entry + 1] != rows[entry]:
+        following = rows[entry + 1] if entry + 1 < len(rows) else len(indptr) - 1
+        if following != rows[entry]:
             indptr[rows[entry] + 1] = entry + 1
+            for row in range(rows[entry] + 1, following):
+                indptr[row + 1] = entry + 1
 
 
 @ParallelKernel
@@ -116,7 +120,7 @@ def _collect_with_zeros(cells: Array, entry: int, end: int, indices: Array, valu
 
 def is_nonzero(values: Array) -> Array:
     """Which values a sparse tensor has to store. NaN is one of them."""
-    return values != 0
+    return elementwise(np.not_equal, values, 0) if is_large(values) else values != 0
 
 
 def cast(values: Array, dtype: DType) -> Array:
@@ -126,11 +130,11 @@ def cast(values: Array, dtype: DType) -> Array:
     if is_plain and dtype in _KERNEL_FLOATS and values.size >= _LARGE and is_contiguous(values):
         _cast(values.size, None, values.size, values.reshape(-1), out.reshape(-1))
     elif dtype == values.dtype:
-        out[...] = values
+        assign(out, values)
     else:
         drops_imaginary = values.dtype.kind == "c" and dtype.kind not in "bc"
         with np.errstate(all="ignore"):
-            out[...] = values.real if drops_imaginary else values
+            assign(out, values.real if drops_imaginary else values)
     return out
 
 

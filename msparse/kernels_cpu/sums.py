@@ -3,9 +3,11 @@
 Values have one row for each entry, and as many columns as an entry holds numbers.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
+import numpy as np
 from numba import intp
 
 from msparse._base.arrays import Array, DType
@@ -14,12 +16,17 @@ from msparse._base.dtypes import widest_dtype
 from msparse.kernels_cpu.compiler.deferral import deferring
 from msparse.kernels_cpu.compiler.intrinsics import Number, accumulate
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
+from msparse.kernels_cpu.compiler.unrolling import in_batches
 from msparse.kernels_cpu.convert import cast
+from msparse.kernels_cpu.sharing import reduced
 from msparse.kernels_cpu.stand_ins import arithmetic
 from msparse.kernels_cpu.storage import contiguous, empty
 
-_MAX_PARTS = 8
+_USUAL_PARTS, _MOST_PARTS = 8, 64
 _ENTRIES_PER_PARTIAL_SUM = 16  # another part has to earn the zeroing and merging of its sums
+_MANY_ENTRIES = 1 << 21  # that repay many threads, and so are given more parts
+_SAMPLE_ENTRIES = 1024
+_MERGED_SLOTS = 1024  # that stay in the first-level cache
 
 
 @deferring(arithmetic.row_sums)
@@ -42,12 +49,12 @@ def column_sums(matrix: CSRIndex, values: Array, dtype: DType) -> Array:
 def _column_sums(matrix: CSRIndex, values: Array, dtype: DType, parts: int) -> Array:
     width = None if values.shape[1] == 1 else values.shape[1]
     shape = matrix.columns, values.shape[1]
-    partial = empty((parts, math.prod(shape)), widest_dtype(dtype))
-    operands = contiguous(values).reshape(-1), width, matrix.indices, partial
+    size, wide = math.prod(shape), widest_dtype(dtype)
+    totals, others = empty((size,), wide), empty((parts - 1, size), wide)
+    operands = contiguous(values).reshape(-1), width, matrix.indices, totals, others
     _sum_columns(parts, None, 2 * values.size, *operands)
-    add_parts(partial[0], partial[1:])
-    totals = partial[0].reshape(shape)
-    return totals if parts == 1 and dtype == totals.dtype else cast(totals, dtype)
+    add_parts(totals, others)
+    return (totals if dtype == wide else cast(totals, dtype)).reshape(shape)
 
 
 def add_parts(totals: Array, others: Array) -> None:
@@ -58,7 +65,7 @@ def add_parts(totals: Array, others: Array) -> None:
 
 def total(values: Array, axes: tuple[int, ...], dtype: DType) -> Array:
     """The sum in `dtype` of a dense array over `axes`, which are kept."""
-    return values.sum(axes, dtype, keepdims=True)
+    return reduced(np.add, values, axes, dtype)
 
 
 def part_count(matrix: CSRIndex) -> int:
@@ -66,8 +73,16 @@ def part_count(matrix: CSRIndex) -> int:
     per_column = matrix.nnz // max(matrix.columns, 1024)
     if per_column < 2:
         return 1
-    affordable = max(per_column // _ENTRIES_PER_PARTIAL_SUM, 2)
-    return min(1 << (affordable.bit_length() - 1), _MAX_PARTS)
+    affordable = min(max(per_column // _ENTRIES_PER_PARTIAL_SUM, 2), _USUAL_PARTS)
+    if matrix.nnz >= _MANY_ENTRIES and _is_scattered(matrix):
+        affordable = min(max(affordable, math.isqrt(4 * per_column // 3)), _MOST_PARTS)
+    return 1 << (affordable.bit_length() - 1)
+
+
+def _is_scattered(matrix: CSRIndex) -> bool:
+    """Whether entries seldom share a cache line of sums. Beside those, more parts cost little."""
+    lines = matrix.indices[matrix.nnz // 2 :][:_SAMPLE_ENTRIES] >> 3
+    return bool(np.count_nonzero(np.diff(lines)) > 0.9 * len(lines))
 
 
 class _Terms(NamedTuple):
@@ -106,24 +121,29 @@ def _entry(order: Array | None, position: int) -> int:
 
 @ParallelKernel
 def _sum_columns(
-    parts: range, values: Array, width: int | None, indices: Array, partial: Array
+    parts: range, values: Array, width: int | None, indices: Array, out: Array, others: Array
 ) -> None:
-    """Add up each part's share of the entries by column, in its own row of `partial`."""
-    stride = 1 if width is None else width
-    nnz, count = len(indices), len(partial)
+    """Add up each part's entries by column: the first in `out`, the rest in `others`."""
+    nnz, count = len(indices), len(others) + 1
     for part in parts:
-        totals = partial[part]
+        totals = others[part - 1] if part else out
         for slot in range(len(totals)):
             totals[slot] = 0
-        for entry in range(nnz * part // count, nnz * (part + 1) // count):
-            for column in range(stride):
-                slot = indices[entry] * stride + column
-                totals[slot] = accumulate(totals[slot], values[entry * stride + column])
+        _add_values(indices, nnz * part // count, nnz * (part + 1) // count, values, width, totals)
+
+
+@functools.partial(in_batches, streams=True)
+def _add_values(entry: int, column: int, values: Array, width: int | None, totals: Array) -> None:
+    stride = 1 if width is None else width
+    for k in range(stride):
+        slot = column * stride + k
+        totals[slot] = accumulate(totals[slot], values[entry * stride + k])
 
 
 @ParallelKernel
 def _add_parts(slots: range, others: Array, totals: Array) -> None:
     """`totals += others[0]`, then `others[1]`, and so on."""
-    for part in range(len(others)):
-        for slot in slots:
-            totals[slot] = accumulate(totals[slot], others[part, slot])
+    for first in range(slots.start, slots.stop, _MERGED_SLOTS):
+        for part in range(len(others)):
+            for slot in range(first, min(first + _MERGED_SLOTS, slots.stop)):
+                totals[slot] = accumulate(totals[slot], others[part, slot])

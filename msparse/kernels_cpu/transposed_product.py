@@ -4,12 +4,15 @@ The rows are cut into *parts*, each with sums of its own. The pattern alone deci
 are, so the thread count cannot change the result.
 """
 
+import functools
+
 from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
+from msparse.kernels_cpu.compiler.intrinsics import Number, multiply_add
 from msparse.kernels_cpu.compiler.jit import ParallelKernel
+from msparse.kernels_cpu.compiler.unrolling import in_batches
 from msparse.kernels_cpu.matrices import CSR, csr
 from msparse.kernels_cpu.parts import equal_shares
-from msparse.kernels_cpu.row_dot import add_scaled_row
 from msparse.kernels_cpu.storage import contiguous, empty
 from msparse.kernels_cpu.sums import add_parts, part_count
 
@@ -23,6 +26,11 @@ def transposed_mv(matrix: CSRIndex, values: Array, x: Array) -> Array:
     _scatter_numbers(parts, None, work, first_rows, csr(matrix, values), contiguous(x), out, others)
     add_parts(out, others)
     return out
+
+
+@functools.partial(in_batches, streams=True)
+def _add_terms(entry: int, column: int, values: Array, factor: Number, totals: Array) -> None:
+    totals[column] = multiply_add(factor, values[entry], totals[column])
 
 
 @ParallelKernel
@@ -39,4 +47,4 @@ def _scatter_numbers(
         for slot in range(len(totals)):
             totals[slot] = 0
         for row in range(first_rows[part], first_rows[part + 1]):
-            add_scaled_row(indices, indptr[row], indptr[row + 1], x[row], values, totals)
+            _add_terms(indices, indptr[row], indptr[row + 1], values, x[row], totals)

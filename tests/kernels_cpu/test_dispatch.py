@@ -246,7 +246,7 @@ def test_sums_accumulate_in_64_bits_and_columns_in_parts(launches):
     matrix = tensor(with_row_lengths(np.full(2000, 100), 1000))
     (rows,) = launches(lambda: matrix.sum(1))["sum_segments"]
     (columns,) = launches(lambda: matrix.sum(0))["sum_columns"]
-    assert rows.terms.zero.dtype == columns.partial.dtype == np.float64
+    assert rows.terms.zero.dtype == columns.others.dtype == np.float64
     assert columns.count == 8
 
 

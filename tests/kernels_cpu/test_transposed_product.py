@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from support import whole_numbers
 
 import msparse as ms
-from benchmarks.matrices import word_counts
+from benchmarks.matrices import uniform_rows, with_random_values, word_counts
+from msparse.kernels_cpu.compiler.jit import planned_for
+from msparse.kernels_cpu.sums import part_count
 
 COUNTS = word_counts(300_000)
 
@@ -23,11 +25,18 @@ def test_a_vector_in_several_parts(dtype):
     assert_array_equal((vector @ ms.from_scipy(matrix)).asnumpy(), vector @ matrix, strict=True)
 
 
-def test_the_thread_count_changes_no_bit(monkeypatch):
-    matrix, vector = ms.from_scipy(COUNTS / 7), np.random.default_rng(0).random(COUNTS.shape[0])
-    expected = (vector @ matrix).asnumpy()
-    monkeypatch.setattr("msparse.kernels_cpu.compiler.threads.pool.count", 1)
-    assert_array_equal((vector @ matrix).asnumpy(), expected)
+@pytest.mark.parametrize(("rows", "parts"), [(20_000, 2), (150_000, 4)])
+def test_the_thread_count_changes_no_bit(rows, parts):
+    source = with_random_values(uniform_rows(rows, 15), "float64")
+    matrix, vector = ms.from_scipy(source), np.random.default_rng(0).random(rows)
+    assert part_count(matrix._pattern.csr) == parts
+    for compute, wanted in (
+        (lambda: vector @ matrix, vector @ source),
+        (lambda: matrix.sum(0)[0], source.sum(0)),
+    ):
+        alone, shared = (planned_for(threads, compute).asnumpy() for threads in (1, 16))
+        assert_array_equal(shared, alone)
+        assert_allclose(shared, wanted, atol=1e-12)
 
 
 @pytest.mark.parametrize("dtype", ["complex64", "complex128"])

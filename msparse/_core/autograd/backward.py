@@ -16,6 +16,7 @@ from msparse._core.autograd.views import note_write
 from msparse._core.backends import in_dtype, kernels_for, kernels_of, working_on
 from msparse._core.handles import Dense, wrap
 from msparse._core.patterns.coordinates import group
+from msparse.kernels_cpu.sharing import elementwise
 
 _MOST_REPEATED_ELEMENTS = 1 << 22
 
@@ -67,10 +68,9 @@ class _Sum:
             part += gradient.values
         elif self.dense is None:
             self.dense, self.is_owned = gradient, is_owned
-        elif self.is_owned:
-            self.dense += gradient
         else:
-            self.dense = kernels_for(self.node.device).xp.asarray(self.dense + gradient)
+            xp, out = kernels_for(self.node.device).xp, self.dense if self.is_owned else None
+            self.dense = xp.asarray(elementwise(xp.add, self.dense, gradient, out=out))
             self.is_owned = True
 
     def joined_rows(self) -> Rows:
@@ -244,7 +244,8 @@ def _keep(total: _Sum) -> None:
             indices, values = total.joined_rows()
             add_rows(earlier._array, Rows(indices, _conjugated(values)))
         else:
-            earlier._array += _conjugated(total.array())
+            array = earlier._array
+            elementwise(kernels_of(array).xp.add, array, _conjugated(total.array()), out=array)
         note_write(earlier)
     else:
         if earlier is not None:

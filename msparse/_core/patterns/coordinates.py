@@ -1,24 +1,29 @@
 """Arithmetic on coordinates: one array of positions for each sparse axis."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from msparse._base.arrays import Array, Shape, position_dtype
 from msparse._core.backends import kernels_of
+from msparse.kernels_cpu.sharing import by_rows, is_large
 
 Coordinates: TypeAlias = Sequence[Array]
 
 
 def ravel(coordinates: Coordinates, extents: Shape) -> Array:
     """Row-major positions. The caller knows that the cells can be counted in 64 bits."""
-    flat = coordinates[0]
-    if len(coordinates) > 1:
-        flat = flat.astype(position_dtype(max(math.prod(extents), *extents)))
-        for positions, extent in zip(coordinates[1:], extents[1:], strict=True):
+    if len(coordinates) == 1:
+        return coordinates[0]
+
+    def flattened(first: Array, *others: Array) -> Array:
+        flat = first.astype(position_dtype(max(math.prod(extents), *extents)))
+        for positions, extent in zip(others, extents[1:], strict=True):
             flat *= extent
             flat += positions
-    return flat
+        return flat
+
+    return by_rows(flattened, *coordinates)
 
 
 def unravel(flat: Array, extents: Shape) -> list[Array]:
@@ -43,11 +48,20 @@ def take(coordinates: Coordinates, order: Array) -> list[Array]:
 
 def is_increasing(coordinates: Coordinates) -> bool:
     """Whether the entries are in lexicographic order, with none repeated."""
-    rises = coordinates[-1][1:] > coordinates[-1][:-1]
-    for positions in reversed(coordinates[:-1]):
-        rises &= positions[1:] == positions[:-1]
-        rises |= positions[1:] > positions[:-1]
-    return bool(rises.all())
+    return bool(_compared(_rises, coordinates).all())
+
+
+def _compared(compare: Callable[..., Array], coordinates: Coordinates) -> Array:
+    """For each entry but the first, `compare(later, earlier, later, earlier, ...)` of each axis."""
+    return by_rows(compare, *(part for it in coordinates for part in (it[1:], it[:-1])))
+
+
+def _rises(later: Array, earlier: Array, *inner: Array) -> Array:
+    return (later > earlier) | (later == earlier) & _rises(*inner) if inner else later > earlier
+
+
+def _differs(later: Array, earlier: Array, *inner: Array) -> Array:
+    return (later != earlier) | _differs(*inner) if inner else later != earlier
 
 
 def sort_order(coordinates: Coordinates, extents: Shape) -> Array:
@@ -81,12 +95,10 @@ class Groups(NamedTuple):
 def group(coordinates: Coordinates, extents: Shape) -> Groups:
     """Bring equal coordinates together."""
     order = sort_order(coordinates, extents)
-    xp = kernels_of(order).xp
-    ordered = take(coordinates, order)
-    is_boundary = xp.ones(len(order) + 1, bool)
-    is_boundary[1:-1] = False
-    for positions in ordered:
-        is_boundary[1:-1] |= positions[1:] != positions[:-1]
-    offsets = xp.flatnonzero(is_boundary).astype(order.dtype)
+    kernels, ordered = kernels_of(order), take(coordinates, order)
+    is_boundary = kernels.xp.ones(len(order) + 1, bool)
+    is_boundary[1:-1] = _compared(_differs, ordered)
+    find = kernels.true_positions if is_large(order) else kernels.xp.flatnonzero
+    offsets = find(is_boundary).astype(order.dtype, copy=False)
     distinct = ordered if len(offsets) > len(order) else take(ordered, offsets[:-1])
     return Groups(distinct, order, offsets)

@@ -12,6 +12,7 @@ from msparse._base.csr_index import CSRIndex
 from msparse._base.dtypes import int16, int64
 from msparse._core.backends import device_of, kernels_of, working_on
 from msparse._core.patterns.pattern import COOPattern, CSRPattern, RowPattern
+from msparse.kernels_cpu.sharing import extreme_of
 
 _Checked = TypeVar("_Checked")
 
@@ -109,7 +110,10 @@ def _checked_copy(positions: Array, extent: int, place: str) -> Array:
     """A copy of positions below `extent`. `place` is a template that names a bad one."""
     kernels, dtype = kernels_of(positions), position_dtype(extent)
     kernels.require_room(positions.shape, dtype)
-    if len(positions) and not 0 <= int(positions.min()) <= int(positions.max()) < extent:
+    # Read as unsigned, a negative number is beyond every extent that its dtype can reach.
+    unsigned = positions.view(f"u{positions.itemsize}")
+    limit = min(extent, np.iinfo(positions.dtype).max + 1)
+    if len(positions) and int(extreme_of(unsigned, "max")) >= limit:
         last = min(extent - 1, int(positions.max()))  # a number that the dtype can compare with
         bad = first_true((positions < 0) | (positions > last)) if last >= 0 else 0
         raise ValueError(

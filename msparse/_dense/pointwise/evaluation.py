@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Protocol, Self, cast, overload
@@ -27,7 +28,9 @@ from msparse._dense.pointwise.promotion import (
     promoted,
 )
 from msparse._dense.pointwise.table import Operation
+from msparse.kernels_cpu.sharing import LARGE_BYTES, elementwise, is_large
 
+_SMALL_ELEMENTS = LARGE_BYTES // dtypes.complex128.itemsize
 _FLOATS = (float, np.floating)
 _SHORT_INT, _LONG_INT = (NUMBER, dtypes.int8), (NUMBER, dtypes.int32)  # ranked Python ints
 
@@ -124,31 +127,29 @@ def _evaluate(
             prepare_write(out)
             return cast(Tensor, _filled(out, operation, kernels.xp, arrays))
         kernels.require_room(shape, dtype)
-        array = kernels.xp.asarray(_compute(operation, kernels.xp, arrays, None))
+        array = kernels.xp.asarray(elementwise(_function(operation, kernels.xp), *arrays))
         result = wrap(array if array.dtype == dtype else kernels.cast(array, dtype))
         return _recorded(operation, terms, result) if is_recording(*terms) else result
 
 
-def _compute(
-    operation: Operation, xp: ModuleType, arrays: Sequence[Array], out: Array | None
-) -> Array:
-    if isinstance(operation.compute, str):
-        return getattr(xp, operation.compute)(*arrays, out=out)
-    array = operation.compute(xp, *arrays, out=out)
-    if out is not None and array is not out:
-        out[...] = array
-    return array
+def _function(operation: Operation, xp: ModuleType) -> Callable[..., Array]:
+    if xp is np:
+        return operation.on_host
+    compute = operation.compute
+    return getattr(xp, compute) if isinstance(compute, str) else functools.partial(compute, xp)
 
 
 def _filled(
     out: AnyDense, operation: Operation, xp: ModuleType, arrays: Sequence[Array]
 ) -> AnyDense:
+    function, target = _function(operation, xp), out._array
     if xp is not np:  # CuPy misses the overlap of arrays that were borrowed separately
-        _compute(operation, xp, [_readable(array, out._array) for array in arrays], out._array)
-    elif isinstance(operation.compute, str):
-        operation.on_host(*arrays, out=out._array)
-    else:
-        _compute(operation, xp, arrays, out._array)
+        arrays = [_readable(array, target) for array in arrays]
+    # A formula may refuse integers, as when it divides by 0, and must then have written nothing.
+    if is_large(target) and (isinstance(operation.compute, str) or target.dtype.kind in "fc"):
+        elementwise(function, *arrays, out=target)
+    elif (result := function(*arrays, out=target)) is not target:
+        target[...] = result
     note_write(out)
     return out
 
@@ -216,5 +217,7 @@ def _plain_call(
     function = host_function(operation, default, *ranked)
     if function is None or most_elements > UNCHECKED_ELEMENTS:
         return None
-    is_casting = function is not operation.on_host
-    return None if is_casting and (in_place or is_recording(*operands)) else (function, arrays)
+    if function is not operation.on_host and (in_place or is_recording(*operands)):
+        return None  # it casts as it goes
+    is_small = most_elements < _SMALL_ELEMENTS
+    return function if is_small else functools.partial(elementwise, function), arrays

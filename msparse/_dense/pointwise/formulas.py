@@ -185,33 +185,30 @@ def xp_of(gradient: Array) -> ModuleType:
     return kernels_of(gradient).xp
 
 
-@gradient_rule
-def kept(gradient: Array, mask: Array) -> Array:
+def kept(gradient: Array, mask: Array, out: Array | None = None) -> Array:
     """`gradient` where `mask` holds and zero elsewhere, even in place of an infinity."""
     if gradient.dtype.kind == "c":
         return xp_of(gradient).where(mask, gradient, 0)
     # Multiplying the bits has no branch to mispredict, unlike `where`.
-    return (gradient.view(f"i{gradient.itemsize}") * mask).view(gradient.dtype)
+    bits = f"i{gradient.itemsize}"
+    products = times(gradient.view(bits), mask, out if out is None else out.view(bits))
+    return products.view(gradient.dtype)
 
 
-@gradient_rule
-def dropped(gradient: Array, mask: Array) -> Array:
-    return kept(gradient, ~mask)
+def dropped(gradient: Array, mask: Array, out: Array | None = None) -> Array:
+    return kept(gradient, ~mask, out)
 
 
-@gradient_rule
-def negated(gradient: Array) -> Array:
-    return -gradient
+def negated(gradient: Array, out: Array | None = None) -> Array:
+    return -gradient if out is None else np.negative(gradient, out)
 
 
-@gradient_rule
-def times(gradient: Array, factor: Array) -> Array:
-    return gradient * factor
+def times(gradient: Array, factor: Array, out: Array | None = None) -> Array:
+    return gradient * factor if out is None else np.multiply(gradient, factor, out)
 
 
-@gradient_rule
-def divided(gradient: Array, divisor: Array) -> Array:
-    return gradient / divisor
+def divided(gradient: Array, divisor: Array, out: Array | None = None) -> Array:
+    return gradient / divisor if out is None else np.divide(gradient, divisor, out)
 
 
 @gradient_rule
@@ -220,40 +217,33 @@ def flat(gradient: Array) -> Array:
     return xp_of(gradient).zeros_like(gradient)
 
 
-@gradient_rule
 def of_absolute(gradient: Array, x: Array) -> Array:
     if x.dtype.kind == "c":
         return gradient * xp_of(gradient).sign(x).conj()
     return gradient * ((x > 0).view("i1") - (x < 0).view("i1"))
 
 
-@gradient_rule
 def of_logsigmoid(gradient: Array, x: Array) -> Array:
     return gradient * sigmoid(xp_of(gradient), -x, None)
 
 
-@gradient_rule
 def of_softplus(gradient: Array, x: Array, beta: float, threshold: float) -> Array:
     xp, scaled = xp_of(gradient), x * beta
     return gradient * xp.maximum(sigmoid(xp, scaled, None), scaled > threshold)
 
 
-@gradient_rule
 def of_leaky_relu(gradient: Array, x: Array, slope: float) -> Array:
     return kept(gradient, x > 0) + kept(gradient, x <= 0) * slope
 
 
-@gradient_rule
 def of_asin(gradient: Array, x: Array) -> Array:
     return gradient / xp_of(x).sqrt((1 - x) * (1 + x))
 
 
-@gradient_rule
 def of_acosh(gradient: Array, x: Array) -> Array:
     return gradient / (xp_of(x).sqrt(x - 1) * xp_of(x).sqrt(x + 1))
 
 
-@gradient_rule
 def of_asinh(gradient: Array, x: Array) -> Array:
     """`gradient / sqrt(x * x + 1)`, without overflow."""
     xp = xp_of(x)
@@ -262,7 +252,6 @@ def of_asinh(gradient: Array, x: Array) -> Array:
     return gradient / xp.hypot(x, 1)
 
 
-@gradient_rule
 def of_base(gradient: Array, base: Array, exponent: Array) -> Array:
     xp = xp_of(gradient)
     if is_number(exponent) and exponent == 2:
@@ -271,7 +260,6 @@ def of_base(gradient: Array, base: Array, exponent: Array) -> Array:
     return kept(xp.asarray(gradient * slope), xp.not_equal(exponent, 0))
 
 
-@gradient_rule
 def of_exponent(gradient: Array, base: Array, exponent: Array, result: Array) -> Array:
     xp = xp_of(gradient)
     base = xp.asarray(base, result.dtype)
@@ -279,13 +267,11 @@ def of_exponent(gradient: Array, base: Array, exponent: Array, result: Array) ->
     return gradient * dropped(xp.asarray(result * xp.log(base)), is_constant)
 
 
-@gradient_rule
 def of_larger(gradient: Array, x: Array, rival: Array) -> Array:
     """Ties share the gradient."""
     xp = xp_of(gradient)
     return dropped(xp.where(x == rival, gradient / 2, gradient), x < rival)
 
 
-@gradient_rule
 def of_smaller(gradient: Array, x: Array, rival: Array) -> Array:
     return of_larger(gradient, rival, x)

@@ -15,6 +15,7 @@ from msparse._base.arrays import Array
 from msparse._core.autograd.graph import RULES, gradient_rule, unchanged
 from msparse._dense.pointwise import formulas
 from msparse._dense.pointwise.formulas import divided, dropped, flat, kept, negated, times, xp_of
+from msparse.kernels_cpu.sharing import elementwise, is_large
 
 # What a gradient rule can read: positions among the operands, and the result.
 FIRST, SECOND, THIRD, FOURTH, RESULT = 0, 1, 2, 3, -1
@@ -27,7 +28,21 @@ class Rule:
     """One operand's gradient, as a function of the result's gradient and of what it `reads`."""
 
     def __init__(self, function: Callable[..., Array], *reads: int) -> None:
-        self.function, self.reads = function, reads
+        self.function, self.reads = _shared(function), reads
+
+
+@functools.cache
+def _shared(function: Callable[..., Array]) -> Callable[..., Array]:
+    """A rule whose large gradients the threads share. It may take an `out`, which saves a copy."""
+    if function in RULES:
+        return function
+    takes_out = "out" in function.__code__.co_varnames
+    compute = function if takes_out else lambda *operands, out: function(*operands)
+
+    def rule(*operands: Array) -> Array:
+        return elementwise(compute, *operands) if is_large(operands[0]) else function(*operands)
+
+    return rule
 
 
 @dataclass(slots=True, eq=False)
@@ -134,7 +149,7 @@ RELU = Operation(
     "relu",
     formulas.relu,
     REALS,
-    [Rule(lambda g, r: dropped(g, r <= 0), RESULT)],
+    [Rule(lambda g, r, out=None: dropped(g, r <= 0, out), RESULT)],
     summary="`max(v, 0)`",
 )
 CEIL = Operation("ceil", formulas.rounding("ceil"), REALS, [Rule(flat)], summary="its ceiling")

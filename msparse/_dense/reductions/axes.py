@@ -10,6 +10,7 @@ from msparse._base import dtypes
 from msparse._base.arrays import Array, DType, Shape
 from msparse._base.shapes import as_axes, as_axis
 from msparse._core.backends import kernels_of
+from msparse.kernels_cpu.sharing import by_rows, is_large
 
 Axes: TypeAlias = tuple[int, ...] | None  # None is all of them
 Dims: TypeAlias = int | tuple[int, ...] | list[int] | None
@@ -58,6 +59,13 @@ def kept_shape(shape: Shape, axes: Axes) -> Shape:
     return tuple(1 if axes is None or axis in axes else size for axis, size in enumerate(shape))
 
 
+def by_lines(function: Callable[..., Array], axes: Axes, array: Array, *others: Array) -> Array:
+    """`function(array, *others, axes)`, which treats each line along `axes` alone."""
+    if is_large(array) and axes is not None and 0 not in axes:
+        return by_rows(function, array, *others, axes)
+    return function(array, *others, axes)
+
+
 def accumulator(array: Array, axes: Axes, dtype: DType) -> DType:
     """The dtype in which to add up `array` for a result of `dtype`.
 
@@ -79,8 +87,8 @@ def added_up(array: Array, axes: Axes, keepdim: bool = True) -> Array:
 
 
 def sums_in(dtype: DType, array: Array, axes: Axes, keepdim: bool) -> Array:
-    if isinstance(array, (np.ndarray, np.generic)):  # their `sum` is a slow wrapper of this ufunc
-        return _add_up_on_host(array, axes, dtype, None, keepdim)
+    if isinstance(array, (np.ndarray, np.generic)) and not is_large(array):
+        return _add_up_on_host(array, axes, dtype, None, keepdim)  # `sum` is a slow wrapper of it
     axes = tuple(range(array.ndim)) if axes is None else axes
     sums = kernels_of(array).total(array, axes, dtype)
     return sums if keepdim else sums.squeeze(axes)

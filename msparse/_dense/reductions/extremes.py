@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from msparse._dense.reductions.picking import (
     picked,
 )
 from msparse._dense.shapes.subscripts import along
+from msparse.kernels_cpu.sharing import by_rows, extreme_of, is_large
 
 __all__ = ["argmax", "argmin", "cummax", "cummin", "max", "median", "min"]
 
@@ -153,6 +155,8 @@ def _position(name: str, input: Operand, dim: object, keepdim: bool) -> Tensor:
 
 
 def _first_extremes(name: str, lines: Array, axis: int) -> Array:
+    if axis and is_large(lines):
+        return by_rows(operator.methodcaller(f"arg{name}", axis=axis, keepdims=True), lines)
     positions = (lines.argmax if name == "max" else lines.argmin)(axis=axis, keepdims=True)
     if type(lines) is np.ndarray or lines.dtype.kind != "f":
         return positions
@@ -173,7 +177,7 @@ def _extreme(name: str, input: Operand, dim: object, keepdim: bool, out: Any) ->
         return picked(tensor, _first_extremes(name, lines, axis), axis, out, keepdim)
     array = tensor._array
     _require_elements(name, array)
-    return _of_whole(tensor, array.max() if name == "max" else array.min(), keepdim, out)
+    return _of_whole(tensor, extreme_of(array, name), keepdim, out)
 
 
 def _of_whole(tensor: Dense, element: Array, keepdim: bool, out: Tensor | None) -> Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from msparse._dense.reductions.axes import (
     Axes,
     Dims,
     added_up,
+    by_lines,
     either_dim,
     either_keepdim,
     one_axis,
@@ -39,12 +41,9 @@ def softmax(
 ) -> Tensor:
     """`exp(input)`, scaled to add up to 1 along `dim`."""
     tensor, axes = _logits("softmax", input, either_dim(dim, axis), dtype)
-    xp, powers = kernels_of(tensor._array).xp, _below_largest(tensor._array, axes)
-    xp.exp(powers, out=powers)
-    powers /= _sums(powers, axes)
-    result = wrap(powers.astype(tensor._array.dtype, copy=False))
+    result = wrap(by_lines(_softmax, axes, tensor._array))
     if is_recording(tensor):
-        record(result, (tensor, _of_softmax, result, axes))
+        record(result, (tensor, _by_lines, _of_softmax, result, axes))
     return deliver(result, out)
 
 
@@ -59,11 +58,9 @@ def log_softmax(
 ) -> Tensor:
     """The logarithm of `softmax`, which stays accurate where that underflows."""
     tensor, axes = _logits("log_softmax", input, either_dim(dim, axis), dtype)
-    xp, shifted = kernels_of(tensor._array).xp, _below_largest(tensor._array, axes)
-    shifted -= xp.log(_sums(xp.exp(shifted), axes))
-    result = wrap(shifted.astype(tensor._array.dtype, copy=False))
+    result = wrap(by_lines(_log_softmax, axes, tensor._array))
     if is_recording(tensor):
-        record(result, (tensor, _of_log_softmax, result, axes))
+        record(result, (tensor, _by_lines, _of_log_softmax, result, axes))
     return deliver(result, out)
 
 
@@ -81,12 +78,29 @@ def logsumexp(
     tensor = as_input(input)
     if tensor._array.dtype.kind not in "fc":
         tensor = dense_from(tensor, dtypes.default_dtype("f"), None, copy=False)
-    array, xp = tensor._array, kernels_of(tensor._array).xp
+    array = tensor._array
     axes, keepdim = some_axes(array, either_dim(dim, axis)), either_keepdim(keepdim, keepdims)
-    powers, shift = _shifted_powers(array, axes)
-    logs = xp.asarray(xp.log(_sums(powers, axes)) + shift, array.dtype)
+    logs = by_lines(_logsumexp, axes, array)
     result = wrap(logs if keepdim else logs.squeeze(axes))
     return deliver(record(result, (tensor, _of_logsumexp, tensor, axes)), out)
+
+
+def _softmax(array: Array, axes: Axes) -> Array:
+    powers = _below_largest(array, axes)
+    kernels_of(array).xp.exp(powers, out=powers)
+    powers /= _sums(powers, axes)
+    return powers.astype(array.dtype, copy=False)
+
+
+def _log_softmax(array: Array, axes: Axes) -> Array:
+    xp, shifted = kernels_of(array).xp, _below_largest(array, axes)
+    shifted -= xp.log(_sums(xp.exp(shifted), axes))
+    return shifted.astype(array.dtype, copy=False)
+
+
+def _logsumexp(array: Array, axes: Axes) -> Array:
+    xp, (powers, shift) = kernels_of(array).xp, _shifted_powers(array, axes)
+    return xp.asarray(xp.log(_sums(powers, axes)) + shift, array.dtype)
 
 
 def _shifted_powers(array: Array, axes: Axes) -> tuple[Array, Any]:
@@ -127,6 +141,10 @@ def _sums(array: Array, axes: Axes) -> Array:
 
 
 @gradient_rule
+def _by_lines(gradient: Array, rule: Callable[..., Array], result: Array, axes: Axes) -> Array:
+    return by_lines(rule, axes, gradient, result)
+
+
 def _of_softmax(gradient: Array, result: Array, axes: Axes) -> Array:
     dtype = dtypes.arithmetic_dtype(result.dtype)
     weighted = kernels_of(result).xp.multiply(gradient, result, dtype=dtype)
@@ -134,7 +152,6 @@ def _of_softmax(gradient: Array, result: Array, axes: Axes) -> Array:
     return weighted
 
 
-@gradient_rule
 def _of_log_softmax(gradient: Array, result: Array, axes: Axes) -> Array:
     dtype = dtypes.arithmetic_dtype(result.dtype)
     return gradient - kernels_of(result).xp.exp(result, dtype=dtype) * _sums(gradient, axes)

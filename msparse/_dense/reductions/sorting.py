@@ -10,7 +10,7 @@ from msparse._core.autograd.views import deliver
 from msparse._core.backends import kernels_of
 from msparse._core.handles import Operand, Tensor, wrap
 from msparse._core.scoping import scoped
-from msparse._dense.reductions.axes import either_dim
+from msparse._dense.reductions.axes import by_lines, either_dim
 from msparse._dense.reductions.picking import (
     OutPair,
     ValuesAndIndices,
@@ -93,10 +93,14 @@ def _order(lines: Array, axis: int, descending: bool) -> Array:
     kernels = kernels_of(lines)
     if not lines.size:
         return kernels.xp.empty(lines.shape, "int64")
-    if not descending:
-        return kernels.argsort(lines, axis)
     backwards = (slice(None),) * axis + (slice(None, None, -1),)  # twice, so ties keep their order
-    return lines.shape[axis] - 1 - kernels.argsort(lines[backwards], axis)[backwards]
+
+    def order(part: Array, _: object) -> Array:
+        if not descending:
+            return kernels.argsort(part, axis)
+        return part.shape[axis] - 1 - kernels.argsort(part[backwards], axis)[backwards]
+
+    return by_lines(order, (axis,), lines)
 
 
 def _leading(lines: Array, k: int, largest: bool) -> Array:

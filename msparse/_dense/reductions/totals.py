@@ -21,6 +21,7 @@ from msparse._dense.reductions.axes import (
     Dims,
     accumulator,
     added_up,
+    by_lines,
     count_along,
     either_dim,
     either_keepdim,
@@ -30,6 +31,7 @@ from msparse._dense.reductions.axes import (
     sums_in,
 )
 from msparse._dense.reductions.picking import array_and_axis
+from msparse.kernels_cpu.sharing import assign
 
 __all__ = ["all", "any", "cumsum", "mean", "prod", "std", "sum", "var"]
 
@@ -106,8 +108,7 @@ def _shared_out(gradient: Array, shape: Shape, axes: Axes, divisor: int) -> Arra
     kept = gradient.reshape(kept_shape(shape, axes))
     if divisor != 1:  # float16 may be unable to hold the divisor
         kept = kept.astype(dtypes.arithmetic_dtype(kept.dtype), copy=False) / float(divisor)
-    shares[...] = kept
-    return shares
+    return assign(shares, kept)
 
 
 @scoped
@@ -197,7 +198,7 @@ def cumsum(
     """The running sum along `dim`. Bools and integers give int64."""
     tensor, result_dtype = _summable(input, dtype, out)
     lines, axis = array_and_axis(tensor, either_dim(dim, axis))
-    sums = _running_sums(lines, axis, result_dtype)
+    sums = by_lines(lambda part, _: _running_sums(part, axis, result_dtype), (axis,), lines)
     result = wrap(sums if lines is tensor._array else sums.reshape(()))
     if is_recording(tensor):
         record(result, (tensor, _summed_backwards, lines.shape, axis))
@@ -269,7 +270,11 @@ def _dispersion(
         dim, unbiased = None, dim
     axes = some_axes(array, dim)
     freedom = max(count_along(array, axes) - chosen_correction(unbiased, correction), 0.0)
-    spread = _sum_of_squares(_deviations(array, axes), axes, keepdim) / freedom
+
+    def squares(part: Array, axes: Axes) -> Array:
+        return _sum_of_squares(_deviations(part, axes), axes, keepdim)
+
+    spread = by_lines(squares, axes, array) / freedom
     real_dtype = array.real.dtype
     result = wrap(xp.asarray(xp.sqrt(spread) if name == "std" else spread, real_dtype))
     if is_recording(tensor):

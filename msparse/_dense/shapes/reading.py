@@ -28,6 +28,7 @@ from msparse._dense.shapes.subscripts import (
     plain_index,
     require_in_range,
 )
+from msparse.kernels_cpu.sharing import by_rows, is_large
 
 __all__ = ["gather", "index_select", "masked_select"]
 
@@ -132,10 +133,17 @@ def gather(input: Operand, dim: int, index: Operand, *, out: Tensor | None = Non
         return deliver(_only_element(input, index), out)
     require_in_range(index, 0, shape[axis])
     key = along(index if index.ndim else index[None], axis)
-    picked = array[key] if index.size else kernels_of(array).xp.empty(grid, array.dtype)
+    if not index.size:
+        picked = kernels_of(array).xp.empty(grid, array.dtype)
+    elif is_large(array) and axis and grid[0] == shape[0]:
+        picked = by_rows(lambda part, at: part[along(at, axis)], array, index)
+    else:
+        picked = array[key]
     result = wrap(picked if index.ndim else picked.reshape(()))
     if is_recording(input):
-        record(result, (input, summed_at, Selection(shape, key).snapshot()))
+        selection = Selection(shape, key).snapshot()
+        selection.may_repeat = grid[axis] > 1
+        record(result, (input, summed_at, selection))
     return deliver(result, out)
 
 

@@ -12,6 +12,9 @@ from msparse._core.autograd.graph import gradient_rule
 from msparse._core.backends import kernels_of
 from msparse._core.patterns.coordinates import group
 from msparse._dense.shapes.subscripts import ALL, Key, require_in_range
+from msparse.kernels_cpu.sharing import assign
+
+_MANY, _PAGE_ELEMENTS = 1 << 20, 512
 
 
 class Selection:
@@ -85,11 +88,11 @@ class Selection:
         """Zeros, with `values` added at the selection in a fixed order."""
         kernels = kernels_of(values)
         if 0 in self.shape or not self.may_repeat:
-            sums = kernels.zeros(self.array_shape, values.dtype)
+            sums = _zeros_for(values, self.array_shape)
             self.write(sums, values)
             return sums
         order = _leading(self.axes, len(self.array_shape))
-        sums = kernels.zeros(tuple(self.array_shape[axis] for axis in order), values.dtype)
+        sums = _zeros_for(values, tuple(self.array_shape[axis] for axis in order))
         positions, *inner = self._coordinates(values)
         for axis, coordinate in zip(self.axes[1:], inner, strict=True):
             positions = positions * self.array_shape[axis] + coordinate
@@ -137,6 +140,13 @@ def is_written_in_order(index: Array) -> bool:
 
 def inverse(permutation: list[int]) -> list[int]:
     return sorted(range(len(permutation)), key=permutation.__getitem__)
+
+
+def _zeros_for(values: Array, shape: Shape) -> Array:
+    """If the values will reach most pages, the threads clear those sooner than the system would."""
+    if type(values) is np.ndarray and _MANY <= math.prod(shape) <= _PAGE_ELEMENTS * values.size:
+        return assign(kernels_of(values).empty(shape, values.dtype), 0)
+    return kernels_of(values).zeros(shape, values.dtype)
 
 
 def _leading(axes: list[int], ndim: int) -> list[int]:

@@ -16,6 +16,7 @@ from msparse._core.backends import device_of, in_dtype, kernels_of
 from msparse._core.patterns.coordinates import Coordinates, group, ravel, unravel
 from msparse._core.patterns.pattern import COOPattern, CSRPattern, Pattern
 from msparse._sparse.convolution.windows import Axis, Window, require_countable
+from msparse.kernels_cpu.sharing import elementwise
 
 _RUN = 256  # outputs that a thread of the CPU takes in turn, each searching on from the one before
 _NEARBY = 4  # keys that a search looks at before it bisects
@@ -71,7 +72,7 @@ def _pairs(points: Points, window: Window, is_submanifold: bool) -> Pairs:
     outputs = points if is_submanifold else _outputs(_reached(keys, window), points, window)
     offsets, count = math.prod(axis.size for axis in window), outputs.nnz
     table = _neighbours(keys, outputs.coordinates(), window, offsets)
-    is_pair = table >= 0
+    is_pair = elementwise(kernels.xp.greater_equal, table, 0)
     places = kernels.true_positions(is_pair)
     indptr = kernels.trues_before(is_pair, kernels.xp.arange(offsets + 1) * count)
     sources = kernels.gather(table, places)
@@ -129,7 +130,7 @@ def _moved(keys: Array, axis: Axis, inner: int) -> tuple[Array, Array, int]:
     found = kernels.empty((slots * len(keys),), int64)
     operands = *axis, gap, slots, inner, keys, found
     kernels.for_each(_reach_along, len(keys), None, 20 * len(found), *operands)
-    places = kernels.true_positions(found >= 0)
+    places = kernels.true_positions(elementwise(kernels.xp.greater_equal, found, 0))
     return kernels.gather(found, places), places, slots
 
 

@@ -12,7 +12,7 @@ from msparse._base.plans import planned
 from msparse._base.shapes import AxesLike, as_axes, as_axis
 from msparse._core.autograd.grad_mode import no_grad
 from msparse._core.autograd.graph import gradient_rule, record
-from msparse._core.backends import in_dtype
+from msparse._core.backends import in_dtype, kernels_of
 from msparse._core.handles import AnySparse, Sparse, Tensor, wrap, wrap_like, wrap_sparse
 from msparse._core.patterns.coordinates import ravel
 from msparse._core.patterns.pattern import CSRPattern, Pattern
@@ -22,6 +22,7 @@ from msparse._dense.reductions.totals import chosen_correction
 from msparse._sparse.formats import coalesced, without_dense_axes, without_zeros
 from msparse._sparse.reductions.cells import Axes, kept_axes, kept_shape, reduced
 from msparse._sparse.reductions.sums import sum_axes, sums
+from msparse.kernels_cpu.sharing import assign, elementwise
 
 _REALS = (int, float, np.integer, np.floating)
 
@@ -60,10 +61,11 @@ def _variances(sparse: Sparse, axes: Axes, correction: float) -> Tensor:
 
     means = added_up(values._array)
     means /= count
-    deviations = values._array - kernels.gather(means, _cells(pattern, kept))
+    deviations = kernels.gather(means, _cells(pattern, kept))
+    elementwise(kernels.xp.subtract, values._array, deviations, out=deviations)
     squares = _squared(means)
     del means
-    minus_absent = added_up(kernels.xp.ones(pattern.nnz))
+    minus_absent = added_up(assign(kernels.empty((pattern.nnz,), dtypes.float64), 1))
     minus_absent -= count
     squares *= minus_absent
     squares[minus_absent == 0] = 0  # even if the mean is infinite
@@ -165,7 +167,9 @@ def _float_dtype(dtype: DType) -> DType:
 
 
 def _squared(numbers: Array) -> Array:
-    return (numbers * numbers.conj()).real if numbers.dtype.kind == "c" else numbers * numbers
+    if numbers.dtype.kind == "c":
+        return (numbers * numbers.conj()).real
+    return elementwise(kernels_of(numbers).xp.square, numbers)
 
 
 def nonzero(sparse: Sparse) -> tuple[Tensor, ...]:

@@ -9,16 +9,26 @@ from collections.abc import Callable
 from numba import intp
 
 from msparse._base.arrays import Array
+from msparse.kernels_cpu.compiler.intrinsics import prefetch
 from msparse.kernels_cpu.compiler.jit import inlined
 
+_STREAMED_KEYS, _STREAM_AHEAD = 1 << 20, 512  # so many come from main memory
 
-def in_batches(step: Callable[..., None]) -> Callable[..., None]:
-    """`loop(keys, first, last, *operands)`, which calls `step(k, keys[k], *operands)` in order."""
+
+def in_batches(step: Callable[..., None], streams: bool = False) -> Callable[..., None]:
+    """`loop(keys, first, last, *operands)`, which calls `step(k, keys[k], *operands)` in order.
+
+    If it `streams`, long keys and the first operand are prefetched. Scattered writes keep the
+    processor from doing that, which can double the time.
+    """
     compiled = inlined(step)
 
     def loop(keys: Array, first: int, last: int, *operands: object) -> None:
         k = intp(first)
         while k + 4 <= last:
+            if streams and len(keys) > _STREAMED_KEYS:
+                prefetch(keys, k + _STREAM_AHEAD)
+                prefetch(operands[0], k + _STREAM_AHEAD)
             a, b, c, d = keys[k], keys[k + 1], keys[k + 2], keys[k + 3]
             compiled(k, a, *operands)
             compiled(k + 1, b, *operands)
