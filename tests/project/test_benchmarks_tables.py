@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 
 from benchmarks import (
     calls,
+    cores,
     dense,
     jobs,
     layers,
@@ -53,6 +54,19 @@ def rows_of(capsys, monkeypatch):
 def test_every_call_gets_a_row(rows_of):
     rows = rows_of("calls --entries 3000 --seconds 0")
     assert [row[0] for row in rows] == [call.msparse for call in calls.CALLS]
+
+
+def test_the_projection_has_a_row_for_each_call(rows_of):
+    rows = rows_of("cores --entries 3000 --seconds 0")
+    assert [row[0] for row in rows] == [*cores.CALLS, "Geometric mean"]
+
+
+def test_the_projection_credits_only_the_threads_that_have_items():
+    ledger = cores.Ledger()
+    ledger.share(1.0, items=1, threads=16, is_python=False)
+    ledger.share(1.0, items=4, threads=16, is_python=False)
+    ledger.share(1.0, items=20, threads=16, is_python=False)
+    assert ledger.saved == pytest.approx(0.75 + 0.9, abs=1e-4)
 
 
 def test_a_wrong_call_is_not_timed(tmp_path):
