@@ -72,9 +72,9 @@ from msparse._io import load as load
 from msparse._io import save as save
 from msparse._tensors.dense import Tensor as Tensor
 from msparse._tensors.sparse import SparseTensor as SparseTensor
-from msparse._tensors.sparse.coo import COOTensor as COOTensor
-from msparse._tensors.sparse.csr import CSRTensor as CSRTensor
-from msparse._tensors.sparse.row import RowTensor as RowTensor
+from msparse._tensors.sparse.classes import COOTensor as COOTensor
+from msparse._tensors.sparse.classes import CSRTensor as CSRTensor
+from msparse._tensors.sparse.classes import RowTensor as RowTensor
 from msparse._tools.caches import empty_cache as empty_cache
 from msparse._tools.config import show_config as show_config
 from msparse._tools.naming import publish as _publish

@@ -20,7 +20,7 @@ from msparse._io.messages import shows_bytes
 from msparse._io.npz import AnyTensor, read_npz, write_tensor
 from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse import SparseTensor
-from msparse._tensors.sparse.csr import CSRTensor
+from msparse._tensors.sparse.classes import CSRTensor
 
 if TYPE_CHECKING:
     from scipy.sparse import sparray

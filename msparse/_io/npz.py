@@ -23,9 +23,7 @@ from msparse._base.imports import scipy
 from msparse._base.memory import require_memory
 from msparse._exchange.scipy_arrays import check_compressed
 from msparse._tensors.dense import Tensor
-from msparse._tensors.sparse.coo import COOTensor
-from msparse._tensors.sparse.csr import CSRTensor
-from msparse._tensors.sparse.row import RowTensor
+from msparse._tensors.sparse.classes import COOTensor, CSRTensor, RowTensor
 
 if TYPE_CHECKING:
     from scipy.sparse import sparray

@@ -32,8 +32,7 @@ from msparse._sparse.solving.operators import Product
 from msparse._sparse.solving.residuals import precise_residual, term_sizes
 from msparse._sparse.solving.restarts import Stopping, iterate
 from msparse._tensors.dense import Tensor
-from msparse._tensors.sparse.coo import COOTensor
-from msparse._tensors.sparse.csr import CSRTensor
+from msparse._tensors.sparse.classes import COOTensor, CSRTensor
 from msparse._tools import warmup_scipy
 from msparse.kernels_cpu.compiler import deferral, simd
 from msparse.kernels_cpu.compiler.callbacks import call_each

@@ -23,7 +23,7 @@ from msparse._base.plans import planned
 from msparse._core.handles import wrap
 from msparse._core.patterns import rearrange
 from msparse._core.patterns.pattern import CSRPattern
-from msparse._tensors.sparse.csr import CSRTensor
+from msparse._tensors.sparse.classes import CSRTensor
 from msparse.kernels_cpu import in_user_code, read_only
 from msparse.kernels_cpu.compiler.boxing import pass_as_parts
 from msparse.kernels_cpu.matrices import CSR

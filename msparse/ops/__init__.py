@@ -4,11 +4,7 @@ from msparse._dense.creation import ones_like as ones_like
 from msparse._dense.creation import zeros_like as zeros_like
 from msparse._dense.pointwise import table as _table
 from msparse.ops._functions import *
-from msparse.ops._products import csr_mm as csr_mm
-from msparse.ops._products import csr_mv as csr_mv
-from msparse.ops._products import csr_reduce_sum as csr_reduce_sum
-from msparse.ops._products import csr_softmax as csr_softmax
-from msparse.ops._unary import pair as _pair
+from msparse.ops._functions import pair as _pair
 
 csr_abs, coo_abs = _pair(_table.ABS)
 csr_acos, coo_acos = _pair(_table.ACOS)

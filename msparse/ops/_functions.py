@@ -1,9 +1,11 @@
-"""MindSpore's elementwise arithmetic, conversions and `coo_concat`."""
+"""MindSpore's functions, which check their operands' formats and adapt their arguments."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import cast
+from typing import Protocol, TypeVar, cast
+
+from numpy.typing import DTypeLike
 
 from msparse._base import dtypes
 from msparse._base.arrays import first_true
@@ -14,18 +16,21 @@ from msparse._core.handles import DenseLike, Sparse, wrap
 from msparse._core.operands import as_dense, require_format
 from msparse._core.patterns.validation import checked_csr, checked_rows
 from msparse._core.scoping import scoped
-from msparse._sparse import arithmetic, operators
+from msparse._dense.pointwise.table import Operation
+from msparse._sparse import arithmetic, formats, operators
+from msparse._sparse.pointwise import mapped, published
+from msparse._sparse.products.times_sparse import sparse_times_sparse
+from msparse._sparse.softmax import softmax
 from msparse._sparse.stacking import as_blocks, joined
 from msparse._tensors.dense import Tensor
-from msparse._tensors.sparse.coo import COOTensor
-from msparse._tensors.sparse.csr import CSRTensor
-from msparse._tensors.sparse.row import RowTensor
+from msparse._tensors.sparse import SparseTensor
+from msparse._tensors.sparse.classes import COOTensor, CSRTensor, RowTensor
 from msparse.sparse._paddle import sparse_coo_tensor
 
 __all__ = [
     "coalesce", "coo2csr", "coo_add", "coo_concat", "csr2coo", "csr_add", "csr_div", "csr_gather",
-    "csr_mul", "csr_to_coo", "csr_to_dense", "dense_to_sparse_coo", "dense_to_sparse_csr",
-    "row_tensor_add",
+    "csr_mm", "csr_mul", "csr_mv", "csr_reduce_sum", "csr_softmax", "csr_to_coo", "csr_to_dense",
+    "dense_to_sparse_coo", "dense_to_sparse_csr", "row_tensor_add",
 ]  # fmt: skip
 
 
@@ -151,3 +156,66 @@ def coo_concat(sp_input: Sequence[COOTensor], concat_dim: int = 0) -> COOTensor:
     if len(blocks) < 2:
         raise ValueError("sp_input must hold at least two tensors")
     return cast(COOTensor, joined(blocks, (as_axis(concat_dim, sp_input[0].ndim),)))
+
+
+@scoped
+def csr_mm(
+    a: CSRTensor,
+    b: CSRTensor,
+    trans_a: bool = False,
+    trans_b: bool = False,
+    adjoint_a: bool = False,
+    adjoint_b: bool = False,
+) -> CSRTensor:
+    """`a @ b`, with either factor first transposed, or else transposed and conjugated."""
+    left, right = _factor("a", a, trans_a, adjoint_a), _factor("b", b, trans_b, adjoint_b)
+    return cast(CSRTensor, sparse_times_sparse(left, right))
+
+
+def _factor(name: str, matrix: CSRTensor, trans: bool, adjoint: bool) -> SparseTensor:
+    require_format(CSRTensor, **{name: matrix})
+    for kind, flag in (("trans", trans), ("adjoint", adjoint)):
+        if not isinstance(flag, bool):
+            raise TypeError(f"{kind}_{name} must be a bool, not {flag!r}")
+    if trans and adjoint:
+        raise ValueError(f"adjoint_{name} transposes already, so trans_{name} must be False")
+    return matrix._adjoint() if adjoint else formats.transposed(matrix) if trans else matrix
+
+
+@scoped
+def csr_softmax(logits: CSRTensor, dtype: DTypeLike | None = None) -> CSRTensor:
+    """The softmax of each row's stored entries, after a cast to `dtype` if that is given."""
+    require_format(CSRTensor, logits=logits)
+    return softmax(logits if dtype is None else logits.to(dtype=dtype), -1)
+
+
+def csr_mv(csr_tensor: CSRTensor, dense: DenseLike) -> Tensor:
+    """The product with a dense vector: shape (N, 1) gives (M, 1), and (N,) gives (M,)."""
+    require_format(CSRTensor, csr_tensor=csr_tensor)
+    return csr_tensor.mv(dense)
+
+
+def csr_reduce_sum(csr_tensor: CSRTensor, axis: int) -> Tensor:
+    """Dense sums along `axis`, which stays with size 1."""
+    require_format(CSRTensor, csr_tensor=csr_tensor)
+    return csr_tensor.sum(axis)
+
+
+_Format = TypeVar("_Format", CSRTensor, COOTensor)
+
+
+class _Unary(Protocol[_Format]):
+    def __call__(self, x: _Format) -> _Format: ...
+
+
+def _on(format: type[_Format], prefix: str, operation: Operation) -> _Unary[_Format]:
+    def function(x: _Format) -> _Format:
+        require_format(format, x=x)
+        return mapped(operation, x)
+
+    return published(function, operation, prefix)
+
+
+def pair(operation: Operation) -> tuple[_Unary[CSRTensor], _Unary[COOTensor]]:
+    """The functions that apply `operation` to each stored value, for CSR and for COO."""
+    return _on(CSRTensor, "csr_", operation), _on(COOTensor, "coo_", operation)

@@ -17,7 +17,7 @@ from msparse._core.scoping import scoped
 from msparse._dense.optimizing import rules
 from msparse._dense.optimizing.rules import Rule
 from msparse._dense.optimizing.stepping import State, restored, saved, take_step
-from msparse._tensors.sparse.row import RowTensor
+from msparse._tensors.sparse.classes import RowTensor
 
 _Loss = TypeVar("_Loss")
 Parameter: TypeAlias = Tensor | SparseTensor

@@ -30,7 +30,7 @@ from msparse._sparse.kronecker import kronecker
 from msparse._sparse.reshaping import assembled, reshaped
 from msparse._sparse.stacking import as_blocks, joined
 from msparse._tensors.sparse import SparseTensor
-from msparse._tensors.sparse.csr import CSRTensor
+from msparse._tensors.sparse.classes import CSRTensor
 
 __all__ = [
     "block_array", "block_diag", "diags", "eye", "from_edge_index", "hstack", "kron", "random",

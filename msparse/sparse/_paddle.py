@@ -30,8 +30,7 @@ from msparse._sparse.reductions import sums
 from msparse._tensors.arguments import shape_of
 from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse import SparseTensor
-from msparse._tensors.sparse.coo import COOTensor
-from msparse._tensors.sparse.csr import CSRTensor
+from msparse._tensors.sparse.classes import COOTensor, CSRTensor
 
 __all__ = [
     "add", "cast", "coalesce", "divide", "is_same_shape", "mask_as", "multiply", "pow", "reshape",

@@ -13,8 +13,7 @@ from msparse._sparse.products.partial import masked_dense_product, masked_produc
 from msparse._sparse.products.times_dense import dense_operand
 from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse import SparseTensor
-from msparse._tensors.sparse.coo import COOTensor
-from msparse._tensors.sparse.csr import CSRTensor
+from msparse._tensors.sparse.classes import COOTensor, CSRTensor
 
 _Mask = TypeVar("_Mask", CSRTensor, COOTensor)
 

@@ -1,13 +1,101 @@
-"""Paddle's sparse convolution and pooling."""
+"""Paddle's activations, attention, convolution and pooling."""
+
+import math
 
 from msparse._base.arrays import Shape
-from msparse._core.handles import DenseLike
-from msparse._core.operands import as_kept, require_format
+from msparse._core.handles import AnySparse, DenseLike, Sparse
+from msparse._core.operands import as_dense, as_kept, is_python_data, require_format
 from msparse._core.scoping import scoped
+from msparse._dense.pointwise import table
+from msparse._dense.pointwise.promotion import as_real
+from msparse._sparse.attention import attention as masked_attention
 from msparse._sparse.convolution import layers, windows
 from msparse._sparse.convolution.windows import Padding, PerAxis
+from msparse._sparse.pointwise import mapped
+from msparse._sparse.softmax import softmax as stored_softmax
 from msparse._tensors.dense import Tensor
-from msparse._tensors.sparse.coo import COOTensor
+from msparse._tensors.sparse.classes import COOTensor, CSRTensor
+from msparse.sparse._paddle import unary
+
+relu = unary(table.RELU)
+relu6 = unary(table.RELU6)
+
+
+@scoped
+def leaky_relu(x: AnySparse, negative_slope: float = 0.01, name: str | None = None) -> AnySparse:
+    """Each stored value, times `negative_slope` if it is negative."""
+    slope = as_real(negative_slope, "negative_slope")
+    if not math.isfinite(slope):
+        raise ValueError(f"negative_slope must be finite, not {slope}")
+    return mapped(table.LEAKY_RELU, x, slope)
+
+
+@scoped
+def softmax(x: AnySparse, axis: int = -1, name: str | None = None) -> AnySparse:
+    """The softmax of the stored entries along `axis`. Absent entries take no part.
+
+    Args:
+        x: A sparse tensor.
+        axis: A negative one counts back from the last sparse axis, if there are two or more. So
+            with shape (M, N, H) and values of shape (nnz, H), each of the H heads is normalised
+            along each row.
+        name: Ignored.
+
+    Returns:
+        A coalesced tensor in the format of `x`.
+
+    Examples:
+        >>> import msparse as ms
+        >>> A = ms.tensor([[5.0, 0.0], [2.0, 2.0]]).to_csr()
+        >>> ms.sparse.nn.functional.softmax(A).to_dense().tolist()
+        [[1.0, 0.0], [0.5, 0.5]]
+    """
+    require_format(Sparse, x=x)
+    return stored_softmax(x, axis)
+
+
+@scoped
+def attention(
+    query: DenseLike,
+    key: DenseLike,
+    value: DenseLike,
+    sparse_mask: CSRTensor | COOTensor,
+    key_padding_mask: DenseLike | None = None,
+    attn_mask: DenseLike | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """`softmax(query @ key.T / sqrt(E)) @ value`, where a query sees only the keys of a mask.
+
+    Args:
+        query: Shape (batch, heads, L, E).
+        key: Shape (batch, heads, S, E).
+        value: Shape (batch, heads, S, V).
+        sparse_mask: Shape (L, S), or (batch * heads, L, S) with a matrix for each head. A query
+            sees the keys that its row stores, whatever their values.
+        key_padding_mask: Shape (batch, S). A zero or False hides that key from its sequence.
+        attn_mask: Shape (L, S). A zero or False hides that key from that query.
+        name: Ignored.
+
+    Returns:
+        Shape (batch, heads, L, V), with zeros for a query that sees no key.
+
+    Examples:
+        >>> import msparse as ms
+        >>> x, value = ms.ones(1, 1, 2, 4), ms.tensor([[[[2.0], [4.0]]]])
+        >>> causal = ms.tensor([[1, 0], [1, 1]]).to_csr()
+        >>> ms.sparse.nn.functional.attention(x, x, value, causal).tolist()
+        [[[[2.0], [3.0]]]]
+    """
+    require_format(CSRTensor, COOTensor, sparse_mask=sparse_mask)
+    device, operands = sparse_mask.device, {"query": query, "key": key, "value": value}
+    arrays = (as_dense(it, what, device) for what, it in operands.items() if not is_python_data(it))
+    dtype = next((array.dtype for array in arrays), None)  # which any lists take
+    query, key, value = (as_dense(it, what, device, dtype) for what, it in operands.items())
+    padding, pairs = (
+        None if mask is None else as_dense(mask, what, device)
+        for what, mask in (("key_padding_mask", key_padding_mask), ("attn_mask", attn_mask))
+    )
+    return masked_attention(query, key, value, sparse_mask._pattern, padding, pairs)
 
 
 @scoped
