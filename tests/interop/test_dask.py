@@ -30,26 +30,28 @@ from msparse.interop.dask import DistributedMatrix, _blocks, _cluster, distribut
 dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
 
+WORKERS_ARE_THREADS = True
+
 
 @pytest.fixture
 def traffic(client, monkeypatch):
     """The arrays that the client puts in tasks or scatters, and everything that it gathers."""
     sent, received = [], []
-    submit, scatter, gather = client.submit, client.scatter, client.gather
+    map_, scatter, gather = client.map, client.scatter, client.gather
 
-    def submitting(task, *arguments, **keywords):
-        sent.extend(each for each in arguments if isinstance(each, np.ndarray))
-        return submit(task, *arguments, **keywords)
+    def mapping(task, *columns, **keywords):
+        sent.extend(each for column in columns for each in column if isinstance(each, np.ndarray))
+        return map_(task, *columns, **keywords)
 
-    def scattering(data, **keywords):
+    def scattering(data, *workers, **keywords):
         sent.extend(data)
-        return scatter(data, **keywords)
+        return scatter(data, *workers, **keywords)
 
     def gathering(futures):
         received.extend(results := gather(futures))
         return results
 
-    monkeypatch.setattr(client, "submit", submitting)
+    monkeypatch.setattr(client, "map", mapping)
     monkeypatch.setattr(client, "scatter", scattering)
     monkeypatch.setattr(client, "gather", gathering)
     return sent, received
@@ -91,13 +93,15 @@ def test_a_matrix_without_entries(client, shape):
     assert_dense(matrix.sum(), np.float64(0))
 
 
-@given(st.sets(st.integers(0, 40) | st.integers(0, 999)))
-def test_a_selection_in_each_of_its_forms(chosen):
-    positions = np.array(sorted(chosen), np.int32)
-    selection, array = _blocks.Selection(positions), np.arange(1000)
-    assert selection.take(array).tolist() == sorted(chosen)
-    selection.add(array, -positions)
-    assert array.tolist() == [0 if at in chosen else at for at in range(1000)]
+@given(
+    st.sets(st.integers(0, 40) | st.integers(0, 999)), st.integers(-9, 30), st.integers(30, 1009)
+)
+def test_the_used_columns_in_each_of_their_forms(chosen, start, stop):
+    row = ms.Tensor([[float(column in chosen) for column in range(1000)]]).to_csr()
+    index = _blocks.used(_blocks.build(row, 0), 1, start, stop)
+    expected = sorted(chosen.intersection(range(start, stop)))
+    assert np.arange(start, stop)[index].tolist() == expected
+    assert getattr(index, "nbytes", 0) <= min(4 * len(expected), stop - start)
 
 
 def test_blocks_have_equal_work_not_equal_rows(client):
@@ -124,12 +128,19 @@ def test_only_the_needed_rows_travel(client, traffic):
     assert [array.tolist() for array in received] == [[2, 0], [8, 5]]
 
 
-def test_operands_too_large_for_a_task_go_in_waves(client, monkeypatch):
+def test_operands_too_large_for_a_task_go_in_waves(client, traffic, monkeypatch):
     monkeypatch.setattr(_cluster, "_WAVE_BYTES", 1)
     sparse, dense = laplacian(9000), numbers(9000, 450)  # Dask warns of tasks over 10 MB
     matrix = distribute(sparse, client, blocks=3)
-    assert list(matrix._placed._waves(8)) == [[0, 1], [2]]
+    matrix.matvec(dense[:, 0])
+    sent, _ = traffic
+    sent.clear()
+    gather, sent_before_a_gather = client.gather, []
+    monkeypatch.setattr(
+        client, "gather", lambda futures: sent_before_a_gather.append(len(sent)) or gather(futures)
+    )
     assert np.array_equal(matrix.matmat(dense), sparse @ dense)
+    assert sent_before_a_gather == [2, 3]
 
 
 def test_parts_add_up_in_block_order_whichever_comes_first(client):
@@ -190,7 +201,7 @@ def test_threads_share_a_matrix(client):
 def test_files_and_delayed_blocks_never_reach_the_client(client, tmp_path, traffic, monkeypatch):
     parts = [random_matrix(rows, 100, 0.9, seed=rows) for rows in (50, 0, 60, 70)]
     saved(tmp_path, parts[:2])
-    monkeypatch.chdir(tmp_path)  # the workers' folder is another
+    monkeypatch.chdir(tmp_path)
     delayed = dask.delayed(ms.from_scipy)(dask.delayed(sp.coo_array)(parts[2]))
     future = client.submit(sp.csc_array, parts[3])
     matrix = distribute(["0.npz", tmp_path / "1.npz", delayed, future], client)

@@ -36,6 +36,11 @@ def assert_products(matrix, expected):
     assert_dense(matrix.T.mm(numbers(rows, 3)), expected.T @ numbers(rows, 3))
 
 
+def assert_lazy(client, lazy, expected):
+    assert (lazy.shape, lazy.dtype) == (expected.shape, expected.dtype)
+    np.testing.assert_array_equal(client.compute(lazy).result(60), expected, strict=True)
+
+
 def eventually(condition):
     deadline = time.monotonic() + 60
     while not condition():
@@ -48,5 +53,5 @@ def stored_keys(client):
 
 
 def holders(client, matrix):
-    futures = matrix._placed._futures.values()
+    futures = matrix._placed.futures
     return [list(client.who_has([future])[future.key]) for future in futures]

@@ -2,12 +2,14 @@
 
 import hashlib
 import itertools
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from msparse import kernels_cpu
 from msparse._base import dtypes
 from msparse._base.arrays import Array, DType, Shape, position_dtype
 from msparse._base.csr_index import CSRIndex
@@ -16,6 +18,7 @@ from msparse._base.imports import scipy
 from msparse._base.lazy import lazy
 from msparse._core.backends import in_dtype
 from msparse._core.handles import CSRTensor, Sparse, wrap, wrap_sparse
+from msparse._core.operands import from_array
 from msparse._core.patterns.pattern import CSRPattern
 from msparse._core.scoping import scoped
 from msparse._exchange.scipy_arrays import converted
@@ -23,69 +26,46 @@ from msparse._io import load
 from msparse._sparse import formats
 from msparse._sparse.products.batching import require_matrices
 
-_BITS_IN_AN_INDEX = 32
-
-
-class Selection:
-    """Increasing positions, held as a range, a bitmap or a list, whichever is smallest."""
-
-    def __init__(self, positions: Array) -> None:
-        self.count = len(positions)
-        self._span = slice(int(positions[0]), int(positions[-1]) + 1) if self.count else slice(0, 0)
-        self._bitmap = self._offsets = None
-        offsets, width = positions - self._span.start, self._span.stop - self._span.start
-        if width > _BITS_IN_AN_INDEX * self.count:
-            self._offsets = offsets.astype(position_dtype(width))
-        elif width > self.count:
-            is_selected = np.zeros(width, bool)
-            is_selected[offsets] = True
-            self._bitmap = np.packbits(is_selected)
-
-    def take(self, array: Array) -> Array:
-        """The selected rows of `array`."""
-        span, offsets = array[self._span], self._within_span()
-        return np.ascontiguousarray(span if offsets is None else span[offsets])
-
-    def add(self, array: Array, rows: Array) -> None:
-        """Add `rows` to the selected rows of `array`."""
-        if (offsets := self._within_span()) is None:
-            array[self._span] += rows
-        else:
-            array[self._span][offsets] += rows
-
-    def _within_span(self) -> Array | None:
-        if self._bitmap is None:
-            return self._offsets
-        return np.flatnonzero(np.unpackbits(self._bitmap).view(bool))
+BLOCK, PICK, WANTED = "msparse-block", "msparse-pick", "msparse-wanted"  # how tasks' keys begin
+NO_GRADIENTS = "requires grad, which workers cannot give: call .detach()"
+_MOST_SPANS = 16
 
 
 @dataclass(frozen=True)
 class Outline:
-    """All that the client knows of a block."""
+    """All that the client knows of a block. It is small, whatever the block's size."""
 
     shape: Shape
     dtype: DType
     nnz: int
-    used: tuple[Selection, Selection]  # the rows and the columns that have entries
+    spans: list[list[range]]  # for each axis, a few that cover the rows or columns with entries
+    counts: Shape  # of those rows and columns
     checksum: bytes
 
 
-@dataclass(frozen=True)
 class Block:
     """A copy of some rows, with the empty rows and columns squeezed out."""
 
-    name: str
-    outline: Outline
-    matrix: CSRTensor
+    def __init__(self, name: str, outline: Outline, *arrays: Array) -> None:
+        self.name, self.outline = name, outline
+        self._arrays = [array.copy() for array in arrays]  # Dask's own buffers may be misaligned
+        *self.used, indptr, indices, values = self._arrays
+        csr = CSRIndex(indptr, indices, outline.counts[1])
+        pattern = CSRPattern.widened(csr, outline.counts, 2, dtypes.int32)
+        self.matrix: CSRTensor = wrap_sparse(pattern, wrap(values))
 
     @lazy
     def transposed(self) -> CSRTensor:
         """A block's values never change, so its transpose can be kept."""
         return self.matrix.T
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Plain arrays, so that the scheduler runs no kernel to check them."""
+        return Block, (self.name, self.outline, *self._arrays)
+
     def __sizeof__(self) -> int:
         """Dask weighs this when it moves or spills data."""
-        return self.matrix._pattern.nbytes + self.matrix.values.nbytes
+        return sum(array.nbytes for array in self._arrays)
 
 
 def is_sparse(candidate: object) -> bool:
@@ -105,7 +85,7 @@ def checked_matrix(matrix: Any, name: str) -> CSRTensor:
     if matrix.device is not CPU:
         raise ValueError(f"{name} is on {matrix.device}, but workers use the CPU: call .to('cpu')")
     if matrix.requires_grad:
-        raise RuntimeError(f"{name} requires grad, which workers cannot give: call .detach()")
+        raise RuntimeError(f"{name} {NO_GRADIENTS}")
     return formats.as_csr(formats.coalesced(matrix))
 
 
@@ -124,58 +104,37 @@ def split(matrix: CSRTensor, count: int) -> list[Block]:
     ]
 
 
-def build(source: object, name: str) -> Block:
-    """The block in a file, or the one that a task has computed."""
+def build(source: object, index: int) -> Block:
+    """The block in a file, or the one that a task has computed or the client has cut."""
+    if isinstance(source, Block):
+        return source
+    name = f"block {index} ({source})" if isinstance(source, Path) else f"block {index}"
     matrix = checked_matrix(load(source) if isinstance(source, Path) else source, name)
     return _squeezed(matrix, 0, matrix.shape[0], name)
-
-
-def outline_of(block: Block) -> Outline:
-    return block.outline
-
-
-def multiply(block: Block, checksum: bytes, transpose: bool, dtype: DType, dense: Array) -> Array:
-    """The block's share of a product in `dtype`, from the dense rows that it needs."""
-    _require_unchanged(block, checksum)
-    matrix = block.transposed if transpose else block.matrix
-    return (matrix @ wrap(in_dtype(dense, dtype)))._array
-
-
-def sum_along(block: Block, checksum: bytes, axes: tuple[int, ...]) -> Array:
-    """Sums in 64 bits, so that the client rounds only once."""
-    _require_unchanged(block, checksum)
-    matrix = block.matrix
-    if matrix.dtype.kind in "fc":
-        matrix = matrix.to(dtype=dtypes.widest_dtype(matrix.dtype))
-    return matrix.sum(axes, keepdims=False)._array
-
-
-def _require_unchanged(block: Block, checksum: bytes) -> None:
-    if block.outline.checksum != checksum:
-        raise RuntimeError(
-            f"{block.name} was lost with its worker and came out different when it was rebuilt: "
-            "distribute the matrix again"
-        )
 
 
 def _squeezed(matrix: CSRTensor, start: int, stop: int, name: str) -> Block:
     whole = matrix._pattern.csr
     pointers = whole.indptr[start : stop + 1]
-    entries = slice(pointers[0], pointers[-1])
+    entries, shape = slice(pointers[0], pointers[-1]), (stop - start, whole.columns)
     rows = np.flatnonzero(np.diff(pointers))
     columns, indices = _renumbered(whole.indices[entries])
-    indptr = np.append(pointers[rows], pointers[-1]) - pointers[0]
-    csr = CSRIndex(indptr, indices, len(columns))
-    values = matrix._values._array[entries].copy()
-    pattern = CSRPattern.widened(csr, (len(rows), len(columns)), 2, dtypes.int32)
-
-    shape = stop - start, whole.columns
-    digest = hashlib.sha256(repr((shape, pattern.shape, values.dtype)).encode())
-    for array in (rows, columns, csr.indptr, csr.indices, values):
+    csr = CSRIndex(np.append(pointers[rows], pointers[-1]) - pointers[0], indices, len(columns))
+    kept = [each.astype(position_dtype(max(shape))) for each in (rows, columns)]
+    values = np.ascontiguousarray(matrix._values._array[entries])
+    arrays, counts = (*kept, csr.indptr, csr.indices, values), (len(rows), len(columns))
+    digest = hashlib.sha256(repr((shape, counts, values.dtype)).encode())
+    for array in arrays:
         digest.update(array.data)
-    used = Selection(rows), Selection(columns)
-    outline = Outline(shape, values.dtype, len(values), used, digest.digest())
-    return Block(name, outline, wrap_sparse(pattern, wrap(values)))
+    outline = Outline(shape, values.dtype, csr.nnz, [*map(_spans, kept)], counts, digest.digest())
+    return Block(name, outline, *arrays)
+
+
+def _spans(positions: Array) -> list[range]:
+    """A few ranges that cover the positions, parted at the widest gaps."""
+    gaps = np.flatnonzero((steps := np.diff(positions)) > 1)
+    widest = np.sort(gaps[np.argsort(-steps[gaps])[: _MOST_SPANS - 1]])
+    return [range(run[0], run[-1] + 1) for run in np.split(positions, widest + 1) if len(run)]
 
 
 def _renumbered(indices: Array) -> tuple[Array, Array]:
@@ -187,3 +146,64 @@ def _renumbered(indices: Array) -> tuple[Array, Array]:
     is_used = np.zeros(int(offsets.max()) + 1, bool)
     is_used[offsets] = True
     return np.flatnonzero(is_used) + first, np.cumsum(is_used, dtype=indices.dtype)[offsets] - 1
+
+
+def call(block: Block, checksum: bytes, function: Callable[..., Any], *arguments: object) -> Any:
+    if block.outline.checksum != checksum:
+        cause = "was lost with its worker and came out different when it was rebuilt"
+        raise RuntimeError(f"{block.name} {cause}: distribute the matrix again")
+    return function(block, *arguments)
+
+
+def used(block: Block, axis: int, start: int, stop: int) -> Array | slice:
+    """The rows or columns in use from `start` to `stop`, as the smallest index of that range."""
+    offsets = block.used[axis][_between(block, axis, start, stop)] - np.int64(start)
+    if len(offsets) and offsets[-1] - offsets[0] < len(offsets):
+        return slice(int(offsets[0]), int(offsets[-1]) + 1)
+    if 4 * len(offsets) <= stop - start:
+        return offsets.astype(position_dtype(stop - start))
+    return np.bincount(offsets, minlength=stop - start).astype(bool)
+
+
+def _between(block: Block, axis: int, start: int, stop: int) -> slice:
+    ends = np.clip([start, stop], 0, block.outline.shape[axis]).astype(block.used[axis].dtype)
+    return slice(*block.used[axis].searchsorted(ends))
+
+
+def pick(chunk: object, shape: Shape, rows: Array | slice) -> Array:
+    """The rows of a chunk that a block multiplies."""
+    if (array := from_array(chunk, "a chunk of the dense operand")).shape != shape:
+        raise ValueError(f"a chunk of the dense operand has shape {array.shape}, not {shape}")
+    return array[rows]
+
+
+def multiply(block: Block, axis: int, dtype: DType, *pieces: Array) -> Array:
+    """The block's part of a product, from the dense rows that it needs along `axis`."""
+    dense = np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
+    matrix = block.matrix if axis else block.transposed
+    return (matrix @ wrap(in_dtype(dense, dtypes.arithmetic_dtype(dtype))))._array
+
+
+def sums(block: Block, axes: Shape, dtype: DType) -> Array:
+    matrix = block.matrix.to(dtype=dtype) if dtype.kind in "fc" else block.matrix
+    return matrix.sum(axes, keepdims=False)._array
+
+
+def share(block: Block, axis: int, start: int, stop: int, part: Array) -> tuple[Any, Array]:
+    """Where a block adds to a chunk of the result, and the rows of its part that it adds."""
+    return used(block, axis, start, stop), part[_between(block, axis, start, stop)]
+
+
+def chunk(home: Block, shape: Shape, dtype: DType, *shares: tuple[Any, Array]) -> Array:
+    """A chunk of the result. `home` only keeps the task on that block's worker."""
+    is_complete = len(shares) == 1 and len(shares[0][1]) == shape[0]
+    return in_dtype(shares[0][1], dtype) if is_complete else added(shape, dtype, shares)
+
+
+def added(shape: Shape, dtype: DType, shares: Iterable[tuple[Any, Array]]) -> Array:
+    """The sum of the shares in their order, rounded once."""
+    total = kernels_cpu.zeros(shape, dtypes.arithmetic_dtype(dtype))
+    with np.errstate(all="ignore"):
+        for where, rows in shares:
+            total[where] += rows
+    return in_dtype(total, dtype)
