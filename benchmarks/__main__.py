@@ -16,7 +16,7 @@ from benchmarks.harness.command import Commands, absolute_path, at_least, option
 NAMES = [
     "products", "merge", "calls", "structure", "solvers", "choosing", "jobs", "switch",
     "switch_calls", "pyg", "pytorch", "gemm", "layers", "dense", "startup", "cluster", "launch",
-    "gpu_report", "multigrid", "convolution", "attention", "cores",
+    "gpu_report", "multigrid", "convolution", "attention", "cores", "machines",
 ]  # fmt: skip
 
 OPTIONS = {

@@ -6,9 +6,10 @@ import statistics
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
+import dask.array as da
 import numpy as np
 import psutil
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, wait
 
 import msparse as ms
 from benchmarks import matrices
@@ -46,6 +47,19 @@ def cost(operation: Callable[[], object], rounds: int) -> tuple[str, str]:
     return f"{statistics.median(moved) / 1e6:.2f}", duration(seconds)
 
 
+def lazy_cost(matrix: object, shape: tuple[int, ...], rounds: int) -> tuple[str, str]:
+    """Each operand is the last product, since workers would keep their copies of a repeated one."""
+    last = da.ones(shape)
+
+    def step() -> None:
+        nonlocal last
+        last = (matrix @ last).persist()
+        wait(last)
+
+    step()
+    return cost(step, rounds)
+
+
 def rows(name: str, client: Client, workers: int, rounds: int) -> Iterator[Row]:
     reference = matrices.with_random_values(MATRICES[name](), "float64")
     local, entries = ms.from_scipy(reference), f"{reference.nnz:,}"
@@ -62,6 +76,7 @@ def rows(name: str, client: Client, workers: int, rounds: int) -> Iterator[Row]:
             if not np.allclose((there @ operand).asnumpy(), expected @ operand):
                 raise RuntimeError(f"{label} of {name} differs from SciPy's")
             cells = ["", "", label, *cost(partial(operator.matmul, there, operand), rounds)]
+            cells.extend(lazy_cost(there, operand.shape, rounds))
             for threads in (1, workers):
                 ms.set_num_threads(threads)
                 _, time = cost(partial(operator.matmul, here, operand), rounds)
@@ -83,5 +98,6 @@ def run(
     )
     with cluster, Client(cluster, direct_to_workers=not via_scheduler) as client:
         distribute(matrices.laplacian(10, 2), client).sum()  # so that workers import msparse
-        header = ["Matrix", "Entries", "Product", "MB moved", "Cluster", "Serial", "Threaded"]
+        header = ["Matrix", "Entries", "Product", "MB", "NumPy", "MB", "dask.array"]
+        header += ["Serial", "Threaded"]
         print_table(header, (row for name in names for row in rows(name, client, workers, rounds)))

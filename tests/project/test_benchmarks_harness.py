@@ -16,6 +16,7 @@ NEEDS = {
     "pyg": "torch_geometric",
     "pytorch": "torch",
     "cluster": "distributed",
+    "machines": "distributed",
     "convolution": "torch",
 }
 
@@ -38,6 +39,13 @@ def test_each_benchmark_explains_its_options(name, capsys):
     text = capsys.readouterr().out
     parameters = inspect.signature(pytest.importorskip(f"benchmarks.{name}").run).parameters
     assert all(parameter.replace("_", "-") in text for parameter in parameters)
+
+
+def test_the_dask_benchmark_on_namespaces_is_refused_without_root(monkeypatch):
+    pytest.importorskip("distributed")
+    monkeypatch.setattr("os.geteuid", lambda: 1000, raising=False)
+    with pytest.raises(SystemExit, match="need Linux, root"):
+        BENCHMARKS.run(["machines"])
 
 
 def test_options_override_the_defaults_in_a_signature():
