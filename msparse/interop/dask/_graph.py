@@ -31,17 +31,17 @@ def lazy_product(placed: PlacedBlocks, axis: int, operand: Any, dtype: DType) ->
         width = [operand.chunks[1][at] for at in column]
         shares: list[list[object]] = [[] for _ in placed.futures]
         for index, block in enumerate(placed.futures):
-            pieces = []
+            checked, pieces = placed.arguments(index), []
             for at, (start, stop, rows) in _reached(placed, index, axis, edges).items():
                 rows = rows or apart((_blocks.used, block, axis, start, stop), wanted, index, at)
                 piece = _blocks.pick, (operand.name, at, *column), (stop - start, *width), rows
                 is_whole = rows == slice(0, stop - start)
                 pieces.append(piece if is_whole else apart(piece, pick, index, at, *column))
-            result = _blocks.call, *placed.arguments(index, _blocks.multiply, axis, dtype, *pieces)
+            result = _blocks.call, *checked, _blocks.multiply, axis, dtype, *pieces
             homes = _reached(placed, index, 1 - axis, cuts)
             source = apart(result, part, index, *column) if homes.keys() - {index} else result
             for at, (start, stop, _) in homes.items():
-                task = _blocks.share, block, 1 - axis, start, stop, source
+                task = _blocks.call, *checked, _blocks.share, 1 - axis, start, stop, source
                 shares[at].append(task if at == index else apart(task, share, index, at, *column))
         for number, at in enumerate(lengths):
             chunk = _blocks.chunk, placed.futures[at], (lengths[at], *width), dtype, *shares[at]

@@ -139,11 +139,11 @@ class DistributedMatrix:
 
     def matvec(self, x: DenseLike) -> NDArray[Any]:
         """`self @ x` as a NumPy array, for SciPy's solvers."""
-        return np.asarray(self.mv(x))
+        return self.mv(np.asarray(self._operand(x))).asnumpy()
 
     def matmat(self, x: DenseLike) -> NDArray[Any]:
         """`self @ x` as a NumPy array, for SciPy's solvers."""
-        return np.asarray(self.mm(x))
+        return self.mm(np.asarray(self._operand(x))).asnumpy()
 
     def rmatvec(self, x: DenseLike) -> NDArray[Any]:
         """The conjugate transpose times `x` as a NumPy array, for SciPy's solvers."""
