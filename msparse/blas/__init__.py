@@ -1,5 +1,5 @@
 """Grouped batched GEMM, with the conventions of BLAS."""
 
-from msparse.blas._grouped import GroupedGemm, gemm_grouped_batched
+from msparse._dense.products.blas import GroupedGemm, gemm_grouped_batched
 
 __all__ = ["GroupedGemm", "gemm_grouped_batched"]

@@ -253,13 +253,10 @@ class Adagrad(Optimizer):
     """Descent that divides each weight's step by the root of its summed squared gradients.
 
     Args:
-        params: Leaf tensors, dense or sparse; or dicts of `"params"` and their own options.
-        lr: The learning rate.
+        params, lr, weight_decay, maximize: As in `SGD`.
         lr_decay: After `t` steps, `lr` is divided by `1 + t * lr_decay`.
-        weight_decay: The multiple of a parameter that is added to its gradient.
         initial_accumulator_value: The first value of each sum.
         eps: Added to the root, to avoid division by 0.
-        maximize: Maximise the objective instead of minimising it.
     """
 
     _RULE = rules.Adagrad
@@ -283,13 +280,10 @@ class Adam(Optimizer):
     """PyTorch's `Adam` for a dense gradient, and its `SparseAdam` for a RowTensor.
 
     Args:
-        params: Leaf tensors, dense or sparse; or dicts of `"params"` and their own options.
-        lr: The learning rate.
+        params, lr, weight_decay, maximize: As in `SGD`.
         betas: The shares of the mean gradient and of its mean square that each step keeps.
         eps: Added to the root of the mean square, to avoid division by 0.
-        weight_decay: The multiple of a parameter that is added to its gradient.
         amsgrad: Divide by the largest root so far.
-        maximize: Maximise the objective instead of minimising it.
         decoupled_weight_decay: Shrink the parameter by `lr * weight_decay` instead, as AdamW does.
 
     Examples:

@@ -108,7 +108,7 @@ def conv3d(
     dilation: PerAxis = 1,
     groups: int = 1,
 ) -> COOTensor:
-    """The convolution of `x`, stored wherever the kernel meets a stored point.
+    """The convolution of `x`, coalesced, and stored wherever the kernel meets a stored point.
 
     Args:
         x: Of shape (batch, depth, height, width, channels), with the channels as its dense axis.
@@ -117,9 +117,6 @@ def conv3d(
         stride, dilation: One number, or one for each axis.
         padding: One number, one for each axis, one for each end of each, "SAME" or "VALID".
         groups: It must be 1, as in Paddle.
-
-    Returns:
-        A coalesced tensor.
 
     Examples:
         >>> import msparse as ms
@@ -217,7 +214,10 @@ def _convolution(
             f"weight must have shape (*kernel, {x.shape[-1]}, channels out), for a kernel with "
             f"{ndim} axes, not {weight.shape}"
         )
-    sizes, bias = weight.shape[:ndim], _checked_bias(bias, weight)
+    bias = None if bias is None else as_kept(bias, "bias", weight.device, weight.dtype)
+    if bias is not None and bias.shape != weight.shape[-1:]:
+        raise ValueError(f"bias must have shape {weight.shape[-1:]}, not {bias.shape}")
+    sizes = weight.shape[:ndim]
     if is_submanifold:
         return layers.convolution(x, weight, bias, windows.centred(grid, sizes, dilation), True)
     window = windows.sliding(grid, sizes, stride, padding, dilation)
@@ -232,10 +232,3 @@ def _grid_of(x: COOTensor, ndim: int) -> Shape:
             f"for the channels. It has shape {x.shape}, with {x._pattern.sparse_ndim} sparse axes"
         )
     return x.shape[1:-1]
-
-
-def _checked_bias(given: DenseLike | None, weight: Tensor) -> Tensor | None:
-    bias = None if given is None else as_kept(given, "bias", weight.device, weight.dtype)
-    if bias is not None and bias.shape != weight.shape[-1:]:
-        raise ValueError(f"bias must have shape {weight.shape[-1:]}, not {bias.shape}")
-    return bias

@@ -29,15 +29,8 @@ def matmul(
 ) -> Tensor | SparseTensor:
     """Multiply shapes (*, M, K) and (*, K, N), where the batch axes `*` are equal.
 
-    The `@` operator also broadcasts and mixes formats.
-
-    Args:
-        x: A CSRTensor or a COOTensor.
-        y: Dense, or sparse in the format of `x`.
-        name: Ignored.
-
-    Returns:
-        Shape (*, M, N): dense if `y` is, and otherwise in the format of `x`.
+    `y` is dense, or sparse in the format of `x`, and so is the result. The `@` operator also
+    broadcasts and mixes formats.
 
     Examples:
         >>> import msparse as ms
@@ -112,7 +105,7 @@ def _term(tensor: Any, factor: complex) -> Any:
 def masked_matmul(
     x: DenseLike | SparseTensor, y: DenseLike | SparseTensor, mask: _Mask, name: str | None = None
 ) -> _Mask:
-    """`x @ y` at the positions that `mask` stores, whatever its values.
+    """`x @ y` at the positions that `mask` stores, whatever its values, in the format of `mask`.
 
     With one (M, N) mask, shapes (H, M, K) and (H, K, N) give H heads: shape (M, N, H), with values
     of shape (nnz, H).
@@ -122,9 +115,6 @@ def masked_matmul(
         y: Dense or sparse as `x` is, of shape (*, K, N).
         mask: A CSRTensor or a COOTensor of shape (*, M, N).
         name: Ignored.
-
-    Returns:
-        A sparse tensor in the format of `mask`.
 
     Examples:
         >>> import msparse as ms
@@ -148,12 +138,9 @@ def masked_matmul(
 def topk_matmul(
     A: SparseTensor, B: SparseTensor, k: int, threshold: float | None = None
 ) -> SparseTensor:
-    """`(A @ B).topk(k)` for two matrices, without ever holding their whole product.
+    """`(A @ B).topk(k)` for two sparse matrices, without ever holding their whole product.
 
-    Args:
-        A, B: The sparse factors.
-        k: The most entries to keep in each row.
-        threshold: If given, only entries above it are kept.
+    With a `threshold`, only entries above it are kept.
 
     Examples:
         >>> import msparse as ms

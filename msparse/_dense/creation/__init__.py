@@ -84,9 +84,6 @@ def as_tensor(
 def from_numpy(array: NDArray[Any]) -> Tensor:
     """A CPU tensor that shares the memory of `array`, unless its byte order is foreign.
 
-    Args:
-        array: A NumPy array, whose shape and dtype the tensor takes.
-
     Examples:
         >>> import msparse as ms
         >>> import numpy as np
@@ -128,10 +125,7 @@ def zeros(*extents: ShapeLike, size: ShapeLike | None = None, **options: Unpack[
 
 
 def ones(*extents: ShapeLike, size: ShapeLike | None = None, **options: Unpack[Options]) -> Tensor:
-    """A tensor of ones: `ones(2, 3)` or `ones((2, 3))`.
-
-    Args:
-        *extents, size, **options: As in `zeros`.
+    """A tensor of ones: `ones(2, 3)` or `ones((2, 3))`. The arguments are those of `zeros`.
 
     Examples:
         >>> import msparse as ms

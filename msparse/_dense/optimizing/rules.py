@@ -91,7 +91,12 @@ class Adam(Rule):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.betas = _checked_betas(self.betas)
+        if not isinstance(self.betas, tuple | list) or len(self.betas) != 2:
+            raise TypeError(f"betas must be a pair of numbers, not {self.betas!r}")
+        first, second = (_checked_number(beta, "betas") for beta in self.betas)
+        if max(first, second) >= 1:
+            raise ValueError(f"betas must be below 1, not {self.betas}")
+        self.betas = first, second
 
     def moments(self) -> tuple[str, ...]:
         return ("mean", "square", "peak") if self.amsgrad else ("mean", "square")
@@ -118,12 +123,3 @@ def _checked_number(option: object, name: str) -> float:
     if not 0 <= number < math.inf:
         raise ValueError(f"{name} must be finite and at least 0, not {number}")
     return number
-
-
-def _checked_betas(betas: object) -> tuple[float, float]:
-    if not isinstance(betas, tuple | list) or len(betas) != 2:
-        raise TypeError(f"betas must be a pair of numbers, not {betas!r}")
-    first, second = (_checked_number(beta, "betas") for beta in betas)
-    if max(first, second) >= 1:
-        raise ValueError(f"betas must be below 1, not {betas}")
-    return first, second

@@ -150,9 +150,11 @@ def restored(parameter: Dense, plain: Mapping[str, Any], rule: Rule) -> State:
     array, kernels, shape = parameter._array, kernels_of(parameter._array), parameter._array.shape
     state = State(None, steps=_step_count(plain.get("step", 1)))  # PyTorch's SGD counts none
     if "rows" in plain:
-        rows = _checked_rows(plain["rows"], array)
+        rows = _beside(array, plain["rows"], "rows")
+        if not checked_rows(rows, shape[:1], rows.shape).is_canonical:
+            raise ValueError("rows must be sorted and distinct")
         state.slots = filled(shape[:1], 0, position_dtype(len(array) + 1), device_of(array))
-        state.slots_of(rows)
+        state.slots_of(rows.astype(int64))
         shape = len(rows), *shape[1:]
     first_slot, row_count = int(state.slots is not None), len(array) if array.ndim else 1
     for name, key in rule.SAVED_NAMES.items():
@@ -179,14 +181,6 @@ def _step_count(step: object) -> int:
     if not (isinstance(count, int | float) and count >= 0 and count % 1 == 0):
         raise ValueError(f"step must be a whole number of at least 0, not {step!r}")
     return int(count)
-
-
-def _checked_rows(data: object, table: Array) -> Array:
-    rows = _beside(table, data, "rows")
-    pattern = checked_rows(rows, table.shape[:1], rows.shape)
-    if not pattern.is_canonical:
-        raise ValueError("rows must be sorted and distinct")
-    return rows.astype(int64)
 
 
 def _beside(array: Array, data: object, what: str) -> Array:

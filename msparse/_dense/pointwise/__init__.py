@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from typing import Any, overload
 
+from msparse._base.arrays import Array
 from msparse._base.shapes import as_integer
+from msparse._core.autograd.graph import gradient_rule, record, unchanged
 from msparse._core.backends import kernels_of
 from msparse._core.construction import as_input, device_of_parts
 from msparse._core.handles import Dense, Operand, Tensor, wrap
@@ -217,6 +219,35 @@ def _indices_where(condition: Operand) -> tuple[Tensor, ...]:
     kernels = kernels_of(array)
     holds = array if array.dtype.kind == "b" else kernels.is_nonzero(array)
     return tuple(map(wrap, kernels.xp.nonzero(kernels.xp.atleast_1d(holds))))
+
+
+@scoped
+def conj(tensor: Dense) -> Tensor:
+    """A copy with each imaginary part negated."""
+    return record(wrap(_conjugated(tensor._array)), (tensor, _conjugated))
+
+
+@gradient_rule
+def _conjugated(array: Array) -> Array:
+    return kernels_of(array).xp.asarray(array.conj()) if array.dtype.kind == "c" else array.copy()
+
+
+def real_part(tensor: Dense) -> Tensor:
+    """A copy of the real parts."""
+    return record(wrap(tensor._array.real.copy()), (tensor, unchanged))
+
+
+def imaginary_part(tensor: Dense) -> Tensor:
+    """A copy of the imaginary parts, or zeros for a real tensor."""
+    array = tensor._array
+    return record(wrap(array.imag.copy()), (tensor, _imaginary_gradient, array.dtype.kind))
+
+
+@gradient_rule
+def _imaginary_gradient(gradient: Array, kind: str) -> Array:
+    if kind == "c":
+        return gradient * -1j
+    return kernels_of(gradient).zeros(gradient.shape, gradient.dtype)
 
 
 # A function and its in-place method share these, which choose an operation from the options.

@@ -15,7 +15,7 @@ from msparse._base.devices import Device
 from msparse._core.autograd.graph import is_recording
 from msparse._core.backends import device_of, is_gpu_array, kernels_for
 from msparse._core.construction import dense_from
-from msparse._core.handles import Dense, Operand, wrap
+from msparse._core.handles import Dense, Operand, Tensor, wrap
 from msparse._core.operands import PYTHON_DATA, as_dense, is_python_data
 from msparse._dense.pointwise.table import Operation
 
@@ -59,6 +59,16 @@ def as_real(data: object, name: str) -> float:
     if isinstance(number := as_factor(data, name), complex):
         raise TypeError(f"{name} must be real, not {number}")
     return float(number)
+
+
+def as_tensors(named: Sequence[tuple[str, Any]], device: Device) -> list[Tensor]:
+    """Operands as tensors on `device`. Lists go straight to the others' common dtype."""
+    parts = [data if is_python_data(data) else as_dense(data, what, device) for what, data in named]
+    found = [part._array.dtype for part in parts if isinstance(part, Dense)]
+    if len(found) == len(parts):
+        return parts
+    beside = functools.reduce(dtypes.promote, found) if found else None
+    return [as_dense(data, what, device, beside) for what, data in named]
 
 
 def promoted(

@@ -87,24 +87,19 @@ def _float_function(
     return Operation(name, compute or name, kinds, [rule], lifts_to="f", summary=summary)
 
 
+def _ufunc(name: str, summary: str, rule: Callable[..., Array]) -> Operation:
+    """The ufunc `name` as a `_float_function`, with a rule that reads the operand."""
+    return _float_function(name, summary, Rule(rule, FIRST))
+
+
 EXP = _float_function("exp", "its exponential", Rule(times, RESULT))
-LOG = _float_function("log", "its natural logarithm", Rule(divided, FIRST))
-LOG1P = _float_function(
-    "log1p", "`log(1 + v)`, accurate near zero", Rule(lambda g, x: g / (x + 1), FIRST)
-)
-LOG2 = _float_function(
-    "log2", "its logarithm to base 2", Rule(lambda g, x: g / (x * math.log(2)), FIRST)
-)
-LOG10 = _float_function(
-    "log10", "its logarithm to base 10", Rule(lambda g, x: g / (x * math.log(10)), FIRST)
-)
+LOG = _ufunc("log", "its natural logarithm", divided)
+LOG1P = _ufunc("log1p", "`log(1 + v)`, accurate near zero", lambda g, x: g / (x + 1))
+LOG2 = _ufunc("log2", "its logarithm to base 2", lambda g, x: g / (x * math.log(2)))
+LOG10 = _ufunc("log10", "its logarithm to base 10", lambda g, x: g / (x * math.log(10)))
 SQRT = _float_function("sqrt", "its square root", Rule(lambda g, r: g / (r * 2), RESULT))
-SIN = _float_function(
-    "sin", "`sin(v)`, for `v` in radians", Rule(lambda g, x: g * xp_of(g).cos(x), FIRST)
-)
-COS = _float_function(
-    "cos", "`cos(v)`, for `v` in radians", Rule(lambda g, x: -(g * xp_of(g).sin(x)), FIRST)
-)
+SIN = _ufunc("sin", "`sin(v)`, for `v` in radians", lambda g, x: g * xp_of(g).cos(x))
+COS = _ufunc("cos", "`cos(v)`, for `v` in radians", lambda g, x: -(g * xp_of(g).sin(x)))
 TAN = _float_function(
     "tan", "`tan(v)`, for `v` in radians", Rule(lambda g, r: g * (1 + r * r), RESULT)
 )
@@ -317,13 +312,9 @@ ASIN = _inverse_function("asin", "sine", formulas.of_asin)
 ASINH = _inverse_function("asinh", "hyperbolic sine", formulas.of_asinh)
 ATAN = _inverse_function("atan", "tangent", lambda g, x: g / (1 + x * x))
 ATANH = _inverse_function("atanh", "hyperbolic tangent", lambda g, x: g / ((1 - x) * (1 + x)))
-COSH = _float_function(
-    "cosh", "its hyperbolic cosine", Rule(lambda g, x: g * xp_of(g).sinh(x), FIRST)
-)
-SINH = _float_function(
-    "sinh", "its hyperbolic sine", Rule(lambda g, x: g * xp_of(g).cosh(x), FIRST)
-)
-EXPM1 = _float_function("expm1", "`exp(v) - 1`", Rule(lambda g, x: g * xp_of(g).exp(x), FIRST))
+COSH = _ufunc("cosh", "its hyperbolic cosine", lambda g, x: g * xp_of(g).sinh(x))
+SINH = _ufunc("sinh", "its hyperbolic sine", lambda g, x: g * xp_of(g).cosh(x))
+EXPM1 = _ufunc("expm1", "`exp(v) - 1`", lambda g, x: g * xp_of(g).exp(x))
 INV = _float_function("inv", "`1 / v`", Rule(lambda g, r: -(g * r * r), RESULT), "reciprocal")
 
 _DEGREE = math.pi / 180

@@ -1,9 +1,9 @@
-"""Checking the arguments and buffers of a grouped GEMM, and binding them to the kernels."""
+"""Grouped GEMM in the form of BLAS: checking its arguments and buffers, and binding them."""
 
 import numbers
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -51,38 +51,6 @@ class Groups(NamedTuple):
     layouts: dict[str, Layout]
 
 
-def checked_groups(
-    transa: Sequence[str],
-    transb: Sequence[str],
-    m: Sequence[int],
-    n: Sequence[int],
-    k: Sequence[int],
-    alpha: Sequence[float],
-    lda: Sequence[int],
-    ldb: Sequence[int],
-    beta: Sequence[float],
-    ldc: Sequence[int],
-    group_size: Sequence[int],
-) -> Groups:
-    sizes = _counts(group_size, "group_size", None)
-    count = len(sizes)
-    is_a, is_b = _transposes(transa, "transa", count), _transposes(transb, "transb", count)
-    m, n, k = _counts(m, "m", count), _counts(n, "n", count), _counts(k, "k", count)
-    layouts = {
-        "a": Layout(np.where(is_a, k, m), np.where(is_a, m, k), _counts(lda, "lda", count)),
-        "b": Layout(np.where(is_b, n, k), np.where(is_b, k, n), _counts(ldb, "ldb", count)),
-        "c": Layout(m, n, _counts(ldc, "ldc", count)),
-    }
-    for name, (rows, _, leading) in layouts.items():
-        if (group := first_true(leading < np.maximum(rows, 1))) is not None:
-            raise ValueError(
-                f"group {group}: ld{name} is {leading[group]}, but must be at least "
-                f"{max(rows[group], 1)}, since {name} is stored with {rows[group]} rows"
-            )
-    scales = _scales(alpha, "alpha", count), _scales(beta, "beta", count)
-    return Groups(is_a, is_b, m, n, k, *scales, sizes, layouts)
-
-
 def as_list(items: Iterable[object], name: str) -> list[Any]:
     try:
         return list(items)
@@ -126,16 +94,72 @@ def _scales(items: Iterable[object], name: str, count: int) -> Array:
     return np.array(listed, np.float64)
 
 
-class BoundProducts:
-    """Checked buffers and their launch. A *position* counts through those of a, then b, then c."""
+class GroupedGemm:
+    """`c[i] = alpha[g] * op(a[i]) @ op(b[i]) + beta[g] * c[i]`, checked once and run many times.
 
-    def __init__(self, groups: Groups, *lists: Sequence[DenseLike]) -> None:
+    Every argument but the buffers has an item for each group `g`. The plan keeps its buffers alive.
+
+    Args:
+        transa, transb: "T" if op transposes `a` or `b`, and "N" if it does not.
+        m, n, k: op(a) is m by k, and op(b) is k by n.
+        alpha, beta: The factors of the product and of `c`.
+        a, b, c: Each lists `sum(group_size)` flat, column-major float32 or float64 buffers, group
+            after group.
+        lda, ldb, ldc: The distances between columns.
+        group_size: The number of products in the group.
+
+    Examples:
+        >>> import msparse as ms
+        >>> a, b, c = ms.tensor([1.0, 2.0, 3.0, 4.0]), ms.tensor([1.0, 10.0]), ms.zeros(2)
+        >>> plan = ms.blas.GroupedGemm(
+        ...     transa=["N"], transb=["N"], m=[2], n=[1], k=[2], alpha=[1.0], beta=[0.0],
+        ...     a=[a], lda=[2], b=[b], ldb=[2], c=[c], ldc=[2], group_size=[1],
+        ... )
+        >>> plan.run()  # [[1, 3], [2, 4]] @ [1, 10]
+        >>> c.tolist()
+        [31.0, 42.0]
+    """
+
+    def __init__(
+        self,
+        transa: Sequence[str],
+        transb: Sequence[str],
+        m: Sequence[int],
+        n: Sequence[int],
+        k: Sequence[int],
+        alpha: Sequence[float],
+        a: Sequence[DenseLike],
+        lda: Sequence[int],
+        b: Sequence[DenseLike],
+        ldb: Sequence[int],
+        beta: Sequence[float],
+        c: Sequence[DenseLike],
+        ldc: Sequence[int],
+        group_size: Sequence[int],
+    ) -> None:
+        sizes = _counts(group_size, "group_size", None)
+        count = len(sizes)
+        is_a, is_b = _transposes(transa, "transa", count), _transposes(transb, "transb", count)
+        m, n, k = _counts(m, "m", count), _counts(n, "n", count), _counts(k, "k", count)
+        layouts = {
+            "a": Layout(np.where(is_a, k, m), np.where(is_a, m, k), _counts(lda, "lda", count)),
+            "b": Layout(np.where(is_b, n, k), np.where(is_b, k, n), _counts(ldb, "ldb", count)),
+            "c": Layout(m, n, _counts(ldc, "ldc", count)),
+        }
+        for name, (rows, _, leading) in layouts.items():
+            if (group := first_true(leading < np.maximum(rows, 1))) is not None:
+                raise ValueError(
+                    f"group {group}: ld{name} is {leading[group]}, but must be at least "
+                    f"{max(rows[group], 1)}, since {name} is stored with {rows[group]} rows"
+                )
+        scales = _scales(alpha, "alpha", count), _scales(beta, "beta", count)
+        self._bind(Groups(is_a, is_b, m, n, k, *scales, sizes, layouts), a, b, c)
+
+    def _bind(self, groups: Groups, *lists: Sequence[DenseLike]) -> None:
+        """Check the buffers and plan the launch. A *position* counts through a, then b, then c."""
         self._count = count = sum(groups.sizes.tolist())
-        given = [
-            buffer
-            for name, items in zip(_NAMES, lists, strict=True)
-            for buffer in _listed(items, name, count)
-        ]
+        named = zip(_NAMES, lists, strict=True)
+        given = [buffer for name, items in named for buffer in _listed(items, name, count)]
         self._group_of = np.repeat(np.arange(len(groups.sizes)), groups.sizes)
         self._device, self._launch = CPU, None
         self._outputs: list[Dense] = []  # those that are tensors, whose writes autograd counts
@@ -144,9 +168,10 @@ class BoundProducts:
         if count:
             self._arrays = self._unwrapped(given)
             with working_on(self._device):
-                self._launch = self._bound(groups)
+                self._launch = self._planned(groups)
 
     def run(self) -> None:
+        """Update `c` from what the buffers hold now."""
         watched = list(filter(_get_history, self._outputs))
         _refuse_gradients(watched)
         if self._launch:
@@ -158,6 +183,9 @@ class BoundProducts:
                     original[...] = copy
         for tensor in watched:
             note_write(tensor)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a GroupedGemm is bound to addresses, so it cannot be copied or pickled")
 
     def _name(self, position: int) -> str:
         operand, index = divmod(position, self._count)
@@ -201,7 +229,7 @@ class BoundProducts:
         array = from_array(buffer, name)
         return np.asarray(buffer) if is_array else array  # never a copy
 
-    def _bound(self, groups: Groups) -> Callable[[], None] | None:
+    def _planned(self, groups: Groups) -> Callable[[], None] | None:
         kernels = kernels_for(self._device)
         buffers = kernels.survey(self._arrays)
         dtype, is_foreign = self._checked_dtype(buffers)
@@ -224,9 +252,8 @@ class BoundProducts:
         regions = Regions(
             buffers.address, rows * size, columns * is_used, leading * size, is_output
         )
-        for position in np.flatnonzero(
-            (is_foreign | (buffers.is_plain == 0)) & (needed > 0)
-        ).tolist():
+        needs_copy = (is_foreign | (buffers.is_plain == 0)) & (needed > 0)
+        for position in np.flatnonzero(needs_copy).tolist():
             start[position] = self._stage(position, int(needed[position]), dtype, regions)
         if conflict := find_conflict(regions):
             written, other = map(self._name, conflict)
@@ -290,6 +317,26 @@ class BoundProducts:
             regions.length[position], regions.pitch[position] = size, abs(stride)
             regions.runs[position] = needed
         return kernels.address_of(copy)
+
+
+def gemm_grouped_batched(
+    transa: Sequence[str],
+    transb: Sequence[str],
+    m: Sequence[int],
+    n: Sequence[int],
+    k: Sequence[int],
+    alpha: Sequence[float],
+    a: Sequence[DenseLike],
+    lda: Sequence[int],
+    b: Sequence[DenseLike],
+    ldb: Sequence[int],
+    beta: Sequence[float],
+    c: Sequence[DenseLike],
+    ldc: Sequence[int],
+    group_size: Sequence[int],
+) -> None:
+    """Update `c` in place, as one run of a `GroupedGemm` with these arguments does."""
+    GroupedGemm(transa, transb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc, group_size).run()
 
 
 def _refuse_gradients(tensors: Iterable[Dense]) -> None:

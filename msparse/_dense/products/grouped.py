@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from msparse._core.construction import as_input, device_of_parts
 from msparse._core.handles import Dense, DenseLike, Operand, Tensor, wrap
 from msparse._core.operands import as_dense, is_python_data
 from msparse._core.scoping import scoped
+from msparse._dense.pointwise.promotion import as_tensors
 from msparse._dense.products import grouped_arrays as products
 from msparse._dense.products.blas import as_list
 from msparse._dense.products.single import matmul
@@ -29,12 +29,7 @@ __all__ = ["bmm", "grouped_mm", "segment_mm"]
 def grouped_mm(list_of_a: Sequence[DenseLike], list_of_b: Sequence[DenseLike]) -> list[Tensor]:
     """`[a @ b for a, b in zip(list_of_a, list_of_b)]` for float matrices, in one launch.
 
-    Args:
-        list_of_a: Dense matrices of any shapes (M, K).
-        list_of_b: For each of them, a dense matrix of shape (K, N).
-
-    Returns:
-        A list of Tensors, each of its own shape (M, N).
+    Each pair has shapes (M, K) and (K, N) of its own.
 
     Examples:
         >>> import msparse as ms
@@ -51,8 +46,8 @@ def grouped_mm(list_of_a: Sequence[DenseLike], list_of_b: Sequence[DenseLike]) -
     by_dtype: dict[DType, list[int]] = {}
     for index, (left, right) in enumerate(zip(lefts, rights, strict=True)):
         if not (isinstance(left, Dense) and isinstance(right, Dense)):
-            named = {f"list_of_a[{index}]": left, f"list_of_b[{index}]": right}
-            left, right = lefts[index], rights[index] = _operands(named, device)[0]
+            named = (f"list_of_a[{index}]", left), (f"list_of_b[{index}]", right)
+            left, right = lefts[index], rights[index] = as_tensors(named, device)
         by_dtype.setdefault(_pair_dtype(left._array, right._array, index, device), []).append(index)
 
     results: list[Any] = [None] * len(lefts)
@@ -77,7 +72,7 @@ def _pair_dtype(left: Array, right: Array, index: int, device: Device) -> DType:
 @scoped
 def bmm(input: Operand, mat2: DenseLike, *, out: Tensor | None = None) -> Tensor:
     """The products of two batches of matrices, of shapes (B, M, K) and (B, K, N)."""
-    (left, right), dtype = _operands({"input": input, "mat2": mat2})
+    left, right, dtype = _operands({"input": input, "mat2": mat2})
     if not left.ndim == right.ndim == 3 or left.shape[::2] != right.shape[:2]:
         raise ValueError(
             f"bmm takes shapes (B, M, K) and (B, K, N), not {left.shape}, {right.shape}"
@@ -107,7 +102,7 @@ def segment_mm(x: DenseLike, offsets: DenseLike, weights: DenseLike) -> Tensor:
         >>> ms.segment_mm(x, [0, 2, 3], weights).tolist()
         [[10.0], [20.0], [300.0]]
     """
-    (rows, matrices), dtype = _operands({"x": x, "weights": weights})
+    rows, matrices, dtype = _operands({"x": x, "weights": weights})
     if (rows.ndim, matrices.ndim) != (2, 3) or rows.shape[1] != matrices.shape[1]:
         found = f"{rows.shape} and {matrices.shape}"
         raise ValueError(f"x must have shape (N, K) and weights (G, K, M), not {found}")
@@ -122,20 +117,10 @@ def segment_mm(x: DenseLike, offsets: DenseLike, weights: DenseLike) -> Tensor:
     )
 
 
-def _operands(named: dict[str, object], device: Device | None = None) -> tuple[list[Tensor], DType]:
-    """Tensors on one device, and their common dtype, which lists go straight to."""
-    device = device or device_of_parts(*named.values())
-    typed = {name: as_dense(x, name, device) for name, x in named.items() if not is_python_data(x)}
-    beside = _promoted(typed.values()) if typed else None
-    tensors = [
-        typed[name] if name in typed else as_dense(x, name, device, beside)
-        for name, x in named.items()
-    ]
-    return tensors, _promoted(tensors)
-
-
-def _promoted(tensors: Iterable[Tensor]) -> DType:
-    return functools.reduce(dtypes.promote, {tensor.dtype for tensor in tensors})
+def _operands(named: dict[str, object]) -> tuple[Tensor, Tensor, DType]:
+    """Two tensors on one device, and their common dtype."""
+    left, right = as_tensors([*named.items()], device_of_parts(*named.values()))
+    return left, right, dtypes.promote(left.dtype, right.dtype)
 
 
 def _require_floats(dtype: DType) -> None:

@@ -63,9 +63,7 @@ def max(
 ) -> Any:
     """The largest element; with `dim`, (values, indices); with a second tensor, `maximum`."""
     dim, keepdim = either_dim(dim, axis), either_keepdim(keepdim, keepdims)
-    if other is not None or isinstance(dim, _OPERANDS):
-        return pointwise.maximum(input, _second_operand(dim, other, keepdim), out=out)
-    return _extreme("max", input, dim, keepdim, out)
+    return _extreme("max", input, dim, keepdim, other, out)
 
 
 @scoped
@@ -96,9 +94,7 @@ def min(
 ) -> Any:
     """The smallest element; with `dim`, (values, indices); with a second tensor, `minimum`."""
     dim, keepdim = either_dim(dim, axis), either_keepdim(keepdim, keepdims)
-    if other is not None or isinstance(dim, _OPERANDS):
-        return pointwise.minimum(input, _second_operand(dim, other, keepdim), out=out)
-    return _extreme("min", input, dim, keepdim, out)
+    return _extreme("min", input, dim, keepdim, other, out)
 
 
 @scoped
@@ -122,12 +118,6 @@ def median(
         return _of_whole(tensor, xp.full((), np.nan, array.dtype), keepdim, out)
     _require_elements("median", array)
     return _of_whole(tensor, _medians(array.reshape(-1), 0).reshape(()), keepdim, out)
-
-
-def _second_operand(dim: Operand | None, other: Operand | None, keepdim: bool) -> Any:
-    if keepdim or (dim is not None and other is not None):
-        raise TypeError("comparing two tensors takes neither dim nor keepdim")
-    return dim if other is None else other
 
 
 def _require_elements(name: str, array: Array) -> None:
@@ -170,7 +160,12 @@ def _preferring_nan(positions: Array, lines: Array, axis: int) -> Array:
     return xp.where(is_nan.any(axis=axis, keepdims=True), first_nan, positions)
 
 
-def _extreme(name: str, input: Operand, dim: object, keepdim: bool, out: Any) -> Any:
+def _extreme(name: str, input: Operand, dim: Any, keepdim: bool, other: Any, out: Any) -> Any:
+    if other is not None or isinstance(dim, _OPERANDS):
+        if keepdim or (dim is not None and other is not None):
+            raise TypeError("comparing two tensors takes neither dim nor keepdim")
+        compare = pointwise.maximum if name == "max" else pointwise.minimum
+        return compare(input, dim if other is None else other, out=out)
     tensor = ordered_input(input, name)
     if dim is not None:
         lines, axis = _nonempty_lines(name, tensor, dim)
@@ -222,8 +217,7 @@ def cummax(
     input: Operand, dim: int | None = None, *, out: OutPair = None, axis: int | None = None
 ) -> ValuesAndIndices:
     """The largest element so far along `dim`, and where it last occurred. NaN propagates."""
-    tensor = ordered_input(input, "cummax")
-    return deliver_pair(_running_extremes("maximum", tensor, either_dim(dim, axis)), out)
+    return _running_extremes("max", ordered_input(input, "cummax"), either_dim(dim, axis), out)
 
 
 @scoped
@@ -231,21 +225,20 @@ def cummin(
     input: Operand, dim: int | None = None, *, out: OutPair = None, axis: int | None = None
 ) -> ValuesAndIndices:
     """The smallest element so far along `dim`, and where it last occurred. NaN propagates."""
-    tensor = ordered_input(input, "cummin")
-    return deliver_pair(_running_extremes("minimum", tensor, either_dim(dim, axis)), out)
+    return _running_extremes("min", ordered_input(input, "cummin"), either_dim(dim, axis), out)
 
 
-def _running_extremes(ufunc: str, tensor: Tensor, dim: object) -> ValuesAndIndices:
+def _running_extremes(name: str, tensor: Tensor, dim: object, out: OutPair) -> ValuesAndIndices:
     lines, axis = array_and_axis(tensor, dim)
     xp, shape = kernels_of(lines).xp, tensor._array.shape
-    values = _accumulated(getattr(xp, ufunc), lines, axis)
+    values = _accumulated(xp.maximum if name == "max" else xp.minimum, lines, axis)
     is_record = (lines == values) | (lines != lines)
     steps = xp.arange(lines.shape[axis]).reshape(lines.shape[axis], *[1] * (lines.ndim - axis - 1))
     indices = _accumulated(xp.maximum, is_record * steps, axis)
     pair = ValuesAndIndices(wrap(values.reshape(shape)), wrap(indices.reshape(shape)))
     if is_recording(tensor):
         record(pair.values, (tensor, _added_to_records, pair.indices, lines.shape, axis))
-    return pair
+    return deliver_pair(pair, out)
 
 
 def _accumulated(ufunc: np.ufunc, lines: Array, axis: int) -> Array:

@@ -40,11 +40,7 @@ def softmax(
     axis: int | None = None,
 ) -> Tensor:
     """`exp(input)`, scaled to add up to 1 along `dim`."""
-    tensor, axes = _logits("softmax", input, either_dim(dim, axis), dtype)
-    result = wrap(by_lines(_softmax, axes, tensor._array))
-    if is_recording(tensor):
-        record(result, (tensor, _by_lines, _of_softmax, result, axes))
-    return deliver(result, out)
+    return deliver(_normalized("softmax", input, either_dim(dim, axis), dtype), out)
 
 
 @scoped
@@ -57,11 +53,7 @@ def log_softmax(
     axis: int | None = None,
 ) -> Tensor:
     """The logarithm of `softmax`, which stays accurate where that underflows."""
-    tensor, axes = _logits("log_softmax", input, either_dim(dim, axis), dtype)
-    result = wrap(by_lines(_log_softmax, axes, tensor._array))
-    if is_recording(tensor):
-        record(result, (tensor, _by_lines, _of_log_softmax, result, axes))
-    return deliver(result, out)
+    return deliver(_normalized("log_softmax", input, either_dim(dim, axis), dtype), out)
 
 
 @scoped
@@ -83,6 +75,22 @@ def logsumexp(
     logs = by_lines(_logsumexp, axes, array)
     result = wrap(logs if keepdim else logs.squeeze(axes))
     return deliver(record(result, (tensor, _of_logsumexp, tensor, axes)), out)
+
+
+def _normalized(name: str, input: Operand, dim: int | None, dtype: DTypeLike | None) -> Tensor:
+    tensor = as_input(input)
+    if dtype is not None:
+        tensor = dense_from(tensor, dtype, None, copy=False)
+    array = tensor._array
+    if array.dtype.kind != "f":
+        raise TypeError(f"{name} needs real floats, not {array.dtype}: pass a float dtype")
+    axis = one_axis(array, dim)
+    axes = (axis,) if array.ndim else None
+    result = wrap(by_lines(_softmax if name == "softmax" else _log_softmax, axes, array))
+    if is_recording(tensor):
+        rule = _of_softmax if name == "softmax" else _of_log_softmax
+        record(result, (tensor, _by_lines, rule, result, axes))
+    return result
 
 
 def _softmax(array: Array, axes: Axes) -> Array:
@@ -111,19 +119,6 @@ def _shifted_powers(array: Array, axes: Axes) -> tuple[Array, Any]:
         shift = xp.where(xp.isfinite(largest), largest, 0)
     powers = xp.asarray(xp.subtract(array, shift, dtype=dtypes.arithmetic_dtype(array.dtype)))
     return xp.exp(powers, out=powers), shift
-
-
-def _logits(
-    name: str, input: Operand, dim: int | None, dtype: DTypeLike | None
-) -> tuple[Tensor, Axes]:
-    tensor = (
-        as_input(input) if dtype is None else dense_from(as_input(input), dtype, None, copy=False)
-    )
-    array = tensor._array
-    if array.dtype.kind != "f":
-        raise TypeError(f"{name} needs real floats, not {array.dtype}: pass a float dtype")
-    axis = one_axis(array, dim)
-    return tensor, (axis,) if array.ndim else None
 
 
 def _below_largest(array: Array, axes: Axes) -> Array:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 from collections.abc import Sequence
 
@@ -16,8 +15,8 @@ from msparse._core.autograd.views import deliver
 from msparse._core.backends import device_of, kernels_of
 from msparse._core.construction import as_viewed, device_of_parts
 from msparse._core.handles import Dense, DenseLike, Operand, Tensor, wrap
-from msparse._core.operands import as_dense, is_python_data
 from msparse._core.scoping import scoped
+from msparse._dense.pointwise.promotion import as_tensors
 from msparse._dense.shapes.reading import sliced
 from msparse._dense.shapes.subscripts import ALL, Key
 
@@ -39,11 +38,12 @@ def split(
         sizes = [as_integer(size, "each section") for size in split_size_or_sections]
         if sum(sizes) != extent or min(sizes, default=0) < 0:
             raise ValueError(f"sections {sizes} must be sizes that add up to {extent}")
-        return _pieces(tensor, axis, sizes)
-    size = as_integer(split_size_or_sections, "the split size")
-    if size < min(extent, 1):
-        raise ValueError(f"the split size must be positive, not {size}")
-    return _pieces(tensor, axis, [size] * (-(-extent // size) if extent else 1))
+    else:
+        size = as_integer(split_size_or_sections, "the split size")
+        if size < min(extent, 1):
+            raise ValueError(f"the split size must be positive, not {size}")
+        sizes = [size] * (-(-extent // size) if extent else 1)
+    return tuple(sliced(tensor, key) for key in _keys(axis, sizes))
 
 
 @scoped
@@ -55,10 +55,6 @@ def chunk(input: Operand, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
         raise ValueError(f"chunks must be positive, not {chunks}")
     extent = input._array.shape[axis]
     return split(input, -(-extent // chunks) if extent else [0] * chunks, axis)
-
-
-def _pieces(tensor: Dense, axis: int, sizes: list[int]) -> tuple[Tensor, ...]:
-    return tuple(sliced(tensor, key) for key in _keys(axis, sizes))
 
 
 def _keys(axis: int, sizes: list[int]) -> list[Key]:
@@ -136,11 +132,7 @@ def _as_parts(tensors: Sequence[DenseLike]) -> Sequence[Dense]:
             break
     else:
         return tensors
-    device = device_of_parts(*tensors)
-    typed = (part for part in tensors if not is_python_data(part))
-    found = [as_dense(part, "each tensor", device)._array.dtype for part in typed]
-    beside = functools.reduce(dtypes.promote, found) if found else None
-    return [as_dense(part, "each tensor", device, beside) for part in tensors]
+    return as_tensors([("each tensor", part) for part in tensors], device_of_parts(*tensors))
 
 
 def _joined(parts: Sequence[Dense], arrays: list[Array], axis: int) -> Tensor:

@@ -17,17 +17,9 @@ from msparse._core.backends import device_of, kernels_of
 from msparse._core.construction import as_input
 from msparse._core.handles import Dense, Operand, Tensor, wrap
 from msparse._core.scoping import scoped
+from msparse._dense.shapes import subscripts
 from msparse._dense.shapes.selection import Selection, summed_at
-from msparse._dense.shapes.subscripts import (
-    ALL,
-    Key,
-    along,
-    as_index,
-    as_positions,
-    parse,
-    plain_index,
-    require_in_range,
-)
+from msparse._dense.shapes.subscripts import ALL, Key
 from msparse.kernels_cpu.sharing import by_rows, is_large
 
 __all__ = ["gather", "index_select", "masked_select"]
@@ -49,7 +41,7 @@ def get_item(tensor: Dense, subscript: object) -> Tensor:
     array = tensor._array
     if (picked := _picked_by_numpy(tensor, subscript)) is not None:
         return wrap(picked)
-    basic, advanced = parse(subscript, array)
+    basic, advanced = subscripts.parse(subscript, array)
     if not advanced:
         return sliced(tensor, basic)
     view = array[basic]
@@ -63,7 +55,7 @@ def get_item(tensor: Dense, subscript: object) -> Tensor:
 
 def _picked_by_numpy(tensor: Dense, subscript: object) -> Array | None:
     """The result for one plain mask or index, if it needs no gradient and no check of memory."""
-    array, index = tensor._array, plain_index(subscript)
+    array, index = tensor._array, subscripts.plain_index(subscript)
     if index is None or type(array) is not np.ndarray or is_recording(tensor):
         return None
     most_elements = array.size * index.size if index.dtype == int64 else array.size
@@ -86,7 +78,7 @@ def index_select(
     """
     input = as_input(input)
     array = input._array
-    axis, index = as_axis(dim, array.ndim or 1), as_positions(index, array)
+    axis, index = as_axis(dim, array.ndim or 1), subscripts.as_positions(index, array)
     if index.ndim > 1 and not sparse_grad:
         raise ValueError(f"index must have one axis, not shape {index.shape}")
     if sparse_grad and (axis or not array.ndim):
@@ -94,9 +86,9 @@ def index_select(
     if not array.ndim:
         if index.size != 1:
             raise ValueError(f"a tensor with no axes takes one index, not {index.size}")
-        return deliver(_only_element(input, index.reshape(())), out)
+        return gather(input, 0, wrap(index.reshape(())), out=out)
     index, shape, kernels = index if index.ndim else index[None], array.shape, kernels_of(array)
-    require_in_range(index, 0, shape[axis])
+    subscripts.require_in_range(index, 0, shape[axis])
     index = index if index.dtype is int64 else index.astype(int64, copy=False)
     if array.size and kernels.is_contiguous(array):
         if index.size * array.size > UNCHECKED_ELEMENTS:
@@ -122,21 +114,20 @@ def gather(input: Operand, dim: int, index: Operand, *, out: Tensor | None = Non
     """For each element of `index`, that of `input` at the same position but for axis `dim`."""
     input = as_input(input)
     array = input._array
-    axis, index = as_axis(dim, array.ndim or 1), as_positions(index, array)
+    axis, index = as_axis(dim, array.ndim or 1), subscripts.as_positions(index, array)
     shape, grid = array.shape or (1,), index.shape or (1,)
     if grid != shape and not _fits_within(grid, shape, axis):
         raise ValueError(
             f"index has shape {index.shape}, but needs as many axes as the input of shape "
             f"{array.shape}, and none longer except axis {axis}"
         )
-    if not array.ndim:
-        return deliver(_only_element(input, index), out)
-    require_in_range(index, 0, shape[axis])
-    key = along(index if index.ndim else index[None], axis)
+    subscripts.require_in_range(index, 0, shape[axis])
+    array = array if array.ndim else array[None]
+    key = subscripts.along(index if index.ndim else index[None], axis)
     if not index.size:
         picked = kernels_of(array).xp.empty(grid, array.dtype)
     elif is_large(array) and axis and grid[0] == shape[0]:
-        picked = by_rows(lambda part, at: part[along(at, axis)], array, index)
+        picked = by_rows(lambda part, at: part[subscripts.along(at, axis)], array, index)
     else:
         picked = array[key]
     result = wrap(picked if index.ndim else picked.reshape(()))
@@ -157,11 +148,17 @@ def masked_select(input: Operand, mask: Operand, *, out: Tensor | None = None) -
     """The elements where `mask` is true, along one axis. The two broadcast together."""
     input = as_input(input)
     array, kernels = input._array, kernels_of(input._array)
-    mask = as_index(mask, "mask", device_of(array))
+    mask = subscripts.as_index(mask, "mask", device_of(array))
     if mask.dtype.kind != "b":
         raise TypeError(f"mask must hold bools, not {mask.dtype}")
     if mask.shape != array.shape or not mask.ndim:
-        shape = _broadcast_with_mask(array.shape, mask.shape)
+        try:
+            shape = np.broadcast_shapes(array.shape, mask.shape, (1,))
+        except ValueError:
+            raise ValueError(
+                f"a mask of shape {mask.shape} does not broadcast with an input of shape "
+                f"{array.shape}"
+            ) from None
         kernels.require_room(shape, array.dtype)
         array, mask = kernels.xp.broadcast_to(array, shape), kernels.xp.broadcast_to(mask, shape)
     result = wrap(array[mask])
@@ -175,20 +172,3 @@ def _under_mask(gradient: Array, mask: Array) -> Array:
     spread = kernels_of(gradient).zeros(mask.shape, gradient.dtype)
     spread[mask] = gradient
     return spread
-
-
-def _broadcast_with_mask(shape: Shape, mask_shape: Shape) -> Shape:
-    try:
-        return np.broadcast_shapes(shape, mask_shape, (1,))
-    except ValueError:
-        raise ValueError(
-            f"a mask of shape {mask_shape} does not broadcast with an input of shape {shape}"
-        ) from None
-
-
-def _only_element(tensor: Dense, index: Array) -> Tensor:
-    """A tensor with no axes, picked once for each of the zeros in `index`."""
-    require_in_range(index, 0, 1)
-    selection = Selection((1,), (index.flatten(),))
-    result = wrap(selection.read(tensor._array[None]).reshape(index.shape))
-    return record(result, (tensor, summed_at, selection))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from msparse._base.arrays import Array, Shape
+from msparse._base.arrays import Array
 from msparse._base.devices import Device
 from msparse._base.dtypes import bool_, int64, uint64
 from msparse._core.backends import device_of, kernels_of, require_device, to_host, transfer
@@ -64,8 +64,8 @@ def parse(subscript: object, array: Array) -> tuple[Key, Key]:
             advanced.append(part[None])
         else:
             span = part.ndim if part.dtype.kind == "b" else 1
-            if part.dtype.kind == "b":
-                _require_mask_shape(part.shape, shape[axis : axis + span])
+            if part.dtype.kind == "b" and part.shape != (axes := shape[axis : axis + span]):
+                raise IndexError(f"a mask of shape {part.shape} cannot index axes of shape {axes}")
             basic += [ALL] * span
             advanced.append(part)
             axis += span
@@ -150,11 +150,6 @@ def _as_part(part: Any, device: Device) -> Any:
     if array.ndim == 0:
         return transfer(array, device) if array.dtype.kind == "b" else int(to_host(array))
     return array
-
-
-def _require_mask_shape(found: Shape, wanted: Shape) -> None:
-    if found != wanted:
-        raise IndexError(f"a mask of shape {found} cannot index axes of shape {wanted}")
 
 
 def along(indices: Array, axis: int) -> Key:

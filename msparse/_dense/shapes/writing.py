@@ -7,31 +7,19 @@ import numpy as np
 from msparse._base.arrays import Array, Shape
 from msparse._base.dtypes import int64
 from msparse._base.shapes import as_axis
+from msparse._core.autograd import views
 from msparse._core.autograd.backward import Rows, add_rows
 from msparse._core.autograd.graph import gradient_rule, is_recording, record, unchanged
-from msparse._core.autograd.views import (
-    deliver,
-    note_write,
-    overwrite,
-    prepare_assignment,
-    require_own_elements,
-)
 from msparse._core.backends import apart, device_of, is_same_view, kernels_of
 from msparse._core.construction import as_input, dense_from
 from msparse._core.handles import AnyDense, Dense, Operand, Tensor, wrap
 from msparse._core.operands import as_dense, is_python_data
 from msparse._core.scoping import scoped
 from msparse._dense.pointwise.promotion import as_factor
+from msparse._dense.shapes import subscripts
 from msparse._dense.shapes.reading import sliced
 from msparse._dense.shapes.selection import Selection, is_written_in_order
-from msparse._dense.shapes.subscripts import (
-    ALL,
-    Key,
-    as_positions,
-    parse,
-    plain_index,
-    require_in_range,
-)
+from msparse._dense.shapes.subscripts import ALL, Key
 
 __all__ = ["index_add"]
 
@@ -42,7 +30,7 @@ def set_item(tensor: Dense, subscript: object, value: Operand) -> None:
     array = tensor._array
     if _assign_by_numpy(tensor, subscript, value):
         return
-    basic, advanced = parse(subscript, array)
+    basic, advanced = subscripts.parse(subscript, array)
     if advanced:
         _assign_selection(tensor, basic, advanced, _as_value(value, array))
     else:
@@ -95,9 +83,9 @@ def _assign(tensor: Dense, key: Key, value: Dense) -> None:
     if values.shape != view.shape:
         values = _fitted(values, view.shape)
     if values.ndim and not view.flags.c_contiguous:
-        require_own_elements(view, "this tensor")
-    if prepare_assignment(tensor, value):
-        overwrite(sliced(tensor, key), record(wrap(values), (value, unchanged)))
+        views.require_own_elements(view, "this tensor")
+    if views.prepare_assignment(tensor, value):
+        views.overwrite(sliced(tensor, key), record(wrap(values), (value, unchanged)))
         return
     if not values.ndim:
         view[...] = values if values.dtype == view.dtype else _ready(values, view)
@@ -105,48 +93,48 @@ def _assign(tensor: Dense, key: Key, value: Dense) -> None:
         view[...] = values
     elif not is_same_view(values, view):  # `tensor[key] += ...` assigns the view to itself
         view[...] = _ready(values, view)
-    note_write(tensor)
+    views.note_write(tensor)
 
 
 def _assign_by_numpy(tensor: Dense, subscript: object, value: Operand) -> bool:
     """Let NumPy assign at a plain mask or list of rows, if nothing is recorded. Say if it did."""
-    array, index = tensor._array, plain_index(subscript)
+    array, index = tensor._array, subscripts.plain_index(subscript)
     if index is None or type(array) is not np.ndarray or not (array.ndim and array.size):
         return False
     if index.dtype.kind == "b":
         is_plain = type(value) in (int, float) and index.shape == array.shape
     else:
         is_plain = is_written_in_order(index)
-    if not is_plain or prepare_assignment(tensor, value):
+    if not is_plain or views.prepare_assignment(tensor, value):
         return False
     values = _as_value(value, array)._array
     if type(value) not in (int, float):
         values = _ready(_fitted(values, index.shape + array.shape[1:]), array)
     array[index.copy() if np.may_share_memory(index, array) else index] = values
-    note_write(tensor)
+    views.note_write(tensor)
     return True
 
 
 def _assign_selection(tensor: Dense, basic: Key, advanced: Key, value: Dense) -> None:
     view, kernels = tensor._array[basic], kernels_of(tensor._array)
     key: Key = tuple(part if part is ALL else apart(part, view) for part in advanced)
-    is_recorded = prepare_assignment(tensor, value)
+    is_recorded = views.prepare_assignment(tensor, value)
     is_mask = len(key) == 1 and key[0].dtype.kind == "b"
     if is_mask and not value._array.ndim and not is_recorded:  # needs no positions
         view[key] = _ready(value._array, view)
-        note_write(tensor)
+        views.note_write(tensor)
         return
     selection = Selection(view.shape, key)
     values = _ready(_fitted(value._array, selection.shape), view)
     if not is_recorded:
         selection.write(view, values)
-        note_write(tensor)
+        views.note_write(tensor)
         return
     target, contents = sliced(tensor, basic), wrap(kernels.cast(view, view.dtype))
     selection = selection.snapshot()
     selection.write(contents._array, values)
     record(contents, (target, _unwritten, selection), (value, _written, selection))
-    overwrite(target, contents)
+    views.overwrite(target, contents)
 
 
 @gradient_rule
@@ -196,7 +184,7 @@ def index_add(
     """
     input = as_input(input)
     source = as_dense(source, "source", input.device, input.dtype)
-    axis, index = as_axis(dim, input.ndim or 1), as_positions(index, input._array)
+    axis, index = as_axis(dim, input.ndim or 1), subscripts.as_positions(index, input._array)
     if index.ndim > 1:
         raise ValueError(f"index must have one axis, not shape {index.shape}")
     shape = input.shape or (1,)
@@ -204,7 +192,7 @@ def index_add(
         raise ValueError(f"source must have shape {wanted}, not {source.shape}")
     if source.dtype != input.dtype:
         raise TypeError(f"source must have dtype {input.dtype}, not {source.dtype}")
-    require_in_range(index, 0, shape[axis])
+    subscripts.require_in_range(index, 0, shape[axis])
     if (alpha := as_factor(alpha, "alpha")) != 1:
         source = source * alpha
         if source.dtype != input.dtype:
@@ -216,7 +204,7 @@ def index_add(
     result = wrap(sums)
     if is_recording(input, source):
         record(result, (input, unchanged), (source, _at_index, index, axis))
-    return deliver(result, out)
+    return views.deliver(result, out)
 
 
 @gradient_rule

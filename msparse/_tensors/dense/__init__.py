@@ -305,9 +305,6 @@ class Tensor(NumPyMembers, FunctionMembers):
     def requires_grad_(self, requires_grad: bool = True) -> Self:
         """Set `requires_grad`, and return this tensor.
 
-        Args:
-            requires_grad: Whether `backward` computes a gradient for this tensor.
-
         Examples:
             >>> import msparse as ms
             >>> x = ms.ones(2).requires_grad_()

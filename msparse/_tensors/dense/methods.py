@@ -13,12 +13,12 @@ from msparse._core.operands import as_dense, multiplies_itself
 from msparse._core.scoping import scoped
 from msparse._dense import pointwise
 from msparse._dense.creation import random
-from msparse._dense.pointwise import complex_parts, table, unary
+from msparse._dense.pointwise import table, unary
 from msparse._dense.pointwise.evaluation import apply, update
 from msparse._dense.pointwise.promotion import as_factor, is_operand
 from msparse._dense.pointwise.table import Operation
 from msparse._dense.products import grouped, single
-from msparse._dense.reductions import extremes, normalizing, sorting, totals
+from msparse._dense.reductions import extremes, normalizing, picking, totals
 from msparse._dense.shapes import joining, layout, reading, writing
 from msparse._sparse.in_place import add_into
 from msparse._tensors.arguments import shape_of
@@ -39,22 +39,22 @@ def _operator(operation: Operation) -> _Operator:
     return operator
 
 
-def _reflected(operation: Operation) -> _Operator:
-    def operator(self: Dense, other: object) -> Tensor:
+def _operators(operation: Operation) -> tuple[_Operator, _Operator, _Operator]:
+    """The methods for `tensor + other`, `other + tensor` and `tensor += other`, or the like."""
+
+    def reflected(self: Dense, other: object) -> Tensor:
         return apply(operation, other, self) if is_operand(other) else NotImplemented
 
-    return operator
-
-
-def _augmented(operation: Operation) -> _Operator:
-    def operator(self: Tensor, other: object) -> Tensor:
+    def augmented(self: Tensor, other: object) -> Tensor:
         if is_operand(other):
             return update(operation, self, other)
-        if isinstance(other, Sparse):  # or Python would rebind the name to a new tensor
+        if not isinstance(other, Sparse):
+            return NotImplemented
+        if operation not in (table.ADD, table.SUB):  # or Python would bind the name to a new tensor
             raise TypeError(f"{operation.name} in place needs a dense operand: call to_dense()")
-        return NotImplemented
+        return self.add_(other) if operation is table.ADD else self.sub_(other)
 
-    return operator
+    return _operator(operation), reflected, augmented
 
 
 def _in_place(operation: Operation) -> Callable[[Any], Tensor]:
@@ -97,12 +97,12 @@ class FunctionMembers(Dense):
         """A view with the last two axes swapped. With fewer axes, nothing moves."""
         return layout.matrix_transpose(self)
 
-    conj = complex_parts.conj
+    conj = pointwise.conj
 
     @property
     def H(self) -> Tensor:
         """The conjugate of `T`, as a copy."""
-        return complex_parts.conj(self.T)
+        return pointwise.conj(self.T)
 
     @property
     @scoped
@@ -110,13 +110,13 @@ class FunctionMembers(Dense):
         """The real parts: this tensor itself if it is real, and otherwise a read-only copy."""
         if self._array.dtype.kind != "c":
             return cast(Tensor, self)
-        return _locked(complex_parts.real_part(self))
+        return _locked(pointwise.real_part(self))
 
     @property
     @scoped
     def imag(self) -> Tensor:
         """A read-only copy of the imaginary parts, or zeros for a real tensor."""
-        return _locked(complex_parts.imaginary_part(self))
+        return _locked(pointwise.imaginary_part(self))
 
     bernoulli = random.bernoulli
     multinomial = random.multinomial
@@ -127,7 +127,7 @@ class FunctionMembers(Dense):
     any = totals.any
     argmax = extremes.argmax
     argmin = extremes.argmin
-    argsort = sorting.argsort
+    argsort = picking.argsort
     cummax = extremes.cummax
     cummin = extremes.cummin
     cumsum = totals.cumsum
@@ -142,10 +142,10 @@ class FunctionMembers(Dense):
     mv = single.mv
     prod = totals.prod
     softmax = normalizing.softmax
-    sort = sorting.sort
+    sort = picking.sort
     std = totals.std
     sum = totals.sum
-    topk = sorting.topk
+    topk = picking.topk
     var = totals.var
 
     def dot(self, other: DenseLike | Sparse) -> Tensor:
@@ -270,35 +270,16 @@ class FunctionMembers(Dense):
         """`round` in place."""
         return update(pointwise.rounding(decimals), self)
 
-    __add__, __radd__ = _operator(table.ADD), _reflected(table.ADD)
-    __sub__, __rsub__ = _operator(table.SUB), _reflected(table.SUB)
-    __mul__, __rmul__ = _operator(table.MUL), _reflected(table.MUL)
-    __truediv__, __rtruediv__ = _operator(table.DIV), _reflected(table.DIV)
-    __floordiv__, __rfloordiv__ = _operator(table.FLOOR_DIVIDE), _reflected(table.FLOOR_DIVIDE)
-    __mod__, __rmod__ = _operator(table.REMAINDER), _reflected(table.REMAINDER)
-    __pow__, __rpow__ = _operator(table.POW), _reflected(table.POW)
-    __xor__, __rxor__ = _operator(table.XOR), _reflected(table.XOR)
-    __and__, __rand__ = _operator(table.AND), _reflected(table.AND)
-    __or__, __ror__ = _operator(table.OR), _reflected(table.OR)
-
-    __imul__ = _augmented(table.MUL)
-    __itruediv__ = _augmented(table.DIV)
-    __ifloordiv__ = _augmented(table.FLOOR_DIVIDE)
-    __imod__ = _augmented(table.REMAINDER)
-    __ipow__ = _augmented(table.POW)
-    __ixor__ = _augmented(table.XOR)
-    __iand__ = _augmented(table.AND)
-    __ior__ = _augmented(table.OR)
-
-    def __iadd__(self, other: object) -> Self:
-        if is_operand(other):
-            return update(table.ADD, self, other)
-        return self.add_(other) if isinstance(other, Sparse) else NotImplemented
-
-    def __isub__(self, other: object) -> Self:
-        if is_operand(other):
-            return update(table.SUB, self, other)
-        return self.sub_(other) if isinstance(other, Sparse) else NotImplemented
+    __add__, __radd__, __iadd__ = _operators(table.ADD)
+    __sub__, __rsub__, __isub__ = _operators(table.SUB)
+    __mul__, __rmul__, __imul__ = _operators(table.MUL)
+    __truediv__, __rtruediv__, __itruediv__ = _operators(table.DIV)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(table.FLOOR_DIVIDE)
+    __mod__, __rmod__, __imod__ = _operators(table.REMAINDER)
+    __pow__, __rpow__, __ipow__ = _operators(table.POW)
+    __xor__, __rxor__, __ixor__ = _operators(table.XOR)
+    __and__, __rand__, __iand__ = _operators(table.AND)
+    __or__, __ror__, __ior__ = _operators(table.OR)
 
     __eq__ = _operator(table.EQ)  # type: ignore[assignment]
     __ne__ = _operator(table.NE)  # type: ignore[assignment]

@@ -51,19 +51,20 @@ def _ufunc(tensor: Dense, ufunc: np.ufunc, method: str, *inputs: object, **keywo
     return _call_on_arrays(getattr(ufunc, method), inputs, keywords)
 
 
-class _UfuncsDeclinedOnGPU:
-    """An `__array_ufunc__` that is None on a GPU tensor, so that `cupy_array + tensor` is a Tensor.
+class UfuncHandler:
+    """An `__array_ufunc__` that is None on a sparse tensor, and on a dense one on a GPU.
 
-    CuPy would otherwise compute it itself, through `__cuda_array_interface__`. It asks the
-    instance, whereas NumPy asks the class.
+    NumPy reads it from the class. CuPy and masked arrays read it from the instance, where None
+    makes them leave operators to us. CuPy would otherwise use `__cuda_array_interface__`.
     """
 
-    def __get__(
-        self, tensor: Dense | None, owner: type | None = None
-    ) -> Callable[..., object] | None:
-        if tensor is not None and device_of(tensor._array) is not CPU:
-            return None
-        return _ufunc.__get__(tensor, owner)
+    def __init__(self, function: Callable[..., object]) -> None:
+        self._function = function
+
+    def __get__(self, tensor: object, owner: type | None = None) -> Callable[..., object] | None:
+        if tensor is None or (isinstance(tensor, Dense) and device_of(tensor._array) is CPU):
+            return self._function.__get__(tensor, owner)
+        return None
 
 
 class NumPyMembers(Dense):
@@ -71,7 +72,7 @@ class NumPyMembers(Dense):
 
     __array_priority__ = 1000  # masked arrays go by this when they leave an operator to others
 
-    __array_ufunc__: Any = _UfuncsDeclinedOnGPU()
+    __array_ufunc__: Any = UfuncHandler(_ufunc)
 
     def __array_function__(
         self,

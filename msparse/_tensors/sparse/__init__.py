@@ -304,9 +304,6 @@ class SparseTensor(
     def requires_grad_(self, requires_grad: bool = True) -> Self:
         """Set `requires_grad` and return this tensor. Others with its values are not changed.
 
-        Args:
-            requires_grad: Whether `backward` computes a gradient for the values.
-
         Examples:
             >>> import msparse as ms
             >>> A = ms.tensor([[1.0, 0.0], [2.0, 3.0]]).to_csr()

@@ -10,7 +10,7 @@ from msparse._core.autograd.graph import mode
 from msparse._core.handles import Operand, Sparse, SparseTensor, Tensor, wrap_like
 from msparse._core.scoping import scoped
 from msparse._dense import pointwise as dense
-from msparse._dense.pointwise import complex_parts, table
+from msparse._dense.pointwise import table
 from msparse._dense.pointwise.promotion import is_operand
 from msparse._dense.pointwise.table import Operation
 from msparse._sparse import formats, in_place, intersection, operators
@@ -88,10 +88,7 @@ class ArithmeticMembers(Sparse):
             [[0.0, -2.0], [2.0, 0.0]]
         """,
     )
-    __rsub__ = _operator(
-        operators.subtract_from,
-        """`other - self`, with the operands and the results of `+`.""",
-    )
+    __rsub__ = _operator(operators.subtract_from, "`other - self`, by the rules of `+`.")
     __mul__ = __rmul__ = _operator(
         operators.multiply,
         """`self * other`, element by element. The matrix product is `@`.
@@ -115,10 +112,7 @@ class ArithmeticMembers(Sparse):
     )
     __truediv__ = _operator(
         operators.divide,
-        """`self / other`, element by element.
-
-        Args:
-            other: As for `*`.
+        """`self / other`, element by element, with the operands of `*`.
 
         Returns:
             A sparse tensor. Two sparse operands store every cell, as in Paddle, in the format that
@@ -133,10 +127,7 @@ class ArithmeticMembers(Sparse):
             [[1.0, nan], [1.0, 1.0]]
         """,
     )
-    __rtruediv__ = _operator(
-        operators.divide_into,
-        """`other / self` for a dense `other` of this shape. The result is dense.""",
-    )
+    __rtruediv__ = _operator(operators.divide_into, "A dense `other` of this shape, over `self`.")
 
     __iadd__ = _augmented("__add__", "+=")
     __isub__ = _augmented("__sub__", "-=")
@@ -211,19 +202,19 @@ class ArithmeticMembers(Sparse):
     @scoped
     def conj(self) -> Self:
         """A coalesced copy with each imaginary part negated."""
-        return self._with_each(complex_parts.conj)
+        return self._with_each(dense.conj)
 
     @property
     @scoped
     def real(self) -> Self:
         """A coalesced copy of the real parts."""
-        return self._with_each(complex_parts.real_part)
+        return self._with_each(dense.real_part)
 
     @property
     @scoped
     def imag(self) -> Self:
         """A coalesced copy of the imaginary parts, which are stored zeros in a real tensor."""
-        return self._with_each(complex_parts.imaginary_part)
+        return self._with_each(dense.imaginary_part)
 
     @property
     @scoped

@@ -13,7 +13,7 @@ from msparse._base.shapes import AxesLike
 from msparse._core.autograd.grad_mode import no_grad
 from msparse._core.handles import Sparse, SparseTensor, own_values
 from msparse._core.operands import as_dense
-from msparse._tensors.dense.numpy_protocols import REFLECTED
+from msparse._tensors.dense.numpy_protocols import REFLECTED, UfuncHandler
 
 _FOR_SCIPY_CODE = (
     "pass A.to_scipy(), and call msparse.interop.scipy.accelerate() to keep msparse's speed"
@@ -80,18 +80,6 @@ def _ufunc(
     return left
 
 
-class _UfuncsForNumPyAlone:
-    """An `__array_ufunc__` for NumPy, which reads it from the class.
-
-    CuPy and masked arrays read it from the instance, where None makes them leave operators to us.
-    """
-
-    def __get__(
-        self, sparse: Sparse | None, owner: type | None = None
-    ) -> Callable[..., object] | None:
-        return _ufunc if sparse is None else None
-
-
 def _reduce(
     function: Callable[..., Any],
     a: SparseTensor,
@@ -119,7 +107,7 @@ def _reduce(
 class ForeignMembers(Sparse):
     __slots__ = ()
 
-    __array_ufunc__: Any = _UfuncsForNumPyAlone()
+    __array_ufunc__: Any = UfuncHandler(_ufunc)
 
     def __array_function__(
         self,

@@ -199,9 +199,8 @@ class ProductMembers(Sparse):
             flat = vector._array.reshape(-1)
             is_complex = self._values.dtype.kind == "c"
             product = dense_times_sparse(wrap(flat.conj() if is_complex else flat), self)._array
-        return wrap(
-            (product.conj() if is_complex else product).reshape(shape[1], *vector.shape[1:])
-        )
+        product = product.conj() if is_complex else product
+        return wrap(product.reshape(shape[1], *vector.shape[1:]))
 
     @scoped
     def _adjoint(self) -> "SparseTensor":

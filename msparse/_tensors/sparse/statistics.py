@@ -17,14 +17,9 @@ class StatisticMembers(Sparse):
 
     @scoped
     def sum(self, axis: int | Shape | None = None, keepdims: bool = True) -> Tensor:
-        """Dense sums along `axis`.
+        """Dense sums along an axis or a tuple of them, which `keepdims` keeps with size 1.
 
-        Args:
-            axis: An axis, a tuple of them, or None for the sum of everything.
-            keepdims: Whether each axis in `axis` stays, with size 1.
-
-        Returns:
-            A Tensor, with no axes if `axis` is None. Bools and integers give int64.
+        With no `axis`, the sum of everything, which has no axes. Bools and integers give int64.
 
         Examples:
             >>> import msparse as ms
@@ -40,13 +35,7 @@ class StatisticMembers(Sparse):
 
     @scoped
     def mean(self, axis: int | Shape | None = None, keepdims: bool = True) -> Tensor:
-        """Means that count absent entries as zeros.
-
-        Args:
-            axis, keepdims: As in `sum`.
-
-        Returns:
-            A Tensor, shaped like `sum`. Integers give floats.
+        """Means that count absent entries as zeros, shaped like `sum`. Integers give floats.
 
         Examples:
             >>> import msparse as ms
@@ -70,13 +59,9 @@ class StatisticMembers(Sparse):
 
     @scoped
     def max(self, axis: int | Shape | None = None, keepdims: bool = True) -> Tensor:
-        """Maxima that count absent entries as zeros. NaN propagates.
+        """Maxima that count absent entries as zeros, shaped like `sum`. NaN propagates.
 
-        Args:
-            axis, keepdims: As in `sum`.
-
-        Returns:
-            A Tensor of the maxima, without their positions, shaped like `sum`.
+        Their positions come from `argmax`.
 
         Examples:
             >>> import msparse as ms
