@@ -4,10 +4,10 @@ import math
 
 from msparse._base.arrays import Shape
 from msparse._core.handles import AnySparse, DenseLike, Sparse
-from msparse._core.operands import as_dense, as_kept, is_python_data, require_format
+from msparse._core.operands import as_dense, as_kept, require_format
 from msparse._core.scoping import scoped
 from msparse._dense.pointwise import table
-from msparse._dense.pointwise.promotion import as_real
+from msparse._dense.pointwise.promotion import as_real, as_tensors
 from msparse._sparse.attention import attention as masked_attention
 from msparse._sparse.convolution import layers, windows
 from msparse._sparse.convolution.windows import Padding, PerAxis
@@ -87,10 +87,8 @@ def attention(
         [[[[2.0], [3.0]]]]
     """
     require_format(CSRTensor, COOTensor, sparse_mask=sparse_mask)
-    device, operands = sparse_mask.device, {"query": query, "key": key, "value": value}
-    arrays = (as_dense(it, what, device) for what, it in operands.items() if not is_python_data(it))
-    dtype = next((array.dtype for array in arrays), None)  # which any lists take
-    query, key, value = (as_dense(it, what, device, dtype) for what, it in operands.items())
+    device = sparse_mask.device
+    query, key, value = as_tensors([("query", query), ("key", key), ("value", value)], device)
     padding, pairs = (
         None if mask is None else as_dense(mask, what, device)
         for what, mask in (("key_padding_mask", key_padding_mask), ("attn_mask", attn_mask))

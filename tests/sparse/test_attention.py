@@ -105,6 +105,14 @@ def test_lists_take_the_dtype_of_the_other_operands():
     assert_allclose(result.asnumpy(), dense_attention(query, key, value, np.tri(2) > 0), 1e-12)
 
 
+@pytest.mark.parametrize("narrow", ["int64", "float16", "float32"])
+def test_a_list_is_not_rounded_to_a_narrower_query(narrow):
+    query, key, value = operands(1, 1, 2, 2)
+    query, mask = query.astype(narrow), np.tri(2) > 0
+    result = attention(query, key, value.tolist(), ms.tensor(mask).to_csr())
+    assert_allclose(result.asnumpy(), dense_attention(query.astype(float), key, value, mask), 1e-12)
+
+
 def test_a_later_write_to_an_array_changes_no_gradient(either_way):
     query, key, value = operands(1, 2, 2, 2)
     leaves = [ms.tensor(query).requires_grad_() for _ in range(2)]
