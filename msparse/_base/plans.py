@@ -51,7 +51,7 @@ class PlanCache:
         self._plans[key] = plan
 
     def _admits(self, plan: object) -> bool:
-        raise NotImplementedError
+        return True
 
 
 def planned(build: _Planner) -> _Planner:

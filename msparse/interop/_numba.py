@@ -111,46 +111,32 @@ def _choose_in_dtype(array: types.Array, dtype: types.DTypeSpec) -> Callable[...
     return lambda array, dtype: np.ascontiguousarray(array.astype(dtype))
 
 
-def _widened(values: Array) -> Array:
-    """`values` in the dtype in which duplicates add up, so that each sum is rounded once."""
-    raise TypeError("_widened can only be called from compiled code")
-
-
-@overload(_widened, strict=False)
-def _choose_widened(values: types.Array) -> Callable[..., Array]:
-    widest = from_dtype(dtypes.widest_dtype(np.dtype(values.dtype.name)))
-    return lambda values: _in_dtype(values, widest)
-
-
 @register_jitable
-def _operands(matrix: CSRType, dense: Array, dtype: DType) -> tuple[CSR, Array]:
+def _operands(matrix: CSRType, dense: Array, dtype: DType, widest: DType) -> tuple[CSR, Array]:
     """The matrix without duplicates, and the dense operand, both in `dtype`."""
     layout = matrix._layout
     if len(dense) != layout.shape[1]:
         raise ValueError("the dense operand needs as many rows as the CSRTensor has columns")
     values = _in_dtype(matrix.values, dtype)
     if len(layout.order):
-        merged = in_user_code.merge_duplicates(
-            _widened(matrix.values), layout.order, layout.offsets
-        )
+        terms = _in_dtype(matrix.values, widest)  # so that each sum is rounded once
+        merged = in_user_code.merge_duplicates(terms, layout.order, layout.offsets)
         values = _in_dtype(_in_dtype(merged, matrix.dtype), dtype)
     return CSR(layout.sorted_indptr, layout.sorted_indices, values), _in_dtype(dense, dtype)
 
 
-def _product_dtype(
-    matrix: CSRType, dense: types.Type, name: str, axes: tuple[int, ...]
-) -> types.Type:
+def _dtypes(matrix: CSRType, dense: types.Type, name: str, axes: Shape) -> tuple[types.Type, ...]:
+    """The dtype of a product, and the one in which the matrix's duplicates add up."""
     if not isinstance(dense, types.Array) or dense.ndim not in axes:
         expected = " or ".join(f"{count}-D" for count in axes)
         raise TypingError(f"in compiled code, {name} takes a {expected} NumPy array, not {dense}")
-    return from_dtype(
-        dtypes.promote(np.dtype(matrix.values.dtype.name), np.dtype(dense.dtype.name))
-    )
+    own, other = np.dtype(matrix.values.dtype.name), np.dtype(dense.dtype.name)
+    return from_dtype(dtypes.promote(own, other)), from_dtype(dtypes.widest_dtype(own))
 
 
 @overload_method(CSRType, "mv", strict=False)
 def _mv(self: CSRType, dense_vector: types.Type) -> Callable[..., Array]:
-    dtype = _product_dtype(self, dense_vector, "mv", (1, 2))
+    dtype, widest = _dtypes(self, dense_vector, "mv", (1, 2))
 
     def times_column(self: CSRType, dense_vector: Array) -> Array:
         if dense_vector.shape[1] != 1:
@@ -159,20 +145,20 @@ def _mv(self: CSRType, dense_vector: types.Type) -> Callable[..., Array]:
 
     if dense_vector.ndim == 2:
         return times_column
-    return lambda self, dense_vector: in_user_code.mv(*_operands(self, dense_vector, dtype))
+    return lambda self, dense_vector: in_user_code.mv(*_operands(self, dense_vector, dtype, widest))
 
 
 @overload_method(CSRType, "mm", strict=False)
 def _mm(self: CSRType, matrix: types.Type) -> Callable[..., Array]:
-    dtype = _product_dtype(self, matrix, "mm", (2,))
-    return lambda self, matrix: in_user_code.mm(*_operands(self, matrix, dtype))
+    dtype, widest = _dtypes(self, matrix, "mm", (2,))
+    return lambda self, matrix: in_user_code.mm(*_operands(self, matrix, dtype, widest))
 
 
 @overload(operator.matmul, strict=False)
 def _matmul(left: types.Type, right: types.Type) -> Callable[..., Array] | None:
     if not isinstance(left, CSRType):
         return None
-    _product_dtype(left, right, "@", (1, 2))
+    _dtypes(left, right, "@", (1, 2))
     if right.ndim == 1:
         return lambda left, right: left.mv(right)
     return lambda left, right: left.mm(right)

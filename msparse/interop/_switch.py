@@ -7,6 +7,8 @@ from time import perf_counter
 from typing import Any, NamedTuple, Self
 
 TAKEN = "taken"
+# The usual reasons for leaving a call to its library.
+SMALL, UNSUITED, TRANSFORMED = "too little to gain", "another kind of operand", "being transformed"
 ABSENT = object()  # the original of an attribute that a patch adds
 
 

@@ -15,9 +15,9 @@ from time import perf_counter
 from types import CodeType, FunctionType
 from typing import Any
 
-from msparse.interop._switch import ABSENT, TAKEN, Patch, Patches, Switch
+from msparse.interop._switch import ABSENT, SMALL, TAKEN, Patch, Patches, Switch
 from msparse.interop.pyg import _graphs, _hooks, _rewrites
-from msparse.interop.pyg._graphs import SMALL, pyg, tallies
+from msparse.interop.pyg._graphs import pyg, tallies
 from msparse.interop.torch._library import Tensor, torch
 
 # By each function's place in PyG: what takes its calls, and a checksum of the tested source.

@@ -18,7 +18,6 @@ else:
     pyg = import_extra("torch_geometric", "pyg")
 
 tallies: Tallies = defaultdict(Tally)
-SMALL, UNSUITED, TRANSFORMED = "too little to gain", "another kind of operand", "being transformed"
 # In fewer rows, or fewer numbers in all, planning a new graph costs what our products would save.
 LEAST_EDGES, LEAST_NUMBERS = 10_000, 200_000
 _PLAIN = Tensor, torch.nn.Parameter
@@ -42,7 +41,7 @@ def is_plain(tensor: object) -> bool:
     )
 
 
-def plain_index(index: Any, device: torch.device) -> Tensor | None:
+def as_index(index: Any, device: torch.device) -> Tensor | None:
     """A vector of positions on that device, or None if it is anything else."""
     index = index.as_tensor() if type(index) is pyg.Index else index
     if not (isinstance(index, Tensor) and is_plain(index) and index.ndim == 1):
@@ -60,13 +59,13 @@ def graph_of(targets: Tensor, sources: Tensor | None, shape: tuple[int, int]) ->
 
     Without `sources`, each edge is its own.
     """
-    return remembered(_graph, [targets] if sources is None else [targets, sources], shape)
+    ends = [targets] if sources is None else [targets, sources]
+    return remembered((_graph, shape), ends, lambda: _graph(ends, shape))
 
 
 # Tensors made in inference mode could not serve a later training step.
 @torch.inference_mode(False)
-def _graph(*arguments: Tensor) -> Indices | None:
-    *ends, shape = arguments
+def _graph(ends: list[Tensor], shape: tuple[int, int]) -> Indices | None:
     targets, *sources = (array_of(each, "an index") for each in ends)
     columns = sources[0] if sources else kernels_of(targets).xp.arange(len(targets))
     try:

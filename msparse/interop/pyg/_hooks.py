@@ -5,18 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from msparse.interop import torch as bridge
+from msparse.interop._switch import SMALL, TRANSFORMED, UNSUITED
 from msparse.interop.pyg import _messages, _products
-from msparse.interop.pyg._graphs import (
-    SMALL,
-    TRANSFORMED,
-    UNSUITED,
-    graph_of,
-    is_plain,
-    is_small,
-    is_transformed,
-    plain_index,
-    pyg,
-)
+from msparse.interop.pyg._graphs import as_index, graph_of, is_plain, is_small, is_transformed, pyg
 from msparse.interop.pyg._messages import Lazy
 from msparse.interop.torch import _operators
 from msparse.interop.torch._library import Tensor, torch
@@ -51,7 +42,7 @@ def gather(select: _Function, layer: Any, src: Any, index: Any) -> Lazy | str:
         return UNSUITED
     if is_small(index.numel(), src.numel() / (src.shape[0] or 1)):
         return SMALL
-    src, index = _messages.real_of(src), plain_index(index, src.device)
+    src, index = _messages.real_of(src), as_index(index, src.device)
     if index is None or not _are_rows(src, layer.node_dim):
         return UNSUITED
     if any(getattr(layer, hooks) for hooks in _WATCHERS):
@@ -93,7 +84,7 @@ def scatter(
 
 def _index_for(src: Tensor, index: object) -> Tensor | None:
     """An index with a position for each row."""
-    found = plain_index(index, src.device)
+    found = as_index(index, src.device)
     return found if found is not None and found.shape == src.shape[:1] else None
 
 

@@ -7,7 +7,8 @@ from msparse._core.scoping import quietly
 from msparse._sparse.products import over_edges
 from msparse.interop.torch import _operators
 from msparse.interop.torch._gpu import as_pytorch
-from msparse.interop.torch._library import Context, Tensor, operand, result, torch
+from msparse.interop.torch._library import Context, Tensor, torch
+from msparse.interop.torch._operands import operand, result
 from msparse.interop.torch._patterns import Indices
 
 FUSED_DTYPES = torch.float32, torch.float64

@@ -3,17 +3,10 @@
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
-from msparse.interop.pyg._graphs import (
-    SMALL,
-    TRANSFORMED,
-    UNSUITED,
-    is_plain,
-    is_small,
-    is_transformed,
-    pyg,
-)
+from msparse.interop._switch import SMALL, TRANSFORMED, UNSUITED
+from msparse.interop.pyg._graphs import is_plain, is_small, is_transformed, pyg
 from msparse.interop.torch._library import Tensor, torch
-from msparse.interop.torch._memory import remembered_as, share_memos
+from msparse.interop.torch._memory import remembered, share_memos
 
 _CONSTANTS = type(None), bool, int, float, str, torch.dtype, tuple
 _Function = Callable[..., Any]
@@ -56,9 +49,8 @@ def _refusal(edges: _Parts | None) -> str | None:
 
 def each_time(rewrite: _Function, edge_index: Any, *arguments: Any) -> Any:
     """PyG computes the new edges. If they come out as before, they find their plans again."""
-    return _refusal(_parts(edge_index)) or _related(
-        rewrite(edge_index, *arguments), edge_index, rewrite
-    )
+    refusal = _refusal(_parts(edge_index))
+    return refusal or _related(rewrite(edge_index, *arguments), edge_index, rewrite)
 
 
 def once(rewrite: _Function, edge_index: Any, *arguments: Any) -> Any:
@@ -80,7 +72,7 @@ def once(rewrite: _Function, edge_index: Any, *arguments: Any) -> Any:
         ]
 
     facts = [(len(it.tensors), it.rest) for it in parts]
-    kept = remembered_as((rewrite, torch.get_default_dtype(), *facts), tensors, compute)
+    kept = remembered((rewrite, torch.get_default_dtype(), *facts), tensors, compute)
     results = (operands[it.position] if type(it) is _Given else _copied(it) for it in kept)
     return _related(tuple(results), edge_index, rewrite)
 

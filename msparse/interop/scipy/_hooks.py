@@ -1,13 +1,14 @@
 """Deciding, call by call, whether a routine runs in msparse or in SciPy."""
 
 import functools
+import sys
+import threading
 from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
-from msparse.interop._switch import TAKEN, Tallies
+from msparse.interop._switch import SMALL, TAKEN, Tallies
 from msparse.interop.scipy._routines import NEED_THREADS, Routine
-from msparse.interop.scipy._thread_limit import thread_limit
 from msparse.kernels_cpu.compiler.deferral import afford, deferring
 from msparse.kernels_cpu.compiler.jit import PARALLEL_WORK, planned_for, worker_count
 from msparse.kernels_cpu.compiler.threads import pool
@@ -24,7 +25,7 @@ def hook(
 ) -> Callable[..., Any]:
     """What stands in for one of SciPy's routines."""
     twin, size, least_size, _ = routine
-    small = tallies[name, "too little to gain"]
+    small = tallies[name, SMALL]
 
     def uncompiled(arguments: Any, keywords: Any) -> tuple[str, Any]:
         afford(_LEAST_SIZE_NANOSECONDS * size(arguments, keywords) / least_size)
@@ -59,3 +60,22 @@ def hook(
         return result
 
     return run
+
+
+def thread_limit() -> int:
+    """The limit that a program has set through threadpoolctl.
+
+    It is OpenMP's, since that of BLAS is often lowered only for the sake of other threads. But
+    OpenMP's holds in the thread that set it, so elsewhere the limit of BLAS counts too.
+    """
+    controller = getattr(sys.modules.get("threadpoolctl"), "ThreadpoolController", None)
+    libraries = _libraries(controller, len(sys.modules)) if controller else []
+    if threading.current_thread() is threading.main_thread():
+        libraries = [it for it in libraries if it.user_api == "openmp"] or libraries
+    return min([library.num_threads or 1 for library in libraries], default=sys.maxsize)
+
+
+@functools.lru_cache(1)
+def _libraries(controller: Any, module_count: int) -> list[Any]:
+    """Finding them takes milliseconds, so it is done again only after an import."""
+    return controller().lib_controllers

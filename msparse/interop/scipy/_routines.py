@@ -1,6 +1,7 @@
 """The routines and methods of SciPy that have twins, and which calls are worth taking."""
 
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -107,10 +108,6 @@ def _nonzero_counts(matrix: Any, axis: object = None) -> int:
     return 0
 
 
-def _compiled(twin: Callable[..., Any], size: Measure, least: int, checksum: int) -> Routine:
-    return Routine(preparing(twin), size, least, checksum)
-
-
 def _method(
     twin: Callable[..., Any], size: Callable[..., int], least: int, checksum: int
 ) -> Routine:
@@ -119,39 +116,33 @@ def _method(
 
 # At its least size a call could save about a quarter of a millisecond. A smaller saving is lost in
 # launching a kernel and moving its data to another core.
+_COMPILED: list[tuple[ModuleType, str, Measure, int, int]] = [
+    (dense_products, "csr_matvec", _length(3), 500_000, 0x3C4E350E),
+    (dense_products, "csc_matvec", _length(3), 1_250_000, 0x441A0DAB),
+    (dense_products, "csr_matvecs", _dense_product, 2_000_000, 0x69A59887),
+    (dense_products, "csc_matvecs", _transposed_dense_product, 8_000_000, 0xDCB7E26D),
+    (sparse_product, "csr_matmat_maxnnz", _terms(1, 3, 5), 1_250_000, 0x5421EBC2),
+    (sparse_product, "csr_matmat", _terms(1, 3, 6), 1_250_000, 0x7AD83083),
+    (elementwise, "csr_plus_csr", _length(9), 2_100_000, 0x07E5A84C),
+    (elementwise, "csr_minus_csr", _length(9), 2_100_000, 0xC1C26C7B),
+    (elementwise, "csr_elmul_csr", _length(9), 2_100_000, 0x6EE6B761),
+    (conversions, "coo_tocsr", _length(3), 500_000, 0x137FAAB1),
+    (conversions, "csr_tocsc", _length(3), 1_000_000, 0xF4B101C7),
+    (conversions, "csr_todense", _densifying, 2_500_000, 0x15279F75),
+    (row_sorting, "csr_sort_indices", _length(2), 500_000, 0x5BBB92E4),
+    (compacting, "csr_sum_duplicates", _length(3), 500_000, 0x68E3020E),
+    (compacting, "csr_eliminate_zeros", _length(3), 250_000, 0x5322BA0E),
+    (selecting, "csr_row_index", _length(5), 1_000_000, 0x4C2282BE),
+    (selecting, "csr_column_index1", _counting_columns, 625_000, 0xFFCCA789),
+    (selecting, "csr_column_index2", _copying_columns, 350_000, 0x0CC09A1C),
+    (selecting, "get_csr_submatrix", _submatrix, 850_000, 0x4BFB0A27),
+    (unit_blocks, "bsr_matvec", _length(5), 500_000, 0x3AFC40EB),
+    (unit_blocks, "bsr_transpose", _length(5), 500_000, 0x806B4DD8),
+    (unit_blocks, "bsr_matmat", _terms(2, 7, 10), 1_250_000, 0x98D1DBA0),
+]
 ROUTINES = {
-    "csr_matvec": _compiled(dense_products.csr_matvec, _length(3), 500_000, 0x3C4E350E),
-    "csc_matvec": _compiled(dense_products.csc_matvec, _length(3), 1_250_000, 0x441A0DAB),
-    "csr_matvecs": _compiled(dense_products.csr_matvecs, _dense_product, 2_000_000, 0x69A59887),
-    "csc_matvecs": _compiled(
-        dense_products.csc_matvecs, _transposed_dense_product, 8_000_000, 0xDCB7E26D
-    ),
-    "csr_matmat_maxnnz": _compiled(
-        sparse_product.csr_matmat_maxnnz, _terms(1, 3, 5), 1_250_000, 0x5421EBC2
-    ),
-    "csr_matmat": _compiled(sparse_product.csr_matmat, _terms(1, 3, 6), 1_250_000, 0x7AD83083),
-    "csr_plus_csr": _compiled(elementwise.csr_plus_csr, _length(9), 2_100_000, 0x07E5A84C),
-    "csr_minus_csr": _compiled(elementwise.csr_minus_csr, _length(9), 2_100_000, 0xC1C26C7B),
-    "csr_elmul_csr": _compiled(elementwise.csr_elmul_csr, _length(9), 2_100_000, 0x6EE6B761),
-    "coo_tocsr": _compiled(conversions.coo_tocsr, _length(3), 500_000, 0x137FAAB1),
-    "csr_tocsc": _compiled(conversions.csr_tocsc, _length(3), 1_000_000, 0xF4B101C7),
-    "csr_todense": _compiled(conversions.csr_todense, _densifying, 2_500_000, 0x15279F75),
-    "csr_sort_indices": _compiled(row_sorting.csr_sort_indices, _length(2), 500_000, 0x5BBB92E4),
-    "csr_sum_duplicates": _compiled(compacting.csr_sum_duplicates, _length(3), 500_000, 0x68E3020E),
-    "csr_eliminate_zeros": _compiled(
-        compacting.csr_eliminate_zeros, _length(3), 250_000, 0x5322BA0E
-    ),
-    "csr_row_index": _compiled(selecting.csr_row_index, _length(5), 1_000_000, 0x4C2282BE),
-    "csr_column_index1": _compiled(
-        selecting.csr_column_index1, _counting_columns, 625_000, 0xFFCCA789
-    ),
-    "csr_column_index2": _compiled(
-        selecting.csr_column_index2, _copying_columns, 350_000, 0x0CC09A1C
-    ),
-    "get_csr_submatrix": _compiled(selecting.get_csr_submatrix, _submatrix, 850_000, 0x4BFB0A27),
-    "bsr_matvec": _compiled(unit_blocks.bsr_matvec, _length(5), 500_000, 0x3AFC40EB),
-    "bsr_transpose": _compiled(unit_blocks.bsr_transpose, _length(5), 500_000, 0x806B4DD8),
-    "bsr_matmat": _compiled(unit_blocks.bsr_matmat, _terms(2, 7, 10), 1_250_000, 0x98D1DBA0),
+    name: Routine(preparing(getattr(module, name)), size, least, checksum)
+    for module, name, size, least, checksum in _COMPILED
 }
 # By their paths within scipy.sparse.
 METHODS = {

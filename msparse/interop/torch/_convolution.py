@@ -12,21 +12,14 @@ from msparse._core.backends import device_of, in_dtype
 from msparse._core.patterns.validation import checked_coo
 from msparse._core.scoping import quietly
 from msparse._exchange.torch_tensors import array_of
-from msparse._sparse.convolution import layers, windows
+from msparse._sparse.convolution import windows
+from msparse._sparse.convolution.layers import convolved, correlated
 from msparse._sparse.convolution.pairs import Points, pairs_of, points_of
 from msparse._sparse.convolution.windows import Padding, PerAxis, Window
 from msparse.interop.torch._gpu import as_pytorch, device_of_tensor
-from msparse.interop.torch._library import (
-    Context,
-    Tensor,
-    common_dtype,
-    kind_of,
-    operand,
-    require_dense,
-    result,
-    torch,
-)
-from msparse.interop.torch._memory import remembered_as
+from msparse.interop.torch._library import Context, Tensor, kind_of, require_dense, torch
+from msparse.interop.torch._memory import remembered
+from msparse.interop.torch._operands import common_dtype, operand, result
 from msparse.interop.torch._patterns import must_run_eagerly
 
 # PyTorch's activations copy the indices, so the next layer must find its points by their contents.
@@ -75,12 +68,12 @@ class _Convolution(torch.nn.Module):  # type: ignore[misc]
         with as_pytorch(device_of_tensor(indices)):
             # The points are kept with the caller's indices, which outlive the coalesced ones.
             name = _points, shape, given.is_coalesced()
-            points = remembered_as(name, [given._indices()], partial(_points, indices, shape))
+            points = remembered(name, [given._indices()], partial(_points, indices, shape))
             targets, sources, outputs = pairs_of(points, window, self._is_submanifold)
             if outputs is not None:
                 listed = in_dtype(outputs.kernels.xp.stack(outputs.coordinates()), int64)
                 indices, shape = result(listed, torch.int64), _shared(outputs).shape
-        values = _convolve(targets, sources, x.values(), weights)
+        values = _apply(convolved, (targets, sources), x.values(), weights)
         values = values if self.bias is None else values.add_(self.bias)
         return msparse_points.apply(indices, values, (*shape, values.shape[1]))
 
@@ -164,52 +157,33 @@ def _shared(points: Points) -> Points:
     return points
 
 
-def _computed(
-    function: Callable[..., Array], targets: CSRIndex, sources: CSRIndex, *factors: Tensor
-) -> Tensor:
-    dtype = common_dtype(*factors)
-    if not dtype.is_floating_point:
-        raise TypeError(f"a convolution needs real floats, not {dtype}")
-    with as_pytorch(device_of(targets.indices)):
-        first, second = (operand(each, dtype) for each in factors)
-        return result(quietly(function, targets, sources, first.dtype, first, second), dtype)
-
-
 class msparse_convolution(torch.autograd.Function):  # type: ignore[misc]
+    """`convolved`, or `correlated`, which gives the gradient of a convolution's weights."""
+
     @staticmethod
     def forward(
-        ctx: Context, targets: CSRIndex, sources: CSRIndex, x: Tensor, weights: Tensor
+        ctx: Context, compute: Callable[..., Array], pairs: tuple[CSRIndex, ...], *factors: Tensor
     ) -> Tensor:
-        ctx.pairs = targets, sources
-        ctx.save_for_backward(x, weights)
-        return _computed(layers.convolved, targets, sources, x, weights)
+        ctx.compute, ctx.pairs = compute, pairs
+        ctx.save_for_backward(*factors)
+        dtype = common_dtype(*factors)
+        if not dtype.is_floating_point:
+            raise TypeError(f"a convolution needs real floats, not {dtype}")
+        with as_pytorch(device_of(pairs[0].indices)):
+            x, other = (operand(each, dtype) for each in factors)
+            return result(quietly(compute, *pairs, x.dtype, x, other), dtype)
 
     @staticmethod
     def backward(ctx: Context, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        (targets, sources), (x, weights), needs = ctx.pairs, ctx.saved_tensors, ctx.needs_input_grad
-        of_x = _convolve(sources, targets, gradient, weights.mT) if needs[2] else None
-        of_weights = _correlate(targets, sources, x, gradient) if needs[3] else None
-        return None, None, of_x, of_weights
+        pairs, (x, other), needs = ctx.pairs, ctx.saved_tensors, ctx.needs_input_grad
+        if ctx.compute is convolved:
+            of_x = _apply(convolved, pairs[::-1], gradient, other.mT) if needs[2] else None
+            return None, None, of_x, _apply(correlated, pairs, x, gradient) if needs[3] else None
+        of_x = _apply(convolved, pairs[::-1], other, gradient.mT) if needs[2] else None
+        return None, None, of_x, _apply(convolved, pairs, x, gradient) if needs[3] else None
 
 
-class msparse_correlation(torch.autograd.Function):  # type: ignore[misc]
-    """The gradient of a convolution's weights. Its own gradients are convolutions."""
-
-    @staticmethod
-    def forward(ctx: Context, targets: CSRIndex, sources: CSRIndex, x: Tensor, y: Tensor) -> Tensor:
-        ctx.pairs = targets, sources
-        ctx.save_for_backward(x, y)
-        return _computed(layers.correlated, targets, sources, x, y)
-
-    @staticmethod
-    def backward(ctx: Context, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        (targets, sources), (x, y), needs = ctx.pairs, ctx.saved_tensors, ctx.needs_input_grad
-        of_x = _convolve(sources, targets, y, gradient.mT) if needs[2] else None
-        of_y = _convolve(targets, sources, x, gradient) if needs[3] else None
-        return None, None, of_x, of_y
-
-
-_convolve, _correlate = msparse_convolution.apply, msparse_correlation.apply
+_apply = msparse_convolution.apply
 
 
 class msparse_points(torch.autograd.Function):  # type: ignore[misc]

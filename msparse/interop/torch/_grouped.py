@@ -9,16 +9,10 @@ from msparse._core.handles import DenseLike, wrap
 from msparse._dense.products import grouped, grouped_arrays
 from msparse._exchange.torch_tensors import array_of
 from msparse.interop.torch._gpu import as_pytorch, device_of_tensor
-from msparse.interop.torch._library import (
-    Context,
-    Tensor,
-    common_dtype,
-    operand,
-    operator,
-    require_dense,
-    result,
-    torch,
-)
+from msparse.interop.torch._library import Context, Tensor, operator, require_dense, torch
+from msparse.interop.torch._operands import common_dtype, operand, result
+
+_Gradients = Sequence[Tensor | None]
 
 
 def segment_mm(x: Tensor, offsets: Tensor | DenseLike, weights: Tensor) -> Tensor:
@@ -108,13 +102,13 @@ def _save_segments(ctx: Context, inputs: Sequence[Tensor], output: Tensor) -> No
     ctx.save_for_backward(first if needs[2] else None, offsets, second if needs[0] else None)
 
 
-def _segment_mm_backward(ctx: Context, gradient: Tensor) -> tuple[Tensor | None, ...]:
+def _segment_mm_backward(ctx: Context, gradient: Tensor) -> _Gradients:
     (x, offsets, weights), gradient = ctx.saved_tensors, gradient.to_dense()
     of_x = None if weights is None else _segment_mm(gradient, offsets, weights.mT)
     return of_x, None, None if x is None else _segment_sums(x, offsets, gradient)
 
 
-def _segment_sums_backward(ctx: Context, gradient: Tensor) -> tuple[Tensor | None, ...]:
+def _segment_sums_backward(ctx: Context, gradient: Tensor) -> _Gradients:
     x, offsets, y = ctx.saved_tensors
     of_x = None if y is None else _segment_mm(y, offsets, gradient.mT)
     return of_x, None, None if x is None else _segment_mm(x, offsets, gradient)
@@ -124,17 +118,14 @@ def _save_pairs(ctx: Context, inputs: Sequence[list[Tensor]], output: list[Tenso
     ctx.save_for_backward(*inputs[0], *inputs[1])
 
 
-def _grouped_mm_backward(
-    ctx: Context, gradients: list[Tensor]
-) -> tuple[Sequence[Tensor | None], ...]:
+def _grouped_mm_backward(ctx: Context, gradients: list[Tensor]) -> tuple[_Gradients, ...]:
     transposed, count = [each.mT for each in ctx.saved_tensors], len(gradients)
     gradients = [each.to_dense() for each in gradients]
     calls = (gradients, transposed[count:]), (transposed[:count], gradients)
-    of_lefts, of_rights = (
+    return tuple(
         _grouped_mm(*call) if any(needs) else [None] * count
         for call, needs in zip(calls, ctx.needs_input_grad, strict=True)
     )
-    return of_lefts, of_rights
 
 
 torch.library.register_autograd(_segment_mm, _segment_mm_backward, setup_context=_save_segments)

@@ -30,15 +30,8 @@ class _Memo(NamedTuple):
     derived: Any
 
 
-class _Droppable(PlanCache):
-    """A cache that `empty_cache` clears along with all plans."""
-
-    def _admits(self, plan: object) -> bool:
-        return True
-
-
-class _Memos(_Droppable):
-    """The memos of one storage, which are dropped when it dies."""
+class _Memos(PlanCache):
+    """The memos of one storage, which are dropped when it dies, and by `empty_cache`."""
 
     def __init__(self, storage: torch.UntypedStorage, address: int) -> None:
         super().__init__()
@@ -55,24 +48,17 @@ class _Memos(_Droppable):
 
 
 _by_address: dict[int, _Memos] = {}
-_borrowed = _Droppable()
+_borrowed = PlanCache()
 
 
 def remembered(
-    derive: Callable[..., _Derived], tensors: Sequence[Tensor], *constants: Hashable
+    name: Hashable, tensors: Sequence[Tensor], derive: Callable[[], _Derived]
 ) -> _Derived:
-    """`derive(*tensors, *constants)`, computed again only if the tensors' contents have changed.
+    """`derive()`, computed again only for another `name`, or if the tensors' contents have changed.
 
     It is kept while the first tensor's memory lives, so it must not refer to that memory. Each
     stream derives its own, since it may hold torch tensors, whose memory belongs to one stream.
     """
-    return remembered_as((derive, *constants), tensors, lambda: derive(*tensors, *constants))
-
-
-def remembered_as(
-    name: Hashable, tensors: Sequence[Tensor], derive: Callable[[], _Derived]
-) -> _Derived:
-    """`remembered`, for what follows from `tensors` and `name` alone."""
     first, (memos, tag) = tensors[0], _home_of(tensors[0])
     with as_pytorch(device_of_tensor(first)) as stream:
         key = name, tag, stream, first.storage_offset(), len(tensors)

@@ -3,8 +3,8 @@
 Values are (nnz,) beside dense operands that have the pattern's batch, or (nnz, H) beside H heads.
 """
 
-import functools
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from msparse._base import dtypes
@@ -18,17 +18,9 @@ from msparse._sparse.products.core import EXTREMES, Layout, Reduction
 from msparse._sparse.products.options import reduced_dtype
 from msparse._sparse.softmax import line_softmax, line_softmax_gradient
 from msparse.interop.torch._gpu import as_pytorch
-from msparse.interop.torch._library import (
-    Context,
-    Tensor,
-    common_dtype,
-    is_traced,
-    operand,
-    operator,
-    result,
-    torch,
-)
+from msparse.interop.torch._library import Context, Tensor, is_traced, operator, torch
 from msparse.interop.torch._memory import hold_if_borrowed
+from msparse.interop.torch._operands import common_dtype, operand, result
 from msparse.interop.torch._patterns import SCHEMA, Indices, pattern_from
 
 _Operand: TypeAlias = Tensor | str | None
@@ -42,19 +34,14 @@ class Output(NamedTuple):
     heads: int | None
 
 
-class Derivative(NamedTuple):
-    """Only an operator's first two operands can have gradients, and `ctx.needs` says which do."""
-
-    save: Callable[..., _Tensors]  # (ctx, output, *operands) gives the tensors to keep
-    backward: Callable[..., _Tensors]  # (ctx, indices, gradient, *kept) gives the gradients
-
-
 class SparseOperator:
     """An operator that is registered for whatever traces it, and called directly by plain code.
 
     The trip through PyTorch's dispatcher would take longer than a small product.
     `describe(indices, *operands)` checks the operands, and `compute(layout, output, *operands)`
-    gives the result as an array.
+    gives the result as an array. A `derivative` is `save(ctx, output, *operands)`, which gives the
+    tensors to keep, and `backward(ctx, indices, gradient, *kept)`, which gives the gradients. Only
+    the first two operands can have any, and `ctx.needs` says which do.
     """
 
     def __init__(
@@ -63,7 +50,7 @@ class SparseOperator:
         arguments: str,
         describe: Callable[..., Output],
         compute: Callable[..., Array],
-        derivative: Derivative | None = None,
+        derivative: tuple[Callable[..., _Tensors], Callable[..., _Tensors]] | None = None,
         adds_duplicates: bool = True,
     ) -> None:
         self._describe, self._compute, self._adds_duplicates = describe, compute, adds_duplicates
@@ -293,10 +280,6 @@ def _product_backward(
     return gradients
 
 
-def _save_softmax(ctx: Context, output: Tensor, scores: Tensor) -> _Tensors:
-    return [output]
-
-
 def _softmax_backward(_: Context, indices: Indices, gradient: Tensor, output: Tensor) -> _Tensors:
     gradient = gradient.to_dense()
     if not torch.is_grad_enabled():
@@ -307,27 +290,20 @@ def _softmax_backward(_: Context, indices: Indices, gradient: Tensor, output: Te
     return [output * (gradient - sddmm(indices, row_means, ones, "sum", None))]
 
 
-spmm = SparseOperator(
-    "spmm",
-    "Tensor values, Tensor x, str reduce, Tensor? winners",
-    _describe_product,
-    _product,
-    Derivative(_save_factors, functools.partial(_product_backward, "left")),
+def _product_operator(
+    name: str, role: str, describe: Callable[..., Output], compute: Callable[..., Array]
+) -> SparseOperator:
+    factors = "Tensor left, Tensor right" if role == "values" else "Tensor values, Tensor x"
+    arguments = f"{factors}, str reduce, Tensor? winners"
+    derivative = _save_factors, partial(_product_backward, role)
+    return SparseOperator(name, arguments, describe, compute, derivative)
+
+
+spmm = _product_operator("spmm", "left", _describe_product, _product)
+spmm_transposed = _product_operator(
+    "spmm_transposed", "right", partial(_describe_product, transposed=True), _transposed_product
 )
-spmm_transposed = SparseOperator(
-    "spmm_transposed",
-    "Tensor values, Tensor x, str reduce, Tensor? winners",
-    functools.partial(_describe_product, transposed=True),
-    _transposed_product,
-    Derivative(_save_factors, functools.partial(_product_backward, "right")),
-)
-sddmm = SparseOperator(
-    "sddmm",
-    "Tensor left, Tensor right, str reduce, Tensor? winners",
-    _describe_samples,
-    _sampled_product,
-    Derivative(_save_factors, functools.partial(_product_backward, "values")),
-)
+sddmm = _product_operator("sddmm", "values", _describe_samples, _sampled_product)
 _spmm_winners = SparseOperator(
     "spmm_winners", "Tensor values, Tensor x, str reduce", _describe_winners, _winners
 )
@@ -336,7 +312,7 @@ edge_softmax = SparseOperator(
     "Tensor scores",
     _describe_softmax,
     _softmax,
-    Derivative(_save_softmax, _softmax_backward),
+    (lambda ctx, output, scores: [output], _softmax_backward),
     adds_duplicates=False,
 )
 _edge_softmax_backward = SparseOperator(
@@ -346,3 +322,5 @@ _edge_softmax_backward = SparseOperator(
     _softmax_gradient,
     adds_duplicates=False,
 )
+# The compiler would drop a plain `clone`, or put it off until the backward pass.
+snapshot = operator("snapshot(Tensor values) -> Tensor", torch.clone, torch.empty_like)

@@ -98,7 +98,8 @@ vars(_needs_one_graph)["_dynamo_marked_constant"] = True
 
 
 def pattern_from(rows: Tensor, columns: Tensor, shape: Shape, layout: str) -> Pattern:
-    return remembered(_checked, (columns, rows), shape, layout == "csr")
+    tensors, options = (columns, rows), (shape, layout == "csr")
+    return remembered((_checked, options), tensors, lambda: _checked(*tensors, *options))
 
 
 def _checked(columns: Tensor, rows: Tensor, shape: Shape, is_csr: bool) -> Pattern:

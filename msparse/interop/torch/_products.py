@@ -12,25 +12,9 @@ from msparse._exchange.torch_tensors import is_dense, stored_values
 from msparse._sparse.products.batching import product_batches, require_axes
 from msparse._sparse.products.options import Messages
 from msparse._tensors.sparse import SparseTensor
-from msparse.interop.torch import _operators
-from msparse.interop.torch._library import (
-    Tensor,
-    is_traced,
-    kind_of,
-    operator,
-    require_dense,
-    torch,
-)
-from msparse.interop.torch._patterns import (
-    Indices,
-    lent,
-    lent_indices,
-    must_run_eagerly,
-    torch_indices,
-)
-
-# The compiler would drop a plain `clone`, or put it off until the backward pass.
-_snapshot = operator("snapshot(Tensor values) -> Tensor", torch.clone, torch.empty_like)
+from msparse.interop.torch import _operators, _patterns
+from msparse.interop.torch._library import Tensor, is_traced, kind_of, require_dense, torch
+from msparse.interop.torch._patterns import Indices, must_run_eagerly
 
 
 def spmm(
@@ -60,7 +44,7 @@ def spmm(
             "A requires grad in msparse, where PyTorch's gradients would not reach it: "
             "pass A.detach(), or a torch tensor as values"
         )
-    values = lent(own._array)
+    values = _patterns.lent(own._array)
     if not is_traced():
         product = _broadcast_product(indices, values, x, reduce)
         if product.requires_grad:
@@ -69,9 +53,9 @@ def spmm(
         return product
     # A trace cannot hold that guard, so its backward pass gets a copy of the values.
     if torch.compiler.is_exporting():
-        values = lent(copied(own._array))
+        values = _patterns.lent(copied(own._array))
     elif x.requires_grad and torch.is_grad_enabled():
-        values = _snapshot(values)
+        values = _operators.snapshot(values)
     return _broadcast_product(indices, values, x, reduce)
 
 
@@ -141,8 +125,8 @@ def _parts(A: SparseTensor | Tensor) -> tuple[Indices, Dense | Tensor]:
             f"with {len(shape) - sparse_ndim} dense axes"
         )
     if isinstance(A, SparseTensor):
-        return lent_indices(A._pattern), A._values
-    return torch_indices(A), stored_values(A)
+        return _patterns.lent_indices(A._pattern), A._values
+    return _patterns.torch_indices(A), stored_values(A)
 
 
 def _for_entries(indices: Indices, **named: Tensor) -> Tensor:
