@@ -106,10 +106,6 @@ def _on_all_cores(steps: Sequence[warmup.Step]) -> Iterator[tuple[str, float]]:
             raise
 
 
-def _filled_folders() -> list[Path]:
-    return [folder for folder in disk_cache.store.folders if any(folder.glob("*.nbc"))]
-
-
 def _warm_up(dtypes: Sequence[str], widths: Sequence[int] | None, levels: Sequence[str]) -> None:
     for level in levels:
         if "sse2" in (lacking := ", ".join(target.lacking(level))):
@@ -127,10 +123,9 @@ def _warm_up(dtypes: Sequence[str], widths: Sequence[int] | None, levels: Sequen
             _run(list(warmup.steps(dtypes, widths)), get_num_threads() == 1 and not level)
     except KeyboardInterrupt:
         sys.exit("\nInterrupted. The kernels compiled so far stay cached.")
-    if not (folders := _filled_folders()):
-        tried = " or ".join(map(str, disk_cache.store.folders))
-        sys.exit(f"No kernel was cached in {tried}. {_ADVICE}")
-    places = " and ".join(map(str, folders))
+    folders = disk_cache.store.folders
+    if not (places := " and ".join(str(it) for it in folders if any(it.glob("*.nbc")))):
+        sys.exit(f"No kernel was cached in {' or '.join(map(str, folders))}. {_ADVICE}")
     print(f"Done in {perf_counter() - start:.0f} s. The kernels are cached in {places}")
 
 

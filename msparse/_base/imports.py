@@ -33,21 +33,10 @@ def is_instance_if_loaded(value: object, module: str, class_name: str) -> bool:
 class _SciPy:
     """Stands for `scipy`, whose own lazy imports can be interrupted."""
 
-    @lazy
-    def sparse(self) -> ModuleType:
-        return import_whole("scipy.sparse")
-
-    @lazy
-    def csgraph(self) -> ModuleType:
-        return import_whole("scipy.sparse.csgraph")
-
-    @lazy
-    def sparse_linalg(self) -> ModuleType:
-        return import_whole("scipy.sparse.linalg")
-
-    @lazy
-    def io(self) -> ModuleType:
-        return import_whole("scipy.io")
+    sparse = lazy(lambda _: import_whole("scipy.sparse"))
+    csgraph = lazy(lambda _: import_whole("scipy.sparse.csgraph"))
+    sparse_linalg = lazy(lambda _: import_whole("scipy.sparse.linalg"))
+    io = lazy(lambda _: import_whole("scipy.io"))
 
 
 scipy = _SciPy()

@@ -12,7 +12,10 @@ class lazy(Generic[_Value]):
     def __init__(self, compute: Callable[[Any], _Value]) -> None:
         self._compute = compute
 
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
     def __get__(self, instance: Any, owner: type | None = None) -> _Value:
         if instance is None:
             return cast(_Value, self)
-        return instance.__dict__.setdefault(self._compute.__name__, self._compute(instance))
+        return instance.__dict__.setdefault(self._name, self._compute(instance))

@@ -15,11 +15,8 @@ from msparse.kernels_cuda.sums import column_sums
 
 
 def convolve(targets: CSRIndex, sources: CSRIndex, x: Array, weights: Array, bias: Array) -> Array:
-    rows, weights, (offsets, depth, width) = (
-        gather(x, sources.indices),
-        contiguous(weights),
-        weights.shape,
-    )
+    rows, weights = gather(x, sources.indices), contiguous(weights)
+    offsets, depth, width = weights.shape
     terms, (starts, counts) = empty((targets.nnz, width), x.dtype), targets.plan(_segments)
     left = _start(weights) + np.arange(offsets) * depth * width, 1, width
     right = _start(rows) + starts * depth, 1, depth
@@ -34,10 +31,8 @@ def convolution_weights(targets: CSRIndex, sources: CSRIndex, x: Array, gradient
     rows, terms = gather(x, sources.indices), gather(gradient, targets.indices)
     depth, width, (starts, counts) = x.shape[1], gradient.shape[1], targets.plan(_segments)
     out = empty((targets.rows, depth, width), x.dtype)
-    left, right = (
-        (_start(terms) + starts * width, 1, width),
-        (_start(rows) + starts * depth, depth, 1),
-    )
+    left = _start(terms) + starts * width, 1, width
+    right = _start(rows) + starts * depth, depth, 1
     places = _start(out) + np.arange(targets.rows) * depth * width
     fields = width, depth, counts, *left, *right, places, width
     bind_gemm(Products.plain(targets.rows, x.dtype, *fields), x.dtype)()

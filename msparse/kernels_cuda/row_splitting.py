@@ -12,6 +12,7 @@ import numpy as np
 
 from msparse._base.arrays import Array, DType, Scale, position_dtype
 from msparse._base.csr_index import CSRIndex
+from msparse._base.plans import planned
 from msparse.kernels_cuda.compiler.intrinsics import copy_vector, registers
 from msparse.kernels_cuda.convert import row_lengths, running_total, segment_of_each
 from msparse.kernels_cuda.runtime import cupy, device_function
@@ -67,12 +68,9 @@ class Factors(NamedTuple):
     beta: Scalar
 
 
+@planned
 def wide_stages(matrix: CSRIndex) -> tuple[Pieces, ...]:
     """The stages for several columns. Their partial results are no larger than the operands."""
-    return matrix.plan(_cut_wide)
-
-
-def _cut_wide(matrix: CSRIndex) -> tuple[Pieces, ...]:
     return tuple(cut(matrix, max(_WIDE_PIECE, matrix.nnz // (matrix.rows + matrix.columns + 1))))
 
 

@@ -94,12 +94,13 @@ def _launch(factory: Callable[[DType], Kernel], blocks: int, vector: Array, *res
 
 
 @functools.cache
-def _block_sum_for(dtype: DType) -> Callable[[Scalar], Scalar]:
-    """The sum of a value over the block. Every thread calls it, and gets the same bits."""
-    Number, group_sum = dtype.type, group_sum_for(dtype)
+def _sums_for(dtype: DType) -> tuple[Callable[[Scalar, Array], None], Callable[[_Ratio], Scalar]]:
+    """Two device functions, `store_share` and `quotient`, which the whole block must call."""
+    Number, group_sum, divide = dtype.type, group_sum_for(dtype), divide_for(dtype)
 
     @device_function
     def block_sum(value: Scalar) -> Scalar:
+        """The sum of a value over the block. Every thread gets the same bits."""
         of_warps, of_warp = shared(Number, 0), group_sum(value, WARP)
         if cuda.laneid == 0:
             of_warps[cuda.threadIdx.x // WARP] = of_warp
@@ -110,42 +111,27 @@ def _block_sum_for(dtype: DType) -> Callable[[Scalar], Scalar]:
         cuda.syncthreads()  # the next sum uses the same memory
         return total
 
-    return block_sum
-
-
-@functools.cache
-def _share_for(dtype: DType) -> Callable[[Scalar, Array], None]:
-    """Storing the sum of a value over the block as that block's share. Every thread calls it."""
-    block_sum = _block_sum_for(dtype)
-
     @device_function
     def store_share(value: Scalar, shares: Array) -> None:
         total = block_sum(value)
         if cuda.threadIdx.x == 0:
             shares[cuda.blockIdx.x] = total
 
-    return store_share
-
-
-@functools.cache
-def _quotient_for(dtype: DType) -> Callable[[_Ratio], Scalar]:
-    """The value of a ratio. Every block adds in the same order, so they all agree on it."""
-    Number, block_sum, divide = dtype.type, _block_sum_for(dtype), divide_for(dtype)
-
     @device_function
     def quotient(ratio: _Ratio) -> Scalar:
+        """Every block adds in the same order, so they all agree on it."""
         dividend = divisor = Number(0)
         for share in range(cuda.threadIdx.x, cuda.gridDim.x, BLOCK):
             dividend += ratio.dividend[share]
             divisor += ratio.divisor[share]
         return divide(block_sum(dividend), block_sum(divisor))
 
-    return quotient
+    return store_share, quotient
 
 
 @kernel_factory
 def _product_kernel(dtype: DType) -> Kernel:
-    Number, store_share = dtype.type, _share_for(dtype)
+    Number, (store_share, _) = dtype.type, _sums_for(dtype)
 
     @Kernel
     def inner_products(length: int, x: Array, rows: Array, blocks: int, shares: Array) -> None:
@@ -162,7 +148,7 @@ def _product_kernel(dtype: DType) -> Kernel:
 
 @kernel_factory
 def _update_kernel(dtype: DType) -> Kernel:
-    Number, store_share = dtype.type, _share_for(dtype)
+    Number, (store_share, _) = dtype.type, _sums_for(dtype)
 
     @Kernel
     def add_rows(
@@ -186,7 +172,7 @@ def _update_kernel(dtype: DType) -> Kernel:
 
 @kernel_factory
 def _advance_kernel(dtype: DType) -> Kernel:
-    Number, store_share, quotient = dtype.type, _share_for(dtype), _quotient_for(dtype)
+    Number, (store_share, quotient) = dtype.type, _sums_for(dtype)
 
     @Kernel
     def cg_advance(length: int, residual: Array, ratio: _Ratio, step: _Step, shares: Array) -> None:
@@ -204,7 +190,7 @@ def _advance_kernel(dtype: DType) -> Kernel:
 
 @kernel_factory
 def _turn_kernel(dtype: DType) -> Kernel:
-    quotient = _quotient_for(dtype)
+    _, quotient = _sums_for(dtype)
 
     @Kernel
     def cg_turn(length: int, direction: Array, ratio: _Ratio, preconditioned: Array) -> None:
