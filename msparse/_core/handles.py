@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar, cast, ove
 import numpy as np
 from numpy.typing import NDArray
 
-from msparse._base.arrays import Array, Scale
+from msparse._base.arrays import Array, DType, Scale
 from msparse._base.backend import BoundMV
+from msparse._base.csr_index import CSRIndex
+from msparse._base.dtypes import int32
 from msparse._core.patterns.pattern import COOPattern, CSRPattern, Pattern
 
 if TYPE_CHECKING:
@@ -90,6 +92,12 @@ def wrap_sparse(pattern: Pattern, values: Dense) -> SparseTensor:
 def wrap_like(sparse: AnySparse, values: Dense, pattern: Pattern | None = None) -> AnySparse:
     """A tensor in the format of `sparse`, by default with its pattern."""
     return cast(AnySparse, wrap_sparse(pattern or sparse._pattern, values))
+
+
+def wrap_matrix(csr: CSRIndex, values: Dense, index_dtype: DType = int32) -> CSRTensor:
+    """One matrix, whose rows are known to be sorted and free of duplicates."""
+    pattern = CSRPattern.widened(csr, (csr.rows, csr.columns), 2, index_dtype)
+    return wrap_sparse(pattern.known_canonical(), values)
 
 
 def copy_on_demand(lender: AnySparse) -> AnySparse:

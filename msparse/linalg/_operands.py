@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 
@@ -14,11 +14,11 @@ from msparse._base.csr_index import CSRIndex
 from msparse._base.devices import CPU
 from msparse._base.imports import is_instance_if_loaded
 from msparse._core.backends import kernels_of
-from msparse._core.handles import CSRTensor, DenseLike, Sparse, wrap_sparse
+from msparse._core.handles import CSRTensor, DenseLike, Sparse, wrap_matrix
 from msparse._core.operands import as_dense, as_kept
-from msparse._core.patterns.pattern import CSRPattern
 from msparse._core.scoping import first_device
 from msparse._exchange.scipy_arrays import from_scipy
+from msparse._sparse import formats
 from msparse._sparse.solving import systems
 from msparse._sparse.solving.foreign import Foreign
 from msparse._sparse.solving.systems import Space
@@ -60,7 +60,11 @@ def square_matrix(matrix: SparseMatrix, name: str) -> CSRTensor:
         raise TypeError(
             f"{name} must be a sparse tensor or a SciPy sparse matrix, not {type(matrix).__name__}"
         )
-    return systems.square_matrix(matrix if isinstance(matrix, Sparse) else from_scipy(matrix), name)
+    sparse = matrix if isinstance(matrix, Sparse) else from_scipy(matrix)
+    systems.require_square(sparse._pattern.shape, name)
+    if sparse._pattern.plain_matrix:
+        return cast(CSRTensor, sparse)
+    return formats.as_csr(formats.one_matrix(sparse, "solving"))
 
 
 def is_sparse(operand: object) -> bool:
@@ -94,8 +98,7 @@ def _fully_stored(dense: Tensor, name: str) -> CSRTensor:
     """Zeros are stored too, so that every element gets its gradient."""
     size, xp = _size(dense.shape, name), kernels_of(dense._array).xp
     csr = CSRIndex(xp.arange(size + 1) * size, xp.tile(xp.arange(size, dtype="int32"), size), size)
-    pattern = CSRPattern.widened(csr, dense.shape, 2, dtypes.int32)
-    return wrap_sparse(pattern.known_canonical(), dense.flatten())
+    return wrap_matrix(csr, dense.flatten())
 
 
 def _from_linear_operator(operator: Any, name: str) -> Foreign:

@@ -1,4 +1,4 @@
-"""The class of all preconditioners, and those that are products of triangular factors."""
+"""The class of all preconditioners, and the functions that make them."""
 
 from __future__ import annotations
 
@@ -11,19 +11,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from msparse._base.arrays import Array, DType, Shape
+from msparse._base.shapes import as_integer
 from msparse._core.autograd.graph import gradient_rule, record
 from msparse._core.backends import in_dtype, working_on
 from msparse._core.handles import DenseLike, wrap
 from msparse._core.scoping import scoped
-from msparse._sparse.solving import factors, systems
+from msparse._sparse.solving import direct, factors, systems
 from msparse._sparse.solving.factors import Factors
 from msparse._sparse.solving.krylov import Operator
+from msparse._sparse.solving.multigrid import Hierarchy
 from msparse._sparse.solving.operators import Inverse, Solving, conjugated
 from msparse._tensors.dense import Tensor
 from msparse.kernels_cpu.compiler.threads import pool
 from msparse.linalg._operands import SparseMatrix, square_matrix
 
-__all__ = ["Preconditioner", "ic0", "ilu0", "jacobi"]
+__all__ = ["Preconditioner", "amg", "ic0", "ilu0", "jacobi", "lu"]
 
 
 class Preconditioner:
@@ -107,7 +109,7 @@ def _transposed_application(gradient: Array, divide: Solving) -> Array:
     return divide.transposed()(gradient)
 
 
-def preconditioner_of(inverse: Inverse) -> Preconditioner:
+def _preconditioner_of(inverse: Inverse) -> Preconditioner:
     made = object.__new__(Preconditioner)
     made._inverse = inverse
     return made
@@ -120,7 +122,7 @@ def jacobi(A: SparseMatrix) -> Preconditioner:
     Raises:
         ValueError: An element of the diagonal is 0, not finite or not stored. It names the row.
     """
-    return preconditioner_of(factors.diagonal_factor(square_matrix(A, "A")))
+    return _preconditioner_of(factors.diagonal_factor(square_matrix(A, "A")))
 
 
 @scoped
@@ -137,7 +139,7 @@ def ic0(A: SparseMatrix) -> Preconditioner:
     Raises:
         ValueError: An element shows that `A` is not definite, or is not finite. It names the place.
     """
-    return preconditioner_of(factors.incomplete_cholesky(square_matrix(A, "A")))
+    return _preconditioner_of(factors.incomplete_cholesky(square_matrix(A, "A")))
 
 
 @scoped
@@ -149,4 +151,67 @@ def ilu0(A: SparseMatrix) -> Preconditioner:
     Raises:
         ValueError: A pivot is 0 or not finite. It names the row.
     """
-    return preconditioner_of(factors.incomplete_lu(square_matrix(A, "A")))
+    return _preconditioner_of(factors.incomplete_lu(square_matrix(A, "A")))
+
+
+@scoped
+def lu(A: SparseMatrix) -> Preconditioner:
+    """The inverse of `A` as complete LU factors, from SciPy's SuperLU. It runs only on the CPU.
+
+    `M(b)` solves for a vector, or for each column of a matrix, and checks no residual.
+
+    Raises:
+        ValueError: `A` holds NaN or an infinity, is on a GPU, or gives a pivot of 0. Rounding may
+            hide that a matrix is singular.
+
+    Examples:
+        >>> import msparse as ms
+        >>> M = ms.linalg.lu(ms.tensor([[0.0, 2], [4, 1]]).to_csr())
+        >>> M([4, 6]).tolist(), M([2, 1]).tolist()
+        ([1.0, 2.0], [0.0, 1.0])
+    """
+    return _preconditioner_of(direct.complete_lu(square_matrix(A, "A")))
+
+
+@scoped
+def amg(
+    A: SparseMatrix, near_null_space: DenseLike | None = None, block_size: int = 1
+) -> Preconditioner:
+    """The preconditioner that makes one V-cycle of algebraic multigrid, by smoothed aggregation.
+
+    It suits diffusion and elasticity, where it keeps the iterations few however fine the mesh.
+    Its `repr` shows the unknowns on each level, and the entries of all levels over those of `A`.
+
+    Args:
+        A: A Hermitian matrix that is definite or semidefinite, of either sign. For `gmres` and
+            `bicgstab` it may be mildly nonsymmetric.
+        near_null_space: A vector, or one in each column, that `A` nearly maps to zero if its
+            boundary is free: in elasticity, the rigid motions. By default, a constant for each of a
+            node's unknowns.
+        block_size: The unknowns at each node, which are neighbouring rows.
+
+    Raises:
+        ValueError: A row has entries but 0 on the diagonal, or an entry is not finite.
+
+    Examples:
+        >>> import msparse as ms
+        >>> A = ms.sparse.diags([-1.0, 2, -1], [-1, 0, 1], shape=(999, 999), dtype=ms.float64)
+        >>> ms.linalg.cg(A, [1] * 999, M=ms.linalg.amg(A)).iterations < 15
+        True
+    """
+    matrix = square_matrix(A, "A")
+    space, block = systems.space_of(matrix), as_integer(block_size, "block_size")
+    if block < 1 or space.size % block:
+        raise ValueError(f"block_size must be a divisor of A's {space.size} rows, not {block}")
+    vectors = None if near_null_space is None else _checked_vectors(near_null_space, space)
+    return _preconditioner_of(Hierarchy(matrix, vectors, block))
+
+
+def _checked_vectors(given: DenseLike, space: systems.Space) -> Array:
+    vectors = systems.right_hand_side(given, "near_null_space", space, may_be_matrix=True)._array
+    if vectors.dtype.kind == "c" and space.dtype.kind != "c":
+        raise TypeError("near_null_space is complex, but A is real")
+    systems.require_finite(vectors, "near_null_space")
+    if space.size and not vectors.any():
+        raise ValueError("near_null_space must have a vector that is not zero")
+    return vectors if vectors.ndim == 2 else vectors[:, None]

@@ -1,4 +1,4 @@
-"""The Krylov solvers and the triangular solver."""
+"""The solver that chooses its own method, the Krylov solvers and the triangular solver."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from msparse._core.backends import require_device
 from msparse._core.handles import DenseLike
 from msparse._core.operands import as_dense
 from msparse._core.scoping import scoped
-from msparse._sparse.solving import differentiable, krylov, triangular
+from msparse._sparse.solving import choosing, differentiable, krylov, triangular
 from msparse._sparse.solving.foreign import Foreign
 from msparse._sparse.solving.operators import Identity, Product, Transposable
 from msparse._sparse.solving.systems import Space
@@ -28,7 +28,7 @@ from msparse.linalg._operands import (
 )
 from msparse.linalg._preconditioners import Preconditioner
 
-__all__ = ["SolveResult", "bicgstab", "cg", "gmres", "solve_triangular"]
+__all__ = ["SolveResult", "bicgstab", "cg", "gmres", "solve", "solve_triangular"]
 
 
 Callback = Callable[[Tensor], object] | None
@@ -60,6 +60,33 @@ class SolveResult:
             "a SolveResult is not SciPy's pair (x, info): write result = cg(A, b), and then "
             "result.x, result.converged or result.iterations"
         )
+
+
+@scoped
+def solve(A: Linear, b: DenseLike, rtol: float | None = None) -> Tensor:
+    """Solve `A @ x = b`, by the method that looks fastest, and check the residual.
+
+    It chooses among substitution, `lu`, and Krylov methods with `jacobi`, `amg` or `ilu0`, and
+    moves on if one fails. It stays on the operands' device, so on a GPU it goes without `lu`.
+
+    Args:
+        A: A square matrix or an operator, as for `cg`.
+        b: A vector, or a matrix with a right-hand side in each column.
+        rtol: The most that `norm(b - A @ x) / norm(b)` may be, in any column. The default is 1e-8,
+            or 1e-6 in single precision, plus what the rounding of `x` to its dtype adds.
+
+    Raises:
+        numpy.linalg.LinAlgError: No method solved the system. It says what became of each.
+        ValueError: `A` or `b` holds NaN or an infinity.
+
+    Examples:
+        >>> import msparse as ms
+        >>> A = ms.tensor([[0.0, 2], [4, 1]]).to_csr()
+        >>> ms.linalg.solve(A, [4, 6]).tolist()
+        [1.0, 2.0]
+    """
+    tolerance = None if rtol is None else differentiable.checked_tolerance(rtol, "rtol")
+    return choosing.solve(*linear_system(A, b), tolerance)
 
 
 @scoped

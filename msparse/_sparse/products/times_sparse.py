@@ -33,6 +33,13 @@ class Factor(NamedTuple):
         csr, order = self.csr.plan(rearrange.transposed_csr)
         return Factor(csr, kernels_of(order).gather(self.values, order))
 
+    def to(self, dtype: DType) -> "Factor":
+        return Factor(self.csr, in_dtype(self.values, dtype))
+
+    def diagonal(self) -> Array:
+        rows = range(self.csr.rows)
+        return kernels_of(self.values).look_up(self.csr, self.values, rows, rows)
+
 
 class _Result(NamedTuple):
     shape: Shape
@@ -142,9 +149,8 @@ def spgemm_right_gradient(
 def _stacked_factors(left: Sparse, right: Sparse, batches: Batches) -> FactorIndexes:
     """Both operands must be CSR."""
     first, second = cast(CSRPattern, left._pattern), cast(CSRPattern, right._pattern)
-    return FactorIndexes(
-        rearrange.block_matrix(first, batches.right_batch(len(first.shape))), second.csr
-    )
+    blocks = rearrange.block_matrix(first, batches.right_batch(len(first.shape)))
+    return FactorIndexes(blocks, second.csr)
 
 
 def _multiply_stacked(

@@ -11,9 +11,8 @@ from typing import NamedTuple
 from msparse._base.arrays import Array, first_true
 from msparse._base.devices import CPU
 from msparse._core.backends import in_dtype, kernels_of
-from msparse._sparse.solving import factors, fill, krylov
+from msparse._sparse.solving import direct, factors, fill, krylov
 from msparse._sparse.solving.attempts import Candidate, Exact, Failure, Iterative
-from msparse._sparse.solving.direct import LU
 from msparse._sparse.solving.multigrid import Hierarchy
 from msparse._sparse.solving.operators import Identity, Solving, Substitution
 from msparse._sparse.solving.traits import MatrixTraits, Traits, band, block_size
@@ -88,7 +87,7 @@ def _substitution(traits: MatrixTraits) -> Solving:
 
 
 def _lu(traits: MatrixTraits) -> Solving:
-    return LU(traits.matrix).operator(traits.space.dtype)
+    return direct.complete_lu(traits.matrix)
 
 
 def _ilu0(traits: MatrixTraits) -> Solving:

@@ -1,20 +1,20 @@
 """A solve that always advances the method that looks cheapest to finish, and its gradient."""
 
 import dataclasses
+import functools
 import math
 
 import numpy as np
 
 from msparse._base.arrays import Array
-from msparse._base.csr_index import CSRIndex
 from msparse._base.devices import CPU
-from msparse._core.autograd.graph import gradient_rule, is_recording, record
-from msparse._core.backends import contiguous_in, device_of, in_dtype
-from msparse._core.handles import CSRTensor, Tensor, wrap
+from msparse._core.backends import contiguous_in, in_dtype
+from msparse._core.handles import CSRTensor, Tensor
 from msparse._sparse.products.times_sparse import Factor
-from msparse._sparse.solving import differentiable, systems
+from msparse._sparse.solving import systems
 from msparse._sparse.solving.attempts import Attempt, Candidate, Exact, Failure
 from msparse._sparse.solving.candidates import exact_candidates, iterative_candidates
+from msparse._sparse.solving.differentiable import Adjoint, recorded
 from msparse._sparse.solving.foreign import Foreign
 from msparse._sparse.solving.magnitudes import norm_of
 from msparse._sparse.solving.residuals import measured
@@ -40,15 +40,9 @@ def solve(A: CSRTensor | Foreign, b: Tensor, space: Space, rtol: float | None) -
     x = race.solve(in_dtype(b._array, space.dtype))
     if rtol is not None:
         _require_residual(traits, b._array, x, rtol)
-    saved = race.methods, aim
-    if isinstance(A, Foreign):
-        if not is_recording(residual := differentiable.recorded_residual(A, b, x)):
-            return wrap(x)
-        sample = A.sample(x.dtype, traits.kernels)
-        return record(wrap(x), (residual, _matrix_free_gradient, A, sample, space, *saved))
-    if not is_recording(A._values, b):
-        return wrap(x)
-    return systems.recorded_solution(x, A, b, _matrix_gradient, A._pattern.csr, A._values, *saved)
+    # Products cannot prove that `A` is Hermitian, so it needs an `rmatvec` even if it seems so.
+    solution = functools.partial(_transposed_solution, race.methods, space, aim)
+    return recorded(x, A, b, lambda: Adjoint(solution, "solve", aim, is_hermitian=False))
 
 
 def _require_residual(traits: Traits, b: Array, x: Array, rtol: float) -> None:
@@ -117,43 +111,19 @@ class _Race:
 
     def _report(self) -> str:
         space = self._traits.space
-        lines = [
-            "no method solved the system:",
-            *(f"  {it.name}: {it.failure}" for it in self.methods),
-        ]
+        lines = ["no method solved the system:"]
+        lines += (f"  {it.name}: {it.failure}" for it in self.methods)
         lines.append("A may be singular or nearly so, with no solution for this right-hand side.")
         if space.device is not CPU:
             lines.append(f"lu was not tried, as A is on {space.device}: move A and b to the CPU.")
         return "\n".join(lines)
 
 
-@gradient_rule
-def _matrix_gradient(
-    gradient: Array, csr: CSRIndex, values: Array, methods: list[Candidate], rtol: float
-) -> Array:
-    space = Space(csr.rows, gradient.dtype, device_of(gradient))
-    traits = MatrixTraits(*Factor(csr, values).transposed(), space)
-    return _transposed_solution(gradient, traits, methods, rtol)
-
-
-@gradient_rule
-def _matrix_free_gradient(
-    gradient: Array,
-    A: Foreign,
-    sample: Array,
-    space: Space,
-    methods: list[Candidate],
-    rtol: float,
-) -> Array:
-    """Products cannot prove that `A` is Hermitian, so it needs an `rmatvec` even if it seems so."""
-    transposed = differentiable.transposed_operator(A, sample, rtol, "solve", is_hermitian=False)
-    return _transposed_solution(gradient, Traits(transposed, space), methods, rtol)
-
-
 def _transposed_solution(
-    gradient: Array, traits: Traits, methods: list[Candidate], rtol: float
+    methods: list[Candidate], space: Space, rtol: float, A: Factor | Foreign, gradient: Array
 ) -> Array:
     """It goes on from copies of the methods, so that a second backward pass gives the same bits."""
+    traits = Traits(A, space) if isinstance(A, Foreign) else MatrixTraits(*A, space)
     copies = [
         dataclasses.replace(it, inverse=it.inverse and it.inverse.transposed()) for it in methods
     ]

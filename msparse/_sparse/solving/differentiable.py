@@ -1,9 +1,11 @@
 """An iterative solve of tensors, with its checks, its warning and its gradient."""
 
+import functools
 import math
 import sys
 import warnings
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from msparse._core.handles import CSRTensor, Tensor, wrap
 from msparse._core.operands import as_number
 from msparse._core.scoping import call_back
 from msparse._dense.shapes.joining import stack
+from msparse._sparse.products.times_sparse import Factor
 from msparse._sparse.solving import systems
 from msparse._sparse.solving.foreign import Foreign
 from msparse._sparse.solving.krylov import DEFAULT_RESTART, Method, Operator, restarted_gmres
@@ -31,6 +34,15 @@ _NEAR = 0.1  # a relative residual below which a stalled solve is worth correcti
 
 class ConvergenceWarning(RuntimeWarning):
     """An iterative solve ended short of its tolerance."""
+
+
+class Adjoint(NamedTuple):
+    """How a solver finds the gradient of its solution."""
+
+    solve: Callable[[Factor | Foreign, Array], Array]  # given the transpose of A, and a gradient
+    name: str
+    rtol: float
+    is_hermitian: bool  # whether A must be, so that it needs no `rmatvec`
 
 
 def checked_stopping(
@@ -73,7 +85,7 @@ def solve(
     outcome = _combined(x, outcomes)
     if outcome.failure:
         _warn_caller(f"{method.name} {outcome.failure}")
-    return _recorded(x, method, A, M, b, stopping), outcome
+    return recorded(x, A, b, lambda: _adjoint(method, M, stopping, source)), outcome
 
 
 def _columns(array: Array) -> Iterator[Array]:
@@ -101,21 +113,18 @@ def _combined(x: Array, outcomes: list[Outcome]) -> Outcome:
     return Outcome(x, max((it.iterations for it in outcomes), default=0), norm, failure)
 
 
-def _recorded(
-    x: Array, method: Method, A: CSRTensor | Foreign, M: Transposable, b: Tensor, stopping: Stopping
-) -> Tensor:
-    operand = recorded_residual(A, b, x) if isinstance(A, Foreign) else A._values
+def recorded(x: Array, A: CSRTensor | Foreign, b: Tensor, adjoint: Callable[[], Adjoint]) -> Tensor:
+    """The solution as a tensor. It calls `adjoint` only if there is a gradient to record."""
+    operand = _recorded_residual(A, b, x) if isinstance(A, Foreign) else A._values
     if not is_recording(operand, b):
         return wrap(x)
-    limits = _adjoint_stoppings(stopping, in_dtype(b._array, x.dtype))
     if isinstance(A, Foreign):
         sample = A.sample(x.dtype, kernels_of(x))
-        return record(wrap(x), (operand, _matrix_free_gradient, A, sample, method, M, limits))
-    saved = A._pattern.csr, A._values, method, M, limits
-    return systems.recorded_solution(x, A, b, _matrix_gradient, *saved)
+        return record(wrap(x), (operand, _matrix_free_gradient, A, sample, adjoint()))
+    return systems.recorded_solution(x, A, b, _matrix_gradient, A._pattern.csr, operand, adjoint())
 
 
-def recorded_residual(A: Foreign, b: Tensor, x: Array) -> Tensor:
+def _recorded_residual(A: Foreign, b: Tensor, x: Array) -> Tensor:
     """A tensor with the gradients of `b - A(x)`, which reach any tensors that the function uses."""
     if not (A.takes_tensors and mode.is_enabled and x.size):
         return b
@@ -125,44 +134,15 @@ def recorded_residual(A: Foreign, b: Tensor, x: Array) -> Tensor:
     return b - (products[0] if x.ndim == 1 else stack(products, 1))
 
 
-def _adjoint_stoppings(stopping: Stopping, b: Array) -> list[Stopping]:
-    """The gradient has another scale than `b`, so its solves take atol as a relative tolerance."""
-    rtol, atol, maxiter = stopping
-    norms = (norm_of(kernels_of(b).contiguous(column)) or atol or 1 for column in _columns(b))
-    return [Stopping(max(rtol, min(atol / norm, _DEFAULT_RTOL)), 0, maxiter) for norm in norms]
+@gradient_rule
+def _matrix_gradient(gradient: Array, csr: CSRIndex, values: Array, adjoint: Adjoint) -> Array:
+    return adjoint.solve(Factor(csr, values).transposed(), gradient)
 
 
 @gradient_rule
-def _matrix_gradient(
-    gradient: Array,
-    csr: CSRIndex,
-    values: Array,
-    method: Method,
-    M: Transposable,
-    stoppings: list[Stopping],
-) -> Array:
-    transposed = Product(csr, in_dtype(values, gradient.dtype)).transposed()
-    return _adjoint_solutions(gradient, transposed, method, M, stoppings)
-
-
-@gradient_rule
-def _matrix_free_gradient(
-    gradient: Array,
-    A: Foreign,
-    sample: Array,
-    method: Method,
-    M: Transposable,
-    stoppings: list[Stopping],
-) -> Array:
-    rtol = max((it.rtol for it in stoppings), default=0)
-    transposed = transposed_operator(A, sample, rtol, method.name, method.is_hermitian)
-    return _adjoint_solutions(gradient, transposed, method, M, stoppings)
-
-
-def transposed_operator(
-    A: Foreign, sample: Array, rtol: float, solver: str, is_hermitian: bool
-) -> Foreign:
-    """The transpose of `A`, which must still give the `sample` that it gave in the solve."""
+def _matrix_free_gradient(gradient: Array, A: Foreign, sample: Array, adjoint: Adjoint) -> Array:
+    """`A` must still give the `sample` that it gave in the solve."""
+    solve_transposed, solver, rtol, is_hermitian = adjoint
     change = norm_of(A.sample(sample.dtype, kernels_of(sample)) - sample)
     noise = max(float(np.finfo(sample.dtype).eps) ** 0.75, rtol)
     if change > noise * norm_of(sample):
@@ -176,19 +156,28 @@ def transposed_operator(
             f"the gradient of {solver} needs the transpose of A: give A as a matrix, or as "
             "a LinearOperator with rmatvec. If A is Hermitian, cg needs neither"
         )
-    return transposed
+    return solve_transposed(transposed, gradient)
+
+
+def _adjoint(method: Method, M: Transposable, stopping: Stopping, b: Array) -> Adjoint:
+    """The gradient has another scale than `b`, so its solves take atol as a relative tolerance."""
+    rtol, atol, maxiter = stopping
+    norms = (norm_of(kernels_of(b).contiguous(column)) or atol or 1 for column in _columns(b))
+    limits = [Stopping(max(rtol, min(atol / norm, _DEFAULT_RTOL)), 0, maxiter) for norm in norms]
+    solutions = functools.partial(_adjoint_solutions, method, M, limits)
+    loosest = max((it.rtol for it in limits), default=0)
+    return Adjoint(solutions, method.name, loosest, method.is_hermitian)
 
 
 def _adjoint_solutions(
-    gradient: Array, A: Operator, method: Method, M: Transposable, stoppings: list[Stopping]
+    method: Method, M: Transposable, limits: list[Stopping], A: Factor | Foreign, gradient: Array
 ) -> Array:
-    result, transposed_M = (
-        kernels_of(gradient).empty(gradient.shape, gradient.dtype),
-        M.transposed(),
-    )
-    for source, out, stopping in zip(_columns(gradient), _columns(result), stoppings, strict=True):
+    operator = A if isinstance(A, Foreign) else Product(*A.to(gradient.dtype))
+    result = kernels_of(gradient).empty(gradient.shape, gradient.dtype)
+    transposed_M = M.transposed()
+    for source, out, stopping in zip(_columns(gradient), _columns(result), limits, strict=True):
         attempts = _adjoint_attempts(method, M, transposed_M, stopping, len(source))
-        out[...] = _adjoint_solution(contiguous_in(source, source.dtype), A, attempts)
+        out[...] = _adjoint_solution(contiguous_in(source, source.dtype), operator, attempts)
     return result
 
 

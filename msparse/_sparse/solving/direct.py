@@ -1,6 +1,7 @@
 """Complete LU factors, from SciPy's SuperLU."""
 
-from typing import Any, NamedTuple
+import dataclasses
+from typing import Any
 
 import numpy as np
 
@@ -21,52 +22,51 @@ _MOST_BACKWARD_ERROR = 1e-12
 _BLOCKING = {"relax": 1, "panel_size": 8}
 
 
+@dataclasses.dataclass(eq=False)
 class LU:
-    """The factors of a matrix, in double precision whatever its dtype."""
+    """The factors of a matrix, in double precision whatever its dtype, and division by them."""
 
-    def __init__(self, matrix: CSRTensor) -> None:
-        if matrix.device is not CPU:
-            raise ValueError(
-                f"lu runs only on the CPU, but A is on {matrix.device}: move it with .to('cpu')"
-            )
-        dtype, csr = systems.solution_dtype(matrix.dtype), matrix._pattern.csr
-        self.space = systems.space_of(matrix)._replace(dtype=dtype)
-        values = contiguous_in(matrix._values._array, widest_dtype(dtype))
-        systems.require_finite(values, "A")
-        # Pivots are chosen by size, so the rows get like sums. That also keeps a dense row, which
-        # would fill the others, from being chosen early. Powers of two round nothing.
-        sums = Product(csr, abs(values))(np.ones(csr.rows))
-        scales = np.ldexp(1.0, -np.frexp(sums)[1].clip(-1000, 1000))
-        parts = values * scales.repeat(np.diff(csr.indptr)), csr.indices, csr.indptr
-        scaled = scipy.sparse.csr_array(parts, shape=matrix.shape).tocsc()
-        factors = _factors(scaled, csr.rows > 0 and fill.has_dense_lines(csr))
-        self._division = _Division(factors, scales, values.dtype, is_transposed=False)
-
-    def operator(self, dtype: DType) -> "_Division":
-        return self._division
-
-    def details(self) -> str:
-        return f", entries={self._division.factors.nnz}"
-
-
-class _Division(NamedTuple):
+    space: systems.Space
     factors: Any
     scales: Array  # by which the rows were multiplied
-    dtype: DType  # of the factors
-    is_transposed: bool
+    is_transposed: bool = False
 
     def __call__(self, x: Array) -> Array:
-        if x.dtype.kind != self.dtype.kind:
+        if x.dtype.kind != self.space.dtype.kind:
             return self(x.real) + 1j * self(x.imag)
         scales = self.scales if x.ndim == 1 else self.scales[:, None]
         if self.is_transposed:
-            result = scales * self.factors.solve(x.astype(self.dtype, copy=False), "T")
+            result = scales * self.factors.solve(x.astype(widest_dtype(x.dtype), copy=False), "T")
         else:
             result = self.factors.solve(scales * x)
         return result.astype(x.dtype, copy=False)
 
-    def transposed(self) -> "_Division":
-        return self._replace(is_transposed=not self.is_transposed)
+    def transposed(self) -> "LU":
+        return dataclasses.replace(self, is_transposed=not self.is_transposed)
+
+    def operator(self, dtype: DType) -> "LU":
+        return self
+
+    def details(self) -> str:
+        return f", entries={self.factors.nnz}"
+
+
+def complete_lu(matrix: CSRTensor) -> LU:
+    if matrix.device is not CPU:
+        raise ValueError(
+            f"lu runs only on the CPU, but A is on {matrix.device}: move it with .to('cpu')"
+        )
+    dtype, csr = systems.solution_dtype(matrix.dtype), matrix._pattern.csr
+    values = contiguous_in(matrix._values._array, widest_dtype(dtype))
+    systems.require_finite(values, "A")
+    # Pivots are chosen by size, so the rows get like sums. That also keeps a dense row, which
+    # would fill the others, from being chosen early. Powers of two round nothing.
+    sums = Product(csr, abs(values))(np.ones(csr.rows))
+    scales = np.ldexp(1.0, -np.frexp(sums)[1].clip(-1000, 1000))
+    parts = values * scales.repeat(np.diff(csr.indptr)), csr.indices, csr.indptr
+    scaled = scipy.sparse.csr_array(parts, shape=matrix.shape).tocsc()
+    factors = _factors(scaled, csr.rows > 0 and fill.has_dense_lines(csr))
+    return LU(systems.Space(csr.rows, dtype, CPU), factors, scales)
 
 
 def _factors(matrix: Any, has_dense_lines: bool) -> Any:

@@ -1,14 +1,15 @@
 """Preconditioners as products of triangular factors: a diagonal, IC(0) and ILU(0)."""
 
 import math
+from collections.abc import Callable
+from operator import eq, ge, lt
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array, DType, first_true
 from msparse._base.csr_index import CSRIndex
 from msparse._base.plans import planned
 from msparse._core.backends import in_dtype, kernels_of
-from msparse._core.handles import CSRTensor, wrap, wrap_sparse
-from msparse._core.patterns.pattern import CSRPattern
+from msparse._core.handles import CSRTensor, wrap, wrap_matrix
 from msparse._core.patterns.rearrange import Part, part_of
 from msparse._sparse.solving import systems
 from msparse._sparse.solving.operators import Substitution
@@ -27,9 +28,8 @@ class Factors:
         upper, *lower = (
             (it._pattern.csr, in_dtype(it._values._array, dtype)) for it in self.triangles
         )
-        return Substitution(
-            [*(Sweep(*it, True, True) for it in lower), Sweep(*upper, False, False)]
-        )
+        sweeps = [Sweep(*it, is_lower=True, is_unit=True) for it in lower]
+        return Substitution([*sweeps, Sweep(*upper, is_lower=False, is_unit=False)])
 
     def details(self) -> str:
         return f", shift={self.shift:g}" if self.shift else ""
@@ -45,10 +45,10 @@ def diagonal_factor(matrix: CSRTensor) -> Factors:
 def incomplete_lu(matrix: CSRTensor) -> Factors:
     csr, values = matrix._pattern.csr, _values(matrix)
     kernels = kernels_of(values)
-    if _diagonal(csr).csr.nnz < csr.rows:
+    if _part(csr, eq).csr.nnz < csr.rows:
         csr, places = _with_whole_diagonal(csr)
         values = kernels.scatter(values, places, csr.nnz)
-    lower, upper = _lower(csr), _upper(csr)
+    lower, upper = _part(csr, lt), _part(csr, ge)
     left, right = (kernels.gather(values, part.entries) for part in (lower, upper))
     kernels.factorize(analysis(lower.csr, True).triangle, left, upper.csr, right, False)
     _require_pivots(
@@ -66,7 +66,7 @@ def incomplete_cholesky(matrix: CSRTensor) -> Factors:
     """
     csr, values = matrix._pattern.csr, _values(matrix)
     kernels, diagonal = kernels_of(values), _whole_diagonal(csr)
-    lower, upper, shift = _lower(csr), _mirrored_lower(csr), 0.0
+    lower, upper, shift = _part(csr, lt), _mirrored_lower(csr), 0.0
     has_just_failed = False
     # A definite matrix becomes diagonally dominant, and so safe, at a shift below its size.
     while shift < 8 * (csr.rows + 1):
@@ -91,8 +91,7 @@ def _values(matrix: CSRTensor) -> Array:
 
 
 def _as_tensor(part: Part, values: Array, like: CSRTensor) -> CSRTensor:
-    pattern = CSRPattern.widened(part.csr, like.shape, 2, like._pattern.index_dtype)
-    return wrap_sparse(pattern.known_canonical(), wrap(values))
+    return wrap_matrix(part.csr, wrap(values), like._pattern.index_dtype)
 
 
 def _require_pivots(pivots: Array, advice_for_zero: str = "") -> None:
@@ -126,12 +125,13 @@ def _rows(matrix: CSRIndex) -> Array:
 
 
 @planned
-def _diagonal(matrix: CSRIndex) -> Part:
-    return part_of(matrix, matrix.indices == _rows(matrix))
+def _part(matrix: CSRIndex, compare: Callable[[Array, Array], Array]) -> Part:
+    """The entries for which `compare(column, row)` holds."""
+    return part_of(matrix, compare(matrix.indices, _rows(matrix)))
 
 
 def _whole_diagonal(matrix: CSRIndex) -> Part:
-    part = _diagonal(matrix)
+    part = _part(matrix, eq)
     if part.csr.nnz < matrix.rows:
         raise missing_pivot(int((part.csr.indptr[1:] == part.csr.indptr[:-1]).argmax()))
     return part
@@ -145,16 +145,6 @@ def _with_whole_diagonal(matrix: CSRIndex) -> Part:
     own, added = kernels.xp.ones(matrix.nnz, dtypes.uint8), kernels.zeros((size,), dtypes.uint8)
     union, marks = kernels.merge(matrix, own, diagonal, added)
     return Part(union, kernels.true_positions(marks != 0))
-
-
-@planned
-def _lower(matrix: CSRIndex) -> Part:
-    return part_of(matrix, matrix.indices < _rows(matrix))
-
-
-@planned
-def _upper(matrix: CSRIndex) -> Part:
-    return part_of(matrix, matrix.indices >= _rows(matrix))
 
 
 @planned

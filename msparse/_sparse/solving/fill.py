@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
 from msparse._base.imports import scipy
 from msparse._base.plans import planned
@@ -99,9 +98,8 @@ def _peeled(graph: Any) -> Any:
         if is_short.sum() < _LEAST_PEELED * size:
             break
         ranks = np.where(is_short, random.random(size), np.inf)
-        is_chosen: Array = is_short & (
-            ranks == np.minimum.reduceat(ranks[graph.indices], graph.indptr[:-1])
-        )
+        least_nearby = np.minimum.reduceat(ranks[graph.indices], graph.indptr[:-1])
+        is_chosen = is_short & (ranks == least_nearby)
         if is_chosen.sum() < _LEAST_PEELED * size:
             break
         rest = graph[~is_chosen]

@@ -60,9 +60,8 @@ class Foreign:
 
     def sample(self, dtype: DType, kernels: Backend) -> Array:
         """The product with a fixed, irregular vector, which shows whether the operator changes."""
-        return self(
-            kernels.from_host(np.random.default_rng(0).normal(size=self.size).astype(dtype))
-        )
+        noise = np.random.default_rng(0).normal(size=self.size)
+        return self(kernels.from_host(noise.astype(dtype)))
 
     def conjugated(self) -> "Foreign":
         return dataclasses.replace(self, is_conjugated=not self.is_conjugated)

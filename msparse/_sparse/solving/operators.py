@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 from msparse._base.arrays import Array, DType
 from msparse._base.backend import BoundMV
@@ -11,6 +11,7 @@ from msparse._base.csr_index import CSRIndex
 from msparse._core.backends import in_dtype, kernels_of
 from msparse._core.handles import CSRTensor
 from msparse._sparse.products.times_sparse import Factor
+from msparse._sparse.solving.foreign import Foreign
 from msparse._sparse.solving.krylov import Operator
 from msparse._sparse.solving.magnitudes import is_moderate, norm_of, unit_for
 from msparse._sparse.solving.systems import Space
@@ -19,19 +20,15 @@ from msparse._sparse.solving.triangular import Sweep
 _PRODUCTS_BEFORE_OPTIMIZING = 70  # about what it takes a new layout to repay its cost
 
 
-class Transposable(Protocol):
-    def __call__(self, x: Array) -> Array: ...
-
-    def transposed(self) -> Operator | None:
-        """The transposed operator, or None if that is unknown."""
-
-
 class Solving(Protocol):
     """An operator of msparse's own, which also takes a matrix of columns, in any layout."""
 
     def __call__(self, x: Array) -> Array: ...
 
     def transposed(self) -> "Solving": ...
+
+
+Transposable: TypeAlias = "Solving | Product | Foreign"
 
 
 class Inverse(Protocol):

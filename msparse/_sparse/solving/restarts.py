@@ -132,9 +132,8 @@ class _Search:
     def review(self) -> None:
         """Repeat the runs whose estimates were too low, and measure each promising iterate."""
         for start, length in self._misleading_runs:
-            for estimate, position in itertools.islice(
-                self._runner.steps(start, self._goal), length
-            ):
+            steps = self._runner.steps(start, self._goal)
+            for estimate, position in itertools.islice(steps, length):
                 if estimate < self.best.norm:
                     self._consider(position())
 
@@ -153,10 +152,8 @@ class _Search:
         if not (last and lowest):
             return None
         point = self._consider(lowest())
-        if (
-            not point.norm < _MOST_EXCESS * trend.least
-            and len(self._misleading_runs) < _MOST_REVIEWED
-        ):
+        is_misleading = not point.norm < _MOST_EXCESS * trend.least
+        if is_misleading and len(self._misleading_runs) < _MOST_REVIEWED:
             self._misleading_runs.append((start, length))
         return point if last is lowest else self._consider(last())
 

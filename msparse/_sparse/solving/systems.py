@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,7 @@ from msparse._base.devices import Device
 from msparse._core.autograd.graph import record
 from msparse._core.backends import kernels_of
 from msparse._core.handles import CSRTensor, DenseLike, Sparse, Tensor, wrap
-from msparse._core.operands import as_dense, is_python_data, require_format
-from msparse._sparse import formats
+from msparse._core.operands import as_dense, is_python_data
 from msparse._sparse.products.times_dense import sparse_times_dense
 
 
@@ -23,15 +22,6 @@ class Space(NamedTuple):
     size: int
     dtype: DType
     device: Device
-
-
-def square_matrix(sparse: Sparse, name: str) -> CSRTensor:
-    """`sparse` as canonical CSR. It may share the values."""
-    require_format(Sparse, **{name: sparse})
-    require_square(sparse._pattern.shape, name)
-    if sparse._pattern.plain_matrix:
-        return cast(CSRTensor, sparse)
-    return formats.as_csr(formats.one_matrix(sparse, "solving"))
 
 
 def require_square(shape: Shape, name: str) -> None:

@@ -10,11 +10,9 @@ from msparse._base.arrays import Array
 from msparse._base.csr_index import CSRIndex
 from msparse._base.plans import planned
 from msparse._core.backends import in_dtype, kernels_for, kernels_of
-from msparse._core.handles import CSRTensor, wrap, wrap_sparse
-from msparse._core.patterns.pattern import CSRPattern
+from msparse._core.handles import CSRTensor, wrap, wrap_matrix
 from msparse._sparse.products.times_sparse import Factor
 from msparse._sparse.solving.foreign import Foreign
-from msparse._sparse.solving.multigrid.algebra import diagonal_of
 from msparse._sparse.solving.operators import Product
 from msparse._sparse.solving.systems import Space, solution_dtype
 
@@ -64,12 +62,11 @@ class MatrixTraits(Traits):
 
     @property
     def matrix(self) -> CSRTensor:
-        pattern = CSRPattern.widened(self.csr, (self.space.size,) * 2, 2, dtypes.int32)
-        return wrap_sparse(pattern.known_canonical(), wrap(self._values))
+        return wrap_matrix(self.csr, wrap(self._values))
 
     @functools.cached_property
     def diagonal(self) -> Array:
-        return diagonal_of(Factor(self.csr, self.A.values))
+        return Factor(self.csr, self.A.values).diagonal()
 
     @functools.cached_property
     def sizes(self) -> Array:
@@ -93,10 +90,8 @@ def band(matrix: CSRIndex) -> Band:
     """An empty row may widen it."""
     if not matrix.nnz:
         return Band(0, 0)
-    firsts, lasts = (
-        _columns_at(matrix, matrix.indptr[:-1]),
-        _columns_at(matrix, matrix.indptr[1:] - 1),
-    )
+    firsts = _columns_at(matrix, matrix.indptr[:-1])
+    lasts = _columns_at(matrix, matrix.indptr[1:] - 1)
     rows = kernels_of(firsts).xp.arange(matrix.rows, dtype=firsts.dtype)
     return Band(max((rows - firsts).max().item(), 0), max((lasts - rows).max().item(), 0))
 
@@ -106,10 +101,8 @@ def block_size(matrix: CSRIndex) -> int:
     """The unknowns at each node of a mesh, whose rows have the same length and first column."""
     if not matrix.nnz:
         return 1
-    lengths, firsts = (
-        matrix.indptr[1:] - matrix.indptr[:-1],
-        _columns_at(matrix, matrix.indptr[:-1]),
-    )
+    lengths = matrix.indptr[1:] - matrix.indptr[:-1]
+    firsts = _columns_at(matrix, matrix.indptr[:-1])
     is_like_next = (lengths[:-1] == lengths[1:]) & (firsts[:-1] == firsts[1:])
     for size in range(_LARGEST_BLOCK, 1, -1):
         least = _LEAST_IN_BLOCKS * matrix.rows / size

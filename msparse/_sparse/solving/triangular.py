@@ -9,7 +9,7 @@ from msparse._base.plans import planned
 from msparse._base.triangle import Triangle
 from msparse._core.autograd.graph import gradient_rule, is_recording
 from msparse._core.backends import device_of, in_dtype, kernels_of, to_host, transfer
-from msparse._core.handles import DenseLike, Sparse, Tensor, wrap
+from msparse._core.handles import CSRTensor, DenseLike, Tensor, wrap
 from msparse._sparse.diagonals import triangle
 from msparse._sparse.products.times_sparse import Factor
 from msparse._sparse.solving import systems
@@ -61,15 +61,13 @@ class Sweep(NamedTuple):
     def solve(self, b: Array) -> Array:
         x, is_singular = self.run(b)
         if is_singular.item():
-            kernels, rows = kernels_of(b), range(self.csr.rows)
-            pivots = kernels.look_up(self.csr, self.values, rows, rows)
-            row = first_true(~kernels.is_nonzero(pivots))
+            pivots = Factor(self.csr, self.values).diagonal()
+            row = first_true(~kernels_of(b).is_nonzero(pivots))
             raise ValueError(f"the matrix is singular: the pivot of row {row} is 0")
         return x
 
 
-def solve_triangular(sparse: Sparse, data: DenseLike, is_lower: bool, is_unit: bool) -> Tensor:
-    matrix = systems.square_matrix(sparse, "A")
+def solve_triangular(matrix: CSRTensor, data: DenseLike, is_lower: bool, is_unit: bool) -> Tensor:
     b = systems.right_hand_side(data, "b", systems.space_of(matrix), may_be_matrix=True)
     values = matrix._values
     systems.require_precision(matrix, b, data)

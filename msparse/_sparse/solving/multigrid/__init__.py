@@ -16,13 +16,7 @@ from msparse._core.backends import contiguous_in, kernels_of, to_host
 from msparse._core.handles import CSRTensor
 from msparse._sparse.products.times_sparse import Factor
 from msparse._sparse.solving import systems
-from msparse._sparse.solving.multigrid.algebra import (
-    converted,
-    diagonal_of,
-    reciprocals,
-    scaled_matrix,
-    times_vector,
-)
+from msparse._sparse.solving.multigrid.algebra import reciprocals, scaled_matrix, times_vector
 from msparse._sparse.solving.multigrid.coarsening import coarsened
 from msparse._sparse.solving.multigrid.cycle import Cycle, Stage, Stages
 from msparse._sparse.solving.multigrid.smoothing import Smoothable, spectral_radius
@@ -57,7 +51,7 @@ class Hierarchy(PlanCache):
         self._levels: list[_Level] = []
         self._sizes, entries, energies = [A.csr.rows], [A.csr.nnz], []
         while A.csr.rows > _COARSEST_ROWS and len(self._levels) < _MOST_LEVELS:
-            diagonal = diagonal_of(A).real
+            diagonal = A.diagonal().real
             inverse = reciprocals(diagonal, diagonal > noise)
             smoothable = Smoothable(A, inverse, spectral_radius(A, inverse))
             if is_guess and not self._levels:
@@ -92,12 +86,7 @@ class Hierarchy(PlanCache):
         if is_rough:
             dtype, unit = complex64 if dtype.kind == "c" else float32, self._right.max().item()
         levels = [
-            Stage(
-                converted(it.matrix, dtype),
-                it.smoother(dtype),
-                converted(P, dtype),
-                converted(R, dtype),
-            )
+            Stage(it.matrix.to(dtype), it.smoother(dtype), P.to(dtype), R.to(dtype))
             for it, P, R in self._levels
         ]
         return Stages(dtype, self._left / unit, levels, self._coarsest, self._right * unit)
@@ -108,7 +97,7 @@ class Hierarchy(PlanCache):
 
 def _scales(A: Factor) -> tuple[Array, Array]:
     """The factors of the rows and of the columns that make the diagonal 1, or 0 in an empty row."""
-    kernels, diagonal = kernels_of(A.values), diagonal_of(A)
+    kernels, diagonal = kernels_of(A.values), A.diagonal()
     if (entry := first_true(~kernels.xp.isfinite(A.values))) is not None:
         row = kernels.expand_rows(A.csr)[entry].item()
         raise ValueError(f"row {row} of A holds {A.values[entry].item():g}")

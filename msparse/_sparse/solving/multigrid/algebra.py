@@ -2,7 +2,7 @@
 
 from msparse._base.arrays import Array, DType
 from msparse._base.csr_index import CSRIndex
-from msparse._core.backends import in_dtype, kernels_of
+from msparse._core.backends import kernels_of
 from msparse._sparse.products.times_sparse import Factor
 
 
@@ -26,15 +26,6 @@ def times_matrix(left: Factor, right: Factor, known: CSRIndex | None) -> Factor:
     return Factor(known, multiply(left.values, right.values))
 
 
-def converted(A: Factor, dtype: DType) -> Factor:
-    return Factor(A.csr, in_dtype(A.values, dtype))
-
-
-def diagonal_of(A: Factor) -> Array:
-    rows = range(A.csr.rows)
-    return kernels_of(A.values).look_up(A.csr, A.values, rows, rows)
-
-
 def reciprocals(numbers: Array, is_used: Array) -> Array:
     """`1 / numbers`, but 0 for those that are not used."""
     return is_used / kernels_of(numbers).xp.where(is_used, numbers, 1)
@@ -55,10 +46,9 @@ def _scale_element(at: int, factors: Array, x: Array, out: Array) -> None:
 def scaled_matrix(left: Array, A: Factor, right: Array, added: Array, dtype: DType) -> Factor:
     """`diag(left) @ A @ diag(right) + diag(added)`, on the pattern of `A`."""
     csr, kernels = A.csr, kernels_of(A.values)
-    out, arrays = kernels.empty((csr.nnz,), dtype), (csr.indptr, csr.indices, A.values)
-    kernels.for_each(
-        _scale_row, csr.rows, csr.indptr, 2 * csr.nnz, *arrays, left, right, added, out
-    )
+    out = kernels.empty((csr.nnz,), dtype)
+    operands = csr.indptr, csr.indices, A.values, left, right, added, out
+    kernels.for_each(_scale_row, csr.rows, csr.indptr, 2 * csr.nnz, *operands)
     return Factor(csr, out)
 
 
