@@ -12,8 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from msparse._io.messages import quote
-from msparse._io.text import LONGEST_LINE, Lines
+from msparse._io.text import LONGEST_LINE, Lines, quote
 
 _INNERMOST_GROUP = re.compile(r"(?<!\d)(\d*)\(([^()]*)\)")
 _DESCRIPTOR = re.compile(

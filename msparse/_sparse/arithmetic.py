@@ -6,18 +6,22 @@ from typing import Any, cast
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array, as_rows, position_dtype
+from msparse._base.shapes import broadcasts_to
 from msparse._core.autograd.graph import is_recording
 from msparse._core.backends import in_dtype, require_device
 from msparse._core.construction import dense_from
 from msparse._core.handles import AnySparse, Operand, Sparse, Tensor, wrap, wrap_like
+from msparse._core.patterns import rearrange
 from msparse._core.patterns.coordinates import unravel
 from msparse._core.patterns.pattern import COOPattern, RowPattern
 from msparse._dense import pointwise as dense
 from msparse._dense.pointwise.promotion import plain_number
 from msparse._dense.shapes.layout import reshape
+from msparse._sparse import formats
 from msparse._sparse.conversions import to_dense
 from msparse._sparse.entries import picked, placed
-from msparse._sparse.formats import filtered
+from msparse._sparse.indexing.elements import elements_at
+from msparse._sparse.kronecker import kronecker
 from msparse._sparse.union import Union, laid_out, merged_by_row, merges_by_row, union
 
 
@@ -54,7 +58,7 @@ def add_above(left: AnySparse, right: Sparse, threshold: Tensor | complex) -> An
     if numbers.dtype.kind not in "fc":  # the lowest integer has no absolute value in its dtype
         numbers = in_dtype(numbers, dtypes.float64)
     is_small = (xp.absolute(numbers) < threshold).all(axis=1)
-    return filtered(wrap_like(left, sums, pattern), ~(is_small & in_left & in_right))
+    return formats.filtered(wrap_like(left, sums, pattern), ~(is_small & in_left & in_right))
 
 
 def multiply(left: AnySparse, right: Sparse) -> AnySparse:
@@ -64,11 +68,52 @@ def multiply(left: AnySparse, right: Sparse) -> AnySparse:
         return wrap_like(left, dense.mul(left._values, right._values))
     both = union(left._pattern, right._pattern)
     shared = both.pattern.kernels.true_positions(both.in_left & both.in_right)
-    products = placed(shared_products(left, right, both, shared), shared, both.pattern.nnz)
+    products = placed(_shared_products(left, right, both, shared), shared, both.pattern.nnz)
     return wrap_like(left, products, both.pattern)
 
 
-def shared_products(left: Sparse, right: Sparse, both: Union, shared: Array) -> Tensor:
+def intersected(left: Sparse, right: Sparse) -> Sparse:
+    """The product, where both have entries. Either may broadcast, and a row may meet a column."""
+    require_device(right._values._array, left._pattern.device, "the right operand")
+    first, second = left._pattern.shape, right._pattern.shape
+    if first == second:
+        return _aligned_intersection(*aligned(left, right, "multiply"))
+    if broadcasts_to(second, first):
+        return _broadcast_intersection(left, right)
+    if broadcasts_to(first, second):
+        return formats.csr_or_coo(_broadcast_intersection(right, left), type(left._pattern))
+    if len(first) == len(second) == 2 and 1 in (first[0], second[0]) and 1 in (first[1], second[1]):
+        return kronecker(left, right, None)
+    raise ValueError(f"cannot multiply sparse tensors of shapes {first} and {second}")
+
+
+def _aligned_intersection(left: Sparse, right: Sparse) -> Sparse:
+    if left._pattern is not right._pattern and (plain := plain_values(left, right)):
+        operands = left._pattern, plain[0], right._pattern, plain[1]
+        pattern, products = merged_by_row(left._pattern.kernels.intersect, *operands)
+        return wrap_like(left, wrap(products), pattern)
+    both = union(left._pattern, right._pattern)
+    pattern, shared, _ = rearrange.filtering(both.pattern, both.in_left & both.in_right)
+    if shared is None:
+        return wrap_like(left, dense.mul(left._values, right._values), pattern)
+    return wrap_like(left, _shared_products(left, right, both, shared), pattern)
+
+
+def _broadcast_intersection(whole: Sparse, factors: Sparse) -> Sparse:
+    """The product with `factors`, which broadcast to the shape of `whole`."""
+    whole, factors = (formats.without_dense_axes(formats.coalesced(it)) for it in (whole, factors))
+    kernels, shape = whole._pattern.kernels, factors._pattern.shape
+
+    def at_entries(source: Sparse, sparse: Sparse) -> Tensor:
+        axes = zip(sparse._pattern.coordinates()[-len(shape) :], shape, strict=True)
+        return elements_at(source, [at.astype(dtypes.int64) * (size > 1) for at, size in axes], ())
+
+    marks = wrap_like(factors, wrap(kernels.xp.ones(factors._pattern.nnz, bool)))
+    kept = formats.filtered(whole, at_entries(marks, whole)._array)
+    return wrap_like(kept, dense.mul(kept._values, at_entries(factors, kept)))
+
+
+def _shared_products(left: Sparse, right: Sparse, both: Union, shared: Array) -> Tensor:
     """The products at those entries of the union that both operands have."""
     rank = both.pattern.kernels.trues_before
     return dense.mul(

@@ -39,7 +39,7 @@ def attention(
     )
     query = query * (1 / math.sqrt(width or 1))  # the queries are far fewer than the scores
 
-    mask = rearrange.compression(rearrange.coalescing(mask).pattern).pattern
+    mask = rearrange.compressed(rearrange.coalescing(mask).pattern)
     if attn_mask is not None:
         *_, rows, columns = mask.coordinates()
         mask = _visible(mask, attn_mask._array[rows, columns])

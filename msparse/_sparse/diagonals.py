@@ -8,13 +8,12 @@ from msparse._base.arrays import Array, Shape, position_dtype
 from msparse._base.csr_index import CSRIndex
 from msparse._base.shapes import as_integer
 from msparse._core.backends import kernels_of
-from msparse._core.handles import Operand, Sparse, SparseTensor, Tensor, wrap_sparse
+from msparse._core.handles import Operand, Sparse, SparseTensor, Tensor, wrap_matrix, wrap_sparse
 from msparse._core.operands import as_dense
 from msparse._core.patterns.pattern import COOPattern, CSRPattern, Pattern
 from msparse._dense.shapes.joining import cat
 from msparse._sparse import arithmetic, formats
 from msparse._sparse.entries import gathered
-from msparse._sparse.formats import as_csr
 from msparse._sparse.indexing.elements import diagonal_length
 from msparse._sparse.reductions.sums import sum_axes
 from msparse._sparse.reshaping import assembled
@@ -59,17 +58,14 @@ def banded(format: type[Pattern], bands: dict[int, Tensor], shape: Shape) -> Spa
     values, kernels = cat(filled), kernels_of(rows[0])
     if format is CSRPattern and len(bands) == 1:
         kernels.require_room((shape[0] + 1,), dtypes.int64)
-        first_row = min(max(-min(bands), 0), shape[0])
-        indptr = kernels.xp.arange(
-            -first_row, shape[0] + 1 - first_row, dtype=position_dtype(shape[0])
-        )
+        first_row, dtype = min(max(-min(bands), 0), shape[0]), position_dtype(shape[0])
+        indptr = kernels.xp.arange(-first_row, shape[0] + 1 - first_row, dtype=dtype)
         csr = CSRIndex(indptr.clip(0, len(rows[0]), out=indptr), columns[0], shape[1])
-        return wrap_sparse(
-            CSRPattern.widened(csr, shape, 2, dtypes.int32).known_canonical(), values
-        )
+        return wrap_matrix(csr, values)
     coordinates = [kernels.xp.concatenate(pieces) for pieces in (rows, columns)]
     if format is CSRPattern:  # within each row, the columns are in order already
-        return as_csr(wrap_sparse(COOPattern.widened(coordinates, shape, dtypes.int32), values))
+        listing = COOPattern.widened(coordinates, shape, dtypes.int32)
+        return formats.as_csr(wrap_sparse(listing, values))
     return assembled(format, coordinates, values, shape)
 
 

@@ -1,7 +1,8 @@
-"""Operations that move a sparse tensor's values to another pattern."""
+"""Operations that move a sparse tensor's values to another pattern, layout or device."""
 
 from typing import cast
 
+from msparse._base import dtypes
 from msparse._base.arrays import Array, as_rows
 from msparse._base.devices import Device
 from msparse._core.autograd.graph import is_recording, record, reshaped, unchanged
@@ -121,3 +122,18 @@ def moved(sparse: AnySparse, device: Device) -> AnySparse:
     values = dense_from(sparse._values, None, device, copy=False)
     with working_on(device):
         return wrap_like(sparse, values, sparse._pattern.to(device))
+
+
+def optimized(sparse: Sparse) -> CSRTensor:
+    """A canonical CSR copy with read-only values, laid out for repeated products."""
+    frozen = snapshot(as_csr(coalesced(sparse)), sparse)
+    freeze(frozen)
+    return frozen
+
+
+def freeze(sparse: Sparse) -> None:
+    """Make the values of a canonical CSR tensor read-only. They must have no writable alias."""
+    pattern, values = sparse._pattern, sparse._values._array
+    sparse._values._array = pattern.kernels.read_only(values)
+    if pattern.plain_matrix and values.dtype != dtypes.float16:
+        sparse._optimized_mv = pattern.kernels.optimized_mv(pattern.plain_matrix, values)

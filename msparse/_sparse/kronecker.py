@@ -6,7 +6,7 @@ from msparse._base.csr_index import CSRIndex
 from msparse._base.shapes import as_shape
 from msparse._core.autograd.graph import is_recording
 from msparse._core.backends import in_dtype, require_device
-from msparse._core.handles import Sparse, SparseTensor, wrap, wrap_sparse
+from msparse._core.handles import Sparse, SparseTensor, wrap, wrap_matrix, wrap_sparse
 from msparse._core.patterns.pattern import COOPattern, CSRPattern, Pattern
 from msparse._dense import pointwise as dense
 from msparse._sparse import formats
@@ -26,8 +26,7 @@ def kronecker(left: Sparse, right: Sparse, format: type[Pattern] | None) -> Spar
         outer.kernels.require_room((outer.nnz * inner.nnz + shape[0], 2), dtypes.int64)
         first, second = (_as_factor(each, dtype) for each in (left, right))
         csr, products = outer.kernels.kronecker(*first, *second)
-        pattern = CSRPattern.widened(csr, shape, 2, index_dtype).known_canonical()
-        return wrap_sparse(pattern, wrap(in_dtype(products, dtype)))
+        return wrap_matrix(csr, wrap(in_dtype(products, dtype)), index_dtype)
 
     outer.kernels.require_room((outer.nnz, inner.nnz, 4), dtypes.int64)
     coordinates = []

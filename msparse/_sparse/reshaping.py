@@ -25,9 +25,8 @@ def assembled(
     """
     shape = (*sparse_shape, *values._array.shape[1:])
     listing = RowPattern if format is RowPattern and len(coordinates) == 1 else COOPattern
-    result = formats.coalesced(
-        wrap_sparse(listing.widened(coordinates, shape, index_dtype), values)
-    )
+    pattern = listing.widened(coordinates, shape, index_dtype)
+    result = formats.coalesced(wrap_sparse(pattern, values))
     return formats.as_csr(result) if format is CSRPattern and len(coordinates) > 1 else result
 
 

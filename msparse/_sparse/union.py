@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from msparse._base import dtypes
 from msparse._base.arrays import Array
@@ -64,18 +64,14 @@ def merged_by_row(
     """Run a launcher such as `merge` or `intersect` on two patterns and their 1-D values."""
     dtype = left_values.dtype
     working = dtypes.arithmetic_dtype(dtype)
-    csr, merged = merge(
-        _rows(left), in_dtype(left_values, working), _rows(right), in_dtype(right_values, working)
-    )
+    first = rearrange.compressed(left).csr, in_dtype(left_values, working)
+    second = rearrange.compressed(right).csr, in_dtype(right_values, working)
+    csr, merged = merge(*first, *second)
     index_dtype = dtypes.promote(left.index_dtype, right.index_dtype)
     pattern: Pattern = CSRPattern.widened(csr, left.shape, left.sparse_ndim, index_dtype)
     if not isinstance(left, CSRPattern):
         pattern = left.from_sorted(pattern.coordinates(), left.shape, index_dtype)
     return pattern.known_canonical(), in_dtype(merged, dtype) if merged.dtype == working else merged
-
-
-def _rows(pattern: Pattern) -> CSRIndex:
-    return cast(CSRPattern, rearrange.compression(pattern).pattern).csr
 
 
 def laid_out(sparse: Sparse, format: type[Pattern], sparse_ndim: int) -> Sparse:

@@ -1,7 +1,7 @@
 """Plans that lead from one pattern to another. They hold no values, so they never go stale."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from msparse._base.arrays import Array, Shape, position_dtype
 from msparse._base.csr_index import CSRIndex
@@ -50,19 +50,24 @@ def compression(pattern: Pattern) -> Rearrangement:
     return Rearrangement(pattern) if isinstance(pattern, CSRPattern) else _compression(pattern)
 
 
+def compressed(pattern: Pattern) -> CSRPattern:
+    """The pattern to which `compression` leads."""
+    if isinstance(pattern, CSRPattern):
+        return pattern
+    return cast(CSRPattern, _compression(pattern).pattern)
+
+
 @planned
 def _compression(pattern: Pattern) -> Rearrangement:
-    coordinates = pattern.coordinates()
+    coordinates, shape = pattern.coordinates(), pattern.shape
     if pattern.is_canonical:
-        return Rearrangement(
-            CSRPattern.from_sorted(coordinates, pattern.shape, pattern.index_dtype)
-        )
-    rows = flat_rows(coordinates, pattern.shape)
+        return Rearrangement(CSRPattern.from_sorted(coordinates, shape, pattern.index_dtype))
+    rows = flat_rows(coordinates, shape)
     indptr, order = pattern.kernels.sort_by_key(rows, math.prod(pattern.sparse_shape[:-1]))
     columns = pattern.kernels.gather(coordinates[-1], order)
     csr = CSRIndex(indptr, columns, pattern.sparse_shape[-1])
-    compressed = CSRPattern.widened(csr, pattern.shape, len(coordinates), pattern.index_dtype)
-    return Rearrangement(compressed, order)
+    by_rows = CSRPattern.widened(csr, shape, len(coordinates), pattern.index_dtype)
+    return Rearrangement(by_rows, order)
 
 
 @planned

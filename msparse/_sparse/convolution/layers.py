@@ -24,10 +24,8 @@ def convolution(
     if dtype.kind != "f":
         raise TypeError(f"a convolution needs real floats, not {dtype}: use astype first")
     targets, sources, outputs = pairs_of(points, window, is_submanifold)
-    arrays = (each._array for each in operands)
-    result = wrap(
-        in_dtype(convolved(targets, sources, dtypes.arithmetic_dtype(dtype), *arrays), dtype)
-    )
+    arrays, working = (each._array for each in operands), dtypes.arithmetic_dtype(dtype)
+    result = wrap(in_dtype(convolved(targets, sources, working, *arrays), dtype))
     record(
         result,
         (values, _features_gradient, targets, sources, weight),

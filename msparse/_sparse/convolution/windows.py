@@ -51,10 +51,8 @@ def sliding(
     dilation: PerAxis,
     rounds_up: bool = False,
 ) -> Window:
-    strides, dilations = (
-        per_axis(stride, "stride", len(grid)),
-        per_axis(dilation, "dilation", len(grid)),
-    )
+    strides = per_axis(stride, "stride", len(grid))
+    dilations = per_axis(dilation, "dilation", len(grid))
     reaches = [(size - 1) * gap + 1 for size, gap in zip(sizes, dilations, strict=True)]
     margins, window = _margins(padding, grid, reaches, strides), []
     for at, (extent, step, (before, after)) in enumerate(zip(grid, strides, margins, strict=True)):

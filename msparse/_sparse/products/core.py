@@ -12,7 +12,7 @@ Values are in the order that the pattern stores them. With H heads they have sha
 dense array has a first axis of H or is shared by the heads. No operand or result may be empty.
 """
 
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -93,7 +93,7 @@ def layout_of(
     moved, order, merging = step(pattern)
     if merging is None and isinstance(pattern, CSRPattern):
         moved, order = pattern, None  # kernels take a row's columns in any order
-    matrices = cast(CSRPattern, rearrange.compression(moved).pattern)
+    matrices = rearrange.compressed(moved)
     matrix = rearrange.block_matrix(matrices, batches.right_batch(pattern.sparse_ndim))
     return Layout(matrix, order, merging, batches, heads)
 

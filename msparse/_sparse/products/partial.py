@@ -1,7 +1,6 @@
 """Parts of a product, computed without holding the whole: a mask's entries, or each row's top k."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import cast
 
 import numpy as np
 
@@ -21,23 +20,18 @@ from msparse._core.handles import (
     SparseTensor,
     wrap,
     wrap_like,
-    wrap_sparse,
+    wrap_matrix,
 )
 from msparse._core.operands import as_number
 from msparse._core.patterns import rearrange
 from msparse._core.patterns.coordinates import group
 from msparse._core.patterns.pattern import COOPattern, CSRPattern, Pattern
 from msparse._sparse import formats
-from msparse._sparse.products import core
+from msparse._sparse.products import core, times_sparse
 from msparse._sparse.products.batching import NO_BATCHES, product_batches, require_matrices
 from msparse._sparse.products.core import SUM, Layout
 from msparse._sparse.products.times_dense import with_zero_gradients
-from msparse._sparse.products.times_sparse import (
-    Factor,
-    is_mostly_empty,
-    spgemm_left_gradient,
-    spgemm_right_gradient,
-)
+from msparse._sparse.products.times_sparse import Factor, is_mostly_empty
 from msparse._sparse.stacking import stacked_rows
 from msparse._sparse.top_entries import checked_count
 
@@ -111,19 +105,17 @@ def masked_product(left: Sparse, right: Sparse, mask: AnySparse) -> AnySparse:
         raise ValueError(f"the mask has shape {shapes[2]}, but x @ y has shape {shape}")
 
     pattern = rearrange.coalescing(mask._pattern).pattern
-    compressed = cast(CSRPattern, rearrange.compression(pattern).pattern)
     left, right = (formats.as_csr(formats.coalesced(each)) for each in (left, right))
     dtype = dtypes.promote(left._values.dtype, right._values.dtype)
-    first, second = (
-        in_dtype(each._values._array, dtypes.arithmetic_dtype(dtype)) for each in (left, right)
-    )
+    working = dtypes.arithmetic_dtype(dtype)
+    first, second = (in_dtype(it._values._array, working) for it in (left, right))
     rows = rearrange.block_matrix(left._pattern, batch)
-    (columns, wanted), _ = _narrowed(right._pattern.csr, compressed.csr)
+    (columns, wanted), _ = _narrowed(right._pattern.csr, rearrange.compressed(pattern).csr)
     transposed = Factor(columns, second).transposed()
     values = in_dtype(pattern.kernels.masked_product(wanted, rows, first, *transposed), dtype)
     edges = (
-        (left._values, spgemm_left_gradient, rows, columns, wanted, right._values),
-        (right._values, spgemm_right_gradient, rows, columns, wanted, left._values),
+        (left._values, times_sparse.spgemm_left_gradient, rows, columns, wanted, right._values),
+        (right._values, times_sparse.spgemm_right_gradient, rows, columns, wanted, left._values),
     )
     return wrap_like(mask, record(wrap(values), *edges), pattern)
 
@@ -136,14 +128,11 @@ def top_products(left: Sparse, right: Sparse, k: int, threshold: float | None) -
     limit = None if threshold is None else as_number(threshold, "threshold")
     if isinstance(limit, complex):
         raise TypeError(f"threshold must be real, not {limit}")
-    left, right = (
-        formats.as_csr(formats.one_matrix(each, "topk_matmul")) for each in (left, right)
-    )
+    left, right = (formats.as_csr(formats.one_matrix(it, "topk_matmul")) for it in (left, right))
     product_batches(left._pattern.shape, right._pattern.shape)
     dtype, kernels = dtypes.promote(left._values.dtype, right._values.dtype), left._pattern.kernels
-    first, second = (
-        in_dtype(it._values._array, dtypes.arithmetic_dtype(dtype)) for it in (left, right)
-    )
+    working = dtypes.arithmetic_dtype(dtype)
+    first, second = (in_dtype(it._values._array, working) for it in (left, right))
     [columns], occurring = _narrowed(right._pattern.csr)
     k = min(k, columns.columns)
 
@@ -160,8 +149,7 @@ def top_products(left: Sparse, right: Sparse, k: int, threshold: float | None) -
     if occurring is not None:
         csr = CSRIndex(csr.indptr, kernels.gather(occurring, csr.indices), right._pattern.shape[1])
     index_dtype = dtypes.promote(left._pattern.index_dtype, right._pattern.index_dtype)
-    pattern = CSRPattern.widened(csr, (csr.rows, csr.columns), 2, index_dtype).known_canonical()
-    result = wrap_sparse(pattern, wrap(values))
+    result = wrap_matrix(csr, wrap(values), index_dtype)
     if is_recording(left._values, right._values):
         # The masked product has the right gradient, but it adds its terms in another order.
         result = masked_product(left, right, result)

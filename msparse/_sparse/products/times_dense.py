@@ -1,6 +1,6 @@
 """Products of a sparse and a dense tensor: their checks, their options and their gradients."""
 
-from typing import Literal, TypeAlias, cast
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -15,18 +15,12 @@ from msparse._core.backends import apart, device_of, in_dtype, kernels_of, worki
 from msparse._core.handles import Dense, Sparse, Tensor, wrap, wrap_like
 from msparse._core.operands import as_dense, as_number, is_python_data
 from msparse._core.patterns import rearrange
-from msparse._core.patterns.pattern import CSRPattern, Pattern
+from msparse._core.patterns.pattern import Pattern
 from msparse._core.scoping import scoped
 from msparse._dense.pointwise import where
 from msparse._sparse import formats
-from msparse._sparse.products import core
-from msparse._sparse.products.batching import (
-    NO_BATCHES,
-    Batches,
-    product_batches,
-    require_axes,
-    require_matrices,
-)
+from msparse._sparse.products import batching, core
+from msparse._sparse.products.batching import NO_BATCHES, Batches, product_batches
 from msparse._sparse.products.core import EXTREMES, SUM, Layout, Reduction
 from msparse._sparse.products.options import Messages, Update, reduced_dtype
 
@@ -120,7 +114,7 @@ def _general_product(
     if spelling == "mm" and len(dense_shape) < 2:
         raise ValueError(f"mm takes a matrix, not shape {dense_shape}: use mv for a vector")
     if not (spelling == "mm" and _heads(sparse._pattern) is not None):
-        require_matrices(sparse)
+        batching.require_matrices(sparse)
 
     if not messages:
         return _multiply(sparse, dense, _PLAIN_SUM, update)
@@ -193,7 +187,7 @@ def _result_shape(sparse: Shape, dense: Shape, heads: int | None) -> tuple[Batch
     if len(dense) > 1:
         batches = product_batches(sparse, dense)
         return batches, (*batches.result, sparse[-2], dense[-1])
-    require_axes(dense)
+    batching.require_axes(dense)
     if dense[0] != sparse[-1]:
         raise ValueError(
             f"cannot multiply shapes {sparse} and {dense}: "
@@ -247,7 +241,7 @@ def _with_empty_rows(result: Tensor, sparse: Sparse, empty: complex, is_vector: 
 @planned
 def _empty_rows(pattern: Pattern) -> Array | None:
     """A mask of the rows that store nothing, or None if there are none."""
-    indptr = cast(CSRPattern, rearrange.compression(pattern).pattern).csr.indptr
+    indptr = rearrange.compressed(pattern).csr.indptr
     is_empty = (indptr[1:] == indptr[:-1]).reshape(pattern.sparse_shape[:-1])
     return is_empty if is_empty.any() else None
 
@@ -310,8 +304,8 @@ def dense_times_sparse(operand: object, sparse: Sparse) -> Tensor:
     is_matrix = len(pattern.shape) == pattern.sparse_ndim == 2
     if is_matrix and array.shape == pattern.shape[:1] and pattern.nnz:
         return _vector_times_matrix(dense, sparse, dtype)
-    require_matrices(sparse)
-    require_axes(array.shape)
+    batching.require_matrices(sparse)
+    batching.require_axes(array.shape)
     rows = array.shape[-2:-1]
     batches = product_batches(array.shape if rows else (1, *array.shape), pattern.shape)
     shape = (*batches.result, *rows, pattern.shape[-1])

@@ -17,7 +17,6 @@ from msparse._core.scoping import scoped
 from msparse._exchange.scipy_arrays import to_scipy
 from msparse._sparse import conversions, formats, pointwise
 from msparse._sparse.in_place import in_order_of
-from msparse._sparse.products.optimize import freeze, optimized
 from msparse._sparse.transposes import transposed_copy
 from msparse._tensors.arguments import Destination, destination
 from msparse._tensors.dense import Tensor
@@ -198,7 +197,7 @@ class SparseTensor(
             >>> fast.mv([1.0, 10.0]).tolist()
             [1.0, 32.0]
         """
-        return optimized(self)
+        return formats.optimized(self)
 
     def to(self, device: Destination | None = None, dtype: DTypeLike | None = None) -> Self:
         """This tensor on `device` and in `dtype`. If nothing changes, it is not copied.
@@ -286,7 +285,7 @@ class SparseTensor(
     @scoped
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["optimized"]:
-            freeze(self)
+            formats.freeze(self)
 
     def __repr__(self) -> str:
         parts = {part: getattr(self, part)._array for part in self._PARTS}

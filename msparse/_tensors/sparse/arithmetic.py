@@ -13,7 +13,7 @@ from msparse._dense import pointwise as dense
 from msparse._dense.pointwise import table
 from msparse._dense.pointwise.promotion import is_operand
 from msparse._dense.pointwise.table import Operation
-from msparse._sparse import formats, in_place, intersection, operators
+from msparse._sparse import arithmetic, formats, in_place, operators
 from msparse._sparse.pointwise import mapped
 
 
@@ -189,7 +189,7 @@ class ArithmeticMembers(Sparse):
         A sparse row or column broadcasts. With a scalar or a dense tensor, this is `*`.
         """
         if isinstance(other, Sparse):
-            return cast(SparseTensor, intersection.multiply(self, other))
+            return cast(SparseTensor, arithmetic.intersected(self, other))
         return cast(SparseTensor, operators.multiply(self, other))
 
     @scoped
