@@ -3,6 +3,7 @@
 python examples/gcn.py [DIR]
 
 DIR holds Cora as cora.npz, cora_features.npz and cora_labels.npy, in the Planetoid node order.
+Without it, a graph is generated.
 """
 
 from node_classification import Graph, dropout, glorot, run, show_progress, training_loss

@@ -1,5 +1,7 @@
 """Train a mixture of experts, in which each sample visits only the expert that a router picks.
 
+python examples/mixture_of_experts.py [--steps N]
+
 The samples are sorted by expert, and `segment_mm` then runs a layer of every expert in one call.
 """
 

@@ -1,4 +1,7 @@
-"""Classify the nodes of a graph with a PyG model whose layers come from msparse."""
+"""Classify the nodes of a graph with a PyG model whose layers come from msparse.
+
+python examples/pyg_model.py [--nodes N] [--epochs N] [--device cuda]
+"""
 
 import argparse
 from types import ModuleType

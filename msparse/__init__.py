@@ -8,13 +8,13 @@ The submodules hold other libraries' spellings, and tools for particular jobs:
 
 - `ops`: MindSpore's functions, such as `csr_mv` and `coo_exp`.
 - `sparse`: Paddle's functions, such as `masked_matmul`, and SciPy's builders, such as `eye`.
-- `linalg`: iterative solvers, their preconditioners, and triangular solves.
+- `linalg`: direct and iterative solvers, their preconditioners, and triangular solves.
 - `optim`: SGD, Adagrad and Adam, which update only the rows that a gradient stores.
 - `blas`: many small dense products in one call, with the conventions of BLAS.
 - `interop`: msparse's kernels inside SciPy, PyTorch, PyG and Dask.
 - `initializer`: MindSpore's ways to fill a new `Tensor`.
 
-Each kernel takes about a second to compile, and is then cached on disk.
+Each kernel is compiled on first use, and then cached on disk.
 
 Examples:
     Make a matrix and multiply by it. Lists and NumPy arrays can stand in for a Tensor.

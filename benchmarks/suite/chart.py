@@ -16,6 +16,7 @@ HEADLINES = {
     "mv-optimized": "A @ x, optimised",
     "mv-transposed": "A.T @ x, transposes stored",
     "mm-transposed": "A.T @ B, transposes stored",
+    "vector-matrix": "x @ A, no transpose stored",
     "spgemm": "sparse @ sparse",
     "spgemm-repeated": "sparse @ sparse, new values",
 }

@@ -20,9 +20,10 @@ def accelerate() -> Switch: ...
 @overload
 def accelerate(matrix: Any) -> Any: ...
 def accelerate(matrix: Any = ...) -> Any:
-    """Run the large operations of all SciPy's sparse matrices on msparse, with the same results.
+    """Run the large operations of all SciPy's sparse matrices on msparse.
 
-    It holds for the whole process: from here on, or up to the end of a `with` block.
+    It holds for the whole process: from here on, or up to the end of a `with` block. On x86-64
+    the results have SciPy's bits.
 
     Args:
         matrix: Optionally a SciPy sparse array or matrix.
