@@ -139,13 +139,21 @@ def _saved_groups(
 ) -> list[dict[str, Any]]:
     if not (isinstance(state_dict, Mapping) and {"state", "param_groups"} <= state_dict.keys()):
         raise TypeError('state_dict must be a dict with the keys "state" and "param_groups"')
-    given = state_dict["param_groups"]
+    given, sums = state_dict["param_groups"], state_dict["state"]
+    if not (isinstance(sums, Mapping) and all(isinstance(it, Mapping) for it in sums.values())):
+        raise TypeError('the "state" of state_dict must map numbers of parameters to dicts')
+    if not (isinstance(given, list | tuple) and all(map(_is_saved_group, given))):
+        raise TypeError('the "param_groups" of state_dict must be dicts that list their "params"')
     found, wanted = ([len(group["params"]) for group in each] for each in (given, groups))
     if found != wanted:
         raise ValueError(f"state_dict has groups of {found} parameters, but these have {wanted}")
-    if strays := state_dict["state"].keys() - {it for group in given for it in group["params"]}:
+    if strays := sums.keys() - {it for group in given for it in group["params"]}:
         raise ValueError(f"state_dict has a state for {strays.pop()!r}, which no group lists")
-    return given
+    return list(given)
+
+
+def _is_saved_group(group: object) -> bool:
+    return isinstance(group, Mapping) and isinstance(group.get("params"), list | tuple)
 
 
 def _loaded(parameter: Parameter, sums: Mapping[int, Any], number: int, rule: Rule) -> State:

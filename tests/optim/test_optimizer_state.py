@@ -100,6 +100,14 @@ def test_a_state_that_does_not_fit_changes_nothing(spoil, message):
     assert optimizer.state_dict() == Adam(model()).state_dict()
 
 
+@pytest.mark.parametrize("key", ["state", "param_groups"])
+@pytest.mark.parametrize("part", [None, "text", [1], {0: 1}, [{"params": 4}]])
+def test_a_part_of_the_wrong_type_is_named(key, part):
+    optimizer = Adam(model())
+    with pytest.raises(TypeError, match=f'the "{key}" of state_dict'):
+        optimizer.load_state_dict(optimizer.state_dict() | {key: part})
+
+
 @pytest.mark.parametrize("name", ["SGD", "Adagrad", "Adam"])
 def test_a_released_pickle_takes_the_step_that_its_release_took(name):
     released = pickle.loads(RELEASED.read_bytes())[name]
