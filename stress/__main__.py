@@ -7,7 +7,8 @@ from benchmarks.harness.command import Commands, at_least, option
 from stress.promotion import DTYPES
 
 NAMES = [
-    "chains", "malformed", "guard_pages", "portability", "leaks", "interrupts", "huge", "growth",
+    "chains", "malformed", "guard_pages", "portability", "leaks", "interrupts", "threads",
+    "huge", "growth",
 ]  # fmt: skip
 
 OPTIONS = {
@@ -27,6 +28,7 @@ OPTIONS = {
     "cold": option("processes with an empty cache", type=at_least(0)),
     "loads": option("processes with a full cache", type=at_least(0)),
     "warm": option("interrupts of each loop", type=at_least(0)),
+    "entries": option("of each matrix", type=at_least(100_000)),
     "rows": option("of the matrix", type=at_least(3)),
     "scale": option("a factor on every size", type=at_least(0.001)),
 }

@@ -52,7 +52,7 @@ def masked_product(
     """
     out = empty((mask.nnz,), left_values.dtype)
     work = left.nnz + mask.nnz * (1 + right.nnz // max(right.rows, 1))
-    threads = worker_count(work, left.columns)
+    threads = worker_count(work, left.columns, left.nnz + right.nnz + mask.nnz)
     dense_rows = zeros((threads, left.columns + CACHE_LINE), out.dtype)
     operands = csr(left, left_values), csr(right, right_values), dense_rows, csr(mask, out)
     _spgemm_masked(mask.rows, left.indptr, work, *operands, threads=threads)

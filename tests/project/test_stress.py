@@ -1,4 +1,4 @@
-"""A seeded slice of the random chains and malformed calls, and proof that they notice faults."""
+"""A seeded slice of the stress checks, and proof that they notice faults."""
 
 import sys
 
@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import msparse as ms
-from stress import chains, leaks, malformed
+from stress import chains, leaks, malformed, threads
 from stress.__main__ import COMMANDS
 from stress.large import large_chain
 from stress.runner import run_cases
@@ -41,6 +41,20 @@ def test_the_toolbox_solvers_and_optimizers_leave_no_objects_behind(monkeypatch)
     grown = leaks.growth(leaks.toolbox_round, rounds=3)
     assert grown.objects <= leaks.ALLOWANCE.objects
     assert grown.blocks <= leaks.ALLOWANCE.blocks
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_64_threads_give_the_same_bits_in_proportionate_memory():
+    calls = "first transpose", "overlapping", "masked product", "top-k product"
+    assert COMMANDS.run(["threads", "--entries", "200000", "--only", *calls]) == 0
+
+
+def test_other_bits_or_too_much_memory_fail_the_check_of_threads():
+    usual, faults = threads.Outcome(b"bits", data_bytes=100, peak_bytes=100), []
+    changed = {"none": {}, "bits": {"digest": b"other"}, "memory": {"peak_bytes": 6400}}
+    outcomes = {name: [usual, usual, usual._replace(**it)] for name, it in changed.items()}
+    assert len(list(threads.rows(outcomes, faults))) == 3
+    assert faults == ["bits", "memory"]
 
 
 def test_a_wrong_result_is_reported_and_repeats_from_its_seed(monkeypatch, capsys):

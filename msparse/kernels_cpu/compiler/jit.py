@@ -31,7 +31,7 @@ from msparse.kernels_cpu.compiler.threads import pool
 
 # Work is counted in multiply-adds of a matrix-vector product: about half a nanosecond each.
 PARALLEL_WORK = 24_000  # less than this is done before a second thread would have started
-_SCRATCH_WORK = 4
+_SCRATCH_WORK, _SCRATCH_PER_ENTRY = 4, 4
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
@@ -109,12 +109,15 @@ class ParallelKernel:
         self.compiled(0, 1, 1, work, count, offsets, *arguments)
 
 
-def worker_count(work: int, scratch: int = 0) -> int:
+def worker_count(work: int, scratch: int = 0, entries: int | None = None) -> int:
     """The most threads that a launch of this size will use.
 
     If each needs `scratch` elements of its own, then beyond two, their work has to outweigh those.
+    Work may far exceed the operands and the result, so their `entries` set a limit too.
     """
     threads = (_planned_threads.get() or pool.count) if work >= PARALLEL_WORK else 1
+    if scratch and entries is not None:
+        threads = min(threads, 2 + _SCRATCH_PER_ENTRY * entries // scratch)
     return min(threads, 2 + work // (_SCRATCH_WORK * scratch)) if scratch else threads
 
 

@@ -6,9 +6,9 @@ from msparse.kernels_cpu.compiler.jit import ParallelKernel, worker_count
 _ROW_WORK = 8  # for each column of the scratch rows, in multiply-adds
 
 
-def workers_with_rows(work: int, columns: int) -> int:
+def workers_with_rows(work: int, columns: int, entries: int | None = None) -> int:
     """The threads for a launch in which each needs dense rows, which its share must outweigh."""
-    return min(worker_count(work), work // (_ROW_WORK * columns + 1) + 1)
+    return min(worker_count(work, columns, entries), work // (_ROW_WORK * columns + 1) + 1)
 
 
 def running_total(lengths: Array, indptr: Array) -> None:

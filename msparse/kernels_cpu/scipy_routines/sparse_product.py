@@ -79,7 +79,8 @@ def csr_matmat(
     factors = left, (right_indptr, right_indices, right_values), count.looks_ahead
     out = out_indptr, out_indices, out_values
     work, has_zeros = _work(*patterns), np.zeros(1, bool)
-    shape = workers_with_rows(work, columns), columns + CACHE_LINE
+    entries = len(indices) + len(right_indices) + len(out_indices)
+    shape = workers_with_rows(work, columns, entries), columns + CACHE_LINE
     scratch = tuple(np.zeros(shape, it.dtype) for it in (indices, indices, indices, values))
     _fill_latest_first(rows, out_indptr, work, factors, scratch, out, has_zeros, threads=shape[0])
     if has_zeros[0]:
@@ -113,7 +114,8 @@ def _count_entries(columns: int, *patterns: Array) -> _Count:
     left = CSRIndex(indptr, indices[: indptr[-1]], len(right_indptr) - 1, narrows=False)
     looks_ahead = len(right_indices) > _CACHED_ENTRIES and is_scattered(left)
     work, lengths = _work(*patterns), np.empty(left.rows, indices.dtype)
-    marks = np.zeros((workers_with_rows(work, columns), columns + CACHE_LINE), indices.dtype)
+    threads = workers_with_rows(work, columns, sum(map(len, patterns)))
+    marks = np.zeros((threads, columns + CACHE_LINE), indices.dtype)
     factors = csr(left, left.indices), (right_indptr, right_indices, right_indices), looks_ahead
     _count_distinct_columns(left.rows, indptr, work, factors, marks, lengths, threads=len(marks))
     return _Count(list(map(weakref.ref, patterns)), lengths, looks_ahead)

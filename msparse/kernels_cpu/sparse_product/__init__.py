@@ -41,7 +41,7 @@ def spgemm(
     nnz = int(np.cumsum(counts, out=counts)[-1])
     require_entries(nnz, entry_bytes)
     product = CSRIndex(counts, empty((nnz,), right.indices.dtype), right.columns)
-    values = empty((nnz,), left_values.dtype)
+    job, values = job.for_result(nnz), empty((nnz,), left_values.dtype)
     for strategy in _strategies(job):
         strategy.fill(job, contiguous(left_values), contiguous(right_values), product, values)
     return product, values
@@ -58,7 +58,7 @@ def bind_spgemm(
 
     def add_up(first: Array, second: Array) -> Array:
         out, again = empty((product.nnz,), first.dtype), Job.of(left, right, job.products_before)
-        add_values(again, contiguous(first), contiguous(second), product, out)
+        add_values(again.for_result(len(out)), contiguous(first), contiguous(second), product, out)
         return out
 
     return add_up

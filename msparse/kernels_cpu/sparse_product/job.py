@@ -44,6 +44,13 @@ class Job(NamedTuple):
         work = 4 * int(products_before[-1]) + left.nnz + left.rows
         return cls(left, right, products_before, work, worker_count(work, right.columns))
 
+    def for_result(self, nnz: int) -> Self:
+        """This job on no more threads than its factors and result justify a dense row for."""
+        if not self.has_long_rows:
+            return self
+        entries = self.left.nnz + self.right.nnz + nnz
+        return self._replace(threads=worker_count(self.work, self.right.columns, entries))
+
     @property
     def repeats(self) -> Array:
         """Which rows have the columns of the row before, on the left and so in the product."""

@@ -46,7 +46,7 @@ def top_products(
     job, dtype = job_of(left, right), left_values.dtype
     room = np.cumulative_sum(np.minimum(np.diff(job.products_before), k), include_initial=True)
     columns, values = (empty((int(room[-1]),), each) for each in (right.indices.dtype, dtype))
-    indptr = zeros(room.shape, room.dtype)
+    job, indptr = job.for_result(len(values)), zeros(room.shape, room.dtype)
     scratch = (
         union_of(job),
         job.scratch(right.columns, dtype),
