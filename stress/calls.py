@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 import msparse as ms
-from msparse import ops, sparse
+from msparse import linalg, ops, sparse
 from msparse.sparse.nn import functional
+from stress.formulas import OPTIMIZERS
 from stress.inputs import Draw, Operand, Shape
 from stress.mirror import COO, CSR, FORMATS, ROW, Mirror, random_parts, random_sparse
 
@@ -343,6 +344,121 @@ def coo2csr(draw: Draw) -> Call:
     arrays = rows, rows[::-1], rows - 1, rows + 6, rows.astype(float), rows[None]
     heights = [6, int(rows[-1]), -1, 2**60, *_NOT_INTEGERS]
     return Call(ops.coo2csr, {"row_indices": list(map(draw.given, arrays)), "height": heights})
+
+
+def _systems(draw: Draw, size: int) -> list[object]:
+    """A matrix that every method can solve, and things that none can."""
+    a = sparse.diags([-1.0, 4.0, -1.0], [-1, 0, 1], (size, size), device=draw.device)
+    draw.watch(a.values)
+    return [a, a[1:], sparse.reshape(a, (1, size, size)), a * np.nan, a * 0, None, "text"]
+
+
+@call(weight=2)
+def solve(draw: Draw) -> Call:
+    size, columns = 2 + draw.below(5), (2,) * draw.below(2)
+    systems, b = _systems(draw, size), np.ones((size, *columns), np.float32)
+    wrong = [draw.given(each) for each in (b[1:], b[:, None, None], b * np.inf)]
+    sides = [draw.given(b), *wrong, draw.one_of(_NOT_ARRAYS)]
+    return Call(linalg.solve, {"A": systems, "b": sides, "rtol": [None, -1, np.nan, "1", [1, 2]]})
+
+
+@call()
+def several_columns(draw: Draw) -> Call:
+    a = _systems(draw, size := 2 + draw.below(5))[0]
+    arguments = {
+        "A": [a, a[1:], None],
+        "b": _operands(draw, a, (size, 2), 0),
+        "x0": [*_operands(draw, a, (size, 2), draw.below(2)), _array(draw, (size,), a.dtype)],
+    }
+    return Call(draw.one_of((linalg.cg, linalg.bicgstab, linalg.gmres)), arguments)
+
+
+@call()
+def amg(draw: Draw) -> Call:
+    systems = _systems(draw, size := 4 + 2 * draw.below(3))
+    vectors = np.ones((size, 2), np.float32)
+    wrong = [draw.given(each) for each in (vectors[1:], vectors[..., None], vectors * np.nan)]
+    arguments = {
+        "A": [*systems[:4], systems[0].with_diagonal(0), *_NOT_SPARSE[1::2]],
+        "near_null_space": [draw.given(vectors), *wrong, draw.one_of(_NOT_ARRAYS)],
+        "block_size": [2, 0, -1, size - 1, 2**63, *_NOT_INTEGERS],
+    }
+    return Call(linalg.amg, arguments)
+
+
+@call()
+def lu(draw: Draw) -> Call:
+    systems = _systems(draw, size := 2 + draw.below(5))
+    factorise = linalg.lu if draw.device == "cpu" else linalg.ilu0
+    sides = _operands(draw, systems[0], (size, 2)[: 1 + draw.below(2)], 0)
+    return Call(lambda a, b: factorise(a)(b), {"A": systems, "b": sides})
+
+
+def _clouds(draw: Draw) -> list[object]:
+    shape, dtype = (*_shape(draw, 4), 3), np.dtype("float32")
+    kinds = (shape, 4), (shape, 5), (shape[1:], 3)
+    return [*(random_sparse(draw, COO, *kind, dtype).tensor for kind in kinds), *_NOT_SPARSE]
+
+
+def _wrong_steps(draw: Draw, least: int) -> list[object]:
+    return [least - 1, 2**63, (1, 1), (1, 1, least - 1), draw.one_of(_NOT_INTEGERS)]
+
+
+@call(weight=2)
+def convolution(draw: Draw) -> Call:
+    clouds = _clouds(draw)
+    misfits = [_array(draw, each, clouds[0].dtype) for each in ((2, 2, 3, 2), (0, 2, 2, 3, 2))]
+    arguments = {
+        "x": clouds,
+        "weight": [*_operands(draw, clouds[0], (2, 2, 2, 3, 2), 3), *misfits],
+        "bias": _operands(draw, clouds[0], (2,), 0),
+        "stride": [2, *_wrong_steps(draw, 1)],
+        "padding": [0, *_wrong_steps(draw, 0)],
+        "dilation": [1, 9, *_wrong_steps(draw, 1)],
+        "groups": [1, 2, 0],
+    }
+    return Call(functional.conv3d, arguments)
+
+
+@call()
+def max_pool3d(draw: Draw) -> Call:
+    sizes, paddings = [2, *_wrong_steps(draw, 1)], [0, *_wrong_steps(draw, 0)]
+    arguments = {"x": _clouds(draw), "size": [*sizes, 9], "stride": sizes, "padding": paddings}
+    return Call(functional.max_pool3d, arguments)
+
+
+@call()
+def attention(draw: Draw) -> Call:
+    batch, heads, queries, keys, width = _shape(draw, 5)
+    shapes = (queries, keys), (queries, keys + 1), (batch * heads + 1, queries, keys)
+    masks = [_tensor(draw, shape, (CSR, COO), np.dtype("float32")) for shape in shapes]
+    arguments = {
+        "query": _operands(draw, masks[0], (batch, heads, queries, width), draw.below(4)),
+        "key": _operands(draw, masks[0], (batch, heads, keys, width), draw.below(4)),
+        "value": _operands(draw, masks[0], (batch, heads, keys, 2), draw.below(3)),
+        "sparse_mask": [*masks, *_NOT_SPARSE],
+        "key_padding_mask": _operands(draw, masks[0], (batch, keys), draw.below(2)),
+        "attn_mask": _operands(draw, masks[0], (queries, keys), draw.below(2)),
+    }
+    return Call(functional.attention, arguments)
+
+
+def _after_a_step(draw: Draw, name: str, *shapes: Shape) -> ms.optim.Adam:
+    tables = [ms.ones(shape, device=draw.device).requires_grad_() for shape in shapes]
+    optimizer = getattr(ms.optim, name)(tables, lr=0.5, **OPTIMIZERS[name])
+    sum(table.sum() for table in tables).backward()
+    optimizer.step()
+    return optimizer
+
+
+@call()
+def load_state_dict(draw: Draw) -> Call:
+    (name, other), shape = draw.random.sample(list(OPTIMIZERS), 2), _shape(draw, 2)
+    sources = (name, shape), (other, shape), (name, shape, shape), (name, (*shape, 2))
+    states = [_after_a_step(draw, *source).state_dict() for source in sources]
+    spoiled = [states[0] | {key: draw.one_of((None, "text", [1], {0: 1}))} for key in states[0]]
+    load = _after_a_step(draw, name, shape).load_state_dict
+    return Call(load, {"state_dict": [*states, *spoiled, {}, None]})
 
 
 @call(weight=2)

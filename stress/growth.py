@@ -18,7 +18,9 @@ from benchmarks.harness.command import select
 from benchmarks.harness.processes import run_apart
 from benchmarks.harness.tables import Row, duration, print_table
 from benchmarks.harness.timing import seconds_per_call
+from msparse.sparse.nn import functional
 from stress import footprint
+from stress.scipy_calls import switched
 
 # Proportional growth gives 10, and quadratic 100. Time also pays for leaving the caches.
 MOST_TIME_RATIO, MOST_MEMORY_RATIO = 50, 15
@@ -72,6 +74,34 @@ def backward(matrix: ms.CSRTensor) -> None:
     matrix.requires_grad_().mm(dense).sum().backward()
 
 
+def solve(matrix: ms.CSRTensor) -> None:
+    system = (matrix + matrix.T).with_diagonal(100.0)
+    ms.linalg.solve(system, ones(matrix.shape[0], 2))
+
+
+def multigrid(matrix: ms.CSRTensor) -> None:
+    links = matrix + matrix.T
+    ms.linalg.amg((-links).with_diagonal(links.sum(1, keepdims=False) + 1))
+
+
+def convolution(matrix: ms.CSRTensor) -> None:
+    """The entries are the points of a flat cloud."""
+    places = np.pad(matrix.to_coo().indices.asnumpy(), [(0, 0), (2, 0)])
+    cloud = ms.COOTensor(places, matrix.values[:, None], (1, 1, *matrix.shape, 1))
+    functional.max_pool3d(functional.subm_conv3d(cloud, ones(1, 3, 3, 1, 4)), (1, 2, 2))
+
+
+def attention(matrix: ms.CSRTensor) -> None:
+    tokens = ms.ones(1, 2, matrix.shape[0], WIDTH // 2).requires_grad_()
+    functional.attention(tokens, tokens, tokens, matrix).sum().backward()
+
+
+def scipy_switch(matrix: ms.CSRTensor) -> None:
+    with switched():
+        square = matrix.to_scipy()
+        (square @ square + square.T).sort_indices()
+
+
 OPERATIONS: dict[str, Callable[[ms.CSRTensor], object]] = {
     "construction": lambda matrix: ms.CSRTensor(*matrix.to_tuple()),
     "mv": four_products,
@@ -83,6 +113,12 @@ OPERATIONS: dict[str, Callable[[ms.CSRTensor], object]] = {
     "add": lambda matrix: matrix + matrix.T,
     "square": lambda matrix: matrix @ matrix,
     "backward": backward,
+    "solve": solve,
+    "multigrid": multigrid,
+    "convolution": convolution,
+    "attention": attention,
+    "SciPy switch": scipy_switch,
+    "dense work": lambda matrix: ms.softmax(ms.sigmoid(matrix.values * 2), 0).var(),
 }
 MATRICES = [  # the entries at the benchmark's size, and the operations that fit at ten times that
     (random_graph, 1_500_000, list(OPERATIONS)),

@@ -19,7 +19,8 @@ from msparse.kernels_cpu import storage
 from msparse.kernels_cpu.compiler import simd
 from stress import vector_calls as calls
 from stress.guarded_memory import Side, guard_allocations
-from stress.toolbox_calls import solver_calls, toolbox_calls
+from stress.scipy_calls import scipy_calls
+from stress.toolbox_calls import convolution_calls, shared_dense_calls, solver_calls, toolbox_calls
 
 # Each count of lanes and of registers that a tile can have with AVX2, then several tiles.
 WIDTHS = (1, 2, 3, 4, 5, 6, 7, 8, 9, 13, 16, 17, 23, 25, 31, 33, 41, 49, 63, 64, 65, 100, 257)
@@ -94,6 +95,12 @@ def all_calls() -> Iterator[calls.Call]:
             yield from calls.transposed_operands(rows, width, dtype)
         for size in (1, 2, 7, 8, 15, 16, 17, 31, 32, 33, 63, 65, 1025, 13_001):
             yield from toolbox_calls(size, dtype)
+        for width, size in itertools.product(WIDTHS, (1, 6, 7, 3001)):
+            yield from convolution_calls(size, 1 + width % 11, width, dtype)
+        for size in (*range(1, 50), 30_000):
+            yield from scipy_calls(calls.uneven(size, size, dtype))
+            yield from scipy_calls(calls.with_row_lengths([3, 0, 70, size], 70_001, dtype))
+        yield from shared_dense_calls(dtype)
     for dtype in ("complex64", "complex128"):
         for last in range(18):
             matrix = calls.with_row_lengths([3, 0, last], 20, dtype)

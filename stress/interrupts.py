@@ -23,8 +23,12 @@ from llvmlite.binding import ffi
 from numba.core.compiler_lock import global_compiler_lock
 
 import msparse as ms
+from msparse.interop.scipy import accelerate
+from msparse.kernels_cpu.compiler import callbacks
 from msparse.kernels_cpu.compiler.jit import PARALLEL_WORK, ParallelKernel
 from msparse.kernels_cpu.compiler.threads import pool
+from stress.toolbox_calls import attention_calls, convolution_calls
+from stress.vector_calls import verify
 
 Work = Callable[[], None]
 _GRACE_SECONDS = 0.1  # an interrupt is lost if a whole call that began this late did not raise it
@@ -81,6 +85,7 @@ def optimizer_steps() -> Work:
         optimizer.zero_grad()
         ms.softplus(ms.index_select(table, 0, [3, 7, 3], sparse_grad=True)).sum().backward()
         optimizer.step()
+        optimizer.load_state_dict(optimizer.state_dict())
         assert (table.detach().asnumpy() < 1).nonzero()[0].tolist() == [3] * 4 + [7] * 4, (
             "wrong rows"
         )
@@ -99,6 +104,44 @@ def sparse_products() -> Work:
     return work
 
 
+def solving_columns() -> Work:
+    shift, b = _shift(3000), np.full((3000, 2), 12.0)
+
+    def work() -> None:
+        matrix = (shift + shift.T).with_diagonal(8.0)
+        by_multigrid = ms.linalg.cg(matrix, b, M=ms.linalg.amg(matrix)).x
+        for x in (by_multigrid, ms.linalg.solve(matrix, b), ms.linalg.lu(matrix)(b)):
+            assert np.abs(x.asnumpy() - 1).max() < 0.01, "wrong solution"
+
+    return work
+
+
+def layers() -> None:
+    verify(convolution_calls(30, 3, 4, "float64"))
+    verify(attention_calls(30, 4, "float64"))
+
+
+def scipy_switch() -> Work:
+    """The switch stays on for the rest of the process."""
+    matrix, x = _shift(2_000_000).to_scipy(), np.ones(2_000_000)
+    accelerate()
+
+    def work() -> None:
+        assert ((matrix + matrix.T) @ x == 4).all(), "wrong product in SciPy"
+
+    return work
+
+
+def shared_dense_work() -> Work:
+    x = ms.ones(20_000, 128)
+
+    def work() -> None:
+        assert ((ms.relu(x) + x).sum(0).asnumpy() == 40_000).all(), "wrong sums"
+        assert not callbacks._launching.locked(), "dense work is no longer shared"
+
+    return work
+
+
 def first_products() -> None:
     product(30)()
     product(30_000)()
@@ -110,10 +153,17 @@ LOOPS: dict[str, Callable[[], Work]] = {
     "recycled results": lambda: product(40_000, 64),
     "backward and no_grad": training,
     "optimizer steps": optimizer_steps,
+    "shared dense work": shared_dense_work,
 }
 # The tests press Ctrl-C from a profile hook. These loops drop unfinished generators, in whose
 # finalisers that hook runs and is ignored, although a real signal waits until they are over.
-_TIMED_LOOPS = LOOPS | {"solves": solving, "sparse products": sparse_products}
+_TIMED_LOOPS = LOOPS | {
+    "solves": solving,
+    "amg, solve and lu": solving_columns,
+    "sparse products": sparse_products,
+    "convolution and attention": lambda: layers,
+    "the SciPy switch": scipy_switch,
+}
 
 
 def _mark_chunks(items: range, stops: np.ndarray) -> None:

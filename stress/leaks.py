@@ -1,7 +1,8 @@
 """Train a small graph network for many steps, and check that the process does not grow.
 
 The edge weights are trained too, and the graph is replaced every hundred steps. Then the toolbox,
-the solvers and the optimizers are called once for each such graph. It needs Linux.
+the solvers, the optimizers, the layers and the SciPy switch are called once for each such graph.
+It needs Linux.
 """
 
 import gc
@@ -16,8 +17,9 @@ import numpy as np
 import msparse as ms
 from msparse.kernels_cpu.compiler.driver import driver_address
 from stress import footprint
-from stress.toolbox_calls import toolbox_calls
-from stress.vector_calls import grouped_gradients, verify
+from stress.scipy_calls import scipy_calls
+from stress.toolbox_calls import shared_dense_calls, toolbox_calls
+from stress.vector_calls import grouped_gradients, uneven, verify
 
 STEPS_PER_GRAPH = 100
 NODES = range(40, 60)  # of each graph in a round
@@ -81,6 +83,8 @@ def toolbox_round() -> None:
     for nodes in NODES:
         verify(toolbox_calls(nodes, "float32"))
         verify(grouped_gradients([3, 0, nodes], FEATURES, DEGREE, "float32"))
+        verify(scipy_calls(uneven(nodes, nodes, "float32")))
+    verify(shared_dense_calls("float32"))
 
 
 def growth(work: Callable[[], None], rounds: int) -> Usage:

@@ -1,4 +1,4 @@
-"""Calls of the toolbox, the solvers and the optimizers, each with its right result."""
+"""Calls of the toolbox, the solvers, the optimizers and the layers, each with its right result."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,8 @@ from scipy.special import log_softmax
 
 import msparse as ms
 from msparse import linalg, sparse
-from stress.formulas import OPTIMIZERS, added_rows, descent
+from msparse.sparse.nn import functional
+from stress.formulas import OPTIMIZERS, added_rows, dense_attention, descent
 from stress.vector_calls import REPEATS, Call, banded, integers, same_entries, uneven
 
 
@@ -65,6 +66,10 @@ def solver_calls(size: int, dtype: str) -> Iterator[Call]:
         found = solve(a, matrix @ x, rtol=1e-6, M=factorise(a)).x
         yield Call(f"{solve.__name__} with {factorise.__name__}", found, x, tolerance=1e-2)
     for known in (x, integers(dtype, size, 3)):
+        b = matrix @ known
+        yield Call("cg with amg", linalg.cg(a, b, rtol=1e-6, M=linalg.amg(a)).x, known, 1e-2)
+        yield Call("solve", linalg.solve(a, b), known, tolerance=1e-2)
+        yield Call("lu", linalg.lu(a)(b), known, tolerance=1e-4)
         for is_lower, triangle in ((True, sp.tril), (False, sp.triu)):
             found = linalg.solve_triangular(a, triangle(matrix, format="csr") @ known, is_lower)
             yield Call("solve_triangular", found, known)
@@ -88,11 +93,51 @@ def training_calls(rows: int, width: int, dtype: str) -> Iterator[Call]:
                 optimizer.zero_grad()
                 ms.index_select(weights, 0, ids, sparse_grad=is_lazy).backward(slopes)
                 optimizer.step()
+                optimizer.load_state_dict(optimizer.state_dict())
             moved = table - rate * descent(name, table, [(ids, slopes)] * REPEATS, is_lazy)
             yield Call(name, weights.detach(), moved, tolerance=1e-5)
+
+
+def convolution_calls(size: int, channels: int, width: int, dtype: str) -> Iterator[Call]:
+    """On a line of cells, of which every third is empty."""
+    is_stored = np.arange(size) % 3 != 1
+    line, slopes = (is_stored[:, None] * integers(dtype, size, n) for n in (channels, width))
+    places, taps = np.outer(is_stored.nonzero(), [0, 0, 0, 1]), integers(dtype, 3, channels, width)
+    values, weights = (ms.from_numpy(it).requires_grad_() for it in (line[is_stored], taps))
+    x = ms.COOTensor(places, values, (1, 1, 1, size, channels))
+    result = functional.subm_conv3d(x, weights[None, None]).values
+    result.backward(slopes[is_stored])
+    near, near_slopes = (
+        np.stack([np.pad(it, [(1, 1), (0, 0)])[tap : tap + size][is_stored] for tap in range(3)])
+        for it in (line, slopes)
+    )
+    yield Call("convolution", result.detach(), (near @ taps).sum(0))
+    yield Call("its values' gradient", values.grad, (near_slopes[::-1] @ taps.mT).sum(0))
+    yield Call("its weights' gradient", weights.grad, near.mT @ slopes[is_stored])
+    pooled = functional.max_pool3d(x.detach(), (1, 1, 3), 1, (0, 0, 1)).to_dense()
+    yield Call("pooling", pooled.asnumpy()[0, 0, 0, is_stored], near.max(0))
+
+
+def attention_calls(queries: int, width: int, dtype: str) -> Iterator[Call]:
+    mask = uneven(queries, 21, dtype)
+    operands = [integers(dtype, 1, 2, length, width) / 8 for length in (queries, 21, 21)]
+    found = functional.attention(*operands, ms.from_scipy(mask))
+    yield Call("attention", found, dense_attention(*operands, mask.toarray() > 0), tolerance=1e-4)
+
+
+def shared_dense_calls(dtype: str) -> Iterator[Call]:
+    """On arrays so large that the threads share NumPy's work."""
+    array = integers(dtype, 40_001, 67)
+    x = ms.from_numpy(array).requires_grad_()
+    totals = (ms.relu(x - 3) * x).sum(0)
+    totals.sum().backward()
+    yield Call("shared sums", totals.detach(), (np.maximum(array - 3, 0) * array).sum(0))
+    yield Call("their gradient", x.grad, (array > 3) * (2 * array - 3))
 
 
 def toolbox_calls(size: int, dtype: str) -> Iterator[Call]:
     yield from structure_calls(uneven(size, size, dtype))
     yield from solver_calls(size, dtype)
     yield from training_calls(size, 1 + size % 19, dtype)
+    yield from convolution_calls(size, 1 + size % 5, 1 + size % 19, dtype)
+    yield from attention_calls(size, 1 + size % 19, dtype)

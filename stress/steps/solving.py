@@ -52,6 +52,19 @@ def iterative_solve(draw: Draw, a: Mirror) -> None:
 
 
 @step(_is_small_matrix)
+def solve(draw: Draw, a: Mirror) -> None:
+    """By the method that `solve` chooses, or on the CPU also by `lu`."""
+    matrix, dense, _ = _system(draw, a, is_hermitian=draw.chance(0.5))
+    b = draw.numbers((len(dense), *draw.extents(draw.below(2))), dense.dtype)
+    expected, leaf = np.linalg.solve(dense, b), ms.as_tensor(draw.given(b)).requires_grad_()
+    check_close(x := linalg.solve(matrix, leaf), expected, b.dtype)
+    x.real.sum().backward()
+    check_close(leaf.grad, np.linalg.solve(dense.conj().T, np.ones_like(b)), b.dtype)
+    if draw.device == "cpu":
+        check_close(linalg.lu(matrix)(draw.given(b)), expected, b.dtype)
+
+
+@step(_is_small_matrix)
 def precondition(draw: Draw, a: Mirror) -> None:
     factorise = draw.one_of((linalg.jacobi, linalg.ic0, linalg.ilu0))
     draw.note(factorise.__name__)

@@ -29,6 +29,10 @@ def optimizer_steps(draw: Draw, a: Mirror) -> None:
     optimizer = getattr(ms.optim, name)([table], lr=0.5, **OPTIMIZERS[name])
     lookups = [(_ids(draw, len(table), n), draw.numbers((n, a.shape[1]), a.dtype)) for n in counts]
     for ids, slopes in lookups:
+        if draw.chance(0.3):
+            draw.note("a new optimizer loads the state")
+            state, optimizer = optimizer.state_dict(), type(optimizer)([table], lr=1)
+            optimizer.load_state_dict(state)
         optimizer.zero_grad()
         ms.index_select(table, 0, draw.given(ids), sparse_grad=is_lazy).backward(draw.given(slopes))
         optimizer.step()
