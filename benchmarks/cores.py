@@ -2,8 +2,8 @@
 
 Each call is timed on one thread. Then it is planned for many but still run on one, and the time
 inside each launch is divided among the threads that its items could occupy. Everything else counts
-in full, and each launch adds a fixed cost. Memory is taken to keep up with the cores, which it does
-not. Beside that stands the measured gain on the cores that this machine has.
+in full, and each launch adds a fixed cost. Items are taken to cost the same, and memory to keep up
+with the cores, which it does not. Beside that stands the measured gain on this machine's cores.
 """
 
 import contextlib
@@ -26,11 +26,12 @@ from benchmarks.harness.tables import ABSENT, Row, duration, print_table, ratio,
 from msparse._sparse.convolution.pairs import Points, pairs_of
 from msparse._sparse.convolution.windows import sliding
 from msparse.interop.scipy import accelerate
-from msparse.kernels_cpu.compiler import callbacks, jit
+from msparse.kernels_cpu import sharing
+from msparse.kernels_cpu.compiler import jit
 from msparse.kernels_cpu.compiler.threads import pool
 
 TARGET, WORST_TARGET = 7, 3
-LAUNCH_SECONDS, LOCKED_SECONDS = 5e-6, 10e-6  # the second is for each thread that calls NumPy
+LAUNCH_SECONDS, LOCKED_SECONDS = 5e-6, 10e-6  # the second is each tile's time with the GIL
 ROW_LENGTH, WIDTH = 15, 16
 
 # `A` is a random graph and `K` a 3-D Laplacian. `new(A)` is the same matrix without its plans.
@@ -128,17 +129,16 @@ class Ledger:
 
     saved: float = 0.0
 
-    def share(self, seconds: float, items: int, threads: int, is_python: bool) -> None:
+    def share(self, seconds: float, items: int, threads: int) -> None:
         if threads > 1 and items > 1:
             busiest = -(-items // threads) / items
-            overhead = LAUNCH_SECONDS + is_python * items * LOCKED_SECONDS
-            self.saved += seconds * (1 - busiest) - overhead
+            self.saved += seconds * (1 - busiest) - LAUNCH_SECONDS
 
 
 @contextlib.contextmanager
 def planned_for(threads: int) -> Iterator[Ledger]:
     """Let calls plan for `threads`, but run each launch on this one."""
-    ledger = Ledger()
+    ledger, written = Ledger(), sharing._written
 
     def launch(
         kernel: jit.ParallelKernel,
@@ -151,10 +151,15 @@ def planned_for(threads: int) -> Iterator[Ledger]:
         start = perf_counter()
         kernel.compiled(0, 1, 1, work, count, offsets, *arguments)
         seconds, most = perf_counter() - start, jit.worker_count(work)
-        ledger.share(seconds, count, min(threads or most, most), kernel is callbacks._call_back)
+        ledger.share(seconds, count, min(threads or most, most))
+
+    def tile(function: object, operands: Sequence[object], out: object) -> object:
+        ledger.saved -= LOCKED_SECONDS * (out is not None)
+        return written(function, operands, out)
 
     with (
         mock.patch.object(pool, "count", threads),
+        mock.patch.object(sharing, "_written", tile),
         mock.patch.object(jit.ParallelKernel, "__call__", launch),
     ):
         yield ledger

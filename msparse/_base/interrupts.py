@@ -19,10 +19,8 @@ from typing import Any, ParamSpec, TypeVar
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 
-# The signals whose handlers usually raise. Ctrl-C is restored last, so it cannot interrupt that.
-_SIGNALS = [
-    getattr(signal, name) for name in ("SIGALRM", "SIGTERM", "SIGINT") if hasattr(signal, name)
-]
+# Ctrl-C is restored last, so it cannot interrupt that.
+_SIGNALS = sorted(map(int, signal.valid_signals()), key=lambda number: number == signal.SIGINT)
 _signal = importlib.import_module("_signal")  # `signal` spends most of each call on its enums
 _sigaction = ctypes.PyDLL(None).sigaction if os.name == "posix" else lambda *_: None
 _Action = ctypes.c_int64 * 64  # room for any system's `struct sigaction`
@@ -33,7 +31,8 @@ def uninterrupted(function: Callable[_Parameters, _Result]) -> Callable[_Paramet
 
     @functools.wraps(function)
     def call(*arguments: _Parameters.args, **keywords: _Parameters.kwargs) -> _Result:
-        handlers: dict[int, Any] = {number: _signal.getsignal(number) for number in _SIGNALS}
+        installed = zip(_SIGNALS, map(_signal.getsignal, _SIGNALS), strict=True)
+        handlers = {number: handler for number, handler in installed if callable(handler)}
         arrived: set[int] = set()  # only the numbers, since frames would keep garbage alive
         holder: int | None = os.getpid()
 
@@ -46,8 +45,7 @@ def uninterrupted(function: Callable[_Parameters, _Result]) -> Callable[_Paramet
         try:
             with contextlib.suppress(ValueError):  # not the main thread, so never interrupted
                 for number in reversed(handlers):
-                    if callable(handlers[number]):
-                        _set_python_handler(number, hold)
+                    _set_python_handler(number, hold)
             return function(*arguments, **keywords)
         finally:
             with contextlib.ExitStack() as delivery:  # which goes on after a handler raises

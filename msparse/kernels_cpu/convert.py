@@ -7,7 +7,7 @@ from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler.deferral import deferring
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
 from msparse.kernels_cpu.matrices import CSR, csr
-from msparse.kernels_cpu.sharing import assign, elementwise, is_large
+from msparse.kernels_cpu.sharing import assign, elementwise
 from msparse.kernels_cpu.stand_ins import structure
 from msparse.kernels_cpu.storage import as_bits, contiguous, empty, is_contiguous, zeros
 
@@ -120,7 +120,7 @@ def _collect_with_zeros(cells: Array, entry: int, end: int, indices: Array, valu
 
 def is_nonzero(values: Array) -> Array:
     """Which values a sparse tensor has to store. NaN is one of them."""
-    return elementwise(np.not_equal, values, 0) if is_large(values) else values != 0
+    return elementwise(np.not_equal, values, 0)
 
 
 def cast(values: Array, dtype: DType) -> Array:

@@ -41,8 +41,10 @@ def fill_in_parts(
     first_slots = indptr[first_rows].astype(np.int64)
     is_shared = parts >= _PARTS_THAT_SHARE_GAPS
     spare = [empty(it.shape, it.dtype) for it in (indices, values) if is_shared]
-    kernel(parts, None, work, (first_rows, first_slots), out, *arguments, threads=parts)
     bounds = np.zeros(parts + 1, np.int64)
+    if is_shared:  # load the kernel now, as no stand-in could take over a matrix that is half moved
+        copy_rows(bounds[:0], indices, values, 1, (bounds[:1], spare[0], spare[1]))
+    kernel(parts, None, work, (first_rows, first_slots), out, *arguments, threads=parts)
     for part, (first_row, last_row) in enumerate(itertools.pairwise(first_rows)):
         start, stop = first_slots[part], indptr[last_row]
         if last_row > first_row and (gap := int(start - bounds[part])):

@@ -23,6 +23,7 @@ LARGE_BYTES = 4 << 20  # a single pass over less is done before the threads have
 _TILE_BYTES = 1 << 20  # the least for a thread. The temporaries of so much stay in the cache
 _WHOLE_VECTORS = 512  # elements. NumPy's vector loops have no remainder between such cuts
 _BLOCK, _LEAST_BLOCK_ROWS = 1 << 14, 32  # the elements and rows behind each partial result
+_COMPARISONS = {np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal}
 
 
 def is_large(array: object, times: int = 1) -> bool:
@@ -44,8 +45,10 @@ def elementwise(function: Function, *operands: Array, out: Array = None) -> Arra
 
     The function returns its result, and is free to ignore `out`.
     """
-    # Memory that is written in place is likely to be cached, so its pass is quicker.
-    is_worth_it = any(map(is_large, operands)) if out is None else is_large(out, 2)
+    if out is not None:  # it is likely to be cached, which makes its pass quicker
+        is_worth_it = is_large(out, 2)
+    elif is_worth_it := any(map(is_large, operands)):
+        is_worth_it = function not in _COMPARISONS or any(is_large(it, 4) for it in operands)
     if not (is_worth_it and _can_share(operands, out)):
         return _written(function, operands, out)
     shapes = {np.shape(it) for it in (*operands, out)} - {()}
@@ -77,7 +80,7 @@ def reduced(ufunc: np.ufunc, array: Array, axes: Shape, dtype: DType | None = No
 
     if 0 not in axes:
         return by_rows(reduce, array)
-    if is_large(array) and array.flags.c_contiguous:
+    if is_large(array, 2) and array.flags.c_contiguous:
         if len(axes) == array.ndim > 1:
             return reduced(ufunc, array.reshape(-1), (0,), dtype).reshape((1,) * array.ndim)
         length = max(_BLOCK * len(array) // array.size, _LEAST_BLOCK_ROWS)
@@ -115,12 +118,14 @@ def _written(function: Function, operands: Sequence[object], out: Array | None) 
 
 def _shared(function: Function, operands: Sequence[Array], shape: Shape, out: Array) -> Array:
     rows, unit = shape[0], _WHOLE_VECTORS if len(shape) == 1 else 2
-    nbytes = max(it.nbytes for it in (*operands, out) if isinstance(it, np.ndarray))
+    arrays = [it for it in (*operands, out) if isinstance(it, np.ndarray)]
+    nbytes = max(it.nbytes for it in arrays)
     parts = min(worker_count(nbytes), nbytes // _TILE_BYTES, rows // unit)
-    if parts < 2:
+    has_temporaries = not (isinstance(function, np.ufunc) or function is _same)
+    # NumPy swaps two factors to reuse a large temporary, which changes a complex product's bits.
+    if parts < 2 or (has_temporaries and any(it.dtype.kind == "c" for it in arrays)):
         return _written(function, operands, out)
     bounds = [rows // unit * part // parts * unit for part in range(parts)] + [rows]
-    has_temporaries = not (isinstance(function, np.ufunc) or function is _same)
     tile = math.ceil(rows * _TILE_BYTES / nbytes / unit) * unit if has_temporaries else rows
     is_cut = [getattr(it, "ndim", 0) == len(shape) and len(it) == rows for it in operands]
 

@@ -6,6 +6,8 @@ from numpy.testing import assert_array_equal
 import msparse as ms
 from benchmarks import matrices
 from msparse.interop.scipy import _hooks, accelerate
+from msparse.kernels_cpu import parts
+from msparse.kernels_cpu.compiler import deferral
 from msparse.kernels_cpu.compiler.jit import planned_for
 
 THREADS = [3, 4, 64]
@@ -51,3 +53,17 @@ def test_scipys_routines(matrix, threads, monkeypatch):
     with accelerate():
         for found, expected in zip(planned_for(threads, compute), wanted, strict=True):
             assert_same(found, expected)
+
+
+def test_a_kernel_that_is_not_yet_compiled_leaves_scipy_a_whole_matrix(matrix, monkeypatch):
+    matrix.data[::3] = 0
+    wanted = matrix.copy()
+    wanted.eliminate_zeros()
+    monkeypatch.setattr(_hooks, "takes_every_call", True)
+    monkeypatch.setattr(_hooks, "thread_limit", lambda: 4)
+    with accelerate():
+        planned_for(4, matrix.copy().eliminate_zeros)
+        monkeypatch.setattr(deferral, "patience", 1e9)
+        monkeypatch.setattr(parts, "copy_rows", lambda *_: deferral.note_miss())
+        planned_for(4, matrix.eliminate_zeros)
+    assert_same(matrix, wanted)

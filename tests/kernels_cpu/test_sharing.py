@@ -1,10 +1,12 @@
 """NumPy's work on large arrays, shared among threads, gives the bits of one whole call."""
 
+import ctypes
 import signal
 import subprocess
 import sys
 import textwrap
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -113,6 +115,17 @@ def test_reductions_in_blocks_miss_no_element(rows, others, data):
     assert extremes == [x.max(), x.min()]
 
 
+def test_long_lines_are_added_in_double_precision_on_any_threads():
+    x = np.random.default_rng(0).normal(size=(8, 90, 90)).astype("float32") * 1e18
+    (found,) = same_on_any_threads(lambda: [ms.var(x, (1, 2))])
+    assert_allclose(found, x.astype(float).var((1, 2), ddof=1), rtol=1e-5)
+
+
+def test_complex_gradients_beyond_the_size_at_which_numpy_reuses_temporaries():
+    x = np.random.default_rng(0).normal(size=(40_000, 2)).view(complex)[:, 0]
+    same_on_any_threads(lambda: with_gradients(ms.tanh, x))
+
+
 def test_a_training_step():
     scores = np.random.default_rng(0).normal(size=(999, 13))
     labels = np.arange(999) % 13
@@ -160,13 +173,15 @@ def test_a_bad_index_is_found_among_many(dtype, bad):
         planned_for(4, ms.CSRTensor, [0, len(indices)], indices, np.ones(len(indices)), (1, 100))
 
 
-def test_ctrl_c_waits_for_all_items():
-    done = []
+@pytest.mark.parametrize("number", [signal.SIGINT, getattr(signal, "SIGUSR1", signal.SIGTERM)])
+def test_a_signal_waits_for_all_items(number, request):
+    done, usual = [], signal.signal(number, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(number, usual))
 
-    def item(number):
+    def item(position):
         if threading.current_thread() is threading.main_thread():
-            signal.raise_signal(signal.SIGINT)
-        done.append(number)
+            signal.raise_signal(number)
+        done.append(position)
 
     with pytest.raises(KeyboardInterrupt):
         call_each(item, 400, 10**7)
@@ -177,6 +192,26 @@ def test_a_launch_within_a_launch():
     cells = np.zeros((4, 3))
     call_each(lambda row: call_each(lambda at: cells.put(3 * row + at, 1), 3, 10**7), 4, 10**7)
     assert cells.all()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs the symbols of the process")
+def test_launches_from_threads_that_end_leave_no_states_behind():
+    def states():
+        api, count = ctypes.PyDLL(None), 0
+        for function in api.PyInterpreterState_ThreadHead, api.PyThreadState_Next:
+            function.argtypes, function.restype = [ctypes.c_void_p], ctypes.c_void_p
+        api.PyInterpreterState_Main.restype = ctypes.c_void_p
+        state = api.PyInterpreterState_ThreadHead(api.PyInterpreterState_Main())
+        while state:
+            state, count = api.PyThreadState_Next(state), count + 1
+        return count
+
+    before = states()
+    for _ in range(20):
+        launcher = threading.Thread(target=call_each, args=[lambda _: time.sleep(1e-3), 2, 10**7])
+        launcher.start()
+        launcher.join()
+    assert states() <= before + 1
 
 
 def test_python_exits_cleanly_while_a_daemon_thread_shares_work():

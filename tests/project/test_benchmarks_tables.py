@@ -63,9 +63,9 @@ def test_the_projection_has_a_row_for_each_call(rows_of):
 
 def test_the_projection_credits_only_the_threads_that_have_items():
     ledger = cores.Ledger()
-    ledger.share(1.0, items=1, threads=16, is_python=False)
-    ledger.share(1.0, items=4, threads=16, is_python=False)
-    ledger.share(1.0, items=20, threads=16, is_python=False)
+    ledger.share(1.0, items=1, threads=16)
+    ledger.share(1.0, items=4, threads=16)
+    ledger.share(1.0, items=20, threads=16)
     assert ledger.saved == pytest.approx(0.75 + 0.9, abs=1e-4)
 
 

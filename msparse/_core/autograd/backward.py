@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple, cast
 
+import numpy as np
+
 from msparse._base.arrays import Array, Shape, position_dtype
 from msparse._base.csr_index import CSRIndex
 from msparse._base.dtypes import arithmetic_dtype, int64, widest_dtype
@@ -16,7 +18,7 @@ from msparse._core.backends import in_dtype, kernels_for, kernels_of, working_on
 from msparse._core.handles import Dense, Sparse, SparseTensor, wrap, wrap_sparse
 from msparse._core.patterns.coordinates import group
 from msparse._core.patterns.pattern import RowPattern
-from msparse.kernels_cpu.sharing import elementwise
+from msparse.kernels_cpu.sharing import elementwise, is_large
 
 _MOST_REPEATED_ELEMENTS = 1 << 22
 
@@ -76,10 +78,11 @@ class _Sum:
             part += gradient.values
         elif self.dense is None:
             self.dense, self.is_owned = gradient, is_owned
+        elif self.is_owned:
+            _add_into(self.dense, gradient)
         else:
-            xp, out = kernels_for(self.node.device).xp, self.dense if self.is_owned else None
-            self.dense = xp.asarray(elementwise(xp.add, self.dense, gradient, out=out))
-            self.is_owned = True
+            xp = kernels_for(self.node.device).xp
+            self.dense, self.is_owned = xp.asarray(elementwise(xp.add, self.dense, gradient)), True
 
     def joined_rows(self) -> Rows:
         xp = kernels_for(self.node.device).xp
@@ -106,6 +109,13 @@ class _Crossing(NamedTuple):
     edge: Edge
     outer: _Sum
     inner: _Sum
+
+
+def _add_into(total: Array, gradient: Array) -> None:
+    if is_large(total):
+        elementwise(np.add, total, gradient, out=total)
+    else:
+        total += gradient
 
 
 def add_rows(array: Array, rows: Rows) -> None:
@@ -252,8 +262,7 @@ def _keep(total: _Sum) -> None:
             indices, values = total.joined_rows()
             add_rows(earlier._array, Rows(indices, _conjugated(values)))
         else:
-            array = earlier._array
-            elementwise(kernels_of(array).xp.add, array, _conjugated(total.array()), out=array)
+            _add_into(earlier._array, _conjugated(total.array()))
         note_write(earlier)
     else:
         if earlier is not None:

@@ -36,7 +36,7 @@ def _shared(function: Callable[..., Array]) -> Callable[..., Array]:
     """A rule whose large gradients the threads share. It may take an `out`, which saves a copy."""
     if function in RULES:
         return function
-    takes_out = "out" in function.__code__.co_varnames
+    takes_out = "out" in function.__code__.co_varnames[: function.__code__.co_argcount]
     compute = function if takes_out else lambda *operands, out: function(*operands)
 
     def rule(*operands: Array) -> Array:

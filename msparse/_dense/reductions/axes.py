@@ -61,9 +61,9 @@ def kept_shape(shape: Shape, axes: Axes) -> Shape:
 
 def by_lines(function: Callable[..., Array], axes: Axes, array: Array, *others: Array) -> Array:
     """`function(array, *others, axes)`, which treats each line along `axes` alone."""
-    if is_large(array) and axes is not None and 0 not in axes:
-        return by_rows(function, array, *others, axes)
-    return function(array, *others, axes)
+    if axes is None or 0 in axes:
+        return function(array, *others, axes)
+    return by_rows(function, array, *others, axes)
 
 
 def accumulator(array: Array, axes: Axes, dtype: DType) -> DType:
@@ -74,7 +74,8 @@ def accumulator(array: Array, axes: Axes, dtype: DType) -> DType:
     """
     if dtype.kind in "biu":
         return dtypes.int64
-    if array.size > LONGEST_FLOAT32_CHAIN and count_along(array, axes) > LONGEST_FLOAT32_CHAIN:
+    is_short = 0 < array.size <= LONGEST_FLOAT32_CHAIN  # with no rows, the lines may still be long
+    if not is_short and count_along(array, axes) > LONGEST_FLOAT32_CHAIN:
         is_pairwise = array.flags.c_contiguous and axes in (None, (array.ndim - 1,))
         if not is_pairwise:
             return dtypes.widest_dtype(dtype)

@@ -89,7 +89,7 @@ def _normalized(name: str, input: Operand, dim: int | None, dtype: DTypeLike | N
     result = wrap(by_lines(_softmax if name == "softmax" else _log_softmax, axes, array))
     if is_recording(tensor):
         rule = _of_softmax if name == "softmax" else _of_log_softmax
-        record(result, (tensor, _by_lines, rule, result, axes))
+        record(result, (tensor, _shared_rule, rule, result, axes))
     return result
 
 
@@ -136,7 +136,7 @@ def _sums(array: Array, axes: Axes) -> Array:
 
 
 @gradient_rule
-def _by_lines(gradient: Array, rule: Callable[..., Array], result: Array, axes: Axes) -> Array:
+def _shared_rule(gradient: Array, rule: Callable[..., Array], result: Array, axes: Axes) -> Array:
     return by_lines(rule, axes, gradient, result)
 
 

@@ -19,6 +19,7 @@ from msparse.kernels_cpu.compiler.tasks import call_address
 from msparse.kernels_cpu.compiler.threads import pool
 
 _STAGGER_POLLS = 25_000  # about 7 µs, for which a thread holds the GIL before NumPy frees it
+_SECONDS_AT_EXIT = 10
 
 _launching = threading.Lock()
 _thread = threading.local()
@@ -47,10 +48,14 @@ def _without_threads(function: Callable[[int], None], count: int, work: int) -> 
 
 @deferring(_without_threads)
 def _on_threads(function: Callable[[int], None], count: int, work: int) -> None:
-    context, errors = contextvars.copy_context(), []
+    context, begun, errors = contextvars.copy_context(), set(), []
+    keeps_state = threading.current_thread() is threading.main_thread()  # other teams may end
 
     def attempt(item: int) -> None:
         try:
+            begun.add(item)
+            if keeps_state and not vars(_thread):  # or Python would make and free it in every call
+                _thread.state = ctypes.pythonapi.PyGILState_Ensure()
             context.copy().run(function, item)
         except BaseException as error:
             errors.append(error)
@@ -58,6 +63,8 @@ def _on_threads(function: Callable[[int], None], count: int, work: int) -> None:
     _call_back(count, None, work, ctypes.c_void_p.from_buffer(_callback()).value, id(attempt))
     if errors:
         raise errors.pop()
+    if len(begun) < count:  # ctypes swallows an exception that another thread sends to this one
+        raise RuntimeError("an exception interrupted the threads' work")
 
 
 @ParallelKernel
@@ -74,8 +81,6 @@ def _call_back(items: range, worker: int, callback: int, function: int) -> None:
 def _callback() -> Any:
     @ctypes.CFUNCTYPE(ctypes.c_ssize_t, ctypes.py_object, ctypes.c_ssize_t)
     def call(function: Callable[[int], None], item: int) -> int:
-        if not vars(_thread):  # or Python would make and free this thread's state in every call
-            _thread.state = ctypes.pythonapi.PyGILState_Ensure()
         function(item)
         return 0
 
@@ -86,4 +91,4 @@ def _callback() -> Any:
 def _end_launches() -> None:
     """Python ends a thread that wants the GIL while it exits, and OpenMP would then abort."""
     if not pool.forked:
-        _launching.acquire()
+        _launching.acquire(timeout=_SECONDS_AT_EXIT)

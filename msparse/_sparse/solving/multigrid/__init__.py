@@ -91,9 +91,6 @@ class Hierarchy(PlanCache):
         ]
         return Stages(dtype, self._left / unit, levels, self._coarsest, self._right * unit)
 
-    def _admits(self, plan: object) -> bool:
-        return True
-
 
 def _scales(A: Factor) -> tuple[Array, Array]:
     """The factors of the rows and of the columns that make the diagonal 1, or 0 in an empty row."""
