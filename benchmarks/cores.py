@@ -2,8 +2,8 @@
 
 Each call is timed on one thread. Then it is planned for many but still run on one, and the time
 inside each launch is divided among the threads that its items could occupy. Everything else counts
-in full, and each launch adds a fixed cost. Items are taken to cost the same, and memory to keep up
-with the cores, which it does not. Beside that stands the measured gain on this machine's cores.
+in full. Items are taken to cost the same, and memory to keep up with the cores, which it does not.
+Beside that stand the same with assumed costs of threads, and the measured gain on this machine.
 """
 
 import contextlib
@@ -125,14 +125,16 @@ def operands(entries: int) -> dict[str, object]:
 
 @dataclass
 class Ledger:
-    """The seconds that the threads would save."""
+    """The seconds that the threads would save, and the fixed costs that they would add."""
 
     saved: float = 0.0
+    added: float = 0.0
 
     def share(self, seconds: float, items: int, threads: int) -> None:
         if threads > 1 and items > 1:
             busiest = -(-items // threads) / items
-            self.saved += seconds * (1 - busiest) - LAUNCH_SECONDS
+            self.saved += seconds * (1 - busiest)
+            self.added += LAUNCH_SECONDS
 
 
 @contextlib.contextmanager
@@ -154,7 +156,7 @@ def planned_for(threads: int) -> Iterator[Ledger]:
         ledger.share(seconds, count, min(threads or most, most))
 
     def tile(function: object, operands: Sequence[object], out: object) -> object:
-        ledger.saved -= LOCKED_SECONDS * (out is not None)
+        ledger.added += LOCKED_SECONDS * (out is not None)
         return written(function, operands, out)
 
     with (
@@ -181,17 +183,25 @@ def projected(threads: int, stopwatch: timing.Stopwatch) -> timing.Stopwatch:
     return timed
 
 
+def gains(call: timing.Stopwatch, threads: int, seconds: float) -> tuple[float, list[float]]:
+    """The seconds on one thread, and the three gains. No real thread spins beside a projection."""
+    alone, together = on_threads(1, call), on_threads(min(threads, pool.count), call)
+    one, measured = timing.medians([alone, together], seconds, warm_up_calls=2)
+    again, least = timing.medians([alone, projected(threads, call)], seconds, warm_up_calls=1)
+    with planned_for(threads) as ledger:
+        call(1)
+    return again, [one / measured, again / (least + ledger.added), again / least]
+
+
 def rows(names: list[str], entries: int, threads: int, seconds: float) -> Iterator[Row]:
-    known, cores, gains = operands(entries), min(threads, pool.count), []
+    known, table = operands(entries), []
     for name in names:
-        call = timing.of_code(CALLS[name], known)
-        ways = on_threads(1, call), on_threads(cores, call), projected(threads, call)
-        one, measured, least = timing.medians(ways, seconds, warm_up_calls=1)
-        gains.append((one / measured, one / least))
+        one, found = gains(timing.of_code(CALLS[name], known), threads, seconds)
+        table.append(found)
         target = None if name == SERIAL else WORST_TARGET
-        yield name, duration(one), *map(ratio, gains[-1]), verdict(target, one / least)
-    means = [statistics.geometric_mean(column) for column in zip(*gains, strict=True)]
-    yield "Geometric mean", ABSENT, *map(ratio, means), verdict(TARGET, means[1])
+        yield name, duration(one), *map(ratio, found), verdict(target, found[-1])
+    means = [statistics.geometric_mean(column) for column in zip(*table, strict=True)]
+    yield "Geometric mean", ABSENT, *map(ratio, means), verdict(TARGET, means[-1])
 
 
 def run(
@@ -199,6 +209,7 @@ def run(
 ) -> None:
     warnings.simplefilter("ignore", ms.linalg.ConvergenceWarning)
     print_machine("scipy")
-    gains = f"Measured on {min(threads, pool.count)}", f"Projected for {threads}, at most"
+    measured = f"Measured on {min(threads, pool.count)}"
+    projections = f"Projected for {threads}, with fixed costs", f"Projected for {threads}, at most"
     table = rows(select(CALLS, only), entries, threads, seconds)
-    print_table(["Call", "One thread", *gains, "Target"], table)
+    print_table(["Call", "One thread", measured, *projections, "Target"], table)

@@ -12,6 +12,7 @@ from msparse.kernels_cpu.stand_ins import structure
 from msparse.kernels_cpu.storage import as_bits, contiguous, empty, is_contiguous, zeros
 
 _LARGE = 1 << 18  # elements; NumPy's single thread is as fast below this
+_CELLS_PER_ENTRY = 64
 _KERNEL_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 
 
@@ -34,9 +35,12 @@ def compress_rows(rows: Array, row_count: int) -> Array:
 @deferring(structure.to_dense)
 def to_dense(matrix: CSRIndex, values: Array) -> Array:
     """A (rows, columns, width) array from duplicate-free entries of `width` numbers each."""
-    out = zeros((matrix.rows, matrix.columns, values.shape[1]), values.dtype)
+    # Pages of zeros that no entry reaches take no memory. Others are quicker to clear in the cache.
+    clears = matrix.rows * matrix.columns <= _CELLS_PER_ENTRY * matrix.nnz
+    out = (empty if clears else zeros)((matrix.rows, matrix.columns, values.shape[1]), values.dtype)
     stored = csr(matrix, as_bits(contiguous(values)))
-    _densify(matrix.rows, matrix.indptr, 4 * values.size, stored, as_bits(out))
+    by_row = as_bits(out).reshape(matrix.rows, matrix.columns * values.shape[1])
+    _densify(matrix.rows, matrix.indptr, 4 * values.size, stored, clears, by_row)
     return out
 
 
@@ -74,13 +78,16 @@ def _mark_row_ends(entries: range, rows: Array, indptr: Array) -> None:
 
 
 @ParallelKernel
-def _densify(rows: range, matrix: CSR, out: Array) -> None:
-    """Copy each entry's numbers to its cell of `out`."""
-    indptr, indices, values = matrix
+def _densify(rows: range, matrix: CSR, clears: bool, out: Array) -> None:
+    """Copy each entry's numbers to its cell of a flat row of `out`, which it `clears` first."""
+    (indptr, indices, values), width = matrix, matrix.values.shape[1]
     for row in rows:
+        if clears:
+            for slot in range(out.shape[1]):
+                out[row, slot] = 0
         for entry in range(indptr[row], indptr[row + 1]):
-            for k in range(values.shape[1]):
-                out[row, indices[entry], k] = values[entry, k]
+            for k in range(width):
+                out[row, indices[entry] * width + k] = values[entry, k]
 
 
 @ParallelKernel

@@ -66,7 +66,7 @@ def test_the_projection_credits_only_the_threads_that_have_items():
     ledger.share(1.0, items=1, threads=16)
     ledger.share(1.0, items=4, threads=16)
     ledger.share(1.0, items=20, threads=16)
-    assert ledger.saved == pytest.approx(0.75 + 0.9, abs=1e-4)
+    assert ledger.saved == pytest.approx(0.75 + 0.9)
 
 
 def test_a_wrong_call_is_not_timed(tmp_path):

@@ -11,6 +11,7 @@ from msparse._core.backends import in_dtype, kernels_of
 from msparse._sparse.solving.krylov import Operator
 from msparse._sparse.solving.magnitudes import norm_of
 from msparse._sparse.solving.operators import Product
+from msparse.kernels_cpu.sharing import elementwise
 
 _LOW_SHARE = 2.0**-30  # these bits of a float64 are split off, so products of the rest are exact
 _PRECISION_GAINED = 2.0**20  # `precise_residual` divides the rounding error by at least this
@@ -24,7 +25,8 @@ class Point(NamedTuple):
 
 def measured(A: Operator, b: Array, x: Array, goal: float, rival: float) -> Point:
     """`x` and its residual, with enough digits to compare its norm with `goal` and `rival`."""
-    residual, rounding = b - A(x), 4 * float(np.finfo(b.dtype).eps)
+    residual = elementwise(kernels_of(b).xp.subtract, b, A(x))
+    rounding = 4 * float(np.finfo(b.dtype).eps)
     norm, x_norm = norm_of(residual), norm_of(x)
     if not math.isfinite(norm + x_norm):  # the residual misses a NaN in x where A's column is empty
         return Point(x, residual, math.nan)

@@ -17,6 +17,7 @@ from msparse._sparse.solving.magnitudes import norm_of, unit_for
 from msparse._sparse.solving.multigrid.cycle import Cycle
 from msparse._sparse.solving.operators import moderated
 from msparse._sparse.solving.residuals import Point, measured
+from msparse.kernels_cpu.sharing import by_rows, elementwise
 
 _PATIENCE = 10  # restarts without a better residual
 _MOST_DIVERGENCES = 3  # BiCGStab often recovers from the first two
@@ -71,9 +72,11 @@ class Runner:
         (A, M, scale), unit = self._operators, unit_for(start.norm, start.x.dtype)
 
         def position(correction: Iterate) -> Array:
-            return start.x + unit / scale() * correction()
+            factor = unit / scale()
+            return by_rows(lambda x, step: x + factor * step, start.x, correction())
 
-        for estimate, it in self._recurrence(A, M, start.residual / unit, goal / unit):
+        residual = elementwise(kernels_of(start.x).xp.divide, start.residual, unit)
+        for estimate, it in self._recurrence(A, M, residual, goal / unit):
             yield unit * estimate, functools.partial(position, it)
 
 

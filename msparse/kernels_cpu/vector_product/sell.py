@@ -42,20 +42,28 @@ def bind_sell(matrix: CSRIndex, values: Array) -> Callable[..., None]:
     classes[is_long] = _EXACT_LENGTH + 8 * np.log2(lengths[is_long] / _EXACT_LENGTH)
     _, rows = rows_by_class(matrix, classes, _WINDOW_ROWS * (1 + matrix.nnz // matrix.rows))
 
-    ordered, firsts = lengths[rows].astype(np.int64), np.arange(0, matrix.rows, SLICE_ROWS)
-    entries = np.add.reduceat(ordered, firsts)
-    sizes = SLICE_ROWS * np.maximum.reduceat(ordered, firsts)
-    sizes[sizes > _MOST_SWELLING * entries] = 0
-    if matrix.rows % SLICE_ROWS:
-        sizes[-1] = 0
+    sizes, work = np.empty((2, -(-matrix.rows // SLICE_ROWS)), np.int64)
+    _measure_slices(len(sizes), None, 2 * matrix.rows, lengths, rows, sizes, work)
     offsets = np.append(0, np.cumsum(sizes))
-    work_before = np.append(0, np.cumsum(np.maximum(sizes, entries) + 2 * SLICE_ROWS))
+    work_before = np.append(0, np.cumsum(work))
 
     stored = narrow_columns(matrix)
     layout = offsets, rows, *(empty((offsets[-1],), each.dtype) for each in (stored, values))
     launch, plain = (len(sizes), work_before, int(work_before[-1])), (matrix.indptr, stored, values)
     _fill_sell(*launch, layout, plain)
     return functools.partial(_mv_sell, *launch, layout, plain)
+
+
+@ParallelKernel
+def _measure_slices(slices: range, lengths: Array, rows: Array, sizes: Array, work: Array) -> None:
+    """The slots of each slice, or 0 if it is read as plain rows, and the work of multiplying it."""
+    for piece in slices:
+        members, entries, size = rows[piece * SLICE_ROWS :][:SLICE_ROWS], 0, 0
+        for row in members:
+            entries, size = entries + lengths[row], max(size, SLICE_ROWS * lengths[row])
+        is_padded = len(members) == SLICE_ROWS and size <= _MOST_SWELLING * entries
+        sizes[piece] = size if is_padded else 0
+        work[piece] = max(sizes[piece], entries) + 2 * SLICE_ROWS
 
 
 @ParallelKernel
