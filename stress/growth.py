@@ -150,8 +150,9 @@ def measure(name: str, folders: list[Path]) -> tuple[list[Cost], bool]:
     with event.install_recorder("numba:compile") as compilations:
         for folder in folders[1:]:
             footprint.release_free_pages()
-            runs = [run_once(name, folder, interpreter_bytes)]
-            while len(runs) < 3 and runs[-1].seconds < SECONDS_WORTH_REPEATING:
+            # A virtual machine can take many times longer over pages that it touches first.
+            runs = [run_once(name, folder, interpreter_bytes) for _ in range(2)]
+            if runs[-1].seconds < SECONDS_WORTH_REPEATING:
                 runs.append(run_once(name, folder, interpreter_bytes))
             costs.append(runs[0]._replace(seconds=min(run.seconds for run in runs)))
     return costs, bool(compilations.buffer)
