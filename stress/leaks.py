@@ -102,7 +102,7 @@ def run(*, steps: int = 100_000) -> None:
     rounds = math.ceil(steps / ROUND)
     for name, work, allowance in (
         (f"{rounds * ROUND:,} steps", Training().run_round, ALLOWANCE),
-        ("the toolbox, solvers and optimizers", toolbox_round, TOOLBOX_ALLOWANCE),
+        ("the toolbox and the other calls", toolbox_round, TOOLBOX_ALLOWANCE),
     ):
         start = time.perf_counter()
         grown = growth(work, rounds)

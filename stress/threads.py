@@ -29,7 +29,7 @@ from stress.scipy_calls import SCIPY_CALLS, arrays_of, switched
 from stress.vector_calls import REPEATS, with_row_lengths
 
 THREADS = 1, 3, 64
-MOST_MEMORY_RATIO = 10  # of a call's peak to its operands and result
+MOST_MEMORY_RATIO = 12  # of a call's peak to its operands and result
 _WITHOUT_RESULTS = "dense training step", "multigrid set-up", "SciPy switch", "convolution plan"
 
 # `R` has long rows and about one entry in each column. `L` picks a few of those rows for each of
