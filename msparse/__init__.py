@@ -59,7 +59,7 @@ from msparse._dense.products.grouped import *
 from msparse._dense.products.single import *
 from msparse._dense.reductions.extremes import *
 from msparse._dense.reductions.normalizing import *
-from msparse._dense.reductions.picking import *
+from msparse._dense.reductions.sorting import *
 from msparse._dense.reductions.totals import *
 from msparse._dense.shapes.joining import *
 from msparse._dense.shapes.layout import *

@@ -16,8 +16,8 @@ from msparse._core.scoping import scoped
 from msparse._exchange.scipy_arrays import from_scipy
 from msparse._io.atomic import replacing
 from msparse._io.matrix_market.writer import COMPRESSORS, write_matrix_market
+from msparse._io.messages import shows_bytes
 from msparse._io.npz import AnyTensor, read_npz, write_tensor
-from msparse._io.text import shows_bytes
 from msparse._tensors.dense import Tensor
 from msparse._tensors.sparse import SparseTensor
 from msparse._tensors.sparse.classes import CSRTensor

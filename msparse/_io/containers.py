@@ -3,12 +3,15 @@
 import bz2
 import contextlib
 import gzip
+import io
 import tarfile
 from collections.abc import Collection, Iterator
 from pathlib import PurePath, PurePosixPath
-from typing import cast
+from typing import TypeAlias, cast
 
-from msparse._io.text import Stream, listed
+from msparse._io.messages import listed
+
+Stream: TypeAlias = io.BufferedReader | gzip.GzipFile | bz2.BZ2File  # each can peek
 
 _GZIP, _BZIP2 = b"\x1f\x8b\x08", b"BZh"
 _BLOCK = 2**20

@@ -11,10 +11,9 @@ import numpy as np
 from scipy.sparse import sparray
 
 from msparse._io import containers, matlab, rutherford_boeing
-from msparse._io.containers import decompressed, is_tar, plain_name
+from msparse._io.containers import Stream, decompressed, is_tar, plain_name
 from msparse._io.matrix_market.header import has_banner
 from msparse._io.matrix_market.reader import read_matrix_market
-from msparse._io.text import Stream
 
 _Reader: TypeAlias = Callable[[Stream], sparray | np.ndarray]
 

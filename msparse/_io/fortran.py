@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from msparse._io.text import LONGEST_LINE, Lines, quote
+from msparse._io.messages import quote
+from msparse._io.text import LONGEST_LINE, Lines
 
 _INNERMOST_GROUP = re.compile(r"(?<!\d)(\d*)\(([^()]*)\)")
 _DESCRIPTOR = re.compile(

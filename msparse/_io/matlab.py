@@ -17,7 +17,8 @@ from scipy.sparse import coo_array, csc_array
 
 from msparse._base.memory import require_memory
 from msparse._exchange.scipy_arrays import check_compressed
-from msparse._io.text import Stream, listed
+from msparse._io.containers import Stream
+from msparse._io.messages import listed
 
 _UNREADABLE = "the file is truncated, damaged or no MATLAB file of version 5 to 7"
 _HEADER_SIZE = 128

@@ -12,10 +12,18 @@ import numpy as np
 from scipy.sparse import coo_array
 
 from msparse._base.arrays import first_true
-from msparse._io import fortran
-from msparse._io.fortran import REALS, Layout, integers, read_block, unexpected
+from msparse._io.containers import Stream
+from msparse._io.fortran import (
+    REALS,
+    Layout,
+    integers,
+    parse_format,
+    read_block,
+    split_formats,
+    unexpected,
+)
 from msparse._io.symmetry import find_mirror_images, mirror_entries
-from msparse._io.text import Lines, Stream, as_text, filled_lines, numbered_lines
+from msparse._io.text import Lines, as_text, filled_lines, numbered_lines
 
 TYPE = "[rcip][urszh][ae]"  # which is also the customary suffix
 
@@ -78,10 +86,10 @@ def _read_type_and_sizes(lines: Lines) -> re.Match[str]:
 
 def _read_formats(lines: Lines, count: int) -> list[Layout]:
     number, line = next(lines, (0, ""))
-    formats = fortran.split_formats(line)[:count]
+    formats = split_formats(line)[:count]
     with contextlib.suppress(ValueError):
         if len(formats) == count:
-            return list(map(fortran.parse_format, formats))
+            return list(map(parse_format, formats))
     raise unexpected(number, line, f"{count} formats such as (8I9) or (1P,4E20.12)")
 
 

@@ -1,23 +1,16 @@
-"""Lines of text: reading them within limits that stop junk early, and quoting them in errors."""
+"""Reading lines of text, with generous limits that stop junk from being read to its end."""
 
-import bz2
 import contextlib
-import gzip
 import io
-import itertools
-import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import IO, TypeAlias
 
-Stream: TypeAlias = io.BufferedReader | gzip.GzipFile | bz2.BZ2File  # each can peek
+from msparse._io.containers import Stream
+
 Lines: TypeAlias = Iterator[tuple[int, str]]
 
 LONGEST_LINE = 2**20
 _LONGEST_GAP_LINES, _LONGEST_GAP_CHARACTERS = 2**20, 2**24
-_NOT_TEXT = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
-# How libraries show bytes: as a literal, an escape or a number.
-_SHOWN_BYTES = r"""[ (]b(['"]).+\1|\\x[0-9a-f]{2}|\\[uU][0-9a-f]{4}|byte 0x"""
-_MOST_LISTED = 20
 
 
 @contextlib.contextmanager
@@ -67,22 +60,3 @@ def filled_lines(lines: Lines) -> Lines:
         else:
             gap = None
             yield number, line
-
-
-def quote(line: str) -> str:
-    """The start of a line, with look-alikes such as a no-break space spelled out."""
-    if not line:
-        return "the end of the file"
-    start = line.strip(" \t\n")[:80]
-    if "\N{REPLACEMENT CHARACTER}" in start or re.search(_NOT_TEXT, start):
-        return "bytes that are not UTF-8 text"
-    return f"'{start.encode('ascii', 'namereplace').decode()}'"
-
-
-def listed(names: Collection[object]) -> str:
-    first = ", ".join(map(str, itertools.islice(names, _MOST_LISTED)))
-    return f"{first}, ..." if len(names) > _MOST_LISTED else first
-
-
-def shows_bytes(message: str) -> bool:
-    return bool(re.search(f"{_NOT_TEXT}|{_SHOWN_BYTES}", message))

@@ -5,19 +5,19 @@ import os
 import threading
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
-from msparse._base.arrays import Array, Shape, position_dtype
+from msparse._base.arrays import Array, Shape
 from msparse._base.csr_index import CSRIndex
-from msparse._base.dtypes import arithmetic_dtype, int64, widest_dtype
+from msparse._base.dtypes import arithmetic_dtype, widest_dtype
 from msparse._core.autograd.graph import JOINT_RULES, Edge, Node
-from msparse._core.autograd.views import detached, note_write
+from msparse._core.autograd.row_gradients import append_rows
+from msparse._core.autograd.views import note_write
 from msparse._core.backends import in_dtype, kernels_for, kernels_of, working_on
-from msparse._core.handles import Dense, Sparse, SparseTensor, wrap, wrap_sparse
+from msparse._core.handles import Dense, wrap
 from msparse._core.patterns.coordinates import group
-from msparse._core.patterns.pattern import RowPattern
 from msparse.kernels_cpu.sharing import elementwise, is_large
 
 _MOST_REPEATED_ELEMENTS = 1 << 22
@@ -43,14 +43,6 @@ class Part(NamedTuple):
 
     key: object
     values: Array
-
-
-class RowBuffer(NamedTuple):
-    """Arrays that start with the rows of `gradient`, and have room for more."""
-
-    gradient: Sparse
-    indices: Array
-    values: Dense
 
 
 class _Sum:
@@ -256,7 +248,7 @@ def _keep(total: _Sum) -> None:
     node, earlier = total.node, total.node.grad
     if total.dense is None and not isinstance(earlier, Dense):
         indices, values = total.joined_rows()
-        _append_rows(node, indices, _conjugated(values))
+        append_rows(node, indices, _conjugated(values))
     elif isinstance(earlier, Dense):
         if total.dense is None:
             indices, values = total.joined_rows()
@@ -269,33 +261,3 @@ def _keep(total: _Sum) -> None:
             (indices,) = earlier._pattern.coordinates()
             total.rows.insert(0, Rows(indices, _conjugated(earlier._values._array)))
         node.grad, node.row_buffer = wrap(_conjugated(total.owned_array())), None
-
-
-def _append_rows(node: Node, indices: Array, values: Array) -> None:
-    """Add new rows to a `grad` that is None or a RowTensor, in time that depends on them alone."""
-    earlier, buffer = cast(Sparse | None, node.grad), node.row_buffer
-    if earlier is None:
-        node.grad = _row_tensor(node, indices, wrap(values))
-        return
-    start = earlier._pattern.nnz
-    stop = start + len(indices)
-    if buffer is None or buffer.gradient is not earlier or len(buffer.indices) < stop:
-        buffer = _new_buffer(node, earlier, capacity=start + stop)
-    buffer.indices[start:stop], buffer.values._array[start:stop] = indices, values
-    used = detached(buffer.values)
-    used._array = used._array[:stop]
-    gradient = _row_tensor(node, buffer.indices[:stop], used)
-    node.row_buffer, node.grad = buffer._replace(gradient=gradient), gradient
-
-
-def _new_buffer(node: Node, gradient: Sparse, capacity: int) -> RowBuffer:
-    kernels, pattern = kernels_for(node.device), gradient._pattern
-    indices = kernels.empty((capacity,), position_dtype(node.shape[0]))
-    values = kernels.empty((capacity, *node.shape[1:]), node.dtype)
-    indices[: pattern.nnz] = pattern.coordinates()[0]
-    values[: pattern.nnz] = gradient._values._array
-    return RowBuffer(gradient, indices, wrap(values))
-
-
-def _row_tensor(node: Node, indices: Array, values: Dense) -> SparseTensor:
-    return wrap_sparse(RowPattern([indices], node.shape, int64), values)

@@ -17,7 +17,7 @@ from msparse._core.backends import device_of, working_on
 from msparse._core.handles import Dense, SparseTensor, Tensor
 
 if TYPE_CHECKING:
-    from msparse._core.autograd.backward import RowBuffer
+    from msparse._core.autograd.row_gradients import RowBuffer
     from msparse._core.autograd.views import View
 
 Rule: TypeAlias = Callable[..., Any]  # gives an array, `Rows` or a `Part`

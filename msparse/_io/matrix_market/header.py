@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import IO
 
-from msparse._io.text import Gap, filled_lines, numbered_lines, quote
+from msparse._io.messages import quote
+from msparse._io.text import Gap, filled_lines, numbered_lines
 
 # Other programs may omit the last line break. A file with this comment that lacks it is truncated.
 WHOLE_LINES_COMMENT = "% Saved by msparse. The last line ends with a line break.\n"

@@ -18,9 +18,11 @@ import numpy as np
 from scipy.io import mmread
 from scipy.sparse import coo_array
 
+from msparse._io.containers import Stream
 from msparse._io.matrix_market.header import CUT_LINE, FIELDS, UNSIGNED, Header, read_header
+from msparse._io.messages import quote
 from msparse._io.symmetry import find_mirror_images, mirror_entries, mirror_values
-from msparse._io.text import LONGEST_LINE, Gap, Stream, as_text, overlong, quote
+from msparse._io.text import LONGEST_LINE, Gap, as_text, overlong
 from msparse.kernels_cpu.line_forms import count_forms
 
 _FORTRAN_EXPONENT = bytes.maketrans(b"dD", b"ee")

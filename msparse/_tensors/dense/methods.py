@@ -18,7 +18,7 @@ from msparse._dense.pointwise.evaluation import apply, update
 from msparse._dense.pointwise.promotion import as_factor, is_operand
 from msparse._dense.pointwise.table import Operation
 from msparse._dense.products import grouped, single
-from msparse._dense.reductions import extremes, normalizing, picking, totals
+from msparse._dense.reductions import extremes, normalizing, sorting, totals
 from msparse._dense.shapes import joining, layout, reading, writing
 from msparse._sparse.in_place import add_into
 from msparse._tensors.arguments import shape_of
@@ -127,7 +127,7 @@ class FunctionMembers(Dense):
     any = totals.any
     argmax = extremes.argmax
     argmin = extremes.argmin
-    argsort = picking.argsort
+    argsort = sorting.argsort
     cummax = extremes.cummax
     cummin = extremes.cummin
     cumsum = totals.cumsum
@@ -142,10 +142,10 @@ class FunctionMembers(Dense):
     mv = single.mv
     prod = totals.prod
     softmax = normalizing.softmax
-    sort = picking.sort
+    sort = sorting.sort
     std = totals.std
     sum = totals.sum
-    topk = picking.topk
+    topk = sorting.topk
     var = totals.var
 
     def dot(self, other: DenseLike | Sparse) -> Tensor:
