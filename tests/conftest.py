@@ -3,7 +3,6 @@ import importlib
 import math
 import os
 import signal
-import sys
 import tracemalloc
 from pathlib import Path
 
@@ -13,7 +12,6 @@ from hypothesis import HealthCheck, settings
 pytest.register_assert_rewrite("support")
 # Or small inputs would test only the stand-ins. `tox -e defaults` tests those.
 os.environ.setdefault("MSPARSE_DEFER", "0")
-sys.modules["sparse"] = None  # or dask.array would take the folder tests/sparse for that library
 
 settings.register_profile(
     "msparse",

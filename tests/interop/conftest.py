@@ -17,7 +17,6 @@ def client(request):
             host="127.0.0.1",
             scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
             silence_logs=50,
-            preload="import sys; sys.modules['sparse'] = None",  # as in tests/conftest.py
         ) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
