@@ -240,7 +240,7 @@ def test_bad_matrices_are_refused(client, tmp_path):
     good = ms.from_scipy(random_matrix())
     paths = saved(tmp_path, [random_matrix(), random_matrix(4, 5), random_matrix().astype("f4")])
     for matrix, keywords, error, message in [
-        (np.eye(2), {}, TypeError, "sparse matrix or a list of blocks, not ndarray"),
+        (np.eye(2), {}, TypeError, "a list of blocks .* the matrix is a ndarray"),
         (ms.ones(2, 2, 2).to_csr(), {}, ValueError, "two axes"),
         (good.detach().requires_grad_(), {}, RuntimeError, "requires grad"),
         (good, {"blocks": 0}, ValueError, "at least 1"),
@@ -250,7 +250,7 @@ def test_bad_matrices_are_refused(client, tmp_path):
         ([good], {}, TypeError, "block 0 must be a path"),
         (paths[:2], {}, ValueError, "block 1 has 5 columns"),
         (paths[::2], {}, TypeError, "block 1 has 30 columns of float32"),
-        ([paths[0], dask.delayed(np.eye)(2)], {}, TypeError, "block 1 must be a sparse matrix"),
+        ([paths[0], dask.delayed(np.eye)(2)], {}, TypeError, "a sparse matrix.* block 1 is a"),
     ]:
         with pytest.raises(error, match=message):
             distribute(matrix, client, **keywords)

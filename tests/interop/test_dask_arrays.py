@@ -1,5 +1,6 @@
 """Products of distributed matrices with dask.arrays: their values, chunks, traffic and errors."""
 
+import pickle
 import time
 
 import numpy as np
@@ -161,6 +162,15 @@ def test_a_banded_graph_grows_with_the_blocks_alone(client):
     x = da.ones(4000, chunks=(matrix @ da.ones(4000)).chunks)
     assert len((matrix @ x).dask) - len(x.dask) <= 3 * 40
     assert len((matrix.T @ x).dask) - len(x.dask) <= 4 * 40
+
+
+def test_the_client_sends_a_scattered_graph_in_proportion_to_the_blocks(client):
+    sparse = random_matrix(600, 600, 0.05)
+    matrix = distribute(sparse, client, blocks=20)
+    product = matrix @ da.ones(600, chunks=30)
+    assert len(product.dask) > 20**2
+    assert len(pickle.dumps(product.dask.layers[product.name])) < 20 * 1000
+    assert_lazy(client, product, sparse @ np.ones(600))
 
 
 def test_bad_operands_are_refused(client):

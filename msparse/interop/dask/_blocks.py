@@ -68,15 +68,12 @@ class Block:
         return sum(array.nbytes for array in self._arrays)
 
 
-def is_sparse(candidate: object) -> bool:
-    return isinstance(candidate, Sparse) or scipy.sparse.issparse(candidate)
-
-
 @scoped
 def checked_matrix(matrix: Any, name: str) -> CSRTensor:
     """`matrix` as one CSR matrix without duplicates."""
-    if not is_sparse(matrix):
-        raise TypeError(f"{name} must be a sparse matrix, not a {type(matrix).__name__}")
+    if not (isinstance(matrix, Sparse) or scipy.sparse.issparse(matrix)):
+        wanted = "distribute takes a sparse matrix, or a list of blocks that each give one"
+        raise TypeError(f"{wanted}, but {name} is a {type(matrix).__name__}")
     if matrix.ndim != 2:
         raise ValueError(f"{name} must have two axes to be distributed, not shape {matrix.shape}")
     if not isinstance(matrix, Sparse):

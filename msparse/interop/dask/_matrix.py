@@ -52,14 +52,11 @@ def distribute(
             raise TypeError("blocks= cuts one matrix, but a list holds the blocks already")
         lazy = import_extra("dask.delayed", "dask").Delayed, distributed.Future
         sources = _checked_sources(matrix, lazy)
-    elif _blocks.is_sparse(matrix):
+    else:
         if blocks is not None and (blocks := as_integer(blocks, "blocks")) < 1:
             raise ValueError(f"blocks must be at least 1, not {blocks}")
         whole = _blocks.checked_matrix(matrix, "the matrix")
         sources = _blocks.split(whole, blocks or sum(_cluster.worker_threads(client).values()))
-    else:
-        found = type(matrix).__name__
-        raise TypeError(f"distribute takes a sparse matrix or a list of blocks, not {found}")
     handle = object.__new__(DistributedMatrix)
     handle._placed, handle._axis = _cluster.PlacedBlocks(client, sources), 1
     return handle
