@@ -56,7 +56,7 @@ def as_dtype(dtype: DTypeLike | None) -> DType:
             f"dtype {dtype and parsed} is not supported: use bool, an integer, "
             "float16, float32, float64, complex64 or complex128"
         )
-    return np.dtype(parsed.name)
+    return _CANONICAL[parsed]
 
 
 def default_dtype(kind: str) -> DType:

@@ -10,7 +10,6 @@ from msparse._base.arrays import Array, DType
 from msparse._base.backend import Backend
 from msparse._base.devices import CPU, Device, gpu
 from msparse._base.imports import is_instance_if_loaded
-from msparse.kernels_cpu.sharing import assign
 
 _NO_SWITCH = contextlib.nullcontext()
 
@@ -68,7 +67,7 @@ def contiguous_in(array: Array, dtype: DType) -> Array:
 def copied(array: Array) -> Array:
     """A writable, contiguous copy."""
     with working_on(device_of(array)):
-        return assign(kernels_of(array).empty(array.shape, array.dtype), array)
+        return kernels_of(array).cast(array, array.dtype)
 
 
 def apart(array: Array, target: Array) -> Array:

@@ -135,7 +135,7 @@ def cast(values: Array, dtype: DType) -> Array:
     out = empty(values.shape, dtype)
     is_plain = values.dtype.kind in "biu" or values.dtype in _KERNEL_FLOATS
     if is_plain and dtype in _KERNEL_FLOATS and values.size >= _LARGE and is_contiguous(values):
-        _cast(values.size, None, values.size, values.reshape(-1), out.reshape(-1))
+        _cast_to_floats(values.reshape(-1), out.reshape(-1))
     elif dtype == values.dtype:
         assign(out, values)
     else:
@@ -143,6 +143,11 @@ def cast(values: Array, dtype: DType) -> Array:
         with np.errstate(all="ignore"):
             assign(out, values.real if drops_imaginary else values)
     return out
+
+
+@deferring(structure.cast)
+def _cast_to_floats(values: Array, out: Array) -> None:
+    _cast(len(out), None, len(out), values, out)
 
 
 @ParallelKernel

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import intp
 
-from msparse._base.arrays import Array, position_dtype
+from msparse._base.arrays import Array, enumerate_runs
 from msparse._base.csr_index import CSRIndex
 from msparse.kernels_cpu.compiler.intrinsics import CACHE_LINE, prefetch
 from msparse.kernels_cpu.compiler.jit import ParallelKernel, inlined
@@ -33,15 +33,15 @@ def repeating_rows(matrix: CSRIndex, shift: int) -> Array:
 
 def total_in(mask: Array, offsets: Array) -> int:
     """The size of the rows in a mask, given the running total of all rows' sizes."""
-    rows = np.flatnonzero(mask)
-    return int((offsets[rows + 1] - offsets[rows]).sum())
+    edges = offsets[np.flatnonzero(np.diff(mask, prepend=False, append=False))]
+    return int((edges[1::2] - edges[::2]).sum())
 
 
 def grouped(matrix: CSRIndex, repeats: Array, height: int) -> RowGroups:
     """Each run of repeating rows, with the row before, cut into groups of up to `height`."""
-    rows = np.arange(matrix.rows, dtype=position_dtype(matrix.rows))
-    places = rows - np.maximum.accumulate(rows * ~repeats)
-    bounds = np.append(np.flatnonzero(places % height == 0), matrix.rows)
+    starts = np.flatnonzero(~repeats)
+    runs, places = enumerate_runs(-(-np.diff(starts, append=matrix.rows) // height))
+    bounds = np.append(starts[runs] + height * places, matrix.rows)
     return RowGroups(bounds, matrix.indptr[bounds])
 
 

@@ -23,6 +23,7 @@ LARGE_BYTES = 4 << 20  # a single pass over less is done before the threads have
 _TILE_BYTES = 1 << 20  # the least for a thread. The temporaries of so much stay in the cache
 _WHOLE_VECTORS = 512  # elements. NumPy's vector loops have no remainder between such cuts
 _BLOCK, _LEAST_BLOCK_ROWS = 1 << 14, 32  # the elements and rows behind each partial result
+_LEAST_SORTED = 1 << 13  # keys for a thread
 _COMPARISONS = {np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal}
 
 
@@ -96,6 +97,16 @@ def extreme_of(array: Array, name: str) -> Array:
     if not is_large(array, 4):
         return getattr(array, name)()
     return reduced(getattr(np, f"{name}imum"), array, tuple(range(array.ndim))).reshape(())
+
+
+def sort_within(keys: Array, span: int) -> None:
+    """Sort keys in place, of which `keys // span` is sorted already."""
+    parts = min(worker_count(len(keys)), len(keys) // _LEAST_SORTED)
+    if parts < 2 or type(keys) is not np.ndarray:
+        return keys.sort()
+    firsts = keys[np.arange(1, parts) * len(keys) // parts] // span * span
+    runs = [run for run in np.split(keys, keys.searchsorted(firsts)) if len(run)]
+    return call_each(lambda part: runs[part].sort(), len(runs), 20 * len(keys))
 
 
 def _can_share(operands: Sequence[object], out: Array | None) -> bool:

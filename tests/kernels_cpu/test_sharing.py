@@ -31,6 +31,7 @@ def modest_arrays_count_as_large():
         patch.setattr(sharing, "LARGE_BYTES", 24_000)
         patch.setattr(sharing, "_TILE_BYTES", 4096)
         patch.setattr(sharing, "_BLOCK", 256)
+        patch.setattr(sharing, "_LEAST_SORTED", 1000)
         patch.setattr(evaluation, "_SMALL_ELEMENTS", 0)
         yield
 
@@ -171,6 +172,15 @@ def test_a_bad_index_is_found_among_many(dtype, bad):
     indices[150_001] = np.array(bad).astype(dtype)
     with pytest.raises(ValueError, match=r"indices\[150001\] is"):
         planned_for(4, ms.CSRTensor, [0, len(indices)], indices, np.ones(len(indices)), (1, 100))
+
+
+@pytest.mark.parametrize("span", [1, 7, 20_000, 10**6])
+@pytest.mark.parametrize("threads", [1, 2, 16])
+def test_keys_are_sorted_within_their_spans(span, threads):
+    keys = np.random.default_rng(span).integers(50_000, size=30_000)
+    wanted, keys = np.sort(keys), keys[np.argsort(keys // span, kind="stable")]
+    planned_for(threads, sharing.sort_within, keys, span)
+    assert_array_equal(keys, wanted)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, getattr(signal, "SIGUSR1", signal.SIGTERM)])

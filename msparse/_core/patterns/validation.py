@@ -12,7 +12,7 @@ from msparse._base.csr_index import CSRIndex
 from msparse._base.dtypes import int16, int64
 from msparse._core.backends import device_of, kernels_of, working_on
 from msparse._core.patterns.pattern import COOPattern, CSRPattern, RowPattern
-from msparse.kernels_cpu.sharing import extreme_of
+from msparse.kernels_cpu.sharing import elementwise
 
 _Checked = TypeVar("_Checked")
 
@@ -108,18 +108,24 @@ def _check_values(values_shape: Shape, nnz: int, entry_shape: Shape) -> None:
 
 def _checked_copy(positions: Array, extent: int, place: str) -> Array:
     """A copy of positions below `extent`. `place` is a template that names a bad one."""
-    kernels, dtype = kernels_of(positions), position_dtype(extent)
-    kernels.require_room(positions.shape, dtype)
-    # Read as unsigned, a negative number is beyond every extent that its dtype can reach.
-    unsigned = positions.view(f"u{positions.itemsize}")
-    limit = min(extent, np.iinfo(positions.dtype).max + 1)
-    if len(positions) and int(extreme_of(unsigned, "max")) >= limit:
+    largest = []
+
+    def copy_part(part: Array, out: Array) -> Array:
+        # Read as unsigned, a negative number is beyond every extent that its dtype can reach.
+        largest.append(int(part.view(f"u{part.itemsize}").max()))
+        return part
+
+    copy = kernels_of(positions).empty(positions.shape, position_dtype(extent))
+    if not len(positions):
+        return copy
+    elementwise(copy_part, positions, out=copy)
+    if max(largest) >= min(extent, np.iinfo(positions.dtype).max + 1):
         last = min(extent - 1, int(positions.max()))  # a number that the dtype can compare with
         bad = first_true((positions < 0) | (positions > last)) if last >= 0 else 0
         raise ValueError(
             f"{place.format(bad)} is {int(positions[bad])}, outside an axis of size {extent}"
         )
-    return kernels.cast(positions, dtype)
+    return copy
 
 
 def _stack_pointers(indptr: Array, matrices: int, rows: int, nnz: int) -> Array:

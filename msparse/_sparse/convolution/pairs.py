@@ -16,7 +16,7 @@ from msparse._core.backends import device_of, in_dtype, kernels_of
 from msparse._core.patterns.coordinates import Coordinates, group, ravel, unravel
 from msparse._core.patterns.pattern import COOPattern, CSRPattern, Pattern
 from msparse._sparse.convolution.windows import Axis, Window, require_countable
-from msparse.kernels_cpu.sharing import elementwise
+from msparse.kernels_cpu.sharing import elementwise, sort_within
 
 _RUN = 256  # outputs that a thread of the CPU takes in turn, each searching on from the one before
 _NEARBY = 4  # keys that a search looks at before it bisects
@@ -112,7 +112,7 @@ def _reached(keys: Array, window: Window) -> Array:
     kernels, inner = kernels_of(keys), 1
     for axis in reversed(window):
         found, _, _ = _moved(keys, axis, inner)
-        found.sort()
+        sort_within(found, inner * axis.outputs)
         is_new = kernels.xp.ones(len(found), bool)
         is_new[1:] = found[1:] != found[:-1]
         keys, inner = kernels.gather(found, kernels.true_positions(is_new)), inner * axis.outputs

@@ -30,6 +30,11 @@ def cells_of(rows: Array, indices: Array, shape: tuple[int, int]) -> tuple[CSRIn
     return cells, order, bounds
 
 
+def cast(values: Array, out: Array) -> None:
+    afford(len(out))
+    out[:] = values
+
+
 def expand_rows(matrix: CSRIndex) -> Array:
     afford(PASS * (matrix.nnz + matrix.rows))
     return row_numbers(matrix)

@@ -20,6 +20,7 @@ from msparse._sparse.solving.multigrid.algebra import reciprocals, scaled_matrix
 from msparse._sparse.solving.multigrid.coarsening import coarsened
 from msparse._sparse.solving.multigrid.cycle import Cycle, Stage, Stages
 from msparse._sparse.solving.multigrid.smoothing import Smoothable, spectral_radius
+from msparse.kernels_cpu.sharing import by_rows
 
 _COARSEST_ROWS = 32  # with more, LAPACK would wake threads that then spin beside the solve
 _MOST_LEVELS = 25
@@ -95,7 +96,7 @@ class Hierarchy(PlanCache):
 def _scales(A: Factor) -> tuple[Array, Array]:
     """The factors of the rows and of the columns that make the diagonal 1, or 0 in an empty row."""
     kernels, diagonal = kernels_of(A.values), A.diagonal()
-    if (entry := first_true(~kernels.xp.isfinite(A.values))) is not None:
+    if (entry := first_true(by_rows(lambda it: ~kernels.xp.isfinite(it), A.values))) is not None:
         row = kernels.expand_rows(A.csr)[entry].item()
         raise ValueError(f"row {row} of A holds {A.values[entry].item():g}")
     has_diagonal = diagonal != 0
@@ -106,8 +107,8 @@ def _scales(A: Factor) -> tuple[Array, Array]:
                 f"row {row} of A has entries, but 0 on the diagonal, by which multigrid divides. "
                 "For such a matrix, use linalg.solve"
             )
-    right = reciprocals(abs(diagonal) ** 0.5, has_diagonal)
-    return diagonal.conj() * right * right * right, right
+    right = reciprocals(by_rows(lambda it: abs(it) ** 0.5, diagonal), has_diagonal)
+    return by_rows(lambda it, scale: it.conj() * scale * scale * scale, diagonal, right), right
 
 
 def _scaled_near_null(given: Array | None, block: int, scales: Array, dtype: DType) -> Array:
@@ -132,4 +133,5 @@ def _pseudoinverse(A: Factor, noise: float) -> tuple[Factor | None, float]:
 
 
 def _is_narrow(scales: Array) -> bool:
-    return not ((scales != 0) & (scales * _WIDEST_ROUGH_SCALES < scales.max())).any()
+    least = scales.max() / _WIDEST_ROUGH_SCALES
+    return not ((scales != 0) & (scales < least)).any()

@@ -4,6 +4,7 @@ from msparse._base.arrays import Array, DType
 from msparse._base.csr_index import CSRIndex
 from msparse._core.backends import kernels_of
 from msparse._sparse.products.times_sparse import Factor
+from msparse.kernels_cpu.sharing import by_rows
 
 
 def times_vector(
@@ -28,7 +29,8 @@ def times_matrix(left: Factor, right: Factor, known: CSRIndex | None) -> Factor:
 
 def reciprocals(numbers: Array, is_used: Array) -> Array:
     """`1 / numbers`, but 0 for those that are not used."""
-    return is_used / kernels_of(numbers).xp.where(is_used, numbers, 1)
+    where = kernels_of(numbers).xp.where
+    return by_rows(lambda number, used: used / where(used, number, 1), numbers, is_used)
 
 
 def scaled_vector(factors: Array, x: Array, dtype: DType) -> Array:

@@ -48,8 +48,10 @@ class Smoothable(NamedTuple):
 def spectral_radius(A: Factor, inverse_diagonal: Array) -> float:
     """By Lanczos's method, in the inner product in which `A` over its diagonal is Hermitian."""
     kernels, dtype = kernels_of(A.values), A.values.dtype
-    noise = np.random.default_rng(0).random(A.csr.rows) - 0.5
-    vector, previous = kernels.from_host(noise.astype(dtype)), kernels.zeros(noise.shape, dtype)
+    noise = np.random.default_rng(0).random(A.csr.rows)
+    noise -= 0.5
+    vector = kernels.from_host(noise.astype(dtype, copy=False))
+    previous = kernels.zeros(noise.shape, dtype)
     tridiagonal, earlier_length = np.zeros((_LANCZOS_STEPS, _LANCZOS_STEPS)), math.inf
     for step in range(_LANCZOS_STEPS):
         scaled = scaled_vector(inverse_diagonal, vector, dtype)
