@@ -23,7 +23,9 @@ OPTIONS = {
         choices=DTYPES,
         metavar="DTYPE",
     ),
-    "large": option("repeat products on 30,000 to 300,000 entries", action="store_true"),
+    "large": option(
+        "repeat products on 30,000 to 300,000 entries, then dense work", action="store_true"
+    ),
     "steps": option("of training, rounded up to whole rounds of graphs", type=at_least(1)),
     "cold": option("processes with an empty cache", type=at_least(0)),
     "loads": option("processes with a full cache", type=at_least(0)),

@@ -4,6 +4,7 @@ Each operation has a fresh process, and each run a fresh tensor, so planning cou
 the operands, but not the interpreter. It needs Linux and about 8 GB of free memory.
 """
 
+import pickle
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -84,6 +85,19 @@ def multigrid(matrix: ms.CSRTensor) -> None:
     ms.linalg.amg((-links).with_diagonal(links.sum(1, keepdims=False) + 1))
 
 
+def factorization(matrix: ms.CSRTensor) -> None:
+    """Of a band with as many rows, since the factors of a random graph fill up."""
+    band = ms.sparse.diags([-1.0, 4.0, -1.0], [-1, 0, 1], matrix.shape)
+    ms.linalg.lu(band)(ones(matrix.shape[0], 2))
+
+
+def optimizer_state(matrix: ms.CSRTensor) -> None:
+    optimizer = ms.optim.Adam([table := matrix.values.clone().requires_grad_()])
+    table.sum().backward()
+    optimizer.step()
+    optimizer.load_state_dict(pickle.loads(pickle.dumps(optimizer.state_dict())))
+
+
 def convolution(matrix: ms.CSRTensor) -> None:
     """The entries are the points of a flat cloud."""
     places = np.pad(matrix.to_coo().indices.asnumpy(), [(0, 0), (2, 0)])
@@ -115,6 +129,8 @@ OPERATIONS: dict[str, Callable[[ms.CSRTensor], object]] = {
     "backward": backward,
     "solve": solve,
     "multigrid": multigrid,
+    "lu": factorization,
+    "optimizer state": optimizer_state,
     "convolution": convolution,
     "attention": attention,
     "SciPy switch": scipy_switch,

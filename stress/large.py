@@ -7,6 +7,7 @@ import scipy.sparse as sp
 
 import msparse as ms
 from stress.inputs import Draw
+from stress.large_dense import dense_work
 from stress.mirror import check_dense, check_equal, require
 from stress.patterns import PATTERNS, Positions
 from stress.promotion import DTYPES, widened
@@ -71,7 +72,7 @@ class Matrix:
 
 
 def large_chain(draw: Draw) -> None:
-    """Take two or three steps on one pattern, each several times, with new values in between."""
+    """Take two or three steps on one pattern, each repeated with new values, then dense ones."""
     pattern, positions = draw.one_of(PATTERNS), None
     draw.begin(f"construct {pattern.__name__}")
     while positions is None or not _FEWEST_ENTRIES <= len(positions.rows) <= _MOST_ENTRIES:
@@ -88,6 +89,9 @@ def large_chain(draw: Draw) -> None:
             a.check_unchanged()
             a.change_values()
         draw.check_unchanged()
+    draw.begin("dense_work")
+    for _ in range(_TURNS):
+        dense_work(draw)
 
 
 Turn = Callable[[], None]
