@@ -5,9 +5,8 @@ the cuts cannot change a bit, and it must accept no rows at all, which shows the
 """
 
 import math
-import sys
 from collections.abc import Callable, Sequence
-from time import perf_counter
+from time import perf_counter, thread_time
 from typing import TypeAlias
 
 import numpy as np
@@ -15,6 +14,7 @@ import numpy as np
 from msparse._base.arrays import Array, DType, Shape
 from msparse.kernels_cpu.compiler.callbacks import call_each
 from msparse.kernels_cpu.compiler.jit import worker_count
+from msparse.kernels_cpu.compiler.threads import pool
 from msparse.kernels_cpu.storage import empty
 
 Function: TypeAlias = Callable[..., Array]
@@ -102,7 +102,7 @@ def extreme_of(array: Array, name: str) -> Array:
 def sort_within(keys: Array, span: int) -> None:
     """Sort keys in place, of which `keys // span` is sorted already."""
     parts = min(worker_count(len(keys)), len(keys) // _LEAST_SORTED)
-    if parts < 2 or type(keys) is not np.ndarray:
+    if parts < 2 or type(keys) is not np.ndarray or not _can_share([keys], None):
         return keys.sort()
     firsts = keys[np.arange(1, parts) * len(keys) // parts] // span * span
     runs = [run for run in np.split(keys, keys.searchsorted(firsts)) if len(run)]
@@ -114,6 +114,7 @@ def _can_share(operands: Sequence[object], out: Array | None) -> bool:
     arrays = [it for it in (*operands, out) if isinstance(it, np.ndarray)]
     return (
         worker_count(LARGE_BYTES) > 1
+        and perf_counter() > pool.gil_busy_until
         and all(it.flags.c_contiguous for it in arrays)
         and (out is None or all(it is out or not np.may_share_memory(it, out) for it in arrays))
     )
@@ -146,10 +147,11 @@ def _shared(function: Function, operands: Sequence[Array], shape: Shape, out: Ar
     def fill(part: int) -> None:
         start, end, step = bounds[part], bounds[part + 1], tile
         while start < end:
-            stop, began = start + step if start + step + unit <= end else end, perf_counter()
+            stop = start + step if start + step + unit <= end else end
+            began = perf_counter(), thread_time()
             _written(function, cut(start, stop), out[start:stop])
-            if perf_counter() - began > sys.getswitchinterval():
-                step = rows  # a busy thread may have the GIL, for which each tile would wait
+            if pool.note_waiting(*began):
+                step = rows  # or each tile would wait again
             start = stop
 
     if out is None:

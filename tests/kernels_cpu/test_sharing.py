@@ -18,6 +18,7 @@ from scipy import special
 import msparse as ms
 from msparse._dense.pointwise import evaluation, table
 from msparse.kernels_cpu import sharing
+from msparse.kernels_cpu.compiler import threads
 from msparse.kernels_cpu.compiler.callbacks import call_each
 from msparse.kernels_cpu.compiler.jit import planned_for
 
@@ -32,6 +33,8 @@ def modest_arrays_count_as_large():
         patch.setattr(sharing, "_TILE_BYTES", 4096)
         patch.setattr(sharing, "_BLOCK", 256)
         patch.setattr(sharing, "_LEAST_SORTED", 1000)
+        patch.setattr(threads, "_PAUSE_PER_WAIT", 0)
+        patch.setattr(threads.pool, "gil_busy_until", 0.0)
         patch.setattr(evaluation, "_SMALL_ELEMENTS", 0)
         yield
 
@@ -175,12 +178,30 @@ def test_a_bad_index_is_found_among_many(dtype, bad):
 
 
 @pytest.mark.parametrize("span", [1, 7, 20_000, 10**6])
-@pytest.mark.parametrize("threads", [1, 2, 16])
-def test_keys_are_sorted_within_their_spans(span, threads):
+@pytest.mark.parametrize("count", [1, 2, 16])
+def test_keys_are_sorted_within_their_spans(span, count):
     keys = np.random.default_rng(span).integers(50_000, size=30_000)
     wanted, keys = np.sort(keys), keys[np.argsort(keys // span, kind="stable")]
-    planned_for(threads, sharing.sort_within, keys, span)
+    planned_for(count, sharing.sort_within, keys, span)
     assert_array_equal(keys, wanted)
+
+
+@pytest.mark.parametrize(("python_threads", "is_shared"), [(1, True), (2, False)])
+def test_sharing_stops_after_waiting_beside_another_thread(python_threads, is_shared, monkeypatch):
+    def waiting(part):
+        lengths.append(len(part))
+        time.sleep(2 * sys.getswitchinterval())
+        return part + 1
+
+    monkeypatch.setattr(threading, "active_count", lambda: python_threads)
+    monkeypatch.setattr(threads, "_PAUSE_PER_WAIT", 10**6)
+    monkeypatch.setattr(threads, "_CROWDED_SECONDS", 1000)
+    monkeypatch.setattr(threads.pool, "gil_busy_until", 0.0)
+    monkeypatch.setattr(threads.pool, "expect_crowding", lambda: None)
+    for _ in range(2):
+        lengths = []
+        assert_array_equal(planned_for(2, sharing.by_rows, waiting, np.ones(4096)), 2)
+    assert (lengths != [4096]) == is_shared
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, getattr(signal, "SIGUSR1", signal.SIGTERM)])

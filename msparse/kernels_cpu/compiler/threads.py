@@ -3,8 +3,10 @@
 import contextlib
 import operator
 import os
+import sys
+import threading
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, thread_time
 
 import numba
 
@@ -13,6 +15,7 @@ from msparse._base.memory import cgroup_limits
 _FORKED_WITHOUT_EXEC = 0x40  # Linux's process flag PF_FORKNOEXEC
 _WAKING_SECONDS = 5e-4  # a thread that takes longer to arrive has no core to run on
 _CROWDED_SECONDS = 2.0
+_PAUSE_PER_WAIT = 100  # so that finding out again costs a small share of the time
 
 
 def _default_count(available: int) -> int:
@@ -42,7 +45,7 @@ class Pool:
         # A forked process has none of its parent's threads, and its siblings need the other cores.
         self.forked = _was_forked()
         self.count = 1 if self.forked else _default_count(self.size)
-        self.crowded_until = 0.0
+        self.crowded_until = self.gil_busy_until = 0.0
 
     def expect_crowding(self) -> None:
         """Leave the next launches to volunteers, as other threads are about to hold the cores.
@@ -55,6 +58,18 @@ class Pool:
         """Expect crowding if a launch waited long for a thread that came too late to work."""
         if perf_counter() - started > _WAKING_SECONDS:
             self.expect_crowding()
+
+    def note_waiting(self, started: float, thread_started: float) -> bool:
+        """Whether this thread has mostly waited since those times, as if for a busy Python thread.
+
+        Each thread that shares NumPy's work would wait so, and the sharing stops for a while.
+        """
+        worked = thread_time() - thread_started
+        waited = perf_counter() - started - worked
+        if waited < max(sys.getswitchinterval() / 2, worked) or threading.active_count() == 1:
+            return False
+        self.gil_busy_until = perf_counter() + min(_PAUSE_PER_WAIT * waited, _CROWDED_SECONDS)
+        return True
 
     def after_fork(self) -> None:
         self.forked = True
