@@ -151,6 +151,12 @@ def test_same_bits_in_column_sums_of_several_parts(dtypes):
     assert_same_bits(lambda: kernels.row_sums(matrix, values[:, None], None, np.dtype(dtypes[1])))
 
 
+@pytest.mark.parametrize("dtype", [it for it in DTYPES if it != "complex64"])
+def test_same_bits_in_a_large_cast(dtype):
+    values = Inputs(0, dtype).numbers(300_000)
+    assert_same_bits(lambda: kernels.cast(values, np.dtype("float32")))
+
+
 @pytest.mark.parametrize("dtype", DTYPES[:4])
 @pytest.mark.parametrize("width", [2, 3, 4, 7, 8, 9, 16, 23, 32, 33, 41, 64, 100, 150])
 def test_same_bits_at_each_width(dtype, width):

@@ -62,14 +62,14 @@ class Pool:
     def note_waiting(self, started: float, thread_started: float) -> bool:
         """Whether this thread has mostly waited since those times, as if for a busy Python thread.
 
-        Each thread that shares NumPy's work would wait so, and the sharing stops for a while.
+        If there is another Python thread, NumPy's work is then not shared for a while.
         """
         worked = thread_time() - thread_started
         waited = perf_counter() - started - worked
-        if waited < max(sys.getswitchinterval() / 2, worked) or threading.active_count() == 1:
-            return False
-        self.gil_busy_until = perf_counter() + min(_PAUSE_PER_WAIT * waited, _CROWDED_SECONDS)
-        return True
+        has_waited = waited > max(sys.getswitchinterval() / 2, worked)
+        if has_waited and threading.active_count() > 1:
+            self.gil_busy_until = perf_counter() + min(_PAUSE_PER_WAIT * waited, _CROWDED_SECONDS)
+        return has_waited
 
     def after_fork(self) -> None:
         self.forked = True
