@@ -193,7 +193,8 @@ def _shadow_module(module, models):
     for name, real in list(vars(module).items()):
         model = _FUNCTIONS.get(name) or getattr(models, name, None)
         is_function = callable(model) and not isinstance(model, type)
-        if is_function and model is not real and not name.startswith("_"):
+        # `from_dlpack` computes nothing, and any kernel launched within it is the exporter's.
+        if is_function and model is not real and not name.startswith(("_", "from_dlpack")):
             shadow = _Ufunc if isinstance(real, cupy.ufunc) else _shadowed
             setattr(module, name, shadow(name, real, model))
 
