@@ -250,7 +250,7 @@ def test_bad_matrices_are_refused(client, tmp_path):
         ([good], {}, TypeError, "block 0 must be a path"),
         (paths[:2], {}, ValueError, "block 1 has 5 columns"),
         (paths[::2], {}, TypeError, "block 1 has 30 columns of float32"),
-        ([paths[0], dask.delayed(np.eye)(2)], {}, TypeError, "a sparse matrix.* block 1 is a"),
+        ([paths[0], dask.delayed(np.eye)(2)], {}, TypeError, "but block 1 is a ndarray"),
     ]:
         with pytest.raises(error, match=message):
             distribute(matrix, client, **keywords)
